@@ -226,7 +226,8 @@ class _Draft:
         train, held = (self.dataset.train.take(side) for side in split)
         encoder = clone(template).fit(train.X, train.y)
         check_encoded_size(len(self.dataset.train) * copies, encoder.width)
-        return encoder, Fold(encoder.transform(train.X), train.y, encoder.transform(held.X), held.y)
+        X, X_val = encoder.transform(train.X), encoder.transform(held.X)
+        return encoder, Fold(X, train.y, X_val, held.y, encoder.is_ramp)
 
     def _identity(self) -> dict[str, Any]:
         spec, target = self.spec, self.dataset.target

@@ -56,6 +56,15 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         """The number of output columns."""
         return self.width_
 
+    @property
+    def is_ramp(self) -> np.ndarray | None:
+        """Which output columns are ramps or steps, if any are."""
+        flags = np.zeros(self.width_, bool)
+        if self.numeric == "piecewise":
+            flags[: self.numeric_width_] = self.piecewise_._is_ramp()
+            flags[self.width_ - sum(len(thresholds) for thresholds, _ in self.steps_) :] = True
+        return flags if flags.any() else None
+
     def fit(self, X: pd.DataFrame, y: Any = None) -> Self:
         """Learn from training rows and their encoded targets, allocating nothing large."""
         if self.numeric not in ("standard", "piecewise", "none"):

@@ -97,6 +97,13 @@ class PiecewiseLinearEncoder(TransformerMixin, BaseEstimator):
         self.n_features_out_ = len(gaps) + int(sum(gaps)) + sum(map(len, self.ramp_means_))
         return self
 
+    def _is_ramp(self) -> list[bool]:
+        """For each output column."""
+        flags = []
+        for ramps, gaps in zip(self.ramp_means_, self.has_missing_, strict=True):
+            flags += [False, *[True] * len(ramps), *[False] * int(gaps)]
+        return flags
+
     def _write(self, X: np.ndarray, out: np.ndarray) -> None:
         start = 0
         for i, column in enumerate(X.T):

@@ -2,11 +2,20 @@
 
 import hashlib
 import math
+import time
 import traceback
 from collections.abc import Generator, Iterator
 from contextlib import closing
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Protocol
+
+
+@dataclass(frozen=True)
+class Refit:
+    """One fit on a fold's training and validation rows together."""
+
+    fold: int
+    epochs: int
 
 
 @dataclass(frozen=True)
@@ -20,6 +29,10 @@ class Job:
     """The share of the training rows to use."""
     trace: bool = False
     """Score the training rows too."""
+    ramps: bool = True
+    """Learn from the ramps and steps of piecewise-linear inputs, and not only from their values."""
+    refit: Refit | None = None
+    """Make this one model instead of the folds'. Its value is a training score."""
 
 
 @dataclass(frozen=True)
@@ -39,6 +52,8 @@ class Result:
     """One for each fold, if the job asked to keep them."""
     outputs: Any = None
     """With the models, their outputs on the folds' validation rows, one fold below another."""
+    seconds: float = field(default=0.0, compare=False)
+    """How long the job took."""
 
 
 @dataclass(frozen=True)
@@ -85,6 +100,7 @@ def reports(objective: Objective, job: Job) -> Generator[Progress | Result | Fai
 
 def _checked(evaluation: Evaluation) -> Iterator[Progress | Result | Failure | None]:
     report: Progress | Result | Failure | None = None
+    began = time.monotonic()
     while not isinstance(report, Result | Failure):
         try:
             report = next(evaluation)
@@ -92,6 +108,8 @@ def _checked(evaluation: Evaluation) -> Iterator[Progress | Result | Failure | N
             report = stop.value
         if isinstance(report, Progress | Result) and not math.isfinite(report.value):
             report = Failure(f"diverged: the score is {report.value}", diverged=True)
+        if isinstance(report, Result):
+            report = replace(report, seconds=time.monotonic() - began)
         yield report
 
 

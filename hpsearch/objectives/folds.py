@@ -17,6 +17,23 @@ class Fold:
     y: np.ndarray
     X_val: np.ndarray
     y_val: np.ndarray
+    is_ramp: np.ndarray | None = None
+    """Which columns are ramps or steps, if any are."""
+
+    @property
+    def rows(self) -> int:
+        return len(self.y) + len(self.y_val)
+
+    def without_ramps(self) -> "Fold":
+        if self.is_ramp is None:
+            return self
+        X, X_val = (each.compress(~self.is_ramp, axis=1) for each in (self.X, self.X_val))
+        return Fold(X, self.y, X_val, self.y_val)
+
+    def joined(self) -> "Fold":
+        """With the validation rows among the training rows."""
+        X, y = np.concatenate([self.X, self.X_val]), np.concatenate([self.y, self.y_val])
+        return replace(self, X=X, y=y, X_val=X[:0], y_val=y[:0])
 
     def reduced(self, share: float) -> "Fold":
         """With a share of the training rows. A smaller share is part of a larger one."""

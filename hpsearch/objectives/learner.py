@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from hpsearch.errors import did_you_mean
-from hpsearch.objectives.base import Evaluation, Job, Result, derive_seed
+from hpsearch.objectives.base import Evaluation, Job, Refit, Result, derive_seed
 from hpsearch.objectives.folds import Fold
 from hpsearch.objectives.metric import Metric
 from hpsearch.spec.space import Params
@@ -47,6 +47,15 @@ class Learner(ABC):
 
     @abstractmethod
     def warm_up(self) -> None: ...
+
+    @property
+    def can_drop_ramps(self) -> bool:
+        """Whether a job without `ramps` gives other models."""
+        return False
+
+    def refits_for(self, result: Result) -> list[tuple[Refit, float]]:
+        """The refits that could join these fold models in a blend, and the seconds of each."""
+        return []
 
     def _fold_seed(self, job: Job, fold: int) -> int:
         return derive_seed(job.seed, "fold", fold)

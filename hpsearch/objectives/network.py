@@ -1,9 +1,10 @@
 """A trial of our own network, judged after each epoch."""
 
+import math
 from collections.abc import Callable, Generator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
-from itertools import islice
+from itertools import cycle, islice
 from statistics import fmean
 from typing import Any
 
@@ -17,7 +18,7 @@ from hpsearch.nn import (
     NetworkClassifier,
     NetworkRegressor,
 )
-from hpsearch.objectives.base import Evaluation, Failure, Job
+from hpsearch.objectives.base import Evaluation, Failure, Job, Refit, Result
 from hpsearch.objectives.folds import Fold, without_unlabelled
 from hpsearch.objectives.learner import Learner
 from hpsearch.objectives.lockstep import Training, in_lockstep
@@ -30,6 +31,10 @@ NETWORKS: dict[str, type[BaseNetwork]] = {
     "regression": NetworkRegressor,
     "multitask": MultiTaskNetwork,
 }
+# An average of networks bears more overfitting than the lone network that was stopped early.
+_REFIT_EPOCHS_FACTOR = 1.5
+# A refit, or a job without ramps, copies folds in each worker.
+_MOST_CELLS_TO_COPY = 40_000_000
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -65,7 +70,43 @@ class NetworkObjective(Learner):
         NetworkRegressor(hidden_layer_sizes=(), max_iter=1, dtype=dtype).fit([[0], [1]], [0, 1])
 
     def evaluate(self, job: Job) -> Evaluation:
+        return self._on_all_rows(job, job.refit) if job.refit else self._on_folds(job)
+
+    @property
+    def can_drop_ramps(self) -> bool:
+        ramps = [(fold, fold.is_ramp) for fold in self.folds if fold.is_ramp is not None]
+        cells = sum(fold.rows * int(np.count_nonzero(~is_ramp)) for fold, is_ramp in ramps)
+        return 0 < cells <= _MOST_CELLS_TO_COPY
+
+    def refits_for(self, result: Result) -> list[tuple[Refit, float]]:
+        """One for each fold model. Each fold has its own bins, which varies the refits too."""
+        network, rows = result.models[0], max(fold.rows for fold in self.folds)
+        if network.schedule == "plateau" or rows * network.n_features_in_ > _MOST_CELLS_TO_COPY:
+            return []
+        epochs = network.max_iter
+        if network.early_stopping:
+            epochs = min(math.ceil(_REFIT_EPOCHS_FACTOR * result.details["best_step"]), epochs)
+        pairs = zip(result.models, self.folds, strict=True)
+        rows_learnt = sum(each.n_iter_ * len(fold.y) for each, fold in pairs)
+        seconds = result.seconds * epochs * rows / rows_learnt
+        # Folds in order of time grow, and only the last has every row.
+        whole = cycle(i for i, fold in enumerate(self.folds) if fold.rows == rows)
+        return [(Refit(next(whole), epochs), seconds) for _ in self.folds]
+
+    def _on_all_rows(self, job: Job, refit: Refit) -> Evaluation:
+        full = self.folds[refit.fold]
+        fold = (full if job.ramps else full.without_ramps()).joined()
+        network = self.build(job.params, job.seed)
+        yield from self._cut_short(network, fold, refit.epochs)
+        value = self._score(network, *fold.training_sample())
+        if not job.ramps:
+            _ignore_ramps(network, full)
+        return Result(value, models=[network])
+
+    def _on_folds(self, job: Job) -> Evaluation:
         folds = [fold.reduced(job.share) for fold in self.folds]
+        if not job.ramps:
+            folds = [fold.without_ramps() for fold in folds]
         networks = [self.build(job.params, self._fold_seed(job, i)) for i in range(len(folds))]
         trace: list[tuple[float, float]] = []
         trainings = [
@@ -82,6 +123,9 @@ class NetworkObjective(Learner):
             pairs = zip(networks, folds, strict=True)
             training = fmean(self._score(each, *fold.training_sample()) for each, fold in pairs)
             details |= {"training": training, "trace": trace}
+        if not job.ramps:
+            for network, full in zip(networks, self.folds, strict=True):
+                _ignore_ramps(network, full)
         return self._result(job, networks, values, **details)
 
     def refit(self, job: Job, details: Params, everything: Fold, split: Callable[[], Fold]) -> Any:
@@ -91,13 +135,8 @@ class NetworkObjective(Learner):
         else:
             fold = everything
             epochs = details["best_step"] if network.early_stopping else network.max_iter
-        stops_early = network.early_stopping
-        network.early_stopping = stops_early and fold is not everything
-        # Cutting the fit short, rather than lowering max_iter, keeps the trial's schedule.
-        with closing(self.epochs(network, fold)) as fit:
-            for _ in islice(fit, epochs):
-                pass
-        network.early_stopping = stops_early
+        for _ in self._cut_short(network, fold, epochs):
+            pass
         return network
 
     def epochs(self, network: BaseNetwork, fold: Fold) -> Generator[Epoch, None, None]:
@@ -112,6 +151,15 @@ class NetworkObjective(Learner):
     @property
     def _scoring(self) -> str | None:
         return None if self.metric.scorer == SKILL else self.metric.scorer
+
+    def _cut_short(self, network: BaseNetwork, fold: Fold, epochs: int) -> Generator[None]:
+        """Fit for `epochs` at most. Lowering `max_iter` instead would change the schedule."""
+        stops_early = network.early_stopping
+        network.early_stopping = stops_early and len(fold.y_val) > 0
+        with closing(self.epochs(network, fold)) as fit:
+            for _ in islice(fit, epochs):
+                yield None
+        network.early_stopping = stops_early
 
     def _train(
         self, network: BaseNetwork, fold: Fold, trace: list[tuple[float, float]] | None
@@ -131,3 +179,12 @@ class NetworkObjective(Learner):
                     trace.append((self._score(network, *sample), score))
                 yield score
         return self._score(network, fold.X_val, fold.y_val)
+
+
+def _ignore_ramps(network: BaseNetwork, fold: Fold) -> None:
+    """Let a network that learnt without the fold's ramps take them, with weights of zero."""
+    if fold.is_ramp is not None:
+        learnt = network.coefs_[0]
+        network.coefs_[0] = np.zeros((len(fold.is_ramp), learnt.shape[1]), learnt.dtype)
+        network.coefs_[0][~fold.is_ramp] = learnt
+        network.n_features_in_ = len(fold.is_ramp)

@@ -12,6 +12,7 @@ from hpsearch.objectives.base import Failure, Job, Progress, Result
 from hpsearch.objectives.estimator import EstimatorObjective
 from hpsearch.objectives.learner import Learner
 from hpsearch.preflight.probes import run_for
+from hpsearch.results.refits import MOST_REFITS
 from hpsearch.results.summary import Record
 from hpsearch.search.sampling import Sampler
 from hpsearch.spec import defaults
@@ -84,9 +85,15 @@ def _final_seconds(study: Study, each: float, parallel: int, searching: float) -
     if study.learning is None or study.spec.final == "none":
         return 0.0
     is_searched = bool(study.space.dimensions)
-    reruns = (9 if study.learning.learner.is_seeded else 2) * each / parallel * is_searched
-    refits = (1 + is_searched) * 1.2 * each / len(study.learning.learner.folds)
-    return min(reruns, searching) + (refits if study.spec.final == "best" else 0)
+    learner, fit = study.learning.learner, 1.2 * each / len(study.learning.learner.folds)
+    reruns = (9 if learner.is_seeded else 2) * each / parallel * is_searched
+    if study.spec.final == "best":
+        return min(reruns, searching) + (1 + is_searched) * fit
+    if isinstance(learner, EstimatorObjective):
+        return min(reruns, searching)
+    without_ramps = 2 * each / parallel * (is_searched and learner.can_drop_ramps)
+    refits = min(len(learner.folds) * (6 if is_searched else 1), MOST_REFITS) * fit / parallel
+    return min(reruns + without_ramps + refits, 1.5 * searching)
 
 
 def _usual_trial(study: Study) -> _Trial | None:

@@ -8,21 +8,24 @@ _ROUNDS = 16
 _SEEDED = 3
 
 
-def blend_weights(outputs: Sequence[np.ndarray], loss: Callable[[np.ndarray], float]) -> np.ndarray:
+def blend_weights(
+    outputs: Sequence[np.ndarray], loss: Callable[[np.ndarray], float], tie: float = 0.0
+) -> np.ndarray:
     """Greedy selection with replacement (Caruana and others, 2004). The weights sum to 1.
 
-    Starting from the best few, rather than from nothing, keeps the choice from fitting noise.
+    It starts from the best few and from all that are less than `tie` behind the best, rather than
+    from nothing, which keeps the choice from fitting noise.
     """
     alone = np.array([loss(each) for each in outputs])
-    counts = np.zeros(len(outputs))
+    counts = (alone < alone.min() + tie).astype(float)
     counts[np.argsort(alone, kind="stable")[:_SEEDED]] = 1
     total = sum(outputs[i].astype(np.float64) for i in np.flatnonzero(counts).tolist())
-    for _ in range(_ROUNDS - _SEEDED if len(outputs) > 1 else 0):
+    for _ in range(_ROUNDS - int(counts.sum()) if len(outputs) > 1 else 0):
         size = counts.sum() + 1
         losses = [loss((total + each) / size) for each in outputs]
         chosen = min(range(len(outputs)), key=lambda i: (losses[i], counts[i], alone[i]))
         counts[chosen] += 1
         total = total + outputs[chosen]
-    if alone.min() < loss(total / counts.sum()):
+    if alone.min() + tie < loss(total / counts.sum()):
         return np.eye(len(outputs))[alone.argmin()]
     return counts / counts.sum()

@@ -51,9 +51,8 @@ def conclude(
     known = diagnose(study, selection, engine, search_seconds).model_copy(
         update=_scale_of(learning)
     )
-    engine.close()  # The refit may need the workers' memory.
     listener.stage("Refitting the winner" if study.spec.final == "best" else "Blending the best")
-    model, members, untuned = final_models(study, selection, listener.warn)
+    model, members, untuned = final_models(study, selection, engine, listener.warn)
 
     test, rows = None, learning.dataset.test
     if rows is None:

@@ -1,7 +1,7 @@
-"""Making the final model: the winner refitted on all training rows, or a blend of fold models."""
+"""Making the final model: the winner refitted on all training rows, or a blend of the best."""
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
@@ -9,26 +9,35 @@ import numpy as np
 from sklearn.base import clone
 
 from hpsearch.data.splits import hold_out
+from hpsearch.engines.base import Engine
 from hpsearch.errors import SearchError
 from hpsearch.nn import DivergenceError
 from hpsearch.objectives.base import Job, derive_seed
 from hpsearch.objectives.folds import Fold
 from hpsearch.results.blend import blend_weights
-from hpsearch.results.finalists import Run, Selection
+from hpsearch.results.finalists import Selection
 from hpsearch.results.model import TunedModel
+from hpsearch.results.refits import Member, members_of
 from hpsearch.study import Learning, Study
 from hpsearch.trial import as_loss
 
 _STOPPING_SHARE = 0.1
+# Where classes separate, the most overconfident run has the best log loss, by a trifle. So runs
+# tie unless two rows part them, or in log loss two nats over all rows.
+_TIE_ROWS = 2
 
 
 def final_models(
-    study: Study, selection: Selection, warn: Callable[[str], None]
+    study: Study, selection: Selection, engine: Engine, warn: Callable[[str], None]
 ) -> tuple[TunedModel, dict[int, float], TunedModel | None]:
-    """The tuned model, each trial's weight in it, and the untuned model made in the same way."""
+    """The tuned model, each trial's weight in it, and the untuned model made in the same way.
+
+    The engine is closed on the way.
+    """
     learning, winner, baseline = study.learning, selection.winner, selection.untuned
     assert learning is not None
     if study.spec.final == "best":
+        engine.close()  # The refit may need the workers' memory.
         try:
             tuned, untuned = _refit(study, learning, selection)
             return tuned, {winner.number: 1.0}, untuned
@@ -41,26 +50,25 @@ def final_models(
     weights = blend_weights(
         [run.result.outputs for run in runs],
         lambda outputs: as_loss(learning.learner.metric.of(truth, outputs), study.direction),
+        _TIE_ROWS / len(truth) if learning.dataset.target.task == "classification" else 0.0,
     )
     chosen = [(run, float(weight)) for run, weight in zip(runs, weights, strict=True) if weight]
     by_trial: defaultdict[int, float] = defaultdict(float)
     for run, weight in chosen:
         by_trial[run.trial.number if run.trial else -1] += weight
-    untuned = _blend(learning, {}, [(baseline, 1.0)]) if baseline else None
-    members = dict(sorted(by_trial.items(), key=lambda item: -item[1]))
-    return _blend(learning, winner.params, chosen), members, untuned
+    blends = [chosen, [(baseline, 1.0)] if baseline else []]
+    members, untuned_members = members_of(study, blends, engine)
+    engine.close()
+    return (
+        _blend(learning, winner.params, members),
+        dict(sorted(by_trial.items(), key=lambda item: -item[1])),
+        _blend(learning, {}, untuned_members) if baseline else None,
+    )
 
 
-def _blend(
-    learning: Learning, params: dict[str, Any], chosen: Sequence[tuple[Run, float]]
-) -> TunedModel:
+def _blend(learning: Learning, params: dict[str, Any], members: list[Member]) -> TunedModel:
     model = _unfitted(learning, params)
-    model.encoders_ = learning.fold_encoders
-    model.members_ = [
-        (member, weight / len(run.result.models), fold)
-        for run, weight in chosen
-        for fold, member in enumerate(run.result.models)
-    ]
+    model.encoders_, model.members_ = learning.fold_encoders, members
     return model
 
 

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import count
+from itertools import accumulate, count
 from statistics import fmean
 
 from hpsearch.engines.base import Engine, run_all
@@ -17,9 +17,11 @@ BLEND_CANDIDATES = 12
 _MOST_FINALISTS = 4
 _FRESH_SEEDS = 2
 _SHARE_OF_TIMEOUT = 0.25
+_MOST_WITHOUT_RAMPS = 3
+_SHARE_WITHOUT_RAMPS = 0.3
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Run:
     """A job that finished, with its fold models."""
 
@@ -39,7 +41,7 @@ class Selection:
     @property
     def winner_runs(self) -> list[Run]:
         """On fresh seeds, if there are any."""
-        own = [run for run in self.runs if run.trial == self.winner]
+        own = [run for run in self.runs if run.trial == self.winner and run.job.ramps]
         return [run for run in own if run.job.trace] or own
 
 
@@ -60,6 +62,10 @@ def select(
     if study.space.dimensions:
         wanted.append((None, Job(0, {}, derive_seed(seed, "untuned"), keep=True)))
         seconds -= best[0].seconds
+    for trial in _worth_trying_without_ramps(study, best, _SHARE_WITHOUT_RAMPS * seconds):
+        fresh = derive_seed(seed, "without ramps", trial.number)
+        wanted.append((trial, Job(0, trial.params, fresh, keep=True, ramps=False)))
+        seconds -= trial.seconds
     finalists, seeds = _affordable_finalists(study, best, len(trials), seconds)
     for trial in finalists:
         for attempt in range(seeds):
@@ -99,6 +105,16 @@ def select(
         runs=sorted((run for run in runs if run.trial), key=lambda run: run.job.seed),
         untuned=next((run for run in runs if run.trial is None), None),
     )
+
+
+def _worth_trying_without_ramps(study: Study, best: list[Trial], seconds: float) -> list[Trial]:
+    """Ramps overfit a smooth target, and networks without them err elsewhere, so blends gain."""
+    assert study.learning is not None
+    is_wanted = study.spec.final == "ensemble" and study.space.dimensions
+    if not (is_wanted and study.learning.learner.can_drop_ramps):
+        return []
+    costs = accumulate(trial.seconds for trial in best[:_MOST_WITHOUT_RAMPS])
+    return best[: sum(cost <= seconds for cost in costs)]
 
 
 def _affordable_finalists(

@@ -51,7 +51,7 @@ class StudySpec(Section):
     """Replaces the default space. {} runs `model` once."""
     search: SearchSpec = SearchSpec()
     final: Annotated[Literal["best", "ensemble", "none"], AnyCase] | None = None
-    """Refit the winner, blend the best trials' fold models, or make no model."""
+    """Refit the winner, blend the best trials' models, or make no model."""
 
     @model_validator(mode="before")
     @classmethod

@@ -7,6 +7,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from hpsearch.data.encoding import STORED_TYPES, PiecewiseLinearEncoder, TableEncoder
+from hpsearch.data.schema import Schema
 
 
 @parametrize_with_checks([PiecewiseLinearEncoder()])
@@ -92,3 +93,14 @@ def test_a_date_reveals_its_weekday(with_column, load):
     encoded = TableEncoder(dataset.schema, "piecewise").fit_transform(dataset.train.X)
     weekend = days.day_of_week >= 5
     assert LinearRegression().fit(encoded, weekend).score(encoded, weekend) > 0.99
+
+
+def test_without_its_ramps_and_steps_a_table_keeps_values_gaps_and_levels():
+    x = np.random.default_rng(0).uniform(size=3000)
+    X = pd.DataFrame({"x": np.where(x < 0.1, np.nan, x), "kind": pd.Categorical(["a", "b"] * 1500)})
+    schema = Schema({"x": "numeric", "kind": "categorical"})
+    encoder = TableEncoder(schema, "piecewise").fit(X, (x > 0.4321).astype(float))
+    value = PiecewiseLinearEncoder().fit_transform(X[["x"]])[:, 0]
+    expected = np.column_stack([value, x < 0.1, X.kind == "a", X.kind == "b"])
+    np.testing.assert_allclose(encoder.transform(X)[:, ~encoder.is_ramp], expected, atol=1e-6)
+    assert TableEncoder(schema, "standard").fit(X).is_ramp is None

@@ -62,3 +62,9 @@ def test_a_blend_weighs_independent_errors_by_their_precision():
 def test_a_blend_is_never_worse_than_its_best_member():
     errors = [np.full((9, 1), size) for size in (5.0, 0.1, 6.0)]
     assert blend_weights(errors, lambda blend: np.square(blend).mean()).tolist() == [0, 1, 0]
+
+
+def test_members_that_tie_with_the_best_all_count():
+    errors = [np.full((9, 1), size) for size in (0.0, 0.01, 0.02, 0.03, 0.04, 5.0)]
+    weights = blend_weights(errors, np.mean, tie=0.1)
+    assert (weights > 0).tolist() == [True] * 5 + [False]

@@ -1,0 +1,117 @@
+"""What joins the fold models in a blend: networks without ramps, and refits on all rows."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.metrics import log_loss
+
+from hpsearch import run_study
+from hpsearch.engines.inline import InlineEngine
+from hpsearch.objectives.base import Job, Refit, reports
+from hpsearch.prepare import prepare
+from hpsearch.results.finalists import Run
+from hpsearch.results.refits import members_of
+from hpsearch.spec.source import StudySource
+
+pytestmark = pytest.mark.usefixtures("inline", "in_tmp")
+SMALL = {"hidden_layer_sizes": [16], "max_iter": 12}
+
+
+def prepared(**study):
+    written = {"data": {"dataset": "iris"}, "model": SMALL} | study
+    return prepare(StudySource(written).spec, Path())
+
+
+def finished(study, job):
+    *_, result = reports(study.objective, job)
+    return Run(None, job, result)
+
+
+def members(study, *blends):
+    (engine := InlineEngine()).load(study.objective)
+    return members_of(study, blends, engine)
+
+
+def test_networks_that_learnt_without_ramps_take_whole_rows_and_ignore_them():
+    study = prepared()
+    result = finished(study, Job(0, {}, 1, keep=True, ramps=False)).result
+    refit = finished(study, Job(0, {}, 1, ramps=False, refit=Refit(4, 3))).result
+    folds = study.objective.folds
+    for network, fold, value in zip(result.models, folds, result.details["folds"], strict=True):
+        assert log_loss(fold.y_val, network.predict_proba(fold.X_val)) == pytest.approx(value, 1e-4)
+    X = folds[4].X_val
+    for network in (result.models[4], refit.models[0]):
+        scrambled = network.predict_proba(np.where(folds[4].is_ramp, 9, X))
+        np.testing.assert_allclose(scrambled, network.predict_proba(X), atol=1e-6)
+
+
+def test_a_linear_target_is_left_to_the_networks_without_ramps():
+    X = np.random.default_rng(0).normal(size=(150, 8))
+    pd.DataFrame(X).add_prefix("x").assign(y=X.sum(axis=1)).to_csv("plane.csv", index=False)
+    study = {"data": {"path": "plane.csv", "target": "y"}, "space": {"l2": [1e-5, 1e-4]}}
+    linear = {"hidden_layer_sizes": [], "learning_rate": 0.03, "max_iter": 40}
+    model = run_study(study | {"model": linear, "validation": {"folds": 2}}).model
+    assert (
+        sum(
+            weight
+            for network, weight, fold in model.members_
+            if not network.coefs_[0][model.encoders_[fold].is_ramp].any()
+        )
+        > 0.8
+    )
+
+
+def test_the_blend_learns_what_only_the_validation_rows_show():
+    x = np.r_[np.linspace(-1, 0, 200), np.linspace(0, 1, 200)]
+    pd.DataFrame({"x": x, "y": np.abs(x)}).to_csv("vee.csv", index=False)
+    study = {
+        "data": {"path": "vee.csv", "target": "y", "test": 0},
+        "validation": {"holdout": 0.5, "shuffle": False},
+        "model": SMALL | {"max_iter": 100, "early_stopping": False, "learning_rate": 0.03},
+        "space": {},
+    }
+    model, rows = run_study(study).model, pd.DataFrame({"x": [0.5]})
+    fold_model, refit = (
+        network.predict(model.encoders_[fold].transform(rows))[0]
+        for network, _, fold in model.members_
+    )
+    assert fold_model < 0.1
+    assert refit == pytest.approx(0.5, abs=0.07)
+    assert model.predict(rows)[0] == pytest.approx((fold_model + 2 * refit) / 3)
+
+
+def test_in_order_of_time_refits_take_the_fold_that_has_every_row():
+    rng = np.random.default_rng(0)
+    rows = {"day": np.arange(200), "x": rng.normal(size=200), "y": rng.normal(size=200)}
+    pd.DataFrame(rows).to_csv("days.csv", index=False)
+    study = prepared(data={"path": "days.csv", "target": "y"}, validation={"time": "day"})
+    (blend,) = members(study, [(finished(study, Job(0, {}, 1, keep=True)), 1.0)])
+    assert [fold for _, _, fold in blend] == [0, 1, 2, 3, 4] + [4] * 5
+
+
+def test_refits_keep_to_their_share_of_the_timeout_and_serve_the_baseline_too():
+    model = SMALL | {"early_stopping": False}
+    study = prepared(model=model, validation={"holdout": 0.5}, search={"timeout": 100})
+    runs = [finished(study, Job(0, {}, seed, keep=True)) for seed in range(3)]
+    # On twice the rows a refit takes 6 s, so two fit in the 15 s.
+    light, heavy, untuned = (replace(run, result=replace(run.result, seconds=3)) for run in runs)
+    tuned, baseline = members(study, [(light, 0.1), (heavy, 0.9)], [(untuned, 1.0)])
+    assert [weight for _, weight, _ in tuned] == pytest.approx([0.1, 0.3, 0.6])
+    assert [weight for _, weight, _ in baseline] == pytest.approx([1 / 3, 2 / 3])
+
+
+def test_a_refit_that_fails_leaves_its_weight_with_the_fold_models():
+    study = prepared()
+    run = finished(study, Job(0, {}, 1, keep=True))
+    doomed = replace(run, job=replace(run.job, params={"solver": "sgd", "learning_rate": 1e9}))
+    (blend,) = members(study, [(doomed, 1.0)])
+    assert [weight for _, weight, _ in blend] == pytest.approx([0.2] * 5)
+
+
+def test_a_plateau_schedule_needs_its_validation_rows_so_has_no_refit():
+    study = prepared(model=SMALL | {"schedule": "plateau"})
+    (blend,) = members(study, [(finished(study, Job(0, {}, 1, keep=True)), 1.0)])
+    assert len(blend) == 5
