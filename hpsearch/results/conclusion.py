@@ -1,5 +1,7 @@
 """From finished trials to a winner, a model, one look at the test rows, and findings."""
 
+import math
+import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -19,6 +21,9 @@ from hpsearch.results.summary import Best, Diagnostics, Finalist, TestScore
 from hpsearch.search.coordinator import trial_job
 from hpsearch.study import Learning, Study
 from hpsearch.trial import Trial, ranked
+
+_SHARE_OF_TIMEOUT = 0.35
+"""For the finalists, the diagnosis and a blend's refits together."""
 
 
 @dataclass(frozen=True)
@@ -46,13 +51,14 @@ def conclude(
         known = Diagnostics(validation=winner.value, **_scale_of(learning))
         return Conclusion(best_of(study, winner), known)
 
+    deadline = time.monotonic() + _SHARE_OF_TIMEOUT * (study.spec.search.timeout or math.inf)
     selection = select(study, trials, kept, engine, listener.stage)
     search_seconds = sum(trial.seconds for trial in trials) / max(engine.size(), 1)
     known = diagnose(study, selection, engine, search_seconds).model_copy(
         update=_scale_of(learning)
     )
     listener.stage("Refitting the winner" if study.spec.final == "best" else "Blending the best")
-    model, members, untuned = final_models(study, selection, engine, listener.warn)
+    model, members, untuned = final_models(study, selection, engine, deadline, listener.warn)
 
     test, rows = None, learning.dataset.test
     if rows is None:

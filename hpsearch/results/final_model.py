@@ -1,5 +1,6 @@
 """Making the final model: the winner refitted on all training rows, or a blend of the best."""
 
+import time
 from collections import defaultdict
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -28,11 +29,11 @@ _TIE_ROWS = 2
 
 
 def final_models(
-    study: Study, selection: Selection, engine: Engine, warn: Callable[[str], None]
+    study: Study, selection: Selection, engine: Engine, deadline: float, warn: Callable[[str], None]
 ) -> tuple[TunedModel, dict[int, float], TunedModel | None]:
     """The tuned model, each trial's weight in it, and the untuned model made in the same way.
 
-    The engine is closed on the way.
+    A blend's refits aim to end by the monotonic `deadline`. The engine is closed on the way.
     """
     learning, winner, baseline = study.learning, selection.winner, selection.untuned
     assert learning is not None
@@ -57,7 +58,7 @@ def final_models(
     for run, weight in chosen:
         by_trial[run.trial.number if run.trial else -1] += weight
     blends = [chosen, [(baseline, 1.0)] if baseline else []]
-    members, untuned_members = members_of(study, blends, engine)
+    members, untuned_members = members_of(study, blends, engine, deadline - time.monotonic())
     engine.close()
     return (
         _blend(learning, winner.params, members),

@@ -82,7 +82,9 @@ def select(
         announce(f"Running the {len(finalists)} best trials again on fresh seeds")
     numbers = count(len(trials))
     jobs = [(trial, replace(job, number=next(numbers))) for trial, job in wanted]
-    outcomes = run_all(engine, [job for _, job in jobs])
+    # The longest go first, so that the workers end together.
+    by_length = sorted(jobs, key=lambda pair: -(pair[0] or best[0]).seconds)
+    outcomes = run_all(engine, [job for _, job in by_length])
     ended = [(trial, job, outcomes[job.number]) for trial, job in jobs]
     runs += [
         Run(trial, job, outcome) for trial, job, outcome in ended if isinstance(outcome, Result)

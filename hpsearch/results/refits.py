@@ -1,6 +1,5 @@
 """A blend's members: its runs' fold models, and refits that learn the validation rows too."""
 
-import math
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
@@ -17,7 +16,6 @@ Member = tuple[Any, float, int]
 """A model, its weight, and the fold whose encoding it takes."""
 
 MOST_REFITS = 25
-_SHARE_OF_TIMEOUT = 0.15
 _REFIT_WEIGHT = 2.0
 """Against 1 for a fold model of the same run."""
 _FIRST_JOB = 2 * 10**9
@@ -30,9 +28,11 @@ class _Planned(NamedTuple):
     job: Job
 
 
-def members_of(study: Study, blends: Sequence[Blend], engine: Engine) -> list[list[Member]]:
-    """Each blend's members. A run shares its weight with those of its refits that succeed."""
-    planned = _affordable(study, blends, engine) if study.spec.final == "ensemble" else []
+def members_of(
+    study: Study, blends: Sequence[Blend], engine: Engine, seconds: float
+) -> list[list[Member]]:
+    """Each blend's members. A run shares its weight with its refits, which get `seconds`."""
+    planned = _affordable(study, blends, engine, seconds) if study.spec.final == "ensemble" else []
     jobs = [replace(each.job, number=_FIRST_JOB + i) for i, each in enumerate(planned)]
     # The longest go first, so that the workers end together.
     by_length = sorted(zip(planned, jobs, strict=True), key=lambda pair: -pair[0].seconds)
@@ -53,8 +53,9 @@ def _shared(run: Run, refits: list[Member], weight: float) -> list[Member]:
     return [(model, weight * share / total, fold) for model, share, fold in members]
 
 
-def _affordable(study: Study, blends: Sequence[Blend], engine: Engine) -> list[_Planned]:
-    seconds = _SHARE_OF_TIMEOUT * (study.spec.search.timeout or math.inf)
+def _affordable(
+    study: Study, blends: Sequence[Blend], engine: Engine, seconds: float
+) -> list[_Planned]:
     spare, taken = seconds * max(engine.size(), 1), []
     wanted = [each for blend in blends for each in _wanted(study, blend)]
     for each in sorted(wanted, key=lambda each: -each.priority):

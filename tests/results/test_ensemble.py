@@ -1,5 +1,6 @@
 """What joins the fold models in a blend: networks without ramps, and refits on all rows."""
 
+import math
 from dataclasses import replace
 from pathlib import Path
 
@@ -30,9 +31,9 @@ def finished(study, job):
     return Run(None, job, result)
 
 
-def members(study, *blends):
+def members(study, *blends, seconds=math.inf):
     (engine := InlineEngine()).load(study.objective)
-    return members_of(study, blends, engine)
+    return members_of(study, blends, engine, seconds)
 
 
 def test_networks_that_learnt_without_ramps_take_whole_rows_and_ignore_them():
@@ -92,15 +93,16 @@ def test_in_order_of_time_refits_take_the_fold_that_has_every_row():
     assert [fold for _, _, fold in blend] == [0, 1, 2, 3, 4] + [4] * 5
 
 
-def test_refits_keep_to_their_share_of_the_timeout_and_serve_the_baseline_too():
+def test_refits_keep_to_the_time_that_is_left_and_serve_the_baseline_too():
     model = SMALL | {"early_stopping": False}
-    study = prepared(model=model, validation={"holdout": 0.5}, search={"timeout": 100})
+    study = prepared(model=model, validation={"holdout": 0.5})
     runs = [finished(study, Job(0, {}, seed, keep=True)) for seed in range(3)]
-    # On twice the rows a refit takes 6 s, so two fit in the 15 s.
+    # On twice the rows a refit takes 6 s, so two fit in 15 s.
     light, heavy, untuned = (replace(run, result=replace(run.result, seconds=3)) for run in runs)
-    tuned, baseline = members(study, [(light, 0.1), (heavy, 0.9)], [(untuned, 1.0)])
+    tuned, baseline = members(study, [(light, 0.1), (heavy, 0.9)], [(untuned, 1.0)], seconds=15)
     assert [weight for _, weight, _ in tuned] == pytest.approx([0.1, 0.3, 0.6])
     assert [weight for _, weight, _ in baseline] == pytest.approx([1 / 3, 2 / 3])
+    assert len(members(study, [(heavy, 1.0)], seconds=-1)[0]) == 1
 
 
 def test_a_refit_that_fails_leaves_its_weight_with_the_fold_models():
