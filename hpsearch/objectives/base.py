@@ -32,7 +32,7 @@ class Job:
     ramps: bool = True
     """Learn from the ramps and steps of piecewise-linear inputs, and not only from their values."""
     refit: Refit | None = None
-    """Make this one model instead of the folds'. Its value is a training score."""
+    """Make this one model instead of the folds'. It is scored on the fold's validation rows."""
 
 
 @dataclass(frozen=True)

@@ -90,18 +90,18 @@ class NetworkObjective(Learner):
         rows_learnt = sum(each.n_iter_ * len(fold.y) for each, fold in pairs)
         seconds = result.seconds * epochs * rows / rows_learnt
         # Folds in order of time grow, and only the last has every row.
-        whole = cycle(i for i, fold in enumerate(self.folds) if fold.rows == rows)
-        return [(Refit(next(whole), epochs), seconds) for _ in self.folds]
+        whole = [i for i, fold in enumerate(self.folds) if fold.rows == rows]
+        folds = islice(cycle(whole), len(self.folds)) if self.is_seeded else whole
+        return [(Refit(fold, epochs), seconds) for fold in folds]
 
     def _on_all_rows(self, job: Job, refit: Refit) -> Evaluation:
         full = self.folds[refit.fold]
         fold = (full if job.ramps else full.without_ramps()).joined()
         network = self.build(job.params, job.seed)
         yield from self._cut_short(network, fold, refit.epochs)
-        value = self._score(network, *fold.training_sample())
         if not job.ramps:
             _ignore_ramps(network, full)
-        return Result(value, models=[network])
+        return Result(self._score(network, full.X_val, full.y_val), models=[network])
 
     def _on_folds(self, job: Job) -> Evaluation:
         folds = [fold.reduced(job.share) for fold in self.folds]

@@ -24,8 +24,8 @@ from hpsearch.trial import as_loss
 
 _STOPPING_SHARE = 0.1
 # Where classes separate, the most overconfident run has the best log loss, by a trifle. So runs
-# tie unless two rows part them, or in log loss two nats over all rows.
-_TIE_ROWS = 2
+# tie unless this much parts them, summed over the rows.
+_TIE_NATS = 2
 
 
 def final_models(
@@ -51,7 +51,7 @@ def final_models(
     weights = blend_weights(
         [run.result.outputs for run in runs],
         lambda outputs: as_loss(learning.learner.metric.of(truth, outputs), study.direction),
-        _TIE_ROWS / len(truth) if learning.dataset.target.task == "classification" else 0.0,
+        _TIE_NATS / len(truth) if learning.learner.metric.name == "log_loss" else 0.0,
     )
     chosen = [(run, float(weight)) for run, weight in zip(runs, weights, strict=True) if weight]
     by_trial: defaultdict[int, float] = defaultdict(float)

@@ -9,6 +9,7 @@ from hpsearch.engines.base import Engine, run_all
 from hpsearch.objectives.base import Job, Result, derive_seed
 from hpsearch.results.finalists import Run
 from hpsearch.study import Study
+from hpsearch.trial import as_loss
 
 Blend = Sequence[tuple[Run, float]]
 """Runs and their weights."""
@@ -39,12 +40,20 @@ def members_of(
     outcomes = run_all(engine, [job for _, job in by_length])
     refits: defaultdict[Run, list[Member]] = defaultdict(list)
     for each, job in zip(planned, jobs, strict=True):
-        if job.refit and isinstance(outcome := outcomes[job.number], Result):
+        outcome = outcomes[job.number]
+        if job.refit and isinstance(outcome, Result) and _is_sound(study, each, outcome):
             refits[each.run].append((outcome.models[0], _REFIT_WEIGHT, job.refit.fold))
     return [
         [member for run, weight in blend for member in _shared(run, refits[run], weight)]
         for blend in blends
     ]
+
+
+def _is_sound(study: Study, planned: _Planned, refit: Result) -> bool:
+    """A refit keeps its last epoch, however bad. It must match the fold model on rows it learnt."""
+    assert planned.job.refit is not None
+    unseen = planned.run.result.details["folds"][planned.job.refit.fold]
+    return as_loss(refit.value, study.direction) <= as_loss(unseen, study.direction)
 
 
 def _shared(run: Run, refits: list[Member], weight: float) -> list[Member]:

@@ -117,3 +117,21 @@ def test_a_plateau_schedule_needs_its_validation_rows_so_has_no_refit():
     study = prepared(model=SMALL | {"schedule": "plateau"})
     (blend,) = members(study, [(finished(study, Job(0, {}, 1, keep=True)), 1.0)])
     assert len(blend) == 5
+
+
+def test_a_refit_that_fits_worse_than_its_fold_model_is_dropped():
+    study = prepared(model=SMALL | {"learning_rate": 0.03})
+    run = finished(study, Job(0, {}, 1, keep=True))
+    stalled = replace(run, job=replace(run.job, params={"learning_rate": 1e-9}))
+    sound, unsound = members(study, [(run, 1.0)], [(stalled, 1.0)])
+    assert len(sound) > 5
+    assert [network for network, _, _ in unsound] == run.result.models
+
+
+def test_a_fixed_seed_repeats_no_refit():
+    rows = {"day": np.arange(200), "x": np.random.default_rng(0).normal(size=200)}
+    pd.DataFrame(rows).eval("y = 2 * x").to_csv("days.csv", index=False)
+    data, model = {"path": "days.csv", "target": "y"}, SMALL | {"random_state": 0}
+    study = prepared(data=data, validation={"time": "day"}, model=model)
+    result = finished(study, Job(0, {}, 1, keep=True)).result
+    assert [refit.fold for refit, _ in study.objective.refits_for(result)] == [4]
