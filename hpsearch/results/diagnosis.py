@@ -12,6 +12,7 @@ from hpsearch.nn import BaseNetwork
 from hpsearch.objectives.base import Job, Result
 from hpsearch.objectives.outputs import Outputs
 from hpsearch.results.finalists import Selection
+from hpsearch.results.scheduling import affordable
 from hpsearch.results.summary import Diagnostics
 from hpsearch.study import Learning, Study
 from hpsearch.trial import as_error
@@ -47,12 +48,11 @@ def diagnose(
     if isinstance(model, BaseNetwork) and _may_underfit(known, study.direction):
         probes.insert(0, (2.0, _roomier(model), 1.0))
     seconds = max(_LEAST_SECONDS, _SHARE_OF_SEARCH * search_seconds)
-    spare = seconds * max(engine.size(), 1)
-    jobs: list[tuple[dict[str, Any], Job]] = []
-    for cost, change, share in probes:
-        if cost * selection.winner.seconds <= min(seconds, spare):
-            spare -= cost * selection.winner.seconds
-            jobs.append((change, Job(_FIRST_JOB + len(jobs), params | change, seed, share=share)))
+    probes = affordable(probes, lambda probe: probe[0] * selection.winner.seconds, seconds, engine)
+    jobs = [
+        (change, Job(number, params | change, seed, share=share))
+        for number, (_, change, share) in enumerate(probes, _FIRST_JOB)
+    ]
     outcomes = run_all(engine, [job for _, job in jobs])
 
     rows = fmean(int(has_label(fold.y).sum()) for fold in learning.learner.folds)

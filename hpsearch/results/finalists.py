@@ -6,8 +6,9 @@ from dataclasses import dataclass, replace
 from itertools import accumulate, count
 from statistics import fmean
 
-from hpsearch.engines.base import Engine, run_all
+from hpsearch.engines.base import Engine
 from hpsearch.objectives.base import Job, Result, derive_seed
+from hpsearch.results.scheduling import run_longest_first
 from hpsearch.results.summary import Finalist
 from hpsearch.search.coordinator import trial_job
 from hpsearch.study import Study
@@ -82,9 +83,7 @@ def select(
         announce(f"Running the {len(finalists)} best trials again on fresh seeds")
     numbers = count(len(trials))
     jobs = [(trial, replace(job, number=next(numbers))) for trial, job in wanted]
-    # The longest go first, so that the workers end together.
-    by_length = sorted(jobs, key=lambda pair: -(pair[0] or best[0]).seconds)
-    outcomes = run_all(engine, [job for _, job in by_length])
+    outcomes = run_longest_first(engine, [(job, (trial or best[0]).seconds) for trial, job in jobs])
     ended = [(trial, job, outcomes[job.number]) for trial, job in jobs]
     runs += [
         Run(trial, job, outcome) for trial, job, outcome in ended if isinstance(outcome, Result)

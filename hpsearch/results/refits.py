@@ -5,9 +5,10 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from hpsearch.engines.base import Engine, run_all
+from hpsearch.engines.base import Engine
 from hpsearch.objectives.base import Job, Result, derive_seed
 from hpsearch.results.finalists import Run
+from hpsearch.results.scheduling import affordable, run_longest_first
 from hpsearch.study import Study
 from hpsearch.trial import as_loss
 
@@ -33,26 +34,23 @@ def members_of(
     study: Study, blends: Sequence[Blend], engine: Engine, seconds: float
 ) -> list[list[Member]]:
     """Each blend's members. A run shares its weight with its refits, which get `seconds`."""
-    planned = _affordable(study, blends, engine, seconds) if study.spec.final == "ensemble" else []
-    jobs = [replace(each.job, number=_FIRST_JOB + i) for i, each in enumerate(planned)]
-    # The longest go first, so that the workers end together.
-    by_length = sorted(zip(planned, jobs, strict=True), key=lambda pair: -pair[0].seconds)
-    outcomes = run_all(engine, [job for _, job in by_length])
+    planned = _plan(study, blends, engine, seconds) if study.spec.final == "ensemble" else []
+    outcomes = run_longest_first(engine, [(each.job, each.seconds) for each in planned])
     refits: defaultdict[Run, list[Member]] = defaultdict(list)
-    for each, job in zip(planned, jobs, strict=True):
-        outcome = outcomes[job.number]
-        if job.refit and isinstance(outcome, Result) and _is_sound(study, each, outcome):
-            refits[each.run].append((outcome.models[0], _REFIT_WEIGHT, job.refit.fold))
+    for _, _, run, job in planned:
+        assert job.refit is not None
+        outcome, fold = outcomes[job.number], job.refit.fold
+        if isinstance(outcome, Result) and _is_sound(study, outcome, run, fold):
+            refits[run].append((outcome.models[0], _REFIT_WEIGHT, fold))
     return [
         [member for run, weight in blend for member in _shared(run, refits[run], weight)]
         for blend in blends
     ]
 
 
-def _is_sound(study: Study, planned: _Planned, refit: Result) -> bool:
+def _is_sound(study: Study, refit: Result, run: Run, fold: int) -> bool:
     """A refit keeps its last epoch, however bad. It must match the fold model on rows it learnt."""
-    assert planned.job.refit is not None
-    unseen = planned.run.result.details["folds"][planned.job.refit.fold]
+    unseen = run.result.details["folds"][fold]
     return as_loss(refit.value, study.direction) <= as_loss(unseen, study.direction)
 
 
@@ -62,16 +60,14 @@ def _shared(run: Run, refits: list[Member], weight: float) -> list[Member]:
     return [(model, weight * share / total, fold) for model, share, fold in members]
 
 
-def _affordable(
-    study: Study, blends: Sequence[Blend], engine: Engine, seconds: float
-) -> list[_Planned]:
-    spare, taken = seconds * max(engine.size(), 1), []
+def _plan(study: Study, blends: Sequence[Blend], engine: Engine, seconds: float) -> list[_Planned]:
     wanted = [each for blend in blends for each in _wanted(study, blend)]
-    for each in sorted(wanted, key=lambda each: -each.priority):
-        if each.seconds <= min(seconds, spare):
-            spare -= each.seconds
-            taken.append(each)
-    return taken[:MOST_REFITS]
+    wanted.sort(key=lambda each: -each.priority)
+    taken = affordable(wanted, lambda each: each.seconds, seconds, engine)[:MOST_REFITS]
+    return [
+        each._replace(job=replace(each.job, number=number))
+        for number, each in enumerate(taken, _FIRST_JOB)
+    ]
 
 
 def _wanted(study: Study, blend: Blend) -> list[_Planned]:
