@@ -12,6 +12,7 @@ from hpsearch.objectives.base import Failure, Job, Progress, Result
 from hpsearch.objectives.estimator import EstimatorObjective
 from hpsearch.objectives.learner import Learner
 from hpsearch.preflight.probes import run_for
+from hpsearch.results.conclusion import SHARE_OF_TIMEOUT
 from hpsearch.results.refits import MOST_REFITS
 from hpsearch.results.summary import Record
 from hpsearch.search.sampling import Sampler
@@ -87,13 +88,14 @@ def _final_seconds(study: Study, each: float, parallel: int, searching: float) -
     is_searched = bool(study.space.dimensions)
     learner, fit = study.learning.learner, 1.2 * each / len(study.learning.learner.folds)
     reruns = (9 if learner.is_seeded else 2) * each / parallel * is_searched
+    allowed = SHARE_OF_TIMEOUT * (study.spec.search.timeout or math.inf)
     if study.spec.final == "best":
-        return min(reruns, searching) + (1 + is_searched) * fit
+        return min(reruns, searching, allowed) + (1 + is_searched) * fit
     if isinstance(learner, EstimatorObjective):
-        return min(reruns, searching)
+        return min(reruns, searching, allowed)
     without_ramps = 2 * each / parallel * (is_searched and learner.can_drop_ramps)
     refits = min(len(learner.folds) * (6 if is_searched else 1), MOST_REFITS) * fit / parallel
-    return min(reruns + without_ramps + refits, 1.5 * searching)
+    return min(reruns + without_ramps + refits, 1.5 * searching, allowed)
 
 
 def _usual_trial(study: Study) -> _Trial | None:

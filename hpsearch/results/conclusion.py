@@ -22,7 +22,7 @@ from hpsearch.search.coordinator import trial_job
 from hpsearch.study import Learning, Study
 from hpsearch.trial import Trial, ranked
 
-_SHARE_OF_TIMEOUT = 0.35
+SHARE_OF_TIMEOUT = 0.35
 """For the finalists, the diagnosis and a blend's refits together."""
 
 
@@ -51,7 +51,7 @@ def conclude(
         known = Diagnostics(validation=winner.value, **_scale_of(learning))
         return Conclusion(best_of(study, winner), known)
 
-    deadline = time.monotonic() + _SHARE_OF_TIMEOUT * (study.spec.search.timeout or math.inf)
+    deadline = time.monotonic() + SHARE_OF_TIMEOUT * (study.spec.search.timeout or math.inf)
     selection = select(study, trials, kept, engine, listener.stage)
     search_seconds = sum(trial.seconds for trial in trials) / max(engine.size(), 1)
     known = diagnose(study, selection, engine, search_seconds).model_copy(
