@@ -135,3 +135,21 @@ def test_a_fixed_seed_repeats_no_refit():
     study = prepared(data=data, validation={"time": "day"}, model=model)
     result = finished(study, Job(0, {}, 1, keep=True)).result
     assert [refit.fold for refit, _ in study.objective.refits_for(result)] == [4]
+
+
+def test_the_targets_unit_does_not_change_the_blend():
+    X = np.random.default_rng(0).normal(size=(80, 2))
+    study = {
+        "model": SMALL,
+        "space": {"learning_rate": [1e-5, 1e-4, 1e-2, 3e-2]},
+        "search": {"sampler": "grid", "pruner": "none"},
+        "validation": {"folds": 2},
+    }
+
+    def weights(name, unit):
+        data = {"path": f"{name}.csv", "target": "y"}
+        pd.DataFrame(X).add_prefix("x").assign(y=X.sum(axis=1) * unit).to_csv(data["path"])
+        model = run_study(study | {"name": name, "data": data}).model
+        return [weight for _, weight, _ in model.members_]
+
+    assert weights("small", 2.0**-20) == pytest.approx(weights("plain", 1.0))
