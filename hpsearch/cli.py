@@ -34,6 +34,23 @@ Settings = Annotated[
 AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
 
 
+def _print_version(is_asked: bool) -> None:
+    if is_asked:
+        from importlib.metadata import version
+
+        print(f"hpsearch {version('hpsearch')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
+    """Typer reads the options that precede a command from this signature."""
+
+
 @app.command()
 def run(
     study: Study,

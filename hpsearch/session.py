@@ -49,7 +49,7 @@ class Session:
         for warning in study.warnings:
             listener.warn(warning)
         if isinstance(study.objective, NetworkObjective):
-            notice = "Compiling the training loop, once for this install. It takes 10 to 25 s."
+            notice = "Compiling the training loop, once for this install. It takes up to 25 s."
             ensure_compiled(lambda: listener.note(notice))
         engine.load(study.objective)
         if not engine.size():

@@ -2,6 +2,7 @@ import io
 import json
 import subprocess
 import sys
+import tomllib
 from pathlib import Path
 
 import numpy as np
@@ -136,6 +137,12 @@ def test_a_mistake_gets_status_2_and_leaves_nothing(hpsearch_cli, write_study, a
     assert (done.returncode, done.stdout) == (2, "")
     assert expected in done.stderr
     assert not Path("runs/study").exists()
+
+
+def test_the_version_is_the_projects(hpsearch_cli, repository):
+    project = tomllib.loads((repository / "pyproject.toml").read_text())["project"]
+    done = hpsearch_cli("--version")
+    assert (done.returncode, done.stdout) == (0, f"hpsearch {project['version']}\n")
 
 
 def test_help_imports_nothing_heavy():
