@@ -32,6 +32,7 @@ def read_test_file(
         raise InputError("this is the training file. Give another, or a share.", key="data.test")
     options = replace(options, likely_decimal=schema.decimal, likely_separator=schema.separator)
     table = read_table(path, options, key="data.test")
+    codes = None
     try:
         X, warnings = schema.apply_to_table(table)
         y = _labels(table, schema, target, warnings)
@@ -39,6 +40,7 @@ def read_test_file(
             groups = read_groups(_column(table, schema, roles.group))
             if len(shared := groups.categories.intersection(train_groups.categories)):
                 raise InputError(f"its group(s) {quote_some(shared)} are in the training file too.")
+            codes = groups.codes.astype(np.int64)
         if roles.time is not None and train_times is not None:
             order = schema.date_orders.get(roles.time, data.date_order)
             times = read_times(roles.time, _column(table, schema, roles.time), order)
@@ -46,7 +48,7 @@ def read_test_file(
                 raise InputError(f"by {roles.time!r}, some training rows are later than its rows.")
     except InputError as error:
         raise InputError(f"{path.name}: {error}", key="data.test") from None
-    rows = Rows(X, y).take(np.flatnonzero(has_label(y)))
+    rows = Rows(X, y, codes).take(np.flatnonzero(has_label(y)))
     return rows, [f"{path.name}: {warning}" for warning in table.warnings + warnings]
 
 

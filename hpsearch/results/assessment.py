@@ -2,8 +2,10 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
+from scipy.special import ndtr, stdtrit
 
 from hpsearch.data.rows import Rows
 from hpsearch.objectives.metric import Metric
@@ -12,6 +14,8 @@ from hpsearch.results.summary import Baseline, Interval, TestScore
 _RESAMPLES = 1000
 _RESAMPLES_OF_A_SLOW_METRIC = 200
 _MOST_ROWS_A_RESAMPLE = 10_000
+_LEAST_FOR_A_VERDICT = 5
+"""Rows or groups. Of four, chance alone puts all on one side in one study out of eight."""
 
 
 def assess(
@@ -23,6 +27,11 @@ def assess(
     looks: int,
 ) -> TestScore:
     """The three arrays are outputs for `rows`. All are scored on the same resamples."""
+    unit = "row" if rows.groups is None else "group"
+    units = len(rows) if rows.groups is None else len(np.unique(rows.groups))
+    if units == 1:  # Its resamples would all be the same.
+        rows = replace(rows, groups=None)
+    tail = _tail(units if units > 1 else len(rows))
     models = [each for each in (tuned, constant, untuned) if each is not None]
     values = np.array(_scores(metric, rows.y, models))
     count = _RESAMPLES if metric.is_quick else _RESAMPLES_OF_A_SLOW_METRIC
@@ -35,18 +44,26 @@ def assess(
     sign = 1 if metric.direction == "maximize" else -1
     baselines = [
         Baseline(
-            **dict(_interval(values[i], errors[:, i])),
-            gain=_interval(sign * (values[0] - values[i]), sign * (errors[:, 0] - errors[:, i])),
+            **dict(_interval(values[i], errors[:, i], tail)),
+            gain=_interval(
+                sign * (values[0] - values[i]), sign * (errors[:, 0] - errors[:, i]), tail
+            ),
         )
         for i in range(1, len(models))
     ]
     over_untuned = baselines[1] if untuned is not None else None
+    verdict = _verdict(baselines[0], over_untuned)
+    if units < _LEAST_FOR_A_VERDICT:
+        verdict = (
+            f"The test has only {units} {unit}(s): too few for a verdict, and the intervals are "
+            f"too narrow. Raise `data.test`, or add {unit}s."
+        )
     return TestScore(
-        **dict(_interval(values[0], errors[:, 0])),
+        **dict(_interval(values[0], errors[:, 0], tail)),
         rows=len(rows),
         constant=baselines[0],
         untuned=over_untuned,
-        verdict=_verdict(baselines[0], over_untuned),
+        verdict=verdict,
         looks=looks,
     )
 
@@ -79,9 +96,18 @@ def _resamples(rows: Rows, count: int) -> Iterator[np.ndarray]:
         ]
 
 
-def _interval(value: float, errors: np.ndarray) -> Interval:
+def _tail(units: int) -> float:
+    """The share of resamples to cut from each end. Cutting 2.5% is too much when units are few.
+
+    This is the expanded percentile interval: as wide as Student's t for a normal mean.
+    """
+    freedom = max(units - 1, 1)
+    return float(ndtr(math.sqrt(units / freedom) * stdtrit(freedom, 0.025)))
+
+
+def _interval(value: float, errors: np.ndarray, tail: float) -> Interval:
     known = errors[np.isfinite(errors)]
-    below, above = np.quantile(known, [0.025, 0.975]) if len(known) else (math.nan, math.nan)
+    below, above = np.quantile(known, [tail, 1 - tail]) if len(known) else (math.nan, math.nan)
     return Interval(value=value, low=value + min(below, 0), high=value + max(above, 0))
 
 

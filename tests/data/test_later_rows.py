@@ -102,3 +102,9 @@ def test_a_second_file_holds_the_test_rows(clean, load, save):
 def test_a_second_file_must_respect_groups_and_time(validation, message, clean, load, save):
     with pytest.raises(InputError, match=message):
         load(clean[:36], "churn", validation, test=save(clean[36:], "test.csv"))
+
+
+def test_a_second_file_keeps_its_groups_for_the_interval(clean, load, save):
+    clean["shop"] = np.arange(48) // 4
+    dataset = load(clean[:36], "churn", {"group": "shop"}, test=save(clean[36:], "test.csv"))
+    assert np.unique(dataset.test.groups, return_counts=True)[1].tolist() == [4, 4, 4]

@@ -1,6 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import stats
 
 from hpsearch.data.rows import Rows
 from hpsearch.objectives.metric import choose_metric
@@ -36,6 +37,22 @@ def test_rows_of_one_group_count_as_one():
     right = np.arange(1000) < 800
     score = assessed(right, groups=np.arange(1000) // 10)
     assert score.high - score.low == pytest.approx(2 * 1.96 * (0.8 * 0.2 / 100) ** 0.5, rel=0.15)
+
+
+def test_with_few_groups_the_interval_is_as_wide_as_students():
+    shares = stats.norm.ppf((np.arange(10) + 0.5) / 10, 0.7, 0.1).round(2)
+    right = np.concatenate([np.arange(100) < round(100 * share) for share in shares])
+    score = assessed(right, groups=np.arange(1000) // 100)
+    expected = stats.ttest_1samp(shares, 0).confidence_interval()
+    assert score.high - score.low == pytest.approx(expected.high - expected.low, rel=0.08)
+
+
+@pytest.mark.parametrize("groups", [1, 4])
+def test_too_few_groups_give_no_verdict(groups):
+    rows = np.arange(400)
+    score = assessed(rows < 350, rows < 250, groups=rows * groups // 400)
+    assert f"only {groups} group(s): too few" in score.verdict
+    assert score.low < score.value < score.high
 
 
 @pytest.mark.parametrize(
