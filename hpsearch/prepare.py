@@ -128,13 +128,14 @@ def _prepare_estimator(spec: StudySpec) -> Study:
     if draft.dataset.target.task == "multitask":
         message = "only the network takes several class targets, mixed kinds or gaps."
         raise InputError(message, "data.target")
-    splits_itself = (
-        getattr(example, "early_stopping", False) or "early_stopping" in space.dimensions
-    )
+    switch, off = "early_stopping", "false"
+    if not hasattr(example, switch):
+        switch, off = "n_iter_no_change", "null"  # As in GradientBoostingClassifier.
+    splits_itself = getattr(example, switch, False) or switch in space.dimensions
     if splits_itself and (spec.validation.group is not None or spec.validation.time is not None):
         warnings.append(
             f"{kind.__name__}'s own early stopping splits rows at random, ignoring groups and "
-            "time. Set `early_stopping: false` under `model`."
+            f"time. Set `{switch}: {off}` under `model`."
         )
     metric = draft.metric([name for name in _PREDICTORS if hasattr(example, name)])
     learner = estimators.EstimatorObjective(
