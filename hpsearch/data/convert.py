@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from hpsearch.data.cells import Cells, fold, quote_some
-from hpsearch.data.dates import dates_from_numbers, parse_dates
+from hpsearch.data.dates import DateStyle, dates_from_numbers, parse_dates
 from hpsearch.data.numerals import CURRENCIES, is_number, parse_number, spell, split_unit
 from hpsearch.errors import InputError
 
@@ -59,9 +59,9 @@ def to_booleans(cells: Cells) -> tuple[np.ndarray, Counter[str]]:
     return np.where(is_bit, cells.numbers, cells.per_row(values, np.nan)), strays
 
 
-def to_dates(cells: Cells, order: str | None) -> tuple[np.ndarray, Counter[str]]:
+def to_dates(cells: Cells, style: DateStyle) -> tuple[np.ndarray, Counter[str]]:
     """Dates, NaT where missing, and the cells that are no dates."""
-    values = parse_dates(cells.texts, order)
+    values = parse_dates(cells.texts, style)
     counted = dates_from_numbers(cells.numbers)
     strays = _strays(cells, np.isnat(values)) + _stray_numbers(cells, np.isnat(counted))
     return np.where(np.isnat(counted), cells.per_row(values, "NaT"), counted), strays

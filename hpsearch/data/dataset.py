@@ -15,13 +15,14 @@ from hpsearch.data.fingerprint import fingerprint
 from hpsearch.data.layout import usual_mark
 from hpsearch.data.leaks import give_away_warnings
 from hpsearch.data.reading import read_table
-from hpsearch.data.roles import Roles, find_roles, read_groups, read_times
+from hpsearch.data.roles import Roles, find_roles, read_groups
 from hpsearch.data.rows import Rows
 from hpsearch.data.schema import Schema
 from hpsearch.data.second_file import read_test_file
 from hpsearch.data.splits import Split, hold_out
 from hpsearch.data.table import RawTable, ReadOptions
 from hpsearch.data.target import Target, describe_task, has_label, infer_target
+from hpsearch.data.times import read_times
 from hpsearch.errors import InputError
 from hpsearch.spec.data import DataSpec, ValidationSpec
 
@@ -194,7 +195,11 @@ def _type_features(table: RawTable, roles: Roles, data: DataSpec) -> tuple[Schem
         reasons = " ".join(features.left_out_warnings())
         raise InputError(f"no column is left to learn from. {reasons}".strip(), key="data.path")
     return replace(
-        schema, kinds=features.kinds, precise=features.precise, date_orders=features.date_orders
+        schema,
+        kinds=features.kinds,
+        precise=features.precise,
+        date_orders=features.date_orders,
+        first_years=features.first_years,
     ), features
 
 

@@ -1,8 +1,9 @@
-"""Dates as people write them, and the order of day and month."""
+"""Dates as people write them, the order of day and month, and the century."""
 
 import re
 import warnings
 from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -12,28 +13,105 @@ from hpsearch.errors import InputError
 DATE_TYPE = np.dtype("datetime64[ms]")
 
 _TIME = r"(?P<time>(?:T|,? )\d{1,2}:\d\d.{0,24})?"
+_PLAIN = re.compile(r"[\d/-]{8,10}(?:[T ]\d\d?:[\d:.+-]+Z?)?")
 _YEAR_FIRST = re.compile(rf"[12]\d{{3}}(?:([-/.])\d\d?\1\d\d?{_TIME}|-(?:0[1-9]|1[0-2]))")
 _YEAR_LAST = re.compile(
-    r"(?!\d\.\d\d?\.\d\d$|\d\d\.\d\.\d\d$)"  # 1.2.10 is a version
     rf"(?P<a>\d\d?)(?P<mark>[-/.])(?P<b>\d\d?)(?P=mark)(?P<c>\d{{4}}|\d\d){_TIME}"
 )
+_VERSION = re.compile(r"(?:\d\.\d\d?|\d\d\.\d)\.\d\d")
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}\.?"
 _DAY = r"\d\d?(?:st|nd|rd|th|\.)?"
 _MONTH_NAMED = re.compile(
-    rf"(?:[a-z]{{3,9}},? )?(?:(?:{_DAY}[- /]?{_MONTH}|{_MONTH}[- /]{_DAY}),?[- /]?(?:\d{{4}}|\d\d)"
-    rf"|{_MONTH}[- ]\d{{4}}){_TIME}",
+    rf"(?:[a-z]{{3,9}},? )?(?:{_MONTH}[- ]\d{{4}}"
+    rf"|(?:{_DAY}[- /]?{_MONTH}|{_MONTH}[- /]{_DAY}),?[- /]?(?P<c>\d{{4}}|\d\d)){_TIME}",
     re.IGNORECASE,
 )
+_YEAR = r"(?P<year>(?:19|20)\d\d)"
+_RESPELLINGS: list[tuple[re.Pattern[str], Any]] = [
+    (re.compile(pattern), replacement)
+    for pattern, replacement in [
+        (r"^(\d{4})(?:\. ?|年)(\d\d?)(?:\. ?|月)(\d\d?)[.日]?", r"\1-\2-\3"),  # 2025. 4. 3.
+        (r"^(\d\d?)\. (\d\d?)\. (\d{4})", r"\1.\2.\3"),  # 3. 4. 2025
+        (r"^(\d\d?[A-Za-z]{3}\d{2,4}):", r"\1 "),  # 03Apr2025:14:30:00
+        (r"^(\w{3} \w{3} \d\d?) (\d\d:\d\d:\d\d(?: \S+)?) (\d{4})$", r"\1 \3 \2"),  # C's ctime
+        (r"(?<=\d\d) (\d\d?)\.(\d\d)\.(\d\d)", r" \1:\2:\3"),  # 14.30.00
+        (r"(?<=\d\d) (\d\d?)\.(\d\d)$", r" \1:\2"),
+        # CST is three zones, so such a time is taken as the clock showed it.
+        (r"(:[\d.]+(?: ?[AP]M)?) (?:[A-Z]{2,4}T|MEZ|MESZ|MSK)$", r"\1"),
+        (rf"^(0?[1-9]|1[0-2])[-/]{_YEAR}$", r"\2-\1-01"),
+        (rf"^{_YEAR}/(0?[1-9]|1[0-2])$", r"\1-\2-01"),
+        (rf"^Q([1-4])[- /]?{_YEAR}$", r"\2Q\1"),
+        (rf"^{_YEAR}[- ]?Q([1-4])$", lambda found: f"{found[1]}-{3 * int(found[2]) - 2}-01"),
+    ]
+]
+_USUAL_FIRST_YEAR = 1945
+_CLEAR_GAP_YEARS = 10
 _SPREADSHEET_EPOCH = np.datetime64("1899-12-30", "ms")
 _LAST_SERIAL_DAY = 100_000
 
 
+class DateStyle(NamedTuple):
+    """What a column's dates leave unsaid."""
+
+    order: str | None
+    first_year: int
+    """Years of two digits lie in the century from this one on."""
+
+
 def is_date(text: str) -> bool:
-    """Whether `text` has the shape of a date."""
-    return any(each.fullmatch(text) for each in (_YEAR_FIRST, _YEAR_LAST, _MONTH_NAMED))
+    """Whether `text` has the shape of a date. Alone, 1.2.10 is a version."""
+    return _has_date_shape(_respelled(text)) and not _VERSION.fullmatch(text)
 
 
-def date_order(name: str, texts: Sequence[str], given: str | None) -> str | None:
+def are_dates(texts: Sequence[str]) -> np.ndarray:
+    """Which of a column's texts are dates. Beside 20.11.23, so is 1.2.23."""
+    sure = np.array([is_date(text) for text in texts], bool)
+    unsure = [i for i in np.flatnonzero(~sure) if _VERSION.fullmatch(texts[i])]
+    if sure.any() and unsure:
+        style = DateStyle("dmy", _USUAL_FIRST_YEAR)
+        sure[unsure] = not np.isnat(parse_dates([texts[i] for i in unsure], style)).any()
+    return sure
+
+
+def date_style(
+    name: str, texts: Sequence[str], order: str | None, first_year: int | None = None
+) -> DateStyle:
+    """The style that a column's dates prove, filled in with what is given."""
+    texts = [_respelled(text) for text in texts]
+    order = _date_order(name, texts, order)
+    return DateStyle(order, first_year or _first_year(name, texts, order))
+
+
+def first_year_around(dates: np.ndarray) -> int:
+    """The start of a century that has these dates in its middle."""
+    years = dates[~np.isnat(dates)].astype("datetime64[Y]").astype(int) + 1970
+    if not len(years):
+        return _USUAL_FIRST_YEAR
+    is_within = np.ptp(years) < 100  # 9999-12-31 often stands for "never".
+    return int((years.min() + years.max()) // 2 if is_within else np.median(years)) - 49
+
+
+def parse_dates(texts: Sequence[str], style: DateStyle) -> np.ndarray:
+    """Each text's date, or NaT. A time with an offset is converted to UTC."""
+    spelled = pd.Series([_unambiguous(_respelled(text), style) for text in texts], dtype=object)
+    dates = _to_dates(spelled, "ISO8601")
+    # Month names and AM/PM need the slow parser.
+    rest = np.isnat(dates) & spelled.str.contains("[A-Za-z,]", na=False).to_numpy()
+    dates[rest] = _to_dates(spelled[rest], "mixed")
+    return dates
+
+
+def dates_from_numbers(numbers: np.ndarray) -> np.ndarray:
+    """Read 45292 as a spreadsheet's serial day and 20240101 as year, month and day."""
+    dates = np.full(len(numbers), "NaT", DATE_TYPE)
+    serial = (numbers > 0) & (numbers < _LAST_SERIAL_DAY)
+    dates[serial] = _SPREADSHEET_EPOCH + np.rint(numbers[serial] * 86_400).astype("timedelta64[s]")
+    packed = (numbers >= 1e7) & (numbers < 1e8)
+    dates[packed] = _to_dates(pd.Series(numbers[packed].astype(int).astype(str)), "%Y%m%d")
+    return dates
+
+
+def _date_order(name: str, texts: Sequence[str], given: str | None) -> str | None:
     """The order that a column's dates prove, or else `given`. None when it does not matter."""
     found = [each for text in texts if (each := _YEAR_LAST.fullmatch(text))]
     if given == "ymd" or not found:
@@ -59,35 +137,57 @@ def date_order(name: str, texts: Sequence[str], given: str | None) -> str | None
     )
 
 
-def parse_dates(texts: Sequence[str], order: str | None) -> np.ndarray:
-    """Each text's date, or NaT. A time with an offset is converted to UTC."""
-    spelled = pd.Series([_year_first(text, order) for text in texts], dtype=object)
-    dates = _to_dates(spelled, "ISO8601")
-    # Month names and AM/PM need the slow parser.
-    rest = np.isnat(dates) & spelled.str.contains("[A-Za-z,]", na=False).to_numpy()
-    dates[rest] = _to_dates(spelled[rest], "mixed")
-    return dates
+def _first_year(name: str, texts: Sequence[str], order: str | None) -> int:
+    """The usual one, unless it would cut a run of years in two."""
+    shown = {year for text in texts if (year := _short_year(text, order)) is not None}
+    years = np.sort([_in_century(year, _USUAL_FIRST_YEAR) for year in shown])
+    if not len(years) or years[0] + 100 - years[-1] >= _CLEAR_GAP_YEARS:
+        return _USUAL_FIRST_YEAR
+    gaps = np.diff(years, prepend=years[-1] - 100)
+    if gaps.max() <= 2:
+        raise InputError(
+            f"column {name!r} has years of two digits that fill a century, so it is unclear "
+            "where they start. Write them with four digits, or add the column to `data.drop`.",
+            key="data.path",
+        )
+    half_span = (100 - gaps.max()) // 2
+    return int(_in_century(years[gaps.argmax()] + half_span, _USUAL_FIRST_YEAR) - half_span)
 
 
-def dates_from_numbers(numbers: np.ndarray) -> np.ndarray:
-    """Read 45292 as a spreadsheet's serial day and 20240101 as year, month and day."""
-    dates = np.full(len(numbers), "NaT", DATE_TYPE)
-    serial = (numbers > 0) & (numbers < _LAST_SERIAL_DAY)
-    dates[serial] = _SPREADSHEET_EPOCH + np.rint(numbers[serial] * 86_400).astype("timedelta64[s]")
-    packed = (numbers >= 1e7) & (numbers < 1e8)
-    dates[packed] = _to_dates(pd.Series(numbers[packed].astype(int).astype(str)), "%Y%m%d")
-    return dates
+def _short_year(text: str, order: str | None) -> int | None:
+    if found := _YEAR_LAST.fullmatch(text) or _MONTH_NAMED.fullmatch(text):
+        year = found["a" if order == "ymd" and found.re is _YEAR_LAST else "c"]
+        return int(year) if year and len(year) <= 2 else None
+    return None
 
 
-def _year_first(text: str, order: str | None) -> str | None:
-    found = _YEAR_LAST.fullmatch(text)
-    if not found:
-        return text if is_date(text) else None
-    parts = dict(zip(order or "dmy", found.group("a", "b", "c"), strict=True))
-    year = int(parts["y"])
-    if year < 100:
-        year += 2000 if year < 69 else 1900
-    return f"{year}-{parts['m']:0>2}-{parts['d']:0>2}{found['time'] or ''}"
+def _in_century(year: int, first_year: int) -> int:
+    return first_year + (year - first_year) % 100
+
+
+def _respelled(text: str) -> str:
+    if len(text) > 64 or _PLAIN.fullmatch(text):
+        return text
+    for pattern, replacement in _RESPELLINGS:
+        text = pattern.sub(replacement, text)
+    return text
+
+
+def _has_date_shape(text: str) -> bool:
+    return any(each.fullmatch(text) for each in (_YEAR_FIRST, _YEAR_LAST, _MONTH_NAMED))
+
+
+def _unambiguous(text: str, style: DateStyle) -> str | None:
+    """The date with a whole year and no doubt about the month, or None if it is none."""
+    if found := _YEAR_LAST.fullmatch(text):
+        parts = dict(zip(style.order or "dmy", found.group("a", "b", "c"), strict=True))
+        year = int(parts["y"])
+        year = _in_century(year, style.first_year) if year < 100 else year
+        return f"{year}-{parts['m']:0>2}-{parts['d']:0>2}{found['time'] or ''}"
+    if (found := _MONTH_NAMED.fullmatch(text)) and len(found["c"] or "") == 2:
+        year = _in_century(int(found["c"]), style.first_year)
+        return f"{text[: found.start('c')]}{year}{text[found.end('c') :]}"
+    return text if found or _YEAR_FIRST.fullmatch(text) else None
 
 
 def _to_dates(texts: pd.Series, form: str) -> np.ndarray:

@@ -7,7 +7,7 @@ import numpy as np
 
 from hpsearch.data.cells import WEAK_MARKERS, Cells, quote_some
 from hpsearch.data.convert import describe_strays
-from hpsearch.data.dates import date_order
+from hpsearch.data.dates import date_style, first_year_around
 from hpsearch.data.kinds import infer_kind, mixed_warning, numbered_dates_warning, why_useless
 from hpsearch.data.schema import convert, narrow
 from hpsearch.errors import InputError
@@ -21,6 +21,7 @@ class Features:
     kinds: dict[str, str] = field(default_factory=dict)
     precise: list[str] = field(default_factory=list)
     date_orders: dict[str, str | None] = field(default_factory=dict)
+    first_years: dict[str, int] = field(default_factory=dict)
     left_out: dict[str, str] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
 
@@ -28,8 +29,8 @@ class Features:
         """Type one column, and keep it unless it is useless and its kind was not given."""
         cells = cells.without(WEAK_MARKERS)
         kind = given_kind or infer_kind(cells)
-        order = date_order(name, cells.texts, given_order) if kind == "date" else None
-        values, strays = convert(name, kind, cells, order)
+        style = date_style(name, cells.texts, given_order) if kind == "date" else None
+        values, strays = convert(name, kind, cells, style)
         if given_kind and strays and strays.total() == cells.present().sum():
             raise InputError(
                 f"no cell of column {name!r} can be read as {kind}: {quote_some(strays)}.",
@@ -42,8 +43,8 @@ class Features:
             return
         if not given_kind and (doubt := _doubt(name, kind, cells, values)):
             self.warnings.append(doubt)
-        if kind == "date":
-            self.date_orders[name] = order
+        if style:
+            self.date_orders[name], self.first_years[name] = style.order, first_year_around(values)
         if kind == "numeric" and _needs_float64(values):
             self.precise.append(name)
         elif kind == "numeric":

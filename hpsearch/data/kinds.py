@@ -7,7 +7,7 @@ import pandas as pd
 
 from hpsearch.data.cells import Cells, quote_some
 from hpsearch.data.convert import TRUTH, written_numbers
-from hpsearch.data.dates import dates_from_numbers, is_date
+from hpsearch.data.dates import are_dates, dates_from_numbers
 from hpsearch.data.numerals import is_number, spell, split_unit
 
 _ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|key|index|no|nr)\.?$|^id[\W_])|[a-z]I[dD]$")
@@ -28,7 +28,7 @@ def infer_kind(cells: Cells) -> str:
     numbers = cells.numbers[~np.isnan(cells.numbers)]
     if all(text.casefold() in TRUTH for text in cells.texts) and np.isin(numbers, (0, 1)).all():
         return "boolean"
-    if _is_mostly(cells, np.array([is_date(text) for text in cells.texts]), numbers[:0], 0.8):
+    if _is_mostly(cells, are_dates(cells.texts), numbers[:0], 0.8):
         return "date"
     written = np.array([number is not None for number in written_numbers(cells)])
     return "numeric" if _is_mostly(cells, written, numbers, 0.9) else "categorical"

@@ -2,12 +2,10 @@
 
 from dataclasses import dataclass
 
-import numpy as np
 import pandas as pd
 
 from hpsearch.data.cells import WEAK_MARKERS, Cells, quote_some
-from hpsearch.data.convert import to_dates, to_levels, to_numbers
-from hpsearch.data.dates import date_order
+from hpsearch.data.convert import to_levels
 from hpsearch.data.kinds import infer_kind
 from hpsearch.data.table import RawTable
 from hpsearch.errors import InputError
@@ -55,24 +53,6 @@ def find_roles(table: RawTable, data: DataSpec, validation: ValidationSpec) -> R
 def read_groups(cells: Cells) -> pd.Categorical:
     """Each row's group. Rows without one share a group, as they might belong together."""
     return to_levels(cells)
-
-
-def read_times(name: str, cells: Cells, given_order: str | None) -> np.ndarray:
-    """Each row's time as a number: for dates, milliseconds since 1970."""
-    cells = cells.without(WEAK_MARKERS)
-    if infer_kind(cells) == "date":
-        dates, strays = to_dates(cells, date_order(name, cells.texts, given_order))
-        times = np.where(np.isnat(dates), np.nan, dates.astype(np.int64))
-    else:
-        times, strays = to_numbers(name, cells)
-    if unknown := int((~np.isfinite(times)).sum()):
-        examples = f", such as {quote_some(strays, 3)}" if strays else ""
-        raise InputError(
-            f"column {name!r} needs a date or a number in every row, and {unknown:,} row(s) have "
-            f"none{examples}. Fill them in, or remove those rows.",
-            key="validation.time",
-        )
-    return times
 
 
 def _find_targets(table: RawTable, data: DataSpec) -> list[str]:

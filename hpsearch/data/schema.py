@@ -12,7 +12,7 @@ import pandas as pd
 
 from hpsearch.data.cells import WEAK_MARKERS, Cells, quote_some, tidy
 from hpsearch.data.convert import describe_strays, to_booleans, to_dates, to_levels, to_numbers
-from hpsearch.data.dates import date_order
+from hpsearch.data.dates import DateStyle, date_style
 from hpsearch.data.table import RawTable, match_names
 from hpsearch.errors import InputError
 
@@ -38,9 +38,15 @@ class Schema:
     encoding: str | None = None
     """These three say how the training file was written, to settle what a later one does not."""
     date_orders: dict[str, str | None] = field(default_factory=dict)
+    first_years: dict[str, int] = field(default_factory=dict)
+    """For each date column, the start of the century that years of two digits lie in."""
     image_shape: list[int] | None = None
     pixel_scale: float = 1.0
     """Raw pixels are divided by this."""
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """A stored model gets the defaults of fields that it predates."""
+        vars(self).update(vars(Schema({})) | state)
 
     @property
     def numeric(self) -> list[str]:
@@ -104,6 +110,12 @@ class Schema:
         position = {name: i for i, name in reversed(list(enumerate(names)))}
         return {name: position[found[name]] for name in wanted}
 
+    def date_style(self, name: str, cells: Cells) -> DateStyle | None:
+        """How to read these cells, if the column is a date."""
+        if self.kinds.get(name) != "date":
+            return None
+        return date_style(name, cells.texts, self.date_orders.get(name), self.first_years.get(name))
+
     def scale_images(self, images: np.ndarray) -> pd.DataFrame:
         """Raw images as one float32 block."""
         pixels = images.reshape(len(images), len(self.kinds)).astype(np.float32, order="C")
@@ -120,10 +132,7 @@ class Schema:
         markers, precise = WEAK_MARKERS.union(self.missing), set(self.precise)
         for name, kind in self.kinds.items():
             cells = cells_of(name).without(markers)
-            order = None
-            if kind == "date":
-                order = date_order(name, cells.texts, self.date_orders.get(name))
-            values, strays = convert(name, kind, cells, order)
+            values, strays = convert(name, kind, cells, self.date_style(name, cells))
             if strays:
                 warnings.append(describe_strays(name, kind, strays))
             if kind == "numeric" and name not in precise:
@@ -132,12 +141,15 @@ class Schema:
         return pd.DataFrame(columns, copy=False), warnings
 
 
-def convert(name: str, kind: str, cells: Cells, order: str | None) -> tuple[Any, Counter[str]]:
+def convert(
+    name: str, kind: str, cells: Cells, style: DateStyle | None
+) -> tuple[Any, Counter[str]]:
     """A feature column's values, and the cells that became missing."""
     if kind == "categorical":
         return to_levels(cells), Counter()
     if kind == "date":
-        return to_dates(cells, order)
+        assert style is not None
+        return to_dates(cells, style)
     if kind == "boolean":
         values, strays = to_booleans(cells)
         return values.astype(np.float32), strays

@@ -8,11 +8,12 @@ import pandas as pd
 
 from hpsearch.data.cells import Cells, quote_some
 from hpsearch.data.reading import read_table
-from hpsearch.data.roles import Roles, read_groups, read_times
+from hpsearch.data.roles import Roles, read_groups
 from hpsearch.data.rows import Rows
 from hpsearch.data.schema import Schema
 from hpsearch.data.table import RawTable, ReadOptions, match_names
 from hpsearch.data.target import Target, has_label
+from hpsearch.data.times import read_times
 from hpsearch.errors import InputError
 from hpsearch.spec.data import DataSpec
 
@@ -43,7 +44,8 @@ def read_test_file(
             codes = groups.codes.astype(np.int64)
         if roles.time is not None and train_times is not None:
             order = schema.date_orders.get(roles.time, data.date_order)
-            times = read_times(roles.time, _column(table, schema, roles.time), order)
+            cells = _column(table, schema, roles.time)
+            times = read_times(roles.time, cells, order, schema.first_years.get(roles.time))
             if times.min() < train_times.max():
                 raise InputError(f"by {roles.time!r}, some training rows are later than its rows.")
     except InputError as error:
