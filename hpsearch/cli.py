@@ -106,6 +106,7 @@ def predict(
     data: Data,
     output: Annotated[Path | None, Option("--output", "-o", help="Write here, as CSV.")] = None,
     proba: Annotated[bool, Option("--proba", help="Add each class's probability.")] = False,
+    sheet: Annotated[str | None, Option(metavar="NAME", help="The workbook's sheet.")] = None,
     trust: Annotated[
         list[str] | None, Option(metavar="TYPE", help="Let the model hold this type. Repeatable.")
     ] = None,
@@ -115,7 +116,7 @@ def predict(
     from hpsearch.results.model_file import load_model
     from hpsearch.results.predictions import predict_file, write_predictions
 
-    table, warnings = predict_file(load_model(run, trust or ()), data, proba)
+    table, warnings = predict_file(load_model(run, trust or ()), data, proba, sheet)
     for warning in warnings:
         _tell(f"Warning: {warning}")
     if output is not None:

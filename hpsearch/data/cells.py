@@ -16,17 +16,24 @@ from hpsearch.data.numerals import parse_number, shown_decimal, spell
 
 MARKERS = frozenset(
     {"", "?", "na", "n/a", "n.a.", "nan", "-nan", "nat", "null", "<na>", "\\n", "(null)"}
-    | {"#n/a", "#na", "#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!"}
+    | {"#n/a", "#na", "#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!", "#calc!"}
+    | {"#nv", "#wert!", "#bezug!", "#zahl!", "#valeur!", "#nom?", "#nombre!", "#n/d", "#n/b"}
+    | {"#¡valor!", "#¡div/0!", "#¡ref!", "#valor!", "#valore!", "#waarde!", "#deel/0!"}
 )
 """What a cell says, in lower case, when it is missing."""
 
 WEAK_MARKERS = frozenset({"none", "missing", "-", "--", "–", "—", ".", ".."})
 """These mean "missing" in a feature or among numbers, but can be a class's name."""
 
+_FIRST_ROUNDED = 2.0**53
+
 
 @dataclass(frozen=True)
 class Cells:
-    """Each cell is a number, a text or missing. A text is stored once, however often it occurs."""
+    """Each cell is a number, a text or missing. A text is stored once, however often it occurs.
+
+    A whole number that float64 would round stays a text, since it may be an ID.
+    """
 
     numbers: np.ndarray
     """float64, NaN where the cell is not a number."""
@@ -42,7 +49,8 @@ class Cells:
         dtype = values.dtype
         if dtype.kind in "iuf":
             numbers = pd.Series(values, copy=False).to_numpy(np.float64, na_value=np.nan)
-            return cls(numbers, decimal=decimal)
+            if dtype.kind == "f" or not (np.abs(numbers) >= _FIRST_ROUNDED).any():
+                return cls(numbers, decimal=decimal)
         try:
             codes, distinct = pd.factorize(values)
         except TypeError:  # unhashable cells, such as lists
@@ -165,6 +173,11 @@ def is_marker(text: str) -> bool:
     return text.casefold() in MARKERS or text.casefold() in WEAK_MARKERS
 
 
+def is_long_integer(text: str) -> bool:
+    """Whether a text is a whole number that float64 may round."""
+    return 16 <= len(text) <= 64 and text.removeprefix("-").isdigit()
+
+
 def quote_some(texts: Iterable[Any], limit: int = 5) -> str:
     """The first few texts for a message, shortened and with control characters escaped."""
     shown = [str(each) for each in texts]
@@ -188,4 +201,7 @@ def _sort_out(values: list[Any], decimal: str | None) -> tuple[np.ndarray, list[
         numbers[i] = number = parse_number(text, decimal)
         if math.isnan(number) and text.casefold() not in MARKERS:
             texts[i] = text
+    for i in np.flatnonzero(np.abs(numbers) >= _FIRST_ROUNDED).tolist():
+        if is_long_integer(text := str(values[i]).strip()):
+            numbers[i], texts[i] = np.nan, text
     return numbers, texts

@@ -8,25 +8,45 @@ import pandas as pd
 
 from hpsearch.data.cells import Cells, fold, quote_some
 from hpsearch.data.dates import DateStyle, dates_from_numbers, parse_dates
-from hpsearch.data.numerals import CURRENCIES, is_number, parse_number, spell, split_unit
+from hpsearch.data.numerals import (
+    CURRENCIES,
+    SCALES,
+    is_number,
+    parse_number,
+    spell,
+    split_unit,
+    with_exponent,
+)
 from hpsearch.errors import InputError
 
-TRUTH = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}
+# A spreadsheet exports its booleans in the user's language.
+_TRUE = "true yes wahr vrai verdadero vero verdadeiro waar prawda истина"
+_FALSE = "false no falsch faux falso onwaar fałsz ложь"
+_TRUTH = dict.fromkeys(_TRUE.split(), 1.0) | dict.fromkeys(_FALSE.split(), 0.0)
 _SHORT_TRUTH = {"t": 1.0, "y": 1.0, "f": 0.0, "n": 0.0}
+
+
+def are_booleans(cells: Cells) -> bool:
+    """Whether every cell says true or false. A letter counts only beside its opposite."""
+    words = {text.casefold() for text in cells.texts} - _TRUTH.keys()
+    numbers = cells.numbers[~np.isnan(cells.numbers)]
+    return words in (set(), {"t", "f"}, {"y", "n"}) and bool(np.isin(numbers, (0, 1)).all())
 
 
 def written_numbers(cells: Cells) -> list[str | None]:
     """For each text, the number in it, if that is bare or has the column's one unit."""
-    parts = [split_unit(text) for text in cells.texts]
+    texts = [with_exponent(text) for text in cells.texts]
+    parts = [split_unit(text) for text in texts]
     units: Counter[str] = Counter()
     for (_, unit), count in zip(parts, cells.text_counts().tolist(), strict=True):
         if unit:
             units[unit] += count
     accepted = {""}
     for unit, count in units.most_common(1):
-        # Among bare numbers, the k of 5k is no unit.
-        is_usual = count >= cells.number_count() or unit[-1] in CURRENCIES + "%"
-        if is_usual and count >= 0.9 * units.total():
+        # Among bare numbers the K of "5 K" is no unit, and nor is the T of 2T beside 12M.
+        most_bare = 0 if unit in SCALES else count
+        is_usual = cells.number_count() <= most_bare and texts == cells.texts
+        if (is_usual or unit[-1] in CURRENCIES + "%") and count >= 0.9 * units.total():
             accepted.add(unit)
     return [number if unit in accepted and is_number(number) else None for number, unit in parts]
 
@@ -50,9 +70,14 @@ def to_numbers(name: str, cells: Cells) -> tuple[np.ndarray, Counter[str]]:
     return np.fmax(cells.numbers, cells.per_row(values, np.nan)), _strays(cells, np.isnan(values))
 
 
+def is_percentage(cells: Cells) -> np.ndarray:
+    """Which cells end in a percent sign."""
+    return cells.per_row(np.array([text.endswith("%") for text in cells.texts], bool), False)
+
+
 def to_booleans(cells: Cells) -> tuple[np.ndarray, Counter[str]]:
     """1, 0 or NaN, and the cells that are neither true nor false."""
-    truth = TRUTH | _SHORT_TRUTH
+    truth = _TRUTH | _SHORT_TRUTH
     values = np.array([truth.get(text.casefold(), np.nan) for text in cells.texts])
     is_bit = np.isin(cells.numbers, (0, 1))
     strays = _strays(cells, np.isnan(values)) + _stray_numbers(cells, ~is_bit)

@@ -111,9 +111,12 @@ def load_dataset(
     )
 
 
-def read_rows(path: Path, schema: Schema) -> tuple[pd.DataFrame, list[str]]:
+def read_rows(
+    path: Path, schema: Schema, sheet: str | None = None
+) -> tuple[pd.DataFrame, list[str]]:
     """A file's rows, typed as in training, and warnings about them."""
     options = ReadOptions(
+        sheet=sheet,
         expected=list(schema.kinds),
         likely_decimal=schema.decimal,
         likely_separator=schema.separator,
@@ -200,6 +203,9 @@ def _type_features(table: RawTable, roles: Roles, data: DataSpec) -> tuple[Schem
         precise=features.precise,
         date_orders=features.date_orders,
         first_years=features.first_years,
+        sizes=features.sizes,
+        fractions=features.fractions,
+        levels=features.levels,
     ), features
 
 

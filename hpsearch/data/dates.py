@@ -66,7 +66,7 @@ def is_date(text: str) -> bool:
 def are_dates(texts: Sequence[str]) -> np.ndarray:
     """Which of a column's texts are dates. Beside 20.11.23, so is 1.2.23."""
     sure = np.array([is_date(text) for text in texts], bool)
-    unsure = [i for i in np.flatnonzero(~sure) if _VERSION.fullmatch(texts[i])]
+    unsure = [i for i in np.flatnonzero(~sure).tolist() if _VERSION.fullmatch(texts[i])]
     if sure.any() and unsure:
         style = DateStyle("dmy", _USUAL_FIRST_YEAR)
         sure[unsure] = not np.isnat(parse_dates([texts[i] for i in unsure], style)).any()

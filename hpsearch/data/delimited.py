@@ -16,7 +16,7 @@ from typing import IO, Any
 import numpy as np
 import pandas as pd
 
-from hpsearch.data.cells import MARKERS, Cells, GrowingCells, is_marker, tidy
+from hpsearch.data.cells import MARKERS, Cells, GrowingCells, is_long_integer, is_marker, tidy
 from hpsearch.data.layout import decimal_marks, find_layout, usual_mark
 from hpsearch.data.limits import check_table_size
 from hpsearch.data.table import RawTable, ReadOptions, assemble
@@ -154,7 +154,8 @@ def _read_text(blocks: Iterator[str], options: ReadOptions) -> RawTable:
         _refuse_unclear_points(body, header, separator)
     lines_above = records[layout.first_row - 1][1] if layout.first_row else 0
     rest = (_without_blank_rows(block, separator) for block in blocks)
-    columns = _parse(chain([head.split("\n", lines_above)[-1]], rest), separator, marks)
+    exact = {i for row in body[:200] for i, cell in enumerate(row) if is_long_integer(cell)}
+    columns = _parse(chain([head.split("\n", lines_above)[-1]], rest), separator, marks, exact)
     width = len(header) if header else Counter(map(len, body)).most_common(1)[0][0]
     _refuse_overflow(columns[width:], width)
 
@@ -202,8 +203,12 @@ class _Stream(io.RawIOBase):
         return count
 
 
-def _parse(text: Iterator[str], separator: str, marks: list[str | None]) -> list[Cells]:
+def _parse(
+    text: Iterator[str], separator: str, marks: list[str | None], exact: set[int]
+) -> list[Cells]:
+    """The columns in `exact` have numbers that pandas would round if there is a gap."""
     usual = usual_mark(marks) or "."
+    as_text = exact | {i for i, mark in enumerate(marks) if (mark or ".") != usual}
     columns = [GrowingCells(mark) for mark in marks]
     header = separator.join(f"c{i}" for i in range(len(marks))) + "\n"
     rows = 0
@@ -215,7 +220,7 @@ def _parse(text: Iterator[str], separator: str, marks: list[str | None]) -> list
             index_col=False,
             skipinitialspace=True,
             decimal=usual,
-            dtype={f"c{i}": object for i, mark in enumerate(marks) if (mark or ".") != usual},
+            dtype={f"c{i}": object for i in as_text},
             na_values=_MARKER_SPELLINGS,
             keep_default_na=False,
             low_memory=False,

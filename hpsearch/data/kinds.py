@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from hpsearch.data.cells import Cells, quote_some
-from hpsearch.data.convert import TRUTH, written_numbers
+from hpsearch.data.convert import are_booleans, written_numbers
 from hpsearch.data.dates import are_dates, dates_from_numbers
 from hpsearch.data.numerals import is_number, spell, split_unit
 
@@ -26,7 +26,7 @@ def infer_kind(cells: Cells) -> str:
     if not cells.texts:
         return "numeric"
     numbers = cells.numbers[~np.isnan(cells.numbers)]
-    if all(text.casefold() in TRUTH for text in cells.texts) and np.isin(numbers, (0, 1)).all():
+    if are_booleans(cells):
         return "boolean"
     if _is_mostly(cells, are_dates(cells.texts), numbers[:0], 0.8):
         return "date"
@@ -46,8 +46,11 @@ def mixed_warning(name: str, cells: Cells) -> str | None:
     """A warning for a categorical column of which much looks like numbers."""
     counts = cells.text_counts()
     numeric = np.array([is_number(split_unit(text)[0]) for text in cells.texts], bool)
-    numbers = cells.number_count()
-    if numbers + counts[numeric].sum() < 0.4 * (numbers + counts.sum()):
+    numbers = cells.numbers[~np.isnan(cells.numbers)]
+    by_cell = (len(numbers) + counts[numeric].sum()) / (len(numbers) + counts.sum())
+    # A measurement that is mostly "unknown" has few cells with numbers, but many distinct ones.
+    outnumbered = len(pd.unique(numbers)) + numeric.sum() > 2 * (~numeric).sum()
+    if by_cell < 0.4 and not outnumbered:
         return None
     examples = quote_some((cells.texts[i] for i in np.argsort(-counts, kind="stable")), 3)
     return (

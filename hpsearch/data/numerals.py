@@ -6,7 +6,8 @@ import unicodedata
 from collections import Counter
 from collections.abc import Iterable
 
-CURRENCIES = "$€£¥₹₩₽"
+CURRENCIES = "$€£¥₹₩₽₺₪₫₴₦₱฿"
+SCALES = {"k": "e3", "K": "e3", "M": "e6", "bn": "e9"}
 
 _SPACED = r"[1-9]\d{0,2}(?:[ '’]\d{3})+"
 _EXPONENT = r"(?:[eE][+-]?\d+)?"
@@ -16,8 +17,10 @@ _UNSIGNED = {
     ",": re.compile(rf"(\d*|{_SPACED}|[1-9]\d{{0,2}}(?:\.\d{{3}})+)(,\d+)?{_EXPONENT}"),
 }
 _TO_PLAIN = {".": str.maketrans("", "", ", '’"), ",": str.maketrans(",", ".", ". '’")}
-_PREFIXED = re.compile(rf"([-−(]?)([A-Z]{{0,2}}[{CURRENCIES}]|(?:USD|EUR|GBP|CHF)) ?(.+)")
-_SUFFIXED = re.compile(rf"(.*[\d)]) ?([%{CURRENCIES}]|°?[^\W\d_][^\d\s]{{0,7}})")
+_CURRENCY_NAMES = r"USD|EUR|GBP|CHF|CAD|AUD|JPY|CNY|INR|SEK|NOK|DKK|PLN|kr\.?|Rs\.?|Rp\.?|Fr\."
+_PREFIXED = re.compile(rf"([-−(]?)([A-Z]{{0,2}}[{CURRENCIES}]|{_CURRENCY_NAMES}) ?(.+)")
+_SCALED = re.compile(rf"(.*\d)({'|'.join(SCALES)})")
+_SUFFIXED = re.compile(rf"(.*[\d)]) ?([%°{CURRENCIES}]|°?[^\W\d_][^\d\s]{{0,7}})")
 _LONGEST = 64
 
 
@@ -46,12 +49,18 @@ def split_unit(text: str) -> tuple[str, str]:
     return text, ""
 
 
+def with_exponent(text: str) -> str:
+    """3.3K as 3.3e3, and $2M as $2e6. Other text comes back as it is."""
+    found = _SCALED.fullmatch(text) if len(text) <= _LONGEST else None
+    return found[1] + SCALES[found[2]] if found else text
+
+
 def shown_decimal(texts: Iterable[str]) -> str | None:
     """The decimal mark that a column's cells prove, if it is a column of numbers."""
     votes: Counter[str] = Counter()
     numbers = words = 0
     for text in texts:
-        number, unit = split_unit(text)
+        number, unit = split_unit(with_exponent(text))
         point, comma = (not math.isnan(each) for each in _readings(number))
         numbers += point or comma
         words += bool(text) and not (point or comma)

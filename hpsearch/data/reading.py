@@ -101,7 +101,9 @@ def _read_parquet(path: Path, options: ReadOptions) -> RawTable:
         "autoload_known_extensions": False,
         "threads": 1,
     }
-    numeric = ("tinyint", "smallint", "integer", "bigint", "hugeint", "float", "double", "decimal")
+    numeric = ("tinyint", "smallint", "integer", "hugeint", "float", "double", "decimal")
+    types = dict.fromkeys(numeric, "DOUBLE") | {f"u{name}": "DOUBLE" for name in numeric}
+    types |= {"bigint": "BIGINT", "ubigint": "UBIGINT"}
     columns: list[Cells] = []
     try:
         with duckdb.connect(config=offline) as connection:
@@ -112,7 +114,7 @@ def _read_parquet(path: Path, options: ReadOptions) -> RawTable:
             rows, width = file.shape
             check_table_size(rows, width)
             casts = [
-                f"#{i + 1}::{'DOUBLE' if kind.id.removeprefix('u') in numeric else 'VARCHAR'} c{i}"
+                f"#{i + 1}::{types.get(kind.id, 'VARCHAR')} c{i}"
                 for i, kind in enumerate(file.types)
             ]
             step = max(_PARQUET_CELLS_A_READ // max(rows, 1), 1)
@@ -133,7 +135,8 @@ def _read_workbook(path: Path, options: ReadOptions) -> RawTable:
         with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as book:
             names = book.sheet_names
             sheets = [book.get_sheet_by_name(name) for name in _sheet_choices(names, options.sheet)]
-            sheet = max(sheets, key=lambda each: _promise(each, options.expected))
+            promises = {each.name: _promise(each, options.expected) for each in sheets}
+            sheet = max(sheets, key=lambda each: promises[each.name])
             check_table_size(sheet.height, sheet.width)
             grid = sheet.to_python(skip_empty_area=options.skip is None)[options.skip or 0 :]
     except CalamineError as error:
@@ -153,7 +156,13 @@ def _read_workbook(path: Path, options: ReadOptions) -> RawTable:
         for values, mark in zip(zip(*body, strict=True), marks, strict=False)
     ]
     table = assemble(None if layout.header is None else top[layout.header], columns)
-    if len(names) > 1:
+    alike = [name for name, (found, _) in promises.items() if 0 < found == promises[sheet.name][0]]
+    if len(alike) > 1:
+        table.warnings.append(
+            f"Sheets {quote_some(alike)} all fit, and only the largest, {sheet.name!r}, is read. "
+            "Choose one with `data.sheet`, or with --sheet when you predict."
+        )
+    elif len(names) > 1:
         table.notes.append(f"Read sheet {sheet.name!r}, of {quote_some(names)}.")
     layout.report_to(table)
     return table

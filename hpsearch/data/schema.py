@@ -11,8 +11,16 @@ import numpy as np
 import pandas as pd
 
 from hpsearch.data.cells import WEAK_MARKERS, Cells, quote_some, tidy
-from hpsearch.data.convert import describe_strays, to_booleans, to_dates, to_levels, to_numbers
+from hpsearch.data.convert import (
+    describe_strays,
+    is_percentage,
+    to_booleans,
+    to_dates,
+    to_levels,
+    to_numbers,
+)
 from hpsearch.data.dates import DateStyle, date_style
+from hpsearch.data.familiarity import new_levels_warning, other_unit_warning
 from hpsearch.data.table import RawTable, match_names
 from hpsearch.errors import InputError
 
@@ -40,6 +48,11 @@ class Schema:
     date_orders: dict[str, str | None] = field(default_factory=dict)
     first_years: dict[str, int] = field(default_factory=dict)
     """For each date column, the start of the century that years of two digits lie in."""
+    sizes: dict[str, list[float]] = field(default_factory=dict)
+    levels: dict[str, list[str]] = field(default_factory=dict)
+    """These two say what training's values were like, to warn of later ones that are not."""
+    fractions: list[str] = field(default_factory=list)
+    """Columns of plain numbers within ±1. In them a later 7% is 0.07, as in a spreadsheet."""
     image_shape: list[int] | None = None
     pixel_scale: float = 1.0
     """Raw pixels are divided by this."""
@@ -129,16 +142,26 @@ class Schema:
 
     def _frame(self, cells_of: Callable[[str], Cells]) -> tuple[pd.DataFrame, list[str]]:
         columns, warnings = {}, []
-        markers, precise = WEAK_MARKERS.union(self.missing), set(self.precise)
+        markers = WEAK_MARKERS.union(self.missing)
+        precise, fractions = set(self.precise), set(self.fractions)
         for name, kind in self.kinds.items():
             cells = cells_of(name).without(markers)
             values, strays = convert(name, kind, cells, self.date_style(name, cells))
             if strays:
                 warnings.append(describe_strays(name, kind, strays))
+            if name in fractions:
+                values = np.where(is_percentage(cells), values / 100, values)
+            if doubt := self._doubt(name, values):
+                warnings.append(doubt)
             if kind == "numeric" and name not in precise:
                 values = narrow(values / self.pixel_scale)
             columns[name] = values
         return pd.DataFrame(columns, copy=False), warnings
+
+    def _doubt(self, name: str, values: Any) -> str | None:
+        if name in self.sizes:
+            return other_unit_warning(name, values, self.sizes[name])
+        return new_levels_warning(name, values, self.levels[name]) if name in self.levels else None
 
 
 def convert(

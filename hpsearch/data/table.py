@@ -7,10 +7,10 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from hpsearch.data.cells import Cells, tidy
+from hpsearch.data.extra_rows import ends_with_totals, repeated_headers, rules
 from hpsearch.errors import InputError, did_you_mean
 
 _UNNAMED = re.compile(r"|Unnamed: \d+(\.\d+)?|__index_level_\d+__")
-_TOTAL = re.compile(r"(grand )?(totals?|sum|summe|gesamt|totale|totaal):?", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -109,26 +109,22 @@ def assemble(header: Sequence[str] | None, columns: Sequence[Cells]) -> RawTable
         if repeats:
             table.warnings.append(f"Another column is also called {name!r}; it is now {unique!r}.")
         table.columns[unique] = cells
-    if len(table) > 2 and _ends_with_totals(list(table.columns.values())):
-        table.columns = {name: cells.take(slice(-1)) for name, cells in table.columns.items()}
-        table.warnings.append("The last row holds totals, and is left out.")
+    if len(table) > 2:
+        _leave_out_extra_rows(table)
     return table
+
+
+def _leave_out_extra_rows(table: RawTable) -> None:
+    extra = repeated_headers(table.columns)
+    if extra.any():
+        table.warnings.append(f"{extra.sum():,} row(s) repeat the header, and are left out.")
+    extra |= rules(list(table.columns.values()))
+    if ends_with_totals(list(table.columns.values())):
+        extra[-1] = True
+        table.warnings.append("The last row holds totals, and is left out.")
+    if extra.any():
+        table.columns = {name: cells.take(~extra) for name, cells in table.columns.items()}
 
 
 def _is_index(cells: Cells) -> bool:
     return bool(np.all(cells.numbers == np.round(cells.numbers)))
-
-
-def _ends_with_totals(columns: list[Cells]) -> bool:
-    """Whether the last row alone says "Total", and has a gap or a column's sum."""
-    labelled = any(
-        cells.codes is not None
-        and (code := cells.codes[-1]) >= 0
-        and _TOTAL.fullmatch(cells.texts[code])
-        and cells.text_counts()[code] == 1
-        for cells in columns
-    )
-    return labelled and any(
-        not cells.present()[-1] or np.isclose(np.nansum(cells.numbers[:-1]), cells.numbers[-1])
-        for cells in columns
-    )

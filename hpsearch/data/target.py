@@ -98,6 +98,8 @@ def _infer_classes(
         if task == "regression" or (task is None and not looks_coded):
             return None
         classes = distinct.astype(np.int64) if whole else distinct
+        if not bare.number_count():  # As classes, 5K and 10K are names.
+            classes, counts = _text_classes(bare)
     elif task == "regression":
         raise InputError(
             f"regression needs numbers, but column {name!r} holds {quote_some(cells.texts)}.",

@@ -11,11 +11,13 @@ from hpsearch.results.folder import replace_file
 from hpsearch.results.model import TunedModel, blended_outputs, decided
 
 
-def predict_file(model: TunedModel, path: Path, proba: bool) -> tuple[pd.DataFrame, list[str]]:
+def predict_file(
+    model: TunedModel, path: Path, proba: bool, sheet: str | None = None
+) -> tuple[pd.DataFrame, list[str]]:
     """A column for each target and, with `proba`, for each class; and warnings about the file."""
     if proba and not hasattr(model, "predict_proba"):
         raise InputError("--proba needs a classifier that gives probabilities.")
-    typed, warnings = read_rows(path, model.encoder.schema)
+    typed, warnings = read_rows(path, model.encoder.schema, sheet)
     target, parts = model.target, model.outputs.by_target(blended_outputs(model, typed))
     columns = dict(zip(target.names, decided(target, parts), strict=True))
     for name, classes, part in zip(target.names, target.classes, parts, strict=True):

@@ -15,6 +15,18 @@ DAYS = [f"2024-03-{day:02}" for day in range(1, 29)]
         (["1.5", "2", "1e3"], "numeric", 1.5),
         (["12.5%", "7 %"], "numeric", 12.5),
         (["40 kg", "52 kg"], "numeric", 40),
+        (["3.3K", "580", "1.2M"], "numeric", 3300),
+        (["$1.5M", "$300K", "$20"], "numeric", 1_500_000),
+        (["300 K", "290 K"], "numeric", 300),
+        (["kr 290", "kr 35"], "numeric", 290),
+        (["Rs. 12.5", "Rs. 3"], "numeric", 12.5),
+        (["₺12", "₺3"], "numeric", 12),
+        (["12°", "3°"], "numeric", 12),
+        (["t", "f"], "boolean", 1),
+        (["N", "Y", "y"], "boolean", 0),
+        (["WAHR", "FALSCH"], "boolean", 1),
+        (["F", "M"], "categorical", "F"),
+        (["N", "T", "F"], "categorical", "N"),
         (["12,34,567", "5"], "numeric", 1234567),
         (["−3", "4"], "numeric", -3),
         (["1700000001", "1700000002", "1700000004"], "numeric", 1700000001),
@@ -55,8 +67,17 @@ def test_stray_words_are_named_and_become_missing(cells, kind, with_column, load
     assert "'unknown'" in dataset.warnings[0]
 
 
-def test_numbers_never_become_categories_silently(with_column, load):
-    dataset = load(with_column([1, 2, 3, "low", "mid", "high"]))
+@pytest.mark.parametrize(
+    "cells",
+    [
+        [1, 2, 3, "low", "mid", "high"],
+        [1.5, 2.25, 7, 9, *["unknown"] * 26],
+        [580, "1.0 K", "3.3 K"],
+        ["12M", "2T", "3T", "4T"],
+    ],
+)
+def test_numbers_never_become_categories_silently(cells, with_column, load):
+    dataset = load(with_column(cells))
     assert dataset.schema.kinds["x"] == "categorical"
     assert "mixes numbers with text" in dataset.warnings[0]
 
@@ -142,6 +163,8 @@ def test_only_a_column_that_gives_the_target_away_draws_a_warning(task, load):
         (["cat", "Dog", "DOG", "Dog"], ["Dog", "cat"]),
         (["None", "mild", "severe"], ["None", "mild", "severe"]),
         ([True, False], [False, True]),
+        (["5K", "10K"], ["10K", "5K"]),
+        (["ja", "nein", "#NV"], ["ja", "nein"]),
         ([1, 2], [1, 2]),
         (range(10), list(range(10))),
         (["1", "2", "3+"], ["1", "2", "3+"]),

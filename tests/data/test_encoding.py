@@ -56,7 +56,8 @@ def test_new_levels_gaps_and_extremes_encode_to_finite_numbers(numeric, clean, l
     dataset = load(clean, "churn")
     encoder = TableEncoder(dataset.schema, numeric).fit(dataset.train.X)
     later = clean[:2].assign(city="oslo", age=np.nan, joined=pd.NaT, member=None, income=1e300)
-    encoded = encoder.transform(dataset.schema.apply(later))
+    with pytest.warns(UserWarning, match="training"):
+        encoded = encoder.transform(dataset.schema.apply(later))
     assert (encoded.shape, encoded.dtype) == ((2, encoder.width), np.float32)
     assert np.isfinite(encoded).all()
 

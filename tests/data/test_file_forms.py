@@ -86,6 +86,10 @@ FORMS = {
     "empty rows": lambda f: below_header(f, "\n  \n,,,,,,") + ",,,,,,,\n\n",
     "units row": lambda f: below_header(f, ",,years,EUR,EUR,,"),
     "totals row": lambda f: text(f) + f"Total,,,{f.income.sum()},,,\n",
+    "totals row without a label": lambda f: text(f) + f",,{f.age.sum()},{f.income.sum()},,,\n",
+    "totals row of a pivot table": lambda f: text(f) + ",Gesamtergebnis,,1,,,\n",
+    "joined files": lambda f: text(f[:20]) + text(f[20:]),
+    "rule below the header": lambda f: below_header(f, "------,----,-,-,-,-,-----"),
     "trailing separator": lambda f: text(f, lineterminator=",\n"),
     "pandas index": lambda f: text(f, index=True),
     "pandas index saved twice": lambda f: text(f.reset_index(names="Unnamed: 0"), index=True),
@@ -125,7 +129,7 @@ def test_a_form_gives_the_clean_values(form, clean, load, save):
     assert_holds(dataset.train.X, clean)
     assert dataset.target.classes[0][dataset.train.y].tolist() == clean.churn.tolist()
     assert dataset.fingerprint == reference.fingerprint
-    assert bool(dataset.warnings) == (form in ("units row", "totals row"))
+    assert bool(dataset.warnings) == form.startswith(("units row", "totals row", "joined"))
     assert_holds(read_rows(save(content), reference.schema)[0], clean)
 
 
@@ -205,3 +209,25 @@ def test_images_are_scaled_and_keep_their_own_test_set(load):
     assert dataset.schema.image_shape == [4, 5]
     np.testing.assert_allclose(dataset.test.X, images[30:].reshape(10, -1) / 255, rtol=1e-6)
     pd.testing.assert_frame_equal(dataset.schema.apply(images[30:]), dataset.test.X)
+
+
+@pytest.mark.parametrize("cells", [[0] * 30 + [1, 1], [1, -1] * 15 + [0], [1, 1, 2, 4, 8, 16]])
+def test_a_last_value_that_is_the_sum_by_chance_stays(cells, with_column, load):
+    assert load(with_column(cells, rows=len(cells))).rows == len(cells)
+
+
+@pytest.mark.parametrize("form", ["csv", "parquet"])
+@pytest.mark.parametrize("gap", [[], [None]])
+def test_long_ids_stay_apart(form, gap, with_column, load, tmp_path):
+    ids = [1234567890123456700 + i for i in range(6)]
+    frame = with_column(ids)
+    frame["x"] = pd.array(((ids + gap) * 10)[:60], "Int64")
+    content = frame
+    if form == "parquet":
+        duckdb.from_df(frame).write_parquet(str(tmp_path / "ids.parquet"))
+        content = (tmp_path / "ids.parquet").read_bytes()
+    dataset = load(content, validation={"group": "x"}, kinds={"x": "categorical"})
+    assert len(set(dataset.train.groups)) == len(ids + gap)
+    assert dataset.train.X.x.cat.categories.tolist() == list(map(str, ids))
+    pd.testing.assert_frame_equal(dataset.schema.apply(frame), dataset.train.X)
+    assert load(frame.assign(x=frame.x * (frame.other + 1))).schema.kinds["x"] == "numeric"

@@ -108,3 +108,48 @@ def test_a_second_file_keeps_its_groups_for_the_interval(clean, load, save):
     clean["shop"] = np.arange(48) // 4
     dataset = load(clean[:36], "churn", {"group": "shop"}, test=save(clean[36:], "test.csv"))
     assert np.unique(dataset.test.groups, return_counts=True)[1].tolist() == [4, 4, 4]
+
+
+@pytest.mark.parametrize(
+    ("trained_on", "expected"), [([0.02, 0.3], 0.07), ([2, 30], 7), (["0.5%", "1%", "9%"], 7)]
+)
+def test_a_percentage_takes_the_scale_of_training(trained_on, expected, with_column, load, save):
+    schema = load(with_column(trained_on)).schema
+    typed, warnings = read_rows(save("x,other\n7%,1\n"), schema)
+    assert (typed.x[0], warnings) == (np.float32(expected), [])
+
+
+@pytest.mark.parametrize(
+    ("trained_on", "later", "message"),
+    [
+        (["2%", "30%"], [0.02, 0.07, 0.3], "unit"),
+        ([1500, 80_000], [58.857, 21.194, 77.96], "decimal mark"),
+        ([1.5, 1.9], [172], "unit"),
+        (["male", "female"], ["M", "F", "male"], "never saw"),
+    ],
+)
+def test_another_unit_or_coding_draws_a_warning(
+    trained_on, later, message, with_column, load, save
+):
+    schema = load(with_column(trained_on)).schema
+    [warning] = read_rows(save(with_column(later, len(later))), schema)[1]
+    assert "'x'" in warning
+    assert message in warning
+
+
+@pytest.mark.parametrize("draw", ["normal", "lognormal", "poisson"])
+@pytest.mark.parametrize("rows", [3, 200])
+def test_rows_like_trainings_draw_no_warning(draw, rows, load, save):
+    values = getattr(np.random.default_rng(0), draw)(size=(500 + rows, 30))
+    frame = pd.DataFrame(values).add_prefix("x")
+    assert read_rows(save(frame[500:], "later.csv"), load(frame[:500], 0).schema)[1] == []
+
+
+def test_of_sheets_that_all_fit_one_is_named_and_can_be_chosen(clean, trained, tmp_path):
+    with pd.ExcelWriter(book := tmp_path / "book.xlsx") as writer:
+        clean.to_excel(writer, sheet_name="history", index=False)
+        clean[:5].drop(columns="churn").to_excel(writer, sheet_name="new", index=False)
+    typed, [warning] = read_rows(book, trained.schema)
+    assert (len(typed), "'history', 'new'" in warning) == (48, True)
+    typed, warnings = read_rows(book, trained.schema, sheet="New")
+    assert (len(typed), warnings) == (5, [])
