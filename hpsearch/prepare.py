@@ -103,6 +103,8 @@ def _prepare_network(spec: StudySpec) -> Study:
         for name, value in spec.model.items()
         if name not in usual or canonical(value) != canonical(usual[name])
     }
+    if not changed and space.dimensions.keys() <= defaults.space(size, {}, encoding).keys():
+        learner = replace(learner, smooth_networks=defaults.smooth_networks(size))
     return draft.finish(learner, space, steps, changed, keep_missing=False)
 
 

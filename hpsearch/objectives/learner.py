@@ -53,6 +53,11 @@ class Learner(ABC):
         """Whether a job without `ramps` gives other models."""
         return False
 
+    @property
+    def extra_settings(self) -> Sequence[Params]:
+        """Settings outside the space that a blend may gain from, to be run without `ramps`."""
+        return ()
+
     def refits_for(self, result: Result) -> list[tuple[Refit, float]]:
         """The refits that could join these fold models in a blend, and the seconds of each."""
         return []

@@ -35,12 +35,14 @@ NETWORKS: dict[str, type[BaseNetwork]] = {
 _REFIT_EPOCHS_FACTOR = 1.5
 # A refit, or a job without ramps, copies folds in each worker.
 _MOST_CELLS_TO_COPY = 40_000_000
+_MOST_CELLS_FOR_FULL_BATCHES = 150_000
 
 
 @dataclass(frozen=True, kw_only=True)
 class NetworkObjective(Learner):
     size: defaults.DataSize
     image_shape: Sequence[int] | None = None
+    smooth_networks: Sequence[Params] = ()
 
     def build(self, params: Params, seed: int) -> BaseNetwork:
         given, layout = self.fixed | params, self.metric.outputs
@@ -77,6 +79,12 @@ class NetworkObjective(Learner):
         ramps = [(fold, fold.is_ramp) for fold in self.folds if fold.is_ramp is not None]
         cells = sum(fold.rows * int(np.count_nonzero(~is_ramp)) for fold, is_ramp in ramps)
         return 0 < cells <= _MOST_CELLS_TO_COPY
+
+    @property
+    def extra_settings(self) -> Sequence[Params]:
+        fold = self.folds[-1]
+        inputs = fold.X.shape[1] if fold.is_ramp is None else np.count_nonzero(~fold.is_ramp)
+        return self.smooth_networks if fold.rows * inputs <= _MOST_CELLS_FOR_FULL_BATCHES else ()
 
     def refits_for(self, result: Result) -> list[tuple[Refit, float]]:
         """One for each fold model. Each fold has its own bins, which varies the refits too."""

@@ -13,6 +13,7 @@ from hpsearch.objectives.estimator import EstimatorObjective
 from hpsearch.objectives.learner import Learner
 from hpsearch.preflight.probes import run_for
 from hpsearch.results.conclusion import SHARE_OF_TIMEOUT
+from hpsearch.results.finalists import SECONDS_AN_EXTRA, extra_settings
 from hpsearch.results.refits import MOST_REFITS
 from hpsearch.results.summary import Record
 from hpsearch.search.sampling import Sampler
@@ -95,7 +96,8 @@ def _final_seconds(study: Study, each: float, parallel: int, searching: float) -
         return min(reruns, searching, allowed)
     without_ramps = 2 * each / parallel * (is_searched and learner.can_drop_ramps)
     refits = min(len(learner.folds) * (6 if is_searched else 1), MOST_REFITS) * fit / parallel
-    return min(reruns + without_ramps + refits, 1.5 * searching, allowed)
+    extras = len(extra_settings(study)) * SECONDS_AN_EXTRA / parallel
+    return min(min(reruns + without_ramps + refits, 1.5 * searching) + extras, allowed)
 
 
 def _usual_trial(study: Study) -> _Trial | None:

@@ -19,6 +19,7 @@ from hpsearch.results.blend import blend_weights
 from hpsearch.results.finalists import Selection
 from hpsearch.results.model import TunedModel
 from hpsearch.results.refits import Member, members_of
+from hpsearch.results.summary import NO_TRIAL
 from hpsearch.study import Learning, Study
 from hpsearch.trial import as_loss
 
@@ -56,7 +57,7 @@ def final_models(
     chosen = [(run, float(weight)) for run, weight in zip(runs, weights, strict=True) if weight]
     by_trial: defaultdict[int, float] = defaultdict(float)
     for run, weight in chosen:
-        by_trial[run.trial.number if run.trial else -1] += weight
+        by_trial[run.trial.number if run.trial else NO_TRIAL] += weight
     blends = [chosen, [(baseline, 1.0)] if baseline else []]
     members, untuned_members = members_of(study, blends, engine, deadline - time.monotonic())
     engine.close()

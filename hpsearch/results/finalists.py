@@ -11,6 +11,7 @@ from hpsearch.objectives.base import Job, Result, derive_seed
 from hpsearch.results.scheduling import run_longest_first
 from hpsearch.results.summary import Finalist
 from hpsearch.search.coordinator import trial_job
+from hpsearch.spec.space import Params
 from hpsearch.study import Study
 from hpsearch.trial import Trial, as_loss, ranked
 
@@ -20,6 +21,8 @@ _FRESH_SEEDS = 2
 _SHARE_OF_TIMEOUT = 0.25
 _MOST_WITHOUT_RAMPS = 3
 _SHARE_WITHOUT_RAMPS = 0.3
+_SHARE_FOR_EXTRAS = 0.3
+SECONDS_AN_EXTRA = 1.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,6 +30,7 @@ class Run:
     """A job that finished, with its fold models."""
 
     trial: Trial | None
+    """None for the untuned model, and for settings outside the space."""
     job: Job
     result: Result
 
@@ -67,6 +71,11 @@ def select(
         fresh = derive_seed(seed, "without ramps", trial.number)
         wanted.append((trial, Job(0, trial.params, fresh, keep=True, ramps=False)))
         seconds -= trial.seconds
+    for params in extra_settings(study):
+        if _SHARE_FOR_EXTRAS * seconds >= SECONDS_AN_EXTRA:
+            fresh = derive_seed(seed, "extra", params)
+            wanted.append((None, Job(0, params, fresh, keep=True, ramps=False)))
+            seconds -= SECONDS_AN_EXTRA
     finalists, seeds = _affordable_finalists(study, best, len(trials), seconds)
     for trial in finalists:
         for attempt in range(seeds):
@@ -100,19 +109,29 @@ def select(
         for finalist in finalists
     ]
     scores.sort(key=lambda each: fmean(as_loss(value, study.direction) for value in each.values))
+    untuned = next((run for run in runs if run.trial is None and not run.job.params), None)
     return Selection(
         winner=trials[scores[0].number] if scores else best[0],
         finalists=scores,
-        runs=sorted((run for run in runs if run.trial), key=lambda run: run.job.seed),
-        untuned=next((run for run in runs if run.trial is None), None),
+        runs=sorted((run for run in runs if run is not untuned), key=lambda run: run.job.seed),
+        untuned=untuned,
     )
+
+
+def extra_settings(study: Study) -> Sequence[Params]:
+    """What a search's blend tries beside the trials."""
+    assert study.learning is not None
+    return study.learning.learner.extra_settings if _blends_a_search(study) else ()
+
+
+def _blends_a_search(study: Study) -> bool:
+    return study.spec.final == "ensemble" and bool(study.space.dimensions)
 
 
 def _worth_trying_without_ramps(study: Study, best: list[Trial], seconds: float) -> list[Trial]:
     """Ramps overfit a smooth target, and networks without them err elsewhere, so blends gain."""
     assert study.learning is not None
-    is_wanted = study.spec.final == "ensemble" and study.space.dimensions
-    if not (is_wanted and study.learning.learner.can_drop_ramps):
+    if not (_blends_a_search(study) and study.learning.learner.can_drop_ramps):
         return []
     costs = accumulate(trial.seconds for trial in best[:_MOST_WITHOUT_RAMPS])
     return best[: sum(cost <= seconds for cost in costs)]

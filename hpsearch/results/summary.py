@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from hpsearch.data.dataset import Dataset
 
 FORMAT = 1
+NO_TRIAL = -1
 
 
 class Record(BaseModel):
@@ -79,7 +80,7 @@ class Finalist(Record):
 class FinalModel(Record):
     kind: str
     members: dict[int, float]
-    """Trial number -> its weight in the blend."""
+    """Trial number -> its weight in the blend. Networks that were no trial are under NO_TRIAL."""
     trust: list[str]
     """Types in the model file that a user must name to load it."""
 

@@ -100,6 +100,16 @@ def start(untuned: Params, searched: Iterable[str]) -> list[Params]:
     return [each for i, each in enumerate(settings) if each not in settings[:i]]
 
 
+def smooth_networks(size: DataSize) -> list[Params]:
+    """For a small table's blend. Adam cannot resolve collinear columns, such as a spectrum's."""
+    if size.images or size.rows >= _FEW_ROWS:
+        return []
+    shape = {"hidden_layer_sizes": [24], "activation": "tanh", "solver": "lbfgs", "max_iter": 200}
+    # A study may spell out the usual network's settings, and these must not carry over.
+    plain = {"schedule": "constant", "early_stopping": False, "averaging": 0.0, "dropout": 0.0}
+    return [shape | plain | {"l2": l2} for l2 in (1e-3, 1e-4, 1e-2)]
+
+
 def search(given: SearchSpec, warmup: int) -> SearchSpec:
     update: dict[str, Any] = {}
     if given.trials is None and given.timeout is None and given.sampler != "grid":

@@ -7,7 +7,7 @@ from statistics import fmean
 
 from hpsearch.results import folder as files
 from hpsearch.results.folder import RunFolder
-from hpsearch.results.summary import Interval, Summary
+from hpsearch.results.summary import NO_TRIAL, Interval, Summary
 from hpsearch.spec.dimensions import show
 from hpsearch.trial import Trial, count_states, ranked
 from hpsearch.views.text import aligned, command_line, counted, printable
@@ -58,7 +58,11 @@ def choice_text(summary: Summary) -> str:
         text += f" among {len(summary.finalists)} finalists run again on fresh seeds{score}"
     text += f". Its score in the search, {show(summary.best.value)}, is optimistic."
     if summary.model and summary.model.kind == "ensemble":
-        text += f" The model is a blend from {counted(len(summary.model.members), 'trial')}."
+        weights = summary.model.members
+        text += f" The model is a blend from {counted(len(weights.keys() - {NO_TRIAL}), 'trial')}"
+        if NO_TRIAL in weights:
+            text += f", and {weights[NO_TRIAL]:.0%} of it is small tanh networks"
+        text += "."
     return text
 
 

@@ -1,4 +1,4 @@
-"""What joins the fold models in a blend: networks without ramps, and refits on all rows."""
+"""What joins the fold models in a blend: other networks, and refits on all rows."""
 
 import math
 from dataclasses import replace
@@ -13,7 +13,7 @@ from hpsearch import run_study
 from hpsearch.engines.inline import InlineEngine
 from hpsearch.objectives.base import Job, Refit, reports
 from hpsearch.prepare import prepare
-from hpsearch.results.finalists import Run
+from hpsearch.results.finalists import Run, extra_settings
 from hpsearch.results.refits import members_of
 from hpsearch.spec.source import StudySource
 
@@ -153,3 +153,33 @@ def test_the_targets_unit_does_not_change_the_blend():
         return [weight for _, weight, _ in model.members_]
 
     assert weights("small", 2.0**-20) == pytest.approx(weights("plain", 1.0))
+
+
+def test_a_signal_between_collinear_columns_is_found_by_the_smooth_networks(hpsearch_cli):
+    level, signal = np.random.default_rng(0).normal(size=(2, 100))
+    rows = pd.DataFrame({"low": level, "high": level + 0.02 * signal, "y": signal})
+    rows.to_csv("spectrum.csv", index=False)
+    study = {"data": {"path": "spectrum.csv", "target": "y"}, "validation": {"folds": 2}}
+    study |= {"preprocess": {"numeric": "standard"}, "search": {"trials": 2}}
+    result = run_study(study)
+    assert result.test.value < 0.5 * result.test.untuned.value
+    assert "small tanh networks" in " ".join(hpsearch_cli("show", result.folder).stdout.split())
+
+
+@pytest.mark.parametrize(
+    ("study", "count"),
+    [
+        ({"model": {}}, 3),
+        ({"model": {"schedule": "cosine", "averaging": 0.15, "dropout": 0.1}}, 3),
+        ({"model": {"hidden_layer_sizes": [16]}}, 0),
+        ({"model": {}, "space": {"activation": ["relu", "logistic"]}}, 0),
+        ({"model": {}, "space": {}}, 0),
+    ],
+)
+def test_smooth_networks_join_only_a_search_that_leaves_the_network_to_us(study, count):
+    study = prepared(**study)
+    built = [study.objective.build(params, 0).get_params() for params in extra_settings(study)]
+    plain = prepared(model={})
+    usual = [plain.objective.build(params, 0).get_params() for params in extra_settings(plain)]
+    assert built == usual[:count]
+    assert len(built) == count
