@@ -12,6 +12,7 @@ import argparse
 import tempfile
 import time
 import warnings
+from dataclasses import replace
 from pathlib import Path
 from statistics import geometric_mean
 
@@ -84,11 +85,23 @@ def search_boosting(journal, metric, folds, seconds, seed):
     ).optimize(objective, timeout=seconds)
 
 
+def with_dates_as_numbers(rows):
+    """Boosting takes no dates, so it gets the calendar parts that our network gets."""
+    X = rows.X.copy()
+    for name in X.select_dtypes("datetime"):
+        dates = X.pop(name)
+        X[f"{name} elapsed"] = (dates - np.datetime64(0, "s")).dt.total_seconds()
+        for part in ("month", "day", "day_of_week", "hour"):
+            X[f"{name} {part}"] = getattr(dates.dt, part)
+    return replace(rows, X=X)
+
+
 def tuned_boosting(study, seconds, scratch):
     """The test error, and the number of trials."""
     dataset, metric = study.learning.dataset, study.learning.learner.metric
     splits = make_folds(dataset.train, dataset.target, study.spec.validation, study.spec.seed)
-    folds = [(dataset.train.take(train), dataset.train.take(held)) for train, held in splits]
+    rows, test = with_dates_as_numbers(dataset.train), with_dates_as_numbers(dataset.test)
+    folds = [(rows.take(train), rows.take(held)) for train, held in splits]
     journal = str(scratch / "boosting.log")
     tuning = optuna.create_study(
         study_name="boosting", storage=JournalStorage(JournalFileBackend(journal))
@@ -99,8 +112,8 @@ def tuned_boosting(study, seconds, scratch):
         for seed in range(cpu_count())
     )
     best = tuning.best_trial
-    outputs, _ = boost(metric, best.params, dataset.train, dataset.test, best.user_attrs["rounds"])
-    return metric.of(dataset.test.y, outputs), len(tuning.trials)
+    outputs, _ = boost(metric, best.params, rows, test, best.user_attrs["rounds"])
+    return metric.of(test.y, outputs), len(tuning.trials)
 
 
 def untuned_mlp(study):
@@ -117,13 +130,14 @@ def untuned_mlp(study):
     return metric.of(dataset.test.y, metric.outputs.of(model, encoder.transform(dataset.test.X)))
 
 
-def measure(tables, seconds, seed, names):
+def measure(sections, seconds, seed):
+    """`sections` holds each table's `data` section, by name."""
     optuna.logging.set_verbosity(optuna.logging.ERROR)
     print("| Table | Metric | hpsearch | Boosting | MLP | Ratio | Trials | Seconds |")
     print("|---|---|---|---|---|---|---|---|")
     ratios = []
-    for name in names:
-        written = {"data": data_section(tables, name), "search": {"timeout": seconds}, "seed": seed}
+    for name, data in sections.items():
+        written = {"data": data, "search": {"timeout": seconds}, "seed": seed}
         with tempfile.TemporaryDirectory() as scratch:
             took, summary = run_command(written, Path(scratch))
             study, began = prepared(written), time.monotonic()
@@ -150,4 +164,5 @@ if __name__ == "__main__":
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--only", action="append", choices=TABLES)
     arguments = parser.parse_args()
-    measure(arguments.tables, arguments.seconds, arguments.seed, arguments.only or TABLES)
+    sections = {name: data_section(arguments.tables, name) for name in arguments.only or TABLES}
+    measure(sections, arguments.seconds, arguments.seed)
