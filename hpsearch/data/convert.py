@@ -8,15 +8,8 @@ import pandas as pd
 
 from hpsearch.data.cells import Cells, fold, quote_some
 from hpsearch.data.dates import DateStyle, dates_from_numbers, parse_dates
-from hpsearch.data.numerals import (
-    CURRENCIES,
-    SCALES,
-    is_number,
-    parse_number,
-    spell,
-    split_unit,
-    with_exponent,
-)
+from hpsearch.data.numerals import parse_number, spell
+from hpsearch.data.units import written_numbers
 from hpsearch.errors import InputError
 
 # A spreadsheet exports its booleans in the user's language.
@@ -33,30 +26,14 @@ def are_booleans(cells: Cells) -> bool:
     return words in (set(), {"t", "f"}, {"y", "n"}) and bool(np.isin(numbers, (0, 1)).all())
 
 
-def written_numbers(cells: Cells) -> list[str | None]:
-    """For each text, the number in it, if that is bare or has the column's one unit."""
-    texts = [with_exponent(text) for text in cells.texts]
-    parts = [split_unit(text) for text in texts]
-    units: Counter[str] = Counter()
-    for (_, unit), count in zip(parts, cells.text_counts().tolist(), strict=True):
-        if unit:
-            units[unit] += count
-    accepted = {""}
-    for unit, count in units.most_common(1):
-        # Among bare numbers the K of "5 K" is no unit, and nor is the T of 2T beside 12M.
-        most_bare = 0 if unit in SCALES else count
-        is_usual = cells.number_count() <= most_bare and texts == cells.texts
-        if (is_usual or unit[-1] in CURRENCIES + "%") and count >= 0.9 * units.total():
-            accepted.add(unit)
-    return [number if unit in accepted and is_number(number) else None for number, unit in parts]
-
-
-def to_numbers(name: str, cells: Cells) -> tuple[np.ndarray, Counter[str]]:
+def to_numbers(
+    name: str, cells: Cells, trained_unit: str | None = None
+) -> tuple[np.ndarray, Counter[str]]:
     """float64 values, NaN where missing, and the stray words. Infinities are kept."""
     if not cells.texts:
         return cells.numbers, Counter()
     values = np.full(len(cells.texts), np.nan)
-    for i, number in enumerate(written_numbers(cells)):
+    for i, number in enumerate(written_numbers(cells, trained_unit)):
         if number is None:
             continue
         values[i] = parse_number(number, cells.decimal)
@@ -68,11 +45,6 @@ def to_numbers(name: str, cells: Cells) -> tuple[np.ndarray, Counter[str]]:
                 key="data.decimal",
             )
     return np.fmax(cells.numbers, cells.per_row(values, np.nan)), _strays(cells, np.isnan(values))
-
-
-def is_percentage(cells: Cells) -> np.ndarray:
-    """Which cells end in a percent sign."""
-    return cells.per_row(np.array([text.endswith("%") for text in cells.texts], bool), False)
 
 
 def to_booleans(cells: Cells) -> tuple[np.ndarray, Counter[str]]:

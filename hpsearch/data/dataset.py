@@ -204,6 +204,7 @@ def _type_features(table: RawTable, roles: Roles, data: DataSpec) -> tuple[Schem
         date_orders=features.date_orders,
         first_years=features.first_years,
         sizes=features.sizes,
+        units=features.units,
         fractions=features.fractions,
         levels=features.levels,
     ), features

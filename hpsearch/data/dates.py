@@ -13,7 +13,8 @@ from hpsearch.errors import InputError
 DATE_TYPE = np.dtype("datetime64[ms]")
 
 _TIME = r"(?P<time>(?:T|,? )\d{1,2}:\d\d.{0,24})?"
-_PLAIN = re.compile(r"[\d/-]{8,10}(?:[T ]\d\d?:[\d:.+-]+Z?)?")
+_PLAIN = re.compile(r"\d+[-/.]\d+[-/.]\d+(?:[T ]\d\d?:[\d:.+-]+Z?)?")
+"""The commonest dates, which are spared the respellings for speed."""
 _YEAR_FIRST = re.compile(rf"[12]\d{{3}}(?:([-/.])\d\d?\1\d\d?{_TIME}|-(?:0[1-9]|1[0-2]))")
 _YEAR_LAST = re.compile(
     rf"(?P<a>\d\d?)(?P<mark>[-/.])(?P<b>\d\d?)(?P=mark)(?P<c>\d{{4}}|\d\d){_TIME}"
@@ -38,8 +39,7 @@ _RESPELLINGS: list[tuple[re.Pattern[str], Any]] = [
         (r"(?<=\d\d) (\d\d?)\.(\d\d)$", r" \1:\2"),
         # CST is three zones, so such a time is taken as the clock showed it.
         (r"(:[\d.]+(?: ?[AP]M)?) (?:[A-Z]{2,4}T|MEZ|MESZ|MSK)$", r"\1"),
-        (rf"^(0?[1-9]|1[0-2])[-/]{_YEAR}$", r"\2-\1-01"),
-        (rf"^{_YEAR}/(0?[1-9]|1[0-2])$", r"\1-\2-01"),
+        (rf"^(0[1-9]|1[0-2])[-/]{_YEAR}$", r"\2-\1-01"),
         (rf"^Q([1-4])[- /]?{_YEAR}$", r"\2Q\1"),
         (rf"^{_YEAR}[- ]?Q([1-4])$", lambda found: f"{found[1]}-{3 * int(found[2]) - 2}-01"),
     ]
@@ -64,10 +64,10 @@ def is_date(text: str) -> bool:
 
 
 def are_dates(texts: Sequence[str]) -> np.ndarray:
-    """Which of a column's texts are dates. Beside 20.11.23, so is 1.2.23."""
+    """Which of a column's texts are dates. Beside 20.11.23 and 25.3.23, so is 1.2.23."""
     sure = np.array([is_date(text) for text in texts], bool)
     unsure = [i for i in np.flatnonzero(~sure).tolist() if _VERSION.fullmatch(texts[i])]
-    if sure.any() and unsure:
+    if sure.any() and any(int(texts[i].partition(".")[0]) > 12 for i in unsure):
         style = DateStyle("dmy", _USUAL_FIRST_YEAR)
         sure[unsure] = not np.isnat(parse_dates([texts[i] for i in unsure], style)).any()
     return sure
@@ -83,12 +83,13 @@ def date_style(
 
 
 def first_year_around(dates: np.ndarray) -> int:
-    """The start of a century that has these dates in its middle."""
+    """The start of a century that holds these dates, and leaves most room for later ones."""
     years = dates[~np.isnat(dates)].astype("datetime64[Y]").astype(int) + 1970
-    if not len(years):
+    years = years[(years > 1900) & (years < 2100)]  # The others often stand for "unknown".
+    is_usual = (years >= _USUAL_FIRST_YEAR) & (years < _USUAL_FIRST_YEAR + 100)
+    if is_usual.all() or np.ptp(years) >= 100:
         return _USUAL_FIRST_YEAR
-    is_within = np.ptp(years) < 100  # 9999-12-31 often stands for "never".
-    return int((years.min() + years.max()) // 2 if is_within else np.median(years)) - 49
+    return int(years.min() - (99 - np.ptp(years)) // 5)
 
 
 def parse_dates(texts: Sequence[str], style: DateStyle) -> np.ndarray:
@@ -141,9 +142,11 @@ def _first_year(name: str, texts: Sequence[str], order: str | None) -> int:
     """The usual one, unless it would cut a run of years in two."""
     shown = {year for text in texts if (year := _short_year(text, order)) is not None}
     years = np.sort([_in_century(year, _USUAL_FIRST_YEAR) for year in shown])
-    if not len(years) or years[0] + 100 - years[-1] >= _CLEAR_GAP_YEARS:
+    if not len(years):
         return _USUAL_FIRST_YEAR
     gaps = np.diff(years, prepend=years[-1] - 100)
+    if gaps[0] >= max(_CLEAR_GAP_YEARS, gaps.max() / 5):
+        return _USUAL_FIRST_YEAR
     if gaps.max() <= 2:
         raise InputError(
             f"column {name!r} has years of two digits that fill a century, so it is unclear "

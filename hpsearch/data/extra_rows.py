@@ -1,7 +1,7 @@
 """Rows that an export adds to the data: totals, rules and repeats of the header."""
 
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -18,37 +18,36 @@ _LEAST_SUMMED = 10
 
 def repeated_headers(columns: Mapping[str, Cells]) -> np.ndarray:
     """Which rows name every column, as where files were joined end to end."""
-    return _in_every_column((cells, name.__eq__) for name, cells in columns.items()) & (
-        len(columns) > 1
-    )
-
-
-def rules(columns: Sequence[Cells]) -> np.ndarray:
-    """Which rows are lines of dashes. One dash in each cell is a row of missing values."""
-    dashed = _in_every_column((cells, _DASHES.fullmatch) for cells in columns)
-    return dashed & ~_in_every_column((cells, "-".__eq__) for cells in columns)
-
-
-def ends_with_totals(columns: Sequence[Cells]) -> bool:
-    """Whether the last row says "Total" and has a gap or a sum, or has a sum beyond chance."""
-    if any(map(_ends_with_its_label, columns)):
-        return any(not cells.present()[-1] or _ends_with_its_sum(cells) for cells in columns)
-    return any(_ends_with_its_sum(cells) and _ends_far_above_many(cells) for cells in columns)
-
-
-def _in_every_column(tests: Iterable[tuple[Cells, Callable[[str], object]]]) -> np.ndarray:
-    found = np.ones(1, bool)
-    for cells, fits in tests:
-        found = found & cells.per_row(np.array([bool(fits(t)) for t in cells.texts], bool), False)
+    found = np.full(len(next(iter(columns.values()))), len(columns) > 1)
+    for name, cells in columns.items():
         if not found.any():
             break
+        found &= cells.per_row(np.array([text == name for text in cells.texts], bool), False)
     return found
 
 
+def starts_with_a_rule(columns: Sequence[Cells]) -> bool:
+    """Whether the first row is a line of dashes. One or two in each cell are missing values."""
+    texts = [_text_at(cells, 0) for cells in columns]
+    return all(map(_DASHES.fullmatch, texts)) and any("---" in text for text in texts)
+
+
+def ends_with_totals(columns: Sequence[Cells]) -> bool:
+    """Whether the last row says "Total" and has a gap or a sum, or has sums beyond chance."""
+    if any(map(_ends_with_its_label, columns)):
+        return any(not cells.present()[-1] or _ends_with_its_sum(cells) for cells in columns)
+    numeric = [cells for cells in columns if not np.isnan(cells.numbers[-1])]
+    summed = list(filter(_ends_with_its_sum, numeric))
+    return 2 * len(summed) > len(numeric) and any(map(_ends_far_above_many, summed))
+
+
+def _text_at(cells: Cells, row: int) -> str:
+    return "" if cells.codes is None or cells.codes[row] < 0 else cells.texts[cells.codes[row]]
+
+
 def _ends_with_its_label(cells: Cells) -> bool:
-    if cells.codes is None or (code := cells.codes[-1]) < 0:
-        return False
-    return bool(_TOTAL.fullmatch(cells.texts[code]) and cells.text_counts()[code] == 1)
+    text = _text_at(cells, -1)
+    return bool(_TOTAL.fullmatch(text) and cells.text_counts()[cells.texts.index(text)] == 1)
 
 
 def _ends_with_its_sum(cells: Cells) -> bool:

@@ -8,14 +8,15 @@ from hpsearch.data.cells import quote_some
 MOST_LEVELS = 1000
 _SAMPLE_ROWS = 10_000
 _FAR = 3.0
+_LEAST_TRAINING_VALUES = 10
 _LEAST_SMALL_VALUES = 3
 """One value can lie near zero by chance."""
 
 
 def usual_sizes(values: np.ndarray) -> list[float]:
-    """A small and a large magnitude among the values that are not zero, if there are any."""
+    """A small and a large magnitude among the values that are not zero, if there are enough."""
     sizes = _sizes(values)
-    return np.quantile(sizes, [0.02, 1]).tolist() if len(sizes) else []
+    return np.quantile(sizes, [0.02, 1]).tolist() if len(sizes) >= _LEAST_TRAINING_VALUES else []
 
 
 def other_unit_warning(name: str, values: np.ndarray, usual: list[float]) -> str | None:

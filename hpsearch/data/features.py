@@ -6,11 +6,12 @@ from typing import Any
 import numpy as np
 
 from hpsearch.data.cells import WEAK_MARKERS, Cells, quote_some
-from hpsearch.data.convert import describe_strays, is_percentage
+from hpsearch.data.convert import describe_strays
 from hpsearch.data.dates import date_style, first_year_around
 from hpsearch.data.familiarity import MOST_LEVELS, usual_sizes
 from hpsearch.data.kinds import infer_kind, mixed_warning, numbered_dates_warning, why_useless
 from hpsearch.data.schema import convert, narrow
+from hpsearch.data.units import column_unit
 from hpsearch.errors import InputError
 
 
@@ -24,6 +25,7 @@ class Features:
     date_orders: dict[str, str | None] = field(default_factory=dict)
     first_years: dict[str, int] = field(default_factory=dict)
     sizes: dict[str, list[float]] = field(default_factory=dict)
+    units: dict[str, str] = field(default_factory=dict)
     fractions: list[str] = field(default_factory=list)
     levels: dict[str, list[str]] = field(default_factory=dict)
     left_out: dict[str, str] = field(default_factory=dict)
@@ -51,7 +53,8 @@ class Features:
             self.date_orders[name], self.first_years[name] = style.order, first_year_around(values)
         elif kind == "numeric":
             self.sizes[name] = usual_sizes(values)
-            if not (np.abs(values) > 1).any() and not is_percentage(cells).any():
+            self.units[name] = column_unit(cells)
+            if not (self.units[name] or (np.abs(values) > 1).any()):
                 self.fractions.append(name)
         elif kind == "categorical" and len(values.categories) <= MOST_LEVELS:
             self.levels[name] = values.categories.tolist()

@@ -6,9 +6,10 @@ import numpy as np
 import pandas as pd
 
 from hpsearch.data.cells import Cells, quote_some
-from hpsearch.data.convert import are_booleans, written_numbers
+from hpsearch.data.convert import are_booleans
 from hpsearch.data.dates import are_dates, dates_from_numbers
 from hpsearch.data.numerals import is_number, spell, split_unit
+from hpsearch.data.units import written_numbers
 
 _ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|key|index|no|nr)\.?$|^id[\W_])|[a-z]I[dD]$")
 _MEASURE_NAME = re.compile(r"(?i)(^|[\W_])(year|age|day|week|month|time)s?($|[\W_])")
@@ -49,7 +50,7 @@ def mixed_warning(name: str, cells: Cells) -> str | None:
     numbers = cells.numbers[~np.isnan(cells.numbers)]
     by_cell = (len(numbers) + counts[numeric].sum()) / (len(numbers) + counts.sum())
     # A measurement that is mostly "unknown" has few cells with numbers, but many distinct ones.
-    outnumbered = len(pd.unique(numbers)) + numeric.sum() > 2 * (~numeric).sum()
+    outnumbered = len(pd.unique(numbers)) + numeric.sum() > 3 * (~numeric).sum()
     if by_cell < 0.4 and not outnumbered:
         return None
     examples = quote_some((cells.texts[i] for i in np.argsort(-counts, kind="stable")), 3)

@@ -17,7 +17,7 @@ _UNSIGNED = {
     ",": re.compile(rf"(\d*|{_SPACED}|[1-9]\d{{0,2}}(?:\.\d{{3}})+)(,\d+)?{_EXPONENT}"),
 }
 _TO_PLAIN = {".": str.maketrans("", "", ", '’"), ",": str.maketrans(",", ".", ". '’")}
-_CURRENCY_NAMES = r"USD|EUR|GBP|CHF|CAD|AUD|JPY|CNY|INR|SEK|NOK|DKK|PLN|kr\.?|Rs\.?|Rp\.?|Fr\."
+_CURRENCY_NAMES = r"USD|EUR|GBP|CHF|(?:CAD|AUD|JPY|CNY|INR|SEK|NOK|DKK|PLN|kr|Rs|Rp|Fr)(?:\.|(?= ))"
 _PREFIXED = re.compile(rf"([-−(]?)([A-Z]{{0,2}}[{CURRENCIES}]|{_CURRENCY_NAMES}) ?(.+)")
 _SCALED = re.compile(rf"(.*\d)({'|'.join(SCALES)})")
 _SUFFIXED = re.compile(rf"(.*[\d)]) ?([%°{CURRENCIES}]|°?[^\W\d_][^\d\s]{{0,7}})")
@@ -41,7 +41,7 @@ def is_number(text: str) -> bool:
 
 def split_unit(text: str) -> tuple[str, str]:
     """The number and the unit in "$5" or "40 kg". Other text comes back whole, with no unit."""
-    if len(text) <= _LONGEST:
+    if len(text) <= _LONGEST and not text.isdigit():
         if (found := _PREFIXED.fullmatch(text)) and is_number(found[1] + found[3]):
             return found[1] + found[3], found[2]
         if (found := _SUFFIXED.fullmatch(text)) and is_number(found[1]):
@@ -51,7 +51,7 @@ def split_unit(text: str) -> tuple[str, str]:
 
 def with_exponent(text: str) -> str:
     """3.3K as 3.3e3, and $2M as $2e6. Other text comes back as it is."""
-    found = _SCALED.fullmatch(text) if len(text) <= _LONGEST else None
+    found = _SCALED.fullmatch(text) if len(text) <= _LONGEST and text[-1:].isalpha() else None
     return found[1] + SCALES[found[2]] if found else text
 
 
@@ -80,6 +80,8 @@ def _readings(text: str) -> tuple[float, float]:
     """The value with a decimal point and with a decimal comma, NaN where it does not fit."""
     if len(text) > _LONGEST:
         return math.nan, math.nan
+    if text.isdecimal():
+        return float(text), float(text)
     if not text.isascii():
         text = unicodedata.normalize("NFKC", text).replace("−", "-").replace("–", "-")
     sign = -1.0

@@ -13,7 +13,6 @@ import pandas as pd
 from hpsearch.data.cells import WEAK_MARKERS, Cells, quote_some, tidy
 from hpsearch.data.convert import (
     describe_strays,
-    is_percentage,
     to_booleans,
     to_dates,
     to_levels,
@@ -22,6 +21,7 @@ from hpsearch.data.convert import (
 from hpsearch.data.dates import DateStyle, date_style
 from hpsearch.data.familiarity import new_levels_warning, other_unit_warning
 from hpsearch.data.table import RawTable, match_names
+from hpsearch.data.units import is_percentage
 from hpsearch.errors import InputError
 
 FLOAT32_MAX = float(np.finfo(np.float32).max)
@@ -51,6 +51,8 @@ class Schema:
     sizes: dict[str, list[float]] = field(default_factory=dict)
     levels: dict[str, list[str]] = field(default_factory=dict)
     """These two say what training's values were like, to warn of later ones that are not."""
+    units: dict[str, str] = field(default_factory=dict)
+    """Numeric column -> its unit, which is empty for plain numbers."""
     fractions: list[str] = field(default_factory=list)
     """Columns of plain numbers within ±1. In them a later 7% is 0.07, as in a spreadsheet."""
     image_shape: list[int] | None = None
@@ -123,12 +125,6 @@ class Schema:
         position = {name: i for i, name in reversed(list(enumerate(names)))}
         return {name: position[found[name]] for name in wanted}
 
-    def date_style(self, name: str, cells: Cells) -> DateStyle | None:
-        """How to read these cells, if the column is a date."""
-        if self.kinds.get(name) != "date":
-            return None
-        return date_style(name, cells.texts, self.date_orders.get(name), self.first_years.get(name))
-
     def scale_images(self, images: np.ndarray) -> pd.DataFrame:
         """Raw images as one float32 block."""
         pixels = images.reshape(len(images), len(self.kinds)).astype(np.float32, order="C")
@@ -146,7 +142,8 @@ class Schema:
         precise, fractions = set(self.precise), set(self.fractions)
         for name, kind in self.kinds.items():
             cells = cells_of(name).without(markers)
-            values, strays = convert(name, kind, cells, self.date_style(name, cells))
+            style, unit = self._date_style(name, cells), self.units.get(name)
+            values, strays = convert(name, kind, cells, style, unit)
             if strays:
                 warnings.append(describe_strays(name, kind, strays))
             if name in fractions:
@@ -158,6 +155,12 @@ class Schema:
             columns[name] = values
         return pd.DataFrame(columns, copy=False), warnings
 
+    def _date_style(self, name: str, cells: Cells) -> DateStyle | None:
+        """How to read these cells, if the column is a date."""
+        if self.kinds.get(name) != "date":
+            return None
+        return date_style(name, cells.texts, self.date_orders.get(name), self.first_years.get(name))
+
     def _doubt(self, name: str, values: Any) -> str | None:
         if name in self.sizes:
             return other_unit_warning(name, values, self.sizes[name])
@@ -165,7 +168,7 @@ class Schema:
 
 
 def convert(
-    name: str, kind: str, cells: Cells, style: DateStyle | None
+    name: str, kind: str, cells: Cells, style: DateStyle | None, unit: str | None = None
 ) -> tuple[Any, Counter[str]]:
     """A feature column's values, and the cells that became missing."""
     if kind == "categorical":
@@ -176,7 +179,7 @@ def convert(
     if kind == "boolean":
         values, strays = to_booleans(cells)
         return values.astype(np.float32), strays
-    values, strays = to_numbers(name, cells)
+    values, strays = to_numbers(name, cells, unit)
     if infinite := int(np.isinf(values).sum()):
         strays["infinite values"] = infinite
         values = np.where(np.isinf(values), math.nan, values)

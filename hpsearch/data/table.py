@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from hpsearch.data.cells import Cells, tidy
-from hpsearch.data.extra_rows import ends_with_totals, repeated_headers, rules
+from hpsearch.data.extra_rows import ends_with_totals, repeated_headers, starts_with_a_rule
 from hpsearch.errors import InputError, did_you_mean
 
 _UNNAMED = re.compile(r"|Unnamed: \d+(\.\d+)?|__index_level_\d+__")
@@ -118,7 +118,7 @@ def _leave_out_extra_rows(table: RawTable) -> None:
     extra = repeated_headers(table.columns)
     if extra.any():
         table.warnings.append(f"{extra.sum():,} row(s) repeat the header, and are left out.")
-    extra |= rules(list(table.columns.values()))
+    extra[0] |= starts_with_a_rule(list(table.columns.values()))
     if ends_with_totals(list(table.columns.values())):
         extra[-1] = True
         table.warnings.append("The last row holds totals, and is left out.")

@@ -85,7 +85,8 @@ def _infer_classes(
     bare = cells.without(WEAK_MARKERS)
     kind = infer_kind(bare) if bare.present().any() else "categorical"
     if kind == "date" and task != "classification":
-        raise InputError(f"column {name!r} holds dates. Predict a number or a class.", _KEY)
+        advice = "Predict a number or a class. If they are classes, set `data.task`."
+        raise InputError(f"column {name!r} holds dates. {advice}", _KEY)
     if kind == "numeric" and (task == "regression" or not _words_are_classes(bare)):
         values = _numbers(name, cells)
         if strays := to_numbers(name, bare)[1]:
@@ -98,8 +99,6 @@ def _infer_classes(
         if task == "regression" or (task is None and not looks_coded):
             return None
         classes = distinct.astype(np.int64) if whole else distinct
-        if not bare.number_count():  # As classes, 5K and 10K are names.
-            classes, counts = _text_classes(bare)
     elif task == "regression":
         raise InputError(
             f"regression needs numbers, but column {name!r} holds {quote_some(cells.texts)}.",

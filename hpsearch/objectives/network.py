@@ -35,7 +35,7 @@ NETWORKS: dict[str, type[BaseNetwork]] = {
 _REFIT_EPOCHS_FACTOR = 1.5
 # A refit, or a job without ramps, copies folds in each worker.
 _MOST_CELLS_TO_COPY = 40_000_000
-_MOST_CELLS_FOR_FULL_BATCHES = 150_000
+_MOST_CELLS_FOR_FULL_BATCHES = 100_000
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -84,7 +84,8 @@ class NetworkObjective(Learner):
     def extra_settings(self) -> Sequence[Params]:
         fold = self.folds[-1]
         inputs = fold.X.shape[1] if fold.is_ramp is None else np.count_nonzero(~fold.is_ramp)
-        return self.smooth_networks if fold.rows * inputs <= _MOST_CELLS_FOR_FULL_BATCHES else ()
+        cells = fold.rows * (inputs + sum(self.metric.outputs.widths))
+        return self.smooth_networks if cells <= _MOST_CELLS_FOR_FULL_BATCHES else ()
 
     def refits_for(self, result: Result) -> list[tuple[Refit, float]]:
         """One for each fold model. Each fold has its own bins, which varies the refits too."""

@@ -34,6 +34,10 @@ class Run:
     job: Job
     result: Result
 
+    @property
+    def is_untuned(self) -> bool:
+        return self.trial is None and not self.job.params
+
 
 @dataclass(frozen=True)
 class Selection:
@@ -109,12 +113,11 @@ def select(
         for finalist in finalists
     ]
     scores.sort(key=lambda each: fmean(as_loss(value, study.direction) for value in each.values))
-    untuned = next((run for run in runs if run.trial is None and not run.job.params), None)
     return Selection(
         winner=trials[scores[0].number] if scores else best[0],
         finalists=scores,
-        runs=sorted((run for run in runs if run is not untuned), key=lambda run: run.job.seed),
-        untuned=untuned,
+        runs=sorted((run for run in runs if not run.is_untuned), key=lambda run: run.job.seed),
+        untuned=next((run for run in runs if run.is_untuned), None),
     )
 
 

@@ -58,12 +58,18 @@ def choice_text(summary: Summary) -> str:
         text += f" among {len(summary.finalists)} finalists run again on fresh seeds{score}"
     text += f". Its score in the search, {show(summary.best.value)}, is optimistic."
     if summary.model and summary.model.kind == "ensemble":
-        weights = summary.model.members
-        text += f" The model is a blend from {counted(len(weights.keys() - {NO_TRIAL}), 'trial')}"
-        if NO_TRIAL in weights:
-            text += f", and {weights[NO_TRIAL]:.0%} of it is small tanh networks"
-        text += "."
+        text += f" {_blend_text(summary.model.members)}"
     return text
+
+
+def _blend_text(weights: dict[int, float]) -> str:
+    trials = len(weights.keys() - {NO_TRIAL})
+    if not trials:
+        return "The model holds no trial: it is a blend of small tanh networks, which did better."
+    text = f"The model is a blend from {counted(trials, 'trial')}"
+    if NO_TRIAL in weights:
+        text += f", and {weights[NO_TRIAL]:.0%} of it is small tanh networks"
+    return f"{text}."
 
 
 def _leaderboard(summary: Summary, trials: Sequence[Trial], is_concluded: bool) -> list[str]:

@@ -18,6 +18,12 @@ DAYS = [f"2024-03-{day:02}" for day in range(1, 29)]
         (["3.3K", "580", "1.2M"], "numeric", 3300),
         (["$1.5M", "$300K", "$20"], "numeric", 1_500_000),
         (["300 K", "290 K"], "numeric", 300),
+        (["273K", "300K"], "numeric", 273),
+        ([*(f"{i} K" for i in range(270, 300)), "301"], "numeric", 270),
+        (["CAD1", "CAD2"], "categorical", "cad1"),
+        (["2010/11", "2011/12", "2012/13"], "categorical", "2010/11"),
+        (["3.8.10", "3.10.12", "10.11.12"], "categorical", "3.8.10"),
+        (["studio"] * 7 + ["1", "2", "3"], "categorical", "studio"),
         (["kr 290", "kr 35"], "numeric", 290),
         (["Rs. 12.5", "Rs. 3"], "numeric", 12.5),
         (["₺12", "₺3"], "numeric", 12),
@@ -74,12 +80,18 @@ def test_stray_words_are_named_and_become_missing(cells, kind, with_column, load
         [1.5, 2.25, 7, 9, *["unknown"] * 26],
         [580, "1.0 K", "3.3 K"],
         ["12M", "2T", "3T", "4T"],
+        ["1M", "3M", "6M", "1Y", "2Y"],
     ],
 )
 def test_numbers_never_become_categories_silently(cells, with_column, load):
     dataset = load(with_column(cells))
     assert dataset.schema.kinds["x"] == "categorical"
     assert "mixes numbers with text" in dataset.warnings[0]
+
+
+def test_one_mistyped_unit_is_a_stray(with_column, load):
+    dataset = load(with_column([*(f"{i} kg" for i in range(40, 158, 2)), "70k"]))
+    assert (dataset.train.X.x[0], dataset.train.X.x.isna().sum()) == (40, 1)
 
 
 def test_infinite_features_become_missing(with_column, load):
@@ -163,7 +175,7 @@ def test_only_a_column_that_gives_the_target_away_draws_a_warning(task, load):
         (["cat", "Dog", "DOG", "Dog"], ["Dog", "cat"]),
         (["None", "mild", "severe"], ["None", "mild", "severe"]),
         ([True, False], [False, True]),
-        (["5K", "10K"], ["10K", "5K"]),
+        (["10%", "20%", "10.0%", "20 %"], [10, 20]),
         (["ja", "nein", "#NV"], ["ja", "nein"]),
         ([1, 2], [1, 2]),
         (range(10), list(range(10))),

@@ -29,7 +29,6 @@ MOMENTS = pd.date_range("2023-01-02 20:47:50", periods=60, freq="271h")
         ("%Y年{0.month}月{0.day}日", "D"),
         ("%B %Y", "M"),
         ("%m/%Y", "M"),
-        ("%Y/%m", "M"),
         ("%YQ{0.quarter}", "Q"),
         ("Q{0.quarter} %Y", "Q"),
     ],
@@ -56,9 +55,27 @@ def test_short_years_stay_in_one_run_also_in_a_later_file(years, form, with_colu
         assert read_rows(save(frame[row : row + 1]), dataset.schema)[0].x[0] == dates[row]
 
 
-def test_whole_years_in_training_settle_short_ones_later(with_column, load, save):
-    schema = load(with_column(["1921-03-24", "1938-05-06", "9999-12-31"])).schema
-    assert read_rows(save("x,other\n24/03/25,1\n"), schema)[0].x[0].year == 1925
+@pytest.mark.parametrize(
+    ("trained_on", "year"),
+    [
+        ([1921, 1938, 9999], 1925),
+        ([1925, 1970, 2020], 2024),
+        ([1900, 1900, 2021], 2021),
+        ([2023, 2024], 1999),
+        ([2025, 2055], 2060),
+    ],
+)
+def test_whole_years_in_training_settle_short_ones_later(trained_on, year, with_column, load, save):
+    schema = load(with_column([f"{each}-03-24" for each in trained_on])).schema
+    assert read_rows(save(f"x,other\n24/03/{year % 100},1\n"), schema)[0].x[0].year == year
+
+
+@pytest.mark.parametrize(
+    "years", [[2025, 2030, 2035, 2045, 2055], [1946, 2025], [1945, 1998, 2005]]
+)
+def test_a_few_short_years_get_their_likely_century(years, with_column, load):
+    dataset = load(with_column([f"15/03/{year % 100:02}" for year in years]))
+    assert dataset.train.X.x.dt.year[: len(years)].tolist() == years
 
 
 def test_short_years_that_fill_a_century_are_refused(with_column, load):

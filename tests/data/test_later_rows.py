@@ -153,3 +153,29 @@ def test_of_sheets_that_all_fit_one_is_named_and_can_be_chosen(clean, trained, t
     assert (len(typed), "'history', 'new'" in warning) == (48, True)
     typed, warnings = read_rows(book, trained.schema, sheet="New")
     assert (len(typed), warnings) == (5, [])
+
+
+@pytest.mark.parametrize(
+    ("trained_on", "later", "expected"),
+    [
+        (["580", "3.3K"], ["2K"], [2000]),
+        ([580, 3300], ["2K"], [2000]),
+        (["0.1 M", "0.5 M"], ["0.2M"], [0.2]),
+        (["273K", "300K"], ["280K", "290"], [280, 290]),
+        (["40 kg", "90 kg"], ["50 kg", "70k"], [50, np.nan]),
+    ],
+)
+def test_training_settles_whether_a_letter_is_a_unit(
+    trained_on, later, expected, with_column, load, save
+):
+    schema = load(with_column(trained_on)).schema
+    typed, _ = read_rows(save(with_column(later, len(later))), schema)
+    np.testing.assert_allclose(typed.x, expected)
+
+
+@pytest.mark.parametrize(
+    "body", [["--,--", "1,2", "3,4"], ["1,2", "---,-", "3,4"], ["1,3"] * 10 + ["10,3"]]
+)
+def test_rows_that_only_resemble_rules_or_totals_are_predicted(body, with_column, load, save):
+    schema = load(with_column([1, 2, 10])).schema
+    assert len(read_rows(save("\n".join(["x,other", *body])), schema)[0]) == len(body)

@@ -183,3 +183,10 @@ def test_smooth_networks_join_only_a_search_that_leaves_the_network_to_us(study,
     usual = [plain.objective.build(params, 0).get_params() for params in extra_settings(plain)]
     assert built == usual[:count]
     assert len(built) == count
+
+
+def test_many_classes_are_too_slow_for_smooth_networks():
+    rows = {"x": np.random.default_rng(0).normal(size=1900), "y": np.arange(1900) % 95}
+    pd.DataFrame(rows).to_csv("many.csv", index=False)
+    data = {"path": "many.csv", "target": "y", "task": "classification"}
+    assert not extra_settings(prepared(data=data, model={}))
