@@ -1,49 +1,28 @@
-"""Dates as people write them, the order of day and month, and the century."""
+"""Which texts are dates, the order of day and month, and the century."""
 
 import re
 import warnings
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from collections.abc import Collection, Sequence
+from itertools import compress
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from hpsearch.data.date_spellings import MONTHS, TIME, respelled
 from hpsearch.errors import InputError
 
 DATE_TYPE = np.dtype("datetime64[ms]")
 
-_TIME = r"(?P<time>(?:T|,? )\d{1,2}:\d\d.{0,24})?"
-_PLAIN = re.compile(r"\d+[-/.]\d+[-/.]\d+(?:[T ]\d\d?:[\d:.+-]+Z?)?")
-"""The commonest dates, which are spared the respellings for speed."""
-_YEAR_FIRST = re.compile(rf"[12]\d{{3}}(?:([-/.])\d\d?\1\d\d?{_TIME}|-(?:0[1-9]|1[0-2]))")
+_YEAR_FIRST = re.compile(rf"[12]\d{{3}}(?:([-/.])\d\d?\1\d\d?{TIME}|-(?:0[1-9]|1[0-2]))")
 _YEAR_LAST = re.compile(
-    rf"(?P<a>\d\d?)(?P<mark>[-/.])(?P<b>\d\d?)(?P=mark)(?P<c>\d{{4}}|\d\d){_TIME}"
+    rf"(?P<a>\d\d?)(?P<mark>[-/.])(?P<b>\d\d?)(?P=mark)(?P<c>\d{{4}}|\d\d){TIME}"
 )
 _VERSION = re.compile(r"(?:\d\.\d\d?|\d\d\.\d)\.\d\d")
-_MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}\.?"
-_DAY = r"\d\d?(?:st|nd|rd|th|\.)?"
-_MONTH_NAMED = re.compile(
-    rf"(?:[a-z]{{3,9}},? )?(?:{_MONTH}[- ]\d{{4}}"
-    rf"|(?:{_DAY}[- /]?{_MONTH}|{_MONTH}[- /]{_DAY}),?[- /]?(?P<c>\d{{4}}|\d\d)){_TIME}",
-    re.IGNORECASE,
-)
-_YEAR = r"(?P<year>(?:19|20)\d\d)"
-_RESPELLINGS: list[tuple[re.Pattern[str], Any]] = [
-    (re.compile(pattern), replacement)
-    for pattern, replacement in [
-        (r"^(\d{4})(?:\. ?|年)(\d\d?)(?:\. ?|月)(\d\d?)[.日]?", r"\1-\2-\3"),  # 2025. 4. 3.
-        (r"^(\d\d?)\. (\d\d?)\. (\d{4})", r"\1.\2.\3"),  # 3. 4. 2025
-        (r"^(\d\d?[A-Za-z]{3}\d{2,4}):", r"\1 "),  # 03Apr2025:14:30:00
-        (r"^(\w{3} \w{3} \d\d?) (\d\d:\d\d:\d\d(?: \S+)?) (\d{4})$", r"\1 \3 \2"),  # C's ctime
-        (r"(?<=\d\d) (\d\d?)\.(\d\d)\.(\d\d)", r" \1:\2:\3"),  # 14.30.00
-        (r"(?<=\d\d) (\d\d?)\.(\d\d)$", r" \1:\2"),
-        # CST is three zones, so such a time is taken as the clock showed it.
-        (r"(:[\d.]+(?: ?[AP]M)?) (?:[A-Z]{2,4}T|MEZ|MESZ|MSK)$", r"\1"),
-        (rf"^(0[1-9]|1[0-2])[-/]{_YEAR}$", r"\2-\1-01"),
-        (rf"^Q([1-4])[- /]?{_YEAR}$", r"\2Q\1"),
-        (rf"^{_YEAR}[- ]?Q([1-4])$", lambda found: f"{found[1]}-{3 * int(found[2]) - 2}-01"),
-    ]
-]
+_MONTH = "|".join(MONTHS)
+_MONTH_NAMED = re.compile(rf"\d\d? (?:{_MONTH}) (?P<c>\d{{4}}|\d\d){TIME}")
+_SHORT_MONTH = re.compile(rf"(?P<month>{_MONTH})-(?P<c>\d\d)")
+_YEAR_PAIR = re.compile(r"[12]\d(\d\d)[-/](\d\d)")
 _USUAL_FIRST_YEAR = 1945
 _CLEAR_GAP_YEARS = 10
 _SPREADSHEET_EPOCH = np.datetime64("1899-12-30", "ms")
@@ -59,13 +38,18 @@ class DateStyle(NamedTuple):
 
 
 def is_date(text: str) -> bool:
-    """Whether `text` has the shape of a date. Alone, 1.2.10 is a version."""
-    return _has_date_shape(_respelled(text)) and not _VERSION.fullmatch(text)
+    """Whether `text` has the shape of a date. Alone, 1.2.10 is a version and Jan-21 a name."""
+    return _has_date_shape(respelled(text))
 
 
 def are_dates(texts: Sequence[str]) -> np.ndarray:
     """Which of a column's texts are dates. Beside 20.11.23 and 25.3.23, so is 1.2.23."""
-    sure = np.array([is_date(text) for text in texts], bool)
+    spelled = [respelled(text) for text in texts]
+    sure = np.array([_has_date_shape(text) for text in spelled], bool)
+    if sure.sum() > 1 and all(map(_is_season, compress(texts, sure))):  # 2010/11, 2011/12
+        return np.zeros(len(texts), bool)
+    short = {i: found for i, text in enumerate(spelled) if (found := _SHORT_MONTH.fullmatch(text))}
+    sure[list(short)] = _are_months(short.values())
     unsure = [i for i in np.flatnonzero(~sure).tolist() if _VERSION.fullmatch(texts[i])]
     if sure.any() and any(int(texts[i].partition(".")[0]) > 12 for i in unsure):
         style = DateStyle("dmy", _USUAL_FIRST_YEAR)
@@ -77,7 +61,7 @@ def date_style(
     name: str, texts: Sequence[str], order: str | None, first_year: int | None = None
 ) -> DateStyle:
     """The style that a column's dates prove, filled in with what is given."""
-    texts = [_respelled(text) for text in texts]
+    texts = [respelled(text) for text in texts]
     order = _date_order(name, texts, order)
     return DateStyle(order, first_year or _first_year(name, texts, order))
 
@@ -94,7 +78,7 @@ def first_year_around(dates: np.ndarray) -> int:
 
 def parse_dates(texts: Sequence[str], style: DateStyle) -> np.ndarray:
     """Each text's date, or NaT. A time with an offset is converted to UTC."""
-    spelled = pd.Series([_unambiguous(_respelled(text), style) for text in texts], dtype=object)
+    spelled = pd.Series([_unambiguous(respelled(text), style) for text in texts], dtype=object)
     dates = _to_dates(spelled, "ISO8601")
     # Month names and AM/PM need the slow parser.
     rest = np.isnat(dates) & spelled.str.contains("[A-Za-z,]", na=False).to_numpy()
@@ -158,9 +142,10 @@ def _first_year(name: str, texts: Sequence[str], order: str | None) -> int:
 
 
 def _short_year(text: str, order: str | None) -> int | None:
+    text = _with_a_day(text)
     if found := _YEAR_LAST.fullmatch(text) or _MONTH_NAMED.fullmatch(text):
         year = found["a" if order == "ymd" and found.re is _YEAR_LAST else "c"]
-        return int(year) if year and len(year) <= 2 else None
+        return int(year) if len(year) <= 2 else None
     return None
 
 
@@ -168,26 +153,42 @@ def _in_century(year: int, first_year: int) -> int:
     return first_year + (year - first_year) % 100
 
 
-def _respelled(text: str) -> str:
-    if len(text) > 64 or _PLAIN.fullmatch(text):
-        return text
-    for pattern, replacement in _RESPELLINGS:
-        text = pattern.sub(replacement, text)
-    return text
+def _are_months(found: Collection[re.Match[str]]) -> bool:
+    """Whether Jan-21 and its like are months of years, and not codes or days of months.
+
+    They are if some number can be no day, or if they lie closer together as months than as days.
+    """
+    months = np.array([MONTHS.index(each["month"]) for each in found])
+    numbers = np.array([int(each["c"]) for each in found])
+    if len(set(months)) < 2:
+        return False
+    could_be_days = ((numbers >= 1) & (numbers <= 31)).all()
+    return not could_be_days or np.ptp(12 * numbers + months) < 0.9 * np.ptp(31 * months + numbers)
+
+
+def _is_season(text: str) -> bool:
+    found = _YEAR_PAIR.fullmatch(text)
+    return found is not None and (int(found[1]) + 1) % 100 == int(found[2])
+
+
+def _with_a_day(text: str) -> str:
+    return f"1 {text.replace('-', ' ')}" if _SHORT_MONTH.fullmatch(text) else text
 
 
 def _has_date_shape(text: str) -> bool:
-    return any(each.fullmatch(text) for each in (_YEAR_FIRST, _YEAR_LAST, _MONTH_NAMED))
+    shapes = (_YEAR_FIRST, _YEAR_LAST, _MONTH_NAMED)
+    return any(each.fullmatch(text) for each in shapes) and not _VERSION.fullmatch(text)
 
 
 def _unambiguous(text: str, style: DateStyle) -> str | None:
     """The date with a whole year and no doubt about the month, or None if it is none."""
+    text = _with_a_day(text)
     if found := _YEAR_LAST.fullmatch(text):
         parts = dict(zip(style.order or "dmy", found.group("a", "b", "c"), strict=True))
         year = int(parts["y"])
         year = _in_century(year, style.first_year) if year < 100 else year
         return f"{year}-{parts['m']:0>2}-{parts['d']:0>2}{found['time'] or ''}"
-    if (found := _MONTH_NAMED.fullmatch(text)) and len(found["c"] or "") == 2:
+    if (found := _MONTH_NAMED.fullmatch(text)) and len(found["c"]) == 2:
         year = _in_century(int(found["c"]), style.first_year)
         return f"{text[: found.start('c')]}{year}{text[found.end('c') :]}"
     return text if found or _YEAR_FIRST.fullmatch(text) else None

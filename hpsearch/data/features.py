@@ -8,8 +8,9 @@ import numpy as np
 from hpsearch.data.cells import WEAK_MARKERS, Cells, quote_some
 from hpsearch.data.convert import describe_strays
 from hpsearch.data.dates import date_style, first_year_around
+from hpsearch.data.doubts import doubt_about
 from hpsearch.data.familiarity import MOST_LEVELS, usual_sizes
-from hpsearch.data.kinds import infer_kind, mixed_warning, numbered_dates_warning, why_useless
+from hpsearch.data.kinds import infer_kind, why_useless
 from hpsearch.data.schema import convert, narrow
 from hpsearch.data.units import column_unit
 from hpsearch.errors import InputError
@@ -47,7 +48,7 @@ class Features:
         if not given_kind and (reason := why_useless(name, kind, values)):
             self.left_out[name] = reason
             return
-        if not given_kind and (doubt := _doubt(name, kind, cells, values)):
+        if not given_kind and (doubt := doubt_about(name, kind, cells, values)):
             self.warnings.append(doubt)
         if style:
             self.date_orders[name], self.first_years[name] = style.order, first_year_around(values)
@@ -75,13 +76,6 @@ class Features:
             + (" To keep a column, name it in `data.kinds`." if "looks" in reason else "")
             for reason, names in by_reason.items()
         ]
-
-
-def _doubt(name: str, kind: str, cells: Cells, values: Any) -> str | None:
-    """A warning if the inferred kind could well be another."""
-    if kind == "categorical":
-        return mixed_warning(name, cells)
-    return numbered_dates_warning(name, values) if kind == "numeric" else None
 
 
 def _needs_float64(values: np.ndarray) -> bool:

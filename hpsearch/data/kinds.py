@@ -5,17 +5,15 @@ import re
 import numpy as np
 import pandas as pd
 
-from hpsearch.data.cells import Cells, quote_some
+from hpsearch.data.cells import Cells
 from hpsearch.data.convert import are_booleans
-from hpsearch.data.dates import are_dates, dates_from_numbers
-from hpsearch.data.numerals import is_number, spell, split_unit
-from hpsearch.data.units import written_numbers
+from hpsearch.data.dates import are_dates
+from hpsearch.data.numerals import CLOCK_UNITS
+from hpsearch.data.units import column_unit, written_numbers
 
 _ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|key|index|no|nr)\.?$|^id[\W_])|[a-z]I[dD]$")
 _MEASURE_NAME = re.compile(r"(?i)(^|[\W_])(year|age|day|week|month|time)s?($|[\W_])")
-_DATE_NAME = re.compile(r"(?i:(^|[\W_])(date|datum|fecha)($|[\W_]))|[a-z]Date$")
 _SAMPLE_ROWS = 10_000
-_SERIAL_DAY_OF_1927 = 10_000
 _ENOUGH_ROWS = 20
 """With fewer rows, all values may differ by chance."""
 
@@ -31,6 +29,8 @@ def infer_kind(cells: Cells) -> str:
         return "boolean"
     if _is_mostly(cells, are_dates(cells.texts), numbers[:0], 0.8):
         return "date"
+    if len(cells.texts) <= _ENOUGH_ROWS and column_unit(cells) in CLOCK_UNITS:
+        return "categorical"  # A few times of day name shifts or slots.
     written = np.array([number is not None for number in written_numbers(cells)])
     return "numeric" if _is_mostly(cells, written, numbers, 0.9) else "categorical"
 
@@ -41,36 +41,6 @@ def _is_mostly(cells: Cells, fits: np.ndarray, numbers: np.ndarray, enough: floa
     strays = int((~fits).sum()) + cells.number_count() - len(numbers)
     varied = len(pd.unique(numbers)) + fits.sum() > _ENOUGH_ROWS
     return bool(share >= enough or (share > 0.5 and strays <= 2) or (varied and strays <= 10))
-
-
-def mixed_warning(name: str, cells: Cells) -> str | None:
-    """A warning for a categorical column of which much looks like numbers."""
-    counts = cells.text_counts()
-    numeric = np.array([is_number(split_unit(text)[0]) for text in cells.texts], bool)
-    numbers = cells.numbers[~np.isnan(cells.numbers)]
-    by_cell = (len(numbers) + counts[numeric].sum()) / (len(numbers) + counts.sum())
-    # A measurement that is mostly "unknown" has few cells with numbers, but many distinct ones.
-    outnumbered = len(pd.unique(numbers)) + numeric.sum() > 3 * (~numeric).sum()
-    if by_cell < 0.4 and not outnumbered:
-        return None
-    examples = quote_some((cells.texts[i] for i in np.argsort(-counts, kind="stable")), 3)
-    return (
-        f"Column {name!r} mixes numbers with text ({examples}), and is read as categories. "
-        "Set its kind in `data.kinds` to settle it."
-    )
-
-
-def numbered_dates_warning(name: str, values: np.ndarray) -> str | None:
-    """A warning for a "date" that a spreadsheet wrote as 45292, or a database as 20240101."""
-    known = values[~np.isnan(values)]
-    if not _DATE_NAME.search(name) or not len(known) or known.min() < _SERIAL_DAY_OF_1927:
-        return None
-    if np.isnat(dates_from_numbers(known[:_SAMPLE_ROWS])).any():
-        return None
-    return (
-        f"Column {name!r} is read as numbers, such as {spell(known[0])}. If those are dates, "
-        "set its kind to `date` in `data.kinds`."
-    )
 
 
 def why_useless(name: str, kind: str, values: np.ndarray | pd.Categorical) -> str | None:

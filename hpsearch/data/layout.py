@@ -1,7 +1,7 @@
 """Where the table starts in a file's first rows, and how its numbers are written."""
 
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from itertools import pairwise, zip_longest
 from statistics import median_high
@@ -91,8 +91,12 @@ def _filled(row: Row) -> int:
     return sum(map(bool, row))
 
 
+def _is_amount(cell: str) -> bool:
+    return is_number(split_unit(cell)[0])
+
+
 def _is_value(cell: str) -> bool:
-    return is_number(split_unit(cell)[0]) or is_date(cell)
+    return _is_amount(cell) or is_date(cell)
 
 
 class _Profile:
@@ -102,13 +106,15 @@ class _Profile:
         body = rows[min(len(rows) // 2, _MAX_ROWS_ABOVE) :]
         self._filled = median_high(map(_filled, body))
         self._fields = median_high(map(len, body))
-        self._valued: list[int] = []
+        self._fits: dict[int, Callable[[str], bool]] = {}
         self._levels: dict[int, Counter[str]] = {}
         everything = list(zip_longest(*rows, fillvalue=""))
         for i, column in enumerate(zip_longest(*body, fillvalue="")):
             cells = [cell for cell in column if not is_marker(cell)]
-            if 2 * sum(map(_is_value, cells)) > len(cells):
-                self._valued.append(i)
+            if 2 * sum(map(_is_amount, cells)) > len(cells):
+                self._fits[i] = _is_amount  # A date above numbers is their name.
+            elif 2 * sum(map(_is_value, cells)) > len(cells):
+                self._fits[i] = _is_value
             elif cells and 2 * len(set(cells)) <= len(cells):
                 self._levels[i] = Counter(everything[i])
 
@@ -147,9 +153,9 @@ class _Profile:
         ]
 
     def _values_and_words(self, row: Row) -> tuple[int, int]:
-        cells = [row[i] for i in self._valued if i < len(row) and not is_marker(row[i])]
-        values = sum(map(_is_value, cells))
-        return values, len(cells) - values
+        filled = [i for i in self._fits if i < len(row) and not is_marker(row[i])]
+        values = sum(self._fits[i](row[i]) for i in filled)
+        return values, len(filled) - values
 
     def _counts_up(self, row: Row, named: bool) -> bool:
         """Whether its numbers are column names: 0, 1, 2, ..., or years beside other names."""

@@ -8,6 +8,7 @@ from collections.abc import Iterable
 
 CURRENCIES = "$€£¥₹₩₽₺₪₫₴₦₱฿"
 SCALES = {"k": "e3", "K": "e3", "M": "e6", "bn": "e9"}
+CLOCK_UNITS = ("h:mm", "h:mm:ss")
 
 _SPACED = r"[1-9]\d{0,2}(?:[ '’]\d{3})+"
 _EXPONENT = r"(?:[eE][+-]?\d+)?"
@@ -17,10 +18,14 @@ _UNSIGNED = {
     ",": re.compile(rf"(\d*|{_SPACED}|[1-9]\d{{0,2}}(?:\.\d{{3}})+)(,\d+)?{_EXPONENT}"),
 }
 _TO_PLAIN = {".": str.maketrans("", "", ", '’"), ",": str.maketrans(",", ".", ". '’")}
-_CURRENCY_NAMES = r"USD|EUR|GBP|CHF|(?:CAD|AUD|JPY|CNY|INR|SEK|NOK|DKK|PLN|kr|Rs|Rp|Fr)(?:\.|(?= ))"
-_PREFIXED = re.compile(rf"([-−(]?)([A-Z]{{0,2}}[{CURRENCIES}]|{_CURRENCY_NAMES}) ?(.+)")
+# Without a space or a point, as in CAD1 or RM5, these could start a code.
+_SPACED_CURRENCIES = "CAD|AUD|JPY|CNY|INR|SEK|NOK|DKK|PLN|ZAR|kr|Rs|Rp|Fr|RM|R|S/"
+_CURRENCY_NAMES = rf"USD|EUR|GBP|CHF|zł|(?:{_SPACED_CURRENCIES})(?:\.|(?= ))"
+_PREFIXED = re.compile(rf"([-−(]?)([A-Z]{{0,2}}[{CURRENCIES}]|%|{_CURRENCY_NAMES}) ?(.+)")
 _SCALED = re.compile(rf"(.*\d)({'|'.join(SCALES)})")
-_SUFFIXED = re.compile(rf"(.*[\d)]) ?([%°{CURRENCIES}]|°?[^\W\d_][^\d\s]{{0,7}})")
+_SUFFIXED = re.compile(rf"(.*[\d)](?:[.,][-–—]+)?) ?([%°{CURRENCIES}]|°?[^\W\d_][^\d\s]{{0,7}})")
+_NO_CENTS = re.compile(r"(?<=\d)([.,])--?$")
+_CLOCK = re.compile(r"(\d{1,3}):([0-5]\d)(?::([0-5]\d))?(?:[.,](\d+))?(?: ?([AaPp])\.?[Mm]\.?)?")
 _LONGEST = 64
 
 
@@ -47,6 +52,18 @@ def split_unit(text: str) -> tuple[str, str]:
         if (found := _SUFFIXED.fullmatch(text)) and is_number(found[1]):
             return found[1], found[2]
     return text, ""
+
+
+def split_clock(text: str) -> tuple[str, str] | None:
+    """A time of day or a duration as a number of its first part, so 14:30 is 14.5, and its unit."""
+    found = _CLOCK.fullmatch(text) if len(text) <= _LONGEST else None
+    if not found:
+        return None
+    first, second, third, fraction, half_day = found.groups()
+    hours = int(first) % 12 + 12 * (half_day in "Pp") if half_day else int(first)
+    last = float(f"{third or second}.{fraction or 0}") / 60
+    value = hours + ((int(second) + last) / 60 if third else last)
+    return f"{value:.12f}", CLOCK_UNITS[bool(third)]
 
 
 def with_exponent(text: str) -> str:
@@ -83,7 +100,9 @@ def _readings(text: str) -> tuple[float, float]:
     if text.isdecimal():
         return float(text), float(text)
     if not text.isascii():
-        text = unicodedata.normalize("NFKC", text).replace("−", "-").replace("–", "-")
+        text = re.sub("[−–—]", "-", unicodedata.normalize("NFKC", text))
+    if text.endswith("-"):
+        text = _NO_CENTS.sub(r"\g<1>00", text)  # 5.- is five francs, and 5- is minus five.
     sign = -1.0
     if text.startswith("(") and text.endswith(")"):
         text = text[1:-1]

@@ -6,7 +6,8 @@ from hpsearch.data.cells import WEAK_MARKERS, Cells, quote_some
 from hpsearch.data.convert import to_dates, to_numbers
 from hpsearch.data.dates import date_style, parse_dates
 from hpsearch.data.kinds import infer_kind
-from hpsearch.data.numerals import spell
+from hpsearch.data.numerals import CLOCK_UNITS, spell
+from hpsearch.data.units import column_unit
 from hpsearch.errors import InputError
 
 _KEY = "validation.time"
@@ -18,6 +19,12 @@ def read_times(
 ) -> np.ndarray:
     """Each row's time: for dates, milliseconds since 1970."""
     cells = cells.without(WEAK_MARKERS)
+    if column_unit(cells) in CLOCK_UNITS:
+        raise InputError(
+            f"column {name!r} holds times without a day, such as {quote_some(cells.texts, 3)}, "
+            "which cannot order the rows of several days. Write them as 2025-04-03 14:30.",
+            key=_KEY,
+        )
     is_date = infer_kind(cells) == "date"
     if is_date:
         dates, strays = to_dates(cells, date_style(name, cells.texts, order, first_year))

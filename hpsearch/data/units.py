@@ -5,7 +5,14 @@ from collections import Counter
 import numpy as np
 
 from hpsearch.data.cells import Cells
-from hpsearch.data.numerals import CURRENCIES, SCALES, is_number, split_unit, with_exponent
+from hpsearch.data.numerals import (
+    CURRENCIES,
+    SCALES,
+    is_number,
+    split_clock,
+    split_unit,
+    with_exponent,
+)
 
 _Parts = list[tuple[str, str]]
 """Each text's number and unit."""
@@ -24,13 +31,13 @@ def written_numbers(cells: Cells, trained_unit: str | None = None) -> list[str |
 
 
 def is_percentage(cells: Cells) -> np.ndarray:
-    """Which cells end in a percent sign."""
-    return cells.per_row(np.array([text.endswith("%") for text in cells.texts], bool), False)
+    """Which cells have a percent sign."""
+    return cells.per_row(np.array(["%" in text for text in cells.texts], bool), False)
 
 
 def _parts(cells: Cells, trained_unit: str | None) -> _Parts:
     """3.3K is 3,300 beside 580 or 1.2M. Alone it may be kelvin, and beside 1Y, 3M is months."""
-    parts = [split_unit(text) for text in cells.texts]
+    parts = [split_clock(text) or split_unit(text) for text in cells.texts]
     expanded = [with_exponent(text) for text in cells.texts]
     rows = zip(parts, cells.texts, expanded, strict=True)
     scales = {unit for (_, unit), text, longer in rows if longer != text}

@@ -26,6 +26,17 @@ DAYS = [f"2024-03-{day:02}" for day in range(1, 29)]
         (["studio"] * 7 + ["1", "2", "3"], "categorical", "studio"),
         (["kr 290", "kr 35"], "numeric", 290),
         (["Rs. 12.5", "Rs. 3"], "numeric", 12.5),
+        (["R 5.50", "R 12"], "numeric", 5.5),
+        (["zł 5", "zł12"], "numeric", 5),
+        (["R5", "R12"], "categorical", "R5"),
+        (["%5", "%12"], "numeric", 5),
+        (["5.-", "7.50"], "numeric", 5),
+        (["Fr. 1'200.–", "Fr. 7.50"], "numeric", 1200),
+        (["1.200,- €", "7,50 €"], "numeric", 1200),
+        (["-5,--", "7,50"], "numeric", -5),
+        (["5.00-", "7.50"], "numeric", -5),
+        (["08:00", "16:00"], "categorical", "08:00"),
+        ([f"store_{i}" for i in range(30)], "categorical", "store_0"),
         (["₺12", "₺3"], "numeric", 12),
         (["12°", "3°"], "numeric", 12),
         (["t", "f"], "boolean", 1),
@@ -87,6 +98,38 @@ def test_numbers_never_become_categories_silently(cells, with_column, load):
     dataset = load(with_column(cells))
     assert dataset.schema.kinds["x"] == "categorical"
     assert "mixes numbers with text" in dataset.warnings[0]
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        [f"RM{i}.50" for i in range(30)],
+        [f"{4 + i // 12} ft {i % 12} in" for i in range(30)],
+        [f"{i}h {i + 5}m" for i in range(30)],
+        [*(f"{i}:30" for i in range(45, 60)), *(f"1:{i:02}:30" for i in range(15))],
+        [f"{i} ledna 2021" for i in range(1, 31)],
+    ],
+)
+def test_an_unknown_spelling_draws_a_warning_that_a_kind_settles(cells, with_column, load):
+    dataset = load(with_column(cells))
+    assert dataset.schema.kinds["x"] == "categorical"
+    assert repr(cells[0]) in dataset.warnings[0]
+    assert load(with_column(cells), kinds={"x": "categorical"}).warnings == []
+
+
+@pytest.mark.parametrize("decimal", [".", ","])
+@pytest.mark.parametrize("form", ["%H:%M", "%H:%M:%S", "%I:%M %p", "%I:%M:%S%p", "%H:%M:%S.%f"])
+def test_a_time_of_day_is_a_number_of_hours(form, decimal, with_column, load):
+    since_midnight = pd.timedelta_range(0, periods=60, freq="1423s" if "%S" in form else "23min")
+    cells = (pd.Timestamp("2025") + since_midnight).strftime(form)
+    dataset = load(with_column(cells), decimal=decimal)
+    np.testing.assert_allclose(dataset.train.X.x, since_midnight.total_seconds() / 3600, rtol=1e-6)
+    assert dataset.warnings == []
+
+
+def test_a_lap_time_is_a_number_of_minutes(with_column, load):
+    dataset = load(with_column([f"1:{second}.250" for second in range(10, 40)]))
+    assert dataset.train.X.x[0] == pytest.approx(70.25 / 60)
 
 
 def test_one_mistyped_unit_is_a_stray(with_column, load):

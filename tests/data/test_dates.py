@@ -29,6 +29,23 @@ MOMENTS = pd.date_range("2023-01-02 20:47:50", periods=60, freq="271h")
         ("%Y年{0.month}月{0.day}日", "D"),
         ("%B %Y", "M"),
         ("%m/%Y", "M"),
+        ("{0.month}/%Y", "M"),
+        ("%Y/%m", "M"),
+        ("%YM%m", "M"),
+        ("%Ym{0.month}", "M"),
+        ("%Y年%m月", "M"),
+        ("%b-%y", "M"),
+        ("%b/%y", "M"),
+        ("%b '%y", "M"),
+        ("%b/%Y", "M"),
+        ("%b%Y", "M"),
+        ("%B, %Y", "M"),
+        ("%Y %b", "M"),
+        ("%Y-%b-%d", "D"),
+        ("%Y/%b/%d %H:%M", "min"),
+        ("%A, {0.day}th of %B %Y", "D"),
+        ("%G-W%V", "W"),
+        ("%Yq{0.quarter}", "Q"),
         ("%YQ{0.quarter}", "Q"),
         ("Q{0.quarter} %Y", "Q"),
     ],
@@ -37,6 +54,62 @@ def test_a_spelling_gives_the_dates_that_were_written(form, precision, with_colu
     dataset = load(with_column([each.strftime(form).format(each) for each in MOMENTS]))
     assert dataset.train.X.x.tolist() == MOMENTS.to_period(precision).start_time.tolist()
     assert dataset.warnings == []
+
+
+@pytest.mark.parametrize(
+    ("cells", "dates"),
+    [
+        (["14. März 2021", "Montag, 3. Mai 2021"], ["2021-03-14", "2021-05-03"]),
+        (["Mrz-21", "Okt-21"], ["2021-03-01", "2021-10-01"]),
+        (["1er août 2021", "3 févr. 2022 14:30"], ["2021-08-01", "2022-02-03 14:30"]),
+        (["14 de enero de 2021", "mar, 2 dic 2025"], ["2021-01-14", "2025-12-02"]),
+        (["fev/21", "out/21"], ["2021-02-01", "2021-10-01"]),
+        (["5 października 2021", "05-LIS-21"], ["2021-10-05", "2021-11-05"]),
+        (["3 марта 2021 г.", "4 фев 21"], ["2021-03-03", "2021-02-04"]),
+        (["Sept. 3, 2021", "1 mei 2021"], ["2021-09-03", "2021-05-01"]),
+    ],
+)
+def test_months_may_be_named_in_other_languages(cells, dates, with_column, load):
+    dataset = load(with_column(cells))
+    assert dataset.train.X.x[:2].tolist() == [pd.Timestamp(each) for each in dates]
+    assert dataset.warnings == []
+
+
+@pytest.mark.parametrize(("start", "months"), [("1995", 200), ("2001", 300), ("2025", 84)])
+def test_short_months_are_dates_also_alone_in_a_later_file(start, months, with_column, load, save):
+    dates = pd.date_range(start, periods=months, freq="MS")
+    frame = with_column(dates.strftime("%b-%y"), rows=months)
+    dataset = load(frame)
+    assert dataset.train.X.x.tolist() == dates.tolist()
+    assert read_rows(save(frame[-1:]), dataset.schema)[0].x[0] == dates[-1]
+
+
+@pytest.mark.parametrize(("days", "step"), [(366, "D"), (39, "D"), (52, "W"), (22, "W")])
+def test_days_without_a_year_are_not_taken_for_years(days, step, with_column, load):
+    dates = pd.date_range("2024-02-10", periods=days, freq=step)
+    dataset = load(with_column(dates.strftime("%b-%d"), rows=3 * days))
+    assert dataset.schema.kinds["x"] == "categorical"
+    assert "2025-04-03" in dataset.warnings[0]
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        ["Gen-10", "Gen-11"],
+        ["Market 2021", "Marketing 2022"],
+        ["2008-09", "2009-10", "2010-11"],
+        [f"{year}/{(year + 1) % 100:02}" for year in range(2000, 2014)],
+    ],
+)
+def test_codes_and_seasons_are_no_months(cells, with_column, load):
+    assert load(with_column(cells)).schema.kinds["x"] == "categorical"
+
+
+@pytest.mark.parametrize("form", ["%Y-%m", "%YM%m", "%b %Y"])
+def test_dates_above_numbers_are_a_header(form, load):
+    names = MOMENTS[::5].strftime(form).tolist()
+    frame = pd.DataFrame(np.random.default_rng(0).random((60, len(names))), columns=names)
+    assert list(load(frame, target=-1).train.X) == names[:-1]
 
 
 def test_versions_are_no_dates_even_if_some_could_be(with_column, load):
@@ -108,5 +181,10 @@ def test_unpadded_periods_after_a_point_are_refused(periods, with_column, load):
 
 
 def test_an_unreadable_time_gets_a_spelling_that_works(with_column, load):
-    with pytest.raises(InputError, match=r"'Jan-23'.*2025-04-03"):
-        load(with_column(["Jan-23", "Feb-23"]), validation={"time": "x"})
+    with pytest.raises(InputError, match=r"'Jan-30'.*2025-04-03"):
+        load(with_column(["Jan-30", "Jan-31", "Feb-01"]), validation={"time": "x"})
+
+
+def test_a_time_of_day_cannot_order_the_rows(with_column, load):
+    with pytest.raises(InputError, match=r"'x'.*without a day"):
+        load(with_column(MOMENTS.strftime("%H:%M")), validation={"time": "x"})

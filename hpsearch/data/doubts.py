@@ -1,0 +1,80 @@
+"""Warnings about a column whose inferred kind could well be another."""
+
+import re
+from collections import Counter
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from hpsearch.data.cells import Cells, quote_some
+from hpsearch.data.date_spellings import english_month
+from hpsearch.data.dates import dates_from_numbers
+from hpsearch.data.numerals import is_number, spell, split_unit
+
+_DATE_NAME = re.compile(r"(?i:(^|[\W_])(date|datum|fecha)($|[\W_]))|[a-z]Date$")
+_SAMPLE_ROWS = 10_000
+_SERIAL_DAY_OF_1927 = 10_000
+_FEW_LEVELS = 20
+"""So few are learnt as well by name as by size."""
+_SAMPLE_LEVELS = 500
+_MOST_PATTERNS = 3
+
+
+def doubt_about(name: str, kind: str, cells: Cells, values: Any) -> str | None:
+    """The warning for a column that is kept, if it needs one."""
+    if kind == "categorical":
+        return _mixed_warning(name, cells) or _unread_spelling_warning(name, cells)
+    return _numbered_dates_warning(name, values) if kind == "numeric" else None
+
+
+def _unread_spelling_warning(name: str, cells: Cells) -> str | None:
+    """A warning for many levels of one build, such as 5 ft 11. With one number, A12 is a code."""
+    if len(cells.texts) <= _FEW_LEVELS:
+        return None
+    sample = cells.texts[:: len(cells.texts) // _SAMPLE_LEVELS + 1]
+    patterns = Counter(each for each in map(_pattern, sample) if each.count("0") > 1)
+    if sum(count for _, count in patterns.most_common(_MOST_PATTERNS)) < 0.9 * len(sample):
+        return None
+    return (
+        f"Column {name!r} is read as categories, such as {quote_some(cells.texts, 3)}. If those "
+        "are numbers or dates, write them as 1234.5 or 2025-04-03. If not, set its kind to "
+        "`categorical` in `data.kinds`."
+    )
+
+
+def _pattern(text: str) -> str:
+    """The text with 0 for each run of digits and each month's name."""
+    return re.sub(
+        r"(\d+)|[^\W\d_]+", lambda part: "0" if part[1] or english_month(part[0]) else part[0], text
+    )
+
+
+def _mixed_warning(name: str, cells: Cells) -> str | None:
+    """A warning for a categorical column of which much looks like numbers."""
+    counts = cells.text_counts()
+    numeric = np.array([is_number(split_unit(text)[0]) for text in cells.texts], bool)
+    numbers = cells.numbers[~np.isnan(cells.numbers)]
+    by_cell = (len(numbers) + counts[numeric].sum()) / (len(numbers) + counts.sum())
+    # A measurement that is mostly "unknown" has few cells with numbers, but many distinct ones.
+    outnumbered = len(pd.unique(numbers)) + numeric.sum() > 3 * (~numeric).sum()
+    if by_cell < 0.4 and not outnumbered:
+        return None
+    examples = quote_some((cells.texts[i] for i in np.argsort(-counts, kind="stable")), 3)
+    return (
+        f"Column {name!r} mixes numbers with text ({examples}), and is read as categories. "
+        "Set its kind in `data.kinds` to settle it."
+    )
+
+
+def _numbered_dates_warning(name: str, values: np.ndarray) -> str | None:
+    """A warning for a "date" that a spreadsheet wrote as 45292, or a database as 20240101."""
+    known = values[~np.isnan(values)]
+    if not _DATE_NAME.search(name) or not len(known) or known.min() < _SERIAL_DAY_OF_1927:
+        return None
+    if np.isnat(dates_from_numbers(known[:_SAMPLE_ROWS])).any():
+        return None
+    return (
+        f"Column {name!r} is read as numbers, such as {spell(known[0])}. If those are dates, "
+        "set its kind to `date` in `data.kinds`."
+    )
