@@ -72,7 +72,8 @@ def load_dataset(
     groups = None if roles.group is None else read_groups(table.columns[roles.group])
     times = None
     if roles.time is not None:
-        times = read_times(roles.time, table.columns[roles.time], data.date_order)
+        kind = roles.kinds.get(roles.time)
+        times = read_times(roles.time, table.columns[roles.time], kind, data.date_order)
     codes = None if groups is None else groups.codes.astype(np.int64)
     bare = Rows(pd.DataFrame(index=range(len(y))), y, codes, times)
     schema, features = _type_features(table, roles, data)

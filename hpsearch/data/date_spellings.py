@@ -1,7 +1,7 @@
 """The many spellings of a date, brought to the few that `dates.py` parses."""
 
 import re
-from datetime import date
+from datetime import date, timedelta
 from functools import cache
 from typing import Any
 
@@ -13,32 +13,33 @@ _LOCALES = "en en_GB da de de_AT es fr it nb nl pl pt ru sv tr"
 _SPREADSHEET_MONTHS = {"mrz": 3, "фев": 2, "сен": 9, "ноя": 11}
 """Windows shortens these otherwise than Unicode's tables do."""
 
-_PLAIN = re.compile(r"\d+[-/.]\d+[-/.]\d+(?:[T ]\d\d?:[\d:.+-]+Z?)?")
+_PLAIN = re.compile(r"\d+[-/.]\d+[-/.]\d+(?:[T ]\d\d?:[\d:.+-]+(?:Z| ?[AP]M)?)?")
 """The commonest dates, which are spared the respellings for speed."""
 _LONGEST = 64
 _YEAR = r"(?P<year>(?:19|20)\d\d)"
 _NAME = r"(?P<month>[^\W\d_]{3,12})\.?"
 _DAY = r"(?P<day>\d\d?)(?:st|nd|rd|th|er|\.)?"
 _WEEKDAY = r"(?:[^\W\d_][^\d\s,]{1,13},? (?:den )?)?"
-_GAP = r"(?: de | of |,?[- /]?)"
+_GAP = r"(?: de |,?[- /]?)"
 _SOME_YEAR = r"'?(?P<year>\d{4}|\d\d)(?: г\.?)?"
 _WITH_A_MONTH_NAME = [
     re.compile(pattern, re.IGNORECASE)
     for pattern in [
         rf"{_NAME}{_GAP}{_YEAR}{TIME}",
         rf"{_NAME}(?:[-/]| ?['’])(?P<year>\d\d)",
-        rf"{_WEEKDAY}{_DAY}{_GAP}{_NAME}{_GAP}{_SOME_YEAR}{TIME}",
+        rf"{_WEEKDAY}{_DAY}(?: of |{_GAP}){_NAME}{_GAP}{_SOME_YEAR}{TIME}",
         rf"{_WEEKDAY}{_NAME}[- /]{_DAY}(?:, ?|[- /]){_SOME_YEAR}{TIME}",
         rf"{_YEAR}[- /]?{_NAME}(?:[- /]?{_DAY}{TIME})?",
     ]
 ]
 
 
-def _monday(found: re.Match[str]) -> str:
-    try:
-        return date.fromisocalendar(int(found[1]), int(found[2]), 1).isoformat()
-    except ValueError:
-        return found[0]
+def _day_of_week(found: re.Match[str]) -> str:
+    """Its Monday. Outside ISO's count, a week 0 or 53 gets the Sunday that keeps it in order."""
+    year, week = int(found[1]), int(found[2])
+    first, next_first = (date.fromisocalendar(each, 1, 1) for each in (year, year + 1))
+    day = first + timedelta(weeks=week - 1)
+    return min(max(day, first - timedelta(1)), next_first - timedelta(1)).isoformat()
 
 
 _RESPELLINGS: list[tuple[re.Pattern[str], Any]] = [
@@ -46,7 +47,8 @@ _RESPELLINGS: list[tuple[re.Pattern[str], Any]] = [
     for pattern, replacement in [
         (r"^(\d{4})(?:\. ?|年)(\d\d?)(?:\. ?|月)(\d\d?)[.日]?", r"\1-\2-\3"),  # 2025. 4. 3.
         (r"^(\d\d?)\. (\d\d?)\. (\d{4})", r"\1.\2.\3"),  # 3. 4. 2025
-        (r"^(\d\d?[A-Za-z]{3}\d{2,4}):", r"\1 "),  # 03Apr2025:14:30:00
+        (r"^(\d\d?/?[A-Za-z]{3}/?\d{2,4}):", r"\1 "),  # 03Apr2025:14:30:00
+        (r"(?<=\d) at (?=\d\d?:)", " "),
         (r"^(\w{3} \w{3} \d\d?) (\d\d:\d\d:\d\d(?: \S+)?) (\d{4})$", r"\1 \3 \2"),  # C's ctime
         (r"(?<=\d\d) (\d\d?)\.(\d\d)\.(\d\d)", r" \1:\2:\3"),  # 14.30.00
         (r"(?<=\d\d) (\d\d?)\.(\d\d)$", r" \1:\2"),
@@ -56,7 +58,7 @@ _RESPELLINGS: list[tuple[re.Pattern[str], Any]] = [
         (rf"^{_YEAR}(?:/|[- ]?[Mm]|年)(0?[1-9]|1[0-2])月?$", r"\1-\2-01"),
         (rf"^[Qq]([1-4])[- /]?{_YEAR}$", r"\2Q\1"),
         (rf"^{_YEAR}[- ]?[Qq]([1-4])$", lambda found: f"{found[1]}-{3 * int(found[2]) - 2}-01"),
-        (rf"^{_YEAR}[- ]?[Ww](\d\d?)$", _monday),
+        (rf"^{_YEAR}[- ]?[Ww]([0-4]?\d|5[0-3])$", _day_of_week),
     ]
 ]
 

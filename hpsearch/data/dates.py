@@ -18,11 +18,15 @@ _YEAR_FIRST = re.compile(rf"[12]\d{{3}}(?:([-/.])\d\d?\1\d\d?{TIME}|-(?:0[1-9]|1
 _YEAR_LAST = re.compile(
     rf"(?P<a>\d\d?)(?P<mark>[-/.])(?P<b>\d\d?)(?P=mark)(?P<c>\d{{4}}|\d\d){TIME}"
 )
+_HALF_DAY = re.compile(r" (0?\d|1[0-2])((?::\d\d){1,2}(?:\.\d+)?) ?([AP])M", re.IGNORECASE)
 _VERSION = re.compile(r"(?:\d\.\d\d?|\d\d\.\d)\.\d\d")
 _MONTH = "|".join(MONTHS)
-_MONTH_NAMED = re.compile(rf"\d\d? (?:{_MONTH}) (?P<c>\d{{4}}|\d\d){TIME}")
+_MONTH_NAMED = re.compile(rf"(?P<day>\d\d?) (?P<month>{_MONTH}) (?P<c>\d{{4}}|\d\d){TIME}")
 _SHORT_MONTH = re.compile(rf"(?P<month>{_MONTH})-(?P<c>\d\d)")
-_YEAR_PAIR = re.compile(r"[12]\d(\d\d)[-/](\d\d)")
+_PERIOD = re.compile(r"[12]\d{3}[-/](\d\d?)|(\d\d?)[-/][12]\d{3}")
+_CODE = re.compile(rf"(?!{_MONTH})[a-z]{{3}}-?\d+", re.IGNORECASE)
+_LEAST_FILLED = 0.3
+"""Of the months between the first and the last. Quarters fill a third."""
 _USUAL_FIRST_YEAR = 1945
 _CLEAR_GAP_YEARS = 10
 _SPREADSHEET_EPOCH = np.datetime64("1899-12-30", "ms")
@@ -46,10 +50,13 @@ def are_dates(texts: Sequence[str]) -> np.ndarray:
     """Which of a column's texts are dates. Beside 20.11.23 and 25.3.23, so is 1.2.23."""
     spelled = [respelled(text) for text in texts]
     sure = np.array([_has_date_shape(text) for text in spelled], bool)
-    if sure.sum() > 1 and all(map(_is_season, compress(texts, sure))):  # 2010/11, 2011/12
-        return np.zeros(len(texts), bool)
     short = {i: found for i, text in enumerate(spelled) if (found := _SHORT_MONTH.fullmatch(text))}
     sure[list(short)] = _are_months(short.values())
+    periods = {i: found for i, text in enumerate(texts) if (found := _PERIOD.fullmatch(text))}
+    sure[list(periods)] &= _count_months([found[1] or found[2] for found in periods.values()])
+    if len(set(re.findall(_MONTH, " ".join(compress(spelled, sure))))) < 3:
+        # SET-12 and OUT-12 are Portuguese months only in the company of others.
+        sure &= np.array([not _CODE.fullmatch(text) for text in texts], bool)
     unsure = [i for i in np.flatnonzero(~sure).tolist() if _VERSION.fullmatch(texts[i])]
     if sure.any() and any(int(texts[i].partition(".")[0]) > 12 for i in unsure):
         style = DateStyle("dmy", _USUAL_FIRST_YEAR)
@@ -80,7 +87,7 @@ def parse_dates(texts: Sequence[str], style: DateStyle) -> np.ndarray:
     """Each text's date, or NaT. A time with an offset is converted to UTC."""
     spelled = pd.Series([_unambiguous(respelled(text), style) for text in texts], dtype=object)
     dates = _to_dates(spelled, "ISO8601")
-    # Month names and AM/PM need the slow parser.
+    # Zones' names and unusual times need the slow parser.
     rest = np.isnat(dates) & spelled.str.contains("[A-Za-z,]", na=False).to_numpy()
     dates[rest] = _to_dates(spelled[rest], "mixed")
     return dates
@@ -156,19 +163,22 @@ def _in_century(year: int, first_year: int) -> int:
 def _are_months(found: Collection[re.Match[str]]) -> bool:
     """Whether Jan-21 and its like are months of years, and not codes or days of months.
 
-    They are if some number can be no day, or if they lie closer together as months than as days.
+    They are if some number can be no day, or if as months they make a closer run than as days.
     """
     months = np.array([MONTHS.index(each["month"]) for each in found])
     numbers = np.array([int(each["c"]) for each in found])
     if len(set(months)) < 2:
         return False
-    could_be_days = ((numbers >= 1) & (numbers <= 31)).all()
-    return not could_be_days or np.ptp(12 * numbers + months) < 0.9 * np.ptp(31 * months + numbers)
+    if not ((numbers >= 1) & (numbers <= 31)).all():
+        return True
+    span = np.ptp(12 * numbers + months)
+    return bool(span < 0.9 * np.ptp(31 * months + numbers) and len(found) >= _LEAST_FILLED * span)
 
 
-def _is_season(text: str) -> bool:
-    found = _YEAR_PAIR.fullmatch(text)
-    return found is not None and (int(found[1]) + 1) % 100 == int(found[2])
+def _count_months(periods: Sequence[str]) -> bool:
+    """Whether the numbers beside years are months, and not seasons (2012/13), weeks or terms."""
+    beyond = sum(not 1 <= int(period) <= 12 for period in periods)
+    return beyond <= 0.05 * len(periods) and not set(periods) <= set("1234")
 
 
 def _with_a_day(text: str) -> str:
@@ -187,11 +197,22 @@ def _unambiguous(text: str, style: DateStyle) -> str | None:
         parts = dict(zip(style.order or "dmy", found.group("a", "b", "c"), strict=True))
         year = int(parts["y"])
         year = _in_century(year, style.first_year) if year < 100 else year
-        return f"{year}-{parts['m']:0>2}-{parts['d']:0>2}{found['time'] or ''}"
-    if (found := _MONTH_NAMED.fullmatch(text)) and len(found["c"]) == 2:
-        year = _in_century(int(found["c"]), style.first_year)
-        return f"{text[: found.start('c')]}{year}{text[found.end('c') :]}"
-    return text if found or _YEAR_FIRST.fullmatch(text) else None
+        return f"{year}-{parts['m']:0>2}-{parts['d']:0>2}{_with_24_hours(found['time'] or '')}"
+    if found := _MONTH_NAMED.fullmatch(text):
+        year, month = int(found["c"]), MONTHS.index(found["month"]) + 1
+        year = _in_century(year, style.first_year) if len(found["c"]) == 2 else year
+        return f"{year:04}-{month:02}-{found['day']:0>2}{_with_24_hours(found['time'] or '')}"
+    if found := _YEAR_FIRST.fullmatch(text):
+        time = found["time"] or ""
+        return text.removesuffix(time) + _with_24_hours(time)
+    return None
+
+
+def _with_24_hours(time: str) -> str:
+    """AM and PM would need the slow parser."""
+    if found := _HALF_DAY.fullmatch(time.removeprefix(",")):
+        return f" {int(found[1]) % 12 + 12 * (found[3] in 'Pp'):02}{found[2]}"
+    return time
 
 
 def _to_dates(texts: pd.Series, form: str) -> np.ndarray:

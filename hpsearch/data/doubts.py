@@ -1,7 +1,6 @@
 """Warnings about a column whose inferred kind could well be another."""
 
 import re
-from collections import Counter
 from typing import Any
 
 import numpy as np
@@ -18,7 +17,12 @@ _SERIAL_DAY_OF_1927 = 10_000
 _FEW_LEVELS = 20
 """So few are learnt as well by name as by size."""
 _SAMPLE_LEVELS = 500
-_MOST_PATTERNS = 3
+_AMOUNT = re.compile(
+    r"\d+(?::\d\d){1,2}(?:[.,]\d+)?"  # 35:05
+    r"|\d+\.?(?: ?[^\W\d_]+,? |['′] ?)\d.{0,12}"  # 5 ft 11 in
+    r"|[^\d\s]{1,4} ?[\d,]+[.,]\d\d"  # RM5.50
+)
+_DAY_OF_MONTH = re.compile(r"\d\d?[-/. ]+(\w+)\.?|(\w+)[-/. ]+\d\d?")
 
 
 def doubt_about(name: str, kind: str, cells: Cells, values: Any) -> str | None:
@@ -29,12 +33,11 @@ def doubt_about(name: str, kind: str, cells: Cells, values: Any) -> str | None:
 
 
 def _unread_spelling_warning(name: str, cells: Cells) -> str | None:
-    """A warning for many levels of one build, such as 5 ft 11. With one number, A12 is a code."""
+    """A warning for many levels that look like amounts or dates."""
     if len(cells.texts) <= _FEW_LEVELS:
         return None
     sample = cells.texts[:: len(cells.texts) // _SAMPLE_LEVELS + 1]
-    patterns = Counter(each for each in map(_pattern, sample) if each.count("0") > 1)
-    if sum(count for _, count in patterns.most_common(_MOST_PATTERNS)) < 0.9 * len(sample):
+    if sum(map(_looks_like_a_value, sample)) < 0.9 * len(sample):
         return None
     return (
         f"Column {name!r} is read as categories, such as {quote_some(cells.texts, 3)}. If those "
@@ -43,11 +46,9 @@ def _unread_spelling_warning(name: str, cells: Cells) -> str | None:
     )
 
 
-def _pattern(text: str) -> str:
-    """The text with 0 for each run of digits and each month's name."""
-    return re.sub(
-        r"(\d+)|[^\W\d_]+", lambda part: "0" if part[1] or english_month(part[0]) else part[0], text
-    )
+def _looks_like_a_value(text: str) -> bool:
+    found = _DAY_OF_MONTH.fullmatch(text)
+    return bool(_AMOUNT.fullmatch(text) or (found and english_month(found[1] or found[2])))
 
 
 def _mixed_warning(name: str, cells: Cells) -> str | None:

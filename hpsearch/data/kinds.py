@@ -8,8 +8,8 @@ import pandas as pd
 from hpsearch.data.cells import Cells
 from hpsearch.data.convert import are_booleans
 from hpsearch.data.dates import are_dates
-from hpsearch.data.numerals import CLOCK_UNITS
-from hpsearch.data.units import column_unit, written_numbers
+from hpsearch.data.numerals import split_clock
+from hpsearch.data.units import has_clock_times, written_numbers
 
 _ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|key|index|no|nr)\.?$|^id[\W_])|[a-z]I[dD]$")
 _MEASURE_NAME = re.compile(r"(?i)(^|[\W_])(year|age|day|week|month|time)s?($|[\W_])")
@@ -29,10 +29,17 @@ def infer_kind(cells: Cells) -> str:
         return "boolean"
     if _is_mostly(cells, are_dates(cells.texts), numbers[:0], 0.8):
         return "date"
-    if len(cells.texts) <= _ENOUGH_ROWS and column_unit(cells) in CLOCK_UNITS:
-        return "categorical"  # A few times of day name shifts or slots.
+    if has_clock_times(cells) and not _measure_the_day(cells):
+        return "categorical"
     written = np.array([number is not None for number in written_numbers(cells)])
     return "numeric" if _is_mostly(cells, written, numbers, 0.9) else "categorical"
+
+
+def _measure_the_day(cells: Cells) -> bool:
+    """A few times name shifts or slots. Beside 58 or 35:05, they are durations in some unit."""
+    others = (text for text in cells.texts if not split_clock(text))
+    are_durations = cells.number_count() or any(text[0].isdigit() for text in others)
+    return len(cells.texts) > _ENOUGH_ROWS and not are_durations
 
 
 def _is_mostly(cells: Cells, fits: np.ndarray, numbers: np.ndarray, enough: float) -> bool:

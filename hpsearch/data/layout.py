@@ -111,8 +111,11 @@ class _Profile:
         everything = list(zip_longest(*rows, fillvalue=""))
         for i, column in enumerate(zip_longest(*body, fillvalue="")):
             cells = [cell for cell in column if not is_marker(cell)]
-            if 2 * sum(map(_is_amount, cells)) > len(cells):
-                self._fits[i] = _is_amount  # A date above numbers is their name.
+            # Above plain numbers 10% is a name, and above any numbers so is a date.
+            if cells and all(map(is_number, cells)):
+                self._fits[i] = is_number
+            elif 2 * sum(map(_is_amount, cells)) > len(cells):
+                self._fits[i] = _is_amount
             elif 2 * sum(map(_is_value, cells)) > len(cells):
                 self._fits[i] = _is_value
             elif cells and 2 * len(set(cells)) <= len(cells):

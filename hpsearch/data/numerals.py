@@ -18,14 +18,16 @@ _UNSIGNED = {
     ",": re.compile(rf"(\d*|{_SPACED}|[1-9]\d{{0,2}}(?:\.\d{{3}})+)(,\d+)?{_EXPONENT}"),
 }
 _TO_PLAIN = {".": str.maketrans("", "", ", '’"), ",": str.maketrans(",", ".", ". '’")}
-# Without a space or a point, as in CAD1 or RM5, these could start a code.
-_SPACED_CURRENCIES = "CAD|AUD|JPY|CNY|INR|SEK|NOK|DKK|PLN|ZAR|kr|Rs|Rp|Fr|RM|R|S/"
+# Without a space or a point, as in CAD1, these could start a code.
+_SPACED_CURRENCIES = "CAD|AUD|JPY|CNY|INR|SEK|NOK|DKK|PLN|ZAR|kr|Rs|Rp|Fr|S/"
 _CURRENCY_NAMES = rf"USD|EUR|GBP|CHF|zł|(?:{_SPACED_CURRENCIES})(?:\.|(?= ))"
 _PREFIXED = re.compile(rf"([-−(]?)([A-Z]{{0,2}}[{CURRENCIES}]|%|{_CURRENCY_NAMES}) ?(.+)")
 _SCALED = re.compile(rf"(.*\d)({'|'.join(SCALES)})")
 _SUFFIXED = re.compile(rf"(.*[\d)](?:[.,][-–—]+)?) ?([%°{CURRENCIES}]|°?[^\W\d_][^\d\s]{{0,7}})")
 _NO_CENTS = re.compile(r"(?<=\d)([.,])--?$")
-_CLOCK = re.compile(r"(\d{1,3}):([0-5]\d)(?::([0-5]\d))?(?:[.,](\d+))?(?: ?([AaPp])\.?[Mm]\.?)?")
+_CLOCK = re.compile(
+    r"([01]?\d|2[0-3]|24(?=:00)):([0-5]\d)(?::([0-5]\d(?:\.\d+)?))?(?: ?([AaPp])\.?[Mm]\.?)?"
+)
 _LONGEST = 64
 
 
@@ -55,15 +57,13 @@ def split_unit(text: str) -> tuple[str, str]:
 
 
 def split_clock(text: str) -> tuple[str, str] | None:
-    """A time of day or a duration as a number of its first part, so 14:30 is 14.5, and its unit."""
+    """A time of day in hours, and its unit. 35:05 is none, and could be hours or minutes."""
     found = _CLOCK.fullmatch(text) if len(text) <= _LONGEST else None
     if not found:
         return None
-    first, second, third, fraction, half_day = found.groups()
-    hours = int(first) % 12 + 12 * (half_day in "Pp") if half_day else int(first)
-    last = float(f"{third or second}.{fraction or 0}") / 60
-    value = hours + ((int(second) + last) / 60 if third else last)
-    return f"{value:.12f}", CLOCK_UNITS[bool(third)]
+    hour, minute, second, half_day = found.groups()
+    hours = int(hour) % 12 + 12 * (half_day in "Pp") if half_day else int(hour)
+    return f"{hours + int(minute) / 60 + float(second or 0) / 3600:.12f}", CLOCK_UNITS[bool(second)]
 
 
 def with_exponent(text: str) -> str:

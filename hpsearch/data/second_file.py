@@ -45,7 +45,8 @@ def read_test_file(
         if roles.time is not None and train_times is not None:
             order = schema.date_orders.get(roles.time, data.date_order)
             cells = _column(table, schema, roles.time)
-            times = read_times(roles.time, cells, order, schema.first_years.get(roles.time))
+            kind = schema.kinds.get(roles.time, roles.kinds.get(roles.time))
+            times = read_times(roles.time, cells, kind, order, schema.first_years.get(roles.time))
             if times.min() < train_times.max():
                 raise InputError(f"by {roles.time!r}, some training rows are later than its rows.")
     except InputError as error:

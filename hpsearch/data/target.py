@@ -12,6 +12,7 @@ from hpsearch.data.cells import WEAK_MARKERS, Cells, fold, quote_some
 from hpsearch.data.convert import describe_strays, to_levels, to_numbers
 from hpsearch.data.kinds import infer_kind
 from hpsearch.data.limits import MAX_CLASSES
+from hpsearch.data.units import has_clock_times
 from hpsearch.errors import InputError
 
 _CLASS_NAME = re.compile(r"(?i)(^|[\W_])(class|category|type|species|digit|cluster)($|[\W_])")
@@ -84,6 +85,8 @@ def _infer_classes(
         raise InputError(f"column {name!r} is empty, so there is nothing to learn.", _KEY)
     bare = cells.without(WEAK_MARKERS)
     kind = infer_kind(bare) if bare.present().any() else "categorical"
+    if task != "regression" and has_clock_times(bare):
+        kind = "categorical"
     if kind == "date" and task != "classification":
         advice = "Predict a number or a class. If they are classes, set `data.task`."
         raise InputError(f"column {name!r} holds dates. {advice}", _KEY)

@@ -6,8 +6,8 @@ from hpsearch.data.cells import WEAK_MARKERS, Cells, quote_some
 from hpsearch.data.convert import to_dates, to_numbers
 from hpsearch.data.dates import date_style, parse_dates
 from hpsearch.data.kinds import infer_kind
-from hpsearch.data.numerals import CLOCK_UNITS, spell
-from hpsearch.data.units import column_unit
+from hpsearch.data.numerals import spell
+from hpsearch.data.units import has_clock_times
 from hpsearch.errors import InputError
 
 _KEY = "validation.time"
@@ -15,17 +15,17 @@ _WEEKS = 53
 
 
 def read_times(
-    name: str, cells: Cells, order: str | None, first_year: int | None = None
+    name: str, cells: Cells, kind: str | None, order: str | None, first_year: int | None = None
 ) -> np.ndarray:
-    """Each row's time: for dates, milliseconds since 1970."""
+    """Each row's time: for dates, milliseconds since 1970. `kind` is given, or training's."""
     cells = cells.without(WEAK_MARKERS)
-    if column_unit(cells) in CLOCK_UNITS:
+    if has_clock_times(cells):
         raise InputError(
             f"column {name!r} holds times without a day, such as {quote_some(cells.texts, 3)}, "
             "which cannot order the rows of several days. Write them as 2025-04-03 14:30.",
             key=_KEY,
         )
-    is_date = infer_kind(cells) == "date"
+    is_date = "date" in (kind, infer_kind(cells))
     if is_date:
         dates, strays = to_dates(cells, date_style(name, cells.texts, order, first_year))
         times = np.where(np.isnat(dates), np.nan, dates.astype(np.int64))

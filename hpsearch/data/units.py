@@ -6,6 +6,7 @@ import numpy as np
 
 from hpsearch.data.cells import Cells
 from hpsearch.data.numerals import (
+    CLOCK_UNITS,
     CURRENCIES,
     SCALES,
     is_number,
@@ -28,6 +29,11 @@ def written_numbers(cells: Cells, trained_unit: str | None = None) -> list[str |
     parts = _parts(cells, trained_unit)
     accepted = {"", trained_unit, _usual_unit(cells, parts)}
     return [number if unit in accepted and is_number(number) else None for number, unit in parts]
+
+
+def has_clock_times(cells: Cells) -> bool:
+    """Whether the column's unit is that of a time of day."""
+    return column_unit(cells) in CLOCK_UNITS
 
 
 def is_percentage(cells: Cells) -> np.ndarray:

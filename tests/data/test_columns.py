@@ -26,9 +26,12 @@ DAYS = [f"2024-03-{day:02}" for day in range(1, 29)]
         (["studio"] * 7 + ["1", "2", "3"], "categorical", "studio"),
         (["kr 290", "kr 35"], "numeric", 290),
         (["Rs. 12.5", "Rs. 3"], "numeric", 12.5),
-        (["R 5.50", "R 12"], "numeric", 5.5),
+        (["S/ 5.50", "S/ 12"], "numeric", 5.5),
         (["zł 5", "zł12"], "numeric", 5),
-        (["R5", "R12"], "categorical", "R5"),
+        (["RM 101", "RM 205"], "categorical", "rm 101"),
+        ([f"E{10 + i // 10}.{i % 10}" for i in range(30)], "categorical", "e10.0"),
+        ([f"{i}-{i + 4}" for i in range(0, 110, 5)], "categorical", "0-4"),
+        ([f"{i} out of 10" for i in range(1, 11)], "categorical", "1 out of 10"),
         (["%5", "%12"], "numeric", 5),
         (["5.-", "7.50"], "numeric", 5),
         (["Fr. 1'200.–", "Fr. 7.50"], "numeric", 1200),
@@ -107,6 +110,9 @@ def test_numbers_never_become_categories_silently(cells, with_column, load):
         [f"{4 + i // 12} ft {i % 12} in" for i in range(30)],
         [f"{i}h {i + 5}m" for i in range(30)],
         [*(f"{i}:30" for i in range(45, 60)), *(f"1:{i:02}:30" for i in range(15))],
+        [f"{i}:30" for i in range(1, 26)],
+        [f"1:{i}.250" for i in range(10, 40)],
+        [*(f"1:{i:02}" for i in range(30)), "58", "59"],
         [f"{i} ledna 2021" for i in range(1, 31)],
     ],
 )
@@ -127,9 +133,11 @@ def test_a_time_of_day_is_a_number_of_hours(form, decimal, with_column, load):
     assert dataset.warnings == []
 
 
-def test_a_lap_time_is_a_number_of_minutes(with_column, load):
-    dataset = load(with_column([f"1:{second}.250" for second in range(10, 40)]))
-    assert dataset.train.X.x[0] == pytest.approx(70.25 / 60)
+def test_times_as_a_target_are_classes_unless_the_task_is_given(with_column, load):
+    slots = [f"{hour:02}:30" for hour in range(24)]
+    frame = with_column(slots, rows=120)
+    assert load(frame, "x").target.classes[0].tolist() == slots
+    assert load(frame, "x", task="regression").train.y[:2].tolist() == [0.5, 1.5]
 
 
 def test_one_mistyped_unit_is_a_stray(with_column, load):

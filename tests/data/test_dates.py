@@ -18,6 +18,12 @@ MOMENTS = pd.date_range("2023-01-02 20:47:50", periods=60, freq="271h")
         ("%Y-%m-%d %H:%M:%S GMT", "s"),
         ("%d-%b-%y %I.%M.%S.%f %p", "s"),
         ("%d%b%Y:%H:%M:%S", "s"),
+        ("%d/%b/%Y:%H:%M:%S +0000", "s"),
+        ("%a, %d %b %Y %H:%M:%S +0000", "s"),
+        ("%B %d, %Y at %I:%M %p", "min"),
+        ("%m/%d/%Y, %I:%M:%S %p", "s"),
+        ("%Y-%m-%d %I:%M%p", "min"),
+        ("%d %b %Y {0.hour}:%M", "min"),
         ("%d%b%y", "D"),
         ("%b %d, %y", "D"),
         ("%a %b %d %H:%M:%S %Y", "s"),
@@ -60,10 +66,10 @@ def test_a_spelling_gives_the_dates_that_were_written(form, precision, with_colu
     ("cells", "dates"),
     [
         (["14. März 2021", "Montag, 3. Mai 2021"], ["2021-03-14", "2021-05-03"]),
-        (["Mrz-21", "Okt-21"], ["2021-03-01", "2021-10-01"]),
+        (["Mrz-21", "Mai-21", "Jun-21"], ["2021-03-01", "2021-05-01"]),
         (["1er août 2021", "3 févr. 2022 14:30"], ["2021-08-01", "2022-02-03 14:30"]),
         (["14 de enero de 2021", "mar, 2 dic 2025"], ["2021-01-14", "2025-12-02"]),
-        (["fev/21", "out/21"], ["2021-02-01", "2021-10-01"]),
+        (["set/21", "out/21"], ["2021-09-01", "2021-10-01"]),
         (["5 października 2021", "05-LIS-21"], ["2021-10-05", "2021-11-05"]),
         (["3 марта 2021 г.", "4 фев 21"], ["2021-03-03", "2021-02-04"]),
         (["Sept. 3, 2021", "1 mei 2021"], ["2021-09-03", "2021-05-01"]),
@@ -97,16 +103,23 @@ def test_days_without_a_year_are_not_taken_for_years(days, step, with_column, lo
     [
         ["Gen-10", "Gen-11"],
         ["Market 2021", "Marketing 2022"],
-        ["2008-09", "2009-10", "2010-11"],
+        ["SET-01", "SET-02", "OUT-01", "OUT-02"],
+        ["MAT-1901", "GEN-2010", "MAR-2020"],
+        ["Mar-31", "Jun-30", "Sep-30", "Dec-31"],
+        list(pd.date_range("2023", periods=12, freq="ME").strftime("%b-%d")),
+        list(pd.date_range("2023", periods=24, freq="SMS").strftime("%b-%d")),
+        ["2011/12"] * 3 + ["2012/13", "2013/14"],
+        ["2018/1", "2018/2", "2019/1"],
+        [f"2021/{week:02}" for week in range(1, 15)],
         [f"{year}/{(year + 1) % 100:02}" for year in range(2000, 2014)],
     ],
 )
-def test_codes_and_seasons_are_no_months(cells, with_column, load):
+def test_codes_days_and_other_periods_are_no_months(cells, with_column, load):
     assert load(with_column(cells)).schema.kinds["x"] == "categorical"
 
 
-@pytest.mark.parametrize("form", ["%Y-%m", "%YM%m", "%b %Y"])
-def test_dates_above_numbers_are_a_header(form, load):
+@pytest.mark.parametrize("form", ["%Y-%m", "%YM%m", "%b %Y", "%%%j", "%j%%"])
+def test_dates_and_percentages_above_plain_numbers_are_a_header(form, load):
     names = MOMENTS[::5].strftime(form).tolist()
     frame = pd.DataFrame(np.random.default_rng(0).random((60, len(names))), columns=names)
     assert list(load(frame, target=-1).train.X) == names[:-1]
@@ -188,3 +201,21 @@ def test_an_unreadable_time_gets_a_spelling_that_works(with_column, load):
 def test_a_time_of_day_cannot_order_the_rows(with_column, load):
     with pytest.raises(InputError, match=r"'x'.*without a day"):
         load(with_column(MOMENTS.strftime("%H:%M")), validation={"time": "x"})
+
+
+@pytest.mark.parametrize("form", ["%Y-W%U", "%Y-W%W", "%G-W%V"])
+def test_weeks_stay_in_order_however_they_are_counted(form, with_column, load):
+    days = pd.date_range("2015", "2026")
+    frame = with_column(days.strftime(form), rows=len(days))
+    dataset = load(frame, validation={"time": "x"})
+    assert (np.diff(dataset.train.times) >= 0).all()
+    assert (dataset.train.X.x - days).abs().max() < pd.Timedelta(days=14)
+
+
+def test_a_given_or_trained_kind_settles_a_time_column(with_column, load, save):
+    summers = [f"{month}-{year}" for year in range(15, 25) for month in ("Jun", "Jul", "Aug")]
+    later = save(with_column(["Jun-25"]), "later.csv")
+    frame = with_column(summers, rows=30)
+    dataset = load(frame, validation={"time": "x"}, kinds={"x": "date"}, test=later)
+    assert (np.diff(dataset.train.times) > 0).all()
+    assert dataset.test.X.x[0] == pd.Timestamp("2025-06-01")
