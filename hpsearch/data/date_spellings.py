@@ -34,7 +34,7 @@ _WITH_A_MONTH_NAME = [
 ]
 
 
-def _day_of_week(found: re.Match[str]) -> str:
+def _week_as_date(found: re.Match[str]) -> str:
     """Its Monday. Outside ISO's count, a week 0 or 53 gets the Sunday that keeps it in order."""
     year, week = int(found[1]), int(found[2])
     first, next_first = (date.fromisocalendar(each, 1, 1) for each in (year, year + 1))
@@ -58,7 +58,7 @@ _RESPELLINGS: list[tuple[re.Pattern[str], Any]] = [
         (rf"^{_YEAR}(?:/|[- ]?[Mm]|年)(0?[1-9]|1[0-2])月?$", r"\1-\2-01"),
         (rf"^[Qq]([1-4])[- /]?{_YEAR}$", r"\2Q\1"),
         (rf"^{_YEAR}[- ]?[Qq]([1-4])$", lambda found: f"{found[1]}-{3 * int(found[2]) - 2}-01"),
-        (rf"^{_YEAR}[- ]?[Ww]([0-4]?\d|5[0-3])$", _day_of_week),
+        (rf"^{_YEAR}[- ]?[Ww]([0-4]?\d|5[0-3])$", _week_as_date),
     ]
 ]
 

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from hpsearch.data.date_spellings import MONTHS, TIME, respelled
+from hpsearch.data.numerals import hour_of_day
 from hpsearch.errors import InputError
 
 DATE_TYPE = np.dtype("datetime64[ms]")
@@ -53,7 +54,7 @@ def are_dates(texts: Sequence[str]) -> np.ndarray:
     short = {i: found for i, text in enumerate(spelled) if (found := _SHORT_MONTH.fullmatch(text))}
     sure[list(short)] = _are_months(short.values())
     periods = {i: found for i, text in enumerate(texts) if (found := _PERIOD.fullmatch(text))}
-    sure[list(periods)] &= _count_months([found[1] or found[2] for found in periods.values()])
+    sure[list(periods)] &= _are_month_numbers([found[1] or found[2] for found in periods.values()])
     if len(set(re.findall(_MONTH, " ".join(compress(spelled, sure))))) < 3:
         # SET-12 and OUT-12 are Portuguese months only in the company of others.
         sure &= np.array([not _CODE.fullmatch(text) for text in texts], bool)
@@ -175,7 +176,7 @@ def _are_months(found: Collection[re.Match[str]]) -> bool:
     return bool(span < 0.9 * np.ptp(31 * months + numbers) and len(found) >= _LEAST_FILLED * span)
 
 
-def _count_months(periods: Sequence[str]) -> bool:
+def _are_month_numbers(periods: Sequence[str]) -> bool:
     """Whether the numbers beside years are months, and not seasons (2012/13), weeks or terms."""
     beyond = sum(not 1 <= int(period) <= 12 for period in periods)
     return beyond <= 0.05 * len(periods) and not set(periods) <= set("1234")
@@ -197,21 +198,22 @@ def _unambiguous(text: str, style: DateStyle) -> str | None:
         parts = dict(zip(style.order or "dmy", found.group("a", "b", "c"), strict=True))
         year = int(parts["y"])
         year = _in_century(year, style.first_year) if year < 100 else year
-        return f"{year}-{parts['m']:0>2}-{parts['d']:0>2}{_with_24_hours(found['time'] or '')}"
-    if found := _MONTH_NAMED.fullmatch(text):
+        day = f"{year}-{parts['m']:0>2}-{parts['d']:0>2}"
+    elif found := _MONTH_NAMED.fullmatch(text):
         year, month = int(found["c"]), MONTHS.index(found["month"]) + 1
         year = _in_century(year, style.first_year) if len(found["c"]) == 2 else year
-        return f"{year:04}-{month:02}-{found['day']:0>2}{_with_24_hours(found['time'] or '')}"
-    if found := _YEAR_FIRST.fullmatch(text):
-        time = found["time"] or ""
-        return text.removesuffix(time) + _with_24_hours(time)
-    return None
+        day = f"{year:04}-{month:02}-{found['day']:0>2}"
+    elif found := _YEAR_FIRST.fullmatch(text):
+        day = text.removesuffix(found["time"] or "")
+    else:
+        return None
+    return day + _with_24_hours(found["time"] or "")
 
 
 def _with_24_hours(time: str) -> str:
     """AM and PM would need the slow parser."""
     if found := _HALF_DAY.fullmatch(time.removeprefix(",")):
-        return f" {int(found[1]) % 12 + 12 * (found[3] in 'Pp'):02}{found[2]}"
+        return f" {hour_of_day(found[1], found[3]):02}{found[2]}"
     return time
 
 

@@ -9,13 +9,12 @@ import pandas as pd
 from hpsearch.data.cells import Cells, quote_some
 from hpsearch.data.date_spellings import english_month
 from hpsearch.data.dates import dates_from_numbers
+from hpsearch.data.kinds import FEW_LEVELS
 from hpsearch.data.numerals import is_number, spell, split_unit
 
 _DATE_NAME = re.compile(r"(?i:(^|[\W_])(date|datum|fecha)($|[\W_]))|[a-z]Date$")
 _SAMPLE_ROWS = 10_000
 _SERIAL_DAY_OF_1927 = 10_000
-_FEW_LEVELS = 20
-"""So few are learnt as well by name as by size."""
 _SAMPLE_LEVELS = 500
 _AMOUNT = re.compile(
     r"\d+(?::\d\d){1,2}(?:[.,]\d+)?"  # 35:05
@@ -34,7 +33,7 @@ def doubt_about(name: str, kind: str, cells: Cells, values: Any) -> str | None:
 
 def _unread_spelling_warning(name: str, cells: Cells) -> str | None:
     """A warning for many levels that look like amounts or dates."""
-    if len(cells.texts) <= _FEW_LEVELS:
+    if len(cells.texts) <= FEW_LEVELS:
         return None
     sample = cells.texts[:: len(cells.texts) // _SAMPLE_LEVELS + 1]
     if sum(map(_looks_like_a_value, sample)) < 0.9 * len(sample):

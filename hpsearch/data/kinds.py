@@ -11,6 +11,9 @@ from hpsearch.data.dates import are_dates
 from hpsearch.data.numerals import split_clock
 from hpsearch.data.units import has_clock_times, written_numbers
 
+FEW_LEVELS = 20
+"""So few are learnt as well by name as by size."""
+
 _ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|key|index|no|nr)\.?$|^id[\W_])|[a-z]I[dD]$")
 _MEASURE_NAME = re.compile(r"(?i)(^|[\W_])(year|age|day|week|month|time)s?($|[\W_])")
 _SAMPLE_ROWS = 10_000
@@ -39,7 +42,7 @@ def _measure_the_day(cells: Cells) -> bool:
     """A few times name shifts or slots. Beside 58 or 35:05, they are durations in some unit."""
     others = (text for text in cells.texts if not split_clock(text))
     are_durations = cells.number_count() or any(text[0].isdigit() for text in others)
-    return len(cells.texts) > _ENOUGH_ROWS and not are_durations
+    return len(cells.texts) > FEW_LEVELS and not are_durations
 
 
 def _is_mostly(cells: Cells, fits: np.ndarray, numbers: np.ndarray, enough: float) -> bool:

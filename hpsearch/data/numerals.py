@@ -62,8 +62,13 @@ def split_clock(text: str) -> tuple[str, str] | None:
     if not found:
         return None
     hour, minute, second, half_day = found.groups()
-    hours = int(hour) % 12 + 12 * (half_day in "Pp") if half_day else int(hour)
+    hours = hour_of_day(hour, half_day) if half_day else int(hour)
     return f"{hours + int(minute) / 60 + float(second or 0) / 3600:.12f}", CLOCK_UNITS[bool(second)]
+
+
+def hour_of_day(hour: str, half_day: str) -> int:
+    """From 0 to 23. `half_day` is the first letter of AM or PM."""
+    return int(hour) % 12 + 12 * (half_day in "Pp")
 
 
 def with_exponent(text: str) -> str:

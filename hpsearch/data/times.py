@@ -25,7 +25,7 @@ def read_times(
             "which cannot order the rows of several days. Write them as 2025-04-03 14:30.",
             key=_KEY,
         )
-    is_date = "date" in (kind, infer_kind(cells))
+    is_date = kind == "date" or infer_kind(cells) == "date"
     if is_date:
         dates, strays = to_dates(cells, date_style(name, cells.texts, order, first_year))
         times = np.where(np.isnat(dates), np.nan, dates.astype(np.int64))

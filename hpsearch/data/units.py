@@ -33,7 +33,8 @@ def written_numbers(cells: Cells, trained_unit: str | None = None) -> list[str |
 
 def has_clock_times(cells: Cells) -> bool:
     """Whether the column's unit is that of a time of day."""
-    return column_unit(cells) in CLOCK_UNITS
+    # Finding the unit is slow, and few columns hold any time.
+    return any(map(split_clock, cells.texts)) and column_unit(cells) in CLOCK_UNITS
 
 
 def is_percentage(cells: Cells) -> np.ndarray:

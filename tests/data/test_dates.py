@@ -26,6 +26,7 @@ MOMENTS = pd.date_range("2023-01-02 20:47:50", periods=60, freq="271h")
         ("%d %b %Y {0.hour}:%M", "min"),
         ("%d%b%y", "D"),
         ("%b %d, %y", "D"),
+        ("%b %d,%Y", "D"),
         ("%a %b %d %H:%M:%S %Y", "s"),
         ("%a %b %d %H:%M:%S EST %Y", "s"),
         ("{0.day}. {0.month}. %Y", "D"),
