@@ -12,7 +12,6 @@ from hpsearch.data.limits import check_encoded_size
 from hpsearch.data.piecewise import PiecewiseLinearEncoder, known_sample, row_blocks
 from hpsearch.data.schema import FLOAT32_MAX, Schema
 from hpsearch.data.steps import find_steps
-from hpsearch.data.target import Target
 
 _STANDARD_LIMIT = 100.0
 _CYCLES = {"year": 365.2425, "week": 7.0, "day": 1.0}
@@ -165,10 +164,6 @@ class TableEncoder(TransformerMixin, BaseEstimator):
                     block, limit = (block - self.mean_) / self.scale_, _STANDARD_LIMIT
             out[rows, : len(columns)] = np.clip(block, -limit, limit, out=block)
             out[rows, len(columns) :] = missing[:, self.with_gaps_]
-
-
-STORED_TYPES = (PiecewiseLinearEncoder, TableEncoder, Schema, Target)
-"""The classes of this package that a model file may hold."""
 
 
 def _date_part(dates: pd.Series, part: str) -> np.ndarray:

@@ -12,41 +12,15 @@ from pathlib import Path
 
 import skops.io
 
-from hpsearch.data.encoding import STORED_TYPES
 from hpsearch.errors import InputError
 from hpsearch.formats import check_format
-from hpsearch.nn import Augment, MultiTaskNetwork, NetworkClassifier, NetworkRegressor
-from hpsearch.objectives.outputs import Outputs
 from hpsearch.results.folder import MODEL, RunFolder
 from hpsearch.results.model import TunedModel
-from hpsearch.results.tree_bounds import TREE_TYPES, trees_are_sound
+from hpsearch.results.stored_types import trusted_types, with_current_paths
+from hpsearch.results.tree_bounds import trees_are_sound
 
 FORMAT = 1
 _FORMAT_MEMBER = "hpsearch.json"
-_OUR_TYPES = (TunedModel, Outputs, NetworkClassifier, NetworkRegressor, MultiTaskNetwork, Augment)
-# Parts of scikit-learn's estimators that only hold numbers and compute with NumPy. The search
-# trees of the neighbour models are not among them, since compiled code follows their indices.
-_KERNELS = "ConstantKernel DotProduct Matern Product RBF RationalQuadratic Sum WhiteKernel"
-_SKLEARN_PARTS = (
-    "_loss.loss.HalfTweedieLoss",
-    "_loss.loss.HalfTweedieLossIdentity",
-    "calibration._CalibratedClassifier",
-    "calibration._SigmoidCalibration",
-    "gaussian_process._gpc._BinaryGaussianProcessClassifierLaplace",
-    *(f"gaussian_process.kernels.{name}" for name in _KERNELS.split()),
-    "neural_network._stochastic_optimizers.AdamOptimizer",
-    "neural_network._stochastic_optimizers.SGDOptimizer",
-)
-# Beside these, skops itself trusts plain values, arrays and scikit-learn's estimators.
-TRUSTED = frozenset(
-    [
-        *(f"{kind.__module__}.{kind.__name__}" for kind in (*_OUR_TYPES, *STORED_TYPES)),
-        *(f"sklearn.{name}" for name in _SKLEARN_PARTS),
-        *TREE_TYPES,  # They are checked once loaded.
-        "collections.OrderedDict",
-        "numpy.dtype",
-    ]
-)
 _DAMAGE = (zipfile.BadZipFile, LookupError, ValueError, TypeError, EOFError, AttributeError)
 
 
@@ -55,7 +29,8 @@ def model_bytes(model: TunedModel) -> tuple[bytes, list[str]]:
     content = io.BytesIO(skops.io.dumps(model))
     with zipfile.ZipFile(content, "a") as archive:
         archive.writestr(_FORMAT_MEMBER, json.dumps({"format": FORMAT}))
-    is_ours = type(model.estimator) in _OUR_TYPES
+    kind = type(model.estimator)
+    is_ours = f"{kind.__module__}.{kind.__name__}" in trusted_types()
     return content.getvalue(), [] if is_ours else _untrusted(content.getvalue(), ())
 
 
@@ -105,8 +80,9 @@ def _load(path: Path, trusted: list[str]) -> TunedModel:
     content = path.read_bytes()
     with zipfile.ZipFile(io.BytesIO(content)) as archive:
         check_format(json.loads(archive.read(_FORMAT_MEMBER)).get("format"), FORMAT, str(path))
+    content = with_current_paths(content)
     try:
-        model = skops.io.loads(content, trusted=[*TRUSTED, *trusted])
+        model = skops.io.loads(content, trusted=[*trusted_types(), *trusted])
     except skops.io.exceptions.UntrustedTypesFoundException:
         raise InputError(
             f"{path} holds types that are not on the trusted list: "
@@ -121,4 +97,4 @@ def _load(path: Path, trusted: list[str]) -> TunedModel:
 
 
 def _untrusted(content: bytes, trusted: Iterable[str]) -> list[str]:
-    return sorted(set(skops.io.get_untrusted_types(data=content)) - TRUSTED - set(trusted))
+    return sorted(set(skops.io.get_untrusted_types(data=content)) - trusted_types() - set(trusted))

@@ -6,8 +6,9 @@ from sklearn.linear_model import LinearRegression
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from hpsearch.data.encoding import STORED_TYPES, PiecewiseLinearEncoder, TableEncoder
+from hpsearch.data.encoding import PiecewiseLinearEncoder, TableEncoder
 from hpsearch.data.schema import Schema
+from hpsearch.results.stored_types import OURS
 
 
 @parametrize_with_checks([PiecewiseLinearEncoder()])
@@ -66,7 +67,7 @@ def test_new_levels_gaps_and_extremes_encode_to_finite_numbers(numeric, clean, l
 def test_a_row_encodes_the_same_alone_and_after_storage(numeric, clean, load):
     dataset = load(clean, "churn")
     encoder = TableEncoder(dataset.schema, numeric).fit(dataset.train.X)
-    stored = skops.io.loads(skops.io.dumps(encoder), trusted=STORED_TYPES)
+    stored = skops.io.loads(skops.io.dumps(encoder), trusted=list(OURS))
     together = encoder.transform(dataset.train.X)
     for row in (0, 3, 5):
         alone = stored.transform(stored.schema.apply(clean[row : row + 1]))

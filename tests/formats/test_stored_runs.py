@@ -1,41 +1,83 @@
-"""Run folders from each released format. They are never regenerated."""
+"""Run folders from each released format, written by that release. They are never regenerated."""
 
 import io
 import json
 import shutil
+import sys
+import types
 from pathlib import Path
 
 import pandas as pd
 import pytest
 
-from hpsearch.results import model_file, summary
+from hpsearch import load_model
+from hpsearch.results import model_file, stored_types, summary
+from hpsearch.results.stored import StoredRun
 from hpsearch.search import store
 
 FOLDERS = sorted(Path(__file__).parent.glob("[0-9]*"))
+WITH_A_MODEL = [folder for folder in FOLDERS if (folder / "predictions.csv").exists()]
+pytestmark = pytest.mark.usefixtures("inline")
+
+
+def each_of(folders):
+    return pytest.mark.parametrize("stored", folders, ids=lambda each: each.name, indirect=True)
+
+
+@pytest.fixture
+def stored(request, in_tmp):
+    shutil.copytree(request.param, in_tmp, dirs_exist_ok=True)
+
+
+def finished_trials():
+    return [trial for trial in StoredRun(Path("run")).trials() if trial.is_finished]
 
 
 def test_the_current_format_has_a_folder():
-    assert str(max(summary.FORMAT, store.FORMAT, model_file.FORMAT)) in [f.name for f in FOLDERS]
+    current = max(summary.FORMAT, store.FORMAT, model_file.FORMAT)
+    assert str(current) in [folder.name.partition("-")[0] for folder in FOLDERS]
 
 
-@pytest.mark.usefixtures("inline")
-@pytest.mark.parametrize("stored", FOLDERS, ids=lambda folder: folder.name)
-def test_a_stored_run_opens_predicts_and_resumes(stored, hpsearch_cli, in_tmp):
-    shutil.copytree(stored, in_tmp, dirs_exist_ok=True)
-    before = pd.read_csv("run/trials.csv")
-    shown = json.loads(hpsearch_cli("show", "run", "--json").stdout)
-    assert shown["test"] == json.loads(Path("run/summary.json").read_text())["test"]
-    assert hpsearch_cli("report", "run").returncode == 0
-
-    predicted = pd.read_csv(
-        io.StringIO(hpsearch_cli("predict", "run", "rows.csv.gz", "--proba").stdout)
-    )
+@each_of(WITH_A_MODEL)
+def test_a_stored_model_predicts_the_same(stored, hpsearch_cli):
     expected = pd.read_csv("predictions.csv")
+    done = hpsearch_cli("predict", "run", "rows.csv.gz", *["--proba"] * (expected.shape[1] > 1))
+    predicted = pd.read_csv(io.StringIO(done.stdout))
     pd.testing.assert_frame_equal(predicted.head(len(expected)), expected, atol=1e-4)
 
+
+@each_of(FOLDERS)
+def test_a_stored_run_opens_and_resumes(stored, hpsearch_cli):
+    written = json.loads(Path("run/summary.json").read_text())
+    shown = json.loads(hpsearch_cli("show", "run", "--json").stdout)
+    assert (written["test"] or {}).items() <= (shown["test"] or {}).items()
+    assert hpsearch_cli("report", "run").returncode == 0
+
+    before = finished_trials()
+    assert len(before) >= 2
     done = hpsearch_cli("run", "study.yaml", "--out", "run", "--trials", len(before) + 2)
     assert done.returncode == 0, done.stderr
-    after = pd.read_csv("run/trials.csv")
-    assert len(after) == len(before) + 2
-    kept = before.columns.drop(["seconds", "reason"])
-    pd.testing.assert_frame_equal(after[kept].head(len(before)), before[kept], check_dtype=False)
+    after = finished_trials()
+    assert (after[:-2], len(after)) == (before, len(before) + 2)
+    assert json.loads(Path("run/summary.json").read_text())["format"] == summary.FORMAT
+
+
+@pytest.mark.parametrize("path", stored_types.OURS)
+def test_a_stored_class_is_where_the_list_says(path):
+    kind = stored_types.find(path)
+    assert f"{kind.__module__}.{kind.__name__}" == stored_types.MOVED.get(path, path)
+
+
+@each_of(WITH_A_MODEL[:1])
+def test_a_model_opens_after_its_class_has_moved(stored, monkeypatch):
+    rows = pd.read_csv("rows.csv.gz")
+    before = load_model("run").predict(rows)
+    old = "hpsearch.objectives.outputs.Outputs"
+    home = types.ModuleType("elsewhere")
+    home.Layout = type("Layout", (stored_types.find(old),), {"__module__": "elsewhere"})
+    monkeypatch.setitem(sys.modules, "elsewhere", home)
+    monkeypatch.delattr(old)
+    monkeypatch.setitem(stored_types.MOVED, old, "elsewhere.Layout")
+    model = load_model("run")
+    assert type(model.outputs) is home.Layout
+    assert (model.predict(rows) == before).all()

@@ -1,0 +1,27 @@
+name: stored
+seed: 0
+directory: ..
+data:
+  path: rows.csv.gz
+  target: outcome
+  task: classification
+  drop: [spend]
+  test: 0.2
+  kinds: {}
+  missing: []
+validation: {folds: 2, shuffle: true}
+preprocess: {numeric: none}
+estimator: sklearn.ensemble.GradientBoostingClassifier
+metric: log_loss
+direction: minimize
+model: {n_estimators: 3}
+space:
+  max_depth: {low: 1, high: 8, scale: linear, type: int}
+search:
+  sampler: tpe
+  pruner: {name: median, startup: 5, warmup: 1}
+  trials: 3
+  start: []
+  workers: 1
+  reproducible: false
+final: best
