@@ -76,18 +76,18 @@ def outcome(folder: Path) -> dict[str, Any]:
 
 
 def measure(seed: int = 0) -> None:
-    chance = random.Random(seed)
+    rng = random.Random(seed)
     moments = [phase for phase, (kills, _, _) in PHASES.items() for _ in range(kills)]
     searching = sum(PHASES[phase][0] for phase in list(PHASES)[:3])
-    moments[:searching] = chance.sample(moments[:searching], searching)
+    moments[:searching] = rng.sample(moments[:searching], searching)
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         (folder / "study.yaml").write_text(json.dumps(STUDY))
         run_to_end(folder, "unbroken", workers=1)
         for number, phase in enumerate(moments, 1):
             _, mark, longest = PHASES[phase]
-            with launch(folder, "killed", chance.randint(1, 3)) as process:
-                kill(process, mark, chance.uniform(0, longest))
+            with launch(folder, "killed", rng.randint(1, 3)) as process:
+                kill(process, mark, rng.uniform(0, longest))
             print(f"Kill {number}: {phase}", file=sys.stderr)
         run_to_end(folder, "killed", workers=2)
         unbroken, killed = outcome(folder / "unbroken"), outcome(folder / "killed")

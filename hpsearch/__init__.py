@@ -8,13 +8,20 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from hpsearch.data.piecewise import PiecewiseLinearEncoder
-    from hpsearch.nn import Augment, MultiTaskNetwork, NetworkClassifier, NetworkRegressor
+    from hpsearch.nn import (
+        Augment,
+        DivergenceError,
+        MultiTaskNetwork,
+        NetworkClassifier,
+        NetworkRegressor,
+    )
     from hpsearch.results.model_file import load_model
     from hpsearch.run import run_study
     from hpsearch.searchcv.estimator import SearchCV
 
 __all__ = [
     "Augment",
+    "DivergenceError",
     "MultiTaskNetwork",
     "NetworkClassifier",
     "NetworkRegressor",
@@ -27,6 +34,7 @@ __all__ = [
 # Imported on first use, so that `hpsearch --help` does not wait for scikit-learn and Numba.
 _HOMES = {
     "Augment": "hpsearch.nn",
+    "DivergenceError": "hpsearch.nn",
     "MultiTaskNetwork": "hpsearch.nn",
     "NetworkClassifier": "hpsearch.nn",
     "NetworkRegressor": "hpsearch.nn",

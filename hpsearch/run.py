@@ -68,7 +68,7 @@ def run(source: StudySource, folder: RunFolder, listener: Listener) -> tuple[Sum
         from hpsearch.prepare import prepare
         from hpsearch.session import Session
 
-        study = prepare(spec, (folder / "trials").resolve())
+        study = prepare(spec, (folder / "trials").resolve(), folder.earlier_run())
         session = Session(study, folder, listener)
         coordinator = session.search(engine)
         return session.finish(spec, coordinator, engine), coordinator.trials

@@ -6,7 +6,6 @@ from contextlib import suppress
 from importlib.metadata import version
 from typing import Any
 
-from hpsearch.data.writing import csv_text
 from hpsearch.engines.base import Engine
 from hpsearch.errors import SearchError
 from hpsearch.listener import Listener
@@ -19,7 +18,7 @@ from hpsearch.results.finalists import BLEND_CANDIDATES
 from hpsearch.results.findings import Case, advise
 from hpsearch.results.folder import RunFolder
 from hpsearch.results.next_study import next_study
-from hpsearch.results.summary import Basis, DataSummary, FinalModel, Summary
+from hpsearch.results.summary import FORMAT, Basis, DataSummary, FinalModel, Summary
 from hpsearch.results.trial_table import trial_table
 from hpsearch.search.coordinator import Coordinator, Ending, SearchPlan
 from hpsearch.search.database import Database
@@ -27,6 +26,7 @@ from hpsearch.search.history import LAG
 from hpsearch.search.store import StudyKey, open_store, require_trials
 from hpsearch.spec.study import StudySpec, yaml_text
 from hpsearch.study import Study
+from hpsearch.tables.writing import csv_text
 from hpsearch.trial import State, Trial, count_states, ranked
 
 _PACKAGES = ("hpsearch", "numpy", "numba", "scikit-learn", "optuna")
@@ -64,6 +64,8 @@ class Session:
             require_trials(database, spec.name)
         key = StudyKey(spec.name, study.direction, study.identity)
         with open_store(database, key, study.space) as store:
+            for warning in store.warnings:
+                listener.warn(warning)
             self._folder.write(files.STUDY, yaml_text(spec.as_mapping()))
             keep = {"ensemble": BLEND_CANDIDATES, "best": 1}.get(str(spec.final), 0)
             plan = SearchPlan(
@@ -115,7 +117,7 @@ class Session:
                 "their scores guided your changes, the test score is optimistic."
             )
         found = effects(study.space.dimensions, trials, study.direction)
-        advice = advise(Case(study.spec, trials, found, ending.diagnostics))
+        advice = advise(Case(study.spec, study.kind, trials, found, ending.diagnostics))
         if text := next_study(written, study.spec, advice, ending.best.params):
             folder.write(files.NEXT, text)
         folder.write(files.DIAGNOSTICS, ending.diagnostics)
@@ -164,8 +166,9 @@ class Session:
             versions = {"Python": platform.python_version()} | {n: version(n) for n in _PACKAGES}
             changes |= {"warnings": list(self._listener.warnings), "versions": versions}
         if not _scored(self._summary.trials):  # Without scores, the study may have changed.
+            changes["first_format"] = self._summary.first_format
             self._summary = self._first_summary()
-        self._summary = self._summary.model_copy(update=changes)
+        self._summary = self._summary.model_copy(update=changes | {"format": FORMAT})
         self._folder.write(files.SUMMARY, self._summary)
 
     def _first_summary(self) -> Summary:

@@ -10,7 +10,7 @@ from typing import Any
 from hpsearch.prepare import prepare
 from hpsearch.spec.source import StudySource
 from hpsearch.study import Study
-from hpsearch.views.text import printable
+from hpsearch.terminal import printable
 
 _BARE = re.compile(r"[A-Za-z/][\w./-]*", re.ASCII)
 _KEYWORDS = ("true", "false", "null", "yes", "no", "on", "off", "y", "n")

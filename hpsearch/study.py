@@ -1,14 +1,17 @@
 """A study that is ready to run."""
 
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from hpsearch.data.dataset import Dataset
 from hpsearch.data.encoding import TableEncoder
 from hpsearch.objectives.base import Objective
 from hpsearch.objectives.learner import Learner
-from hpsearch.spec.space import Space
+from hpsearch.spec.space import Params, Space
 from hpsearch.spec.study import StudySpec
+
+if TYPE_CHECKING:
+    from hpsearch.objective_kinds.base import ObjectiveKind
 
 
 @dataclass(frozen=True)
@@ -28,6 +31,7 @@ class Learning:
 class Study:
     spec: StudySpec
     """With every default filled in."""
+    kind: "ObjectiveKind"
     space: Space
     objective: Objective
     steps: int | None
@@ -61,3 +65,8 @@ class Study:
             f"{len(dataset.train):,} train, with validation on {scheme}.",
             aim,
         ]
+
+
+def keyed(section: str, values: Params) -> Params:
+    """Settings under their study file keys, as `Study.identity` has them."""
+    return {f"{section}.{name}": value for name, value in values.items()}

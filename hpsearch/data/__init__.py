@@ -1,1 +1,1 @@
-"""Read a table, type its columns, split its rows and encode them for a model."""
+"""From typed columns to a data set: its target, its splits and its encoding."""

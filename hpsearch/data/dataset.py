@@ -8,23 +8,24 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from hpsearch.data.builtin import load_builtin
-from hpsearch.data.cells import Cells, tidy
-from hpsearch.data.features import Features
+from hpsearch.columns.features import Features
+from hpsearch.columns.times import read_times
 from hpsearch.data.fingerprint import fingerprint
-from hpsearch.data.layout import usual_mark
 from hpsearch.data.leaks import give_away_warnings
-from hpsearch.data.reading import read_table
 from hpsearch.data.roles import Roles, find_roles, read_groups
 from hpsearch.data.rows import Rows
 from hpsearch.data.schema import Schema
 from hpsearch.data.second_file import read_test_file
 from hpsearch.data.splits import Split, hold_out
-from hpsearch.data.table import RawTable, ReadOptions
 from hpsearch.data.target import Target, describe_task, has_label, infer_target
-from hpsearch.data.times import read_times
 from hpsearch.errors import InputError
+from hpsearch.formats import EarlierRun
 from hpsearch.spec.data import DataSpec, ValidationSpec
+from hpsearch.tables.builtin import load_builtin
+from hpsearch.tables.cells import Cells, tidy
+from hpsearch.tables.layout import usual_mark
+from hpsearch.tables.reading import read_table
+from hpsearch.tables.table import RawTable, ReadOptions
 
 __all__ = ["Dataset", "Rows", "Schema", "Target", "load_dataset", "read_rows"]
 
@@ -52,7 +53,11 @@ class Dataset:
 
 
 def load_dataset(
-    data: DataSpec, validation: ValidationSpec, seed: int, keep_unlabelled: bool = False
+    data: DataSpec,
+    validation: ValidationSpec,
+    seed: int,
+    keep_unlabelled: bool = False,
+    earlier: EarlierRun | None = None,
 ) -> Dataset:
     """Read, type and split. Rows without a target are dropped, or kept for training only."""
     options = _read_options(data)

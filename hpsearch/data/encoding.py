@@ -8,10 +8,11 @@ import pandas as pd
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
-from hpsearch.data.limits import check_encoded_size
+from hpsearch.columns.convert import FLOAT32_MAX
 from hpsearch.data.piecewise import PiecewiseLinearEncoder, known_sample, row_blocks
-from hpsearch.data.schema import FLOAT32_MAX, Schema
+from hpsearch.data.schema import Schema
 from hpsearch.data.steps import find_steps
+from hpsearch.tables.limits import check_encoded_size
 
 _STANDARD_LIMIT = 100.0
 _CYCLES = {"year": 365.2425, "week": 7.0, "day": 1.0}

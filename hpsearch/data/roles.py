@@ -4,12 +4,12 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from hpsearch.data.cells import WEAK_MARKERS, Cells, quote_some
-from hpsearch.data.convert import to_levels
-from hpsearch.data.kinds import infer_kind
-from hpsearch.data.table import RawTable
+from hpsearch.columns.convert import to_levels
+from hpsearch.columns.kinds import infer_kind
 from hpsearch.errors import InputError
 from hpsearch.spec.data import DataSpec, ValidationSpec
+from hpsearch.tables.cells import WEAK_MARKERS, Cells, quote_some
+from hpsearch.tables.table import RawTable
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,5 @@
 """The feature columns and their kinds, as learnt from the training file and stored in a model."""
 
-import math
-from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Any
@@ -10,21 +8,17 @@ from warnings import warn
 import numpy as np
 import pandas as pd
 
-from hpsearch.data.cells import WEAK_MARKERS, Cells, quote_some, tidy
-from hpsearch.data.convert import (
+from hpsearch.columns.convert import (
+    convert,
     describe_strays,
-    to_booleans,
-    to_dates,
-    to_levels,
-    to_numbers,
+    narrow,
 )
-from hpsearch.data.dates import DateStyle, date_style
-from hpsearch.data.familiarity import new_levels_warning, other_unit_warning
-from hpsearch.data.table import RawTable, match_names
-from hpsearch.data.units import is_percentage
+from hpsearch.columns.drift import new_levels_warning, other_unit_warning
+from hpsearch.columns.units import is_percentage
 from hpsearch.errors import InputError
-
-FLOAT32_MAX = float(np.finfo(np.float32).max)
+from hpsearch.tables.cells import WEAK_MARKERS, Cells, quote_some, tidy
+from hpsearch.tables.dates import DateStyle, date_style
+from hpsearch.tables.table import RawTable, match_names
 
 
 @dataclass(frozen=True)
@@ -148,8 +142,8 @@ class Schema:
                 warnings.append(describe_strays(name, kind, strays))
             if name in fractions:
                 values = np.where(is_percentage(cells), values / 100, values)
-            if doubt := self._doubt(name, values):
-                warnings.append(doubt)
+            if warning := self._drift_warning(name, values):
+                warnings.append(warning)
             if kind == "numeric" and name not in precise:
                 values = narrow(values / self.pixel_scale)
             columns[name] = values
@@ -161,31 +155,7 @@ class Schema:
             return None
         return date_style(name, cells.texts, self.date_orders.get(name), self.first_years.get(name))
 
-    def _doubt(self, name: str, values: Any) -> str | None:
+    def _drift_warning(self, name: str, values: Any) -> str | None:
         if name in self.sizes:
             return other_unit_warning(name, values, self.sizes[name])
         return new_levels_warning(name, values, self.levels[name]) if name in self.levels else None
-
-
-def convert(
-    name: str, kind: str, cells: Cells, style: DateStyle | None, unit: str | None = None
-) -> tuple[Any, Counter[str]]:
-    """A feature column's values, and the cells that became missing."""
-    if kind == "categorical":
-        return to_levels(cells), Counter()
-    if kind == "date":
-        assert style is not None
-        return to_dates(cells, style)
-    if kind == "boolean":
-        values, strays = to_booleans(cells)
-        return values.astype(np.float32), strays
-    values, strays = to_numbers(name, cells, unit)
-    if infinite := int(np.isinf(values).sum()):
-        strays["infinite values"] = infinite
-        values = np.where(np.isinf(values), math.nan, values)
-    return values, strays
-
-
-def narrow(values: np.ndarray) -> np.ndarray:
-    """As float32, with what would overflow at its largest value."""
-    return np.clip(values, -FLOAT32_MAX, FLOAT32_MAX).astype(np.float32)

@@ -6,16 +6,16 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from hpsearch.data.cells import Cells, quote_some
-from hpsearch.data.reading import read_table
+from hpsearch.columns.times import read_times
 from hpsearch.data.roles import Roles, read_groups
 from hpsearch.data.rows import Rows
 from hpsearch.data.schema import Schema
-from hpsearch.data.table import RawTable, ReadOptions, match_names
 from hpsearch.data.target import Target, has_label
-from hpsearch.data.times import read_times
 from hpsearch.errors import InputError
 from hpsearch.spec.data import DataSpec
+from hpsearch.tables.cells import Cells, quote_some
+from hpsearch.tables.reading import read_table
+from hpsearch.tables.table import RawTable, ReadOptions, match_names
 
 
 def read_test_file(

@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from hpsearch.data.cells import WEAK_MARKERS, Cells, fold, quote_some
-from hpsearch.data.convert import describe_strays, to_levels, to_numbers
-from hpsearch.data.kinds import infer_kind
-from hpsearch.data.limits import MAX_CLASSES
-from hpsearch.data.units import has_clock_times
+from hpsearch.columns.convert import describe_strays, to_levels, to_numbers
+from hpsearch.columns.kinds import infer_kind
+from hpsearch.columns.units import has_clock_times
 from hpsearch.errors import InputError
+from hpsearch.tables.cells import WEAK_MARKERS, Cells, fold, quote_some
+from hpsearch.tables.limits import MAX_CLASSES
 
 _CLASS_NAME = re.compile(r"(?i)(^|[\W_])(class|category|type|species|digit|cluster)($|[\W_])")
 _KEY = "data.target"

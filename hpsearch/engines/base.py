@@ -1,6 +1,6 @@
 """What the search needs from a place where jobs run."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -44,9 +44,7 @@ class Engine(Protocol):
     def close(self) -> None: ...
 
 
-def run_all(
-    engine: Engine, jobs: Iterable[Job], on_done: Callable[[int], None] = lambda count: None
-) -> dict[int, Result | Failure]:
+def run_all(engine: Engine, jobs: Iterable[Job]) -> dict[int, Result | Failure]:
     """Run jobs to their ends, unpruned, and return their outcomes by number."""
     waiting = list(jobs)
     total = len(waiting)
@@ -59,5 +57,4 @@ def run_all(
                 engine.go_on(event.number)
             else:
                 outcomes[event.number] = event.report
-                on_done(len(outcomes))
     return outcomes

@@ -11,10 +11,9 @@ from hpsearch.spec.study import StudySpec
 
 def start_engine(spec: StudySpec) -> Engine:
     search = spec.search
-    kind = "command" if spec.command else "estimator" if spec.estimator else "network"
     options: dict[str, Any] = {
-        "preload": [f"hpsearch.objectives.{kind}"],
-        "time_limit": search.trial_timeout,
+        "preload": [f"hpsearch.objectives.{spec.kind}"],
+        "trial_timeout": search.trial_timeout,
     }
     if search.cluster is None:
         # A lone fit may use every core, unless its last digits must repeat on any machine.

@@ -43,8 +43,8 @@ class ClusterEngine:
             raise SearchError(f"cannot reach the Dask scheduler at {address}: {error}") from None
         self._topic = f"hpsearch-{uuid.uuid4().hex}"
         self._inbox: queue.SimpleQueue[tuple[str, Progress | None]] = queue.SimpleQueue()
-        self._tasks: dict[str, _Task] = {}
-        self._crews: dict[str, Future] = {}
+        self._tasks: dict[str, _Submission] = {}
+        self._pools: dict[str, Future] = {}
         self._threads, self._counted_at = 0, -_CENSUS_SECONDS
         self._client.subscribe_topic(self._topic, self._receive)
 
@@ -104,20 +104,20 @@ class ClusterEngine:
         Were it an argument of every task, Dask would drop a worker's copy between two trials.
         """
         key = f"hpsearch-trial-{uuid.uuid4().hex}"
-        errand = remote.Errand(self._topic, key, cloudpickle.dumps(job), remote.versions())
+        task = remote.RemoteTask(self._topic, key, cloudpickle.dumps(job), remote.versions())
         with self._scheduler_needed():
             if unprepared is None:
                 # A Dask worker dies of a task that it cannot unpickle, as when it lacks hpsearch.
                 # Unpickled inside the task, this call gives an error instead.
-                sealed = pickle.dumps(_CallOnLoad(remote.run, errand))
+                sealed = pickle.dumps(_CallOnLoad(remote.run, task))
                 future = self._client.submit(pickle.loads, sealed, key=key)
             else:
                 place = {"workers": [unprepared], "allow_other_workers": True}
                 arguments = (self._topic, self._objective, self._local_options)
-                crew = self._client.submit(remote.prepare, *arguments, pure=False, **place)
-                self._crews[unprepared] = crew
-                future = self._client.submit(remote.run, errand, crew, key=key, **place)
-        self._tasks[key] = _Task(job, future)
+                pool = self._client.submit(remote.prepare, *arguments, pure=False, **place)
+                self._pools[unprepared] = pool
+                future = self._client.submit(remote.run, task, pool, key=key, **place)
+        self._tasks[key] = _Submission(job, future)
         future.add_done_callback(lambda _: self._inbox.put((key, None)))
 
     def _receive(self, event: tuple[float, Any]) -> None:
@@ -165,7 +165,7 @@ class _CallOnLoad:
 
 
 @dataclass
-class _Task:
+class _Submission:
     job: Job
     future: Future
     last_step: int = -1

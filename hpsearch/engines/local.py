@@ -14,7 +14,7 @@ from typing import Any
 import cloudpickle
 
 from hpsearch.engines.base import Event
-from hpsearch.engines.nursery import Nursery
+from hpsearch.engines.fork_server import ForkServer
 from hpsearch.engines.shared import write_shared
 from hpsearch.engines.worker import GO, READY, STOP
 from hpsearch.errors import SearchError
@@ -30,15 +30,15 @@ _THREAD_LIMITS = (
     "LOKY_MAX_CPU_COUNT",
 )
 _MAX_FALSE_STARTS = 3
-_GRACE_SECONDS = 1.0
+_GRACE_SECONDS = 0.25
 
 
 class _Worker:
-    def __init__(self, nursery: Nursery) -> None:
+    def __init__(self, fork_server: ForkServer) -> None:
         ours, theirs = socket.socketpair()
         self.guard = Guard()
         with theirs:
-            nursery.fork(theirs, self.guard.group)
+            fork_server.fork(theirs, self.guard.group)
         self.connection = Connection(ours.detach())
         self.has_started = False
         self.is_ready = False
@@ -59,7 +59,7 @@ class _Worker:
 class LocalEngine:
     """`preload` is imported at once, while the caller is still reading the data.
 
-    A job whose worker crashes is tried once more. One that outlasts `time_limit` fails.
+    A job whose worker crashes is tried once more. One that outlasts `trial_timeout` fails.
     """
 
     def __init__(
@@ -68,15 +68,15 @@ class LocalEngine:
         *,
         preload: Sequence[str] = (),
         one_thread: bool = True,
-        time_limit: float | None = None,
+        trial_timeout: float | None = None,
     ) -> None:
         environment = os.environ | dict.fromkeys(_THREAD_LIMITS if one_thread else (), "1")
-        self._time_limit = time_limit or math.inf
+        self._trial_timeout = trial_timeout or math.inf
         # It has no name, so no crash can leave it behind.
         self._shared = tempfile.TemporaryFile()  # noqa: SIM115
         self._false_starts = 0
-        self._nursery = Nursery(self._shared.fileno(), preload, environment)
-        self._workers = [_Worker(self._nursery) for _ in range(workers)]
+        self._fork_server = ForkServer(self._shared.fileno(), preload, environment)
+        self._workers = [_Worker(self._fork_server) for _ in range(workers)]
 
     def load(self, objective: Objective | bytes) -> None:
         """Bytes are an objective that `write_shared` wrote on another machine."""
@@ -127,16 +127,16 @@ class LocalEngine:
     def close(self) -> None:
         for worker in self._workers:
             worker.end()
-            if worker.has_started:  # Otherwise the nursery may be busy with its imports.
-                self._nursery.reap(worker.guard.group)
+            if worker.has_started:  # Otherwise the fork server may be busy with its imports.
+                self._fork_server.reap(worker.guard.group)
         self._workers = []
-        self._nursery.close()
+        self._fork_server.close()
         with suppress(OSError):  # What a full disk refused is still in the buffer.
             self._shared.close()
 
     def _assign(self, worker: _Worker, job: Job) -> None:
         worker.is_ready, worker.job = False, job
-        worker.deadline = time.monotonic() + self._time_limit
+        worker.deadline = time.monotonic() + self._trial_timeout
         worker.send(job)
 
     def _running(self, number: int) -> list[_Worker]:
@@ -145,8 +145,8 @@ class LocalEngine:
     def _replace(self, worker: _Worker) -> tuple[_Worker, int]:
         """The new worker, and the old one's exit status."""
         worker.end()
-        status = self._nursery.reap(worker.guard.group)
-        fresh = self._workers[self._workers.index(worker)] = _Worker(self._nursery)
+        status = self._fork_server.reap(worker.guard.group)
+        fresh = self._workers[self._workers.index(worker)] = _Worker(self._fork_server)
         fresh.send(sys.path)
         return fresh, status
 
@@ -154,7 +154,7 @@ class LocalEngine:
         if time.monotonic() < worker.deadline:
             return None
         self._replace(worker)
-        cause = f"the trial ran longer than trial_timeout ({self._time_limit:g} s)"
+        cause = f"the trial ran longer than trial_timeout ({self._trial_timeout:g} s)"
         return Event(worker.job.number, Failure(cause)) if worker.job else None
 
     def _read(self, worker: _Worker) -> Event | None:

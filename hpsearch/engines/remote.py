@@ -24,7 +24,7 @@ _QUIET_SECONDS = 0.5
 
 
 @dataclass(frozen=True)
-class Errand:
+class RemoteTask:
     topic: str
     """Names the search, and the channel for its progress."""
     key: str
@@ -40,7 +40,7 @@ class Unprepared:
     address: str
 
 
-class _Crew:
+class _WorkerPool:
     """A search's objective on one Dask worker, with the processes that are loaded with it.
 
     It is a task's result, so Dask drops it when the coordinator goes, and the processes end.
@@ -67,8 +67,8 @@ class _Crew:
         self._idle.append(engine)
 
 
-_crews: weakref.WeakValueDictionary[str, _Crew] = weakref.WeakValueDictionary()
-_crews_lock = threading.Lock()
+_pools: weakref.WeakValueDictionary[str, _WorkerPool] = weakref.WeakValueDictionary()
+_pools_lock = threading.Lock()
 
 
 @cache
@@ -77,29 +77,29 @@ def versions() -> dict[str, str]:
     return {"Python": python} | {name: version(name) for name in _PACKAGES}
 
 
-def prepare(topic: str, objective: bytes, local_options: dict[str, Any]) -> _Crew:
-    with _crews_lock:
-        return _crews.setdefault(topic, _Crew(objective, local_options))
+def prepare(topic: str, objective: bytes, local_options: dict[str, Any]) -> _WorkerPool:
+    with _pools_lock:
+        return _pools.setdefault(topic, _WorkerPool(objective, local_options))
 
 
-def run(errand: Errand, after: object = None) -> bytes:
+def run(task: RemoteTask, after: object = None) -> bytes:
     """Run one job, relay its progress, and return all its reports. Dask awaits `after` first."""
     address = get_worker().address
     for name, installed in versions().items():
-        if installed != (wanted := errand.versions.get(name)):
+        if installed != (wanted := task.versions.get(name)):
             raise SearchError(
                 f"version mismatch: the worker at {address} has {name} {installed}, "
                 f"and this machine has {wanted}. Install the same on both."
             )
-    if (crew := _crews.get(errand.topic)) is None:
+    if (pool := _pools.get(task.topic)) is None:
         return cloudpickle.dumps(Unprepared(address))
-    with crew.engine() as engine:
-        return cloudpickle.dumps(_follow(engine, errand))
+    with pool.engine() as engine:
+        return cloudpickle.dumps(_follow(engine, task))
 
 
-def _follow(engine: LocalEngine, errand: Errand) -> list[Any]:
+def _follow(engine: LocalEngine, task: RemoteTask) -> list[Any]:
     worker = get_worker()
-    job: Job = cloudpickle.loads(errand.job)
+    job: Job = cloudpickle.loads(task.job)
     engine.start(job)
     reports: list[Any] = []
     check_at = time.monotonic() + _QUIET_SECONDS
@@ -108,12 +108,12 @@ def _follow(engine: LocalEngine, errand: Errand) -> list[Any]:
             reports.append(report := event.report)
             if isinstance(report, Progress):
                 engine.go_on(job.number)
-                worker.log_event(errand.topic, (errand.key, int(report.step), float(report.value)))
+                worker.log_event(task.topic, (task.key, int(report.step), float(report.value)))
                 # Asking loads the scheduler, so it is done soon only when pruning is possible.
                 check_at = min(check_at, time.monotonic() + TICK)
         if time.monotonic() >= check_at:
             check_at = time.monotonic() + _QUIET_SECONDS
-            if not _is_wanted(errand.key, worker.address):
+            if not _is_wanted(task.key, worker.address):
                 engine.stop(job.number)
                 break
     while not engine.has_room():

@@ -11,7 +11,7 @@ from scipy.special import expit
 
 from hpsearch.nn.heads import Head, placed
 from hpsearch.nn.layout import Weights
-from hpsearch.nn.rows import CHUNK_CELLS, Rows
+from hpsearch.nn.rows import CHUNK_CELLS, IndexedRows
 
 # Each activation, and its slope in terms of its output.
 _UNITS = {
@@ -27,14 +27,14 @@ def flatten(weights: Weights) -> np.ndarray:
 
 
 @dataclass(frozen=True)
-class Objective:
+class CostFunction:
     """mean loss + (l2 / 2) Σ w², as a function of all weights and biases in one vector."""
 
     shapes: Sequence[tuple[int, ...]]
     activation: str
     heads: Sequence[Head]
     l2: float
-    rows: Rows
+    rows: IndexedRows
 
     def unflatten(self, vector: np.ndarray) -> Weights:
         """Views of `vector`."""
@@ -85,14 +85,14 @@ class Objective:
             if number:
                 delta = delta @ weights[number][:-1].T * slope(inputs[number])
 
-    def _targets(self, chunk: Rows) -> Iterator[tuple[Head, slice, np.ndarray, np.ndarray]]:
+    def _targets(self, chunk: IndexedRows) -> Iterator[tuple[Head, slice, np.ndarray, np.ndarray]]:
         """Each head with its units, its wanted outputs and each row's share of the mean."""
         for head, units, columns in placed(self.heads):
             wanted, known = head.wanted(chunk.X, chunk.targets[:, columns])
             shares = np.where(known, head.weight / len(self.rows.index), 0) * chunk.weights
             yield head, units, wanted, shares
 
-    def _chunks(self) -> Iterator[Rows]:
+    def _chunks(self) -> Iterator[IndexedRows]:
         widest = max(max(shape) for shape in self.shapes)
         return (chunk.dense_copy() for chunk in self.rows.chunks(max(CHUNK_CELLS // widest, 16)))
 

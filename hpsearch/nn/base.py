@@ -23,9 +23,9 @@ from hpsearch.nn.heads import Head
 from hpsearch.nn.layout import PackedNetwork, Weights, pack_heads
 from hpsearch.nn.minibatch import DivergenceError, MiniBatchSolver
 from hpsearch.nn.parameters import FULL_BATCH_SOLVERS, Hyperparameters, check_size
-from hpsearch.nn.rows import Rows
+from hpsearch.nn.rows import IndexedRows
 from hpsearch.nn.targets import check_weights
-from hpsearch.nn.training import Solver, averaged, initial_weights, start_progress, start_solver
+from hpsearch.nn.training import Solver, averaged, initial_weights, start_schedule, start_solver
 
 
 @dataclass(frozen=True)
@@ -87,14 +87,14 @@ class BaseNetwork(Hyperparameters, ABC):
             stratify = self.heads_[0][1] == "label"
             rows, held = rows.split(self.validation_fraction, stratify, np.random.default_rng(seed))
         judge = self._judge(held, X, y, sample_weight) if held and len(held.index) else None
-        progress = start_progress(self, validating=judge is not None)
+        schedule = start_schedule(self, validating=judge is not None)
 
         best = None
         with self._training(rows, seed) as (network, solver):
             try:
-                while not (progress.finished or solver.converged):
-                    epoch = self._advance(network, solver, progress.rate, judge)
-                    is_best = progress.record(-epoch.loss if epoch.score is None else epoch.score)
+                while not (schedule.finished or solver.converged):
+                    epoch = self._advance(network, solver, schedule.rate, judge)
+                    is_best = schedule.record(-epoch.loss if epoch.score is None else epoch.score)
                     if is_best and self.early_stopping and judge:
                         best = network.parameters.copy()
                     if is_best or best is None:
@@ -184,13 +184,13 @@ class BaseNetwork(Hyperparameters, ABC):
             raise ValueError(f"coefs_ must lead from {X.shape[1]} features to {outputs} outputs.")
         network = PackedNetwork(weights, self.activation, X.dtype, batch_size=1)
         heads = pack_heads([Head(*head) for head in self.heads_])
-        return network.evaluate(Rows.without_targets(X), heads)[0]
+        return network.evaluate(IndexedRows.without_targets(X), heads)[0]
 
     def _features(self, X: Any, reset: bool = False) -> Any:
         dtype = np.dtype(self.dtype)
         return validate_data(self, X, reset=reset, accept_sparse="csr", dtype=dtype, order="C")
 
-    def _rows(self, X: Any, y: Any, weights: np.ndarray | None) -> Rows:
+    def _rows(self, X: Any, y: Any, weights: np.ndarray | None) -> IndexedRows:
         """Validation rows have no `weights`."""
         check_consistent_length(X, y)
         columns = 1 if y.ndim == 1 else y.shape[1]
@@ -200,11 +200,11 @@ class BaseNetwork(Hyperparameters, ABC):
         weights = np.ones(len(targets)) if weights is None else weights
         weights = weights * self._class_weights(targets, weights)
         targets = np.array(targets, X.dtype, order="C")
-        return Rows(X, targets, weights.astype(X.dtype), np.flatnonzero(weights))
+        return IndexedRows(X, targets, weights.astype(X.dtype), np.flatnonzero(weights))
 
     def _prepare(
         self, X: Any, y: Any, sample_weight: Any, classes: Any, resume: bool
-    ) -> tuple[Rows, int]:
+    ) -> tuple[IndexedRows, int]:
         """Check the input and, unless a fit is resumed, start afresh. Returns rows and a seed."""
         self.check_params()
         if y is None:
@@ -235,7 +235,7 @@ class BaseNetwork(Hyperparameters, ABC):
         ]
 
     @contextmanager
-    def _training(self, rows: Rows, seed: int) -> Iterator[tuple[PackedNetwork, Solver]]:
+    def _training(self, rows: IndexedRows, seed: int) -> Iterator[tuple[PackedNetwork, Solver]]:
         """A solver at the starting weights. Afterwards the estimator owns a copy of the last."""
         heads, features = self._heads(self.label_smoothing), rows.X.shape[1]
         if self.reconstruction:
@@ -305,7 +305,7 @@ class BaseNetwork(Hyperparameters, ABC):
         return Epoch(self.n_iter_, loss, score)
 
     def _judge(
-        self, held: Rows, X: Any, y: Any, sample_weight: Any
+        self, held: IndexedRows, X: Any, y: Any, sample_weight: Any
     ) -> Callable[[PackedNetwork], float]:
         """A function that scores the `held` rows. A scorer gets them as the user gave them."""
         heads = pack_heads(averaged(self._heads(), held))

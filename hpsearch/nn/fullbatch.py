@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from hpsearch.nn.backprop import Objective, flatten
+from hpsearch.nn.backprop import CostFunction, flatten
 from hpsearch.nn.layout import PackedNetwork, Weights
 from hpsearch.nn.minibatch import DivergenceError
 
@@ -21,25 +21,25 @@ class FullBatchSolver:
     """Iterates in float64 until no entry of the gradient is over `tol`, or no step helps."""
 
     def __init__(
-        self, name: str, network: PackedNetwork, objective: Objective, start: Weights, tol: float
+        self, name: str, network: PackedNetwork, cost: CostFunction, start: Weights, tol: float
     ) -> None:
-        self._network, self._objective = network, objective
+        self._network, self._cost = network, cost
         vector = flatten(start)
-        value = objective.value_and_gradient(vector)[0]
+        value = cost.value_and_gradient(vector)[0]
         if not np.isfinite(value):
             raise DivergenceError("The loss overflows at the start. Scale the inputs.")
         if name == "barzilai_borwein":
-            self._iterations = _barzilai_borwein(objective, vector, tol)
+            self._iterations = _barzilai_borwein(cost, vector, tol)
         else:
-            self._iterations = _scipy(name, objective, vector, tol)
+            self._iterations = _scipy(name, cost, vector, tol)
         # One iteration ahead, so that the last one is known to be the last.
         self._coming = next(self._iterations, (vector, value))
         self.converged = False
 
     def advance(self, rate: float) -> float:
-        """Take one iteration, whose length the solver chooses. Returns the objective."""
+        """Take one iteration, whose length the solver chooses. Returns the cost."""
         vector, value = self._coming
-        self._network.load(self._objective.unflatten(vector))
+        self._network.load(self._cost.unflatten(vector))
         try:
             self._coming = next(self._iterations)
         except StopIteration:
@@ -50,18 +50,18 @@ class FullBatchSolver:
         self._iterations.close()
 
 
-def _barzilai_borwein(objective: Objective, x: np.ndarray, tol: float) -> Iterations:
+def _barzilai_borwein(cost: CostFunction, x: np.ndarray, tol: float) -> Iterations:
     """Gradient descent at the rate s·s / s·y, where s and y are the last changes of x and ∇.
 
     The objective may rise, but a step is halved until it beats the worst of the last ten.
     """
-    value, gradient = objective.value_and_gradient(x)
+    value, gradient = cost.value_and_gradient(x)
     recent, rate = deque([value], maxlen=10), 1 / max(float(np.linalg.norm(gradient)), 1)
     while np.abs(gradient).max() > tol:
         s = -rate * gradient
         if np.array_equal(x + s, x):
             return
-        value, new_gradient = objective.value_and_gradient(x + s)
+        value, new_gradient = cost.value_and_gradient(x + s)
         if not value <= max(recent) + 1e-4 * (gradient @ s):
             rate /= 2
             continue
@@ -72,7 +72,7 @@ def _barzilai_borwein(objective: Objective, x: np.ndarray, tol: float) -> Iterat
         yield x, value
 
 
-def _scipy(name: str, objective: Objective, x: np.ndarray, tol: float) -> Iterations:
+def _scipy(name: str, cost: CostFunction, x: np.ndarray, tol: float) -> Iterations:
     """SciPy reports through a callback, so it runs in a thread that waits there for its turn."""
     from scipy.optimize import minimize
 
@@ -80,7 +80,7 @@ def _scipy(name: str, objective: Objective, x: np.ndarray, tol: float) -> Iterat
     methods: dict[str, dict[str, Any]] = {
         "lbfgs": {"method": "L-BFGS-B", "options": options | {"ftol": 0, "maxfun": sys.maxsize}},
         "cg": {"method": "CG", "options": options},
-        "newton_cg": {"method": "trust-ncg", "options": options, "hessp": objective.curvature},
+        "newton_cg": {"method": "trust-ncg", "options": options, "hessp": cost.curvature},
     }
     reports: SimpleQueue[Any] = SimpleQueue()
     go_on: SimpleQueue[bool] = SimpleQueue()
@@ -92,7 +92,7 @@ def _scipy(name: str, objective: Objective, x: np.ndarray, tol: float) -> Iterat
 
     def solve() -> None:
         try:
-            minimize(objective.value_and_gradient, x, jac=True, callback=report, **methods[name])
+            minimize(cost.value_and_gradient, x, jac=True, callback=report, **methods[name])
         except Exception as error:
             reports.put(error)
         reports.put(None)

@@ -11,14 +11,22 @@ from scipy.special import ndtri
 from threadpoolctl import ThreadpoolController
 
 from hpsearch.nn.heads import Head, placed
-from hpsearch.nn.kernels.chance import shuffle
 from hpsearch.nn.kernels.compiling import compile_ahead
 from hpsearch.nn.kernels.epoch import run_rows
-from hpsearch.nn.kernels.records import ACTIVATIONS, HEAD, KINDS, LAYER, SOURCES, Noise, Rule
+from hpsearch.nn.kernels.records import (
+    ACTIVATIONS,
+    HEAD,
+    KINDS,
+    LAYER,
+    SOURCES,
+    Noise,
+    OptimizerSettings,
+)
+from hpsearch.nn.kernels.rng import shuffle
 from hpsearch.nn.kernels.team import run_together
 from hpsearch.nn.kernels.tiles import REGISTER, SPARSE_COLUMNS, SPARSE_DEPTH
 from hpsearch.nn.kernels.vectors import LANES, QUANTILES
-from hpsearch.nn.rows import CHUNK_CELLS, Rows
+from hpsearch.nn.rows import CHUNK_CELLS, IndexedRows
 
 # A matrix for each layer: a row for each input, then a row of biases.
 Weights = list[np.ndarray]
@@ -29,7 +37,7 @@ _THREAD_ROWS, _THREAD_WORK = 8, 2**22
 # A kernel cannot be interrupted, so one call does about this many multiplications.
 _WORK_PER_CALL = 2**31
 _CACHE_LINE = 64
-_NO_RULE, _NO_NOISE = Rule(), Noise()
+_NO_OPTIMIZER, _NO_NOISE = OptimizerSettings(), Noise()
 
 
 class PackedNetwork:
@@ -83,15 +91,21 @@ class PackedNetwork:
         return max(1, rows // batch_size) * batch_size
 
     def learn(
-        self, rows: Rows, heads: np.ndarray, rule: Rule, noise: Noise, key: int, steps_done: int
+        self,
+        rows: IndexedRows,
+        heads: np.ndarray,
+        optimizer: OptimizerSettings,
+        noise: Noise,
+        key: int,
+        steps_done: int,
     ) -> tuple[float, float, float]:
         """Take a step for each batch of dense rows. Returns the summed loss, Σ w² and Σ |w|."""
         return self._run(
-            self._layers, heads, rows, self.batch_size, self._no_predictions, rule, noise, key,
+            self._layers, heads, rows, self.batch_size, self._no_predictions, optimizer, noise, key,
             steps_done,
         )  # fmt: skip
 
-    def evaluate(self, rows: Rows, heads: np.ndarray) -> tuple[np.ndarray, float]:
+    def evaluate(self, rows: IndexedRows, heads: np.ndarray) -> tuple[np.ndarray, float]:
         """The outputs of `heads`, side by side, and their mean loss if the rows have targets."""
         layers, units = self._scoring_layers, sum(heads["units"].tolist())
         layers["width"][-1] = _round_up(units, LANES)  # A decoder's units come last: skip them.
@@ -108,10 +122,10 @@ class PackedNetwork:
         self,
         layers: np.ndarray,
         heads: np.ndarray,
-        rows: Rows,
+        rows: IndexedRows,
         batch_size: int,
         predictions: np.ndarray,
-        rule: Rule = _NO_RULE,
+        optimizer: OptimizerSettings = _NO_OPTIMIZER,
         noise: Noise = _NO_NOISE,
         key: int = 0,
         steps_done: int = 0,
@@ -119,7 +133,7 @@ class PackedNetwork:
         work = partial(
             run_rows, self._block, layers, heads, self._activation,
             read_only(rows.X), rows.targets, rows.weights, rows.index, batch_size,
-            predictions, rule, noise, self._normal, key, steps_done, self._workspaces,
+            predictions, optimizer, noise, self._normal, key, steps_done, self._workspaces,
         )  # fmt: skip
         loss, squares, sizes = map(sum, zip(*run_together(self.threads, work), strict=True))
         return loss, squares, sizes
@@ -131,7 +145,7 @@ def ensure_compiled(notify: Callable[[], None]) -> None:
     def use_once() -> None:
         single = np.dtype(np.float32)
         network = PackedNetwork([np.zeros((2, 1))], "identity", single, batch_size=1)
-        rows = Rows.without_targets(np.zeros((1, 1), single))
+        rows = IndexedRows.without_targets(np.zeros((1, 1), single))
         network.evaluate(rows, pack_heads([Head("linear", "columns", 1)]))
         shuffle(rows.index, 0)
 

@@ -9,10 +9,10 @@ from scipy import sparse
 
 from hpsearch.nn.averaging import WeightAverage
 from hpsearch.nn.heads import Head
-from hpsearch.nn.kernels.chance import shuffle
-from hpsearch.nn.kernels.records import Noise, Rule
+from hpsearch.nn.kernels.records import Noise, OptimizerSettings
+from hpsearch.nn.kernels.rng import shuffle
 from hpsearch.nn.layout import PackedNetwork, pack_heads
-from hpsearch.nn.rows import Rows
+from hpsearch.nn.rows import IndexedRows
 
 # Training has exploded once the root mean square of the weights passes this.
 _EXPLODED_WEIGHT = 1e4
@@ -26,9 +26,9 @@ class MiniBatchSolver:
     def __init__(
         self,
         network: PackedNetwork,
-        rows: Rows,
+        rows: IndexedRows,
         heads: Sequence[Head],
-        rule: Rule,
+        optimizer: OptimizerSettings,
         noise: Noise,
         augment: Callable[..., np.ndarray] | None,
         rng: np.random.Generator,
@@ -37,7 +37,7 @@ class MiniBatchSolver:
         self.steps = 0
         self.average = WeightAverage(network.parameters, averaging) if averaging else None
         self._network, self._rows, self._heads = network, rows, pack_heads(heads)
-        self._rule, self._noise, self._augment, self._rng = rule, noise, augment, rng
+        self._optimizer, self._noise, self._augment, self._rng = optimizer, noise, augment, rng
         self._copied = augment is not None or sparse.issparse(rows.X)
         self._rows_per_call = network.rows_per_call(network.batch_size, self._copied)
         if averaging:
@@ -48,7 +48,7 @@ class MiniBatchSolver:
 
     def advance(self, rate: float) -> float:
         """Train for an epoch. Returns its mean loss plus the penalties on its final weights."""
-        rule, total = Rule(rate, *self._rule[1:]), 0.0
+        optimizer, total = OptimizerSettings(rate, *self._optimizer[1:]), 0.0
         order = self._rows.index.copy()
         shuffle(order, self._next_key())
         if self.average:
@@ -57,7 +57,7 @@ class MiniBatchSolver:
             if self._copied:
                 chunk = self._augmented(chunk.dense_copy())
             loss, squares, sizes = self._network.learn(
-                chunk, self._heads, rule, self._noise, self._next_key(), self.steps
+                chunk, self._heads, optimizer, self._noise, self._next_key(), self.steps
             )
             if not (math.isfinite(loss) and squares < self._max_squares):
                 raise DivergenceError(
@@ -72,12 +72,12 @@ class MiniBatchSolver:
                 self.average.update(steps, self.steps)
         if self.average:
             self.average.show()
-        return total / len(order) + rule.l2 / 2 * squares + rule.l1 * sizes
+        return total / len(order) + optimizer.l2 / 2 * squares + optimizer.l1 * sizes
 
     def _next_key(self) -> int:
         return self._rng.bit_generator.random_raw() >> 1
 
-    def _augmented(self, chunk: Rows) -> Rows:
+    def _augmented(self, chunk: IndexedRows) -> IndexedRows:
         if self._augment is None:
             return chunk
         X: Any = np.ascontiguousarray(self._augment(chunk.X, self._rng), chunk.X.dtype)

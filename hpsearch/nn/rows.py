@@ -11,7 +11,7 @@ from scipy import sparse
 CHUNK_CELLS = 2**19
 
 
-class Rows(NamedTuple):
+class IndexedRows(NamedTuple):
     """The rows of `X` that `index` lists, so that a split copies nothing.
 
     `targets` and `weights` have an entry for every row of `X`. A NaN target is a gap.
@@ -23,27 +23,27 @@ class Rows(NamedTuple):
     index: np.ndarray  # type: ignore[assignment]  # Hides `tuple.index`, which no one needs.
 
     @classmethod
-    def without_targets(cls, X: Any) -> "Rows":
+    def without_targets(cls, X: Any) -> "IndexedRows":
         return cls(X, np.empty((0, 0), X.dtype), np.empty(0, X.dtype), np.arange(X.shape[0]))
 
-    def chunks(self, size: int) -> Iterator["Rows"]:
+    def chunks(self, size: int) -> Iterator["IndexedRows"]:
         for start in range(0, len(self.index), size):
-            yield Rows(self.X, self.targets, self.weights, self.index[start : start + size])
+            yield IndexedRows(self.X, self.targets, self.weights, self.index[start : start + size])
 
-    def dense_copy(self) -> "Rows":
+    def dense_copy(self) -> "IndexedRows":
         """Only the listed rows, in their order, in arrays of their own."""
         X = self.X[self.index]
         X = X.toarray() if sparse.issparse(X) else X
         labelled = self.index if len(self.targets) else slice(None)
-        return Rows(X, self.targets[labelled], self.weights[labelled], np.arange(len(X)))
+        return IndexedRows(X, self.targets[labelled], self.weights[labelled], np.arange(len(X)))
 
-    def labelled(self) -> "Rows":
+    def labelled(self) -> "IndexedRows":
         """Without the rows that have no target at all."""
         return self._replace(index=self.index[~np.isnan(self.targets[self.index]).all(axis=1)])
 
     def split(
         self, fraction: float, stratify: bool, rng: np.random.Generator
-    ) -> tuple["Rows", "Rows"]:
+    ) -> tuple["IndexedRows", "IndexedRows"]:
         """Hold out a fraction of the labelled rows, but never a class's only row.
 
         With `stratify`, the first target column holds classes, and each gives up its share.

@@ -6,15 +6,15 @@ from itertools import pairwise
 import numpy as np
 
 from hpsearch.nn.augment import as_augment
-from hpsearch.nn.backprop import Objective
+from hpsearch.nn.backprop import CostFunction
 from hpsearch.nn.fullbatch import FullBatchSolver
 from hpsearch.nn.heads import Head, placed
-from hpsearch.nn.kernels.records import Noise, Rule
+from hpsearch.nn.kernels.records import Noise, OptimizerSettings
 from hpsearch.nn.layout import PackedNetwork, Weights
 from hpsearch.nn.minibatch import MiniBatchSolver
 from hpsearch.nn.parameters import FULL_BATCH_SOLVERS, Hyperparameters
-from hpsearch.nn.progress import Progress
-from hpsearch.nn.rows import Rows
+from hpsearch.nn.rows import IndexedRows
+from hpsearch.nn.schedule import Schedule
 
 Solver = MiniBatchSolver | FullBatchSolver
 
@@ -41,7 +41,7 @@ def initial_weights(
     return weights
 
 
-def averaged(heads: Sequence[Head], rows: Rows) -> list[Head]:
+def averaged(heads: Sequence[Head], rows: IndexedRows) -> list[Head]:
     """Scale each head so that its loss is the weighted mean over its labelled rows."""
     scaled, weights = [], rows.weights[rows.index]
     for head, _, columns in placed(heads):
@@ -55,7 +55,7 @@ def start_solver(
     settings: Hyperparameters,
     start: Weights,
     heads: Sequence[Head],
-    rows: Rows,
+    rows: IndexedRows,
     weight_unit: float,
     rng: np.random.Generator,
 ) -> tuple[PackedNetwork, Solver]:
@@ -64,10 +64,10 @@ def start_solver(
     if settings.solver in FULL_BATCH_SOLVERS:
         network = PackedNetwork(start, settings.activation, dtype, batch_size=1)
         shapes = [layer.shape for layer in start]
-        objective = Objective(shapes, settings.activation, heads, settings.l2, rows)
-        return network, FullBatchSolver(settings.solver, network, objective, start, settings.tol)
+        cost = CostFunction(shapes, settings.activation, heads, settings.l2, rows)
+        return network, FullBatchSolver(settings.solver, network, cost, start, settings.tol)
 
-    rule = Rule(
+    optimizer = OptimizerSettings(
         momentum=float(settings.momentum),
         l2=float(settings.l2),
         l1=float(settings.l1) / weight_unit,
@@ -82,16 +82,16 @@ def start_solver(
         settings.activation,
         dtype,
         batch_size=min(int(settings.batch_size), len(rows.index)),
-        moments=2 if rule.adam else 1,
+        moments=2 if optimizer.adam else 1,
         weight_noise=noise.weight_noise > 0,
     )
     augment = as_augment(settings.augment)
     averaging = float(settings.averaging)
-    return network, MiniBatchSolver(network, rows, heads, rule, noise, augment, rng, averaging)
+    return network, MiniBatchSolver(network, rows, heads, optimizer, noise, augment, rng, averaging)
 
 
-def start_progress(settings: Hyperparameters, validating: bool) -> Progress:
-    return Progress(
+def start_schedule(settings: Hyperparameters, validating: bool) -> Schedule:
+    return Schedule(
         schedule="constant" if settings.solver in FULL_BATCH_SOLVERS else settings.schedule,
         start_rate=float(settings.learning_rate),
         epochs=int(settings.max_iter),

@@ -2,12 +2,30 @@
 
 import hashlib
 import math
-import time
 import traceback
 from collections.abc import Generator, Iterator
 from contextlib import closing
 from dataclasses import dataclass, field, replace
 from typing import Any, Protocol
+
+from hpsearch import clock
+
+
+@dataclass(frozen=True)
+class Effort:
+    """How much of the data and the training a job takes. Its fields are a stored format.
+
+    Scores compare only at equal effort.
+    """
+
+    folds: int | None = None
+    """The last so many. None is all."""
+    rows: float = 1.0
+    epochs: float = 1.0
+    """These two are shares."""
+
+
+FULL_EFFORT = Effort()
 
 
 @dataclass(frozen=True)
@@ -33,6 +51,9 @@ class Job:
     """Learn from the ramps and steps of piecewise-linear inputs, and not only from their values."""
     refit: Refit | None = None
     """Make this one model instead of the folds'. It is scored on the fold's validation rows."""
+    effort: Effort = FULL_EFFORT
+    seconds: float = field(default=math.inf, compare=False)
+    """A job that would take longer may end early, with a partial result."""
 
 
 @dataclass(frozen=True)
@@ -54,6 +75,8 @@ class Result:
     """With the models, their outputs on the folds' validation rows, one fold below another."""
     seconds: float = field(default=0.0, compare=False)
     """How long the job took."""
+    is_partial: bool = False
+    """Its time ran out. The models work, but the score does not compare with others."""
 
 
 @dataclass(frozen=True)
@@ -100,7 +123,7 @@ def reports(objective: Objective, job: Job) -> Generator[Progress | Result | Fai
 
 def _checked(evaluation: Evaluation) -> Iterator[Progress | Result | Failure | None]:
     report: Progress | Result | Failure | None = None
-    began = time.monotonic()
+    began = clock.now()
     while not isinstance(report, Result | Failure):
         try:
             report = next(evaluation)
@@ -109,7 +132,7 @@ def _checked(evaluation: Evaluation) -> Iterator[Progress | Result | Failure | N
         if isinstance(report, Progress | Result) and not math.isfinite(report.value):
             report = Failure(f"diverged: the score is {report.value}", diverged=True)
         if isinstance(report, Result):
-            report = replace(report, seconds=time.monotonic() - began)
+            report = replace(report, seconds=clock.now() - began)
         yield report
 
 

@@ -11,7 +11,6 @@ import numpy as np
 from hpsearch.engines.base import Engine
 from hpsearch.listener import Listener
 from hpsearch.objectives.base import Result
-from hpsearch.objectives.command import CommandObjective
 from hpsearch.results.assessment import assess
 from hpsearch.results.diagnosis import diagnose, with_errors
 from hpsearch.results.final_model import final_models
@@ -74,9 +73,7 @@ def conclude(
 
 
 def best_of(study: Study, winner: Trial) -> Best:
-    command = None
-    if isinstance(study.objective, CommandObjective):
-        command = study.objective.arguments(trial_job(winner, study.spec.seed))
+    command = study.kind.command_line(study, trial_job(winner, study.spec.seed))
     assert winner.value is not None
     return Best(number=winner.number, params=winner.params, value=winner.value, command=command)
 

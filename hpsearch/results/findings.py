@@ -8,6 +8,7 @@ from itertools import product
 from statistics import median
 from typing import Any
 
+from hpsearch.objective_kinds import ObjectiveKind
 from hpsearch.results.effects import Effect, position
 from hpsearch.results.ranges import widened
 from hpsearch.results.summary import Diagnostics, Finding
@@ -30,6 +31,7 @@ class Advice:
 @dataclass(frozen=True)
 class Case:
     spec: StudySpec
+    kind: ObjectiveKind
     trials: Sequence[Trial]
     effects: dict[str, Effect]
     known: Diagnostics
@@ -37,10 +39,6 @@ class Case:
     @property
     def space(self) -> dict[str, Range | Choices]:
         return dict(self.spec.space or {})
-
-    @property
-    def is_network(self) -> bool:
-        return not (self.spec.command or self.spec.estimator)
 
     @property
     def top(self) -> list[Trial]:
@@ -116,7 +114,7 @@ def _diverged(case: Case) -> Iterator[Advice]:
 
 def _edges(case: Case) -> Iterator[Advice]:
     for name, end in product(case.effects, (0, 1)):
-        wider = widened(name, case.space[name], end, case.is_network)
+        wider = widened(case.space[name], end, case.kind.limits.get(name))
         if wider is not None and _is_best_at_end(case, name, end):
             values = sorted(trial.params[name] for trial in case.top)
             ends = sorted(wider.values) if isinstance(wider, Choices) else [wider.low, wider.high]
@@ -169,9 +167,9 @@ def _was_varied(case: Case, name: str) -> bool:
 
 
 def _still_improving(case: Case) -> Iterator[Advice]:
-    if not case.is_network or "max_iter" not in case.spec.model:
+    if (name := case.kind.epochs_parameter) is None or name not in case.spec.model:
         return
-    limit, direction = case.spec.model["max_iter"], str(case.spec.direction)
+    limit, direction = case.spec.model[name], str(case.spec.direction)
     gains = []
     for trial in case.top[:3]:
         earlier = [as_loss(value, direction) for step, value in trial.curve if step <= 0.7 * limit]
@@ -182,10 +180,10 @@ def _still_improving(case: Case) -> Iterator[Advice]:
     if median(gains) > 0.03 and has_room:
         yield _advice(
             "still_improving",
-            f"The best trials were still improving at max_iter ({limit}): their error fell by "
+            f"The best trials were still improving at {name} ({limit}): their error fell by "
             f"{median(gains) / (1 + median(gains)):.0%} in the last 30% of the epochs.",
-            f"Raise max_iter to {2 * limit}.",
-            model={"max_iter": 2 * limit},
+            f"Raise {name} to {2 * limit}.",
+            model={name: 2 * limit},
         )
 
 
@@ -195,12 +193,11 @@ def _overfit(case: Case) -> Iterator[Advice]:
         return
     training, validation = case.error(known.training), case.error(known.validation)
     if training < 0.6 * validation and validation - training > 0.2 * case.error(known.chance):
-        cure = "Search higher l2 and dropout" if case.is_network else "Regularise the model more"
         yield _advice(
             "overfit",
             f"The winner overfits: {case.spec.metric} is {show(known.training)} on its training "
             f"rows and {show(known.validation)} on validation rows.",
-            f"{cure}, or add rows.",
+            f"{case.kind.overfitting_advice}, or add rows.",
         )
 
 

@@ -12,7 +12,7 @@ from typing import Self
 from filelock import FileLock, Timeout
 
 from hpsearch.errors import InputError, SearchError
-from hpsearch.formats import check_format
+from hpsearch.formats import EarlierRun, check_format
 from hpsearch.results.summary import FORMAT, Diagnostics, Record, Summary
 from hpsearch.spec.source import StudySource
 from hpsearch.spec.study import StudySpec
@@ -88,7 +88,7 @@ class RunFolder:
         try:
             stored = json.loads((self / SUMMARY).read_bytes())
             check_format(stored.get("format"), FORMAT, str(self / SUMMARY))
-            return Summary.model_validate(stored)
+            return Summary.model_validate({"first_format": stored["format"]} | stored)
         except (FileNotFoundError, NotADirectoryError):
             return None
         except InputError:
@@ -98,6 +98,15 @@ class RunFolder:
                 f"{self / SUMMARY} cannot be read, or is not a summary by hpsearch. "
                 "Restore a copy, or use another --out."
             ) from None
+
+    def earlier_run(self) -> EarlierRun | None:
+        if (summary := self.summary()) is None:
+            return None
+        with suppress(InputError):  # The study is written after the summary.
+            return EarlierRun(
+                summary.first_format, StudySource(self / STUDY).spec.preprocess.numeric
+            )
+        return EarlierRun(summary.first_format)
 
     def diagnostics(self) -> Diagnostics:
         try:

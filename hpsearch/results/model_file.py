@@ -19,7 +19,7 @@ from hpsearch.results.model import TunedModel
 from hpsearch.results.stored_types import trusted_types, with_current_paths
 from hpsearch.results.tree_bounds import trees_are_sound
 
-FORMAT = 1
+FORMAT = 2
 _FORMAT_MEMBER = "hpsearch.json"
 _DAMAGE = (zipfile.BadZipFile, LookupError, ValueError, TypeError, EOFError, AttributeError)
 

@@ -5,10 +5,10 @@ from pathlib import Path
 import pandas as pd
 
 from hpsearch.data.dataset import read_rows
-from hpsearch.data.writing import csv_text
 from hpsearch.errors import InputError
 from hpsearch.results.folder import replace_file
 from hpsearch.results.model import TunedModel, blended_outputs, decided
+from hpsearch.tables.writing import csv_text
 
 
 def predict_file(

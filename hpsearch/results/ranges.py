@@ -4,22 +4,11 @@ import math
 
 from hpsearch.spec.dimensions import Choices, Range, is_number
 
-# Past these a network's setting is invalid, or the same as none at all.
-_NETWORK_LIMITS = {
-    "dropout": (0, 0.9),
-    "input_dropout": (0, 0.9),
-    "label_smoothing": (0, 0.5),
-    "momentum": (0, 0.999),
-    "l2": (1e-6, math.inf),
-    "l1": (1e-8, math.inf),
-}
-
 
 def widened(
-    name: str, dimension: Range | Choices, end: int, is_network: bool
+    dimension: Range | Choices, end: int, limits: tuple[float, float] | None
 ) -> Range | Choices | None:
     """The dimension reaching further past its first (0) or last (1) value, if it can."""
-    limits = _NETWORK_LIMITS.get(name) if is_network else None
     if isinstance(dimension, Choices):
         return _more_choices(dimension, end, limits)
     low, high = dimension.low, dimension.high

@@ -10,7 +10,7 @@ from hpsearch.trial import Trial
 if TYPE_CHECKING:
     from hpsearch.data.dataset import Dataset
 
-FORMAT = 1
+FORMAT = 2
 NO_TRIAL = -1
 
 
@@ -100,6 +100,8 @@ class Basis(Record):
 
 class Summary(Record):
     format: int = FORMAT
+    first_format: int = FORMAT
+    """The format that the study was begun in."""
     name: str
     metric: str
     direction: str

@@ -1,7 +1,6 @@
 """The search loop: propose, start, judge, record."""
 
 import math
-import time
 from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
@@ -9,9 +8,18 @@ from datetime import datetime
 from enum import StrEnum
 from typing import Any
 
+from hpsearch import clock
 from hpsearch.engines.base import TICK, Engine, Event
 from hpsearch.errors import SearchError
-from hpsearch.objectives.base import Failure, Job, Progress, Result, derive_seed
+from hpsearch.objectives.base import (
+    FULL_EFFORT,
+    Effort,
+    Failure,
+    Job,
+    Progress,
+    Result,
+    derive_seed,
+)
 from hpsearch.search.failures import FailureWatch
 from hpsearch.search.history import History
 from hpsearch.search.pruning import make_pruner
@@ -43,10 +51,12 @@ class SearchPlan:
     """The most steps that a trial takes, where that is known."""
     keep: int = 0
     """How many of the best trials' models to hold on to."""
+    effort: Effort = FULL_EFFORT
 
 
-def trial_job(trial: Trial, seed: int, keep: bool = False) -> Job:
-    return Job(trial.number, trial.params, derive_seed(seed, "trial", trial.number), keep)
+def trial_job(trial: Trial, seed: int, keep: bool = False, effort: Effort = FULL_EFFORT) -> Job:
+    own_seed = derive_seed(seed, "trial", trial.number)
+    return Job(trial.number, trial.params, own_seed, keep, effort=effort)
 
 
 @dataclass
@@ -81,9 +91,20 @@ class Coordinator:
         self._is_exhausted = False
         self._running: dict[int, _Running] = {}
         self.kept: dict[int, Result] = {}
+        # What trials had reached when time ran out with none complete, by number.
+        self.partial: dict[int, Result] = {}
 
-    def run(self, on_stored: Callable[[Trial], None] = lambda trial: None) -> Ending:
-        """Search until there is a reason to stop. However it ends, no trial stays RUNNING."""
+    def run(
+        self,
+        on_stored: Callable[[Trial], None] = lambda trial: None,
+        deadline: Callable[[], float] = lambda: math.inf,
+    ) -> Ending:
+        """Search until there is a reason to stop. However it ends, no trial stays RUNNING.
+
+        `deadline` may move as trials end. The study's own timeout holds beside it.
+        """
+        timeout = clock.now() + (self._plan.search.timeout or math.inf)
+        self._deadline = lambda: min(deadline(), timeout)
         self._writer = Writer(self._store)
         try:
             ending = self._search(on_stored)
@@ -95,18 +116,22 @@ class Coordinator:
             self.trials = [suspended(trial) for trial in self.trials]
             for trial in self._writer.take_finished():
                 on_stored(trial)
-        if ending is None or not any(trial.state == State.COMPLETE for trial in self.trials):
+        # Whoever keeps models can make one without a trial, unless the trials are at fault.
+        can_go_on = ending == Ending.TIMEOUT and self._plan.keep and not self._failures.run
+        if ending is None or not (can_go_on or self._has_complete_trial()):
             raise self._give_up(ending)
         return ending
 
+    def _has_complete_trial(self) -> bool:
+        return any(trial.state == State.COMPLETE for trial in self.trials)
+
     def _search(self, on_stored: Callable[[Trial], None]) -> Ending | None:
         """Returns None if trials keep failing."""
-        deadline = time.monotonic() + (self._plan.search.timeout or math.inf)
         while not self._failures.is_broken:
             ending = self._start_trials()
             if ending and not self._running:
-                return ending
-            if time.monotonic() >= deadline:
+                return Ending.TIMEOUT if self.partial else ending
+            if clock.now() >= self._deadline():
                 return Ending.TIMEOUT
             for event in self._engine.events(TICK):
                 if event.number in self._running:
@@ -128,6 +153,8 @@ class Coordinator:
                 return Ending.EXHAUSTED
             if is_new and self._history.since_best(number) >= (search.patience or math.inf):
                 return Ending.PATIENCE
+            if clock.now() >= self._deadline() or (self.partial and not self._has_complete_trial()):
+                return Ending.TIMEOUT
             if not self._history.is_ready_for(number):
                 return None
             if not self._engine.has_room() or self._writer.is_behind(len(self._running)):
@@ -142,13 +169,25 @@ class Coordinator:
             trial = Trial(number, params, State.RUNNING, started=datetime.now())
             self._running[number] = _Running(trial)
             self._record(trial)
-            job = trial_job(trial, self._plan.seed, keep=self._plan.keep > 0)
+            self._engine.start(self._job(trial))
+
+    def _job(self, trial: Trial) -> Job:
+        plan = self._plan
+        # Until a trial is complete, half a trial's models are better than none.
+        is_needed = plan.keep and not self._has_complete_trial()
+        return replace(
+            trial_job(trial, plan.seed, plan.keep > 0, plan.effort),
             # With nothing to choose between, no finalist runs again to show its training scores.
-            self._engine.start(replace(job, trace=not self._plan.space.dimensions))
+            trace=not plan.space.dimensions,
+            seconds=clock.until(self._deadline()) if is_needed else math.inf,
+        )
 
     def _handle(self, event: Event) -> None:
         running, report = self._running[event.number], event.report
-        if isinstance(report, Result):
+        if isinstance(report, Result) and report.is_partial:
+            self.partial[event.number] = report
+            del self._running[event.number]
+        elif isinstance(report, Result):
             self._finish(running, State.COMPLETE, value=report.value, details=report.details)
             self._keep(event.number, report)
         elif isinstance(report, Failure):
@@ -205,5 +244,7 @@ class Coordinator:
                 f"`trials` or use another --out.\nThe last one {failed[-1].reason}"
             )
         if ending == Ending.TIMEOUT:
+            if self._plan.search.timeout is None:
+                return SearchError("no trial finished within the time limit. Raise `time_limit`.")
             return SearchError("no trial finished within the timeout. Raise `search.timeout`.")
         return SearchError(f"no trial completed. {failed[-1].reason if failed else ''}")

@@ -116,8 +116,8 @@ class Sampler:
             yield self._space.settle(self._draw(RandomSampler(next(seeds))))
         yield from self._every_cell(random.Random(next(seeds)))
 
-    def _every_cell(self, chance: random.Random) -> Iterator[Params]:
-        return self._space.cells(lambda name: _values(self._space.dimensions[name], chance))
+    def _every_cell(self, rng: random.Random) -> Iterator[Params]:
+        return self._space.cells(lambda name: _values(self._space.dimensions[name], rng))
 
     def _seeds(self, number: int, purpose: str) -> Iterator[int]:
         return (derive_seed(self._seed, purpose, number, attempt) for attempt in count())
@@ -155,11 +155,11 @@ class Sampler:
     def _point(self, trial: Trial) -> dict[str, Any] | None:
         """Where a trial lies on the axes, or None if the space no longer holds it."""
         # An axis that had no effect on the trial might as well have had any value.
-        chance = random.Random(derive_seed(self._seed, "unused", trial.number))
+        rng = random.Random(derive_seed(self._seed, "unused", trial.number))
         point: dict[str, Any] = {
-            name: chance.choice(axis.choices)
+            name: rng.choice(axis.choices)
             if isinstance(axis, CategoricalDistribution)
-            else chance.random()
+            else rng.random()
             for name, axis in self._axes.items()
         }
         for name, dimension in self._space.dimensions.items():
@@ -191,9 +191,9 @@ def _axes(space: Space) -> Iterator[tuple[str, BaseDistribution]]:
             yield _switch(name), CategoricalDistribution([False, True])
 
 
-def _values(dimension: Range | Choices, chance: random.Random) -> Iterable[Any]:
+def _values(dimension: Range | Choices, rng: random.Random) -> Iterable[Any]:
     if isinstance(dimension, Choices):
         return dimension.values
     if dimension.count is None:
-        return [dimension.from_unit(chance.random()) for _ in range(_RANDOM_ATTEMPTS)]
+        return [dimension.from_unit(rng.random()) for _ in range(_RANDOM_ATTEMPTS)]
     return dimension.every_value()

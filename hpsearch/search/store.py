@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 import optuna
@@ -12,13 +12,14 @@ from optuna.trial import FrozenTrial, TrialState
 
 from hpsearch.errors import InputError, SearchError
 from hpsearch.formats import check_format
+from hpsearch.objectives.base import Effort
 from hpsearch.search import records
 from hpsearch.search.database import Database
 from hpsearch.spec.dimensions import canonical
 from hpsearch.spec.space import Space
 from hpsearch.trial import State, Trial
 
-FORMAT = 1
+FORMAT = 2
 _SCORED = (TrialState.COMPLETE, TrialState.PRUNED)
 _AFRESH = "Undo the change, or start afresh with another --out (or, in PostgreSQL, another name)."
 
@@ -36,6 +37,7 @@ class Store:
 
     def __init__(self, storage: BaseStorage, key: StudyKey, space: Space) -> None:
         self._storage, self._key = storage, key
+        self.warnings: list[str] = []
         self._spare = _spare_name(key.name)
         self._finish_rewrite()
         if (found := _study_id(storage, key.name)) is None:
@@ -68,6 +70,16 @@ class Store:
 
     def abandon(self, numbers: Sequence[int]) -> None:
         self._set_attributes(self._id, abandoned=sorted({*self.abandoned, *numbers}))
+
+    @property
+    def effort(self) -> Effort | None:
+        """That of the stored scores, if there are any."""
+        if not any(trial.value is not None for trial in self.trials):
+            return None
+        return Effort(**self._attributes().get("effort", {}))
+
+    def set_effort(self, effort: Effort) -> None:
+        self._set_attributes(self._id, format=FORMAT, effort=asdict(effort))
 
     def suspend(self) -> None:
         """Mark the trials that are RUNNING as WAITING."""

@@ -254,9 +254,9 @@ class SearchCV(MetaEstimatorMixin, BaseEstimator):
         return Scorers(self.estimator, self.scoring, self.refit)
 
     def _seed(self) -> int:
-        chance = check_random_state(self.random_state)
+        rng = check_random_state(self.random_state)
         is_whole = isinstance(self.random_state, Integral)
-        return int(self.random_state if is_whole else chance.randint(2**31))  # type: ignore[arg-type]
+        return int(self.random_state if is_whole else rng.randint(2**31))  # type: ignore[arg-type]
 
     def _either(self, ours: str, theirs: str) -> Any:
         """The value of a parameter that also goes by scikit-learn's name."""

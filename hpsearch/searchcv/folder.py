@@ -10,7 +10,6 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from hpsearch.data.writing import csv_text
 from hpsearch.results import folder as files
 from hpsearch.results.folder import RunFolder
 from hpsearch.results.summary import Best, Summary
@@ -20,6 +19,7 @@ from hpsearch.search.store import Store, StudyKey, open_store, require_trials
 from hpsearch.searchcv.objective import CrossValidation
 from hpsearch.searchcv.space import brief
 from hpsearch.spec.study import StudySpec
+from hpsearch.tables.writing import csv_text
 from hpsearch.trial import State, Trial, count_states, ranked
 
 NAME, DIRECTION = "SearchCV", "maximize"

@@ -26,7 +26,7 @@ class _Written(RootModel[dict[str, dict[str, Dimension]]]):
 
 
 @dataclass(frozen=True)
-class _Axis:
+class _Parameter:
     parameter: str
     meaning: Callable[[Any], Any]
     """From the plain value to the one that the estimator gets."""
@@ -47,7 +47,7 @@ class Candidates:
         ):
             message = "must be a dict from parameter names to their values, or a list of dicts."
             raise InputError(message, "space")
-        self._axes: dict[str, _Axis] = {}
+        self._axes: dict[str, _Parameter] = {}
         dimensions: dict[str, Range | Choices] = {}
         if len(branches) > 1:
             dimensions[_BRANCH] = Choices(values=list(range(len(branches))))
@@ -82,7 +82,7 @@ class Candidates:
             when = {names.get(key, key): _plain(each) for key, each in dimension.when.items()}
             when |= {} if index is None else {_BRANCH: index}
             dimensions[names[parameter]] = dimension.model_copy(update={"when": when})
-            self._axes[names[parameter]] = _Axis(parameter, meanings[parameter])
+            self._axes[names[parameter]] = _Parameter(parameter, meanings[parameter])
         return dimensions
 
 

@@ -10,7 +10,7 @@ from ruamel.yaml import YAML
 from hpsearch.errors import InputError
 from hpsearch.spec.data import DataSpec, PreprocessSpec, ValidationSpec
 from hpsearch.spec.dimensions import Dimension, is_number
-from hpsearch.spec.search import SearchSpec
+from hpsearch.spec.search import Duration, SearchSpec
 from hpsearch.spec.section import AnyCase, Section
 
 MAX_DIMENSIONS = 200
@@ -34,6 +34,8 @@ class StudySpec(Section):
     seed: int = Field(default=0, ge=0, lt=2**32)
     directory: Path = Path()
     """Where relative paths start and a command runs. Default: the study file's folder."""
+    time_limit: Duration | None = None
+    """For the whole command, from start to exit: seconds, or a number with s, m or h."""
     data: DataSpec | None = None
     validation: ValidationSpec = ValidationSpec()
     preprocess: PreprocessSpec = PreprocessSpec()
@@ -106,6 +108,11 @@ class StudySpec(Section):
             raise InputError("add `direction: minimize` or `direction: maximize`.", "command")
         if self.final not in (None, "none"):
             raise InputError("a command makes no final model. Remove this key.", "final")
+
+    @property
+    def kind(self) -> str:
+        """What is tuned."""
+        return "command" if self.command else "estimator" if self.estimator else "network"
 
     def as_mapping(self) -> dict[str, Any]:
         """Plain values that read back as the same study, without any database password."""

@@ -9,8 +9,9 @@ from hpsearch.results import folder as files
 from hpsearch.results.folder import RunFolder
 from hpsearch.results.summary import NO_TRIAL, Interval, Summary
 from hpsearch.spec.dimensions import show
+from hpsearch.terminal import printable
 from hpsearch.trial import Trial, count_states, ranked
-from hpsearch.views.text import aligned, command_line, counted, printable
+from hpsearch.views.text import aligned, command_line, counted
 
 LEADERS = 10
 _WIDTH = 100

@@ -4,7 +4,8 @@ import textwrap
 
 from hpsearch.preflight.check import Check
 from hpsearch.spec.dimensions import show
-from hpsearch.views.text import aligned, counted, duration, printable
+from hpsearch.terminal import printable
+from hpsearch.views.text import aligned, counted, duration
 
 _MOST_NAMES = 30
 

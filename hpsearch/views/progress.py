@@ -14,8 +14,9 @@ from rich.text import Text
 
 from hpsearch.listener import Listener
 from hpsearch.spec.dimensions import show
+from hpsearch.terminal import printable
 from hpsearch.trial import State, Trial, ranked
-from hpsearch.views.text import counted, duration, printable, settings
+from hpsearch.views.text import counted, duration, settings
 
 
 class TerminalListener(Listener):

@@ -7,6 +7,7 @@ from statistics import fmean
 
 from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 
+from hpsearch.objective_kinds import KINDS
 from hpsearch.results.effects import effects
 from hpsearch.results.folder import STUDY
 from hpsearch.results.summary import Diagnostics, Summary
@@ -16,7 +17,7 @@ from hpsearch.trial import State, Trial, ranked
 from hpsearch.views import drawing
 from hpsearch.views.outcome import choice_text, trial_counts
 from hpsearch.views.plots import SearchPlots, winner_plots
-from hpsearch.views.text import SYMBOLS, command_line
+from hpsearch.views.text import command_line
 
 _MOST_PARAMETER_CHARTS = 12
 
@@ -30,8 +31,7 @@ def report_html(
         trials[summary.best.number] if summary.best and is_concluded else next(iter(leader), None)
     )
     known = known if is_concluded else Diagnostics()
-    step = "step" if spec.command else "fold" if spec.estimator else "epoch"
-    symbols = SYMBOLS if step == "epoch" else {}
+    step, symbols = KINDS[spec.kind].step, KINDS[spec.kind].symbols
     space = spec.space or {}
     titles = {name: f"{name} ({symbols[name]})" if name in symbols else name for name in space}
     importance = {

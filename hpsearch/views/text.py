@@ -5,16 +5,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from hpsearch.spec.dimensions import show
-
-SYMBOLS = {"learning_rate": "η", "l2": "λ/n", "batch_size": "m", "momentum": "μ"}
-
-
-def printable(text: str) -> str:
-    """With control characters spelt out, so that users' text cannot steer the terminal."""
-    return "".join(
-        each if each.isprintable() or each == "\n" else each.encode("unicode_escape").decode()
-        for each in text
-    )
+from hpsearch.terminal import printable
 
 
 def settings(params: dict[str, Any]) -> str:

@@ -6,11 +6,11 @@ import io
 import numpy as np
 import pytest
 
-from hpsearch.data import limits
 from hpsearch.data.dataset import load_dataset
 from hpsearch.data.encoding import TableEncoder
 from hpsearch.errors import InputError
 from hpsearch.spec.data import DataSpec, ValidationSpec
+from hpsearch.tables import limits
 
 GOOD = "size,colour,y\n" + "".join(f"{i % 9},{'rgb'[i % 3]},{'ab'[i % 2]}\n" for i in range(30))
 

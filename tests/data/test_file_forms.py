@@ -11,8 +11,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from hpsearch.data import delimited
 from hpsearch.data.dataset import read_rows
+from hpsearch.tables import delimited
 
 
 def text(frame, **options):

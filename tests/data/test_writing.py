@@ -4,7 +4,7 @@ import io
 import pandas as pd
 import pytest
 
-from hpsearch.data.writing import csv_text
+from hpsearch.tables.writing import csv_text
 
 
 @pytest.mark.parametrize("dtype", [object, str, "category"])

@@ -132,7 +132,7 @@ def test_workers_map_the_data_and_have_their_own_random_numbers_and_one_thread()
 
 
 def test_the_time_limit_stops_a_job_inside_a_step():
-    with loaded(LocalEngine(1, time_limit=0.3)) as engine:
+    with loaded(LocalEngine(1, trial_timeout=0.3)) as engine:
         first, second = outcomes(engine, lambda _: sum(range(10**13)), lambda _: time.sleep(600))
     assert first.cause == second.cause == "the trial ran longer than trial_timeout (0.3 s)"
 

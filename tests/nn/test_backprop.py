@@ -7,9 +7,9 @@ import pytest
 from scipy.special import softmax
 from sklearn.metrics import log_loss
 
-from hpsearch.nn.backprop import Objective
+from hpsearch.nn.backprop import CostFunction
 from hpsearch.nn.heads import Head
-from hpsearch.nn.rows import Rows
+from hpsearch.nn.rows import IndexedRows
 
 HEADS = {
     "softmax": [Head("softmax", "label", 3, smoothing=0.1)],
@@ -28,10 +28,10 @@ def problem(activation, heads, hidden=(5, 3)):
     rng = np.random.default_rng(0)
     targets = np.column_stack([rng.integers(3, size=12), rng.integers(2, size=12)]).astype(float)
     targets[[2, 7]] = np.nan
-    rows = Rows(rng.standard_normal((12, 4)), targets, rng.random(12), np.arange(1, 12))
+    rows = IndexedRows(rng.standard_normal((12, 4)), targets, rng.random(12), np.arange(1, 12))
     sizes = [4, *hidden, sum(head.units for head in heads)]
     shapes = [(m + 1, n) for m, n in pairwise(sizes)]
-    objective = Objective(shapes, activation, heads, 0.05, rows)
+    objective = CostFunction(shapes, activation, heads, 0.05, rows)
     return objective, rng.standard_normal(sum(m * n for m, n in shapes))
 
 
@@ -68,8 +68,8 @@ def test_curvature_of_a_deep_network_is_symmetric_and_never_indefinite(heads):
 def test_value_is_the_mean_loss_plus_a_penalty_that_spares_the_biases():
     rng = np.random.default_rng(0)
     X, y, layer = rng.standard_normal((30, 4)), np.arange(30) % 3, rng.standard_normal((5, 3))
-    rows = Rows(X, y[:, None].astype(float), np.ones(30), np.arange(30))
-    objective = Objective([layer.shape], "relu", [Head("softmax", "label", 3)], 0.2, rows)
+    rows = IndexedRows(X, y[:, None].astype(float), np.ones(30), np.arange(30))
+    objective = CostFunction([layer.shape], "relu", [Head("softmax", "label", 3)], 0.2, rows)
     loss = log_loss(y, softmax(X @ layer[:4] + layer[4], axis=1))
     expected = loss + 0.1 * np.square(layer[:4]).sum()
     assert objective.value_and_gradient(layer.ravel())[0] == pytest.approx(expected)

@@ -13,7 +13,7 @@ from hpsearch.nn import ensure_compiled, kernels
 # The smallest kernel stands in for the epoch, which takes the same path but compiles for longer.
 SCRIPT = """
 import numpy as np
-from hpsearch.nn.kernels.chance import shuffle
+from hpsearch.nn.kernels.rng import shuffle
 from hpsearch.nn.kernels.compiling import compile_ahead
 order = np.arange(50)
 compile_ahead(shuffle, lambda: shuffle(order, 1), lambda: print("compiling"))

@@ -9,13 +9,13 @@ from scipy import stats
 from threadpoolctl import threadpool_limits
 
 from hpsearch.nn import NetworkClassifier, layout
-from hpsearch.nn.backprop import Objective, flatten
+from hpsearch.nn.backprop import CostFunction, flatten
 from hpsearch.nn.heads import Head
-from hpsearch.nn.kernels.chance import shuffle
-from hpsearch.nn.kernels.records import ACTIVATIONS, KINDS, Noise, Rule
+from hpsearch.nn.kernels.records import ACTIVATIONS, KINDS, Noise, OptimizerSettings
+from hpsearch.nn.kernels.rng import shuffle
 from hpsearch.nn.kernels.team import run_together
 from hpsearch.nn.layout import PackedNetwork, pack_heads
-from hpsearch.nn.rows import Rows
+from hpsearch.nn.rows import IndexedRows
 
 SINGLE, DOUBLE = np.dtype("float32"), np.dtype("float64")
 
@@ -41,14 +41,14 @@ def random_problem(rng, dtype):
     sizes = [features, *rng.integers(1, 170, rng.integers(4)), sum(head.units for head in heads)]
     weights = [rng.standard_normal((m + 1, n)) / (m + 1) ** 0.5 for m, n in pairwise(sizes)]
     arrays = (array.astype(dtype) for array in (X, np.hstack(columns), rng.random(count)))
-    return weights, heads, Rows(*arrays, rng.permutation(count))
+    return weights, heads, IndexedRows(*arrays, rng.permutation(count))
 
 
-def random_rule(rng, adam):
+def random_optimizer(rng, adam):
     def sometimes(value):
         return value * float(rng.random() < 0.4)
 
-    return Rule(
+    return OptimizerSettings(
         rate=0.002 if adam else 0.02,
         momentum=float(rng.choice([0, 0.8])),
         l2=sometimes(0.05),
@@ -60,28 +60,28 @@ def random_rule(rng, adam):
     )
 
 
-def numpy_epoch(weights, activation, heads, rows, batch_size, rule):
+def numpy_epoch(weights, activation, heads, rows, batch_size, optimizer):
     """The equations of docs/estimators.md. Returns the new weights and the summed loss."""
     shapes, w = [layer.shape for layer in weights], flatten(weights)
     is_weight = flatten([np.vstack([np.ones((m - 1, n)), np.zeros(n)]) for m, n in shapes])
-    v, s, total, mu = 0.0, 0.0, 0.0, rule.momentum
+    v, s, total, mu = 0.0, 0.0, 0.0, optimizer.momentum
     for t, batch in enumerate(rows.chunks(batch_size), 1):
-        objective = Objective(shapes, activation, heads, 0.0, batch)
+        objective = CostFunction(shapes, activation, heads, 0.0, batch)
         loss, g = objective.value_and_gradient(w)
-        total, g = total + loss * len(batch.index), g + rule.l2 * w * is_weight
-        if rule.adam:
+        total, g = total + loss * len(batch.index), g + optimizer.l2 * w * is_weight
+        if optimizer.adam:
             v, s = mu * v + (1 - mu) * g, 0.999 * s + 0.001 * g * g
-            rate = rule.rate / (np.sqrt(s / (1 - 0.999**t)) + 1e-8)
+            rate = optimizer.rate / (np.sqrt(s / (1 - 0.999**t)) + 1e-8)
             w = w - rate * v / (1 - mu**t)
         else:
-            v, rate = mu * v - rule.rate * g, rule.rate / (1 - mu)
-            w = w + (mu * v - rule.rate * g if rule.nesterov else v)
-        w = np.sign(w) * np.maximum(np.abs(w) - rate * rule.l1 * is_weight, 0)
+            v, rate = mu * v - optimizer.rate * g, optimizer.rate / (1 - mu)
+            w = w + (mu * v - optimizer.rate * g if optimizer.nesterov else v)
+        w = np.sign(w) * np.maximum(np.abs(w) - rate * optimizer.l1 * is_weight, 0)
         layers = [layer[:-1] for layer in objective.unflatten(w)]
-        for layer in layers if rule.max_norm else ():
-            layer /= np.maximum(np.linalg.norm(layer, axis=0) / rule.max_norm, 1)
-        if rule.norm_limit:
-            w /= 1 + is_weight * max(np.linalg.norm(w * is_weight) / rule.norm_limit - 1, 0)
+        for layer in layers if optimizer.max_norm else ():
+            layer /= np.maximum(np.linalg.norm(layer, axis=0) / optimizer.max_norm, 1)
+        if optimizer.norm_limit:
+            w /= 1 + is_weight * max(np.linalg.norm(w * is_weight) / optimizer.norm_limit - 1, 0)
     return objective.unflatten(w), total
 
 
@@ -102,13 +102,13 @@ def test_epoch_matches_numpy(seed):
     # Adam magnifies the rounding of a gradient near zero, so it is compared in float64.
     dtype, adam = [(SINGLE, False), (DOUBLE, False), (DOUBLE, True)][seed % 3]
     weights, heads, rows = random_problem(rng, dtype)
-    activation, rule = str(rng.choice(list(ACTIVATIONS))), random_rule(rng, adam)
+    activation, optimizer = str(rng.choice(list(ACTIVATIONS))), random_optimizer(rng, adam)
     batch_size = int(rng.integers(max(len(rows.index) // 6, 1), len(rows.index) + 1))
     network = PackedNetwork(weights, activation, dtype, batch_size, moments=1 + adam)
 
-    loss, squares, sizes = network.learn(rows, pack_heads(heads), rule, Noise(), 0, 0)
+    loss, squares, sizes = network.learn(rows, pack_heads(heads), optimizer, Noise(), 0, 0)
 
-    expected, expected_loss = numpy_epoch(weights, activation, heads, rows, batch_size, rule)
+    expected, expected_loss = numpy_epoch(weights, activation, heads, rows, batch_size, optimizer)
     tolerance = 2e-5 if dtype == SINGLE else 1e-8
     np.testing.assert_allclose(flatten(unpacked(network)), flatten(expected), atol=tolerance)
     coefs = flatten([layer[:-1] for layer in expected])
@@ -123,7 +123,7 @@ def test_scoring_matches_numpy_and_leaves_the_weights_alone(seed):
     activation = str(rng.choice(list(ACTIVATIONS)))
     network = PackedNetwork(weights, activation, SINGLE, 7, moments=1, weight_noise=True)
     before = network.parameters.copy()
-    objective = Objective([layer.shape for layer in weights], activation, heads, 0.0, rows)
+    objective = CostFunction([layer.shape for layer in weights], activation, heads, 0.0, rows)
     expected = objective.value_and_gradient(flatten(weights))[0]
     assert network.evaluate(rows, pack_heads(heads))[1] == pytest.approx(expected, rel=1e-5)
     np.testing.assert_array_equal(network.parameters, before)
@@ -133,13 +133,13 @@ def test_scoring_matches_numpy_and_leaves_the_weights_alone(seed):
 def test_threads_do_not_change_the_weights(seed, eager_threads):
     rng = np.random.default_rng(seed)
     weights, heads, rows = random_problem(rng, SINGLE)
-    rule, noise = random_rule(rng, adam=seed % 2 == 0), Noise(0.1, 0.1, 0.2, 0.1, 0.01)
+    optimizer, noise = random_optimizer(rng, adam=seed % 2 == 0), Noise(0.1, 0.1, 0.2, 0.1, 0.01)
     results = []
     for threads in (1, 3):
         with threadpool_limits(threads):
             network = PackedNetwork(weights, "relu", SINGLE, 17, moments=2, weight_noise=True)
         assert network.threads == threads
-        loss = network.learn(rows, pack_heads(heads), rule, noise, 5, 0)[0]
+        loss = network.learn(rows, pack_heads(heads), optimizer, noise, 5, 0)[0]
         results.append((loss, network.parameters, network.evaluate(rows, pack_heads(heads))[0]))
     alone, together = results
     assert together[0] == pytest.approx(alone[0], rel=1e-5)
@@ -174,7 +174,7 @@ def test_units_are_accurate_and_saturate(activation, dtype):
     z = np.concatenate([np.linspace(-30, 30, 2001), [-1e30, -800, 800, 1e30]]).astype(dtype)
     network = PackedNetwork([np.array([[1.0], [0]])] * 2, activation, dtype, 1)
     heads = pack_heads([Head("linear", "columns", 1)])
-    outputs = network.evaluate(Rows.without_targets(z[:, None]), heads)[0][:, 0]
+    outputs = network.evaluate(IndexedRows.without_targets(z[:, None]), heads)[0][:, 0]
     expected = np.tanh(z.astype(float)) if activation == "tanh" else stats.logistic.cdf(z)
     np.testing.assert_allclose(outputs, expected, atol=4 * np.finfo(dtype).eps, rtol=0)
 
@@ -189,9 +189,9 @@ def noisy_values(noise, rows=400, units=50):
         [first, last], "identity", SINGLE, rows, moments=1, weight_noise=noise.weight_noise > 0
     )
     ones = np.ones((rows, units), SINGLE)
-    batch = Rows(ones, np.eye(rows, dtype=SINGLE), ones[:, 0].copy(), np.arange(rows))
+    batch = IndexedRows(ones, np.eye(rows, dtype=SINGLE), ones[:, 0].copy(), np.arange(rows))
     heads = pack_heads([Head("linear", "columns", rows)])
-    network.learn(batch, heads, Rule(rate=float(rows)), noise, 7, 0)
+    network.learn(batch, heads, OptimizerSettings(rate=float(rows)), noise, 7, 0)
     return network.coefs[1].T
 
 
@@ -215,11 +215,13 @@ def test_weight_noise_is_shared_by_a_batch_and_never_kept():
     layer = np.vstack([rng.standard_normal((1, 2000)), np.zeros(2000)])
     network = PackedNetwork([layer], "identity", SINGLE, 4, moments=1, weight_noise=True)
     ones = np.ones((4, 1), SINGLE)
-    rows = Rows(ones, np.tile(layer[0], (4, 1)).astype(SINGLE), np.ones(4, SINGLE), np.arange(4))
+    rows = IndexedRows(
+        ones, np.tile(layer[0], (4, 1)).astype(SINGLE), np.ones(4, SINGLE), np.arange(4)
+    )
     heads = pack_heads([Head("linear", "columns", 2000)])
-    network.learn(rows, heads, Rule(rate=0.0), Noise(weight_noise=0.3), 1, 0)
+    network.learn(rows, heads, OptimizerSettings(rate=0.0), Noise(weight_noise=0.3), 1, 0)
     np.testing.assert_array_equal(network.coefs[0], layer[:1].astype(SINGLE))
-    network.learn(rows, heads, Rule(rate=1.0), Noise(weight_noise=0.3), 1, 0)
+    network.learn(rows, heads, OptimizerSettings(rate=1.0), Noise(weight_noise=0.3), 1, 0)
     errors = -network.intercepts[0]  # The mean δ, which only the noise makes.
     assert stats.kstest(errors, stats.norm(0, 0.3).cdf).pvalue > 0.01
 

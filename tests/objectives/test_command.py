@@ -132,7 +132,7 @@ def test_a_child_left_behind_is_ended_and_not_waited_for(script, in_tmp):
 
 
 def test_a_timeout_ends_the_process_group(script, in_tmp):
-    with closing(LocalEngine(1, time_limit=0.1)) as engine:
+    with closing(LocalEngine(1, trial_timeout=0.1)) as engine:
         engine.load(script(HANGS))
         wait_until(lambda: engine.events(0) or engine.has_room())
         engine.start(Job(0, {}, 0))

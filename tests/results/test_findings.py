@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 
 from hpsearch import run_study
+from hpsearch.objective_kinds import KINDS
 from hpsearch.results.ranges import widened
 from hpsearch.spec.dimensions import Choices, Range
 
@@ -127,4 +128,4 @@ def test_a_commands_next_study_runs_too():
 )
 def test_a_range_grows_only_into_valid_values(name, dimension, end, expected):
     expected = dimension.model_copy(update=expected) if isinstance(expected, dict) else expected
-    assert widened(name, dimension, end, is_network=True) == expected
+    assert widened(dimension, end, KINDS["network"].limits.get(name)) == expected

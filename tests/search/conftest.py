@@ -16,7 +16,7 @@ class ShuffledEngine:
 
     def __init__(self, curve_of, workers, order, interrupt_after):
         self.curve_of, self.workers, self.interrupt_after = curve_of, workers, interrupt_after
-        self.chance = random.Random(order)
+        self.rng = random.Random(order)
         self.jobs = {}
 
     def has_room(self):
@@ -42,7 +42,7 @@ class ShuffledEngine:
         self.interrupt_after -= 1
         if self.interrupt_after == 0:
             raise KeyboardInterrupt
-        number = self.chance.choice(list(self.jobs))
+        number = self.rng.choice(list(self.jobs))
         report = self.jobs[number].pop(0)
         if not self.jobs[number]:
             del self.jobs[number]

@@ -9,8 +9,8 @@ STEPS = 12
 
 
 def noisy(params):
-    chance = random.Random(params["x"])
-    return [params["x"] + 1 / step + chance.gauss(0, 0.1) for step in range(1, STEPS + 1)]
+    rng = random.Random(params["x"])
+    return [params["x"] + 1 / step + rng.gauss(0, 0.1) for step in range(1, STEPS + 1)]
 
 
 def outcomes(found):

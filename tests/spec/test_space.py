@@ -9,24 +9,24 @@ from hpsearch.spec.dimensions import Choices, Range, canonical
 from hpsearch.spec.space import Space, with_types
 
 
-def random_range(chance):
-    kind = chance.choice(["linear", "log", "near-one", "step", "int", "int log"])
+def random_range(rng):
+    kind = rng.choice(["linear", "log", "near-one", "step", "int", "int log"])
     if kind == "near-one":
-        return Range(low=chance.uniform(0, 0.8), high=1 - 10 ** -chance.uniform(1, 5), scale=kind)
+        return Range(low=rng.uniform(0, 0.8), high=1 - 10 ** -rng.uniform(1, 5), scale=kind)
     if kind.startswith("int"):
-        low, scale = chance.randint(1, 50), "log" if kind == "int log" else "linear"
-        return Range(low=low, high=low + chance.randint(1, 900), type="int", scale=scale)
-    low = 10 ** chance.uniform(-8, 2)
-    high = low * 10 ** chance.uniform(0.1, 6)
+        low, scale = rng.randint(1, 50), "log" if kind == "int log" else "linear"
+        return Range(low=low, high=low + rng.randint(1, 900), type="int", scale=scale)
+    low = 10 ** rng.uniform(-8, 2)
+    high = low * 10 ** rng.uniform(0.1, 6)
     if kind == "step":
-        return Range(low=low, high=high, step=(high - low) / chance.uniform(1, 20))
+        return Range(low=low, high=high, step=(high - low) / rng.uniform(1, 20))
     return Range(low=low if kind == "log" else -low, high=high, scale=kind)
 
 
 @pytest.mark.parametrize("seed", range(10))
 def test_values_stay_in_their_range_in_order_and_survive_a_round_trip(seed):
-    chance = random.Random(seed)
-    for dimension in (random_range(chance) for _ in range(30)):
+    rng = random.Random(seed)
+    for dimension in (random_range(rng) for _ in range(30)):
         values = [dimension.from_unit(unit) for unit in np.linspace(0, 1, 23).tolist()]
         assert values == sorted(values)
         assert all(map(dimension.holds, [*values, *dimension.grid()]))

@@ -1,8 +1,9 @@
 import pytest
 
+from hpsearch.terminal import printable
 from hpsearch.views.drawing import BOTTOM, LEFT, RIGHT, TOP, draw
 from hpsearch.views.plots import Plot, Series
-from hpsearch.views.text import aligned, printable
+from hpsearch.views.text import aligned
 
 
 def test_control_characters_are_spelt_out():

@@ -2,6 +2,6 @@
 
 From the bottom up: `vectors` and `matrices` add SIMD types to Numba; `tiles` and `product`
 multiply matrices; `units`, `losses` and `update` are the other steps of a batch; and `epoch` is
-the one entry point that strings them together, for a `team` of threads. `chance` shuffles, and
+the one entry point that strings them together, for a `team` of threads. `rng` shuffles, and
 `warp` distorts images. Nothing here checks bounds: `hpsearch.nn.layout` sizes the memory.
 """

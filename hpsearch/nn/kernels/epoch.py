@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 
-from hpsearch.nn.kernels.chance import next_key
 from hpsearch.nn.kernels.compiling import entry_point, inlined, kernel
 from hpsearch.nn.kernels.losses import gather_targets, softmax_head, unitwise_head
 from hpsearch.nn.kernels.matrices import (
@@ -22,7 +21,8 @@ from hpsearch.nn.kernels.matrices import (
     row,
 )
 from hpsearch.nn.kernels.product import FLIP_A, FLIP_B, FLIP_NONE, multiply
-from hpsearch.nn.kernels.records import IDENTITY, SOFTMAX, Noise, Rule
+from hpsearch.nn.kernels.records import IDENTITY, SOFTMAX, Noise, OptimizerSettings
+from hpsearch.nn.kernels.rng import next_key
 from hpsearch.nn.kernels.team import SIZE, wait_for_all
 from hpsearch.nn.kernels.units import activate, add_noise, drop, multiply_cells
 from hpsearch.nn.kernels.update import Step, bound_weights, descend, measure, plan_step
@@ -151,7 +151,7 @@ def run_rows(
     order: np.ndarray,
     batch_size: int,
     predictions: np.ndarray,
-    rule: Rule,
+    optimizer: OptimizerSettings,
     noise: Noise,
     normal: np.ndarray,
     key: int,
@@ -211,11 +211,11 @@ def run_rows(
         _backward(memory, layers, low, rows, scratch)
         wait_for_all(pointer(team))
         steps_done += 1
-        _update(memory, layers, count, plan_step(rule, steps_done), scratch, member, size)
+        _update(memory, layers, count, plan_step(optimizer, steps_done), scratch, member, size)
         wait_for_all(pointer(team))
-        if rule.max_norm > 0 or rule.norm_limit > 0:
+        if optimizer.max_norm > 0 or optimizer.norm_limit > 0:
             if member == 0:
-                bound_weights(memory, layers, rule, scratch)
+                bound_weights(memory, layers, optimizer, scratch)
             wait_for_all(pointer(team))
 
     squares, sizes = measure(memory, layers) if learning and member == 0 else (0.0, 0.0)

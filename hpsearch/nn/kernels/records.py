@@ -60,7 +60,7 @@ class Noise(NamedTuple):
     weight_noise: float = 0.0
 
 
-class Rule(NamedTuple):
+class OptimizerSettings(NamedTuple):
     """How a gradient changes the weights. A bound of 0 is no bound."""
 
     rate: float = 0.0

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from hpsearch.nn.kernels.compiling import kernel
 from hpsearch.nn.kernels.matrices import matrix
-from hpsearch.nn.kernels.records import Rule
+from hpsearch.nn.kernels.records import OptimizerSettings
 from hpsearch.nn.kernels.vectors import (
     LANES,
     absolute,
@@ -22,7 +22,7 @@ ADAM_EPSILON = 1e-8
 
 
 class Step(NamedTuple):
-    """A `Rule` at one step, with Adam's corrections for its start at zero worked in."""
+    """`OptimizerSettings` at one step, with Adam's corrections for its start at zero worked in."""
 
     rate: float
     momentum: float
@@ -34,14 +34,26 @@ class Step(NamedTuple):
 
 
 @kernel
-def plan_step(rule: Rule, number: int) -> Step:
+def plan_step(optimizer: OptimizerSettings, number: int) -> Step:
     """The constants of step `number`, counted from 1."""
-    rate, threshold, epsilon = rule.rate, rule.rate * rule.l1 / (1 - rule.momentum), 0.0
-    if rule.adam:
+    rate, threshold, epsilon = (
+        optimizer.rate,
+        optimizer.rate * optimizer.l1 / (1 - optimizer.momentum),
+        0.0,
+    )
+    if optimizer.adam:
         root = math.sqrt(1 - ADAM_BETA2 ** float(number))
-        rate = rule.rate * root / (1 - rule.momentum ** float(number))
-        threshold, epsilon = rule.rate * root * rule.l1, ADAM_EPSILON * root
-    return Step(rate, rule.momentum, rule.l2, threshold, epsilon, rule.adam, rule.nesterov)
+        rate = optimizer.rate * root / (1 - optimizer.momentum ** float(number))
+        threshold, epsilon = optimizer.rate * root * optimizer.l1, ADAM_EPSILON * root
+    return Step(
+        rate,
+        optimizer.momentum,
+        optimizer.l2,
+        threshold,
+        epsilon,
+        optimizer.adam,
+        optimizer.nesterov,
+    )
 
 
 @kernel
@@ -130,14 +142,20 @@ def measure(memory: Any, layers: Any) -> tuple[float, float]:
 
 
 @kernel
-def bound_weights(memory: Any, layers: Any, rule: Rule, scratch: Any) -> None:
+def bound_weights(memory: Any, layers: Any, optimizer: OptimizerSettings, scratch: Any) -> None:
     """Apply `max_norm` to each unit, then project all weights together onto ‖w‖ ≤ `norm_limit`."""
-    if rule.max_norm > 0:
+    if optimizer.max_norm > 0:
         for number in range(1, len(layers)):
             layer = layers[number]
             weights = matrix(memory, layer.weights, layer.stride)
-            _bound_columns(weights, layers[number - 1].units, layer.width, rule.max_norm, scratch)
-    factor = rule.norm_limit / math.sqrt(measure(memory, layers)[0]) if rule.norm_limit else 1.0
+            _bound_columns(
+                weights, layers[number - 1].units, layer.width, optimizer.max_norm, scratch
+            )
+    factor = (
+        optimizer.norm_limit / math.sqrt(measure(memory, layers)[0])
+        if optimizer.norm_limit
+        else 1.0
+    )
     if factor < 1:
         for number in range(1, len(layers)):
             layer = layers[number]

@@ -5,15 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from hpsearch.data.cells import WEAK_MARKERS, Cells, quote_some
-from hpsearch.data.convert import describe_strays
-from hpsearch.data.dates import date_style, first_year_around
-from hpsearch.data.doubts import doubt_about
-from hpsearch.data.familiarity import MOST_LEVELS, usual_sizes
-from hpsearch.data.kinds import infer_kind, why_useless
-from hpsearch.data.schema import convert, narrow
-from hpsearch.data.units import column_unit
+from hpsearch.columns.convert import convert, describe_strays, narrow
+from hpsearch.columns.drift import MOST_LEVELS, usual_sizes
+from hpsearch.columns.kinds import infer_kind, why_useless
+from hpsearch.columns.units import column_unit
+from hpsearch.columns.warnings import kind_warning
 from hpsearch.errors import InputError
+from hpsearch.tables.cells import WEAK_MARKERS, Cells, quote_some
+from hpsearch.tables.dates import date_style, first_year_around
 
 
 @dataclass
@@ -48,8 +47,8 @@ class Features:
         if not given_kind and (reason := why_useless(name, kind, values)):
             self.left_out[name] = reason
             return
-        if not given_kind and (doubt := doubt_about(name, kind, cells, values)):
-            self.warnings.append(doubt)
+        if not given_kind and (warning := kind_warning(name, kind, cells, values)):
+            self.warnings.append(warning)
         if style:
             self.date_orders[name], self.first_years[name] = style.order, first_year_around(values)
         elif kind == "numeric":

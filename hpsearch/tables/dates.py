@@ -9,9 +9,9 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from hpsearch.data.date_spellings import MONTHS, TIME, respelled
-from hpsearch.data.numerals import hour_of_day
 from hpsearch.errors import InputError
+from hpsearch.tables.date_spellings import MONTHS, TIME, respelled
+from hpsearch.tables.numerals import hour_of_day
 
 DATE_TYPE = np.dtype("datetime64[ms]")
 

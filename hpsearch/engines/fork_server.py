@@ -27,7 +27,7 @@ _NUMBER = struct.Struct("i")
 _STDERR = 2
 
 
-class Nursery:
+class ForkServer:
     """`objective` is the descriptor of the file that workers will read it from."""
 
     def __init__(self, objective: int, preload: Sequence[str], environment: dict[str, str]) -> None:
@@ -46,7 +46,7 @@ class Nursery:
     def reap(self, group: int) -> int:
         """The exit status of a worker whose group has been killed."""
         if group not in self._born:
-            return -signal.SIGKILL  # It was the child of an earlier nursery.
+            return -signal.SIGKILL  # It was the child of an earlier fork server.
         self._born.remove(group)
         try:
             self._requests.sendall(_NUMBER.pack(group))
@@ -63,7 +63,7 @@ class Nursery:
         self._born: set[int] = set()
         program = (
             f"import sys; sys.path[:] = {list(map(str, sys.path))!r}; "
-            "from hpsearch.engines.nursery import main; "
+            "from hpsearch.engines.fork_server import main; "
             f"main({theirs.fileno()}, {self._objective}, {list(self._preload)!r})"
         )
         with theirs:

@@ -2,21 +2,48 @@
 
 import math
 from collections import Counter
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from hpsearch.data.cells import Cells, fold, quote_some
-from hpsearch.data.dates import DateStyle, dates_from_numbers, parse_dates
-from hpsearch.data.numerals import parse_number, spell
-from hpsearch.data.units import written_numbers
+from hpsearch.columns.units import written_numbers
 from hpsearch.errors import InputError
+from hpsearch.tables.cells import Cells, fold, quote_some
+from hpsearch.tables.dates import DateStyle, dates_from_numbers, parse_dates
+from hpsearch.tables.numerals import parse_number, spell
+
+FLOAT32_MAX = float(np.finfo(np.float32).max)
 
 # A spreadsheet exports its booleans in the user's language.
 _TRUE = "true yes wahr vrai verdadero vero verdadeiro waar prawda истина"
 _FALSE = "false no falsch faux falso onwaar fałsz ложь"
 _TRUTH = dict.fromkeys(_TRUE.split(), 1.0) | dict.fromkeys(_FALSE.split(), 0.0)
 _SHORT_TRUTH = {"t": 1.0, "y": 1.0, "f": 0.0, "n": 0.0}
+
+
+def convert(
+    name: str, kind: str, cells: Cells, style: DateStyle | None, unit: str | None = None
+) -> tuple[Any, Counter[str]]:
+    """A feature column's values, and the cells that became missing."""
+    if kind == "categorical":
+        return to_levels(cells), Counter()
+    if kind == "date":
+        assert style is not None
+        return to_dates(cells, style)
+    if kind == "boolean":
+        values, strays = to_booleans(cells)
+        return values.astype(np.float32), strays
+    values, strays = to_numbers(name, cells, unit)
+    if infinite := int(np.isinf(values).sum()):
+        strays["infinite values"] = infinite
+        values = np.where(np.isinf(values), math.nan, values)
+    return values, strays
+
+
+def narrow(values: np.ndarray) -> np.ndarray:
+    """As float32, with what would overflow at its largest value."""
+    return np.clip(values, -FLOAT32_MAX, FLOAT32_MAX).astype(np.float32)
 
 
 def are_booleans(cells: Cells) -> bool:

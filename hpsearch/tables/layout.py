@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from itertools import pairwise, zip_longest
 from statistics import median_high
 
-from hpsearch.data.cells import is_marker
-from hpsearch.data.dates import is_date
-from hpsearch.data.numerals import is_number, parse_number, shown_decimal, split_unit
-from hpsearch.data.table import RawTable, ReadOptions, name_key
+from hpsearch.tables.cells import is_marker
+from hpsearch.tables.dates import is_date
+from hpsearch.tables.numerals import is_number, parse_number, shown_decimal, split_unit
+from hpsearch.tables.table import RawTable, ReadOptions, name_key
 
 Row = Sequence[str]
 

@@ -12,7 +12,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from hpsearch.data.numerals import parse_number, shown_decimal, spell
+from hpsearch.tables.numerals import parse_number, shown_decimal, spell
 
 MARKERS = frozenset(
     {"", "?", "na", "n/a", "n.a.", "nan", "-nan", "nat", "null", "<na>", "\\n", "(null)"}

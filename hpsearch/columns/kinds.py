@@ -5,11 +5,11 @@ import re
 import numpy as np
 import pandas as pd
 
-from hpsearch.data.cells import Cells
-from hpsearch.data.convert import are_booleans
-from hpsearch.data.dates import are_dates
-from hpsearch.data.numerals import split_clock
-from hpsearch.data.units import has_clock_times, written_numbers
+from hpsearch.columns.convert import are_booleans
+from hpsearch.columns.units import has_clock_times, written_numbers
+from hpsearch.tables.cells import Cells
+from hpsearch.tables.dates import are_dates
+from hpsearch.tables.numerals import split_clock
 
 FEW_LEVELS = 20
 """So few are learnt as well by name as by size."""

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from hpsearch.data.cells import quote_some
+from hpsearch.tables.cells import quote_some
 
 MOST_LEVELS = 1000
 _SAMPLE_ROWS = 10_000

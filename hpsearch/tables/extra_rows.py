@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from hpsearch.data.cells import Cells
+from hpsearch.tables.cells import Cells
 
 _TOTAL = re.compile(
     r"((grand )?totals?( g[eé]n[eé]ral| geral)?|sum|summe|gesamt(ergebnis|summe)?"

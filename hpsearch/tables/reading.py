@@ -11,13 +11,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from hpsearch.data.cells import Cells, quote_some, tidy
-from hpsearch.data.delimited import read_delimited
-from hpsearch.data.layout import decimal_marks, find_layout
-from hpsearch.data.limits import MAX_CELLS, check_table_size
-from hpsearch.data.numerals import spell
-from hpsearch.data.table import RawTable, ReadOptions, assemble, match_names
 from hpsearch.errors import InputError, did_you_mean
+from hpsearch.tables.cells import Cells, quote_some, tidy
+from hpsearch.tables.delimited import read_delimited
+from hpsearch.tables.layout import decimal_marks, find_layout
+from hpsearch.tables.limits import MAX_CELLS, check_table_size
+from hpsearch.tables.numerals import spell
+from hpsearch.tables.table import RawTable, ReadOptions, assemble, match_names
 
 _DAMAGE = (EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile)
 _FEATURE_ARRAYS = ("x", "x_train", "train_x", "images", "train_images", "data", "features", "arr_0")

@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from hpsearch.data.cells import Cells, tidy
-from hpsearch.data.extra_rows import ends_with_totals, repeated_headers, starts_with_a_rule
 from hpsearch.errors import InputError, did_you_mean
+from hpsearch.tables.cells import Cells, tidy
+from hpsearch.tables.extra_rows import ends_with_totals, repeated_headers, starts_with_a_rule
 
 _UNNAMED = re.compile(r"|Unnamed: \d+(\.\d+)?|__index_level_\d+__")
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 
 @dataclass
-class Progress:
+class Schedule:
     """An epoch stalls unless its score beats the last real gain by the fraction `tol`."""
 
     schedule: str

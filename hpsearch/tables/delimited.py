@@ -16,11 +16,11 @@ from typing import IO, Any
 import numpy as np
 import pandas as pd
 
-from hpsearch.data.cells import MARKERS, Cells, GrowingCells, is_long_integer, is_marker, tidy
-from hpsearch.data.layout import decimal_marks, find_layout, usual_mark
-from hpsearch.data.limits import check_table_size
-from hpsearch.data.table import RawTable, ReadOptions, assemble
 from hpsearch.errors import InputError
+from hpsearch.tables.cells import MARKERS, Cells, GrowingCells, is_long_integer, is_marker, tidy
+from hpsearch.tables.layout import decimal_marks, find_layout, usual_mark
+from hpsearch.tables.limits import check_table_size
+from hpsearch.tables.table import RawTable, ReadOptions, assemble
 
 # Commas and spaces come last because they also occur inside numbers and text.
 _SEPARATORS = {"\t": "tabs", ";": "semicolons", "|": "bars", ",": "commas", " ": "spaces"}

@@ -4,8 +4,8 @@ from collections import Counter
 
 import numpy as np
 
-from hpsearch.data.cells import Cells
-from hpsearch.data.numerals import (
+from hpsearch.tables.cells import Cells
+from hpsearch.tables.numerals import (
     CLOCK_UNITS,
     CURRENCIES,
     SCALES,

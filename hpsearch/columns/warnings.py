@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from hpsearch.data.cells import Cells, quote_some
-from hpsearch.data.date_spellings import english_month
-from hpsearch.data.dates import dates_from_numbers
-from hpsearch.data.kinds import FEW_LEVELS
-from hpsearch.data.numerals import is_number, spell, split_unit
+from hpsearch.columns.kinds import FEW_LEVELS
+from hpsearch.tables.cells import Cells, quote_some
+from hpsearch.tables.date_spellings import english_month
+from hpsearch.tables.dates import dates_from_numbers
+from hpsearch.tables.numerals import is_number, spell, split_unit
 
 _DATE_NAME = re.compile(r"(?i:(^|[\W_])(date|datum|fecha)($|[\W_]))|[a-z]Date$")
 _SAMPLE_ROWS = 10_000
@@ -24,7 +24,7 @@ _AMOUNT = re.compile(
 _DAY_OF_MONTH = re.compile(r"\d\d?[-/. ]+(\w+)\.?|(\w+)[-/. ]+\d\d?")
 
 
-def doubt_about(name: str, kind: str, cells: Cells, values: Any) -> str | None:
+def kind_warning(name: str, kind: str, cells: Cells, values: Any) -> str | None:
     """The warning for a column that is kept, if it needs one."""
     if kind == "categorical":
         return _mixed_warning(name, cells) or _unread_spelling_warning(name, cells)

@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from hpsearch.data.cells import WEAK_MARKERS, Cells, quote_some
-from hpsearch.data.convert import to_dates, to_numbers
-from hpsearch.data.dates import date_style, parse_dates
-from hpsearch.data.kinds import infer_kind
-from hpsearch.data.numerals import spell
-from hpsearch.data.units import has_clock_times
+from hpsearch.columns.convert import to_dates, to_numbers
+from hpsearch.columns.kinds import infer_kind
+from hpsearch.columns.units import has_clock_times
 from hpsearch.errors import InputError
+from hpsearch.tables.cells import WEAK_MARKERS, Cells, quote_some
+from hpsearch.tables.dates import date_style, parse_dates
+from hpsearch.tables.numerals import spell
 
 _KEY = "validation.time"
 _WEEKS = 53

@@ -8,10 +8,10 @@ from pathlib import Path
 
 import numpy as np
 
-from hpsearch.data.cells import Cells
-from hpsearch.data.reading import table_from_arrays
-from hpsearch.data.table import RawTable
 from hpsearch.errors import InputError
+from hpsearch.tables.cells import Cells
+from hpsearch.tables.reading import table_from_arrays
+from hpsearch.tables.table import RawTable
 
 IDX_FILES = (
     "train-images-idx3-ubyte.gz",

@@ -1,0 +1,26 @@
+"""The arguments that several commands take, and how they speak to the user."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from hpsearch.terminal import printable
+
+StudyFile = Annotated[Path, Argument(metavar="STUDY.yaml", help="The study file.")]
+RunPath = Annotated[
+    Path, Argument(metavar="RUN", help="A run folder, or the study file that made it.")
+]
+DataFile = Annotated[
+    Path, Argument(metavar="DATA", help="A CSV, TSV, Parquet, Excel or .npz file.")
+]
+Settings = Annotated[
+    list[str] | None,
+    Option("--set", metavar="KEY.PATH=VALUE", help="Change one key of the study. Repeatable."),
+]
+AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
+
+
+def tell(text: str) -> None:
+    print(printable(text), file=sys.stderr, flush=True)

@@ -1,0 +1,37 @@
+"""The commands that use a model."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from hpsearch.cli.common import DataFile, RunPath, tell
+from hpsearch.terminal import printable
+
+
+def predict(
+    run: RunPath,
+    data: DataFile,
+    output: Annotated[Path | None, Option("--output", "-o", help="Write here, as CSV.")] = None,
+    proba: Annotated[bool, Option("--proba", help="Add each class's probability.")] = False,
+    sheet: Annotated[str | None, Option(metavar="NAME", help="The workbook's sheet.")] = None,
+    trust: Annotated[
+        list[str] | None, Option(metavar="TYPE", help="Let the model hold this type. Repeatable.")
+    ] = None,
+) -> None:
+    """Predict for each row of a file."""
+    from hpsearch.results.model_file import load_model
+    from hpsearch.results.predictions import predict_file, write_predictions
+    from hpsearch.tables.writing import csv_text
+
+    table, warnings = predict_file(load_model(run, trust or ()), data, proba, sheet)
+    for warning in warnings:
+        tell(f"Warning: {warning}")
+    if output is not None:
+        write_predictions(table, output, data)
+        tell(f"Wrote {len(table):,} rows to {output}.")
+    elif sys.stdout.isatty():
+        print(printable(csv_text(table)), end="")
+    else:
+        print(csv_text(table), end="")

@@ -1,0 +1,47 @@
+"""The commands that read a run folder."""
+
+from typing import Annotated
+
+from typer import Option
+
+from hpsearch.cli.common import AsJson, RunPath, tell
+from hpsearch.terminal import printable
+
+
+def show(run: RunPath, as_json: AsJson = False) -> None:
+    """Print the leaderboard, also while the study runs."""
+    from hpsearch.results.stored import StoredRun
+    from hpsearch.views.outcome import outcome_json, outcome_text
+
+    stored = StoredRun(run)
+    summary, trials = stored.summary, stored.trials()
+    print(
+        outcome_json(summary, trials) if as_json else outcome_text(summary, trials, stored.folder)
+    )
+
+
+def report(run: RunPath) -> None:
+    """Write report.html."""
+    from hpsearch.results.folder import REPORT
+    from hpsearch.results.stored import StoredRun
+    from hpsearch.views.report import report_html
+
+    stored = StoredRun(run)
+    folder = stored.folder
+    html = report_html(
+        stored.spec, stored.summary, stored.trials(), folder.diagnostics(), folder.path
+    )
+    folder.write(REPORT, html)
+    print(printable(str(folder / REPORT)))
+
+
+def dashboard(
+    run: RunPath,
+    port: Annotated[int, Option(min=1, max=65535, help="The port to listen on.")] = 8080,
+    host: Annotated[str, Option(help="The address to listen on. There is no login.")] = "127.0.0.1",
+) -> None:
+    """Serve the study in Optuna Dashboard."""
+    from hpsearch.results.stored import StoredRun
+    from hpsearch.search.dashboard import serve
+
+    serve(StoredRun(run).database, host, port, announce=tell)

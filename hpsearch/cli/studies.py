@@ -1,0 +1,61 @@
+"""The commands that write, check and run a study."""
+
+import json
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from hpsearch.cli.common import AsJson, DataFile, Settings, StudyFile, tell
+
+
+def init(
+    data: DataFile,
+    target: Annotated[
+        list[str], Option(metavar="COLUMN", help="A name, or a position (-1 is last). Repeatable.")
+    ],
+    settings: Settings = None,
+) -> None:
+    """Print a commented study file for a data file."""
+    from hpsearch.starter import starter_text
+
+    print(starter_text(data, target, settings or []), end="")
+
+
+def check(study: StudyFile, as_json: AsJson = False, settings: Settings = None) -> None:
+    """Validate a study, probe it on a reduced problem and estimate its time."""
+    from hpsearch.preflight.check import check_study
+    from hpsearch.spec.source import StudySource
+    from hpsearch.views.preflight import check_text
+
+    found = check_study(StudySource(study, settings or ()), tell)
+    print(found.model_dump_json(indent=2) if as_json else check_text(found))
+
+
+def run(
+    study: StudyFile,
+    out: Annotated[Path | None, Option(help="The run folder. Default: runs/<name>.")] = None,
+    trials: Annotated[int | None, Option(help="The study's total, over all runs.")] = None,
+    workers: Annotated[int | None, Option(help="Trials at a time. Default: the cores.")] = None,
+    cluster: Annotated[str | None, Option(help="A Dask scheduler's address.")] = None,
+    settings: Settings = None,
+) -> None:
+    """Run a study, or go on with it."""
+    from hpsearch.results.folder import RunFolder
+    from hpsearch.run import run as run_source
+    from hpsearch.spec.source import StudySource
+    from hpsearch.views.outcome import outcome_text
+    from hpsearch.views.progress import TerminalListener
+
+    flags = {"trials": trials, "workers": workers, "cluster": cluster}
+    overrides = [f"search.{key}={json.dumps(v)}" for key, v in flags.items() if v is not None]
+    source = StudySource(study, [*(settings or ()), *overrides])
+    folder = RunFolder.for_study(source.spec, out)
+    print(outcome_text(*run_source(source, folder, TerminalListener()), folder))
+
+
+def schema() -> None:
+    """Print the study file's JSON Schema, for editors."""
+    from hpsearch.spec.study import json_schema
+
+    print(json.dumps(json_schema(), indent=2))

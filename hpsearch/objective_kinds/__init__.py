@@ -1,0 +1,13 @@
+"""One object for each thing that a study can tune."""
+
+from hpsearch.objective_kinds.base import ObjectiveKind
+from hpsearch.objective_kinds.command import CommandKind
+from hpsearch.objective_kinds.estimator import EstimatorKind
+from hpsearch.objective_kinds.network import NetworkKind
+
+KINDS: dict[str, ObjectiveKind] = {
+    "network": NetworkKind(),
+    "estimator": EstimatorKind(),
+    "command": CommandKind(),
+}
+"""By `StudySpec.kind`, which also names the module in `objectives` that workers import."""

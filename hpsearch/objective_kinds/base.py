@@ -1,0 +1,43 @@
+"""What sets one kind of objective apart from the others."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from types import MappingProxyType
+
+from hpsearch.formats import EarlierRun
+from hpsearch.objectives.base import Job
+from hpsearch.spec.study import StudySpec
+from hpsearch.study import Study
+
+
+@dataclass(frozen=True)
+class Occasion:
+    """What a study is prepared for."""
+
+    trials_folder: Path
+    """Where a command's trials keep their logs."""
+    earlier: EarlierRun | None = None
+    deadline: float = math.inf
+    """When the whole run must end, by `clock.now`."""
+
+
+class ObjectiveKind(ABC):
+    step: str
+    """What a trial reports after."""
+    symbols: Mapping[str, str] = MappingProxyType({})
+    """The letters that parameters usually go by."""
+    limits: Mapping[str, tuple[float, float]] = MappingProxyType({})
+    """Past these a setting is invalid, or the same as none at all."""
+    overfitting_advice = "Regularise the model more"
+    epochs_parameter: str | None = None
+
+    @abstractmethod
+    def prepare(self, spec: StudySpec, occasion: Occasion) -> Study:
+        """Read the data, fill in the defaults and check the settings."""
+
+    def command_line(self, study: Study, job: Job) -> list[str] | None:
+        """What repeats a job outside hpsearch, if anything does."""
+        return None

@@ -1,0 +1,123 @@
+"""What all studies on data share: reading it, choosing the metric and encoding the folds."""
+
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from sklearn.base import clone
+
+from hpsearch.data.dataset import Dataset, load_dataset
+from hpsearch.data.encoding import TableEncoder
+from hpsearch.data.splits import Split, hide_labels, make_folds
+from hpsearch.errors import InputError
+from hpsearch.objective_kinds.base import ObjectiveKind, Occasion
+from hpsearch.objectives.folds import Fold
+from hpsearch.objectives.learner import Learner
+from hpsearch.objectives.metric import Metric, choose_metric
+from hpsearch.spec import defaults
+from hpsearch.spec.space import Params, Space
+from hpsearch.spec.study import StudySpec
+from hpsearch.study import Learning, Study, keyed
+from hpsearch.tables.limits import check_encoded_size
+
+PREDICTORS = ("predict", "predict_proba", "decision_function")
+
+
+@dataclass
+class Draft:
+    """A study on data, while its defaults are being filled in."""
+
+    spec: StudySpec
+    kind: ObjectiveKind
+    occasion: Occasion
+    keep_unlabelled: bool = False
+    warnings: list[str] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        spec, data = self.spec, self.spec.data
+        assert data is not None
+        dataset = load_dataset(
+            data, spec.validation, spec.seed, self.keep_unlabelled, self.occasion.earlier
+        )
+        if data.labels:
+            y = hide_labels(dataset.train.y, data.labels, spec.seed, dataset.target)
+            dataset = replace(dataset, train=replace(dataset.train, y=y))
+        self.dataset: Dataset = dataset
+        self.size = defaults.DataSize(
+            int(dataset.train.labelled.sum()), len(dataset.schema.kinds), dataset.images
+        )
+        classes = dataset.target.classes[0]
+        self.labels = [] if classes is None else list(map(str, classes))
+        task = None if dataset.target.task == "multitask" else dataset.target.task
+        self.fill(
+            data=data.model_copy(update={"task": task or data.task}),
+            validation=defaults.validation(spec.validation, self.size),
+        )
+
+    def fill(self, **values: Any) -> None:
+        self.spec = self.spec.model_copy(update=values)
+
+    def encoding(self, usual: str) -> str:
+        asked = self.spec.preprocess
+        numeric = usual if asked.numeric == "auto" or self.dataset.images else asked.numeric
+        self.fill(preprocess=asked.model_copy(update={"numeric": numeric}))
+        return numeric
+
+    def metric(self, methods: tuple[str, ...] | list[str]) -> Metric:
+        target = self.dataset.target
+        widths = [1 if classes is None else len(classes) for classes in target.classes]
+        metric = choose_metric(self.spec.metric, target.task, widths, methods)
+        if self.spec.direction not in (None, metric.direction):
+            raise InputError(f"{metric.name} is to {metric.direction}. Remove this.", "direction")
+        self.fill(metric=metric.name, direction=metric.direction)
+        return metric
+
+    def finish(
+        self,
+        learner: Learner,
+        space: Space,
+        steps: int,
+        fixed: Params,
+        keep_missing: bool,
+    ) -> Study:
+        """Encode the folds. `fixed` holds the settings that identify the study."""
+        dataset, numeric = self.dataset, self.spec.preprocess.numeric
+        self.fill(space=space.dimensions)
+        template = TableEncoder(dataset.schema, numeric, keep_missing=keep_missing)
+        splits = make_folds(dataset.train, dataset.target, self.spec.validation, self.spec.seed)
+        encoders, folds = zip(
+            *(self._encode(template, each, len(splits)) for each in splits), strict=True
+        )
+        metric = learner.metric
+        chance = []
+        for fold in folds:
+            constant = metric.outputs.constant(fold.y, len(fold.y_val))
+            metric.check_on(fold.y_val, constant)
+            chance.append(metric.of(fold.y_val, constant))
+        learner = replace(learner, folds=folds)
+        learning = Learning(dataset, learner, template, list(encoders), float(np.mean(chance)))
+        identity = self._identity() | keyed("model", fixed)
+        warnings = [*dataset.warnings, *self.warnings]
+        return Study(self.spec, self.kind, space, learner, steps, identity, learning, warnings)
+
+    def _encode(self, template: TableEncoder, split: Split, copies: int) -> tuple[Any, Fold]:
+        train, held = (self.dataset.train.take(side) for side in split)
+        encoder = clone(template).fit(train.X, train.y)
+        check_encoded_size(len(self.dataset.train) * copies, encoder.width)
+        X, X_val = encoder.transform(train.X), encoder.transform(held.X)
+        return encoder, Fold(X, train.y, X_val, held.y, encoder.is_ramp)
+
+    def _identity(self) -> dict[str, Any]:
+        spec, target = self.spec, self.dataset.target
+        assert spec.data is not None
+        return {
+            "data.target": target.names,
+            "data.task": target.task,
+            "data.test": "a file" if isinstance(spec.data.test, Path) else spec.data.test,
+            "data.labels": spec.data.labels,
+            "data": self.dataset.fingerprint,
+            **keyed("validation", spec.validation.model_dump()),
+            "preprocess.numeric": spec.preprocess.numeric,
+            **{key: getattr(spec, key) for key in ("seed", "metric", "estimator")},
+        }

@@ -1,0 +1,64 @@
+"""Studies that tune any scikit-learn-compatible class."""
+
+from sklearn.utils import get_tags
+
+from hpsearch.errors import InputError
+from hpsearch.objective_kinds.base import ObjectiveKind, Occasion
+from hpsearch.objective_kinds.draft import PREDICTORS, Draft
+from hpsearch.objectives import estimator as estimators
+from hpsearch.objectives.parameters import Parameters, check_values
+from hpsearch.spec import defaults
+from hpsearch.spec.space import Space
+from hpsearch.spec.study import StudySpec
+from hpsearch.study import Study
+
+
+class EstimatorKind(ObjectiveKind):
+    step = "fold"
+
+    def prepare(self, spec: StudySpec, occasion: Occasion) -> Study:
+        assert spec.estimator and spec.data
+        data = spec.data
+        kind = estimators.import_estimator(spec.estimator, spec.directory)
+        own = estimators.parameter_defaults(kind)
+        parameters = Parameters(own, open_ended=estimators.takes_any_keyword(kind))
+        warnings = parameters.check_names(spec)
+        spec = parameters.as_meant(spec)
+        space = Space(parameters.typed(spec.space or {}), own | spec.model)
+        try:
+            example = estimators.instantiate(kind, spec.model | next(space.examples()))
+            tags = get_tags(example)
+        except (TypeError, ValueError) as error:
+            raise InputError(f"cannot make a {kind.__name__}: {error}", "estimator") from None
+        task = {"classifier": "classification", "regressor": "regression"}.get(tags.estimator_type)
+        if task and data.task not in (None, task):
+            raise InputError(f"{kind.__name__} is for {task}. Change one of them.", "data.task")
+        data = data.model_copy(update={"task": task or data.task})
+        draft = Draft(spec.model_copy(update={"data": data}), self, occasion, warnings=warnings)
+        if draft.dataset.target.task == "multitask":
+            message = "only the network takes several class targets, mixed kinds or gaps."
+            raise InputError(message, "data.target")
+        switch, off = "early_stopping", "false"
+        if not hasattr(example, switch):
+            switch, off = "n_iter_no_change", "null"  # As in GradientBoostingClassifier.
+        splits_itself = getattr(example, switch, False) or switch in space.dimensions
+        if splits_itself and (
+            spec.validation.group is not None or spec.validation.time is not None
+        ):
+            warnings.append(
+                f"{kind.__name__}'s own early stopping splits rows at random, ignoring groups and "
+                f"time. Set `{switch}: {off}` under `model`."
+            )
+        metric = draft.metric([name for name in PREDICTORS if hasattr(example, name)])
+        learner = estimators.EstimatorObjective(
+            kind=kind, fixed=spec.model, metric=metric, labels=draft.labels
+        )
+        check_values(learner, space)
+        steps = draft.spec.validation.folds or 1
+        draft.fill(
+            search=defaults.search(spec.search, defaults.WARMUP_FOLDS), final=spec.final or "best"
+        )
+        draft.encoding(
+            "none" if estimators.is_tree_model(kind) or draft.size.images else "standard"
+        )
+        return draft.finish(learner, space, steps, spec.model, tags.input_tags.allow_nan)

@@ -1,0 +1,84 @@
+"""Studies that tune our own network."""
+
+import math
+from dataclasses import replace
+from types import MappingProxyType
+
+from hpsearch.nn import Augment
+from hpsearch.objective_kinds.base import ObjectiveKind, Occasion
+from hpsearch.objective_kinds.draft import PREDICTORS, Draft
+from hpsearch.objectives.network import NETWORKS, NetworkObjective
+from hpsearch.objectives.parameters import Parameters, check_values
+from hpsearch.spec import defaults
+from hpsearch.spec.dimensions import canonical
+from hpsearch.spec.space import Space
+from hpsearch.spec.study import StudySpec
+from hpsearch.study import Study
+
+
+class NetworkKind(ObjectiveKind):
+    step = "epoch"
+    symbols = MappingProxyType(
+        {"learning_rate": "η", "l2": "λ/n", "batch_size": "m", "momentum": "μ"}
+    )
+    limits = MappingProxyType(
+        {
+            "dropout": (0, 0.9),
+            "input_dropout": (0, 0.9),
+            "label_smoothing": (0, 0.5),
+            "momentum": (0, 0.999),
+            "l2": (1e-6, math.inf),
+            "l1": (1e-8, math.inf),
+        }
+    )
+    overfitting_advice = "Search higher l2 and dropout"
+    epochs_parameter = "max_iter"
+
+    def prepare(self, spec: StudySpec, occasion: Occasion) -> Study:
+        augment = {f"augment__{name}": value for name, value in Augment().get_params().items()}
+        own = {task: kind().get_params() | augment for task, kind in NETWORKS.items()}
+        # Names are checked before the data is read, and again once the task is known.
+        parameters = Parameters(own["multitask"] | own["classification"], is_network=True)
+        parameters.check_names(spec)
+        spec = parameters.as_meant(spec)
+        semi_supervised = spec.model.get("reconstruction") or "reconstruction" in (spec.space or {})
+        draft = Draft(spec, self, occasion, keep_unlabelled=bool(semi_supervised))
+        size, task = draft.size, draft.dataset.target.task
+        Parameters(own[task], is_network=True).check_names(spec)
+
+        encoding = draft.encoding(defaults.numeric_encoding(size, draft.spec.validation))
+        wanted = defaults.space(size, spec.model, encoding) if spec.space is None else spec.space
+        untuned = defaults.network(size, spec.model.get("solver", "adam"))
+        space = Space(parameters.typed(wanted), own[task] | untuned | spec.model)
+        if spec.space is None and not spec.search.start and spec.search.sampler != "grid":
+            start = defaults.start(untuned, space.dimensions)
+            draft.fill(search=spec.search.model_copy(update={"start": start}))
+        metric = draft.metric(PREDICTORS)
+        learner = NetworkObjective(
+            fixed=spec.model,
+            metric=metric,
+            labels=draft.labels,
+            size=size,
+            image_shape=draft.dataset.schema.image_shape,
+        )
+        check_values(learner, space)
+        # The other defaults follow the solver, so they cannot be written down if it is searched.
+        usual = {} if "solver" in space.dimensions else untuned
+        draft.fill(
+            model={name: each for name, each in (usual | spec.model).items() if name not in wanted},
+            final=spec.final or defaults.final(size),
+        )
+        networks = [learner.build(params, 0) for params in space.examples()]
+        steps = max(network.max_iter for network in networks)
+        warmup = defaults.warmup_epochs(steps, all(network.averaging for network in networks))
+        draft.fill(search=defaults.search(draft.spec.search, warmup))
+        # Spelling out a default changes nothing, so only the other settings identify the study.
+        usual = own[task] | defaults.network(size) | {**untuned, "solver": "adam"}
+        changed = {
+            name: value
+            for name, value in spec.model.items()
+            if name not in usual or canonical(value) != canonical(usual[name])
+        }
+        if not changed and space.dimensions.keys() <= defaults.space(size, {}, encoding).keys():
+            learner = replace(learner, smooth_networks=defaults.smooth_networks(size))
+        return draft.finish(learner, space, steps, changed, keep_missing=False)

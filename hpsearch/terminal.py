@@ -1,0 +1,9 @@
+"""Users' text, made safe for a terminal."""
+
+
+def printable(text: str) -> str:
+    """With control characters spelt out, so that users' text cannot steer the terminal."""
+    return "".join(
+        each if each.isprintable() or each == "\n" else each.encode("unicode_escape").decode()
+        for each in text
+    )

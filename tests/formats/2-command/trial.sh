@@ -1,0 +1,1 @@
+echo "hpsearch: {\"step\": 1, \"loss\": $1}"
