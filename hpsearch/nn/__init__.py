@@ -3,7 +3,7 @@
 from hpsearch.nn.augment import Augment
 from hpsearch.nn.base import BaseNetwork, Epoch
 from hpsearch.nn.estimators import NetworkClassifier, NetworkRegressor
-from hpsearch.nn.layout import ensure_compiled
+from hpsearch.nn.layout import ensure_compiled, is_compiled
 from hpsearch.nn.minibatch import DivergenceError
 from hpsearch.nn.multitask import MultiTaskNetwork
 from hpsearch.nn.parameters import FULL_BATCH_SOLVERS
@@ -18,4 +18,5 @@ __all__ = [
     "NetworkClassifier",
     "NetworkRegressor",
     "ensure_compiled",
+    "is_compiled",
 ]

@@ -1,4 +1,4 @@
-"""The objective and its derivatives in plain float64 NumPy.
+"""The cost function and its derivatives in plain float64 NumPy.
 
 The full-batch solvers run on this, and the tests hold the compiled kernels to it.
 """

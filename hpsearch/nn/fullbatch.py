@@ -13,7 +13,7 @@ from hpsearch.nn.backprop import CostFunction, flatten
 from hpsearch.nn.layout import PackedNetwork, Weights
 from hpsearch.nn.minibatch import DivergenceError
 
-# The point and the objective's value after each iteration, until convergence.
+# The point and the cost after each iteration, until convergence.
 Iterations = Generator[tuple[np.ndarray, float], None, None]
 
 
@@ -53,7 +53,7 @@ class FullBatchSolver:
 def _barzilai_borwein(cost: CostFunction, x: np.ndarray, tol: float) -> Iterations:
     """Gradient descent at the rate s·s / s·y, where s and y are the last changes of x and ∇.
 
-    The objective may rise, but a step is halved until it beats the worst of the last ten.
+    The cost may rise, but a step is halved until it beats the worst of the last ten.
     """
     value, gradient = cost.value_and_gradient(x)
     recent, rate = deque([value], maxlen=10), 1 / max(float(np.linalg.norm(gradient)), 1)

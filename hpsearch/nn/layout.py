@@ -38,6 +38,7 @@ _THREAD_ROWS, _THREAD_WORK = 8, 2**22
 _WORK_PER_CALL = 2**31
 _CACHE_LINE = 64
 _NO_OPTIMIZER, _NO_NOISE = OptimizerSettings(), Noise()
+_TRAINING_KERNELS = (run_rows, shuffle)
 
 
 class PackedNetwork:
@@ -139,6 +140,11 @@ class PackedNetwork:
         return loss, squares, sizes
 
 
+def is_compiled() -> bool:
+    """Whether `ensure_compiled` has left the float32 kernels on disk. It compiles nothing."""
+    return all(entry.is_stamped() for entry in _TRAINING_KERNELS)
+
+
 def ensure_compiled(notify: Callable[[], None]) -> None:
     """Compile the float32 kernels unless they are on disk, calling `notify` first if so."""
 
@@ -149,7 +155,7 @@ def ensure_compiled(notify: Callable[[], None]) -> None:
         network.evaluate(rows, pack_heads([Head("linear", "columns", 1)]))
         shuffle(rows.index, 0)
 
-    compile_ahead(run_rows, use_once, notify)
+    compile_ahead(_TRAINING_KERNELS, use_once, notify)
 
 
 def pack_heads(heads: Sequence[Head]) -> np.ndarray:

@@ -48,7 +48,7 @@ class MiniBatchSolver:
 
     def advance(self, rate: float) -> float:
         """Train for an epoch. Returns its mean loss plus the penalties on its final weights."""
-        optimizer, total = OptimizerSettings(rate, *self._optimizer[1:]), 0.0
+        optimizer, total = self._optimizer._replace(rate=rate), 0.0
         order = self._rows.index.copy()
         shuffle(order, self._next_key())
         if self.average:

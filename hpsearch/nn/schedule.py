@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 class Schedule:
     """An epoch stalls unless its score beats the last real gain by the fraction `tol`."""
 
-    schedule: str
+    kind: str
     start_rate: float
     epochs: int
     patience: int
@@ -27,7 +27,7 @@ class Schedule:
     @property
     def rate(self) -> float:
         """The learning rate of the coming epoch."""
-        if self.schedule == "cosine":
+        if self.kind == "cosine":
             return self.start_rate * (1 + math.cos(math.pi * self._done / self.epochs)) / 2
         return self.start_rate * self._fraction
 
@@ -39,7 +39,7 @@ class Schedule:
         else:
             self._stalls += 1
         if self._stalls >= self.patience:
-            if self.schedule == "plateau":
+            if self.kind == "plateau":
                 self._fraction, self._stalls = self._fraction / self.plateau_divisor, 0
                 self.finished = self._fraction <= self.plateau_floor
             else:

@@ -92,7 +92,7 @@ def start_solver(
 
 def start_schedule(settings: Hyperparameters, validating: bool) -> Schedule:
     return Schedule(
-        schedule="constant" if settings.solver in FULL_BATCH_SOLVERS else settings.schedule,
+        kind="constant" if settings.solver in FULL_BATCH_SOLVERS else settings.schedule,
         start_rate=float(settings.learning_rate),
         epochs=int(settings.max_iter),
         patience=int(settings.n_iter_no_change),

@@ -66,8 +66,8 @@ def numpy_epoch(weights, activation, heads, rows, batch_size, optimizer):
     is_weight = flatten([np.vstack([np.ones((m - 1, n)), np.zeros(n)]) for m, n in shapes])
     v, s, total, mu = 0.0, 0.0, 0.0, optimizer.momentum
     for t, batch in enumerate(rows.chunks(batch_size), 1):
-        objective = CostFunction(shapes, activation, heads, 0.0, batch)
-        loss, g = objective.value_and_gradient(w)
+        cost = CostFunction(shapes, activation, heads, 0.0, batch)
+        loss, g = cost.value_and_gradient(w)
         total, g = total + loss * len(batch.index), g + optimizer.l2 * w * is_weight
         if optimizer.adam:
             v, s = mu * v + (1 - mu) * g, 0.999 * s + 0.001 * g * g
@@ -77,12 +77,12 @@ def numpy_epoch(weights, activation, heads, rows, batch_size, optimizer):
             v, rate = mu * v - optimizer.rate * g, optimizer.rate / (1 - mu)
             w = w + (mu * v - optimizer.rate * g if optimizer.nesterov else v)
         w = np.sign(w) * np.maximum(np.abs(w) - rate * optimizer.l1 * is_weight, 0)
-        layers = [layer[:-1] for layer in objective.unflatten(w)]
+        layers = [layer[:-1] for layer in cost.unflatten(w)]
         for layer in layers if optimizer.max_norm else ():
             layer /= np.maximum(np.linalg.norm(layer, axis=0) / optimizer.max_norm, 1)
         if optimizer.norm_limit:
             w /= 1 + is_weight * max(np.linalg.norm(w * is_weight) / optimizer.norm_limit - 1, 0)
-    return objective.unflatten(w), total
+    return cost.unflatten(w), total
 
 
 def unpacked(network):
@@ -123,8 +123,8 @@ def test_scoring_matches_numpy_and_leaves_the_weights_alone(seed):
     activation = str(rng.choice(list(ACTIVATIONS)))
     network = PackedNetwork(weights, activation, SINGLE, 7, moments=1, weight_noise=True)
     before = network.parameters.copy()
-    objective = CostFunction([layer.shape for layer in weights], activation, heads, 0.0, rows)
-    expected = objective.value_and_gradient(flatten(weights))[0]
+    cost = CostFunction([layer.shape for layer in weights], activation, heads, 0.0, rows)
+    expected = cost.value_and_gradient(flatten(weights))[0]
     assert network.evaluate(rows, pack_heads(heads))[1] == pytest.approx(expected, rel=1e-5)
     np.testing.assert_array_equal(network.parameters, before)
 

@@ -5,7 +5,8 @@ import os
 import stat
 import sys
 import tempfile
-from collections.abc import Callable
+import threading
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -25,6 +26,7 @@ def _fingerprint() -> str:
 
 
 _FINGERPRINT = _fingerprint()
+_OPENING = threading.Lock()
 
 
 def kernel(function: Callable[..., Any]) -> Any:
@@ -37,21 +39,107 @@ def inlined(function: Callable[..., Any]) -> Any:
     return numba.njit(inline="always", **_OPTIONS)(function)
 
 
-def entry_point(function: Callable[..., Any]) -> Any:
-    """Compile a function that Python calls, and cache it on disk with all that it calls."""
-    # Numba watches only the function's own file, but names the cache after the function.
-    function.__qualname__ += f"_{_FINGERPRINT}"
-    cached = numba.njit(cache=True, **_OPTIONS)
-    with suppress(RuntimeError):  # Raised when neither the package nor the home is writable.
-        return cached(function)
-    configured = numba.config.CACHE_DIR
-    try:
-        numba.config.CACHE_DIR = str(_private_temporary_folder())
-        return cached(function)
-    except (OSError, RuntimeError):
-        return numba.njit(**_OPTIONS)(function)
-    finally:
-        numba.config.CACHE_DIR = configured
+class EntryPoint:
+    """A function that Python calls. It is cached on disk with all that it calls, if it can be.
+
+    Numba runs whatever it finds in its cache, and damaged machine code can crash the process.
+    So the files' checksums are kept beside them, and files that differ are compiled afresh.
+    """
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        # Numba watches only the function's own file, but names the cache after the function.
+        self._name = function.__qualname__ = f"{function.__name__}_{_FINGERPRINT}"
+        self._function = function
+        self._dispatcher: Any = None
+        self._compilations = 0
+
+    def __call__(self, *arguments: Any) -> Any:
+        dispatcher = self.dispatcher
+        try:
+            return dispatcher(*arguments)
+        except OSError:  # The code could not be saved, but it is in memory now.
+            return dispatcher(*arguments)
+        except Exception:  # Kernels raise nothing, so the files may have changed since the check.
+            with _OPENING, suppress(OSError):
+                self._discard_if_damaged(dispatcher.stats.cache_path)
+            return dispatcher(*arguments)
+        finally:
+            if (count := len(dispatcher.stats.cache_misses)) > self._compilations:
+                self._compilations = count
+                self._record_checksums()
+
+    @property
+    def dispatcher(self) -> Any:
+        if self._dispatcher is None:
+            with _OPENING:
+                self._dispatcher = self._dispatcher or self._open()
+        return self._dispatcher
+
+    def is_stamped(self) -> bool:
+        """Whether `stamp` was called on this machine, and the files have been intact since."""
+        folder = self.dispatcher.stats.cache_path
+        return bool(folder) and self._stamp(folder).exists() and self._is_intact(folder)
+
+    def stamp(self) -> None:
+        folder = self.dispatcher.stats.cache_path
+        if folder and self._is_intact(folder):
+            with suppress(OSError):
+                self._stamp(folder).touch()
+
+    def _open(self) -> Any:
+        with suppress(OSError, RuntimeError):  # Numba raises the latter if it can write nowhere.
+            return self._cached()
+        configured = numba.config.CACHE_DIR
+        try:
+            numba.config.CACHE_DIR = str(_private_temporary_folder())
+            return self._cached()
+        except (OSError, RuntimeError):
+            return numba.njit(**_OPTIONS)(self._function)
+        finally:
+            numba.config.CACHE_DIR = configured
+
+    def _cached(self) -> Any:
+        dispatcher = numba.njit(cache=True, **_OPTIONS)(self._function)
+        self._discard_if_damaged(dispatcher.stats.cache_path)
+        return dispatcher
+
+    def _discard_if_damaged(self, folder: str | None) -> None:
+        if folder and not self._is_intact(folder):
+            for file in self._files(folder, ""):
+                file.unlink(missing_ok=True)
+
+    def _files(self, folder: str, ending: str) -> list[Path]:
+        return sorted(Path(folder).glob(f"*{self._name}*{ending}"))
+
+    def _checksums(self, folder: str) -> bytes:
+        files = self._files(folder, ".nb[ic]")
+        return b"".join(hashlib.sha256(file.read_bytes()).digest() for file in files)
+
+    def _checksum_file(self, folder: str) -> Path:
+        return Path(folder, f"{self._name}.checksums")
+
+    def _is_intact(self, folder: str) -> bool:
+        try:
+            has_code = bool(self._files(folder, ".nbc"))
+            return has_code and self._checksum_file(folder).read_bytes() == self._checksums(folder)
+        except OSError:
+            return False
+
+    def _record_checksums(self) -> None:
+        if folder := self.dispatcher.stats.cache_path:
+            with suppress(OSError):
+                self._checksum_file(folder).write_bytes(self._checksums(folder))
+
+    def _stamp(self, folder: str) -> Path:
+        machine = binding.get_host_cpu_name() + binding.get_host_cpu_features().flatten()
+        versions = f"{numba.__version__} {sys.implementation.cache_tag} {machine}"
+        name = hashlib.sha256(versions.encode()).hexdigest()[:16]
+        return Path(folder, f"{self._name}.{name}.stamp")
+
+
+def entry_point(function: Callable[..., Any]) -> EntryPoint:
+    """Compile, on first use, a function that Python calls."""
+    return EntryPoint(function)
 
 
 def _private_temporary_folder() -> Path:
@@ -77,21 +165,16 @@ class _FirstCompilation(event.Listener):
         pass
 
 
-def compile_ahead(entry: Any, call: Callable[[], object], notify: Callable[[], None]) -> None:
-    """Run `call`, which uses `entry`, unless a stamp says that its code is on disk already.
+def compile_ahead(
+    entries: Sequence[EntryPoint], call: Callable[[], object], notify: Callable[[], None]
+) -> None:
+    """Run `call`, which uses `entries`, unless stamps say that their code is on disk already.
 
-    The stamp spares the caller the loading of code that only its workers will run.
+    The stamps spare the caller the loading of code that only its workers will run.
     """
-    if entry.stats.cache_path is None:
-        stamp = None
-    else:
-        machine = binding.get_host_cpu_name() + binding.get_host_cpu_features().flatten()
-        versions = f"{_FINGERPRINT} {numba.__version__} {sys.implementation.cache_tag} {machine}"
-        name = hashlib.sha256(versions.encode()).hexdigest()[:16]
-        stamp = Path(entry.stats.cache_path, f"compiled-{name}.stamp")
-        if stamp.exists():
-            return
+    if all(entry.is_stamped() for entry in entries):
+        return
     with event.install_listener("numba:compile", _FirstCompilation(notify)):
         call()
-    if stamp:
-        stamp.touch()
+    for entry in entries:
+        entry.stamp()

@@ -36,24 +36,14 @@ class Step(NamedTuple):
 @kernel
 def plan_step(optimizer: OptimizerSettings, number: int) -> Step:
     """The constants of step `number`, counted from 1."""
-    rate, threshold, epsilon = (
-        optimizer.rate,
-        optimizer.rate * optimizer.l1 / (1 - optimizer.momentum),
-        0.0,
-    )
+    rate, momentum, l1 = optimizer.rate, optimizer.momentum, optimizer.l1
+    threshold, epsilon = rate * l1 / (1 - momentum), 0.0
     if optimizer.adam:
         root = math.sqrt(1 - ADAM_BETA2 ** float(number))
-        rate = optimizer.rate * root / (1 - optimizer.momentum ** float(number))
-        threshold, epsilon = optimizer.rate * root * optimizer.l1, ADAM_EPSILON * root
-    return Step(
-        rate,
-        optimizer.momentum,
-        optimizer.l2,
-        threshold,
-        epsilon,
-        optimizer.adam,
-        optimizer.nesterov,
-    )
+        threshold, epsilon = rate * root * l1, ADAM_EPSILON * root
+        rate = rate * root / (1 - momentum ** float(number))
+    adam, nesterov = optimizer.adam, optimizer.nesterov
+    return Step(rate, momentum, optimizer.l2, threshold, epsilon, adam, nesterov)
 
 
 @kernel
@@ -144,18 +134,13 @@ def measure(memory: Any, layers: Any) -> tuple[float, float]:
 @kernel
 def bound_weights(memory: Any, layers: Any, optimizer: OptimizerSettings, scratch: Any) -> None:
     """Apply `max_norm` to each unit, then project all weights together onto ‖w‖ ≤ `norm_limit`."""
-    if optimizer.max_norm > 0:
+    max_norm, norm_limit = optimizer.max_norm, optimizer.norm_limit
+    if max_norm > 0:
         for number in range(1, len(layers)):
             layer = layers[number]
             weights = matrix(memory, layer.weights, layer.stride)
-            _bound_columns(
-                weights, layers[number - 1].units, layer.width, optimizer.max_norm, scratch
-            )
-    factor = (
-        optimizer.norm_limit / math.sqrt(measure(memory, layers)[0])
-        if optimizer.norm_limit
-        else 1.0
-    )
+            _bound_columns(weights, layers[number - 1].units, layer.width, max_norm, scratch)
+    factor = norm_limit / math.sqrt(measure(memory, layers)[0]) if norm_limit else 1.0
     if factor < 1:
         for number in range(1, len(layers)):
             layer = layers[number]

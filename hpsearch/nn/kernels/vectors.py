@@ -275,9 +275,10 @@ def swap_float_mode(_: Any, mode: Any) -> Any:
             return values[0]
         old = cgutils.alloca_once(builder, _INT32)
         new = cgutils.alloca_once_value(builder, values[0])
-        kind = ir.FunctionType(ir.VoidType(), [old.type])
+        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t])
         for name, slot in (("llvm.x86.sse.stmxcsr", old), ("llvm.x86.sse.ldmxcsr", new)):
-            builder.call(cgutils.get_or_insert_function(builder.module, kind, name), [slot])
+            function = cgutils.get_or_insert_function(builder.module, kind, name)
+            builder.call(function, [builder.bitcast(slot, cgutils.voidptr_t)])
         return builder.load(old)
 
     return types.uint32(types.uint32), emit
