@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from hpsearch.columns.convert import to_dates, to_numbers
-from hpsearch.columns.kinds import infer_kind
+from hpsearch.columns.base import ColumnProfile
+from hpsearch.columns.kinds import KINDS, infer_kind
+from hpsearch.columns.numeric import to_numbers
 from hpsearch.columns.units import has_clock_times
 from hpsearch.errors import InputError
 from hpsearch.tables.cells import WEAK_MARKERS, Cells, quote_some
@@ -27,7 +28,7 @@ def read_times(
         )
     is_date = kind == "date" or infer_kind(cells) == "date"
     if is_date:
-        dates, strays = to_dates(cells, date_style(name, cells.texts, order, first_year))
+        dates, strays = KINDS["date"].parse(name, cells, ColumnProfile(order, first_year))
         times = np.where(np.isnat(dates), np.nan, dates.astype(np.int64))
     else:
         times, strays = to_numbers(name, cells)

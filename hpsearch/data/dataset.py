@@ -203,17 +203,7 @@ def _type_features(table: RawTable, roles: Roles, data: DataSpec) -> tuple[Schem
     if not features.kinds:
         reasons = " ".join(features.left_out_warnings())
         raise InputError(f"no column is left to learn from. {reasons}".strip(), key="data.path")
-    return replace(
-        schema,
-        kinds=features.kinds,
-        precise=features.precise,
-        date_orders=features.date_orders,
-        first_years=features.first_years,
-        sizes=features.sizes,
-        units=features.units,
-        fractions=features.fractions,
-        levels=features.levels,
-    ), features
+    return schema.with_columns(features.kinds, features.profiles), features
 
 
 def _content(

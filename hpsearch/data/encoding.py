@@ -8,7 +8,7 @@ import pandas as pd
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
-from hpsearch.columns.convert import FLOAT32_MAX
+from hpsearch.columns.numeric import FLOAT32_MAX
 from hpsearch.data.piecewise import PiecewiseLinearEncoder, known_sample, row_blocks
 from hpsearch.data.schema import Schema
 from hpsearch.data.steps import find_steps

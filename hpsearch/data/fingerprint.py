@@ -7,7 +7,7 @@ from collections.abc import Iterable
 import numpy as np
 import pandas as pd
 
-from hpsearch.columns.convert import narrow
+from hpsearch.columns.numeric import narrow
 from hpsearch.tables.table import name_key
 
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from hpsearch.columns.convert import to_levels
+from hpsearch.columns.categorical import to_levels
 from hpsearch.columns.kinds import infer_kind
 from hpsearch.errors import InputError
 from hpsearch.spec.data import DataSpec, ValidationSpec

@@ -1,23 +1,17 @@
 """The feature columns and their kinds, as learnt from the training file and stored in a model."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
 from warnings import warn
 
 import numpy as np
 import pandas as pd
 
-from hpsearch.columns.convert import (
-    convert,
-    describe_strays,
-    narrow,
-)
-from hpsearch.columns.drift import new_levels_warning, other_unit_warning
-from hpsearch.columns.units import is_percentage
+from hpsearch.columns.base import ColumnProfile
+from hpsearch.columns.kinds import KINDS
 from hpsearch.errors import InputError
 from hpsearch.tables.cells import WEAK_MARKERS, Cells, quote_some, tidy
-from hpsearch.tables.dates import DateStyle, date_style
 from hpsearch.tables.table import RawTable, match_names
 
 
@@ -26,7 +20,7 @@ class Schema:
     """How raw rows become typed rows. Its fields are a stored format: plain values only."""
 
     kinds: dict[str, str]
-    """Feature column -> numeric, categorical, boolean or date, in the model's order."""
+    """Feature column -> the name of its kind, in the model's order."""
     file_columns: list[str] = field(default_factory=list)
     """Every column of the training file, to name those of a file without a header."""
     targets: list[str] = field(default_factory=list)
@@ -66,6 +60,37 @@ class Schema:
     def categorical(self) -> list[str]:
         """The other feature columns: categories, booleans and dates."""
         return [name for name, kind in self.kinds.items() if kind != "numeric"]
+
+    def with_columns(self, kinds: dict[str, str], profiles: dict[str, ColumnProfile]) -> Self:
+        """With these feature columns, and what training found out about each."""
+        found = profiles.items()
+        return replace(
+            self,
+            kinds=kinds,
+            precise=[name for name, each in found if each.is_precise],
+            date_orders={name: each.date_order for name, each in found if each.first_year},
+            first_years={name: each.first_year for name, each in found if each.first_year},
+            sizes={name: each.sizes for name, each in found if each.sizes is not None},
+            levels={name: each.levels for name, each in found if each.levels is not None},
+            units={name: each.unit for name, each in found if each.unit is not None},
+            fractions=[name for name, each in found if each.is_fraction],
+        )
+
+    def profiles(self) -> dict[str, ColumnProfile]:
+        """What training found out about each feature column."""
+        precise, fractions = set(self.precise), set(self.fractions)
+        return {
+            name: ColumnProfile(
+                date_order=self.date_orders.get(name),
+                first_year=self.first_years.get(name),
+                unit=self.units.get(name),
+                is_fraction=name in fractions,
+                is_precise=name in precise,
+                sizes=self.sizes.get(name),
+                levels=self.levels.get(name),
+            )
+            for name in self.kinds
+        }
 
     def apply(self, raw: Any) -> pd.DataFrame:
         """Type a DataFrame or an array as in training: one row out for each row in."""
@@ -133,29 +158,14 @@ class Schema:
     def _frame(self, cells_of: Callable[[str], Cells]) -> tuple[pd.DataFrame, list[str]]:
         columns, warnings = {}, []
         markers = WEAK_MARKERS.union(self.missing)
-        precise, fractions = set(self.precise), set(self.fractions)
-        for name, kind in self.kinds.items():
-            cells = cells_of(name).without(markers)
-            style, unit = self._date_style(name, cells), self.units.get(name)
-            values, strays = convert(name, kind, cells, style, unit)
+        for name, profile in self.profiles().items():
+            kind = KINDS[self.kinds[name]]
+            values, strays = kind.parse(name, cells_of(name).without(markers), profile)
             if strays:
-                warnings.append(describe_strays(name, kind, strays))
-            if name in fractions:
-                values = np.where(is_percentage(cells), values / 100, values)
-            if warning := self._drift_warning(name, values):
+                warnings.append(kind.strays_warning(name, strays))
+            if warning := kind.drift_warning(name, values, profile):
                 warnings.append(warning)
-            if kind == "numeric" and name not in precise:
-                values = narrow(values / self.pixel_scale)
-            columns[name] = values
+            if self.image_shape:
+                values = values / self.pixel_scale
+            columns[name] = kind.compact(values, profile)
         return pd.DataFrame(columns, copy=False), warnings
-
-    def _date_style(self, name: str, cells: Cells) -> DateStyle | None:
-        """How to read these cells, if the column is a date."""
-        if self.kinds.get(name) != "date":
-            return None
-        return date_style(name, cells.texts, self.date_orders.get(name), self.first_years.get(name))
-
-    def _drift_warning(self, name: str, values: Any) -> str | None:
-        if name in self.sizes:
-            return other_unit_warning(name, values, self.sizes[name])
-        return new_levels_warning(name, values, self.levels[name]) if name in self.levels else None

@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from hpsearch.columns.convert import describe_strays, to_levels, to_numbers
-from hpsearch.columns.kinds import infer_kind
+from hpsearch.columns.categorical import to_levels
+from hpsearch.columns.kinds import KINDS, infer_kind
+from hpsearch.columns.numeric import to_numbers
 from hpsearch.columns.units import has_clock_times
 from hpsearch.errors import InputError
 from hpsearch.tables.cells import WEAK_MARKERS, Cells, fold, quote_some
@@ -93,7 +94,7 @@ def _infer_classes(
     if kind == "numeric" and (task == "regression" or not _words_are_classes(bare)):
         values = _numbers(name, cells)
         if strays := to_numbers(name, bare)[1]:
-            warnings.append(describe_strays(name, kind, strays))
+            warnings.append(KINDS[kind].strays_warning(name, strays))
         distinct, counts = np.unique(values[~np.isnan(values)], return_counts=True)
         whole = bool((distinct == np.round(distinct)).all() and np.abs(distinct).max() < 2**53)
         if len(distinct) == 1:

@@ -1,10 +1,14 @@
 """Column kinds, what is left out, what is ambiguous, and the task."""
 
+from typing import get_args
+
 import numpy as np
 import pandas as pd
 import pytest
 
+from hpsearch.columns.kinds import KINDS
 from hpsearch.errors import InputError
+from hpsearch.spec.data import Kind
 
 DAYS = [f"2024-03-{day:02}" for day in range(1, 29)]
 
@@ -267,3 +271,7 @@ def test_the_fingerprint_notices_one_changed_cell(clean, load):
     before = load(clean, "churn").fingerprint
     clean.loc[7, "age"] += 1
     assert load(clean, "churn").fingerprint != before
+
+
+def test_a_study_file_can_name_every_kind():
+    assert set(get_args(Kind)) == set(KINDS)

@@ -1,0 +1,105 @@
+"""Columns of levels."""
+
+import re
+from collections import Counter
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from hpsearch.columns.base import FEW_LEVELS, ColumnKind, ColumnProfile, Parsed
+from hpsearch.tables.cells import Cells, fold, quote_some
+from hpsearch.tables.date_spellings import english_month
+from hpsearch.tables.numerals import is_number, split_unit
+
+_MOST_REMEMBERED = 1000
+_SAMPLE_LEVELS = 500
+_AMOUNT = re.compile(
+    r"\d+(?::\d\d){1,2}(?:[.,]\d+)?"  # 35:05
+    r"|\d+\.?(?: ?[^\W\d_]+,? |['′] ?)\d.{0,12}"  # 5 ft 11 in
+    r"|[^\d\s]{1,4} ?[\d,]+[.,]\d\d"  # RM5.50
+)
+_DAY_OF_MONTH = re.compile(r"\d\d?[-/. ]+(\w+)\.?|(\w+)[-/. ]+\d\d?")
+
+
+class CategoricalKind(ColumnKind):
+    """Whatever no other kind recognises."""
+
+    name = "categorical"
+
+    def recognises(self, cells: Cells) -> bool:
+        return True
+
+    def parse(self, column: str, cells: Cells, known: ColumnProfile) -> Parsed:
+        return to_levels(cells), Counter()
+
+    def describe(
+        self, column: str, cells: Cells, values: Any, known: ColumnProfile
+    ) -> ColumnProfile:
+        levels = values.categories
+        return ColumnProfile(levels=levels.tolist() if len(levels) <= _MOST_REMEMBERED else None)
+
+    def why_useless(self, column: str, present: Any) -> str | None:
+        levels = present.categories
+        distinct = len(levels) / len(present)
+        if distinct > 0.5 and np.mean([level.count(" ") for level in levels[:1000]]) >= 1.5:
+            return "it looks like free text"
+        return "it looks like an ID" if distinct > 0.9 else None
+
+    def kind_warning(self, column: str, cells: Cells, values: Any) -> str | None:
+        return _mixed_warning(column, cells) or _unread_spelling_warning(column, cells)
+
+    def drift_warning(self, column: str, values: Any, profile: ColumnProfile) -> str | None:
+        """If most cells hold levels that training did not have."""
+        if (known := profile.levels) is None:
+            return None
+        is_new = ~values.categories.isin(known)
+        in_cells = is_new[values.codes[values.codes >= 0]]
+        if 2 * in_cells.sum() <= len(in_cells):
+            return None
+        return (
+            f"Column {column!r} mostly holds values that training never saw, which the model "
+            f"cannot tell apart: {quote_some(values.categories[is_new], 3)}. "
+            f"Training had {quote_some(known, 3)}."
+        )
+
+
+def to_levels(cells: Cells) -> pd.Categorical:
+    """Categories, in one spelling each."""
+    return cells.labels([fold(text) for text in cells.texts])
+
+
+def _unread_spelling_warning(name: str, cells: Cells) -> str | None:
+    """A warning for many levels that look like amounts or dates."""
+    if len(cells.texts) <= FEW_LEVELS:
+        return None
+    sample = cells.texts[:: len(cells.texts) // _SAMPLE_LEVELS + 1]
+    if sum(map(_looks_like_a_value, sample)) < 0.9 * len(sample):
+        return None
+    return (
+        f"Column {name!r} is read as categories, such as {quote_some(cells.texts, 3)}. If those "
+        "are numbers or dates, write them as 1234.5 or 2025-04-03. If not, set its kind to "
+        "`categorical` in `data.kinds`."
+    )
+
+
+def _looks_like_a_value(text: str) -> bool:
+    found = _DAY_OF_MONTH.fullmatch(text)
+    return bool(_AMOUNT.fullmatch(text) or (found and english_month(found[1] or found[2])))
+
+
+def _mixed_warning(name: str, cells: Cells) -> str | None:
+    """A warning for a categorical column of which much looks like numbers."""
+    counts = cells.text_counts()
+    numeric = np.array([is_number(split_unit(text)[0]) for text in cells.texts], bool)
+    numbers = cells.numbers[~np.isnan(cells.numbers)]
+    by_cell = (len(numbers) + counts[numeric].sum()) / (len(numbers) + counts.sum())
+    # A measurement that is mostly "unknown" has few cells with numbers, but many distinct ones.
+    outnumbered = len(pd.unique(numbers)) + numeric.sum() > 3 * (~numeric).sum()
+    if by_cell < 0.4 and not outnumbered:
+        return None
+    examples = quote_some((cells.texts[i] for i in np.argsort(-counts, kind="stable")), 3)
+    return (
+        f"Column {name!r} mixes numbers with text ({examples}), and is read as categories. "
+        "Set its kind in `data.kinds` to settle it."
+    )
