@@ -43,18 +43,54 @@ class PiecewiseLinearEncoder(TransformerMixin, BaseEstimator):
         Whether a feature gets a missing indicator.
     n_features_out_ : int
         The number of output columns.
+    n_features_in_ : int
+        The number of columns of `X`.
+    feature_names_in_ : ndarray of shape (n_features,)
+        Their names, if `X` was a DataFrame whose column names are all strings.
+
+    Examples
+    --------
+    >>> from hpsearch import PiecewiseLinearEncoder
+    >>> encoder = PiecewiseLinearEncoder().fit([[0.0], [1.0], [2.0]])
+    >>> encoder.get_feature_names_out(["age"]).tolist()
+    ['age', 'age_bin0', 'age_bin1']
+    >>> encoder.transform([[1.0]]).round(2).tolist()
+    [[0.0, 0.33, -0.33]]
     """
 
     def __init__(self, n_bins: int = 24) -> None:
         self.n_bins = n_bins
 
     def fit(self, X: Any, y: Any = None) -> Self:
-        """Learn the scales and the bins. `y` is ignored."""
+        """Learn the scales and the bins.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            Numbers, with NaN for missing values.
+        y : None
+            Ignored.
+
+        Returns
+        -------
+        self
+        """
         X = self._validate(X, reset=True)
         return self._fit_columns(iter(X.T))
 
     def transform(self, X: Any) -> np.ndarray:
-        """The encoded features, in float32 if `X` is and otherwise in float64."""
+        """Encode the features.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            Numbers, with NaN for missing values.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_features_out_)
+            In float32 if `X` is, and otherwise in float64.
+        """
         check_is_fitted(self)
         X = self._validate(X, reset=False)
         out = np.empty((len(X), self.n_features_out_), X.dtype)
@@ -63,7 +99,18 @@ class PiecewiseLinearEncoder(TransformerMixin, BaseEstimator):
         return out
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
-        """For a feature x: x, x_bin0, x_bin1, ... and x_missing."""
+        """Name the output columns.
+
+        Parameters
+        ----------
+        input_features : array-like of str, default=None
+            The inputs' names. None is `feature_names_in_`, or else x0, x1, ...
+
+        Returns
+        -------
+        ndarray of str
+            For a feature x: x, x_bin0, x_bin1, ... and x_missing.
+        """
         inputs = OneToOneFeatureMixin.get_feature_names_out(self, input_features)
         names = []
         for name, ramps, gaps in zip(inputs, self.ramp_means_, self.has_missing_, strict=True):

@@ -8,45 +8,77 @@ import numpy as np
 from sklearn.base import BaseEstimator
 
 from hpsearch.nn import checks
+from hpsearch.nn.checks import BELOW_ONE, NON_NEGATIVE, POSITIVE
+from hpsearch.nn.declaring import check_declared, documented, parameter
 from hpsearch.nn.kernels.warp import warp
 
-_SHAPE = checks.list_of("(height, width) or (height, width, channels)", checks.COUNT)
-_RULES = {
-    **dict.fromkeys(["shift", "rotation", "elastic"], checks.NON_NEGATIVE),
-    "scale": checks.BELOW_ONE,
-    "smoothness": checks.POSITIVE,
-    "shape": checks.Allowed(
-        _SHAPE.description, lambda v: _SHAPE.accepts(v) and len(v) in (2, 3)
-    ).or_none(),
-}
+_SHAPE = checks.Allowed(
+    "tuple of int",
+    "(height, width) or (height, width, channels)",
+    lambda v: checks.is_list(v) and len(v) in (2, 3) and all(map(checks.COUNT.accepts, v)),
+)
 
 
+@documented()
 @dataclass(kw_only=True, eq=False, repr=False)
 class Augment(BaseEstimator):
-    """Distorts each image afresh whenever it is trained on.
+    """Random distortions of images, for a network's `augment` parameter.
 
-    Parameters
-    ----------
-    shift : the largest move along each axis, in pixels.
-    rotation : the largest turn either way, in degrees.
-    scale : the largest stretch of each axis, as a fraction.
-    elastic : the standard deviation of a smooth random displacement of the pixels, in pixels.
-    smoothness : the standard deviation of the Gaussian that smooths it, in pixels.
-    shape : (height, width) or (height, width, channels). By default, a square with one channel.
+    It learns nothing, so its only attributes are its parameters.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from sklearn.datasets import load_digits
+    >>> from hpsearch import Augment, NetworkClassifier
+    >>> X, y = load_digits(return_X_y=True)
+    >>> augment = Augment(shift=0.5, rotation=10, shape=(8, 8))
+    >>> augment(X[:5], np.random.default_rng(0)).shape
+    (5, 64)
+    >>> network = NetworkClassifier(augment=augment, max_iter=5, random_state=0)
+    >>> network.fit(X / 16, y).score(X / 16, y) > 0.9
+    True
     """
 
-    shift: float = 0.0
-    rotation: float = 0.0
-    scale: float = 0.0
-    elastic: float = 0.0
-    smoothness: float = 4.0
-    shape: tuple[int, ...] | list[int] | None = None
+    shift: float = parameter(0.0, NON_NEGATIVE, "The largest move along each axis, in pixels.")
+    rotation: float = parameter(0.0, NON_NEGATIVE, "The largest turn either way, in degrees.")
+    scale: float = parameter(0.0, BELOW_ONE, "The largest stretch of each axis, as a fraction.")
+    elastic: float = parameter(
+        0.0,
+        NON_NEGATIVE,
+        "The standard deviation of a smooth random displacement of the pixels, in pixels.",
+    )
+    smoothness: float = parameter(
+        4.0,
+        POSITIVE,
+        "The standard deviation of the Gaussian that smooths that displacement, in pixels.",
+    )
+    shape: tuple[int, ...] | list[int] | None = parameter(  # noqa: RUF009
+        None,
+        _SHAPE.or_none(),
+        "`(height, width)` or `(height, width, channels)`. None is a square with one channel. A "
+        "study sets it.",
+    )
 
     def check_params(self) -> None:
-        checks.check_attributes(self, _RULES, prefix="augment__")
+        """Raise a ValueError that names any parameter that cannot work."""
+        check_declared(self, prefix="augment__")
 
     def __call__(self, X: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        """A distorted copy of `X`, which has one flattened image a row."""
+        """Distort images.
+
+        Parameters
+        ----------
+        X : ndarray of shape (n_samples, n_features)
+            One flattened image a row.
+        rng : numpy.random.Generator
+            Draws the distortions.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_features)
+            A distorted copy.
+        """
         self.check_params()
         height, width, channels = self._image_shape(X.shape[1])
         dtype = np.result_type(X.dtype, np.float32)

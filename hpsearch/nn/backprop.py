@@ -14,7 +14,7 @@ from hpsearch.nn.layout import Weights
 from hpsearch.nn.rows import CHUNK_CELLS, IndexedRows
 
 # Each activation, and its slope in terms of its output.
-_UNITS = {
+UNITS = {
     "identity": (lambda z: z, lambda a: 1),
     "relu": (lambda z: np.maximum(z, 0), lambda a: a > 0),
     "tanh": (np.tanh, lambda a: 1 - a * a),
@@ -57,7 +57,7 @@ class CostFunction:
     def curvature(self, vector: np.ndarray, direction: np.ndarray) -> np.ndarray:
         """The Gauss-Newton form of the Hessian, which is never indefinite, times `direction`."""
         weights, moves = self.unflatten(vector), self.unflatten(direction)
-        product, slope = self.l2 * self._without_biases(direction), _UNITS[self.activation][1]
+        product, slope = self.l2 * self._without_biases(direction), UNITS[self.activation][1]
         for chunk in self._chunks():
             *inputs, z = self._forward(weights, chunk.X)
             change = inputs[0] @ moves[0][:-1] + moves[0][-1]
@@ -70,7 +70,7 @@ class CostFunction:
 
     def _forward(self, weights: Weights, X: np.ndarray) -> list[np.ndarray]:
         """Each layer's inputs, then the raw scores."""
-        values, activate = [X.astype(np.float64, copy=False)], _UNITS[self.activation][0]
+        values, activate = [X.astype(np.float64, copy=False)], UNITS[self.activation][0]
         for layer in weights[:-1]:
             values.append(activate(values[-1] @ layer[:-1] + layer[-1]))
         return [*values, values[-1] @ weights[-1][:-1] + weights[-1][-1]]
@@ -78,7 +78,7 @@ class CostFunction:
     def _backward(
         self, weights: Weights, inputs: list[np.ndarray], delta: np.ndarray, into: Weights
     ) -> None:
-        slope = _UNITS[self.activation][1]
+        slope = UNITS[self.activation][1]
         for number in reversed(range(len(weights))):
             into[number][:-1] += inputs[number].T @ delta
             into[number][-1] += delta.sum(axis=0)

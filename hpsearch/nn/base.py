@@ -1,4 +1,4 @@
-"""What the networks share: the fit, epoch by epoch, and the forward pass."""
+"""What the networks share: the fit, epoch by epoch."""
 
 import warnings
 from abc import ABC, abstractmethod
@@ -17,12 +17,12 @@ from sklearn.utils import (
     indexable,
 )
 from sklearn.utils.metaestimators import available_if
-from sklearn.utils.validation import check_is_fitted, validate_data
 
+from hpsearch.nn.fitted import FittedNetwork
 from hpsearch.nn.heads import Head
 from hpsearch.nn.layout import PackedNetwork, Weights, pack_heads
 from hpsearch.nn.minibatch import DivergenceError, MiniBatchSolver
-from hpsearch.nn.parameters import FULL_BATCH_SOLVERS, Hyperparameters, check_size
+from hpsearch.nn.parameters import FULL_BATCH_SOLVERS, check_size
 from hpsearch.nn.rows import IndexedRows
 from hpsearch.nn.targets import check_weights
 from hpsearch.nn.training import Solver, averaged, initial_weights, start_schedule, start_solver
@@ -37,22 +37,29 @@ class Epoch:
     score: float | None
 
 
-class BaseNetwork(Hyperparameters, ABC):
+class BaseNetwork(FittedNetwork, ABC):
     """A multilayer perceptron. A subclass says what its heads are and how targets reach them."""
-
-    coefs_: list[np.ndarray]
-    intercepts_: list[np.ndarray]
-    # The kind, source and number of units of each head, as in `Head`.
-    heads_: list[list[Any]]
-    # With `reconstruction`: the decoder's weights, then a row of its biases.
-    decoder_: np.ndarray | None
-    loss_curve_: list[float]
-    validation_scores_: list[float] | None
 
     def fit(
         self, X: Any, y: Any, sample_weight: Any = None, X_val: Any = None, y_val: Any = None
     ) -> Self:
-        """Train the network. `X_val` and `y_val` are scored after each epoch, never learnt from."""
+        """Train the network.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            The inputs, which should be scaled.
+        y : array-like of shape (n_samples,) or (n_samples, n_targets)
+            The targets.
+        sample_weight : array-like of shape (n_samples,), default=None
+            Each row's weight in the loss.
+        X_val, y_val : array-like, default=None
+            Rows that are scored after each epoch, and never trained on.
+
+        Returns
+        -------
+        self
+        """
         epochs = sum(1 for _ in self.iter_fit(X, y, sample_weight, X_val, y_val))
         if self.solver in FULL_BATCH_SOLVERS and epochs == self.max_iter:
             message = f"{self.solver} used all of max_iter={epochs}; raise it to converge."
@@ -69,10 +76,21 @@ class BaseNetwork(Hyperparameters, ABC):
         *,
         classes: Any = None,
     ) -> Generator[Epoch, None, None]:
-        """`fit`, one epoch for each item. The network can predict between them.
+        """Train one epoch at a time. The network can predict between epochs.
 
-        Closing the generator ends the fit as if `max_iter` had been reached. `classes` lists all
-        the classes, for when `y` lacks some.
+        Closing the generator ends the fit as if `max_iter` had been reached.
+
+        Parameters
+        ----------
+        X, y, sample_weight, X_val, y_val
+            As in `fit`.
+        classes : array-like, default=None
+            All the classes, for when `y` lacks some.
+
+        Yields
+        ------
+        Epoch
+            Its `number`, training `loss` and validation `score`.
         """
         rows, seed = self._prepare(X, y, sample_weight, classes, resume=self.warm_start)
         if (X_val is None) != (y_val is None):
@@ -108,7 +126,16 @@ class BaseNetwork(Hyperparameters, ABC):
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
         """Train for one more epoch at `learning_rate`, with no schedule, averaging or validation.
 
-        The first call fixes the classes (give `classes` if `y` lacks some) or the targets' scale.
+        The first call fixes the classes, or the targets' scale.
+
+        Parameters
+        ----------
+        X, y, classes, sample_weight
+            As in `iter_fit`.
+
+        Returns
+        -------
+        self
         """
         rows, seed = self._prepare(X, y, sample_weight, classes, resume=True)
         state = vars(self).get("solver_state_")
@@ -120,19 +147,6 @@ class BaseNetwork(Hyperparameters, ABC):
             self.best_iter_ = self._advance(network, solver, float(self.learning_rate)).number
         self.solver_state_ = {"moments": network.moments.copy(), "steps": solver.steps}
         return self
-
-    @property
-    def feature_importances_(self) -> np.ndarray:
-        """Each input's share of the products of |weight| along all paths to the outputs."""
-        check_is_fitted(self)
-        reach = np.ones(self.coefs_[-1].shape[1])
-        for coef in reversed(self.coefs_):
-            reach = np.abs(coef) @ reach
-            reach /= reach.sum() or 1
-        return reach
-
-    def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "coefs_")
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -165,30 +179,6 @@ class BaseNetwork(Hyperparameters, ABC):
     def _weight_unit(self) -> float:
         """What a trained weight of 1 comes to in `coefs_`."""
         return 1.0
-
-    def _publish(self, coefs: list[np.ndarray], intercepts: list[np.ndarray]) -> None:
-        self.coefs_, self.intercepts_ = coefs, intercepts
-
-    def _weights(self) -> Weights:
-        """The inverse of `_publish`."""
-        return [np.vstack(layer) for layer in zip(self.coefs_, self.intercepts_, strict=True)]
-
-    def _outputs(self, X: Any) -> np.ndarray:
-        """The outputs of all heads, side by side."""
-        check_is_fitted(self)
-        X = self._features(X)
-        weights = self._weights()
-        # The kernels check no bounds, and these attributes may have been edited.
-        outputs = sum(head[2] for head in self.heads_)
-        if (len(weights[0]) - 1, weights[-1].shape[1]) != (X.shape[1], outputs):
-            raise ValueError(f"coefs_ must lead from {X.shape[1]} features to {outputs} outputs.")
-        network = PackedNetwork(weights, self.activation, X.dtype, batch_size=1)
-        heads = pack_heads([Head(*head) for head in self.heads_])
-        return network.evaluate(IndexedRows.without_targets(X), heads)[0]
-
-    def _features(self, X: Any, reset: bool = False) -> Any:
-        dtype = np.dtype(self.dtype)
-        return validate_data(self, X, reset=reset, accept_sparse="csr", dtype=dtype, order="C")
 
     def _rows(self, X: Any, y: Any, weights: np.ndarray | None) -> IndexedRows:
         """Validation rows have no `weights`."""

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -14,43 +14,100 @@ from sklearn.utils.multiclass import check_classification_targets
 
 from hpsearch.nn import checks
 from hpsearch.nn.base import BaseNetwork
+from hpsearch.nn.declaring import documented, parameter
+from hpsearch.nn.fitted import ATTRIBUTES
 from hpsearch.nn.layout import Weights
 from hpsearch.nn.scoring import CLASS_SCORES, NUMBER_SCORES
 from hpsearch.nn.targets import CLASS_HEADS, class_indices, mean_and_scale, to_probabilities
 
 UNLABELLED = -1
 
+_CLASS_WEIGHT = checks.Allowed(
+    "'balanced', dict",
+    "'balanced' or a dict from class to a weight from 0 up",
+    lambda v: (
+        all(map(checks.NON_NEGATIVE.accepts, v.values()))
+        if isinstance(v, dict)
+        else isinstance(v, str) and v == "balanced"
+    ),
+)
 
+
+@documented(ATTRIBUTES)
 @dataclass(kw_only=True, eq=False, repr=False)
 class NetworkClassifier(ClassifierMixin, BaseNetwork):
     """A multilayer perceptron for classes, or for several 0/1 labels a row.
 
     With `reconstruction` above 0, the label -1 means that a row is unlabelled.
-    docs/estimators.md describes the parameters and the fitted attributes.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+        The sorted classes or, with several labels, their column numbers.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_wine
+    >>> from sklearn.pipeline import make_pipeline
+    >>> from sklearn.preprocessing import StandardScaler
+    >>> from hpsearch import NetworkClassifier
+    >>> X, y = load_wine(return_X_y=True)
+    >>> network = NetworkClassifier(hidden_layer_sizes=(32,), random_state=0)
+    >>> model = make_pipeline(StandardScaler(), network).fit(X, y)
+    >>> model.predict(X[[0, 100, 170]])
+    array([0, 1, 2])
     """
 
-    class_weight: str | dict[Any, float] | None = None
-
-    _own_rules: ClassVar[dict[str, checks.Allowed]] = {
-        "class_weight": checks.Allowed(
-            "'balanced' or a dict from class to a weight from 0 up",
-            lambda v: (
-                all(map(checks.NON_NEGATIVE.accepts, v.values()))
-                if isinstance(v, dict)
-                else isinstance(v, str) and v == "balanced"
-            ),
-        ).or_none()
-    }
+    class_weight: str | dict[Any, float] | None = parameter(  # noqa: RUF009
+        None,
+        _CLASS_WEIGHT.or_none(),
+        "Each class's weight in the loss. `balanced` gives all classes the same total weight.",
+    )
 
     def predict_proba(self, X: Any) -> np.ndarray:
-        """A column for each of `classes_`. Rows sum to 1, unless there are several labels."""
+        """Predict each class's probability.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            The inputs.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_classes)
+            A column for each of `classes_`. Rows sum to 1, unless there are several labels.
+        """
         outputs = self._outputs(X)
         return outputs if self._multilabel else to_probabilities(outputs, self.heads_[0][0])
 
     def predict_log_proba(self, X: Any) -> np.ndarray:
+        """Predict the natural logarithm of each class's probability.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            The inputs.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_classes)
+            A column for each of `classes_`.
+        """
         return np.log(self.predict_proba(X))
 
     def predict(self, X: Any) -> np.ndarray:
+        """Predict classes.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            The inputs.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,) or (n_samples, n_labels)
+            The most probable class, or 0 or 1 for each of several labels.
+        """
         probabilities = self.predict_proba(X)
         if self._multilabel:
             return (probabilities > 0.5).astype(int)
@@ -134,23 +191,52 @@ class NetworkClassifier(ClassifierMixin, BaseNetwork):
         return None
 
 
+@documented(ATTRIBUTES)
 @dataclass(kw_only=True, eq=False, repr=False)
 class NetworkRegressor(RegressorMixin, BaseNetwork):
     """A multilayer perceptron for one or several numeric targets, of any scale.
 
-    It learns `(y - target_mean_) / target_scale_`. With no hidden layer, `coefs_`, `l1` and the
-    norm bounds are nevertheless in the units of `y`, as in any linear model. With `reconstruction`
-    above 0, NaN means that a row is unlabelled. docs/estimators.md describes the parameters.
+    It learns `(y - target_mean_) / target_scale_`. With no hidden layer, `coefs_`,
+    `l1` and the norm bounds are still in the units of `y`, as in any linear model.
+    With `reconstruction` above 0, NaN means that a row is unlabelled.
+
+    Attributes
+    ----------
+    target_mean_, target_scale_ : ndarray of shape (n_targets,)
+        What each target is centred on, and divided by.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import make_regression
+    >>> from hpsearch import NetworkRegressor
+    >>> X, y = make_regression(500, 5, random_state=0)
+    >>> network = NetworkRegressor(random_state=0).fit(X[:400], y[:400])
+    >>> network.score(X[400:], y[400:]) > 0.95
+    True
     """
 
-    loss: str = "squared_error"
-
-    _own_rules: ClassVar[dict[str, checks.Allowed]] = {
-        "loss": checks.Allowed("squared_error in regression", lambda v: v == "squared_error"),
-        "label_smoothing": checks.number("0 in regression", lambda v: v == 0),
-    }
+    loss: str = parameter(
+        "squared_error",
+        checks.one_of("squared_error")._replace(description="squared_error in regression"),
+        "The only loss for numbers.",
+    )
+    label_smoothing: float = parameter(
+        0.0, checks.number("float", "0 in regression", lambda v: v == 0), "Must be 0 in regression."
+    )
 
     def predict(self, X: Any) -> np.ndarray:
+        """Predict the targets.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            The inputs.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,) or (n_samples, n_targets)
+            Values in the units of `y`.
+        """
         values = self._in_target_units(self._outputs(X))
         return values[:, 0] if values.shape[1] == 1 else values
 
@@ -195,9 +281,9 @@ class NetworkRegressor(RegressorMixin, BaseNetwork):
             intercepts = [self._in_target_units(intercepts[0])]
         super()._publish(coefs, intercepts)
 
-    def _weights(self) -> Weights:
-        weights = super()._weights()
-        if len(weights) == 1:
+    def _weights(self, first: int = 0) -> Weights:
+        weights = super()._weights(first)
+        if len(self.coefs_) == 1:
             weights[0][-1] -= self.target_mean_
             weights[0] /= self.target_scale_
         return weights

@@ -19,7 +19,28 @@ _EXPLODED_WEIGHT = 1e4
 
 
 class DivergenceError(ValueError):
-    """The loss or the weights blew up. The estimator is left unfitted."""
+    """A network's loss or weights blew up in training. The network is left unfitted.
+
+    Parameters
+    ----------
+    *args : str
+        The message, which says what to change.
+
+    Attributes
+    ----------
+    args : tuple
+        Holds the message, as in any ValueError.
+
+    Examples
+    --------
+    >>> from hpsearch import DivergenceError, NetworkRegressor
+    >>> network = NetworkRegressor(solver="sgd", learning_rate=1e6, random_state=0)
+    >>> try:
+    ...     network.fit([[0], [1], [2]], [0, 1, 2])
+    ... except DivergenceError as error:
+    ...     print(str(error).partition(":")[0])
+    Training diverged
+    """
 
 
 class MiniBatchSolver:

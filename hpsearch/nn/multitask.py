@@ -2,39 +2,70 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 from sklearn.utils import Tags, check_consistent_length
 
 from hpsearch.nn import checks
 from hpsearch.nn.base import BaseNetwork
+from hpsearch.nn.declaring import documented, parameter
+from hpsearch.nn.fitted import ATTRIBUTES
 from hpsearch.nn.scoring import skill
 from hpsearch.nn.targets import CLASS_HEADS, class_indices, mean_and_scale, to_probabilities
 
-_TASK = checks.one_of(["classification", "regression"])
+_TASKS = checks.list_of(
+    "a list of 'classification' and 'regression'", checks.one_of("classification", "regression")
+)
+_WEIGHTS = checks.list_of("a list of numbers from 0 up", checks.NON_NEGATIVE)
 
 
+@documented(ATTRIBUTES)
 @dataclass(kw_only=True, eq=False, repr=False)
 class MultiTaskNetwork(BaseNetwork):
-    """Shared hidden layers with a head for each column of `y`, in which NaN or None is a gap.
+    """A multilayer perceptron for several targets, which may mix classes and numbers.
 
-    `tasks` says "classification" or "regression" for each column. By default a column of numbers
-    is a regression, and any other, or a pandas category, holds classes. `task_weights` weighs the
-    tasks in the loss and in `score`. `loss` applies to the class tasks.
+    The hidden layers are shared, and each column of `y` has its own outputs. NaN or
+    None in `y` is a missing label.
+
+    Attributes
+    ----------
+    tasks_ : list of str
+        The kind of each column of `y`.
+    classes_ : list of (ndarray or None)
+        Each task's classes, or None for a regression.
+    target_mean_, target_scale_ : ndarray of shape (n_tasks,)
+        What each regression's target is centred on, and divided by.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import pandas as pd
+    >>> from hpsearch import MultiTaskNetwork
+    >>> X = np.random.default_rng(0).standard_normal((300, 3))
+    >>> y = pd.DataFrame({"sum": X.sum(axis=1), "side": np.where(X[:, 0] > 0, "R", "L")})
+    >>> network = MultiTaskNetwork(random_state=0).fit(X, y)
+    >>> network.tasks_
+    ['regression', 'classification']
+    >>> total, side = network.predict([[1, 1, 0]])[0]
+    >>> round(total), side
+    (2, 'R')
     """
 
-    tasks: Sequence[str] | None = None
-    task_weights: Sequence[float] | None = None
-
-    _own_rules: ClassVar[dict[str, checks.Allowed]] = {
-        "tasks": checks.list_of("a list of 'classification' and 'regression'", _TASK).or_none(),
-        "task_weights": checks.list_of(
-            "a list of numbers from 0 up", checks.NON_NEGATIVE
-        ).or_none(),
-    }
+    tasks: Sequence[str] | None = parameter(
+        None,
+        _TASKS.or_none(),
+        "The kind of each column of `y`. With None, a column of numbers is a regression, and any "
+        "other, or a pandas category, holds classes.",
+    )
+    task_weights: Sequence[float] | None = parameter(
+        None,
+        _WEIGHTS.or_none(),
+        "Each task's weight in the loss and in `score`. None weighs them equally.",
+    )
 
     def check_params(self) -> None:
+        """Raise a ValueError that names any parameter, or pair of them, that cannot work."""
         super().check_params()
         if self.task_weights is not None:
             if not any(self.task_weights):
@@ -43,7 +74,18 @@ class MultiTaskNetwork(BaseNetwork):
                 raise ValueError("task_weights must have one weight for each of tasks.")
 
     def predict(self, X: Any) -> np.ndarray:
-        """A column for each task: floats if all classes are numbers, and objects otherwise."""
+        """Predict every task.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            The inputs.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_tasks)
+            Floats if all classes are numbers, and objects otherwise.
+        """
         columns = [
             part[:, 0] if classes is None else classes[part.argmax(axis=1)]
             for part, classes in zip(self._by_task(self._outputs(X)), self.classes_, strict=True)
@@ -52,12 +94,38 @@ class MultiTaskNetwork(BaseNetwork):
         return np.stack([column.astype(float if numeric else object) for column in columns], axis=1)
 
     def predict_proba(self, X: Any) -> list[np.ndarray]:
-        """A matrix for each class task, with a column for each of its `classes_`."""
+        """Predict the probabilities of the classification tasks.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            The inputs.
+
+        Returns
+        -------
+        list of ndarray of shape (n_samples, n_classes)
+            A matrix for each such task, with a column for each of its `classes_`.
+        """
         parts = zip(self._by_task(self._outputs(X)), self.classes_, strict=True)
         return [part for part, classes in parts if classes is not None]
 
     def score(self, X: Any, y: Any) -> float:
-        """The task-weighted mean skill: see `hpsearch.nn.scoring.skill`."""
+        """Score the predictions by the weighted mean of each task's skill.
+
+        Skill is R² for numbers, and 1 − log loss / the labels' entropy for classes.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            The inputs.
+        y : array-like of shape (n_samples, n_tasks)
+            The true targets, which may have gaps.
+
+        Returns
+        -------
+        float
+            0 for the best constant prediction, and 1 for a perfect one.
+        """
         outputs, y = self._outputs(X), self._read_targets(y)
         check_consistent_length(outputs, y)
         return self._skill(self._encode(y), outputs)

@@ -1,17 +1,27 @@
-"""Every hyperparameter that the networks share, with its default and its limits."""
+"""Every hyperparameter that the networks share, with its default, limits and meaning."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from numbers import Integral
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, clone
 
 from hpsearch.nn import checks
 from hpsearch.nn.augment import Augment, as_augment
-from hpsearch.nn.checks import BELOW_ONE, COUNT, FLAG, NON_NEGATIVE, POSITIVE, Allowed, one_of
+from hpsearch.nn.checks import (
+    BELOW_ONE,
+    COUNT,
+    FLAG,
+    FRACTION,
+    NON_NEGATIVE,
+    POSITIVE,
+    Allowed,
+    one_of,
+)
+from hpsearch.nn.declaring import check_declared, parameter
 from hpsearch.nn.kernels.records import ACTIVATIONS, Noise
 from hpsearch.nn.scoring import is_scorer_name
 
@@ -24,100 +34,179 @@ MAX_BATCH_CELLS = 500_000_000
 # These make the objective random or give it corners, and full-batch solvers can bear neither.
 _MINI_BATCH_ONLY = (*Noise._fields, "augment", "l1", "max_norm", "norm_limit")
 
-_SIZES = checks.list_of("a whole number from 1 up, or a list of them", COUNT)
-_RULES = {
-    "hidden_layer_sizes": Allowed(
-        _SIZES.description, lambda v: COUNT.accepts(v) or _SIZES.accepts(v)
+_SIZES = Allowed(
+    "int or tuple of int",
+    "a whole number from 1 up, or a list of them",
+    lambda v: all(map(COUNT.accepts, v)) if checks.is_list(v) else COUNT.accepts(v),
+)
+_DIVISOR = checks.number("float > 1", "a number above 1", lambda v: v > 1)
+_AUGMENT = Allowed(
+    "Augment, dict, callable or None",
+    "None, an Augment, a dict of its settings or a function of (X, rng)",
+    lambda v: v is None or isinstance(v, dict) or callable(v),
+)
+_SCORING = Allowed(
+    "str, callable or None",
+    "None, a scorer, or a name from sklearn.metrics.get_scorer_names()",
+    lambda v: v is None or callable(v) or (isinstance(v, str) and is_scorer_name(v)),
+)
+_DTYPE = Allowed(
+    "{'float32', 'float64'}",
+    "float32 or float64",
+    lambda v: not checks.is_list(v) and v in ("float32", "float64", np.float32, np.float64),
+)
+_SEED = Allowed(
+    "int, RandomState or None",
+    "None, a whole number from 0 to 2**32 - 1, or a RandomState",
+    lambda v: (
+        isinstance(v, np.random.RandomState | None)
+        or (isinstance(v, Integral) and 0 <= int(v) < 2**32)
     ),
-    "activation": one_of(ACTIVATIONS),
-    "init": one_of(["auto", "he", "lecun", "large"]),
-    "loss": one_of(["log_loss", "binary_cross_entropy", "squared_error"]),
-    "solver": one_of(["sgd", "adam", *FULL_BATCH_SOLVERS]),
-    "schedule": one_of(["constant", "plateau", "cosine"]),
-    "learning_rate": POSITIVE,
-    "plateau_divisor": checks.number("a number above 1", lambda v: v > 1),
-    "averaging": BELOW_ONE,
-    **dict.fromkeys(["plateau_floor", "validation_fraction"], checks.FRACTION),
-    **dict.fromkeys(["batch_size", "max_iter", "n_iter_no_change"], COUNT),
-    **dict.fromkeys(["momentum", "dropout", "input_dropout", "label_smoothing"], BELOW_ONE),
-    **dict.fromkeys(["l1", "l2", "tol", "reconstruction"], NON_NEGATIVE),
-    **dict.fromkeys(["input_noise", "hidden_noise", "weight_noise"], NON_NEGATIVE),
-    **dict.fromkeys(["max_norm", "norm_limit"], POSITIVE.or_none()),
-    **dict.fromkeys(["nesterovs_momentum", "early_stopping", "warm_start"], FLAG),
-    "augment": Allowed(
-        "None, an Augment, a dict of its settings or a function of (X, rng)",
-        lambda v: v is None or isinstance(v, dict) or callable(v),
-    ),
-    "scoring": Allowed(
-        "None, a scorer, or a name from sklearn.metrics.get_scorer_names()",
-        lambda v: v is None or callable(v) or (isinstance(v, str) and is_scorer_name(v)),
-    ),
-    "dtype": Allowed(
-        "float32 or float64",
-        lambda v: not checks.is_list(v) and v in ("float32", "float64", np.float32, np.float64),
-    ),
-    "random_state": Allowed(
-        "None, a whole number from 0 to 2**32 - 1, or a RandomState",
-        lambda v: (
-            isinstance(v, np.random.RandomState | None)
-            or (isinstance(v, Integral) and 0 <= int(v) < 2**32)
-        ),
-    ),
-    "verbose": Allowed("True or False", lambda v: isinstance(v, Integral | np.bool_)),
-}
+)
+_VERBOSE = FLAG._replace(accepts=lambda v: isinstance(v, Integral | np.bool_))
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class Hyperparameters(BaseEstimator):
-    """The constructor of every network. docs/estimators.md describes each parameter."""
+    """The constructor of every network."""
 
-    hidden_layer_sizes: int | Sequence[int] = (128, 128)
-    activation: str = "relu"
-    init: str = "auto"
-    loss: str = "log_loss"
+    hidden_layer_sizes: int | Sequence[int] = parameter(
+        (128, 128), _SIZES, "The units in each hidden layer. `()` gives a linear model."
+    )
+    activation: str = parameter(
+        "relu", one_of(*ACTIVATIONS), "The hidden units' activation function."
+    )
+    init: str = parameter(
+        "auto",
+        one_of("auto", "he", "lecun", "large"),
+        "The variance of the Gaussian starting weights: 2/fan-in (`he`), 1/fan-in (`lecun`) or 1 "
+        "(`large`, biases too). `auto` is `lecun`, except with ReLU, where it is `he` between "
+        "hidden layers and 1/(3 fan-in) in the first and last.",
+    )
+    loss: str = parameter(
+        "log_loss",
+        one_of("log_loss", "binary_cross_entropy", "squared_error"),
+        "The loss on classes. `log_loss` has softmax outputs; the others have a logistic unit for "
+        "each class.",
+    )
 
-    solver: str = "adam"
-    learning_rate: float = 3e-3
-    batch_size: int = 64
-    momentum: float = 0.9
-    nesterovs_momentum: bool = False
-    max_iter: int = 30
-    schedule: str = "cosine"
-    plateau_divisor: float = 2.0
-    plateau_floor: float = 1 / 128
-    averaging: float = 0.0
-    tol: float = 1e-4
+    solver: str = parameter(
+        "adam",
+        one_of("sgd", "adam", *FULL_BATCH_SOLVERS),
+        "`sgd` and `adam` learn from mini-batches. The others use the full batch, work in "
+        "float64, and refuse noise, dropout, `augment`, `l1` and the norm bounds.",
+    )
+    learning_rate: float = parameter(
+        3e-3, POSITIVE, "The step size η in the first epoch. `sgd` usually needs 0.01 to 0.3."
+    )
+    batch_size: int = parameter(
+        64, COUNT, "The rows in a mini-batch. A short last batch is averaged over its own size."
+    )
+    momentum: float = parameter(0.9, BELOW_ONE, "The momentum μ of `sgd`, or Adam's β₁.")
+    nesterovs_momentum: bool = parameter(False, FLAG, "Use Nesterov's momentum with `sgd`.")
+    max_iter: int = parameter(
+        30,
+        COUNT,
+        "The most epochs, or iterations of a full-batch solver, which usually needs hundreds.",
+    )
+    schedule: str = parameter(
+        "cosine",
+        one_of("constant", "plateau", "cosine"),
+        "How the learning rate changes. `cosine` gives η (1 + cos(πt / `max_iter`)) / 2 after t "
+        "epochs. `plateau` lowers it at each stall of the validation score or, without validation "
+        "rows, of the training loss.",
+    )
+    plateau_divisor: float = parameter(
+        2.0, _DIVISOR, "`plateau` divides the learning rate by this."
+    )
+    plateau_floor: float = parameter(
+        1 / 128, FRACTION, "`plateau` ends the fit at this fraction of the first learning rate."
+    )
+    averaging: float = parameter(
+        0.0,
+        BELOW_ONE,
+        "Validate and predict with a running average of the weights over about this share of the "
+        "steps so far, such as 0.15. It blurs the exact zeros of `l1`. For mini-batch solvers "
+        "only.",
+    )
+    tol: float = parameter(
+        1e-4,
+        NON_NEGATIVE,
+        "The relative gain in score that counts as an improvement. Full-batch solvers also stop "
+        "when no entry of the gradient is over it.",
+    )
 
-    l2: float = 5e-4
-    l1: float = 0.0
-    max_norm: float | None = None
-    norm_limit: float | None = None
+    l2: float = parameter(5e-4, NON_NEGATIVE, "Adds (l2 / 2) Σ w² to the mean loss.")
+    l1: float = parameter(0.0, NON_NEGATIVE, "Adds l1 Σ abs(w) to the mean loss.")
+    max_norm: float | None = parameter(
+        None,
+        POSITIVE.or_none(),
+        "After each step, scale each unit's incoming weights down to this norm if they exceed it.",
+    )
+    norm_limit: float | None = parameter(
+        None, POSITIVE.or_none(), "As `max_norm`, for all weights together."
+    )
 
-    dropout: float = 0.0
-    input_dropout: float = 0.0
-    input_noise: float = 0.0
-    hidden_noise: float = 0.0
-    weight_noise: float = 0.0
-    label_smoothing: float = 0.0
-    augment: Augment | dict[str, Any] | Callable[..., np.ndarray] | None = None
+    dropout: float = parameter(
+        0.0,
+        BELOW_ONE,
+        "The probability p of dropping a hidden unit for one row. The others are scaled by 1/(1 − "
+        "p).",
+    )
+    input_dropout: float = parameter(0.0, BELOW_ONE, "As `dropout`, for the inputs.")
+    input_noise: float = parameter(
+        0.0, NON_NEGATIVE, "The standard deviation of Gaussian noise on the inputs in training."
+    )
+    hidden_noise: float = parameter(0.0, NON_NEGATIVE, "As `input_noise`, for the hidden units.")
+    weight_noise: float = parameter(0.0, NON_NEGATIVE, "As `input_noise`, for the weights.")
+    label_smoothing: float = parameter(
+        0.0, BELOW_ONE, "The ε in y ← (1 − ε) y + ε/k, for k classes."
+    )
+    augment: Augment | dict[str, Any] | Callable[..., np.ndarray] | None = parameter(  # noqa: RUF009
+        None,
+        _AUGMENT,
+        "Distorts each training row anew in every epoch. A dict holds `Augment`'s settings. A "
+        "function takes `(X, rng)` and returns an array of the same shape.",
+    )
 
-    early_stopping: bool = False
-    n_iter_no_change: int = 10
-    validation_fraction: float = 0.1
-    scoring: str | Callable[..., float] | None = None
+    early_stopping: bool = parameter(
+        False, FLAG, "Stop when the validation score stalls, and restore the best epoch."
+    )
+    n_iter_no_change: int = parameter(
+        10, COUNT, "A stall is this many epochs without an improvement."
+    )
+    validation_fraction: float = parameter(
+        0.1,
+        FRACTION,
+        "The share of rows held out for `early_stopping`, by class, unless `X_val` is given.",
+    )
+    scoring: str | Callable[..., float] | None = parameter(  # noqa: RUF009
+        None,
+        _SCORING,
+        "A scikit-learn scorer, or its name, for the validation rows. None is minus the loss, or "
+        "`score` in a `MultiTaskNetwork`.",
+    )
 
-    reconstruction: float = 0.0
-    warm_start: bool = False
-    dtype: Any = "float32"
-    random_state: int | np.random.RandomState | None = None
-    verbose: bool | int = False
-
-    # A subclass's rules for its own parameters, and its stricter ones for those above.
-    _own_rules: ClassVar[dict[str, Allowed]] = {}
+    reconstruction: float = parameter(
+        0.0,
+        NON_NEGATIVE,
+        "The weight in the loss of a decoder that reconstructs the inputs. Above 0, unlabelled "
+        "rows train too.",
+    )
+    warm_start: bool = parameter(
+        False, FLAG, "Start from the last fit's weights, with a new schedule and no momentum."
+    )
+    dtype: Any = parameter("float32", _DTYPE, "The precision of the weights and inputs.")  # noqa: RUF009
+    random_state: int | np.random.RandomState | None = parameter(  # noqa: RUF009
+        None,
+        _SEED,
+        "Seeds the starting weights, the order of rows, the noise and the validation split.",
+    )
+    verbose: bool | int = parameter(False, _VERBOSE, "Print a line for each epoch.")
 
     def check_params(self) -> None:
         """Raise a ValueError that names any parameter, or pair of them, that cannot work."""
-        checks.check_attributes(self, _RULES | self._own_rules)
+        check_declared(self)
         if isinstance(augment := as_augment(self.augment), Augment):
             augment.check_params()
         check_size([1, *self._hidden_sizes, 1], batch_size=1)
@@ -132,7 +221,17 @@ class Hyperparameters(BaseEstimator):
                     )
 
     def set_params(self, **params: Any) -> Self:
-        """As in scikit-learn. `augment__*` changes a copy of `augment`, made if there is none."""
+        """Set parameters, as in scikit-learn.
+
+        Parameters
+        ----------
+        **params
+            New values. `augment__*` changes a copy of `augment`, made if there is none.
+
+        Returns
+        -------
+        self
+        """
         if any(name.startswith("augment__") for name in params):
             augment = as_augment(params.get("augment", self.augment)) or Augment()
             if not isinstance(augment, BaseEstimator):

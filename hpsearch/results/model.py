@@ -24,10 +24,48 @@ def _gives(method: str) -> Any:
 
 
 class TunedModel(BaseEstimator):
-    """Preprocessing and one model, or a weighted blend of several. It takes raw rows.
+    """A study's final model: preprocessing and one estimator, or a weighted blend of several.
 
-    `encoder` and `estimator` are the unfitted recipe of the winning trial, which `fit` trains
-    anew. Fitted, `members_` lists each model with its weight and its place in `encoders_`.
+    It is a scikit-learn estimator that takes raw rows. Get one from `load_model` or from
+    the result of `run_study`; the constructor is there for `sklearn.clone`.
+
+    Parameters
+    ----------
+    encoder : TableEncoder
+        The unfitted preprocessing, which knows the columns and their kinds.
+    estimator : estimator
+        The unfitted estimator, with the winning trial's settings.
+    target : Target
+        The names and classes of the target columns.
+    outputs : Outputs
+        The task, and the method of the estimators whose outputs are blended.
+
+    Attributes
+    ----------
+    members_ : list of tuple
+        Each fitted estimator, with its weight and the index of its encoder.
+    encoders_ : list of TableEncoder
+        The fitted preprocessing.
+    classes_ : ndarray or list
+        The classes, or a list with an entry for each of several targets. A regression has none.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        The columns that the model reads.
+    n_features_in_ : int
+        Their number.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> from tempfile import TemporaryDirectory
+    >>> from hpsearch import run_study
+    >>> study = {"data": {"dataset": "iris"}, "search": {"trials": 2}, "final": "best"}
+    >>> with TemporaryDirectory() as folder:
+    ...     model = run_study(study, folder).model
+    >>> rows = pd.DataFrame([[5.0, 3.5, 1.4, 0.2]], columns=model.feature_names_in_)
+    >>> model.predict(rows).tolist()
+    [0]
+    >>> model.predict_proba(rows).shape
+    (1, 3)
     """
 
     def __init__(
@@ -39,7 +77,19 @@ class TunedModel(BaseEstimator):
         self.outputs = outputs
 
     def fit(self, X: Any, y: Any) -> Self:
-        """Replace the fitted models with one, trained on these raw rows."""
+        """Replace the fitted estimators with one, trained on these rows.
+
+        Parameters
+        ----------
+        X : DataFrame or array-like
+            Raw rows. A DataFrame's columns may be in any order.
+        y : array-like of shape (n_samples,) or (n_samples, n_targets)
+            The targets, spelt as in the training file.
+
+        Returns
+        -------
+        self
+        """
         typed, codes = self.encoder.schema.apply(X), self.target.encode(y)
         check_consistent_length(typed, codes)
         encoder = clone(self.encoder).fit(typed, codes)
@@ -51,7 +101,18 @@ class TunedModel(BaseEstimator):
         return self
 
     def predict(self, X: Any) -> np.ndarray:
-        """Classes as the training file spelt them, or numbers. A column for each target."""
+        """Predict the targets.
+
+        Parameters
+        ----------
+        X : DataFrame or array-like
+            Raw rows. A DataFrame's columns may be in any order.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,) or (n_samples, n_targets)
+            Classes as the training file spelt them, or numbers.
+        """
         columns = self._decided(self._raw_outputs(X))
         if len(columns) == 1:
             return columns[0]
@@ -60,18 +121,54 @@ class TunedModel(BaseEstimator):
 
     @_gives("predict_proba")
     def predict_proba(self, X: Any) -> Any:
-        """A column for each of `classes_`. With several targets, a matrix for each class target."""
+        """Predict each class's probability.
+
+        Parameters
+        ----------
+        X : DataFrame or array-like
+            Raw rows. A DataFrame's columns may be in any order.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_classes), or a list of them
+            A column for each of `classes_`. With several targets, a matrix for each class target.
+        """
         parts = self.outputs.by_target(self._raw_outputs(X))
         shares = [part / part.sum(axis=1, keepdims=True) for part in parts if part.shape[1] > 1]
         return shares if self.outputs.task == "multitask" else shares[0]
 
     @_gives("decision_function")
     def decision_function(self, X: Any) -> np.ndarray:
+        """Predict each class's margin, for an estimator that gives no probabilities.
+
+        Parameters
+        ----------
+        X : DataFrame or array-like
+            Raw rows. A DataFrame's columns may be in any order.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,) or (n_samples, n_classes)
+            With two classes, the margin of the second.
+        """
         margins = self._raw_outputs(X)
         return margins[:, 1] if margins.shape[1] == 2 else margins
 
     def score(self, X: Any, y: Any) -> float:
-        """Accuracy, R², or for targets of mixed kinds their mean skill."""
+        """Score the predictions.
+
+        Parameters
+        ----------
+        X : DataFrame or array-like
+            Raw rows. A DataFrame's columns may be in any order.
+        y : array-like of shape (n_samples,) or (n_samples, n_targets)
+            The targets, spelt as in the training file.
+
+        Returns
+        -------
+        float
+            Accuracy, R², or for targets of mixed kinds their mean skill.
+        """
         usual = {"classification": "accuracy", "regression": "r2", "multitask": SKILL}
         codes, outputs = self.target.encode(y), self._raw_outputs(X)
         check_consistent_length(codes, outputs)
@@ -81,16 +178,19 @@ class TunedModel(BaseEstimator):
 
     @property
     def classes_(self) -> Any:
+        """The classes, as the training file spelt them."""
         if self.outputs.task == "regression":
             raise AttributeError("a regression has no classes")
         return self.target.classes if self.outputs.task == "multitask" else self.target.classes[0]
 
     @property
     def feature_names_in_(self) -> np.ndarray:
+        """The columns that the model reads."""
         return np.array(list(self.encoder.schema.kinds), dtype=object)
 
     @property
     def n_features_in_(self) -> int:
+        """The number of columns that the model reads."""
         return len(self.encoder.schema.kinds)
 
     def __sklearn_tags__(self) -> Tags:

@@ -35,11 +35,37 @@ def model_bytes(model: TunedModel) -> tuple[bytes, list[str]]:
 
 
 def load_model(run: str | os.PathLike[str], trusted: Iterable[str] = ()) -> TunedModel:
-    """The fitted model of a run folder, of the study file that made it, or in a model file.
+    """Load a study's final model. No code from the file is run.
 
-    It is a scikit-learn estimator that takes a raw DataFrame. A model that holds types outside
-    hpsearch's fixed list, such as LightGBM's, loads only if `trusted` names each of them. The
-    module of a named type is looked for beside the study file too.
+    Parameters
+    ----------
+    run : str or path
+        A run folder, the study file that made it, or a model file.
+    trusted : iterable of str, default=()
+        The full names of types to allow beyond hpsearch's fixed list, such as LightGBM's.
+        Their modules are imported, and are looked for beside the study file too.
+
+    Returns
+    -------
+    TunedModel
+        A fitted scikit-learn estimator that takes a raw DataFrame.
+
+    Raises
+    ------
+    ValueError
+        If the model is missing or damaged, holds a type that is not trusted, or needs
+        other versions of hpsearch or its libraries.
+
+    Examples
+    --------
+    >>> from tempfile import TemporaryDirectory
+    >>> from hpsearch import load_model, run_study
+    >>> study = {"data": {"dataset": "iris"}, "search": {"trials": 2}, "final": "best"}
+    >>> with TemporaryDirectory() as folder:
+    ...     result = run_study(study, folder)
+    ...     model = load_model(folder)
+    >>> model.classes_.tolist()
+    [0, 1, 2]
     """
     path = Path(run).expanduser()
     if path.is_dir() and (path / MODEL).is_file():

@@ -16,14 +16,14 @@ from sklearn.metrics import check_scoring
 from sklearn.model_selection import check_cv
 from sklearn.utils import Tags, check_random_state, get_tags, indexable
 from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, process_routing
-from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from hpsearch.errors import InputError, did_you_mean
+from hpsearch.errors import InputError
 from hpsearch.listener import Listener
 from hpsearch.nn import ensure_compiled
 from hpsearch.search.coordinator import SearchPlan
 from hpsearch.search.records import memory_study
+from hpsearch.searchcv.delegation import BestEstimatorMixin
 from hpsearch.searchcv.epochs import EpochCrossValidation
 from hpsearch.searchcv.folder import DIRECTION, stored_in
 from hpsearch.searchcv.objective import CrossValidation
@@ -39,27 +39,77 @@ from hpsearch.spec.space import Params
 from hpsearch.views.progress import TerminalListener
 
 
-def _delegated(method: str) -> Any:
-    """The best estimator's method, which the search has only if that has it."""
+class SearchCV(BestEstimatorMixin, MetaEstimatorMixin, BaseEstimator):
+    """A search with TPE and pruning that replaces scikit-learn's `RandomizedSearchCV`.
 
-    def is_available(search: "SearchCV") -> bool:
-        search._require_refit(method)
-        return hasattr(getattr(search, "best_estimator_", search.estimator), method)
+    Parameters
+    ----------
+    estimator : estimator
+        Any scikit-learn estimator or Pipeline.
+    space : dict or list of dict, default=None
+        Maps each parameter's name to a list of choices, a SciPy or Optuna distribution,
+        or a range such as `{"low": 1e-4, "high": 1, "scale": "log"}`.
+    sampler : {'tpe', 'random', 'grid'}, default='tpe'
+        How candidates are chosen. None is repeated.
+    pruner : {'median', 'hyperband'}, dict or None, default='median'
+        How poor candidates are stopped early. A dict has `name`, `startup` and `warmup`.
+    trials : int, default=None
+        The number of candidates. None is 60, a grid's size, or no limit under a `timeout`.
+    timeout : float or str, default=None
+        Seconds for the search, or text such as "10m".
+    cv : int, splitter or iterable, default=None
+        The folds, as in scikit-learn. They are drawn once, for all candidates.
+    scoring : str, callable, list or dict, default=None
+        As in scikit-learn. Of several scores, the search maximises the one that `refit`
+        names, or else the first.
+    n_jobs : int, default=None
+        Candidates at a time, each in its own process. None is 1, and -1 is all cores.
+    random_state : int or RandomState, default=None
+        Seeds the sampler, and each estimator whose own `random_state` is None.
+    reproducible : bool, default=False
+        Give the same candidates whatever `n_jobs` is.
+    refit : bool, str or callable, default=True
+        Fit the best candidate on all rows. A function picks its index from `cv_results_`.
+    out : str or path, default=None
+        A folder in which trials are stored, and from which a later `fit` resumes.
+    verbose : int, default=0
+        Show progress on standard error.
+    error_score : float or 'raise', default=nan
+        The score of a fold on which fitting or scoring fails.
+    return_train_score : bool, default=False
+        Score the training rows too.
+    param_distributions : dict or list of dict, default=None
+        scikit-learn's name for `space`.
+    n_iter : int, default=None
+        scikit-learn's name for `trials`.
+    pre_dispatch : int or str, default='2*n_jobs'
+        Ignored. A candidate starts only when a process is free.
 
-    def call(self: "SearchCV", X: Any) -> Any:
-        check_is_fitted(self)
-        return getattr(self.best_estimator_, method)(X)
+    Attributes
+    ----------
+    cv_results_ : dict of ndarray
+        scikit-learn's columns, and `state`, `last_step` and `last_score`.
+    best_index_, best_params_, best_score_ : int, dict, float
+        The best candidate's row in `cv_results_`, its settings and its mean score.
+    best_estimator_, refit_time_ : estimator, float
+        With `refit`, that candidate fitted on all rows, and the seconds that this took.
+    scorer_, multimetric_ : callable or dict, bool
+        The scorer or scorers, and whether there are several scores.
+    n_splits_ : int
+        The number of folds.
+    study_ : optuna.Study
+        The trials, in memory, for `optuna.visualization`.
+    classes_, n_features_in_, feature_names_in_
+        Those of `best_estimator_`.
 
-    call.__name__, call.__doc__ = method, f"`{method}` of the best estimator."
-    return available_if(is_available)(call)
-
-
-class SearchCV(MetaEstimatorMixin, BaseEstimator):
-    """A search with pruning that stands in for scikit-learn's `RandomizedSearchCV`.
-
-    `space` maps parameter names to lists, SciPy distributions or a study file's ranges.
-    `param_distributions` and `n_iter` are other names for `space` and `trials`. With `out`, a
-    folder, trials are stored and a later `fit` goes on from them. docs/searchcv.md has the rest.
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from sklearn.svm import SVC
+    >>> from hpsearch import SearchCV
+    >>> search = SearchCV(SVC(), {"C": [0.001, 1], "gamma": [0.5]}, random_state=0)
+    >>> search.fit(*load_iris(return_X_y=True)).best_params_
+    {'C': 1, 'gamma': 0.5}
     """
 
     def __init__(
@@ -83,6 +133,7 @@ class SearchCV(MetaEstimatorMixin, BaseEstimator):
         return_train_score: bool = False,
         param_distributions: Any = None,
         n_iter: int | None = None,
+        pre_dispatch: int | str = "2*n_jobs",
     ) -> None:
         self.estimator = estimator
         self.space = space
@@ -102,9 +153,23 @@ class SearchCV(MetaEstimatorMixin, BaseEstimator):
         self.return_train_score = return_train_score
         self.param_distributions = param_distributions
         self.n_iter = n_iter
+        self.pre_dispatch = pre_dispatch
 
     def fit(self, X: Any, y: Any = None, **params: Any) -> Self:
-        """Search, then refit. `groups` goes to the splitter, and the rest to the estimator."""
+        """Search, then refit the best candidate.
+
+        Parameters
+        ----------
+        X, y : array-like
+            Rows and targets, in any form that the estimator takes.
+        **params
+            `groups` goes to the splitter, `sample_weight` to the estimator and the scorer, and
+            the rest to the estimator. With metadata routing on, each goes where it is requested.
+
+        Returns
+        -------
+        self
+        """
         for name in [name for name in vars(self) if name.endswith("_") and name[0] != "_"]:
             delattr(self, name)
         try:
@@ -116,34 +181,28 @@ class SearchCV(MetaEstimatorMixin, BaseEstimator):
         return self
 
     def score(self, X: Any, y: Any = None, **params: Any) -> float:
-        """The best estimator's score by the scorer that the search maximised."""
+        """Score the best estimator.
+
+        Parameters
+        ----------
+        X, y : array-like
+            Rows and targets, in any form that the estimator takes.
+        **params
+            Passed to the scorer.
+
+        Returns
+        -------
+        float
+            The score that the search maximised.
+        """
         self._require_refit("score")
         check_is_fitted(self)
         if get_config()["enable_metadata_routing"]:
             params = process_routing(self, "score", **params).scorer.score
         return self._scorers().guiding_score(self.best_estimator_, X, y, params)
 
-    predict = _delegated("predict")
-    predict_proba = _delegated("predict_proba")
-    predict_log_proba = _delegated("predict_log_proba")
-    decision_function = _delegated("decision_function")
-    score_samples = _delegated("score_samples")
-    transform = _delegated("transform")
-    inverse_transform = _delegated("inverse_transform")
-
-    @property
-    def classes_(self) -> Any:
-        return self.best_estimator_.classes_
-
-    @property
-    def n_features_in_(self) -> int:
-        return int(self.best_estimator_.n_features_in_)
-
-    @property
-    def feature_names_in_(self) -> Any:
-        return self.best_estimator_.feature_names_in_
-
     def get_metadata_routing(self) -> MetadataRouter:
+        """Say how metadata reaches the estimator, the splitter and the scorers."""
         scoring = MethodMapping().add(caller="fit", callee="score")
         return (
             MetadataRouter(owner=self)
@@ -222,7 +281,7 @@ class SearchCV(MetaEstimatorMixin, BaseEstimator):
             seed=None if self.random_state is None else seed,
             scores_training=bool(self.return_train_score),
         )
-        _check_names(objective)
+        objective.check_names()
         if not EpochCrossValidation.suits(objective):
             return objective
         ensure_compiled(lambda: None)
@@ -272,21 +331,3 @@ class SearchCV(MetaEstimatorMixin, BaseEstimator):
         if not isinstance(index, Integral) or not 0 <= int(index) < len(results["params"]):
             raise InputError(f"must return the index of a candidate, not {index!r}.", "refit")
         return int(index)
-
-    def _require_refit(self, method: str) -> None:
-        if not self.refit:
-            raise AttributeError(f"`{method}` needs the best estimator, and refit is False.")
-
-
-def _check_names(objective: CrossValidation) -> None:
-    known = objective.estimator.get_params()
-    for plain in objective.candidates.space.examples():
-        try:
-            objective.build(plain)
-        except ValueError:
-            meant = objective.candidates.meant(plain)
-            for name in meant:
-                if name not in known and not any(name.startswith(f"{each}__") for each in meant):
-                    message = f"there is no such parameter. {did_you_mean(name, known)}"
-                    raise InputError(message, f"space.{name}") from None
-            raise

@@ -9,6 +9,7 @@ from typing import Any
 
 from sklearn import clone, get_config, set_config
 
+from hpsearch.errors import InputError, did_you_mean
 from hpsearch.objectives.base import Evaluation, Failure, Job, Progress, Result
 from hpsearch.searchcv.sample import Sample, Split
 from hpsearch.searchcv.scorers import Scorers
@@ -45,6 +46,20 @@ class CrossValidation:
             ]
             model.set_params(**dict.fromkeys(unseeded, self.seed))
         return model
+
+    def check_names(self) -> None:
+        known = self.estimator.get_params()
+        for plain in self.candidates.space.examples():
+            try:
+                self.build(plain)
+            except ValueError:
+                meant = self.candidates.meant(plain)
+                for name in meant:
+                    is_nested = any(name.startswith(f"{each}__") for each in meant)
+                    if name not in known and not is_nested:
+                        message = f"there is no such parameter. {did_you_mean(name, known)}"
+                        raise InputError(message, f"space.{name}") from None
+                raise
 
     def warm_up(self) -> None:
         set_config(**self.config)

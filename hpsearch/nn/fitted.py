@@ -1,0 +1,109 @@
+"""A fitted network: its attributes and its forward pass."""
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from hpsearch.nn.backprop import UNITS
+from hpsearch.nn.heads import Head
+from hpsearch.nn.layout import PackedNetwork, Weights, pack_heads
+from hpsearch.nn.parameters import Hyperparameters
+from hpsearch.nn.rows import CHUNK_CELLS, IndexedRows
+
+ATTRIBUTES = """
+coefs_ : list of ndarray of shape (fan_in, fan_out)
+    Each layer's weights.
+intercepts_ : list of ndarray of shape (fan_out,)
+    Each layer's biases.
+decoder_ : ndarray or None
+    With `reconstruction`, the decoder's weights and then a row of its biases.
+heads_ : list of list
+    For each group of output units: its loss, its kind of target and its size.
+n_iter_ : int
+    The epochs run, or the iterations of a full-batch solver.
+best_iter_ : int
+    The epoch whose weights were kept, counted from 1.
+loss_curve_ : list of float
+    The training loss of each epoch, with the penalties.
+validation_scores_ : list of float or None
+    The score after each epoch, if there were validation rows.
+feature_importances_ : ndarray of shape (n_features_in_,)
+    Each input's share of the products of absolute weights along all paths to
+    the outputs.
+n_features_in_ : int
+    The number of columns of `X`.
+feature_names_in_ : ndarray of shape (n_features_in_,)
+    Their names, if `X` was a DataFrame whose column names are all strings.
+"""
+
+
+class FittedNetwork(Hyperparameters):
+    coefs_: list[np.ndarray]
+    intercepts_: list[np.ndarray]
+    heads_: list[list[Any]]
+    decoder_: np.ndarray | None
+    loss_curve_: list[float]
+    validation_scores_: list[float] | None
+
+    @property
+    def feature_importances_(self) -> np.ndarray:
+        """Each input's share of the products of |weight| along all paths to the outputs."""
+        check_is_fitted(self)
+        reach = np.ones(self.coefs_[-1].shape[1])
+        for coef in reversed(self.coefs_):
+            reach = np.abs(coef) @ reach
+            reach /= reach.sum() or 1
+        return reach
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "coefs_")
+
+    def _publish(self, coefs: list[np.ndarray], intercepts: list[np.ndarray]) -> None:
+        self.coefs_, self.intercepts_ = coefs, intercepts
+
+    def _weights(self, first: int = 0) -> Weights:
+        """The inverse of `_publish`, from layer `first` on."""
+        layers = zip(self.coefs_[first:], self.intercepts_[first:], strict=True)
+        return [np.vstack(layer) for layer in layers]
+
+    def _features(self, X: Any, reset: bool = False) -> Any:
+        dtype = np.dtype(self.dtype)
+        return validate_data(self, X, reset=reset, accept_sparse="csr", dtype=dtype, order="C")
+
+    def _outputs(self, X: Any) -> np.ndarray:
+        """The outputs of all heads, side by side."""
+        check_is_fitted(self)
+        X = self._features(X)
+        # The kernels check no bounds, and these attributes may have been edited.
+        outputs = sum(head[2] for head in self.heads_)
+        if (len(self.coefs_[0]), self.coefs_[-1].shape[1]) != (X.shape[1], outputs):
+            raise ValueError(f"coefs_ must lead from {X.shape[1]} features to {outputs} outputs.")
+        if sparse.issparse(X):
+            return self._sparse_outputs(X)
+        return self._forward(PackedNetwork(self._weights(), self.activation, X.dtype, 1), X)
+
+    def _sparse_outputs(self, X: Any) -> np.ndarray:
+        """SciPy takes the first layer, so that its cost follows the stored cells alone."""
+        if len(self.coefs_) > 1:
+            coef, intercept = self.coefs_[0], self.intercepts_[0]
+            activation, rest = self.activation, self._weights(first=1)
+        else:  # Only the heads are left, behind a layer that changes nothing.
+            (layer,) = self._weights()
+            coef, intercept = layer[:-1], layer[-1]
+            activation, rest = "identity", [np.eye(len(intercept) + 1, len(intercept))]
+        if len(rest[0]) != len(intercept) + 1:
+            raise ValueError("The shapes of coefs_ and intercepts_ do not fit together.")
+        network = PackedNetwork(rest, activation, X.dtype, 1)
+        coef, step = np.ascontiguousarray(coef, X.dtype), max(CHUNK_CELLS // len(intercept), 1)
+        outputs = []
+        for start in range(0, X.shape[0], step):
+            z = (X if X.shape[0] <= step else X[start : start + step]) @ coef
+            z += intercept
+            outputs.append(self._forward(network, UNITS[activation][0](z)))
+        return np.concatenate(outputs)
+
+    def _forward(self, network: PackedNetwork, X: np.ndarray) -> np.ndarray:
+        heads = pack_heads([Head(*head) for head in self.heads_])
+        return network.evaluate(IndexedRows.without_targets(X), heads)[0]
