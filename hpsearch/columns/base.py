@@ -31,6 +31,7 @@ class ColumnProfile:
     is_precise: bool = False
     sizes: list[float] | None = None
     levels: list[str] | None = None
+    words: list[str] | None = None
 
 
 class ColumnKind(ABC):

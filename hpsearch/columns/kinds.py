@@ -8,6 +8,9 @@ from hpsearch.columns.categorical import CategoricalKind
 from hpsearch.columns.date import DateKind
 from hpsearch.columns.numeric import NumericKind
 from hpsearch.tables.cells import Cells
+from hpsearch.tables.date_spellings import WEEK_SPAN
+from hpsearch.tables.numerals import split_duration
+from hpsearch.tables.table import READING_FORMAT
 
 KINDS: dict[str, ColumnKind] = {
     kind.name: kind for kind in (BooleanKind(), DateKind(), NumericKind(), CategoricalKind())
@@ -17,8 +20,15 @@ KINDS: dict[str, ColumnKind] = {
 _SAMPLE_ROWS = 10_000
 
 
-def infer_kind(cells: Cells) -> str:
+def infer_kind(cells: Cells, first_format: int = READING_FORMAT) -> str:
     """The name of the first kind that recognises these cells, which hold no missing markers."""
     if len(cells.texts) > _SAMPLE_ROWS:
         cells = cells.take(np.random.default_rng(0).integers(len(cells), size=_SAMPLE_ROWS))
+    if first_format == 1 and 2 * sum(map(_is_new_spelling, cells.texts)) > len(cells.texts):
+        return "numeric" if cells.number_count() >= 0.9 * cells.present().sum() else "categorical"
     return next(name for name, kind in KINDS.items() if kind.recognises(cells))
+
+
+def _is_new_spelling(text: str) -> bool:
+    """Format 1 knew neither durations nor weekly periods."""
+    return bool(split_duration(text) or WEEK_SPAN.fullmatch(text))

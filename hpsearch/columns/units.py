@@ -8,9 +8,11 @@ from hpsearch.tables.cells import Cells
 from hpsearch.tables.numerals import (
     CLOCK_UNITS,
     CURRENCIES,
+    DURATION_UNIT,
     SCALES,
     is_number,
     split_clock,
+    split_duration,
     split_unit,
     with_exponent,
 )
@@ -28,6 +30,8 @@ def written_numbers(cells: Cells, trained_unit: str | None = None) -> list[str |
     """For each text, the number in it, if that is bare or has the column's one unit."""
     parts = _parts(cells, trained_unit)
     accepted = {"", trained_unit, _usual_unit(cells, parts)}
+    if trained_unit not in (None, DURATION_UNIT):
+        accepted.discard(DURATION_UNIT)  # Nothing says that training's numbers were seconds.
     return [number if unit in accepted and is_number(number) else None for number, unit in parts]
 
 
@@ -44,7 +48,7 @@ def is_percentage(cells: Cells) -> np.ndarray:
 
 def _parts(cells: Cells, trained_unit: str | None) -> _Parts:
     """3.3K is 3,300 beside 580 or 1.2M. Alone it may be kelvin, and beside 1Y, 3M is months."""
-    parts = [split_clock(text) or split_unit(text) for text in cells.texts]
+    parts = [split_clock(text) or split_duration(text) or split_unit(text) for text in cells.texts]
     expanded = [with_exponent(text) for text in cells.texts]
     rows = zip(parts, cells.texts, expanded, strict=True)
     scales = {unit for (_, unit), text, longer in rows if longer != text}

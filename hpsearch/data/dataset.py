@@ -11,6 +11,7 @@ import pandas as pd
 from hpsearch.columns.features import Features
 from hpsearch.columns.times import read_times
 from hpsearch.data.fingerprint import fingerprint
+from hpsearch.data.labels import marker_hint, markers
 from hpsearch.data.leaks import give_away_warnings
 from hpsearch.data.roles import Roles, find_roles, read_groups
 from hpsearch.data.rows import Rows
@@ -22,10 +23,10 @@ from hpsearch.errors import InputError
 from hpsearch.formats import EarlierRun
 from hpsearch.spec.data import DataSpec, ValidationSpec
 from hpsearch.tables.builtin import load_builtin
-from hpsearch.tables.cells import Cells, tidy
+from hpsearch.tables.cells import Cells
 from hpsearch.tables.layout import usual_mark
 from hpsearch.tables.reading import read_table
-from hpsearch.tables.table import RawTable, ReadOptions
+from hpsearch.tables.table import READING_FORMAT, RawTable, ReadOptions
 
 __all__ = ["Dataset", "Rows", "Schema", "Target", "load_dataset", "read_rows"]
 
@@ -60,16 +61,37 @@ def load_dataset(
     earlier: EarlierRun | None = None,
 ) -> Dataset:
     """Read, type and split. Rows without a target are dropped, or kept for training only."""
-    options = _read_options(data)
+    if earlier is None or earlier.first_format >= READING_FORMAT:
+        return _load(data, validation, seed, keep_unlabelled, READING_FORMAT)
+    try:
+        fresh = _load(data, validation, seed, keep_unlabelled, READING_FORMAT).fingerprint
+    except InputError:
+        fresh = None
+    dataset = _load(data, validation, seed, keep_unlabelled, earlier.first_format)
+    if dataset.fingerprint != fresh:
+        dataset.warnings.append(
+            "An earlier release began this run, so the table is read as it was then, and the "
+            "scores compare. A fresh run, with another --out, reads it better."
+        )
+    return dataset
+
+
+def _load(
+    data: DataSpec, validation: ValidationSpec, seed: int, keep_unlabelled: bool, first_format: int
+) -> Dataset:
+    options = _read_options(data, first_format)
     table = _read_source(data, options)
     roles = find_roles(table, data, validation)
     task = data.task or (table.default_task if roles.targets == table.default_target else None)
-    target, target_warnings = infer_target({n: table.columns[n] for n in roles.targets}, task)
+    labels = {name: table.columns[name] for name in roles.targets}
+    target, target_warnings = infer_target(labels, task, data, first_format)
     warnings = table.warnings + target_warnings
-    y = target.encode_cells([table.columns[name] for name in roles.targets])
+    y = target.encode_cells(list(labels.values()))
     if unlabelled := int((~has_label(y)).sum()):
         fate = "train, but are never scored" if keep_unlabelled else "are left out"
-        warnings.append(f"{unlabelled:,} of {len(y):,} rows have no target, and {fate}.")
+        gaps = [cells.take(~has_label(y)) for cells in labels.values()]
+        hint = marker_hint(gaps) if target.task == "classification" and first_format > 1 else ""
+        warnings.append(f"{unlabelled:,} of {len(y):,} rows have no target, and {fate}.{hint}")
         if not keep_unlabelled:
             _keep_rows(table, has_label(y))
             y = y[has_label(y)]
@@ -81,7 +103,7 @@ def load_dataset(
         times = read_times(roles.time, table.columns[roles.time], kind, data.date_order)
     codes = None if groups is None else groups.codes.astype(np.int64)
     bare = Rows(pd.DataFrame(index=range(len(y))), y, codes, times)
-    schema, features = _type_features(table, roles, data)
+    schema, features = _type_features(table, roles, data, first_format)
     warnings += features.left_out_warnings() + features.warnings
     content = list(_content(table, features, bare, target))
 
@@ -96,11 +118,8 @@ def load_dataset(
     del content
 
     split = _split_test(table, bare, target, data, validation, seed)
-    if lost := int(bare.labelled.sum() - bare.labelled[split[0]].sum() - len(split[1])):
-        warnings.append(
-            f"{lost:,} rows are left out, so that the test rows are both later than the "
-            "training rows and from other groups."
-        )
+    if lost := len(bare) - len(split[0]) - len(split[1]):
+        warnings.append(f"{lost:,} rows are left out, {_why_lost(table, roles)}.")
     train, held = _divide(table, schema, features.values, bare, split)
     if table.images is None:
         warnings += give_away_warnings(train, target)
@@ -111,7 +130,7 @@ def load_dataset(
         target=target,
         rows=labelled,
         left_out=features.left_out,
-        notes=[*table.notes, describe_task(target, inferred=task is None)],
+        notes=[*table.notes, *table.skipped, describe_task(target, inferred=task is None)],
         warnings=warnings,
         fingerprint=digest,
     )
@@ -127,16 +146,24 @@ def read_rows(
         likely_decimal=schema.decimal,
         likely_separator=schema.separator,
         likely_encoding=schema.encoding,
+        first_format=schema.first_format,
     )
     table = read_table(path, options, key=None)
     try:
         frame, warnings = schema.apply_to_table(table)
     except InputError as error:
         raise InputError(f"{path.name}: {error}") from None
-    return frame, table.warnings + warnings
+    return frame, table.skipped + table.warnings + warnings
 
 
-def _read_options(data: DataSpec) -> ReadOptions:
+def _why_lost(table: RawTable, roles: Roles) -> str:
+    if table.standard_test_rows:
+        return "as they are the data set's own test rows, which never train, and are not scored"
+    rules = {"later than the training rows": roles.time, "from other groups": roles.group}
+    return "so that the test rows are " + " and ".join(rule for rule in rules if rules[rule])
+
+
+def _read_options(data: DataSpec, first_format: int) -> ReadOptions:
     targets = data.target if isinstance(data.target, list) else [data.target]
     return ReadOptions(
         separator=data.separator,
@@ -146,6 +173,8 @@ def _read_options(data: DataSpec) -> ReadOptions:
         skip=data.skip,
         sheet=data.sheet,
         expected=[name for name in targets if isinstance(name, str)],
+        labels=[each for each in targets if each is not None and data.task != "regression"],
+        first_format=first_format,
     )
 
 
@@ -158,14 +187,10 @@ def _read_source(data: DataSpec, options: ReadOptions) -> RawTable:
         if table.columns[last].present().any():
             break
         del table.columns[last]  # a separator at the end of each line
-    if markers := _markers(data):
+    if missing := markers(data.missing):
         for name, cells in table.columns.items():
-            table.columns[name] = cells.without(markers)
+            table.columns[name] = cells.without(missing)
     return table
-
-
-def _markers(data: DataSpec) -> list[str]:
-    return [tidy(marker).casefold() for marker in data.missing]
 
 
 def _keep_rows(table: RawTable, kept: np.ndarray) -> None:
@@ -175,15 +200,18 @@ def _keep_rows(table: RawTable, kept: np.ndarray) -> None:
     table.standard_test_rows = int(kept[len(kept) - table.standard_test_rows :].sum())
 
 
-def _type_features(table: RawTable, roles: Roles, data: DataSpec) -> tuple[Schema, Features]:
+def _type_features(
+    table: RawTable, roles: Roles, data: DataSpec, first_format: int
+) -> tuple[Schema, Features]:
     """Type the feature columns. Each leaves `table` as it is typed, to free its memory."""
-    features = Features()
+    features = Features(first_format)
     schema = Schema(
         kinds={},
         file_columns=list(table.columns),
         targets=roles.targets,
         has_header=table.has_header,
-        missing=_markers(data),
+        missing=markers(data.missing),
+        first_format=first_format,
         decimal=usual_mark([cells.decimal for cells in table.columns.values()]),
         separator=table.separator,
         encoding=data.encoding,
@@ -244,7 +272,7 @@ def _divide(
         frames = [schema.scale_images(table.images[side]) for side in split]
     else:
         sides: list[dict[str, Any]] = [{}, {}]
-        for name in schema.kinds:
+        for name in [*schema.kinds, *schema.word_columns]:
             values = columns.pop(name)
             for side, positions in zip(sides, split, strict=True):
                 side[name] = values[positions]

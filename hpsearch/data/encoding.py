@@ -72,7 +72,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         self.calendar_ = {name: _varying_parts(X[name]) for name in self._named("date")}
         self.cycles_ = {name: _varying_cycles(parts) for name, parts in self.calendar_.items()}
         self.levels_, self.level_widths_ = {}, {}
-        for name in self._named("categorical"):
+        for name in self._named("categorical") + self.schema.word_columns:
             self.levels_[name], has_rare = _frequent_levels(X[name], self.max_levels)
             self.level_widths_[name] = len(self.levels_[name]) + has_rare
         self.numeric_width_ = self._fit_numeric(X)

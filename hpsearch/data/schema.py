@@ -10,6 +10,7 @@ import pandas as pd
 
 from hpsearch.columns.base import ColumnProfile
 from hpsearch.columns.kinds import KINDS
+from hpsearch.columns.words import split_off_words, word_column
 from hpsearch.errors import InputError
 from hpsearch.tables.cells import WEAK_MARKERS, Cells, quote_some, tidy
 from hpsearch.tables.table import RawTable, match_names
@@ -43,6 +44,10 @@ class Schema:
     """Numeric column -> its unit, which is empty for plain numbers."""
     fractions: list[str] = field(default_factory=list)
     """Columns of plain numbers within ±1. In them a later 7% is 0.07, as in a spreadsheet."""
+    words: dict[str, list[str]] = field(default_factory=dict)
+    """Numeric or date column -> its frequent words, which become a second typed column."""
+    first_format: int = 1
+    """The format whose rules the training file was read by, and later files are."""
     image_shape: list[int] | None = None
     pixel_scale: float = 1.0
     """Raw pixels are divided by this."""
@@ -61,6 +66,11 @@ class Schema:
         """The other feature columns: categories, booleans and dates."""
         return [name for name, kind in self.kinds.items() if kind != "numeric"]
 
+    @property
+    def word_columns(self) -> list[str]:
+        """The columns of levels that a typed table has after those of `kinds`."""
+        return list(map(word_column, self.words))
+
     def with_columns(self, kinds: dict[str, str], profiles: dict[str, ColumnProfile]) -> Self:
         """With these feature columns, and what training found out about each."""
         found = profiles.items()
@@ -73,6 +83,7 @@ class Schema:
             sizes={name: each.sizes for name, each in found if each.sizes is not None},
             levels={name: each.levels for name, each in found if each.levels is not None},
             units={name: each.unit for name, each in found if each.unit is not None},
+            words={name: each.words for name, each in found if each.words},
             fractions=[name for name, each in found if each.is_fraction],
         )
 
@@ -88,6 +99,7 @@ class Schema:
                 is_precise=name in precise,
                 sizes=self.sizes.get(name),
                 levels=self.levels.get(name),
+                words=self.words.get(name),
             )
             for name in self.kinds
         }
@@ -111,6 +123,10 @@ class Schema:
         frame, warnings = self._frame(
             lambda name: Cells.of_whole(raw.iloc[:, positions[name]], self.decimal)
         )
+        for name in set(self.word_columns).intersection(
+            raw.columns
+        ):  # The rows were typed already.
+            frame[name] = raw[name].array
         for warning in warnings:
             warn(warning, stacklevel=2)
         return frame
@@ -156,11 +172,13 @@ class Schema:
         return next((names for names in layouts if len(names) == width), None)
 
     def _frame(self, cells_of: Callable[[str], Cells]) -> tuple[pd.DataFrame, list[str]]:
-        columns, warnings = {}, []
+        columns, word_levels, warnings = {}, {}, []
         markers = WEAK_MARKERS.union(self.missing)
         for name, profile in self.profiles().items():
-            kind = KINDS[self.kinds[name]]
-            values, strays = kind.parse(name, cells_of(name).without(markers), profile)
+            kind, cells = KINDS[self.kinds[name]], cells_of(name).without(markers)
+            if profile.words:
+                cells, word_levels[word_column(name)] = split_off_words(cells, profile.words)
+            values, strays = kind.parse(name, cells, profile)
             if strays:
                 warnings.append(kind.strays_warning(name, strays))
             if warning := kind.drift_warning(name, values, profile):
@@ -168,4 +186,4 @@ class Schema:
             if self.image_shape:
                 values = values / self.pixel_scale
             columns[name] = kind.compact(values, profile)
-        return pd.DataFrame(columns, copy=False), warnings
+        return pd.DataFrame(columns | word_levels, copy=False), warnings

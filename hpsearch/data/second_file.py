@@ -31,7 +31,11 @@ def read_test_file(
     path = Path(str(data.test))
     if data.path is not None and path.resolve() == data.path.resolve():
         raise InputError("this is the training file. Give another, or a share.", key="data.test")
-    options = replace(options, likely_decimal=schema.decimal, likely_separator=schema.separator)
+    # Without a header, the file has its targets where the training file does.
+    labels: list[int | str] = [*target.names, *map(schema.file_columns.index, target.names)]
+    options = replace(
+        options, likely_decimal=schema.decimal, likely_separator=schema.separator, labels=labels
+    )
     table = read_table(path, options, key="data.test")
     codes = None
     try:
@@ -52,7 +56,9 @@ def read_test_file(
     except InputError as error:
         raise InputError(f"{path.name}: {error}", key="data.test") from None
     rows = Rows(X, y, codes).take(np.flatnonzero(has_label(y)))
-    return rows, [f"{path.name}: {warning}" for warning in table.warnings + warnings]
+    return rows, [
+        f"{path.name}: {warning}" for warning in table.skipped + table.warnings + warnings
+    ]
 
 
 def _column(table: RawTable, schema: Schema, name: str) -> Cells:

@@ -1,6 +1,7 @@
 """What is predicted: the target columns, their classes and the task."""
 
 import re
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -12,9 +13,12 @@ from hpsearch.columns.categorical import to_levels
 from hpsearch.columns.kinds import KINDS, infer_kind
 from hpsearch.columns.numeric import to_numbers
 from hpsearch.columns.units import has_clock_times
+from hpsearch.data.labels import has_words, literal_labels, marker_hint, words_are_classes
 from hpsearch.errors import InputError
+from hpsearch.spec.data import DataSpec
 from hpsearch.tables.cells import WEAK_MARKERS, Cells, fold, quote_some
 from hpsearch.tables.limits import MAX_CLASSES
+from hpsearch.tables.numerals import is_number, parse_number, spell
 
 _CLASS_NAME = re.compile(r"(?i)(^|[\W_])(class|category|type|species|digit|cluster)($|[\W_])")
 _KEY = "data.target"
@@ -37,7 +41,9 @@ class Target:
         frame = pd.DataFrame(y)
         if frame.shape[1] != len(self.names):
             raise InputError(f"expected {len(self.names)} target column(s), not {frame.shape[1]}.")
-        return self.encode_cells([Cells.of(values, ".") for _, values in frame.items()])
+        return self.encode_cells(
+            [Cells.of(values, ".", are_labels=True) for _, values in frame.items()]
+        )
 
     def encode_cells(self, columns: Sequence[Cells]) -> np.ndarray:
         """Class codes with -1, or numbers with NaN, where a row has no label."""
@@ -57,10 +63,26 @@ def has_label(y: np.ndarray) -> np.ndarray:
     return ~np.isnan(y) if y.ndim == 1 else ~np.isnan(y).all(axis=1)
 
 
-def infer_target(columns: Mapping[str, Cells], task: str | None) -> tuple[Target, list[str]]:
+def infer_target(
+    columns: Mapping[str, Cells], task: str | None, data: DataSpec, first_format: int
+) -> tuple[Target, list[str]]:
     """The target that these columns make, and warnings about them."""
     warnings: list[str] = []
-    classes = [_infer_classes(name, cells, task, warnings) for name, cells in columns.items()]
+    classes: list[np.ndarray | None] = []
+    for name, cells in columns.items():
+        literal, found = literal_labels(name, cells, task, data) if first_format > 1 else ([], [])
+        warnings += found
+        try:
+            if literal:
+                named = cells if has_words(cells) else cells.without(WEAK_MARKERS)
+                labels, counts = _text_classes(named.as_written(literal))
+                _check_classes(name, labels, counts, warnings)
+                classes.append(labels)
+            else:
+                classes.append(_infer_classes(name, cells, task, first_format, warnings))
+        except InputError as error:
+            hint = marker_hint([cells.take(~cells.present())]) if task != "regression" else ""
+            raise InputError(f"{error}{hint}", error.key) from None
     if all(each is None for each in classes):
         gaps = np.isnan([_numbers(name, cells) for name, cells in columns.items()])
         task = "multitask" if (gaps != gaps[0]).any() else "regression"
@@ -80,18 +102,18 @@ def describe_task(target: Target, inferred: bool) -> str:
 
 
 def _infer_classes(
-    name: str, cells: Cells, task: str | None, warnings: list[str]
+    name: str, cells: Cells, task: str | None, first_format: int, warnings: list[str]
 ) -> np.ndarray | None:
     if not cells.present().any():
         raise InputError(f"column {name!r} is empty, so there is nothing to learn.", _KEY)
     bare = cells.without(WEAK_MARKERS)
-    kind = infer_kind(bare) if bare.present().any() else "categorical"
+    kind = infer_kind(bare, first_format) if bare.present().any() else "categorical"
     if task != "regression" and has_clock_times(bare):
         kind = "categorical"
     if kind == "date" and task != "classification":
         advice = "Predict a number or a class. If they are classes, set `data.task`."
         raise InputError(f"column {name!r} holds dates. {advice}", _KEY)
-    if kind == "numeric" and (task == "regression" or not _words_are_classes(bare)):
+    if kind == "numeric" and (task == "regression" or not words_are_classes(bare)):
         values = _numbers(name, cells)
         if strays := to_numbers(name, bare)[1]:
             warnings.append(KINDS[kind].strays_warning(name, strays))
@@ -112,14 +134,6 @@ def _infer_classes(
         classes, counts = _text_classes(cells)
     _check_classes(name, classes, counts, warnings)
     return classes
-
-
-def _words_are_classes(cells: Cells) -> bool:
-    """Whether words among a few numbers are frequent enough to be labels, as in 1, 2, 3+."""
-    counts = cells.text_counts()
-    if not len(counts) or not cells.number_count() or len(pd.unique(cells.numbers)) > 20:
-        return False
-    return bool(counts.max() >= max(5, 0.02 * len(cells)))
 
 
 def _are_class_codes(name: str, distinct: np.ndarray, counts: np.ndarray) -> bool:
@@ -190,15 +204,23 @@ def _numbers(name: str, cells: Cells) -> np.ndarray:
     return values
 
 
+def _by_number(position: dict[str, int]) -> dict[str, int]:
+    """A program that read the labels as numbers gives 7 for 007. That counts, if it is clear."""
+    plain = {label: spell(parse_number(label, ".")) for label in position if is_number(label)}
+    counts = Counter(plain.values())
+    return {number: position[label] for label, number in plain.items() if counts[number] == 1}
+
+
 def _codes(cells: Cells, classes: np.ndarray) -> np.ndarray:
     """Each cell's position among the classes, or NaN."""
     if classes.dtype.kind in "iuf":
         codes = pd.Index(classes.astype(float)).get_indexer(to_numbers("target", cells)[0])
     else:
-        levels = to_levels(cells)
         position = {fold(str(label)): i for i, label in enumerate(classes)}
+        levels = to_levels(cells.as_written([t for t in cells.spellings() if fold(t) in position]))
         if classes.dtype.kind == "b":
             position |= {"0": 0, "1": 1}
+        position = _by_number(position) | position
         codes = np.array([*(position.get(level, -1) for level in levels.categories), -1])
         codes = codes[levels.codes]
     return np.where(codes >= 0, codes, np.nan)

@@ -30,7 +30,16 @@ def predict_file(
 def write_predictions(table: pd.DataFrame, output: Path, source: Path) -> None:
     if output.resolve() == source.resolve():
         raise InputError(f"{output} is the data file. Write the predictions to another.")
-    if output.suffix.lower() in (".xlsx", ".xls", ".parquet", ".npz", ".gz", ".json"):
+    if output.suffix.lower() in (
+        ".xlsx",
+        ".xls",
+        ".parquet",
+        ".npz",
+        ".gz",
+        ".bz2",
+        ".xz",
+        ".json",
+    ):
         raise InputError("predictions are written as CSV. Give the file a name that ends in .csv.")
     try:
         if output.exists() and not output.is_file():  # A pipe or a device cannot be replaced.

@@ -56,6 +56,8 @@ class DataSpec(Section):
     """How to read a date such as 03/04/2025: dmy, mdy or ymd."""
     missing: list[str] = Field(default_factory=list)
     """Cell values that mean "missing", beside the usual ones such as NA and ?."""
+    not_missing: list[str] = Field(default_factory=list)
+    """Values of the target that are classes, though they look missing, such as NA or null."""
 
     @field_validator("drop", mode="before")
     @classmethod
@@ -67,6 +69,12 @@ class DataSpec(Section):
     def _markers_are_text(cls, given: Any) -> Any:
         markers = given if isinstance(given, list | tuple) else [given]
         return [str(each) for each in markers if each is not None]
+
+    @field_validator("not_missing", mode="before")
+    @classmethod
+    def _labels_are_text(cls, given: Any) -> Any:
+        labels = [] if given is None else given if isinstance(given, list | tuple) else [given]
+        return ["null" if each is None else str(each) for each in labels]  # YAML's bare null
 
     @field_validator("kinds", mode="before")
     @classmethod
@@ -122,6 +130,9 @@ class DataSpec(Section):
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
+        missing = {each.casefold() for each in self.missing}
+        if both := [each for each in self.not_missing if each.casefold() in missing]:
+            raise InputError(f"{both[0]!r} is in `missing` too. Keep one of them.", "not_missing")
         if self.path is None and self.dataset is None:
             raise InputError("give `path` (your own file) or `dataset` (such as digits).", "path")
         if self.path is not None and self.dataset is not None:

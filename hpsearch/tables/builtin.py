@@ -1,8 +1,6 @@
 """The data sets that a study can name: scikit-learn's, MNIST and Fashion-MNIST."""
 
-import gzip
 import os
-import zlib
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,7 +8,8 @@ import numpy as np
 
 from hpsearch.errors import InputError
 from hpsearch.tables.cells import Cells
-from hpsearch.tables.reading import table_from_arrays
+from hpsearch.tables.idx import read_idx
+from hpsearch.tables.reading import DAMAGE, table_from_arrays
 from hpsearch.tables.table import RawTable
 
 IDX_FILES = (
@@ -75,9 +74,12 @@ def _load_idx(name: str) -> RawTable:
     source = DOWNLOADS[name]
     arrays = []
     for file, md5 in zip(IDX_FILES, source.md5, strict=True):
-        if not (folder / file).exists():
-            _download(source.url + file, md5, folder / file)
-        arrays.append(_read_idx(folder / file))
+        path = folder / file
+        if not path.exists() and path.with_suffix("").is_file():
+            path = path.with_suffix("")  # Some browsers unpack what they download.
+        if not path.exists():
+            _download(source.url + file, md5, path)
+        arrays.append(_read_idx(path))
     images, labels, test_images, test_labels = arrays
     table = table_from_arrays(
         np.concatenate([images, test_images]), np.concatenate([labels, test_labels])
@@ -102,12 +104,9 @@ def _download(url: str, md5: str, path: Path) -> None:
 
 
 def _read_idx(path: Path) -> np.ndarray:
-    """An IDX file of bytes: two zeros, a type, the number of dimensions, their sizes, the data."""
     try:
-        content = gzip.decompress(path.read_bytes())
-        shape = np.frombuffer(content, ">u4", count=content[3], offset=4)
-        return np.frombuffer(content, np.uint8, offset=4 + shape.nbytes).reshape(shape)
-    except (OSError, EOFError, ValueError, IndexError, zlib.error) as error:
+        return read_idx(path)
+    except (InputError, OSError, *DAMAGE) as error:
         raise InputError(
             f"{path} is damaged ({error}). Delete it, and it is downloaded again.", "data.dataset"
         ) from None

@@ -4,7 +4,7 @@ import math
 import numbers as abstract
 import unicodedata
 from array import array
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from decimal import Decimal
 from typing import Any, Self
@@ -42,9 +42,11 @@ class Cells:
     texts: list[str] = field(default_factory=list)
     decimal: str | None = None
     """The column's decimal mark, if it is known."""
+    written: pd.Categorical | None = None
+    """For possible class labels, each text as it stood: 01 is not yet 1, nor NA a gap."""
 
     @classmethod
-    def of(cls, values: Any, decimal: str | None = None) -> Self:
+    def of(cls, values: Any, decimal: str | None = None, are_labels: bool = False) -> Self:
         """From a Series or a one-dimensional array of any type."""
         dtype = values.dtype
         if dtype.kind in "iuf":
@@ -55,21 +57,23 @@ class Cells:
             codes, distinct = pd.factorize(values)
         except TypeError:  # unhashable cells, such as lists
             codes, distinct = pd.factorize(pd.Series(values).map(str))
-        numbers, texts = _sort_out(list(pd.Index(distinct, tupleize_cols=False)), decimal)
+        distinct = list(pd.Index(distinct, tupleize_cols=False))
+        numbers, texts = _sort_out(distinct, decimal)
         text_codes, kept = pd.factorize(np.array(texts, dtype=object))
         return cls(
             np.append(numbers, np.nan)[codes],
             np.append(text_codes, -1).astype(np.int32)[codes] if len(kept) else None,
             list(kept),
             decimal,
+            _written(codes, distinct) if are_labels else None,
         )
 
     @classmethod
-    def of_whole(cls, values: pd.Series, decimal: str | None) -> Self:
+    def of_whole(cls, values: pd.Series, decimal: str | None, are_labels: bool = False) -> Self:
         """From a whole column, with the decimal mark that its texts prove, or else `decimal`."""
         sample = [] if values.dtype.kind in "iufbM" else values.dropna().iloc[:200]
         shown = shown_decimal(each.strip() for each in sample if isinstance(each, str))
-        return cls.of(values, shown or decimal)
+        return cls.of(values, shown or decimal, are_labels)
 
     def __len__(self) -> int:
         return len(self.numbers)
@@ -77,7 +81,8 @@ class Cells:
     def take(self, rows: np.ndarray | slice) -> Self:
         """These rows, with only the texts that they use."""
         codes = None if self.codes is None else self.codes[rows]
-        taken = replace(self, numbers=self.numbers[rows], codes=codes)
+        written = None if self.written is None else self.written[rows]
+        taken = replace(self, numbers=self.numbers[rows], codes=codes, written=written)
         return taken.keep_texts(taken.text_counts() > 0)
 
     def without(self, markers: Collection[str]) -> Self:
@@ -94,6 +99,21 @@ class Cells:
             return replace(self, codes=None, texts=[])
         codes = self.per_row(np.where(kept, np.cumsum(kept) - 1, -1).astype(np.int32), -1)
         return replace(self, codes=codes, texts=[self.texts[i] for i in np.flatnonzero(kept)])
+
+    def spellings(self) -> dict[str, int]:
+        """How many cells were written in each way, if that was kept."""
+        counts = {} if self.written is None else self.written.value_counts()
+        return {text: count for text, count in counts.items() if count}
+
+    def as_written(self, spellings: Sequence[str]) -> Self:
+        """With the cells that were written so as texts, though they read as numbers or gaps."""
+        if self.written is None or not spellings:
+            return self
+        own = self.written.set_categories(spellings).codes.astype(np.int32)
+        codes = np.where(own >= 0, own + len(self.texts), -1 if self.codes is None else self.codes)
+        numbers = np.where(own >= 0, np.nan, self.numbers)
+        cells = replace(self, numbers=numbers, codes=codes, texts=[*self.texts, *spellings])
+        return cells.keep_texts(cells.text_counts() > 0)
 
     def per_row(self, per_text: np.ndarray, otherwise: Any) -> np.ndarray:
         """Spread one value for each text over the rows."""
@@ -131,7 +151,8 @@ class Cells:
 class GrowingCells:
     """Collects a column from a file that is read in pieces."""
 
-    def __init__(self, decimal: str | None) -> None:
+    def __init__(self, decimal: str | None, are_labels: bool = False) -> None:
+        self._written: list[pd.Categorical] | None = [] if are_labels else None
         self._decimal = decimal
         self._numbers = array("d")
         self._codes = array("i")
@@ -139,7 +160,9 @@ class GrowingCells:
 
     def extend(self, values: pd.Series) -> None:
         """Add the next rows."""
-        piece = Cells.of(values, self._decimal)
+        piece = Cells.of(values, self._decimal, self._written is not None)
+        if self._written is not None:
+            self._written.append(piece.written)
         if piece.texts:
             self._pad_codes()
             codes = [self._code_of.setdefault(text, len(self._code_of)) for text in piece.texts]
@@ -152,7 +175,10 @@ class GrowingCells:
         if self._code_of:
             self._pad_codes()
             codes = np.frombuffer(self._codes, np.intc)
-        return Cells(np.frombuffer(self._numbers), codes, list(self._code_of), self._decimal)
+        written = pd.api.types.union_categoricals(self._written) if self._written else None
+        return Cells(
+            np.frombuffer(self._numbers), codes, list(self._code_of), self._decimal, written
+        )
 
     def _pad_codes(self) -> None:
         self._codes.extend(array("i", [-1]) * (len(self._numbers) - len(self._codes)))
@@ -183,6 +209,17 @@ def quote_some(texts: Iterable[Any], limit: int = 5) -> str:
     shown = [str(each) for each in texts]
     quoted = [repr(each if len(each) <= 60 else each[:57] + "...") for each in shown[:limit]]
     return ", ".join(quoted) + (f" and {len(shown) - limit:,} more" if len(shown) > limit else "")
+
+
+def _written(codes: np.ndarray, distinct: list[Any]) -> pd.Categorical:
+    texts = [
+        each.decode(errors="replace") if isinstance(each, bytes) else each for each in distinct
+    ]
+    tidied = [tidy(each) or None if isinstance(each, str) else None for each in texts]
+    places, spellings = pd.factorize(np.array(tidied, dtype=object))
+    return pd.Categorical.from_codes(
+        np.append(places, -1)[codes], pd.Index(spellings, dtype=object)
+    )
 
 
 def _sort_out(values: list[Any], decimal: str | None) -> tuple[np.ndarray, list[str | None]]:

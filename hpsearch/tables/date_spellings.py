@@ -13,6 +13,9 @@ _LOCALES = "en en_GB da de de_AT es fr it nb nl pl pt ru sv tr"
 _SPREADSHEET_MONTHS = {"mrz": 3, "фев": 2, "сен": 9, "ноя": 11}
 """Windows shortens these otherwise than Unicode's tables do."""
 
+WEEK_SPAN = re.compile(r"^(\d{4}-\d\d-\d\d)/\d{4}-\d\d-\d\d$")
+"""A weekly period, as pandas spells it."""
+
 _PLAIN = re.compile(r"\d+[-/.]\d+[-/.]\d+(?:[T ]\d\d?:[\d:.+-]+(?:Z| ?[AP]M)?)?")
 """The commonest dates, which are spared the respellings for speed."""
 _LONGEST = 64
@@ -48,6 +51,7 @@ _RESPELLINGS: list[tuple[re.Pattern[str], Any]] = [
         (r"^(\d{4})(?:\. ?|年)(\d\d?)(?:\. ?|月)(\d\d?)[.日]?", r"\1-\2-\3"),  # 2025. 4. 3.
         (r"^(\d\d?)\. (\d\d?)\. (\d{4})", r"\1.\2.\3"),  # 3. 4. 2025
         (r"^(\d\d?/?[A-Za-z]{3}/?\d{2,4}):", r"\1 "),  # 03Apr2025:14:30:00
+        (WEEK_SPAN.pattern, r"\1"),
         (r"(?<=\d) at (?=\d\d?:)", " "),
         (r"^(\w{3} \w{3} \d\d?) (\d\d:\d\d:\d\d(?: \S+)?) (\d{4})$", r"\1 \3 \2"),  # C's ctime
         (r"(?<=\d\d) (\d\d?)\.(\d\d)\.(\d\d)", r" \1:\2:\3"),  # 14.30.00

@@ -11,7 +11,6 @@ import pandas as pd
 
 from hpsearch.errors import InputError
 from hpsearch.tables.date_spellings import MONTHS, TIME, respelled
-from hpsearch.tables.numerals import hour_of_day
 
 DATE_TYPE = np.dtype("datetime64[ms]")
 
@@ -19,7 +18,8 @@ _YEAR_FIRST = re.compile(rf"[12]\d{{3}}(?:([-/.])\d\d?\1\d\d?{TIME}|-(?:0[1-9]|1
 _YEAR_LAST = re.compile(
     rf"(?P<a>\d\d?)(?P<mark>[-/.])(?P<b>\d\d?)(?P=mark)(?P<c>\d{{4}}|\d\d){TIME}"
 )
-_HALF_DAY = re.compile(r" (0?\d|1[0-2])((?::\d\d){1,2}(?:\.\d+)?) ?([AP])M", re.IGNORECASE)
+_FORMATS = ("ISO8601", "%Y-%m-%d %I:%M %p", "%Y-%m-%d %I:%M:%S %p", "mixed")
+"""Tried in turn. The last is slow, and reads zones' names and unusual times."""
 _VERSION = re.compile(r"(?:\d\.\d\d?|\d\d\.\d)\.\d\d")
 _MONTH = "|".join(MONTHS)
 _MONTH_NAMED = re.compile(rf"(?P<day>\d\d?) (?P<month>{_MONTH}) (?P<c>\d{{4}}|\d\d){TIME}")
@@ -87,10 +87,11 @@ def first_year_around(dates: np.ndarray) -> int:
 def parse_dates(texts: Sequence[str], style: DateStyle) -> np.ndarray:
     """Each text's date, or NaT. A time with an offset is converted to UTC."""
     spelled = pd.Series([_unambiguous(respelled(text), style) for text in texts], dtype=object)
-    dates = _to_dates(spelled, "ISO8601")
-    # Zones' names and unusual times need the slow parser.
-    rest = np.isnat(dates) & spelled.str.contains("[A-Za-z,]", na=False).to_numpy()
-    dates[rest] = _to_dates(spelled[rest], "mixed")
+    dates = _to_dates(spelled, _FORMATS[0])
+    has_words = spelled.str.contains("[A-Za-z,]", na=False).to_numpy(bool)
+    for form in _FORMATS[1:]:
+        if (rest := np.isnat(dates) & has_words).any():
+            dates[rest] = _to_dates(spelled[rest], form)
     return dates
 
 
@@ -207,14 +208,7 @@ def _unambiguous(text: str, style: DateStyle) -> str | None:
         day = text.removesuffix(found["time"] or "")
     else:
         return None
-    return day + _with_24_hours(found["time"] or "")
-
-
-def _with_24_hours(time: str) -> str:
-    """AM and PM would need the slow parser."""
-    if found := _HALF_DAY.fullmatch(time.removeprefix(",")):
-        return f" {hour_of_day(found[1], found[3]):02}{found[2]}"
-    return time
+    return day + (found["time"] or "").removeprefix(",")
 
 
 def _to_dates(texts: pd.Series, form: str) -> np.ndarray:

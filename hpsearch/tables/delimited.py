@@ -1,10 +1,8 @@
 """CSV, TSV and their kin, read in pieces so that numbers are never all held as text."""
 
-import bz2
+import codecs
 import csv
-import gzip
 import io
-import lzma
 import re
 from collections import Counter
 from collections.abc import Iterator
@@ -17,14 +15,22 @@ import numpy as np
 import pandas as pd
 
 from hpsearch.errors import InputError
-from hpsearch.tables.cells import MARKERS, Cells, GrowingCells, is_long_integer, is_marker, tidy
+from hpsearch.tables.cells import (
+    MARKERS,
+    Cells,
+    GrowingCells,
+    is_long_integer,
+    is_marker,
+    quote_some,
+    tidy,
+)
+from hpsearch.tables.compression import open_unpacked
 from hpsearch.tables.layout import decimal_marks, find_layout, usual_mark
 from hpsearch.tables.limits import check_table_size
 from hpsearch.tables.table import RawTable, ReadOptions, assemble
 
 # Commas and spaces come last because they also occur inside numbers and text.
 _SEPARATORS = {"\t": "tabs", ";": "semicolons", "|": "bars", ",": "commas", " ": "spaces"}
-_OPENERS: dict[bytes, Any] = {b"\x1f\x8b": gzip.open, b"BZh9": bz2.open, b"\xfd7zXZ": lzma.open}
 _BLOCK = 1 << 20
 _LONGEST_LINE = 1 << 24
 _SAMPLE_ROWS = 2_000
@@ -36,7 +42,7 @@ def read_delimited(path: Path, options: ReadOptions) -> RawTable:
     """Read a text table, compressed or not."""
     encoding = options.encoding or _detect_encoding(path, options.likely_encoding)
     try:
-        with io.TextIOWrapper(_open(path), encoding=encoding) as file:
+        with io.TextIOWrapper(open_unpacked(path), encoding=encoding) as file:
             for _ in islice(file, options.skip or 0):
                 pass
             table = _read_text(_blocks(file), options)
@@ -50,14 +56,8 @@ def read_delimited(path: Path, options: ReadOptions) -> RawTable:
     return table
 
 
-def _open(path: Path) -> IO[bytes]:
-    with path.open("rb") as file:
-        start = file.read(8)
-    return next((o for magic, o in _OPENERS.items() if start.startswith(magic)), open)(path, "rb")
-
-
 def _detect_encoding(path: Path, likely: str | None) -> str:
-    with _open(path) as file:
+    with open_unpacked(path) as file:
         # The first accent may come anywhere, and the text before it tells nothing.
         blocks = iter(lambda: file.read(_BLOCK) + file.readline(_BLOCK), b"")
         sample = next((block for block in blocks if not block.isascii()), b"")
@@ -66,19 +66,22 @@ def _detect_encoding(path: Path, likely: str | None) -> str:
 
     from charset_normalizer import from_bytes
 
-    matches = from_bytes(
+    code_page = likely if likely and not codecs.lookup(likely).name.startswith("utf") else "cp1252"
+    match = from_bytes(
         sample + b"\0" * (len(sample) % 2),  # a line's end can lie within a UTF-16 character
-        cp_isolation=["utf_8", "utf_16", likely or "cp1252", "cp1252"],
-        threshold=100,  # a table is no prose, so no amount of "mess" rules an encoding out
+        cp_isolation=["utf_8", "utf_16", code_page],
+        # A table is no prose. Its "mess" is no evidence, so as little as possible is measured.
+        steps=1,
+        chunk_size=1,
+        threshold=100,
         preemptive_behaviour=False,
-    )
-    if not matches:
+    ).best()
+    if match is None:
         raise InputError(
             "it is not UTF-8, UTF-16 or Windows-1252 text. If it is a table, set `data.encoding`.",
             key="data.encoding",
         )
-    # Nearly any bytes are valid Windows-1252, so that match is the weakest evidence.
-    return min(matches, key=lambda m: (m.encoding != "utf_8", m.encoding == "cp1252")).encoding
+    return match.encoding
 
 
 def _blocks(file: IO[str]) -> Iterator[str]:
@@ -90,10 +93,35 @@ def _blocks(file: IO[str]) -> Iterator[str]:
         yield (block + rest).replace("\0", "").removesuffix("\n") + "\n"
 
 
+def _blank_row(separator: str) -> str:
+    """The pattern of a line of bare separators, or a code fence. A row of markers is not blank."""
+    return rf'\n(?:(?:[ \t{re.escape(separator)}]|"")*+|```\w*)(?=\n)'
+
+
 def _without_blank_rows(text: str, separator: str) -> str:
-    """Drop lines of bare separators and code fences. A row of missing markers stays."""
-    blank = rf'\n(?:(?:[ \t{re.escape(separator)}]|"")*+|```\w*)(?=\n)'
-    return re.sub(blank, "", "\n" + text)[1:]
+    return re.sub(_blank_row(separator), "", "\n" + text)[1:]
+
+
+class _Body:
+    """The runs of text below the header, without their blank rows, which it counts."""
+
+    def __init__(self, blocks: Iterator[str], separator: str, lines_above: int) -> None:
+        self._blocks, self._separator, self._lines_above = blocks, separator, lines_above
+        self.blank_rows = 0
+
+    def __iter__(self) -> Iterator[str]:
+        blank = re.compile(_blank_row(self._separator))
+        quoted = re.compile(rf'(?<=[\n{re.escape(self._separator)}]) *"(?:[^"]++|"")++"')
+        above = re.compile(rf"(?:(?:{blank.pattern})*+\n.*){{{self._lines_above}}}")
+        text = ""
+        for i, block in enumerate(self._blocks):
+            text = above.sub("", "\n" + block, count=1) if i == 0 else "\n" + block
+            kept, count = blank.subn("", text)
+            if count:  # A blank line within quotes is no row.
+                self.blank_rows += len(blank.findall(quoted.sub("text", text)))
+            yield kept[1:]
+        # Nor are the line ends after the last row.
+        self.blank_rows -= text[len(text.rstrip("\n ")) :].count("\n") - 1 if text else 0
 
 
 def _records(text: str, separator: str) -> Iterator[tuple[list[str], int]]:
@@ -134,10 +162,10 @@ def _read_text(blocks: Iterator[str], options: ReadOptions) -> RawTable:
     head = head[declared.end() :] if declared else head
     separator = options.separator or (declared[1] if declared else None)
     separator = separator or _choose_separator(head, options.likely_separator)
-    head = _without_blank_rows(head, separator)
-    records = list(islice(_records(head, separator), _SAMPLE_ROWS))
+    top = _without_blank_rows(head, separator)
+    records = list(islice(_records(top, separator), _SAMPLE_ROWS))
     if not records:
-        raise InputError("it is empty." if not head else "it does not look like a table.")
+        raise InputError("it is empty." if not top else "it does not look like a table.")
     check_table_size(0, max(len(row) for row, _ in records))
     rows = [[cell.strip() for cell in row] for row, _ in records]
     layout = find_layout(rows, options)
@@ -153,20 +181,33 @@ def _read_text(blocks: Iterator[str], options: ReadOptions) -> RawTable:
     if separator != "," and not any(marks):
         _refuse_unclear_points(body, header, separator)
     lines_above = records[layout.first_row - 1][1] if layout.first_row else 0
-    rest = (_without_blank_rows(block, separator) for block in blocks)
+    text = _Body(chain([head], blocks), separator, lines_above)
     exact = {i for row in body[:200] for i, cell in enumerate(row) if is_long_integer(cell)}
-    columns = _parse(chain([head.split("\n", lines_above)[-1]], rest), separator, marks, exact)
     width = len(header) if header else Counter(map(len, body)).most_common(1)[0][0]
+    labels = options.label_positions(header, width, body)
+    columns, multiline = _parse(iter(text), separator, marks, exact, labels)
     _refuse_overflow(columns[width:], width)
 
     table = assemble(header, columns[:width])
     table.separator = separator
+    table.count_empty_rows(text.blank_rows)
+    if swallowed := [cell for cell in multiline if _holds_rows(cell, separator, width)]:
+        rows_inside = sum(cell.count("\n") for cell in swallowed)
+        table.warnings.append(
+            f"{rows_inside:,} line(s) look like rows, but lie within quotation marks and are read "
+            f"as part of a cell, as in {quote_some(swallowed, 1)}. Look for a stray one."
+        )
     style = _SEPARATORS.get(separator, repr(separator))
     if style != "commas" or usual_mark(marks) == ",":
         commas = ", with decimal commas" if usual_mark(marks) == "," else ""
         table.notes.append(f"Fields are separated by {style}{commas}.")
     layout.report_to(table)
     return table
+
+
+def _holds_rows(cell: str, separator: str, width: int) -> bool:
+    """Whether a cell of several lines has the separators that so many rows would have."""
+    return cell.count(separator) >= max(cell.count("\n") - 1, 1) * (width - 1)
 
 
 def _refuse_unclear_points(rows: list[list[str]], header: list[str] | None, separator: str) -> None:
@@ -204,12 +245,16 @@ class _Stream(io.RawIOBase):
 
 
 def _parse(
-    text: Iterator[str], separator: str, marks: list[str | None], exact: set[int]
-) -> list[Cells]:
-    """The columns in `exact` have numbers that pandas would round if there is a gap."""
+    text: Iterator[str], separator: str, marks: list[str | None], exact: set[int], labels: set[int]
+) -> tuple[list[Cells], list[str]]:
+    """The columns, and the cells that span lines.
+
+    The columns in `exact` have numbers that pandas would round if there is a gap.
+    """
     usual = usual_mark(marks) or "."
-    as_text = exact | {i for i, mark in enumerate(marks) if (mark or ".") != usual}
-    columns = [GrowingCells(mark) for mark in marks]
+    as_text = exact | labels | {i for i, mark in enumerate(marks) if (mark or ".") != usual}
+    columns = [GrowingCells(mark, i in labels) for i, mark in enumerate(marks)]
+    multiline: list[str] = []
     header = separator.join(f"c{i}" for i in range(len(marks))) + "\n"
     rows = 0
     try:
@@ -221,7 +266,7 @@ def _parse(
             skipinitialspace=True,
             decimal=usual,
             dtype={f"c{i}": object for i in as_text},
-            na_values=_MARKER_SPELLINGS,
+            na_values={f"c{i}": _MARKER_SPELLINGS for i in range(len(marks)) if i not in labels},
             keep_default_na=False,
             low_memory=False,
             chunksize=max(_CELLS_A_PIECE // len(marks), 1_000),
@@ -231,9 +276,11 @@ def _parse(
                 check_table_size(rows, len(marks) - 1)
                 for column, (_, values) in zip(columns, piece.items(), strict=True):
                     column.extend(values)
+                    if values.dtype.kind == "O":
+                        multiline += [each for each in values.unique() if "\n" in str(each)]
     except pd.errors.ParserError as error:
         raise InputError(_explain(str(error))) from None
-    return [column.finish() for column in columns]
+    return [column.finish() for column in columns], multiline
 
 
 def _explain(parser_error: str) -> str:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from itertools import pairwise, zip_longest
 from statistics import median_high
 
-from hpsearch.tables.cells import is_marker
+from hpsearch.tables.cells import is_marker, quote_some
 from hpsearch.tables.dates import is_date
 from hpsearch.tables.numerals import is_number, parse_number, shown_decimal, split_unit
 from hpsearch.tables.table import RawTable, ReadOptions, name_key
@@ -24,6 +24,8 @@ class Layout:
 
     header: int | None
     first_row: int
+    is_guess: bool = False
+    """Whether only its look makes the header one: it has no expected name."""
 
     def report_to(self, table: RawTable) -> None:
         """Add what a user should know about it to the table's notes and warnings."""
@@ -31,8 +33,11 @@ class Layout:
             table.notes.append(
                 "There is no header, so the columns are called column0, column1, ..."
             )
+        if self.is_guess:
+            names = quote_some(table.columns, 3)
+            table.skipped.append(f"Took 1 row for the header, and not for data: {names}.")
         if above := self.first_row if self.header is None else self.header:
-            table.notes.append(f"Skipped {above} row(s) above the table.")
+            table.skipped.append(f"Skipped {above} row(s) above the table.")
         if self.header is not None and self.first_row > self.header + 1:
             table.warnings.append("The row below the header seems to hold units, and is left out.")
 
@@ -47,6 +52,7 @@ def find_layout(rows: Sequence[Row], options: ReadOptions) -> Layout:
         return Layout(None, wide[0])
 
     header = _row_with_names(rows, wide, options.expected)
+    is_guess = header is None and not options.header
     if header is None:
         data = next((i for i in wide if profile.is_data(rows[i])), len(rows))
         above = [i for i in wide if i < data]
@@ -54,7 +60,7 @@ def find_layout(rows: Sequence[Row], options: ReadOptions) -> Layout:
             return Layout(None, wide[0])
         header = max(above or wide[:1], key=lambda i: len(set(rows[i]) - {""}))
     has_units = header + 2 < len(rows) and profile.is_units(rows[header + 1])
-    return Layout(header, header + 1 + has_units)
+    return Layout(header, header + 1 + has_units, is_guess)
 
 
 def decimal_marks(rows: Sequence[Row], width: int, options: ReadOptions) -> list[str | None]:

@@ -9,6 +9,7 @@ from collections.abc import Iterable
 CURRENCIES = "$€£¥₹₩₽₺₪₫₴₦₱฿"
 SCALES = {"k": "e3", "K": "e3", "M": "e6", "bn": "e9"}
 CLOCK_UNITS = ("h:mm", "h:mm:ss")
+DURATION_UNIT = "seconds of a duration"
 
 _SPACED = r"[1-9]\d{0,2}(?:[ '’]\d{3})+"
 _EXPONENT = r"(?:[eE][+-]?\d+)?"
@@ -28,6 +29,7 @@ _NO_CENTS = re.compile(r"(?<=\d)([.,])--?$")
 _CLOCK = re.compile(
     r"([01]?\d|2[0-3]|24(?=:00)):([0-5]\d)(?::([0-5]\d(?:\.\d+)?))?(?: ?([AaPp])\.?[Mm]\.?)?"
 )
+_DURATION = re.compile(r"(-?\d{1,6}) days \+?(\d\d):(\d\d):(\d\d(?:\.\d{1,9})?)")
 _LONGEST = 64
 
 
@@ -64,6 +66,14 @@ def split_clock(text: str) -> tuple[str, str] | None:
     hour, minute, second, half_day = found.groups()
     hours = hour_of_day(hour, half_day) if half_day else int(hour)
     return f"{hours + int(minute) / 60 + float(second or 0) / 3600:.12f}", CLOCK_UNITS[bool(second)]
+
+
+def split_duration(text: str) -> tuple[str, str] | None:
+    """The seconds in a duration as pandas spells it, 1 days 02:30:00, and their unit."""
+    if not (found := _DURATION.fullmatch(text)):
+        return None
+    days, hours, minutes, seconds = map(float, found.groups())
+    return f"{((days * 24 + hours) * 60 + minutes) * 60 + seconds:.9f}", DURATION_UNIT
 
 
 def hour_of_day(hour: str, half_day: str) -> int:

@@ -1,10 +1,10 @@
 """Any supported file, as a table without kinds."""
 
-import glob
 import lzma
 import zipfile
 import zlib
 from collections.abc import Mapping, Sequence
+from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
@@ -14,16 +14,17 @@ import pandas as pd
 from hpsearch.errors import InputError, did_you_mean
 from hpsearch.tables.cells import Cells, quote_some, tidy
 from hpsearch.tables.delimited import read_delimited
+from hpsearch.tables.idx import is_idx, read_idx
 from hpsearch.tables.layout import decimal_marks, find_layout
 from hpsearch.tables.limits import MAX_CELLS, check_table_size
 from hpsearch.tables.numerals import spell
+from hpsearch.tables.parquet import read_parquet
 from hpsearch.tables.table import RawTable, ReadOptions, assemble, match_names
 
-_DAMAGE = (EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile)
+DAMAGE = (EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile)
 _FEATURE_ARRAYS = ("x", "x_train", "train_x", "images", "train_images", "data", "features", "arr_0")
 _TARGET_ARRAYS = ("y", "y_train", "train_y", "labels", "train_labels", "target", "arr_1")
 _TEST_ARRAYS = (("x_test", "y_test"), ("test_x", "test_y"), ("test_images", "test_labels"))
-_PARQUET_CELLS_A_READ = 4_000_000
 
 
 def read_table(path: Path, options: ReadOptions, key: str | None) -> RawTable:
@@ -42,7 +43,7 @@ def read_table(path: Path, options: ReadOptions, key: str | None) -> RawTable:
         raise InputError(f"there is no file {path}.{hint}", key=key) from None
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror or error}.", key=key) from None
-    except _DAMAGE as error:
+    except DAMAGE as error:
         raise InputError(f"{path.name} is damaged or incomplete: {error}.", key=key) from None
     return table
 
@@ -69,63 +70,34 @@ def table_from_arrays(features: np.ndarray, targets: np.ndarray | None) -> RawTa
         table.default_target = (
             ["y"] if len(columns) == 1 else [f"y{i}" for i in range(len(columns))]
         )
-        table.columns |= dict(zip(table.default_target, map(Cells.of, columns), strict=True))
+        table.columns |= dict(zip(table.default_target, map(_labels, columns), strict=True))
     return table
+
+
+def _labels(values: np.ndarray) -> Cells:
+    return Cells.of(values, are_labels=True)
 
 
 def _read(path: Path, options: ReadOptions) -> RawTable:
     with path.open("rb") as file:
         start = file.read(8)
     if start.startswith(b"PAR1"):
-        return _read_parquet(path, options)
+        return read_parquet(path, options)
     if start.startswith(b"PK\x03\x04"):
         with zipfile.ZipFile(path) as archive:
             members = archive.infolist()
         if sum(member.file_size for member in members) > 8 * MAX_CELLS:
             raise InputError(f"it unpacks to more than the limit of {8 * MAX_CELLS:,} bytes.")
         if all(member.filename.endswith(".npy") for member in members):
-            return _read_npz(path)
+            return _read_npz(path, options)
         return _read_workbook(path, options)
     if start.startswith(b"\xd0\xcf\x11\xe0"):
         return _read_workbook(path, options)
     if path.suffix.lower() in (".json", ".jsonl", ".npy", ".pdf", ".pkl", ".feather", ".h5"):
         raise InputError("save it as CSV, TSV, Parquet, Excel or .npz.")
+    if is_idx(path):
+        return table_from_arrays(read_idx(path), None)
     return read_delimited(path, options)
-
-
-def _read_parquet(path: Path, options: ReadOptions) -> RawTable:
-    import duckdb
-
-    offline: dict[str, Any] = {
-        "autoinstall_known_extensions": False,
-        "autoload_known_extensions": False,
-        "threads": 1,
-    }
-    numeric = ("tinyint", "smallint", "integer", "hugeint", "float", "double", "decimal")
-    types = dict.fromkeys(numeric, "DOUBLE") | {f"u{name}": "DOUBLE" for name in numeric}
-    types |= {"bigint": "BIGINT", "ubigint": "UBIGINT"}
-    columns: list[Cells] = []
-    try:
-        with duckdb.connect(config=offline) as connection:
-            connection.execute("SET enable_progress_bar = false")
-            file = connection.read_parquet(
-                glob.escape(str(path.resolve())), hive_partitioning=False
-            )
-            rows, width = file.shape
-            check_table_size(rows, width)
-            casts = [
-                f"#{i + 1}::{types.get(kind.id, 'VARCHAR')} c{i}"
-                for i, kind in enumerate(file.types)
-            ]
-            step = max(_PARQUET_CELLS_A_READ // max(rows, 1), 1)
-            for first in range(0, width, step):
-                piece = file.project(", ".join(casts[first : first + step])).df()
-                columns += [
-                    Cells.of_whole(each.copy(), options.decimal) for _, each in piece.items()
-                ]
-            return assemble(file.columns, columns)
-    except duckdb.Error as error:
-        raise InputError(f"it is not a sound Parquet file: {str(error).splitlines()[0]}") from None
 
 
 def _read_workbook(path: Path, options: ReadOptions) -> RawTable:
@@ -143,7 +115,8 @@ def _read_workbook(path: Path, options: ReadOptions) -> RawTable:
         raise InputError(
             f"it is not a workbook that can be opened ({error}). If it is a zip archive, unpack it."
         ) from None
-    grid = [row for row in grid if any(str(cell).strip() for cell in row)]
+    filled = [i for i, row in enumerate(grid) if any(str(cell).strip() for cell in row)]
+    grid = [grid[i] for i in filled]
     if not grid:
         raise InputError(f"sheet {sheet.name!r} is empty.")
     top = [[spell(c) if isinstance(c, float) else tidy(str(c)) for c in row] for row in grid[:200]]
@@ -151,11 +124,15 @@ def _read_workbook(path: Path, options: ReadOptions) -> RawTable:
     body = grid[layout.first_row :]
     typed = [[cell.strip() if isinstance(cell, str) else "" for cell in row] for row in body[:2000]]
     marks = decimal_marks(typed, len(grid[0]), options)
+    header = None if layout.header is None else top[layout.header]
+    labels = options.label_positions(header, len(grid[0]), body)
     columns = [
-        Cells.of(pd.Series(values, dtype=object), mark)
-        for values, mark in zip(zip(*body, strict=True), marks, strict=False)
+        Cells.of(_sheet_column(values, options), marks[i], i in labels)
+        for i, values in enumerate(zip(*body, strict=True))
     ]
-    table = assemble(None if layout.header is None else top[layout.header], columns)
+    table = assemble(header, columns)
+    rows = filled[max(layout.first_row - 1, 0) :]
+    table.count_empty_rows(rows[-1] - rows[0] + 1 - len(rows))
     alike = [name for name, (found, _) in promises.items() if 0 < found == promises[sheet.name][0]]
     if len(alike) > 1:
         table.warnings.append(
@@ -166,6 +143,13 @@ def _read_workbook(path: Path, options: ReadOptions) -> RawTable:
         table.notes.append(f"Read sheet {sheet.name!r}, of {quote_some(names)}.")
     layout.report_to(table)
     return table
+
+
+def _sheet_column(values: Sequence[Any], options: ReadOptions) -> pd.Series:
+    """Python would spell a duration of 90 minutes as the time of day 1:30:00."""
+    if options.first_format > 1:
+        values = [pd.Timedelta(each) if isinstance(each, timedelta) else each for each in values]
+    return pd.Series(values, dtype=object)
 
 
 def _promise(sheet: Any, expected: Sequence[str]) -> tuple[int, int]:
@@ -187,7 +171,7 @@ def _sheet_choices(names: list[str], wanted: int | str | None) -> list[str]:
     )
 
 
-def _read_npz(path: Path) -> RawTable:
+def _read_npz(path: Path, options: ReadOptions) -> RawTable:
     try:
         with np.load(path, allow_pickle=False) as archive:
             arrays = dict(archive)
@@ -200,19 +184,27 @@ def _read_npz(path: Path) -> RawTable:
     shapes = {array.shape for array in arrays.values()}
     is_columns = len(shapes) == 1 and len(min(shapes)) == 1
     if is_columns and (features is None or len(arrays) > 2):
-        return assemble(list(arrays), [Cells.of(array) for array in arrays.values()])
+        labels = options.label_positions(list(arrays), len(arrays))
+        columns = [Cells.of(each, None, i in labels) for i, each in enumerate(arrays.values())]
+        return assemble(list(arrays), columns)
     if features is None:
         raise InputError(f"it needs arrays called X and y, and has {quote_some(arrays)}.")
-    for x, y in _TEST_ARRAYS:
-        if targets is not None and x in folded and y in folded:
-            try:
-                joined = np.concatenate([features, folded[x]]), np.concatenate([targets, folded[y]])
-            except (ValueError, TypeError):
-                raise InputError("its training and test arrays do not match in shape.") from None
-            table = table_from_arrays(*joined)
-            table.standard_test_rows = len(folded[x])
-            return table
-    return table_from_arrays(features, targets)
+    pairs = ([folded[x], folded[y]] for x, y in _TEST_ARRAYS if x in folded and y in folded)
+    test = [] if targets is None else next(pairs, [])
+    read = {id(each) for each in (features, targets, *test)}
+    if test and targets is not None:
+        try:
+            features, targets = (
+                np.concatenate([features, test[0]]),
+                np.concatenate([targets, test[1]]),
+            )
+        except (ValueError, TypeError):
+            raise InputError("its training and test arrays do not match in shape.") from None
+    table = table_from_arrays(features, targets)
+    table.standard_test_rows = len(test[0]) if test else 0
+    if unread := [f"{name} {each.shape}" for name, each in arrays.items() if id(each) not in read]:
+        table.skipped.append(f"Skipped the array(s) {quote_some(unread, 10)}.")
+    return table
 
 
 def _first(arrays: Mapping[str, np.ndarray], names: tuple[str, ...]) -> np.ndarray | None:

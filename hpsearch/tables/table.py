@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
@@ -11,6 +12,10 @@ from hpsearch.tables.cells import Cells, tidy
 from hpsearch.tables.extra_rows import ends_with_totals, repeated_headers, starts_with_a_rule
 
 _UNNAMED = re.compile(r"|Unnamed: \d+(\.\d+)?|__index_level_\d+__")
+_POSITION = re.compile(r"-?\d{1,9}")
+
+READING_FORMAT = 2
+"""The last format that changed how a table reads. Older studies and models keep their reading."""
 
 
 @dataclass(frozen=True)
@@ -31,6 +36,28 @@ class ReadOptions:
     """A separator to consider beside the usual ones."""
     likely_encoding: str | None = None
     """An encoding to consider beside the usual ones."""
+    labels: Sequence[int | str] = ()
+    """Columns that may hold class labels, whose spelling is kept in `Cells.written`."""
+    first_format: int = READING_FORMAT
+    """The format whose rules the file is read by."""
+
+    def label_positions(
+        self, header: Sequence[str] | None, width: int, rows: Sequence[Sequence[Any]] = ()
+    ) -> set[int]:
+        """Where `labels` may stand in a file. Dropping an unnamed column shifts positions."""
+        names = [f"column{i}" for i in range(width)] if header is None else list(header)
+        wanted = {name_key(str(each)) for each in self.labels}
+        found = {i for i, name in enumerate(names) if name_key(name) in wanted}
+        numbers = [int(each) for each in self.labels if _POSITION.fullmatch(str(each))]
+        if header is None:
+            used = (i for row in rows[:200] for i, cell in enumerate(row) if str(cell).strip())
+            slack = width - 1 - max(used, default=0)
+        else:
+            slack = sum(bool(_UNNAMED.fullmatch(name)) for name in names)
+        for number in numbers:
+            first = number if number >= 0 else width + number - slack
+            found.update(range(first, first + slack + 1))
+        return found
 
 
 @dataclass
@@ -46,6 +73,8 @@ class RawTable:
     standard_test_rows: int = 0
     """This many of the last rows are the data set's own test set."""
     notes: list[str] = field(default_factory=list)
+    skipped: list[str] = field(default_factory=list)
+    """Notes on rows that hold no data. They are warnings where output must line up with rows."""
     warnings: list[str] = field(default_factory=list)
 
     def __len__(self) -> int:
@@ -53,12 +82,17 @@ class RawTable:
             return len(self.images)
         return len(next(iter(self.columns.values()), ()))
 
+    def count_empty_rows(self, count: int) -> None:
+        """Report that the reader passed over so many."""
+        if count:
+            self.skipped.append(f"Skipped {count:,} empty row(s).")
+
     def find(self, column: int | str, key: str) -> str:
         """The name of the column that a study file's `key` refers to."""
         names = list(self.columns)
         if found := match_names([str(column)], names) if isinstance(column, str) else None:
             return found[str(column)]
-        if re.fullmatch(r"-?\d{1,9}", str(column)):
+        if _POSITION.fullmatch(str(column)):
             if -len(names) <= int(column) < len(names):
                 return names[int(column)]
             if str(column) in names:
@@ -118,7 +152,9 @@ def _leave_out_extra_rows(table: RawTable) -> None:
     extra = repeated_headers(table.columns)
     if extra.any():
         table.warnings.append(f"{extra.sum():,} row(s) repeat the header, and are left out.")
-    extra[0] |= starts_with_a_rule(list(table.columns.values()))
+    if starts_with_a_rule(list(table.columns.values())):
+        extra[0] = True
+        table.skipped.append("Skipped 1 row of dashes below the header.")
     if ends_with_totals(list(table.columns.values())):
         extra[-1] = True
         table.warnings.append("The last row holds totals, and is left out.")

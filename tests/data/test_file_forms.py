@@ -1,12 +1,11 @@
 """A table reads the same however it was saved, for training and for prediction."""
 
+import bz2
 import csv
 import gzip
 import io
-import tempfile
-from pathlib import Path
+import lzma
 
-import duckdb
 import numpy as np
 import pandas as pd
 import pytest
@@ -38,12 +37,6 @@ def workbook(frame, before=None, **options):
             before.to_excel(writer, sheet_name="Before", index=False)
         frame.to_excel(writer, sheet_name="Data", **{"index": False} | options)
     return content.getvalue()
-
-
-def parquet(frame):
-    with tempfile.TemporaryDirectory() as folder, duckdb.connect() as connection:
-        connection.from_df(frame).write_parquet(f"{folder}/table")
-        return Path(folder, "table").read_bytes()
 
 
 def npz(**arrays):
@@ -79,6 +72,9 @@ FORMS = {
     "cr": lambda f: text(f, lineterminator="\r"),
     "no last line end": lambda f: text(f).rstrip(),
     "gzip": lambda f: gzip.compress(text(f, sep="\t").encode("cp1252")),
+    "bzip2 at level 1": lambda f: bz2.compress(text(f).encode(), 1),
+    "bzip2 at level 9": lambda f: bz2.compress(text(f).encode(), 9),
+    "xz": lambda f: lzma.compress(text(f).encode()),
     "all quoted": lambda f: text(f, quoting=csv.QUOTE_ALL),
     "padding": lambda f: text(f, sep=";").replace(";", " ;  "),
     "title": lambda f: "Customers, 2024\n\n" + text(f, sep=";"),
@@ -109,7 +105,8 @@ FORMS = {
     "excel with margins and index": lambda f: workbook(f, startrow=2, startcol=1, index=True),
     "excel with numbers as text": lambda f: workbook(respelled(f, german)),
     "excel after a larger sheet": lambda f: workbook(f, before=pd.DataFrame(np.eye(20))),
-    "parquet": parquet,
+    "parquet": lambda f: f.to_parquet(),
+    "parquet with an index": lambda f: f.set_index(["city", "age"]).to_parquet(),
     "npz of columns": npz_of_columns,
 }
 
@@ -218,14 +215,11 @@ def test_a_last_value_that_is_the_sum_by_chance_stays(cells, with_column, load):
 
 @pytest.mark.parametrize("form", ["csv", "parquet"])
 @pytest.mark.parametrize("gap", [[], [None]])
-def test_long_ids_stay_apart(form, gap, with_column, load, tmp_path):
+def test_long_ids_stay_apart(form, gap, with_column, load):
     ids = [1234567890123456700 + i for i in range(6)]
     frame = with_column(ids)
     frame["x"] = pd.array(((ids + gap) * 10)[:60], "Int64")
-    content = frame
-    if form == "parquet":
-        duckdb.from_df(frame).write_parquet(str(tmp_path / "ids.parquet"))
-        content = (tmp_path / "ids.parquet").read_bytes()
+    content = frame.to_parquet() if form == "parquet" else frame
     dataset = load(content, validation={"group": "x"}, kinds={"x": "categorical"})
     assert len(set(dataset.train.groups)) == len(ids + gap)
     assert dataset.train.X.x.cat.categories.tolist() == list(map(str, ids))

@@ -1,0 +1,64 @@
+"""Parquet, with each column read as the same column of a DataFrame is."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from hpsearch.errors import InputError
+from hpsearch.tables.cells import Cells
+from hpsearch.tables.limits import check_table_size
+from hpsearch.tables.table import RawTable, ReadOptions, assemble
+
+
+def read_parquet(path: Path, options: ReadOptions) -> RawTable:
+    """The file's columns in its order. pandas writes an index as the last ones."""
+    import pyarrow
+    import pyarrow.parquet
+
+    try:
+        with path.open("rb") as file:
+            layout = pyarrow.parquet.ParquetFile(file)
+            names = layout.schema_arrow.names
+            check_table_size(layout.metadata.num_rows, len(names))
+            frame = pd.read_parquet(file, dtype_backend="numpy_nullable", use_threads=False)
+    except (pyarrow.ArrowException, OSError, ValueError, TypeError, KeyError) as error:
+        reason = str(error).partition("\n")[0]
+        raise InputError(f"it is not a sound Parquet file: {reason}") from None
+    values = [column for _, column in frame.items()]
+    levels = [frame.index.get_level_values(i) for i in range(frame.index.nlevels)]
+    if len(values) < len(names):
+        values += map(pd.Series, levels)
+    elif frame.index.name is not None and options.first_format > 1:
+        # An index that counts in equal steps is stored only as a note.
+        names, values = [str(frame.index.name), *names], [pd.Series(levels[0]), *values]
+    if options.first_format == 1:
+        values = list(map(_as_stored, values))
+    spelt = options.label_positions(names, len(names))
+    return assemble(
+        names,
+        [Cells.of_whole(each, options.decimal, i in spelt) for i, each in enumerate(values)],
+    )
+
+
+def _as_stored(values: pd.Series) -> pd.Series:
+    """Format 1 took a duration or a period for the integer that stands for it."""
+    if values.dtype.kind == "m" or isinstance(values.dtype, pd.PeriodDtype):
+        return values.astype("int64").astype("Int64").mask(values.isna())
+    return values.map(_nested_text, na_action="ignore") if _is_nested(values) else values
+
+
+def _is_nested(values: pd.Series) -> bool:
+    return any(
+        isinstance(each, np.ndarray | dict | pd.Interval) for each in values.dropna().iloc[:1]
+    )
+
+
+def _nested_text(value: Any) -> str:
+    """A list or a record as format 1 spelt it."""
+    if isinstance(value, pd.Interval):
+        value = {"left": value.left, "right": value.right}
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"'{k}': {_nested_text(v)}" for k, v in value.items()) + "}"
+    return f"[{', '.join(map(_nested_text, value))}]" if np.ndim(value) else str(value)
