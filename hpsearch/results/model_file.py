@@ -5,6 +5,7 @@ import json
 import os
 import sys
 import zipfile
+import zlib
 from collections.abc import Iterable
 from contextlib import suppress
 from importlib.util import find_spec
@@ -16,19 +17,20 @@ from hpsearch.errors import InputError
 from hpsearch.formats import check_format
 from hpsearch.results.folder import MODEL, RunFolder
 from hpsearch.results.model import TunedModel
-from hpsearch.results.stored_types import trusted_types, with_current_paths
+from hpsearch.results.model_versions import installed_versions, mismatch, noted_versions
+from hpsearch.results.stored_types import SCHEMA, trusted_types, with_current_paths
 from hpsearch.results.tree_bounds import trees_are_sound
 
 FORMAT = 2
 _FORMAT_MEMBER = "hpsearch.json"
-_DAMAGE = (zipfile.BadZipFile, LookupError, ValueError, TypeError, EOFError, AttributeError)
 
 
 def model_bytes(model: TunedModel) -> tuple[bytes, list[str]]:
     """The file's content, and the types in it that a user must name to load it."""
     content = io.BytesIO(skops.io.dumps(model))
     with zipfile.ZipFile(content, "a") as archive:
-        archive.writestr(_FORMAT_MEMBER, json.dumps({"format": FORMAT}))
+        header = {"format": FORMAT, "versions": installed_versions(archive.read(SCHEMA))}
+        archive.writestr(_FORMAT_MEMBER, json.dumps(header))
     kind = type(model.estimator)
     is_ours = f"{kind.__module__}.{kind.__name__}" in trusted_types()
     return content.getvalue(), [] if is_ours else _untrusted(content.getvalue(), ())
@@ -75,9 +77,7 @@ def load_model(run: str | os.PathLike[str], trusted: Iterable[str] = ()) -> Tune
     trusted = [trusted] if isinstance(trusted, str) else list(trusted)
     _offer_study_modules(path.parent, trusted)
     try:
-        return _load(path, trusted)
-    except InputError:
-        raise
+        content = path.read_bytes()
     except FileNotFoundError:
         raise InputError(
             f"there is no model {path}. A run makes one when it ends, unless it tunes a command "
@@ -85,13 +85,7 @@ def load_model(run: str | os.PathLike[str], trusted: Iterable[str] = ()) -> Tune
         ) from None
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}.") from None
-    except ImportError as error:
-        raise InputError(
-            f"{path} needs {error.name}, which cannot be imported here. Install it, or add its "
-            "folder to PYTHONPATH."
-        ) from None
-    except _DAMAGE:
-        raise InputError(f"{path} is damaged, or is not a model by hpsearch.") from None
+    return _load(content, path, trusted)
 
 
 def _offer_study_modules(run: Path, trusted: list[str]) -> None:
@@ -102,23 +96,40 @@ def _offer_study_modules(run: Path, trusted: list[str]) -> None:
             sys.path.append(str(RunFolder.find(run)[1].directory))
 
 
-def _load(path: Path, trusted: list[str]) -> TunedModel:
-    content = path.read_bytes()
-    with zipfile.ZipFile(io.BytesIO(content)) as archive:
-        check_format(json.loads(archive.read(_FORMAT_MEMBER)).get("format"), FORMAT, str(path))
-    content = with_current_paths(content)
+def _load(content: bytes, path: Path, trusted: list[str]) -> TunedModel:
+    damaged = InputError(f"{path} is damaged, or is not a model by hpsearch.")
+    try:
+        with zipfile.ZipFile(io.BytesIO(content)) as archive:
+            header = json.loads(archive.read(_FORMAT_MEMBER))
+            check_format(header.get("format"), FORMAT, str(path))
+            advice = mismatch(header.get("versions") or noted_versions(archive.read(SCHEMA)))
+        content = with_current_paths(content)
+    except InputError:
+        raise
+    except Exception:  # Each layer of a broken archive has errors of its own.
+        raise damaged from None
+
     try:
         model = skops.io.loads(content, trusted=[*trusted_types(), *trusted])
+        is_sound = isinstance(model, TunedModel) and trees_are_sound(
+            model, max(encoder.width for encoder in model.encoders_)
+        )
     except skops.io.exceptions.UntrustedTypesFoundException:
         raise InputError(
             f"{path} holds types that are not on the trusted list: "
             f"{', '.join(_untrusted(content, trusted))}. If you trust the file, name each with "
-            "--trust, or in load_model's `trusted`."
+            f"--trust, or in load_model's `trusted`. {advice}".rstrip()
         ) from None
-    if not isinstance(model, TunedModel):
-        raise TypeError(type(model))
-    if not trees_are_sound(model, max(encoder.width for encoder in model.encoders_)):
-        raise ValueError("a tree leads outside its arrays")
+    except ImportError as error:
+        advice = advice or "Install it, or add its folder to PYTHONPATH."
+        message = f"{path} needs {error.name}, which cannot be imported here. {advice}"
+        raise InputError(message) from None
+    except (zipfile.BadZipFile, zlib.error):
+        raise damaged from None
+    except Exception as error:  # A library may raise anything at another version's state.
+        raise (InputError(f"{path} does not load here. {advice}") if advice else damaged) from error
+    if not is_sound:
+        raise damaged
     return model
 
 

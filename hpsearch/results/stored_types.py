@@ -28,7 +28,13 @@ MOVED: dict[str, str] = {}
 # Parts of scikit-learn's estimators that only hold numbers and compute with NumPy. The search
 # trees of the neighbour models are not among them, since compiled code follows their indices.
 _KERNELS = "ConstantKernel DotProduct Matern Product RBF RationalQuadratic Sum WhiteKernel"
+_LOSSES = (
+    "AbsoluteError ExponentialLoss HalfBinomialLoss HalfGammaLoss HalfMultinomialLoss "
+    "HalfPoissonLoss HalfSquaredError HuberLoss PinballLoss"
+)
 _SKLEARN_PARTS = (
+    # skops trusts these by the installed scikit-learn's paths, which in 1.6 are others.
+    *(f"_loss._loss.Cy{name}" for name in _LOSSES.split()),
     "_loss.loss.HalfTweedieLoss",
     "_loss.loss.HalfTweedieLossIdentity",
     "calibration._CalibratedClassifier",
@@ -38,7 +44,7 @@ _SKLEARN_PARTS = (
     "neural_network._stochastic_optimizers.AdamOptimizer",
     "neural_network._stochastic_optimizers.SGDOptimizer",
 )
-_SCHEMA = "schema.json"
+SCHEMA = "schema.json"
 
 
 def trusted_types() -> frozenset[str]:
@@ -70,7 +76,7 @@ def with_current_paths(content: bytes) -> bytes:
     ):
         for name in old.namelist():
             member = old.read(name)
-            if name == _SCHEMA:
+            if name == SCHEMA:
                 member = json.dumps(json.loads(member, object_hook=_renamed)).encode()
             new.writestr(name, member)
     return renamed.getvalue()
