@@ -1,9 +1,11 @@
 """A trial of SearchCV on our network: the folds advance together, judged after each epoch."""
 
-from collections.abc import Callable, Generator
+import math
+from collections.abc import Callable
 from contextlib import closing
 from copy import copy
 from dataclasses import dataclass, field
+from functools import partial
 from time import perf_counter
 from typing import Any
 
@@ -13,9 +15,10 @@ from sklearn.pipeline import Pipeline
 
 from hpsearch.nn import BaseNetwork, NetworkClassifier, NetworkRegressor
 from hpsearch.nn.scoring import CLASS_SCORES, NUMBER_SCORES
-from hpsearch.objectives.base import Progress, Result
+from hpsearch.objectives.base import Evaluation
 from hpsearch.objectives.lockstep import Training, in_lockstep
-from hpsearch.searchcv.objective import CrossValidation, Measures
+from hpsearch.searchcv.objective import CrossValidation
+from hpsearch.searchcv.outcomes import FoldOutcome, conclude
 from hpsearch.searchcv.sample import Sample, Split
 from hpsearch.spec.dimensions import canonical
 from hpsearch.spec.space import Params
@@ -66,16 +69,33 @@ class EpochCrossValidation(CrossValidation):
         super().warm_up()
         NetworkRegressor(hidden_layer_sizes=(), max_iter=1, random_state=0).fit([[0], [1]], [0, 1])
 
-    def attempt(self, plain: Params) -> Generator[Progress, None, Result]:
+    def attempt(self, plain: Params) -> Evaluation:
+        try:
+            return (yield from self._attempt_together(plain))
+        except Exception as error:
+            self._tolerate(error)
+        # One fold's failure stopped them all, and `cv_results_` has the scores of the others.
+        folds = []
+        for split in self.splits:
+            folds.append(self._try_fold(plain, split))
+            yield None
+        return conclude(folds, self.failed_score)
+
+    def _attempt_together(self, plain: Params) -> Evaluation:
         model = self.build(plain)
         earlier = {name: each for name, each in plain.items() if not name.startswith(self._prefix)}
         if (key := canonical(earlier)) not in self._encoded:
             self._encoded.clear()
             self._encoded[key] = [self._encode(model, split) for split in self.splits]
-        folds: list[Measures] = [{} for _ in self.splits]
-        pairs = zip(self._encoded[key], folds, strict=True)
-        yield from in_lockstep([self._train(model, fold, measures) for fold, measures in pairs])
-        return self._result(folds)
+        outcomes: dict[int, FoldOutcome] = {}
+        trainings = [
+            self._train(model, fold, partial(outcomes.__setitem__, number))
+            for number, fold in enumerate(self._encoded[key])
+        ]
+        with closing(in_lockstep(trainings)) as epochs:
+            for progress in epochs:
+                yield progress if math.isfinite(progress.value) else None
+        return conclude([outcomes[number] for number in sorted(outcomes)], self.failed_score)
 
     @property
     def _prefix(self) -> str:
@@ -103,8 +123,7 @@ class EpochCrossValidation(CrossValidation):
             Sample(X_held, held.y, {}, held.score_params),
         )
 
-    def _train(self, model: Any, fold: _Encoded, measures: Measures) -> Training:
-        """Fills in `measures` at the end."""
+    def _train(self, model: Any, fold: _Encoded, finish: Callable[[FoldOutcome], None]) -> Training:
         whole = network = clone(_last_step(model))
         if self._prefix:
             whole = copy(model)
@@ -117,12 +136,13 @@ class EpochCrossValidation(CrossValidation):
                 judge = judge or self._judge(whole, network, fold)
                 yield judge()
                 began = perf_counter()
-        measures.update(self._measure(whole, fold.split, seconds))
-        return self._guiding(measures)
+        finish(outcome := self._measure(whole, fold.split, seconds))
+        return outcome.value
 
     def _judge(self, whole: Any, network: Any, fold: _Encoded) -> Callable[[], float]:
         scorers, held = self.scorers, fold.held
-        if callable(scorers.guiding):  # It may count on the pipeline and the raw rows.
+        # A function may count on the pipeline and the raw rows, and a pipeline routes metadata.
+        if callable(scorers.guiding) or (scorers.guiding is None and held.score_params):
             raw = self.sample.part(fold.split[1], fold.split[0])
             return lambda: scorers.guiding_score(whole, raw.X, raw.y, raw.score_params)
         quick = None if held.score_params else _quick_judge(network, scorers.guiding, held)

@@ -25,6 +25,7 @@ from hpsearch.search.coordinator import SearchPlan
 from hpsearch.search.records import memory_study
 from hpsearch.searchcv.delegation import BestEstimatorMixin
 from hpsearch.searchcv.epochs import EpochCrossValidation
+from hpsearch.searchcv.failures import RefitIndexError, RefitTypeError, warn_of_failures
 from hpsearch.searchcv.folder import DIRECTION, stored_in
 from hpsearch.searchcv.objective import CrossValidation
 from hpsearch.searchcv.sample import Sample, by_rows
@@ -69,7 +70,8 @@ class SearchCV(BestEstimatorMixin, MetaEstimatorMixin, BaseEstimator):
     reproducible : bool, default=False
         Give the same candidates whatever `n_jobs` is.
     refit : bool, str or callable, default=True
-        Fit the best candidate on all rows. A function picks its index from `cv_results_`.
+        Fit the best candidate on all rows. A function picks its index from `cv_results_`,
+        and turns pruning off.
     out : str or path, default=None
         A folder in which trials are stored, and from which a later `fit` resumes.
     verbose : int, default=0
@@ -199,7 +201,9 @@ class SearchCV(BestEstimatorMixin, MetaEstimatorMixin, BaseEstimator):
         check_is_fitted(self)
         if get_config()["enable_metadata_routing"]:
             params = process_routing(self, "score", **params).scorer.score
-        return self._scorers().guiding_score(self.best_estimator_, X, y, params)
+        # As in scikit-learn, weights given here count even if the scorer declines them in `fit`.
+        weights = {name: params[name] for name in params if name == "sample_weight"}
+        return self._scorers().guiding_score(self.best_estimator_, X, y, params, weights)
 
     def get_metadata_routing(self) -> MetadataRouter:
         """Say how metadata reaches the estimator, the splitter and the scorers."""
@@ -240,13 +244,12 @@ class SearchCV(BestEstimatorMixin, MetaEstimatorMixin, BaseEstimator):
             plan,
             stored_in(Path(self.out).expanduser(), objective, given) if self.out else nullcontext(),
             TerminalListener() if self.verbose else Listener(),
-            stop_at_failure=self.error_score == "raise",
         )
 
-        failed_score = np.nan if isinstance(self.error_score, str) else self.error_score
-        results = cv_results(trials, candidates, failed_score)
+        results = cv_results(trials, objective)
+        warn_of_failures(trials, results, len(objective.splits), objective.failed_score)
         names = [key.removeprefix("rank_test_") for key in results if key.startswith("rank_test_")]
-        guide = objective.scorers.guide(dict.fromkeys(names))
+        guide = objective.scorers.guide(names)
         best = self._best_index(results, guide)
         if self.refit:
             began = perf_counter()
@@ -255,7 +258,8 @@ class SearchCV(BestEstimatorMixin, MetaEstimatorMixin, BaseEstimator):
         self.cv_results_, self.best_index_ = results, best
         self.best_params_ = results["params"][best]
         self.best_score_ = float(results[f"mean_test_{guide}"][best])
-        self.scorer_, self.multimetric_ = objective.scorers.functions, names != [SINGLE]
+        self.scorer_ = objective.scorers.functions
+        self.multimetric_ = isinstance(self.scorer_, dict) or names != [SINGLE]
         self.n_splits_ = len(objective.splits)
         self.study_ = memory_study(trials, candidates.space, DIRECTION)
 
@@ -280,6 +284,7 @@ class SearchCV(BestEstimatorMixin, MetaEstimatorMixin, BaseEstimator):
             scorers=self._scorers(),
             seed=None if self.random_state is None else seed,
             scores_training=bool(self.return_train_score),
+            error_score=self.error_score,
         )
         objective.check_names()
         if not EpochCrossValidation.suits(objective):
@@ -298,7 +303,8 @@ class SearchCV(BestEstimatorMixin, MetaEstimatorMixin, BaseEstimator):
     def _search(self, objective: CrossValidation) -> SearchSpec:
         written = {
             "sampler": self.sampler,
-            "pruner": self.pruner,
+            # A function that chooses among the candidates needs the scores of them all.
+            "pruner": None if callable(self.refit) else self.pruner,
             "trials": self._either("trials", "n_iter"),
             "timeout": self.timeout,
             "reproducible": self.reproducible,
@@ -329,5 +335,6 @@ class SearchCV(BestEstimatorMixin, MetaEstimatorMixin, BaseEstimator):
             return int(results[f"rank_test_{guide}"].argmin())
         index = self.refit(results)
         if not isinstance(index, Integral) or not 0 <= int(index) < len(results["params"]):
-            raise InputError(f"must return the index of a candidate, not {index!r}.", "refit")
+            kind = RefitIndexError if isinstance(index, Integral) else RefitTypeError
+            raise kind(f"must return the index of a candidate, not {index!r}.", "refit")
         return int(index)

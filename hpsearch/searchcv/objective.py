@@ -1,7 +1,8 @@
 """A trial of SearchCV: one candidate on every fold, judged after each."""
 
+import math
 import traceback
-from collections.abc import Generator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from statistics import fmean
 from time import perf_counter
@@ -10,14 +11,12 @@ from typing import Any
 from sklearn import clone, get_config, set_config
 
 from hpsearch.errors import InputError, did_you_mean
-from hpsearch.objectives.base import Evaluation, Failure, Job, Progress, Result
+from hpsearch.objectives.base import Evaluation, Failure, Job, Progress
+from hpsearch.searchcv.outcomes import FoldOutcome, conclude
 from hpsearch.searchcv.sample import Sample, Split
 from hpsearch.searchcv.scorers import Scorers
 from hpsearch.searchcv.space import Candidates
 from hpsearch.spec.space import Params
-
-Measures = dict[str, float]
-"""A fold's times and scores, under the names that they have in `cv_results_`."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,6 +29,7 @@ class CrossValidation:
     seed: int | None = None
     """For the estimators that have no `random_state` of their own."""
     scores_training: bool = False
+    error_score: float | str = math.nan
     config: Params = field(default_factory=get_config)
 
     @property
@@ -70,36 +70,59 @@ class CrossValidation:
         except MemoryError:
             raise
         except Exception as error:
-            # As in scikit-learn, a space may hold any number of settings that cannot be fitted.
-            cause = f"{type(error).__name__}: {error}".splitlines()[0]
-            return Failure(cause, traceback.format_exc(limit=-3), diverged=True)
+            cause, _, detail = _told(error).partition("\n")
+            return Failure(cause, detail, diverged=True)
 
-    def attempt(self, plain: Params) -> Generator[Progress, None, Result]:
-        """`evaluate`, but an estimator's error is raised."""
-        folds = []
-        for train, test in self.splits:
-            training, began = self.sample.part(train, train), perf_counter()
-            model = training.fit(self.build(plain))
-            folds.append(self._measure(model, (train, test), perf_counter() - began))
-            yield Progress(len(folds), fmean(map(self._guiding, folds)))
-        return self._result(folds)
+    def attempt(self, plain: Params) -> Evaluation:
+        """`evaluate`, but an error that `error_score` does not cover is raised."""
+        folds: list[FoldOutcome] = []
+        for split in self.splits:
+            folds.append(self._try_fold(plain, split))
+            # A candidate with a failure is not pruned, so that the failure is reported.
+            is_sound = all(each.is_sound for each in folds)
+            yield Progress(len(folds), fmean(each.value for each in folds)) if is_sound else None
+        return conclude(folds, self.failed_score)
 
-    def _measure(self, model: Any, split: Split, fit_seconds: float) -> Measures:
-        def scores(side: str, rows: Any) -> Measures:
+    @property
+    def failed_score(self) -> float:
+        return math.nan if self.error_score == "raise" else float(self.error_score)
+
+    def _try_fold(self, plain: Params, split: Split) -> FoldOutcome:
+        model, training = self.build(plain), self.sample.part(split[0], split[0])
+        began = perf_counter()
+        try:
+            training.fit(model)
+        except Exception as error:
+            times = {"fit_time": perf_counter() - began, "score_time": 0.0}
+            return FoldOutcome(times, self.failed_score, fit_error=self._tolerate(error))
+        return self._measure(model, split, perf_counter() - began)
+
+    def _measure(self, model: Any, split: Split, fit_seconds: float) -> FoldOutcome:
+        outcome = FoldOutcome({"fit_time": fit_seconds}, self.failed_score)
+
+        def score(side: str, rows: Any) -> dict[str, float]:
             part = self.sample.part(rows, split[0])
-            found = self.scorers.of(model, part.X, part.y, part.score_params)
-            return {f"{side}_{name}": value for name, value in found.items()}
+            found, errors = self.scorers.of(model, part.X, part.y, part.score_params)
+            outcome.score_errors += map(self._tolerate, errors)
+            outcome.measures |= {f"{side}_{name}": value for name, value in found.items()}
+            return found
 
         began = perf_counter()
-        tested = scores("test", split[1])
-        measures = {"fit_time": fit_seconds, "score_time": perf_counter() - began, **tested}
-        return measures | scores("train", split[0]) if self.scores_training else measures
+        if tested := score("test", split[1]):
+            guide = self.scorers.guide(self.scorers.names or tested)
+            outcome.value = tested.get(guide, self.failed_score)
+        outcome.measures["score_time"] = perf_counter() - began
+        if self.scores_training:
+            score("train", split[0])
+        return outcome
 
-    def _guiding(self, fold: Measures) -> float:
-        scores = {name[5:]: value for name, value in fold.items() if name.startswith("test_")}
-        return scores[self.scorers.guide(scores)]
+    def _tolerate(self, error: Exception) -> str:
+        if self.error_score == "raise" or isinstance(error, MemoryError):
+            raise error
+        return _told(error)
 
-    def _result(self, folds: Sequence[Measures]) -> Result:
-        values = list(map(self._guiding, folds))
-        measures = {name: [fold[name] for fold in folds] for name in folds[0]}
-        return Result(fmean(values), {"folds": values, "measures": measures})
+
+def _told(error: Exception) -> str:
+    """A line that sums the error up, and then its traceback."""
+    summary = f"{type(error).__name__}: {error}".splitlines()[0]
+    return f"{summary}\n{''.join(traceback.format_exception(error, limit=-3))}"

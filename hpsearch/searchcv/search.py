@@ -1,10 +1,8 @@
 """Running SearchCV's trials on the coordinator."""
 
-import warnings
 from collections.abc import Callable
 from contextlib import AbstractContextManager, closing
-
-from sklearn.exceptions import FitFailedWarning
+from dataclasses import replace
 
 from hpsearch.engines.base import Engine
 from hpsearch.engines.inline import InlineEngine
@@ -13,7 +11,9 @@ from hpsearch.errors import SearchError
 from hpsearch.listener import Listener
 from hpsearch.search.coordinator import Coordinator, SearchPlan
 from hpsearch.search.store import Store
+from hpsearch.searchcv.failures import is_unfittable
 from hpsearch.searchcv.objective import CrossValidation
+from hpsearch.searchcv.outcomes import reason_of, record_of
 from hpsearch.trial import State, Trial
 
 
@@ -22,9 +22,9 @@ def run_trials(
     plan: SearchPlan,
     storing: AbstractContextManager[Store | None],
     listener: Listener,
-    stop_at_failure: bool,
 ) -> list[Trial]:
-    """The finished trials, of which one at least is complete."""
+    """The finished trials, of which one at least could be fitted."""
+    folds, stop_at_failure = len(objective.splits), objective.error_score == "raise"
     with storing as store, closing(listener), closing(_start_engine(objective, plan)) as engine:
         engine.load(objective)
         coordinator = Coordinator(plan, engine, store)
@@ -40,12 +40,19 @@ def run_trials(
                 raise
             if store:  # Once the cause is mended, these settings deserve another go.
                 store.abandon([trial.number for trial in failed])
+            errors = [trial for trial in failed if is_unfittable(trial, folds)]
+            if isinstance(error, SearchError) and errors != trials:
+                return trials
         else:
-            _warn_of_failures(trials := _finished(coordinator))
-            return trials
-    _repeat(objective, failed[0])
-    candidate = objective.candidates.meant(failed[0].params)
-    raise ValueError(f"The candidate {candidate} failed: {failed[0].reason}")
+            return _finished(coordinator)
+    candidate = objective.candidates.meant(errors[0].params)
+    try:
+        _repeat(objective, errors[0])
+        raise ValueError(f"The candidate {candidate} failed: {reason_of(errors[0])}")
+    except Exception as error:
+        if not stop_at_failure:
+            error.add_note(f"All the {len(trials) * folds} fits failed. This is the first's error.")
+        raise
 
 
 class _TrialFailedError(Exception):
@@ -70,20 +77,14 @@ def _finished(coordinator: Coordinator) -> list[Trial]:
 def _watcher(listener: Listener, stop_at_failure: bool) -> Callable[[Trial], None]:
     def watch(trial: Trial) -> None:
         listener.trial_stored(trial)
-        if stop_at_failure and trial.state == State.FAIL:
+        if stop_at_failure and trial.state == State.FAIL and not record_of(trial):
             raise _TrialFailedError
 
     return watch
 
 
-def _warn_of_failures(trials: list[Trial]) -> None:
-    if failed := [trial for trial in trials if trial.state == State.FAIL]:
-        message = f"{len(failed)} of {len(trials)} candidates failed. The last: {failed[-1].reason}"
-        warnings.warn(message, FitFailedWarning, stacklevel=5)
-
-
 def _repeat(objective: CrossValidation, failed: Trial) -> None:
     """Fit a failed candidate again here, so that the caller gets the estimator's own error."""
     if failed.diverged:  # Any other failure took its process with it.
-        for _ in objective.attempt(failed.params):
+        for _ in replace(objective, error_score="raise").attempt(failed.params):
             pass

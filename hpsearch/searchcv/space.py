@@ -79,7 +79,10 @@ class Candidates:
         typed = Parameters(settings).typed(validated(_Written, {"space": written}).root["space"])
         dimensions = {}
         for parameter, dimension in typed.items():
-            when = {names.get(key, key): _plain(each) for key, each in dimension.when.items()}
+            when = {
+                names.get(key, key): _condition(wanted, typed.get(key), meanings.get(key))
+                for key, wanted in dimension.when.items()
+            }
             when |= {} if index is None else {_BRANCH: index}
             dimensions[names[parameter]] = dimension.model_copy(update={"when": when})
             self._axes[names[parameter]] = _Parameter(parameter, meanings[parameter])
@@ -101,6 +104,18 @@ def _plain(value: Any) -> Any:
     return value if is_finite or isinstance(value, int | str | None) else brief(value)
 
 
+def _condition(wanted: Any, parent: Range | Choices | None, meaning: Any) -> Any:
+    """What a condition accepts, by the labels that the parent's choices have."""
+    for label in parent.values if isinstance(parent, Choices) else ():
+        if _is_same(meaning(label), wanted):
+            return label
+    if isinstance(wanted, list):
+        options = [_condition(each, parent, meaning) for each in wanted]
+        if isinstance(parent, Choices) and all(map(parent.holds, options)):
+            return options
+    return _plain(wanted)
+
+
 def _plain_dimension(given: Any) -> tuple[Any, Callable[[Any], Any]]:
     """A dimension as a study file would have it, and the way back from its values."""
     if isinstance(given, Mapping) and "values" in given:
@@ -110,6 +125,8 @@ def _plain_dimension(given: Any) -> tuple[Any, Callable[[Any], Any]]:
         special = {"or": _plain(given["or"])} if "or" in given else {}
         originals = {canonical(each): given["or"] for each in special.values()}
         return {**given, **special}, partial(_original, originals)
+    if hasattr(given, "to_external_repr"):
+        return _plain_dimension(_from_optuna(given))
     if any(hasattr(given, method) for method in ("ppf", "icdf", "rvs")):
         if exact := _as_range(given):
             return exact, partial(_original, {})
@@ -126,21 +143,44 @@ def _plain_dimension(given: Any) -> tuple[Any, Callable[[Any], Any]]:
 def _plain_choices(choices: list[Any]) -> tuple[list[Any], Callable[[Any], Any]]:
     labels: list[Any] = []
     originals: dict[str, Any] = {}
+    seen = set()
     for position, choice in enumerate(choices):
         label = _plain(choice)
-        if (key := canonical(label)) in originals:
-            earlier = originals[key]
-            if earlier is choice or (np.isscalar(choice) and repr(earlier) == repr(choice)):
+        if (key := _equality_key(label)) in seen:
+            if any(_is_same(earlier, choice) for earlier in originals.values()):
                 continue
-            # Two lambdas have one name, and max_features=1 is not max_features=1.0.
+            # Two lambdas have one name, and 1, 1.0 and True are equal but may differ in meaning.
             label = f"{brief(choice)} (choice {position})"
+        seen.add(key)
         labels.append(label)
         originals[canonical(label)] = choice
     return labels, partial(_original, originals)
 
 
+def _equality_key(label: Any) -> str:
+    """Optuna compares choices as Python does."""
+    return canonical(int(label) if isinstance(label, bool) else label)
+
+
+def _is_same(a: Any, b: Any) -> bool:
+    return a is b or (np.isscalar(a) and repr(a) == repr(b))
+
+
 def _original(originals: dict[str, Any], plain: Any) -> Any:
     return originals.get(canonical(plain), plain)
+
+
+def _from_optuna(distribution: Any) -> list[Any] | dict[str, Any]:
+    if hasattr(distribution, "choices"):
+        return list(distribution.choices)
+    low, high, step = distribution.low, distribution.high, distribution.step
+    if distribution.single():
+        return [low]
+    is_whole = isinstance(low, int)
+    written = {"low": low, "high": high, "type": "int" if is_whole else "float"}
+    if distribution.log:
+        return written | {"scale": "log"}
+    return written if step is None or (is_whole and step == 1) else written | {"step": step}
 
 
 def _as_range(distribution: Any) -> dict[str, Any] | None:

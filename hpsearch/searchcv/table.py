@@ -7,32 +7,43 @@ from typing import Any
 import numpy as np
 from scipy.stats import rankdata
 
-from hpsearch.searchcv.space import Candidates
+from hpsearch.searchcv.failures import is_unfittable
+from hpsearch.searchcv.objective import CrossValidation
+from hpsearch.searchcv.outcomes import record_of
+from hpsearch.searchcv.scorers import SINGLE
 from hpsearch.trial import State, Trial
 
 
-def cv_results(
-    trials: Sequence[Trial], candidates: Candidates, error_score: float
-) -> dict[str, Any]:
-    """One of `trials` at least is complete. A pruned one's partial scores are not comparable, so
-    they are NaN but for `last_score`.
-    """
-    params = [candidates.meant(trial.params) for trial in trials]
+def cv_results(trials: Sequence[Trial], objective: CrossValidation) -> dict[str, Any]:
+    """A pruned trial's partial scores are not comparable, so they are NaN but for `last_score`."""
+    params = [objective.candidates.meant(trial.params) for trial in trials]
     states = np.array([trial.state.value for trial in trials])
-    results: dict[str, Any] = {"params": params}
-    for name in candidates.parameters:
+    measured = [record_of(trial).get("measures", {}) for trial in trials]
+    count = len(objective.splits)
+    # Candidates without scores rank below all others, and the pruned first among them.
+    tiers = np.array([2 * is_unfittable(trial, count) for trial in trials]) + (
+        states == State.PRUNED
+    )
+
+    def by_fold(name: str, failed: float) -> np.ndarray:
+        gaps = np.where(states == State.PRUNED, np.nan, failed)
+        rows = zip(measured, gaps, strict=True)
+        return np.array([each.get(name, [gap] * count) for each, gap in rows], dtype=float)
+
+    results: dict[str, Any] = {}
+    for name in ("fit_time", "score_time"):
+        results |= _moments(name, by_fold(name, np.nan))
+    for name in objective.candidates.parameters:
         results[f"param_{name}"] = _parameter_column(name, params)
-    measured = [trial.details.get("measures", {}) for trial in trials]
-    for name, example in next(filter(None, measured)).items():
-        folds = np.array([each.get(name, np.full(len(example), np.nan)) for each in measured])
-        if not name.startswith(("test_", "train_")):
-            results |= {f"mean_{name}": folds.mean(axis=1), f"std_{name}": folds.std(axis=1)}
-            continue
-        folds[states == State.FAIL] = error_score
-        results |= {f"split{index}_{name}": column for index, column in enumerate(folds.T)}
-        results |= {f"mean_{name}": folds.mean(axis=1), f"std_{name}": folds.std(axis=1)}
-        if name.startswith("test_"):
-            results[f"rank_{name}"] = _ranks(folds.mean(axis=1), states)
+    results["params"] = params
+    tested = (key[5:] for each in measured for key in each if key.startswith("test_"))
+    for score in objective.scorers.names or list(dict.fromkeys(tested)) or [SINGLE]:
+        for side in ("test", "train") if objective.scores_training else ("test",):
+            folds = by_fold(name := f"{side}_{score}", objective.failed_score)
+            results |= {f"split{index}_{name}": column for index, column in enumerate(folds.T)}
+            results |= _moments(name, folds)
+            if side == "test":
+                results[f"rank_{name}"] = _ranks(results[f"mean_{name}"], tiers)
     return results | {
         "state": states,
         "last_step": np.array([trial.last_step for trial in trials]),
@@ -40,9 +51,16 @@ def cv_results(
     }
 
 
+def _moments(name: str, folds: np.ndarray) -> dict[str, np.ndarray]:
+    with np.errstate(invalid="ignore"):  # A score may be infinite.
+        return {f"mean_{name}": folds.mean(axis=1), f"std_{name}": folds.std(axis=1)}
+
+
 def _parameter_column(name: str, params: Sequence[dict[str, Any]]) -> np.ma.MaskedArray:
     used = [each[name] for each in params if name in each]
-    is_numeric = all(isinstance(value, Real) for value in used)
+    is_numeric = all(isinstance(value, Real | np.bool_) for value in used)
+    # In a column of numbers, 1, 1.0 and True would be one value.
+    is_numeric = is_numeric and len(set(used)) == len({(type(each), each) for each in used})
     column = np.ma.masked_all(len(params), np.array(used).dtype if is_numeric else object)
     for index, each in enumerate(params):
         if name in each:
@@ -50,10 +68,9 @@ def _parameter_column(name: str, params: Sequence[dict[str, Any]]) -> np.ma.Mask
     return column
 
 
-def _ranks(means: np.ndarray, states: np.ndarray) -> np.ndarray:
-    """Complete trials by score, then the pruned ones, then the failed ones."""
-    complete = states == State.COMPLETE
-    ranks = np.full(len(means), np.count_nonzero(states != State.FAIL) + 1, np.int32)
-    ranks[states == State.PRUNED] = np.count_nonzero(complete) + 1
-    ranks[complete] = rankdata(np.where(np.isnan(means), np.inf, -means)[complete], method="min")
+def _ranks(means: np.ndarray, tiers: np.ndarray) -> np.ndarray:
+    """By score, then the pruned candidates, then those with NaN or with no fit at all."""
+    tiers = np.where((tiers == 0) & np.isnan(means), 2, tiers)
+    ranks = np.array([np.count_nonzero(tiers < tier) + 1 for tier in tiers], np.int32)
+    ranks[tiers == 0] = rankdata(-means[tiers == 0], method="min")
     return ranks

@@ -24,6 +24,9 @@ EVERY = {"sampler": "grid", "pruner": None, "random_state": 0}
 ALPHAS = {"alpha": [0.1, 300, 3000]}
 WEIGHTS = np.random.default_rng(0).exponential(size=150)
 GROUPS = np.arange(150) % 7
+WEIGHS_SCORES = pytest.mark.skipif(
+    sklearn.__version__.startswith("1.6."), reason="its searches give the scorer no weights"
+)
 
 
 def assert_same_results(ours, theirs):
@@ -45,7 +48,7 @@ def both_scores(model, X, y):
     [
         ({"return_train_score": True}, {}),
         ({"cv": GroupKFold(3), "scoring": "f1_macro"}, {"groups": GROUPS}),
-        ({"cv": 3}, {"sample_weight": WEIGHTS}),
+        pytest.param({"cv": 3}, {"sample_weight": WEIGHTS}, marks=WEIGHS_SCORES),
         ({"cv": 3, "scoring": ["accuracy", "f1_macro"], "refit": "f1_macro"}, {}),
         ({"cv": list(KFold(2).split(GROUPS)), "scoring": both_scores, "refit": "margin"}, {}),
     ],
