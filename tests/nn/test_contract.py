@@ -53,7 +53,12 @@ def test_class_weight_sets_the_prior(plain, class_weight, share):
 
 @pytest.mark.parametrize(
     "scoring",
-    [*CLASS_SCORES, "f1_macro", "roc_auc_ovr", make_scorer(recall_score, average="macro")],
+    [
+        *CLASS_SCORES,
+        "f1_macro",
+        "roc_auc_ovr",
+        make_scorer(recall_score, average="macro", pos_label=None),
+    ],
 )
 @pytest.mark.parametrize("loss", ["log_loss", "binary_cross_entropy"])
 def test_any_class_scorer_stops_the_fit(digits, scoring, loss):
@@ -156,7 +161,7 @@ def test_sparse_input_gives_the_dense_result(digits, solver):
 
 
 def test_sparse_input_is_never_dense_all_at_once():
-    X = sparse.random_array((4000, 10_000), density=1e-3, dtype=np.float32, rng=0, format="csr")
+    X = sparse.random_array((4000, 10_000), density=1e-3, dtype=np.float32, format="csr")
     y, network = np.arange(4000) % 2, NetworkClassifier(hidden_layer_sizes=4, max_iter=1)
     network.fit(X[:10], y[:10])  # Loads the kernels.
     tracemalloc.start()
