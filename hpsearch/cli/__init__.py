@@ -1,57 +1,14 @@
-"""The command line: parse, call, print, exit status. Imports wait, so that --help is quick."""
+"""The command line: parse, call, print, exit status.
+
+Imports wait, so that --help is quick and Ctrl-C is handled from the first moment.
+"""
 
 import gc
 import os
 import signal
 import sys
-from contextlib import suppress
-from types import FrameType
-from typing import Annotated, NoReturn
 
-import typer
-from typer import Option
-
-from hpsearch.cli import models, runs, studies
-from hpsearch.cli.common import tell
-from hpsearch.errors import InputError, SearchError
-
-app = typer.Typer(
-    help="Hyperparameter search from a table or small images to a tuned neural network.",
-    no_args_is_help=True,
-    add_completion=False,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,
-    context_settings={"help_option_names": ["-h", "--help"]},
-)
-
-for _command in (
-    studies.init,
-    studies.check,
-    studies.run,
-    runs.show,
-    runs.report,
-    runs.dashboard,
-    models.predict,
-    studies.schema,
-):
-    app.command()(_command)
-
-
-def _print_version(is_asked: bool) -> None:
-    if is_asked:
-        from importlib.metadata import version
-
-        print(f"hpsearch {version('hpsearch')}")
-        raise typer.Exit
-
-
-@app.callback()
-def _options(
-    version: Annotated[
-        bool, Option("--version", callback=_print_version, help="Print the version.")
-    ] = False,
-) -> None:
-    """Typer reads the options that precede a command from this signature."""
+_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 
 
 class _Interrupted(BaseException):
@@ -59,28 +16,43 @@ class _Interrupted(BaseException):
 
 
 def main() -> None:
-    gc.set_threshold(50_000)  # At the default, collections take a tenth of the start-up.
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, _interrupt)
-    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
+        _on_signals(_interrupt)
+        gc.set_threshold(50_000)  # At the default, collections take a tenth of the start-up.
+        sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
         status = call(sys.argv[1:])
-        gc.freeze()  # Or the last collection takes a second.
-        sys.exit(status)
-    except _Interrupted:
+        if _was_interrupted():
+            raise _Interrupted
+        _flush()
+        _on_signals(lambda *_: os._exit(status))  # The work is done: only the exit is cut short.
+    except BaseException:
+        # An import or a compiled library may have turned our exception into one of its own.
+        if not _was_interrupted():
+            _on_signals(signal.SIG_DFL)
+            raise
+        signal.alarm(0)
         resumes = sys.argv[1:2] == ["run"]
         advice = " Finished trials are kept: run the same command to go on." if resumes else ""
-        tell(f"\nInterrupted.{advice}")
-        with suppress(OSError):
-            sys.stdout.flush()
-        os._exit(130)  # A thread may be deep in a fit, and nothing is left to save.
+        try:
+            _flush()
+            print(f"\nInterrupted.{advice}", file=sys.stderr, flush=True)
+        finally:
+            os._exit(130)  # A thread may be deep in a fit, and nothing is left to save.
+    gc.freeze()  # Or the last collection takes a second.
+    sys.exit(status)
 
 
 def call(arguments: list[str]) -> int:
     """Run a command, and return its exit status."""
+    from hpsearch.cli.commands import app
+    from hpsearch.cli.common import tell
+    from hpsearch.errors import InputError, SearchError
+
     try:
         app(arguments, prog_name="hpsearch")
     except (InputError, SearchError) as error:
+        if _was_interrupted():
+            raise
         tell(f"Error: {error}")
         return 2 if isinstance(error, InputError) else 1
     except SystemExit as stop:
@@ -88,11 +60,34 @@ def call(arguments: list[str]) -> int:
     return 0
 
 
-def _interrupt(number: int, frame: FrameType | None) -> NoReturn:
+def _on_signals(handler: "signal._HANDLER") -> None:
+    for number in _SIGNALS:
+        signal.signal(number, handler)
+
+
+def _interrupt(number: int, frame: object) -> None:
     # A second signal must not cut short the saving of finished trials, which is bounded.
-    for each in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(each, signal.SIG_IGN)
-    # Python drops an exception that lands in a finaliser, so it comes again if we are still here.
+    _on_signals(signal.SIG_IGN)
+    # The exception may be swallowed, so it comes again if we are still here.
     signal.signal(signal.SIGALRM, _interrupt)
     signal.alarm(10)
+    sys.unraisablehook = _interrupt_again
+    sys.excepthook = lambda *_: None  # Compiled modules print what breaks their import.
     raise _Interrupted
+
+
+def _interrupt_again(dropped: "sys.UnraisableHookArgs") -> None:
+    """Python prints and drops an exception that lands in a finaliser or a callback."""
+    if dropped.exc_type is _Interrupted:
+        signal.setitimer(signal.ITIMER_REAL, 0.01)
+
+
+def _was_interrupted() -> bool:
+    return signal.getsignal(signal.SIGALRM) is _interrupt
+
+
+def _flush() -> None:
+    from contextlib import suppress
+
+    with suppress(OSError):
+        sys.stdout.flush()

@@ -1,0 +1,46 @@
+"""The list of commands, and the options that precede them."""
+
+from typing import Annotated
+
+import typer
+from typer import Option
+
+from hpsearch.cli import models, runs, studies
+
+app = typer.Typer(
+    help="Hyperparameter search from a table or small images to a tuned neural network.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+for _command in (
+    studies.init,
+    studies.check,
+    studies.run,
+    runs.show,
+    runs.report,
+    runs.dashboard,
+    models.predict,
+    studies.schema,
+):
+    app.command()(_command)
+
+
+def _print_version(is_asked: bool) -> None:
+    if is_asked:
+        from importlib.metadata import version
+
+        print(f"hpsearch {version('hpsearch')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
+    """Typer reads the options that precede a command from this signature."""
