@@ -17,7 +17,7 @@ from distributed import get_client, get_worker
 from hpsearch.engines.base import TICK
 from hpsearch.engines.local import LocalEngine
 from hpsearch.errors import SearchError
-from hpsearch.objectives.base import Job, Progress
+from hpsearch.objectives.base import Failure, Job, Progress
 
 _PACKAGES = ("hpsearch", "numpy", "scikit-learn", "numba", "distributed")
 _QUIET_SECONDS = 0.5
@@ -115,6 +115,8 @@ def _follow(engine: LocalEngine, task: RemoteTask) -> list[Any]:
             check_at = time.monotonic() + _QUIET_SECONDS
             if not _is_wanted(task.key, worker.address):
                 engine.stop(job.number)
+                # Nobody should be waiting for this, but whoever is must not wait for ever.
+                reports.append(Failure("the cluster worker lost touch with the scheduler"))
                 break
     while not engine.has_room():
         engine.events(TICK)
@@ -123,6 +125,7 @@ def _follow(engine: LocalEngine, task: RemoteTask) -> list[Any]:
 
 def _is_wanted(key: str, address: str) -> bool:
     try:
-        return key in get_client().processing([address])[address]
+        # The answer is under the address with its host name resolved.
+        return any(key in keys for keys in get_client().processing([address]).values())
     except (OSError, KeyError):
         return False

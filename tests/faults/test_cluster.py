@@ -11,6 +11,7 @@ import pytest
 from hpsearch.results.stored import StoredRun
 
 distributed = pytest.importorskip("distributed", reason="the cluster extra is not installed")
+HOST = ["--host", "127.0.0.1"]
 
 
 class Cluster:
@@ -20,12 +21,16 @@ class Cluster:
         self._folder, self._stack = folder, ExitStack()
         self.address = f"tcp://127.0.0.1:{port}"
         options = ["--port", str(port), "--dashboard-address", "127.0.0.1:0"]
-        self.scheduler = self._dask("scheduler", *options)
+        self.scheduler = self._dask("scheduler", *options, *HOST)
         self.workers = []
 
-    def add_worker(self):
+    def add_worker(self, named_port=None):
         options = ["--nthreads", "1", "--no-nanny", "--dashboard-address", "127.0.0.1:0"]
-        self.workers.append(self._dask("worker", self.address, *options))
+        place = HOST
+        if named_port:
+            place = ["--listen-address", f"tcp://127.0.0.1:{named_port}"]
+            place += ["--contact-address", f"tcp://localhost:{named_port}"]
+        self.workers.append(self._dask("worker", self.address, *options, *place))
 
     def connect(self):
         return distributed.Client(self.address, timeout=120, set_as_default=False)
@@ -36,15 +41,7 @@ class Cluster:
     def _dask(self, *arguments):
         # Dask drops spare copies of data every two seconds. Here it does so all the time.
         eager = {"DASK_DISTRIBUTED__SCHEDULER__ACTIVE_MEMORY_MANAGER__INTERVAL": "10ms"}
-        command = [
-            sys.executable,
-            "-m",
-            "dask",
-            *arguments,
-            "--host",
-            "127.0.0.1",
-            "--no-dashboard",
-        ]
+        command = [sys.executable, "-m", "dask", *arguments, "--no-dashboard"]
         process = subprocess.Popen(command, cwd=self._folder, env=os.environ | eager)
         self._stack.enter_context(process)
         self._stack.callback(process.kill)
@@ -165,3 +162,25 @@ def test_workers_join_and_die_and_the_scheduler_is_lost(study, start, free_port,
     start().finish()
     assert study.states() == ["COMPLETE"] * 4
     assert [number for number, _ in study.starts()] == [0, 1, 1, 2, 3, 3]
+
+
+def test_workers_that_go_by_a_host_name_all_get_trials(study, start, free_port, wait_for):
+    cluster = Cluster(study.folder, free_port())
+    try:
+        cluster.add_worker(named_port=free_port())
+        study.write(cluster=cluster.address, workers=2)
+        study.hold(0)
+        study.hold(1)
+        cluster.connect().close()
+        run = start()
+        run.wait_for(lambda: study.is_held(0))
+        cluster.add_worker(named_port=free_port())
+        run.wait_for(lambda: study.is_held(1))
+        study.release(0)
+        run.wait_to_say("3/4 done")
+        run.end_by(signal.SIGINT, 130)
+        wait_for(lambda: not any(worker.children() for worker in cluster.workers))
+    finally:
+        cluster.close()
+    assert study.states() == ["COMPLETE", "WAITING", "COMPLETE", "COMPLETE"]
+    assert len(study.starts()) == 4
