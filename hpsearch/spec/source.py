@@ -6,11 +6,19 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cached_property
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
 from pydantic import ValidationError
-from ruamel.yaml import YAML, CollectionEndEvent, CollectionStartEvent, MappingNode, SequenceNode
+from ruamel.yaml import (
+    YAML,
+    CollectionEndEvent,
+    CollectionStartEvent,
+    MappingNode,
+    ScalarNode,
+    SequenceNode,
+)
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
 
 from hpsearch.errors import InputError, did_you_mean
@@ -19,6 +27,9 @@ from hpsearch.spec.study import StudySpec
 MAX_BYTES = 256 * 1024
 MAX_DEPTH = 20
 MAX_VALUES = 100_000
+_CHARACTERS_A_VALUE = 64
+_TOO_MANY = f"a study may hold {MAX_VALUES:,} values, {MAX_DEPTH} levels deep."
+_SETTINGS = ("model.", "space.", "search.start.")
 
 # Text copied from a web page holds them as indentation, or after a key.
 _NO_BREAK_SPACE_AS_SYNTAX = re.compile(rb"^( *-?|[^#\n]*:)\xc2\xa0", re.MULTILINE)
@@ -83,7 +94,10 @@ class StudySource:
             raise InputError(f"{path}: a study file may hold {MAX_BYTES // 1024} KB at most.")
         try:
             _check_depth(content, path)
-            self._note_lines(_yaml().compose(io.BytesIO(content)), "", set())
+            tree = _yaml().compose(io.BytesIO(content))
+            if _expanded_size(tree, {}) > MAX_VALUES:
+                raise InputError(f"{path}: {_TOO_MANY}")
+            self._note_lines(tree, "", set())
             return _yaml().load(io.BytesIO(content))
         except MarkedYAMLError as error:
             # The parser's own message quotes the line, which may hold a password.
@@ -93,6 +107,8 @@ class StudySource:
             raise InputError(f"{path}: this is not text in UTF-8. Save it as UTF-8.") from None
         except InputError:
             raise
+        except RecursionError:
+            raise InputError(f"{path}: {_TOO_MANY}") from None
         except (ValueError, TypeError) as error:
             raise InputError(f"{path}: a value cannot be read ({error}). Quote it.") from None
 
@@ -100,6 +116,8 @@ class StudySource:
         if id(node) in visited or not isinstance(node, MappingNode | SequenceNode):
             return
         visited.add(id(node))
+        if prefix.startswith(_SETTINGS) and (advice := _split_at_a_comma(node)):
+            raise InputError(f"{self.path}:{node.start_mark.line + 1}: {prefix[:-1]}: {advice}")
         if isinstance(node, MappingNode):
             children = [(key.value, key, value) for key, value in node.value]
         else:
@@ -117,7 +135,7 @@ class StudySource:
         """A copy in JSON's types. Counting here stops aliases that expand without end."""
         self._values += 1
         if self._values > MAX_VALUES or len(path) > MAX_DEPTH:
-            raise InputError(f"a study may hold {MAX_VALUES:,} values, {MAX_DEPTH} levels deep.")
+            raise InputError(_TOO_MANY)
         if isinstance(value, Mapping):
             return {key: self._plain(each, (*path, str(key))) for key, each in value.items()}
         if isinstance(value, list | tuple | range):
@@ -143,8 +161,15 @@ class StudySource:
                 section[name] = {"name": short_form} if short_form else {}
             section = section[name]
         try:
+            if _expanded_size(tree := _yaml().compose(text), {}) > MAX_VALUES:
+                raise InputError(_TOO_MANY, key)
+            for node in _within(tree) if f"{key}.".startswith(_SETTINGS) else ():
+                if advice := _split_at_a_comma(node):
+                    raise InputError(advice, key)
             section[last] = self._plain(_yaml().load(text), (key,))
-        except (YAMLError, ValueError, RecursionError):
+        except InputError:
+            raise
+        except (YAMLError, ValueError, TypeError, RecursionError):
             raise InputError("the value is not valid YAML. Put it in quotes.", key) from None
 
 
@@ -174,6 +199,43 @@ def _yaml() -> YAML:
     return YAML(typ="safe", pure=True)
 
 
+def _children(node: Any) -> list[Any]:
+    if isinstance(node, MappingNode):
+        return [each for pair in node.value for each in pair]
+    return node.value if isinstance(node, SequenceNode) else []
+
+
+def _within(node: Any) -> Iterator[Any]:
+    yield node
+    for child in _children(node):
+        yield from _within(child)
+
+
+def _expanded_size(node: Any, known: dict[int, int]) -> int:
+    """The values under a node once aliases and merge keys are expanded, without expanding them."""
+    if isinstance(node, ScalarNode):
+        return 1 + len(node.value) // _CHARACTERS_A_VALUE
+    if id(node) not in known:
+        known[id(node)] = MAX_VALUES  # A node that holds itself has no end.
+        keys = len(node.value) if isinstance(node, MappingNode) else 0
+        known[id(node)] = 1 - keys + sum(_expanded_size(each, known) for each in _children(node))
+    return known[id(node)]
+
+
+def _split_at_a_comma(node: Any) -> str | None:
+    """What to do if a comma that was meant as part of a value has ended it."""
+    if not getattr(node, "flow_style", False):
+        return None
+    plain = [each for each in _children(node) if isinstance(each, ScalarNode) and not each.style]
+    if any(re.fullmatch(r"\([^)]*", each.value) for each in plain):
+        return "YAML has no tuples. Use brackets, as in [[8], [8, 4]] for [(8,), (8, 4)]."
+    for left, right in pairwise(plain):
+        is_joined = right.start_mark.index == left.end_mark.index + 1
+        if is_joined and re.fullmatch(r"-?\d+,0\d+", text := f"{left.value},{right.value}"):
+            return f"{text} would be read as two numbers. Write one without a comma: 1000, or 0.01."
+    return None
+
+
 def _check_depth(content: bytes, path: Path) -> None:
     depth = 0
     for event in _yaml().parse(io.BytesIO(content)):
@@ -189,6 +251,8 @@ def _syntax_advice(error: MarkedYAMLError, content: bytes) -> tuple[int, str]:
         line = content.count(b"\n", 0, pasted.end()) + 1
         return line, "this line has a no-break space. Type a plain space in its place."
     line = (error.context_mark or error.problem_mark).line + 1
+    if "'`'" in str(error.problem):
+        return line, "YAML does not allow ` here. Remove any ``` lines, or put the text in quotes."
     if "'\\t'" in str(error.problem):
         return line, "YAML does not allow tabs here. Indent with spaces."
     where = f" on line {error.problem_mark.line + 1}" if error.problem_mark else ""

@@ -35,7 +35,7 @@ final: best
         (DATA + "space:\n  l2: {low: 1, high: 0.1}", r":3: space.l2: .*Swap them"),
         (DATA + "space:\n  l2: {low: 0, high: 1, scale: log}", r"space.l2.low: .*`or: 0`"),
         (DATA + "space:\n  l2: 0.1", r":3: space.l2: .*goes under `model`"),
-        (DATA + "space: {l2: [0, 0.0]}", "listed twice"),
+        (DATA + "space: {l2: [0.1, 0.10]}", "listed twice"),
         (DATA + "model: {l2: 0}\nspace: {l2: [1]}", r":3: space.l2: .*fixed under `model`"),
         (DATA + "search: {sampler: tpo}", r"search.sampler: .*Did you mean 'tpe'"),
         (DATA + "search: {timeout: soon}", r"search.timeout: .*90s, 10m"),
@@ -45,16 +45,69 @@ final: best
         (DATA + "search:\n  trials: 3\n\xa0\xa0workers: 1\n  patience: 2", r":4: .*no-break space"),
         (DATA + "name: a\u200db", r":2: name: .*invisible"),
         (DATA + "search: {trials: 3", "not valid YAML"),
+        (DATA + "space: {max_iter: [500, 1,000]}", r":2: space.max_iter: 1,000 .*two numbers"),
+        (DATA + "space: {l2: [0,01]}", r"0,01 .*two numbers"),
+        ("```yaml\n" + DATA + "```", r":1: .*Remove any ``` lines"),
         ("", "a study needs data"),
         ("command: python train.py", "list of arguments"),
         (DATA + "model: {a: " + "[" * 50 + "]" * 50 + "}", "nested 20 levels"),
         (DATA + "#" * 300_000, "256 KB"),
     ],
-    ids=range(20),
+    ids=range(23),
 )
 def test_a_mistake_is_located_and_explained(write_study, text, expected):
     with pytest.raises(InputError, match=expected):
         _ = StudySource(write_study(text)).spec
+
+
+@pytest.mark.parametrize(
+    "written",
+    [
+        "space: {sizes: [(8,), (8, 4)]}",
+        "space: {sizes: {values: [(8, 4), (8, 8)]}}",
+        "model: {sizes: (8, 8)}",
+        "search: {start: [{sizes: (8, 4)}]}",
+    ],
+)
+def test_tuples_are_told_to_use_brackets(write_study, written):
+    with pytest.raises(InputError, match=r"study.yaml:2: .*Use brackets"):
+        StudySource(write_study(DATA + written))
+
+
+def test_tuples_on_the_command_line_are_told_and_quoted_text_is_left(write_study):
+    path = write_study(DATA + 'space: {pattern: ["(a", (b)]}')
+    assert StudySource(path).spec.space["pattern"].values == ["(a", "(b)"]
+    with pytest.raises(InputError, match=r"command line: space\.sizes: .*Use brackets"):
+        StudySource(path, ["space.sizes=[(8,), (8, 4)]"])
+
+
+def nested(level, first="{a: 1}"):
+    levels = [f"l{n}: &l{n} {level.format(', '.join([f'*l{n - 1}'] * 9))}" for n in range(1, 12)]
+    return "{" + ", ".join([f"l0: &l0 {first}", *levels]) + "}"
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        nested("{{<<: [{}]}}"),
+        nested("{{<<: [{}]}}", first="{}"),
+        nested("{{? [{}] : 1}}"),
+        "&a {<<: *a}",
+        "{a: &a " + "x" * 100_000 + ", b: [" + "*a, " * 1000 + "]}",
+    ],
+    ids=["merges", "empty merges", "keys", "itself", "long text"],
+)
+def test_nothing_gets_round_the_limit_on_values(write_study, text):
+    with pytest.raises(InputError, match="100,000 values"):
+        StudySource(write_study(f"{DATA}model: {text}"))
+    with pytest.raises(InputError, match="100,000 values"):
+        StudySource(write_study(DATA), [f"model={text}"])
+
+
+def test_a_merge_key_merges(write_study):
+    text = DATA + "space:\n  l1: &r {low: 0.1, high: 0.5}\n  l2: {<<: *r, high: 0.9}"
+    l2 = StudySource(write_study(text)).spec.space["l2"]
+    assert (l2.low, l2.high) == (0.1, 0.9)
 
 
 def test_aliases_that_expand_without_end_are_refused(write_study):
