@@ -1,14 +1,19 @@
 """Studies that tune any scikit-learn-compatible class."""
 
+from dataclasses import replace
+
 from sklearn.utils import get_tags
 
 from hpsearch.errors import InputError
 from hpsearch.objective_kinds.base import ObjectiveKind, Occasion
 from hpsearch.objective_kinds.draft import PREDICTORS, Draft
 from hpsearch.objectives import estimator as estimators
+from hpsearch.objectives.identity import SOURCES, TYPE_SENSITIVE
+from hpsearch.objectives.number_types import number_types
 from hpsearch.objectives.parameters import Parameters, check_values
+from hpsearch.objectives.sources import digests, module_files
 from hpsearch.spec import defaults
-from hpsearch.spec.space import Space
+from hpsearch.spec.space import Space, type_warnings
 from hpsearch.spec.study import StudySpec
 from hpsearch.study import Study
 
@@ -21,10 +26,13 @@ class EstimatorKind(ObjectiveKind):
         data = spec.data
         kind = estimators.import_estimator(spec.estimator, spec.directory)
         own = estimators.parameter_defaults(kind)
-        parameters = Parameters(own, open_ended=estimators.takes_any_keyword(kind))
+        parameters = Parameters(
+            own, open_ended=estimators.takes_any_keyword(kind), numbers=number_types(kind, own)
+        )
         warnings = parameters.check_names(spec)
         spec = parameters.as_meant(spec)
-        space = Space(parameters.typed(spec.space or {}), own | spec.model)
+        space, guesses = _space(spec, parameters, occasion)
+        warnings += guesses
         try:
             example = estimators.instantiate(kind, spec.model | next(space.examples()))
             tags = get_tags(example)
@@ -61,4 +69,24 @@ class EstimatorKind(ObjectiveKind):
         draft.encoding(
             "none" if estimators.is_tree_model(kind) or draft.size.images else "standard"
         )
-        return draft.finish(learner, space, steps, spec.model, tags.input_tags.allow_nan)
+        study = draft.finish(learner, space, steps, spec.model, tags.input_tags.allow_nan)
+        module = str(spec.estimator).replace(":", ".").rpartition(".")[0]
+        sensitive = filter(parameters.is_type_sensitive, spec.model)
+        identity = study.identity | {
+            SOURCES: digests(module_files(module, spec.directory), spec.directory),
+            TYPE_SENSITIVE: [f"model.{name}" for name in sensitive],
+        }
+        return replace(study, identity=identity)
+
+
+def _space(spec: StudySpec, parameters: Parameters, occasion: Occasion) -> tuple[Space, list[str]]:
+    """The space, and what is to be said about how its ranges were read."""
+    written = spec.space or {}
+    # Format 1 typed a range by the parameter's default alone, and its studies go on as they began.
+    began_without = occasion.earlier is not None and occasion.earlier.first_format == 1
+    typed = (replace(parameters, numbers={}) if began_without else parameters).typed(written)
+    only_whole = {name for name, each in parameters.numbers.items() if not each.real}
+    open_to_doubt = {name: each for name, each in written.items() if name not in only_whole}
+    sensitive = list(filter(parameters.is_type_sensitive, written))
+    space = Space(typed, parameters.defaults | spec.model, sensitive)
+    return space, type_warnings(open_to_doubt, typed)

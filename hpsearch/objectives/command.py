@@ -20,6 +20,7 @@ from hpsearch.spec.dimensions import is_number
 BUILT_IN = ("seed", "trial", "trial_dir")
 _PLACEHOLDER = re.compile(r"\{\{|\}\}|\{([^{}]*)\}|[{}]")
 _TAG = b"hpsearch:"
+_LIKE_STEP = re.compile(r"(?i)(\w*_)?(epoch|step|iter(ation)?|round|batch|fold)s?")
 _MAX_LINE = 64 * 1024
 _TAIL_BYTES = 2000
 _IDLE_SECONDS = 0.05
@@ -103,7 +104,7 @@ class CommandObjective:
         return self.trials_folder / str(job.number)
 
     def _follow(self, group: ProcessGroup, log: BinaryIO) -> Evaluation:
-        value, last_step = None, -1
+        value, steps = None, _Steps()
         with closing(_tagged_lines(group, log)) as lines:
             for line in lines:
                 if line is None:
@@ -112,18 +113,18 @@ class CommandObjective:
                 report = self._parse(line)
                 if isinstance(report, Failure):
                     return report
-                step, value = report
-                if step is not None and step > last_step:
-                    last_step = step
-                    yield Progress(step, value)
+                value = float(report[self.metric])
+                if steps.rises_with(report):
+                    yield Progress(steps.last, value)
         if status := group.process.returncode:
             return Failure(f"the program {describe_exit(status)}")
         if value is None:
             example = f'hpsearch: {{"{self.metric}": 0.5}}'
             return Failure(f"the program printed no report, such as {example}")
-        return Result(value)
+        warning = steps.warning()
+        return Result(value, {"warning": warning} if warning else {})
 
-    def _parse(self, line: bytes) -> tuple[int | None, float] | Failure:
+    def _parse(self, line: bytes) -> dict[str, Any] | Failure:
         if (report := _json_object(line)) is None:
             return Failure("malformed report: what follows `hpsearch:` is not a JSON object")
         if not is_number(report.get(self.metric)):
@@ -133,7 +134,46 @@ class CommandObjective:
             return Failure("malformed report: `step` must be a whole number from 0 to 2^31")
         if not math.isfinite(value):
             return Failure("diverged: the program reported NaN or infinity", diverged=True)
-        return None if step is None else int(step), value
+        return report
+
+
+@dataclass
+class _Steps:
+    """The steps in a program's reports, on which pruning depends."""
+
+    last: int = -1
+    rising: int = 0
+    others: int = 0
+    other_name: str | None = None
+
+    def rises_with(self, report: dict[str, Any]) -> bool:
+        if (step := report.get("step")) is not None and step > self.last:
+            self.last, self.rising = int(step), self.rising + 1
+            return True
+        self.others += 1
+        names = (name for name in report if name != "step" and _LIKE_STEP.fullmatch(name))
+        self.other_name = self.other_name or next(names, None)
+        return False
+
+    def warning(self) -> str | None:
+        if self.rising:
+            if self.others <= max(self.rising, 2):
+                return None
+            return (
+                'Most of the program\'s reports have no higher "step" than the one before, so '
+                'pruning ignores them. Let "step" rise through the whole trial.'
+            )
+        if self.other_name:
+            return (
+                f'The program reports "{self.other_name}" but no "step", so no trial can be '
+                'pruned. Call it "step".'
+            )
+        if self.others > 1:
+            return (
+                'The program\'s reports have no "step", so no trial can be pruned. Add a rising '
+                'whole number, as in {"step": 3, ...}.'
+            )
+        return None
 
 
 def _tagged_lines(group: ProcessGroup, log: BinaryIO) -> Generator[bytes | None]:

@@ -2,13 +2,14 @@
 
 import re
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from difflib import get_close_matches
 from typing import Any
 
 from hpsearch.errors import InputError, did_you_mean
 from hpsearch.objectives.learner import Learner
-from hpsearch.spec.dimensions import Choices, Range
+from hpsearch.objectives.number_types import NumberTypes
+from hpsearch.spec.dimensions import Choices, Range, canonical, exact, is_number, refuse_repeats
 from hpsearch.spec.space import Params, Space, with_types
 from hpsearch.spec.study import StudySpec
 
@@ -39,6 +40,12 @@ class Parameters:
     is_network: bool = False
     open_ended: bool = False
     """The constructor takes any keyword, as LightGBM's does."""
+    numbers: Mapping[str, NumberTypes] = field(default_factory=dict)
+
+    def is_type_sensitive(self, name: str) -> bool:
+        """Whether 1 and 1.0 may mean different things to a parameter."""
+        declared = self.numbers.get(name)
+        return not self.is_network and (declared is None or (declared.whole and declared.real))
 
     def check_names(self, spec: StudySpec) -> list[str]:
         """Refuse unknown names. Return warnings about those that cannot be checked."""
@@ -68,7 +75,12 @@ class Parameters:
             default, dimension = self.defaults.get(name), dimensions[name]
             if self.is_network:
                 return "int" if type(default) in (int, tuple) else "float"
-            if type(default) is int and isinstance(dimension, Range) and dimension.has_whole_bounds:
+            assert isinstance(dimension, Range)
+            if declared := self.numbers.get(name):
+                # Where both are taken, a real number is a share, and so at most 1.
+                is_count = declared.whole and dimension.has_whole_bounds and dimension.high > 1
+                return "int" if is_count or not declared.real else "float"
+            if type(default) is int and dimension.has_whole_bounds:
                 return "int"
             return "float" if isinstance(default, float) else None
 
@@ -89,27 +101,47 @@ class Parameters:
         }
         update: Params = {"when": when}
         if isinstance(dimension, Choices):
-            update["values"] = [self._value(name, each) for each in dimension.values]
+            update["values"] = self._choices(name, dimension.values)
         elif dimension.has_special:
             update["special"] = self._value(name, dimension.special)
         return dimension.model_copy(update=update)
+
+    def _choices(self, name: str, written: list[Any]) -> list[Any]:
+        is_sensitive = self.is_type_sensitive(name)
+        meant = [self._value(name, each) for each in written]
+        if is_sensitive and len(set(map(canonical, written))) < len(written):
+            # Whoever lists both 1 and 1.0 means each as it is written.
+            meant = [a if isinstance(a, float) else b for a, b in zip(written, meant, strict=True)]
+        refuse_repeats(map(exact if is_sensitive else canonical, meant), f"space.{name}")
+        return meant
 
     def _all(self, settings: Params) -> Params:
         return {name: self._value(name, value) for name, value in settings.items()}
 
     def _value(self, name: str, value: Any) -> Any:
-        default = self.defaults.get(name)
-        if isinstance(value, float) and value.is_integer() and type(default) is int:
-            return int(value)
-        if not isinstance(value, str):
+        if isinstance(value, str):
+            return self._word(name, value)
+        if not (isinstance(value, float) and value.is_integer()):
             return value
+        declared = self.numbers.get(name, NumberTypes(whole=False, real=False))
+        if value == 1 and declared.takes_all:
+            return value
+        is_count = declared.whole and (value >= 1 or not declared.real)
+        return int(value) if is_count or type(self.defaults.get(name)) is int else value
+
+    def _word(self, name: str, value: str) -> Any:
+        default = self.defaults.get(name)
         word = value.strip().lower()
         if value == "None" or (word == "none" and self.is_network):
             return None
         if isinstance(default, bool):
             return _WORDS.get(word, value)
         if not self.is_network:
+            if isinstance(default, tuple | list) and re.fullmatch(r"\([\d\s.,]*\)", word):
+                raise InputError(f"{name}: YAML has no tuples. Use brackets: [{word[1:-1]}].")
             return value
+        if is_number(default) and re.fullmatch(r"(\d+\.?\d*|\.\d+)(e[-+]?\d+)?", word, re.ASCII):
+            return self._value(name, float(word))
         if name == "hidden_layer_sizes" and re.fullmatch(r"\(?\d+(\s*[-,x]\s*\d+)*,?\)?", word):
             return [int(size) for size in re.findall(r"\d+", word)]
         return "logistic" if word == "sigmoid" else word.replace("-", "_")

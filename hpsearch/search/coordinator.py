@@ -110,7 +110,9 @@ class Coordinator:
             ending = self._search(on_stored)
             for number in self._running:
                 self._engine.stop(number)
+            self._running.clear()
             self._writer.close()
+            self._give_way(on_stored)
         finally:
             self._writer.close(_FLUSH_SECONDS_WHEN_CUT_SHORT)
             self.trials = [suspended(trial) for trial in self.trials]
@@ -138,7 +140,22 @@ class Coordinator:
                     self._handle(event)
             for trial in self._writer.take_finished():
                 on_stored(trial)
+            self._give_way(on_stored)
         return None
+
+    def _give_way(self, on_stored: Callable[[Trial], None]) -> None:
+        """Stop the trials that were ended in the Dashboard. What the database holds stands."""
+        for trial in self._writer.take_overruled():
+            number = trial.number
+            if self._running.pop(number, None):
+                self._engine.stop(number)
+            if not self.trials[number].is_finished:
+                self._history.add(trial)
+                self._failures.add(trial)
+            self._interrupted = deque(each for each in self._interrupted if each.number != number)
+            self.kept.pop(number, None)
+            self.trials[number] = trial
+            on_stored(trial)
 
     def _start_trials(self) -> Ending | None:
         """Fill the engine. Return why no more trials are to come, if so."""

@@ -4,9 +4,9 @@ import os
 import sqlite3
 import time
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -15,13 +15,14 @@ from optuna.exceptions import StorageInternalError
 from optuna.storages import RDBStorage
 
 from hpsearch.errors import InputError, SearchError
-from hpsearch.objectives.base import derive_seed
-from hpsearch.spec.search import split_password
+from hpsearch.search.disks import is_on_network
+from hpsearch.search.server import server_storage
+from hpsearch.spec.database_url import parse_url
 
 _LOCK_WAIT_SECONDS = 600
 _LOCK_WAIT_AT_START_SECONDS = 60
-_CONNECT_SECONDS = 10
 _LOCKED = ("SQLITE_BUSY", "SQLITE_LOCKED")
+FAULTS = (StorageInternalError, sqlalchemy.exc.SQLAlchemyError, sqlite3.Error)
 
 
 @dataclass(frozen=True)
@@ -32,12 +33,13 @@ class Database:
     url: str | None = field(default=None, repr=False)
 
     def __str__(self) -> str:
-        return split_password(self.url)[0] if self.url else str(self.file)
+        return str(parse_url(self.url)) if self.url else str(self.file)
 
-    def connect(self, writing: bool) -> RDBStorage:
+    def connect(self, writing: bool, sole_writer_of: str | None = None) -> RDBStorage:
+        """`sole_writer_of` locks a study on a server. A file has its folder's lock."""
         try:
             if self.url:
-                return self._connect_to_server(self.url, writing)
+                return server_storage(parse_url(self.url), writing, sole_writer_of)
             return self._connect_to_file(writing)
         except RuntimeError as error:
             if isinstance(error, SearchError):
@@ -45,26 +47,25 @@ class Database:
             # Optuna's way of saying that another release laid out the tables.
             raise SearchError(f"cannot use {self}: {error}") from None
 
-    @contextmanager
-    def sole_writer(self, storage: RDBStorage, study: str) -> Iterator[None]:
-        """Keep other run folders off a study on a server. A file has its folder's lock."""
+    def note_scored(self, count: int) -> None:
+        """Keep a count outside SQLite, which cannot tell that its write-ahead log has gone."""
         if not self.url:
-            yield
-            return
-        lock = sqlalchemy.func.pg_try_advisory_lock(derive_seed("study", study))
-        with storage.engine.connect().execution_options(isolation_level="AUTOCOMMIT") as holder:
-            try:
-                if not holder.scalar(sqlalchemy.select(lock)):
-                    raise InputError(f"another run is using the study '{study}' in {self}.")
-                yield
-            finally:
-                holder.invalidate()  # The lock ends with the connection.
+            with suppress(OSError):  # A full disk is for the database to report.
+                self._count_file.write_text(str(count))
+
+    @property
+    def _count_file(self) -> Path:
+        return self.file.with_name(f".{self.file.name}.scored")
+
+    @cached_property
+    def _is_on_network(self) -> bool:
+        return is_on_network(self.file)
 
     @contextmanager
     def explaining_errors(self) -> Iterator[None]:
         try:
             yield
-        except (StorageInternalError, sqlalchemy.exc.SQLAlchemyError, sqlite3.Error) as error:
+        except FAULTS as error:
             root: BaseException = error
             while root.__cause__ is not None:
                 root = root.__cause__
@@ -73,9 +74,10 @@ class Database:
     def _explain(self, error: BaseException) -> str:
         said = " ".join(str(error).split())
         if self.url:
-            if password := split_password(self.url)[1]:
-                said = said.replace(password, "***")
-            elif "password" in said:
+            secrets = parse_url(self.url).secrets
+            for secret in secrets.values():
+                said = said.replace(secret, "***")
+            if "password" in said and "password" not in secrets:
                 said += ". Put it in the study file's URL, in PGPASSWORD or in ~/.pgpass."
             return f"cannot use the database {self}: {said}"
         code = getattr(error, "sqlite_errorname", "")
@@ -94,6 +96,9 @@ class Database:
             raise SearchError(f"{self.file} is missing.")
         if writing:
             self._prepare_file()
+        elif self.file.stat().st_size:
+            with closing(self._open_file(writing=False)) as connection:
+                self._refuse_if_emptied(connection)
         # Connecting by function keeps the path out of a URL, where `{`, `?` and `%` mean things.
         creator: Callable[[], Any] = partial(self._open_file, writing)
         pool = sqlalchemy.QueuePool(creator)
@@ -103,15 +108,21 @@ class Database:
             pool.dispose()
             raise
 
-    def _open_file(self, writing: bool, wait: float = _LOCK_WAIT_SECONDS) -> sqlite3.Connection:
+    def _open_file(
+        self, writing: bool, wait: float = _LOCK_WAIT_SECONDS, alone: bool = False
+    ) -> sqlite3.Connection:
         address = self.file.absolute().as_uri()
         has_log = self.file.with_name(f"{self.file.name}-wal").exists()
         if not (writing or has_log or os.access(self.file.parent, os.W_OK)):
             address += "?immutable=1"  # Even a reader would otherwise have to make the log.
         connection = sqlite3.connect(address, wait, check_same_thread=False, uri=True)
         try:
+            if alone:  # A write-ahead log can then be read without shared memory.
+                connection.execute("PRAGMA locking_mode = EXCLUSIVE")
             # With a write-ahead log this survives any crash of ours, with no sync for each commit.
-            connection.execute("PRAGMA synchronous = NORMAL")
+            connection.execute(
+                f"PRAGMA synchronous = {'FULL' if self._is_on_network else 'NORMAL'}"
+            )
         except sqlite3.Error:
             connection.close()
             raise
@@ -128,29 +139,49 @@ class Database:
                     raise
 
     def _check_file(self) -> None:
-        with closing(self._open_file(writing=True, wait=0.2)) as connection:
+        remote = self._is_on_network
+        with closing(self._open_file(writing=True, wait=0.2, alone=remote)) as connection:
             if (verdict := connection.execute("PRAGMA quick_check(1)").fetchone()[0]) != "ok":
                 raise sqlite3.DatabaseError(verdict)
-            # Readers, such as the Dashboard, then never block the writer.
-            connection.execute("PRAGMA journal_mode = WAL")
+            self._refuse_if_emptied(connection)
+            self._refuse_if_behind(connection)
+            # With WAL, readers such as the Dashboard never block the writer. It needs memory that
+            # they all share, which a network disk cannot give.
+            connection.execute(f"PRAGMA journal_mode = {'DELETE' if remote else 'WAL'}")
             connection.execute("BEGIN IMMEDIATE")
 
-    def _connect_to_server(self, url: str, writing: bool) -> RDBStorage:
-        address, password = split_password(url)
-        address = address.replace("postgresql:", "postgresql+psycopg:", 1)
-        arguments = {"connect_timeout": _CONNECT_SECONDS} | (
-            {"password": password} if password else {}
-        )
-        try:
-            return RDBStorage(
-                # Optuna reads the URL as a format string.
-                address.replace("{", "{{").replace("}", "}}"),
-                # A connection may have been dropped while a long trial ran.
-                {"connect_args": arguments, "pool_pre_ping": True},
-                skip_table_creation=not writing,
+    def _refuse_if_emptied(self, connection: sqlite3.Connection) -> None:
+        """A run folder gets its study.yaml only once the database has its tables."""
+        was_begun = self.file.with_name("study.yaml").exists() and self.file.stat().st_size
+        if was_begun and connection.execute("SELECT 1 FROM sqlite_master").fetchone() is None:
+            raise InputError(
+                f"{self} is empty, though a run has written to it. {self._lost_log} Put that "
+                "file back, or start again with another --out."
             )
-        except ImportError:
-            message = 'PostgreSQL needs an extra. In the checkout: pip install ".[postgres]"'
-            raise InputError(message, "search.storage") from None
-        except ValueError:
-            raise InputError("the URL's host or port is not valid.", "search.storage") from None
+
+    def _refuse_if_behind(self, connection: sqlite3.Connection) -> None:
+        try:
+            noted = int(self._count_file.read_text())
+        except (OSError, ValueError):
+            return
+        query = "SELECT count(*) FROM trials WHERE state IN ('COMPLETE', 'PRUNED')"
+        found = connection.execute(query).fetchone()[0] if _has_tables(connection) else 0
+        if found < noted:
+            raise InputError(
+                f"{self} holds {found} of the {noted} scored trials that were stored. "
+                f"{self._lost_log} Or the study was deleted in the Dashboard. "
+                "Restore the database, or use another --out. "
+                f"To go on without them, delete {self._count_file}."
+            )
+
+    @property
+    def _lost_log(self) -> str:
+        return (
+            f"After a kill the latest trials are in its write-ahead log, {self.file.name}-wal, "
+            "which may have been deleted or left out of a copy."
+        )
+
+
+def _has_tables(connection: sqlite3.Connection) -> bool:
+    query = "SELECT 1 FROM sqlite_master WHERE name = 'trials'"
+    return connection.execute(query).fetchone() is not None

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection, Iterable
 
+from hpsearch.search.records import STOPPED
 from hpsearch.trial import State, Trial
 
 _FAILURES_AT_FIRST = 5
@@ -40,7 +41,7 @@ class FailureWatch:
         return [trial.number for trial in (*self.run, *later)]
 
     def _take(self, trial: Trial) -> None:
-        if trial.diverged or trial.number in self._abandoned:
+        if trial.diverged or trial.reason == STOPPED or trial.number in self._abandoned:
             return
         if trial.state != State.FAIL:
             self.run, self._has_score = [], True

@@ -5,6 +5,7 @@ system attribute holds the exact settings and the whole curve.
 """
 
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from datetime import datetime
 from typing import Any
 
@@ -18,11 +19,12 @@ from optuna.distributions import (
 from optuna.study import StudyDirection
 from optuna.trial import FrozenTrial, TrialState, create_trial
 
-from hpsearch.spec.dimensions import Choices, Range, is_number, label
+from hpsearch.spec.dimensions import Choices, Range, exact, is_number, label, labels
 from hpsearch.spec.space import Space
 from hpsearch.trial import State, Trial
 
 ATTRIBUTE = "hpsearch"
+STOPPED = "it was ended from outside, as in Optuna Dashboard"
 Distributions = dict[str, BaseDistribution]
 Curve = Sequence[tuple[int, float]]
 
@@ -51,14 +53,8 @@ def exact_record(trial: Trial) -> dict[str, Any]:
 
 
 def to_optuna(trial: Trial, distributions: Distributions, thin: bool = True) -> FrozenTrial:
-    labels = {name: label(value) for name, value in trial.params.items()}
-    # An `or` value that is not a number has no place on a numeric axis.
-    shown = {
-        name: value
-        for name, value in labels.items()
-        if name in distributions
-        and (isinstance(distributions[name], CategoricalDistribution) or is_number(value))
-    }
+    places = {name: _place(each, distributions.get(name)) for name, each in trial.params.items()}
+    shown = {name: place[0] for name, place in places.items() if place}
     frozen = create_trial(
         state=TrialState[trial.state],
         value=trial.value,
@@ -73,26 +69,39 @@ def to_optuna(trial: Trial, distributions: Distributions, thin: bool = True) -> 
     return frozen
 
 
+def _place(value: Any, axis: BaseDistribution | None) -> list[Any]:
+    """Where the Dashboard draws a value, if anywhere."""
+    if isinstance(axis, CategoricalDistribution):
+        return [exact(value) if exact(value) in axis.choices else label(value)]
+    # An `or` value that is not a number has no place on a numeric axis.
+    return [value] if axis is not None and is_number(value) else []
+
+
 def from_optuna(frozen: FrozenTrial) -> Trial:
     # A trial that someone added through Optuna has no record of ours.
     record = frozen.system_attrs.get(ATTRIBUTE, {})
-    is_exact = record and frozen.state.is_finished()
+    began, ended_by_us = record.get("times", (None, None))
+    is_stopped = frozen.state.is_finished() and began and not ended_by_us
+    is_exact = record and frozen.state.is_finished() and not is_stopped
     curve = record["curve"] if is_exact else sorted(frozen.intermediate_values.items())
     started, ended = frozen.datetime_start, frozen.datetime_complete
     if frozen.state.is_finished() and all(times := record.get("times", [None])):
         started, ended = map(datetime.fromisoformat, times)
-    return Trial(
+    trial = Trial(
         number=frozen.number,
         params=record.get("params", frozen.params),
         state=State(frozen.state.name),
         value=frozen.value if frozen.state.is_finished() else None,
         curve=tuple((step, value) for step, value in curve),
-        reason=frozen.user_attrs.get("reason", "") if frozen.state == TrialState.FAIL else "",
+        reason=str(frozen.user_attrs.get("reason", "")) if frozen.state == TrialState.FAIL else "",
         diverged=record.get("diverged", False),
         details=record.get("details", {}),
         started=started,
         ended=ended,
     )
+    if is_stopped:  # A value that was typed in is no score: there is no fit behind it.
+        return replace(trial, state=State.FAIL, value=None, reason=trial.reason or STOPPED)
+    return trial
 
 
 def distributions_for(space: Space, trials: Iterable[Trial]) -> Distributions:
@@ -108,8 +117,8 @@ def _covering(dimension: Range | Choices | None, used: list[Any]) -> BaseDistrib
     if dimension is None and all(isinstance(value, float) for value in used):
         return FloatDistribution(min(used), max(used))
     if not isinstance(dimension, Range):
-        labels = map(label, [*(dimension.values if dimension else ()), *used])
-        return CategoricalDistribution(list(dict.fromkeys(labels)))
+        values = [*(dimension.values if dimension else ()), *used]
+        return CategoricalDistribution(list(dict.fromkeys(labels(values))))
     numbers = list(filter(is_number, [*dimension.examples(), *used]))
     low, high = min(numbers), max(numbers)
     log = dimension.scale == "log" and low > 0
@@ -126,7 +135,8 @@ def reconcile(
     for name in wanted.keys() & stored.keys():
         new, old = wanted[name], stored[name]
         if isinstance(new, CategoricalDistribution) and isinstance(old, CategoricalDistribution):
-            agreed[name] = old if set(new.choices) <= set(old.choices) else new
+            is_covered = set(map(exact, new.choices)) <= set(map(exact, old.choices))
+            agreed[name] = old if is_covered else new
         try:
             optuna.distributions.check_distribution_compatibility(old, agreed[name])
         except ValueError:

@@ -16,7 +16,7 @@ from optuna.trial import TrialState, create_trial
 
 from hpsearch.objectives.base import derive_seed
 from hpsearch.search.records import blank_study
-from hpsearch.spec.dimensions import Choices, Range, canonical
+from hpsearch.spec.dimensions import Choices, Range
 from hpsearch.spec.search import SearchSpec
 from hpsearch.spec.space import Params, Space
 from hpsearch.trial import State, Trial
@@ -51,24 +51,25 @@ class Sampler:
         self._space, self._kind, self._seed = space, search.sampler, seed
         self._axes = dict(_axes(space))
         self._study = blank_study(direction)
-        self._tried = {canonical(params): params for params in tried}
-        self._start = deque(search.start)
+        self._tried = {self._space.key(params): params for params in tried}
+        self._start = deque(map(space.as_listed, search.start))
         cells = space.grid() if self._kind == "grid" else []
         # In shuffled order, a grid that is cut short still covers the space.
         random.Random(seed).shuffle(cells)
-        self._cells = deque(cell for cell in cells if canonical(cell) not in self._tried)
+        self._cells = deque(cell for cell in cells if self._space.key(cell) not in self._tried)
 
     def cells_left(self) -> int | None:
         """For a grid or a small space, how many more trials it can give."""
         wanted = [each for each in self._start if not self._has_tried(each)]
         if self._kind == "grid":
             cells = [*map(self._on_grid, wanted), *self._cells]
-            return len(set(map(canonical, cells)) - self._tried.keys())
+            return len(set(map(self._space.key, cells)) - self._tried.keys())
         if self._space.size > _SMALL_SPACE:
             return None
         cells = list(self._every_cell(random.Random(self._seed)))
-        between_steps = sum(all(cell | each != cell for cell in cells) for each in wanted)
-        return len(set(map(canonical, cells)) - self._tried.keys()) + between_steps
+        key = self._space.key
+        between_steps = sum(all(key(c | each) != key(c) for c in cells) for each in wanted)
+        return len(set(map(key, cells)) - self._tried.keys()) + between_steps
 
     def learn(self, trial: Trial) -> None:
         if self._kind != "tpe" or (point := self._point(trial)) is None:
@@ -88,7 +89,7 @@ class Sampler:
     def propose(self, number: int) -> Params | None:
         """Settings that have not been tried, or None if the space is used up."""
         for params in self._candidates(number):
-            if (key := canonical(params)) not in self._tried:
+            if (key := self._space.key(params)) not in self._tried:
                 self._tried[key] = params
                 return params
         return None
@@ -131,7 +132,7 @@ class Sampler:
             if not (wanted.keys() >= self._space.dimensions[name].when.keys() & parts)
             or self._space.is_active(name, wanted)
         }
-        return any(canonical(each | enabled) == key for key, each in self._tried.items())
+        return any(self._space.key(each | enabled) == key for key, each in self._tried.items())
 
     def _on_grid(self, wanted: Params) -> Params:
         first = {name: each.grid()[0] for name, each in self._space.dimensions.items()}

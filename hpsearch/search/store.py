@@ -1,26 +1,29 @@
 """A study in its database: opening it, checking that it is the same study, and writing trials."""
 
-from collections.abc import Iterator, Sequence
+import uuid
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 import optuna
+from optuna.exceptions import UpdateFinishedTrialError
 from optuna.storages import BaseStorage
 from optuna.study import StudyDirection
 from optuna.trial import FrozenTrial, TrialState
 
 from hpsearch.errors import InputError, SearchError
 from hpsearch.formats import check_format
+from hpsearch.objectives import identity
 from hpsearch.objectives.base import Effort
 from hpsearch.search import records
-from hpsearch.search.database import Database
-from hpsearch.spec.dimensions import canonical
+from hpsearch.search.database import FAULTS, Database
 from hpsearch.spec.space import Space
 from hpsearch.trial import State, Trial
 
 FORMAT = 2
 _SCORED = (TrialState.COMPLETE, TrialState.PRUNED)
+_WRITER = "hpsearch:writer"
 _AFRESH = "Undo the change, or start afresh with another --out (or, in PostgreSQL, another name)."
 
 
@@ -35,8 +38,12 @@ class StudyKey:
 class Store:
     """The one writer of a study. Use `open_store`."""
 
-    def __init__(self, storage: BaseStorage, key: StudyKey, space: Space) -> None:
-        self._storage, self._key = storage, key
+    def __init__(
+        self, storage: BaseStorage, key: StudyKey, space: Space, note_scored: Callable[[int], None]
+    ) -> None:
+        self._storage, self._key, self._note_scored = storage, key, note_scored
+        self.overruled: dict[int, Trial] = {}
+        """The trials that someone else has ended, as the Dashboard can, by number."""
         self.warnings: list[str] = []
         self._spare = _spare_name(key.name)
         self._finish_rewrite()
@@ -47,7 +54,7 @@ class Store:
         if not self._is_same_study(stored):
             storage.delete_study(self._id)
             self._id, stored = self._create(key.name), []
-            self._set_attributes(self._id, format=FORMAT, identity=key.identity)
+            self._set_attributes(self._id, format=FORMAT, identity=identity.binding(key.identity))
         self.trials = [records.from_optuna(frozen) for frozen in stored]
         wanted = records.distributions_for(space, self.trials)
         in_use = {name: each for frozen in stored for name, each in frozen.distributions.items()}
@@ -60,6 +67,10 @@ class Store:
             for trial in self.trials
             if not trial.is_finished
         }
+        self._token = uuid.uuid4().hex
+        storage.set_study_system_attr(self._id, _WRITER, self._token)
+        self._scored = sum(trial.value is not None for trial in self.trials)
+        self._new_sources = self._compare_sources()
         self.suspend()
         self._drop_interrupted_outside(space)
 
@@ -69,6 +80,7 @@ class Store:
         return set(self._attributes().get("abandoned", ()))
 
     def abandon(self, numbers: Sequence[int]) -> None:
+        self._check_still_ours()
         self._set_attributes(self._id, abandoned=sorted({*self.abandoned, *numbers}))
 
     @property
@@ -91,6 +103,71 @@ class Store:
 
     def write(self, trial: Trial) -> None:
         """Store a trial as it now stands. New trials must come in order."""
+        if trial.number in self.overruled:
+            return
+        self._check_still_ours()
+        try:
+            self._write(trial)
+        except UpdateFinishedTrialError:
+            self._give_way(trial.number)
+            return
+        except (KeyError, *FAULTS):
+            self._check_still_ours()  # The study may have gone in the middle of the write.
+            raise
+        if trial.value is not None:
+            self._scored += 1
+            self._note_scored(self._scored)
+            if self._new_sources:
+                self._set_attributes(self._id, sources=self._new_sources)
+                self._new_sources = {}
+
+    def look_for_changes(self) -> None:
+        """Notice what others have done to the study. On a server, this also renews a lost lock."""
+        with suppress(KeyError, *FAULTS):  # It may be back before there is anything to write.
+            unfinished = (TrialState.RUNNING, TrialState.WAITING)
+            self._check_still_ours()
+            still_open = self._storage.get_all_trials(self._id, deepcopy=False, states=unfinished)
+            for number in self._open.keys() - {frozen.number for frozen in still_open}:
+                self._give_way(number)
+
+    def _give_way(self, number: int) -> None:
+        trial = records.from_optuna(self._storage.get_trial(self._open[number].identifier))
+        del self._open[number]
+        self.trials[number] = self.overruled[number] = trial
+
+    def _check_still_ours(self) -> None:
+        try:
+            writer = self._storage.get_study_system_attrs(self._id).get(_WRITER)
+        except KeyError:
+            writer = None
+        if writer is None:
+            raise SearchError(
+                f"the study '{self._key.name}' was deleted or renamed while it ran, as Optuna "
+                "Dashboard can do. To go on, give it its name back. To start again, use another "
+                "--out."
+            )
+        if writer != self._token:
+            raise SearchError(
+                f"another run took over the study '{self._key.name}' while this one had lost its "
+                "lock. This run has stopped writing. Run the same command to go on."
+            )
+
+    def _compare_sources(self) -> dict[str, str]:
+        """Warn of edited code. Return the digests that are to be stored with the next score."""
+        before = self._attributes().get("sources", {})
+        now = self._key.identity.get(identity.SOURCES, {})
+        edited = sorted(name for name in now.keys() & before if before[name] != now[name])
+        if edited and self._scored:
+            self.warnings.append(
+                f"{', '.join(edited)} changed since the last stored trial ran. The {self._scored} "
+                "stored score(s) are kept. If the edit affects them, use another --out."
+            )
+            return before | now
+        if now:
+            self._set_attributes(self._id, sources=before | now)
+        return {}
+
+    def _write(self, trial: Trial) -> None:
         if self.has_row(trial.number):
             self._update(trial)
         else:
@@ -145,14 +222,11 @@ class Store:
         if not attributes:
             return False
         check_format(attributes.get("format"), FORMAT, f"the study '{self._key.name}'")
-        before, now = attributes["identity"], self._key.identity
-        changed = [
-            key for key in before | now if canonical(before.get(key)) != canonical(now.get(key))
-        ]
+        changed = identity.changes(attributes["identity"], self._key.identity)
         if changed and any(frozen.state in _SCORED for frozen in stored):
-            changes = "; ".join(_describe(key, before, now) for key in changed)
+            changes = "; ".join(changed.values())
             message = f"{changes}. The stored trials' scores would not be comparable. {_AFRESH}"
-            raise InputError(message, changed[0])
+            raise InputError(message, next(iter(changed)))
         return not changed
 
     def _drop_interrupted_outside(self, space: Space) -> None:
@@ -172,7 +246,7 @@ class Store:
         spare = self._create(self._spare)
         for trial, old in zip(self.trials, stored, strict=True):
             frozen = records.to_optuna(trial, self._distributions)
-            frozen.user_attrs = old.user_attrs
+            frozen.user_attrs |= old.user_attrs
             self._storage.create_new_trial(spare, frozen)
         for name, value in self._storage.get_study_system_attrs(self._id).items():
             self._storage.set_study_system_attr(spare, name, value)
@@ -215,10 +289,9 @@ def suspended(trial: Trial) -> Trial:
 @contextmanager
 def open_store(database: Database, key: StudyKey, space: Space) -> Iterator[Store]:
     with database.explaining_errors(), ExitStack() as stack:
-        storage = database.connect(writing=True)
+        storage = database.connect(writing=True, sole_writer_of=key.name)
         stack.callback(storage.engine.dispose)
-        stack.enter_context(database.sole_writer(storage, key.name))
-        yield Store(storage, key, space)
+        yield Store(storage, key, space, database.note_scored)
 
 
 def read_trials(database: Database, name: str) -> list[Trial]:
@@ -244,7 +317,8 @@ def require_trials(database: Database, name: str) -> None:
                 return
     raise InputError(
         f"the run folder has results of '{name}', but {database} has no trials of it. "
-        "Restore the database, or use another --out."
+        "Restore the database, give the study its name back if it was renamed, or use another "
+        "--out."
     )
 
 
@@ -257,10 +331,3 @@ def _study_id(storage: BaseStorage, name: str) -> int | None:
         return storage.get_study_id_from_name(name)
     except KeyError:
         return None
-
-
-def _describe(key: str, before: dict[str, Any], now: dict[str, Any]) -> str:
-    if key == "data":
-        return "the data's content has changed"
-    was, becomes = (canonical(each[key]) if key in each else "unset" for each in (before, now))
-    return f"{key} was {was} and is now {becomes}"

@@ -9,6 +9,7 @@ from hpsearch.trial import State, Trial
 
 # A trial written once, when it ends, costs half as much as one that is written while it runs too.
 _HOLD_SECONDS = 1.0
+_LOOK_SECONDS = 1.0
 _MAX_BACKLOG = 32
 
 
@@ -22,6 +23,7 @@ class Writer:
         self._is_closing = False
         self._error: Exception | None = None
         self._written: deque[Trial] = deque()
+        self._overruled: deque[Trial] = deque()
         if store is not None:
             self._thread = threading.Thread(target=self._work, args=[store], daemon=True)
             self._thread.start()
@@ -47,6 +49,10 @@ class Writer:
         taken = [self._written.popleft() for _ in range(len(self._written))]
         return [trial for trial in taken if trial.is_finished]
 
+    def take_overruled(self) -> list[Trial]:
+        """The trials that someone else has ended in the database since the last call."""
+        return [self._overruled.popleft() for _ in range(len(self._overruled))]
+
     def close(self, patience: float | None = None) -> None:
         """Write what is left, and mark unfinished trials as WAITING."""
         if self._store is not None:
@@ -56,17 +62,26 @@ class Writer:
             self._thread.join(patience)
 
     def _work(self, store: Store) -> None:
+        told = len(store.overruled)
+        look_at = time.monotonic() + _LOOK_SECONDS
         try:
-            while (trial := self._next(store)) is not None:
-                store.write(trial)
-                self._written.append(trial)
+            while not self._is_closing or self._pending:
+                if (trial := self._next(store, look_at)) is not None:
+                    store.write(trial)
+                    if trial.number not in store.overruled:
+                        self._written.append(trial)
+                if time.monotonic() >= look_at:
+                    store.look_for_changes()
+                    look_at = time.monotonic() + _LOOK_SECONDS
+                self._overruled += list(store.overruled.values())[told:]
+                told = len(store.overruled)
             store.suspend()
         except Exception as error:
             self._error = error
 
-    def _next(self, store: Store) -> Trial | None:
+    def _next(self, store: Store, until: float) -> Trial | None:
         with self._changed:
-            while self._pending or not self._is_closing:
+            while (self._pending or not self._is_closing) and time.monotonic() < until:
                 for number, (trial, due) in sorted(self._pending.items()):
                     if trial.state != State.RUNNING or self._is_closing or time.monotonic() >= due:
                         del self._pending[number]

@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import Discriminator, Field, Tag, model_serializer, model_validator
@@ -17,11 +17,28 @@ _FEW_WHOLE_NUMBERS = 12
 
 def canonical(value: Any) -> str:
     """Text that is equal for equal settings: 1 and 1.0 are the same, 1 and true are not."""
+    return _text(value, lambda x: int(x) if isinstance(x, float) and x.is_integer() else x)
+
+
+def exact(value: Any) -> str:
+    """As `canonical`, but 1 and 1.0 differ too."""
+    return _text(value, lambda scalar: scalar)
+
+
+def _text(value: Any, plain: Callable[[Any], Any]) -> str:
     if isinstance(value, Mapping):
-        return "{" + ",".join(sorted(f"{key}:{canonical(value[key])}" for key in value)) + "}"
+        return "{" + ",".join(sorted(f"{key}:{_text(value[key], plain)}" for key in value)) + "}"
     if isinstance(value, list | tuple):
-        return "[" + ",".join(map(canonical, value)) + "]"
-    return json.dumps(int(value) if isinstance(value, float) and value.is_integer() else value)
+        return "[" + ",".join(_text(each, plain) for each in value) + "]"
+    return json.dumps(plain(value))
+
+
+def refuse_repeats(texts: Iterable[str], key: str | None = None) -> None:
+    seen = set()
+    for text in texts:
+        if text in seen:
+            raise InputError(f"the choice {text} is listed twice. Remove one.", key)
+        seen.add(text)
 
 
 def is_number(value: Any) -> bool:
@@ -33,6 +50,16 @@ def label(value: Any) -> str | float | bool | None:
     if isinstance(value, list | tuple) and value and all(map(is_number, value)):
         return "-".join(map(str, value))
     return json.dumps(value) if isinstance(value, list | tuple | dict) else value
+
+
+def labels(values: list[Any]) -> list[Any]:
+    """Each value's label or, if two would be equal or look alike, each one's exact text."""
+    owners: dict[Any, str] = {}
+    for value in values:
+        text, short = exact(value), label(value)
+        if any(owners.setdefault(look, text) != text for look in (short, str(short), text)):
+            return list(map(exact, values))
+    return list(map(label, values))
 
 
 def show(value: Any) -> str:
@@ -59,11 +86,7 @@ class Choices(_Conditional):
 
     @model_validator(mode="after")
     def _refuse_repeats(self) -> Self:
-        seen = set()
-        for text in map(canonical, self.values):
-            if text in seen:
-                raise InputError(f"the choice {text} is listed twice. Remove one.")
-            seen.add(text)
+        refuse_repeats(map(exact, self.values))
         return self
 
     @model_serializer
@@ -75,8 +98,11 @@ class Choices(_Conditional):
         return len(self.values)
 
     def position(self, value: Any) -> int | None:
-        texts = [canonical(choice) for choice in self.values]
-        return texts.index(canonical(value)) if canonical(value) in texts else None
+        """1 stands for 1.0, unless both are listed."""
+        for spell in (exact, canonical):
+            if (text := spell(value)) in (texts := list(map(spell, self.values))):
+                return texts.index(text)
+        return None
 
     def holds(self, value: Any) -> bool:
         return self.position(value) is not None

@@ -2,11 +2,11 @@
 
 import re
 from typing import Annotated, Any, Literal
-from urllib.parse import parse_qsl, unquote, urlencode
 
 from pydantic import BeforeValidator, Field, field_serializer, field_validator, model_validator
 
 from hpsearch.errors import InputError
+from hpsearch.spec.database_url import parse_url
 from hpsearch.spec.section import AnyCase, Section
 
 MAX_WORKERS = 1024
@@ -14,10 +14,6 @@ _SECONDS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}
 _SPAN = re.compile(
     r"(\d+\.?\d*|\.\d+)\s*"
     r"(s(?:ec(?:ond)?s?)?|m(?:in(?:ute)?s?)?|h(?:(?:ou)?rs?)?|d(?:ays?)?|$)\s*"
-)
-_DATABASE_URL = re.compile(
-    r"postgres(?:ql)?(?:\+\w+)?://"
-    r"(?:(?P<user>[^:/]*)(?::(?P<password>.*))?@)?(?P<place>[^?@]*)(?:\?(?P<query>.*))?"
 )
 
 
@@ -33,18 +29,6 @@ def _seconds(given: Any) -> Any:
 Duration = Annotated[
     float, Field(gt=0), BeforeValidator(_seconds, json_schema_input_type=float | str)
 ]
-
-
-def split_password(url: str) -> tuple[str, str | None]:
-    """A PostgreSQL URL without its password, and the password."""
-    parts = _DATABASE_URL.fullmatch(url)
-    if parts is None:
-        # The text is not repeated, since it may hold a password.
-        raise InputError("write a PostgreSQL URL: postgresql://user:password@host/database.")
-    query = dict(parse_qsl(parts["query"] or ""))
-    password = query.pop("password", None) or unquote(parts["password"] or "") or None
-    user = f"{parts['user']}@" if parts["user"] else ""
-    return f"postgresql://{user}{parts['place']}{'?' if query else ''}{urlencode(query)}", password
 
 
 class PrunerSpec(Section):
@@ -97,9 +81,9 @@ class SearchSpec(Section):
     @classmethod
     def _check_url(cls, url: str | None) -> str | None:
         if url is not None:
-            split_password(url)
+            parse_url(url)
         return url
 
     @field_serializer("storage")
     def _without_password(self, url: str | None) -> str | None:
-        return url and split_password(url)[0]
+        return url and str(parse_url(url))

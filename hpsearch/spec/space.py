@@ -1,13 +1,13 @@
 """A search space: dimensions, and the conditions between them."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from graphlib import CycleError, TopologicalSorter
 from itertools import islice
 from typing import Any
 
 from hpsearch.errors import InputError, did_you_mean
-from hpsearch.spec.dimensions import MAX_GRID, Choices, Range, canonical
+from hpsearch.spec.dimensions import MAX_GRID, Choices, Range, canonical, exact
 
 Params = dict[str, Any]
 
@@ -18,9 +18,18 @@ def _options(wanted: Any) -> list[Any]:
 
 
 class Space:
-    """`fixed` holds the settings outside the space, which conditions may refer to."""
+    """`fixed` holds the settings outside the space, which conditions may refer to.
 
-    def __init__(self, dimensions: Mapping[str, Range | Choices], fixed: Params) -> None:
+    `type_sensitive` names the parameters to which 1 and 1.0 may mean different things.
+    """
+
+    def __init__(
+        self,
+        dimensions: Mapping[str, Range | Choices],
+        fixed: Params,
+        type_sensitive: Collection[str] = (),
+    ) -> None:
+        self._exact = {name for name in type_sensitive if isinstance(dimensions.get(name), Choices)}
         self._fixed = {name: value for name, value in fixed.items() if name not in dimensions}
         self.dimensions = dict(dimensions)
         for name, dimension in dimensions.items():
@@ -54,9 +63,28 @@ class Space:
     def is_active(self, name: str, params: Params) -> bool:
         settings = self._fixed | params
         return all(
-            parent in settings and canonical(settings[parent]) in map(canonical, _options(wanted))
+            parent in settings and self._meets(parent, settings[parent], wanted)
             for parent, wanted in self.dimensions[name].when.items()
         )
+
+    def _meets(self, parent: str, value: Any, wanted: Any) -> bool:
+        options = (self.as_listed({parent: each}) for each in _options(wanted))
+        return self.key({parent: value}) in map(self.key, options)
+
+    def key(self, params: Params) -> str:
+        """Text that is equal for settings that make the same trial."""
+        return canonical(
+            {name: exact(each) if name in self._exact else each for name, each in params.items()}
+        )
+
+    def as_listed(self, params: Params) -> Params:
+        """The settings with 1.0 for 1, where the choices have only that."""
+        listed = dict(params)
+        for name in self._exact & params.keys():
+            choices = self.dimensions[name]
+            if isinstance(choices, Choices) and (at := choices.position(params[name])) is not None:
+                listed[name] = choices.values[at]
+        return listed
 
     @property
     def size(self) -> float:
@@ -109,7 +137,8 @@ class Space:
         for parent, wanted in self.dimensions[name].when.items():
             if parent in self.dimensions:
                 values |= self._enabling(parent)
-                values[parent] = next(filter(self.dimensions[parent].holds, _options(wanted)))
+                option = next(filter(self.dimensions[parent].holds, _options(wanted)))
+                values |= self.as_listed({parent: option})
         return values
 
     def check_start(self, start: Iterable[Params]) -> None:
@@ -139,3 +168,25 @@ def with_types(
                 raise InputError(message, f"space.{name}")
             typed[name] = each.model_copy(update={"type": kind})
     return typed
+
+
+def type_warnings(
+    written: Mapping[str, Range | Choices], typed: Mapping[str, Range | Choices]
+) -> list[str]:
+    """Say how each range was read whose bounds suit both whole and real numbers."""
+    warnings = []
+    for name, each in written.items():
+        if not isinstance(each, Range) or each.type or each.step or not each.has_whole_bounds:
+            continue
+        span = f"from {each.low:g} to {each.high:g}"
+        if getattr(typed[name], "type", None) == "int":
+            warnings.append(
+                f"space.{name} takes only whole numbers {span}. Add `type: float` for those "
+                "between, or `type: int` to confirm."
+            )
+        elif (each.low, each.high) != (0, 1) and int in (type(each.low), type(each.high)):
+            warnings.append(
+                f"space.{name} takes any real number {span}. Add `type: int` for whole numbers "
+                "only, or `type: float` to confirm."
+            )
+    return warnings

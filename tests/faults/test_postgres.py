@@ -1,12 +1,15 @@
 import os
 import shutil
 import signal
+import socket
 import subprocess
 import tempfile
 from pathlib import Path
 from urllib.parse import quote
 
 import pytest
+
+from hpsearch.search.database import Database
 
 psycopg = pytest.importorskip("psycopg", reason="the postgres extra is not installed")
 
@@ -51,6 +54,17 @@ def url(port, password=PASSWORD):
     return f"postgresql+psycopg://tuner:{quote(password, safe='')}@127.0.0.1:{port}/postgres"
 
 
+def drop_connections(admin):
+    admin.execute(
+        "SELECT pg_terminate_backend(pid, 60000) FROM pg_stat_activity "
+        "WHERE usename = 'tuner' AND datname = 'postgres' AND pid != pg_backend_pid()"
+    )
+
+
+def lock_holders(admin):
+    return admin.execute("SELECT pid FROM pg_locks WHERE locktype = 'advisory'").fetchall()
+
+
 def test_a_study_in_postgres_survives_a_kill_and_an_edit_and_keeps_its_password(
     server, admin, study, start, hpsearch_cli, inline, wait_for, monkeypatch
 ):
@@ -87,13 +101,53 @@ def test_dropped_connections_are_made_again(server, admin, study, start):
     run = start()
     run.wait_to_say("1/4 done")
     run.wait_for(lambda: [len(t.intermediate_values) for t in study.trials(url(server))] == [3, 2])
-    admin.execute(
-        "SELECT pg_terminate_backend(pid, 60000) FROM pg_stat_activity "
-        "WHERE usename = 'tuner' AND datname = 'postgres' AND pid != pg_backend_pid()"
-    )
+    drop_connections(admin)
+    run.wait_for(lambda: lock_holders(admin))
     study.release(1)
     run.finish()
     assert study.states(url(server)) == ["COMPLETE"] * 4
+
+
+@pytest.mark.parametrize("is_still_running", [True, False])
+def test_a_run_that_lost_its_lock_to_another_stops_writing(
+    server, admin, study, start, is_still_running
+):
+    study.write(storage=url(server))
+    study.hook(1, "[ -e held-1 ] || hold 1")
+    if is_still_running:
+        study.hold(2)
+    first = start()
+    first.wait_to_say("1/4 done")
+    first.wait_for(lambda: study.is_held(1))
+    os.kill(first.process.pid, signal.SIGSTOP)  # Or it would take the lock again at once.
+    drop_connections(admin)
+    second = start("run", "study.yaml", "--out", "other")
+    second.wait_to_say("2/4 done") if is_still_running else second.finish()
+    study.release(1)
+    os.kill(first.process.pid, signal.SIGCONT)
+    assert "This run has stopped writing" in first.finish(1)
+    if is_still_running:
+        study.release(2)
+        second.finish()
+    assert study.states(url(server)) == ["COMPLETE"] * 4
+
+
+@pytest.mark.parametrize(
+    "address",
+    [
+        "postgresql://tuner:{secret}@127.0.0.1:{dead},127.0.0.1:{port}/postgres",
+        "postgresql://tuner:{secret}@/postgres?host=127.0.0.1:{dead}&host=127.0.0.1:{port}",
+        "postgres://127.0.0.1:{port}/postgres?user=tuner&application_name=a@b&password={secret}",
+    ],
+)
+def test_other_forms_of_url_connect(server, admin, address, tmp_path):
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        ports = {"port": server, "dead": deaf.getsockname()[1]}
+        address = address.format(secret=quote(PASSWORD, safe=""), **ports)
+        storage = Database(tmp_path, address).connect(writing=True)
+    assert storage.get_all_studies() == []
+    storage.engine.dispose()
 
 
 @pytest.mark.parametrize(

@@ -186,3 +186,22 @@ def test_the_example_prunes_and_its_printed_command_repeats_the_best(
     (line,) = (each for each in ended.stdout.splitlines() if "descend.py" in each)
     last = subprocess.check_output(shlex.split(line), cwd=folder, text=True).splitlines()[-1]
     assert json.loads(last.removeprefix("hpsearch:"))["loss"] == summary["best"]["value"]
+
+
+@pytest.mark.parametrize(
+    ("keys", "said"),
+    [
+        (['"epoch": 1,', '"epoch": 2,'], 'reports "epoch" but no "step"'),
+        (['"Step": 1,'], 'reports "Step" but no "step"'),
+        (['"global_step": 1,', '"global_step": 2,'], 'reports "global_step"'),
+        (['"t": 1,', '"t": 2,'], 'have no "step"'),
+        (['"step": 1,'] * 4, 'no higher "step"'),
+        (['"step": 1, "epoch": 1,', '"step": 2, "epoch": 1,', ""], None),
+        ([""], None),
+    ],
+)
+def test_reports_that_cannot_drive_pruning_are_told(script, keys, said):
+    result = stream(script("".join(f"echo 'hpsearch: {{{key} \"loss\": 1}}'\n" for key in keys)))[
+        -1
+    ]
+    assert said in result.details["warning"] if said else result.details == {}

@@ -104,10 +104,10 @@ def test_a_study_without_scores_may_be_changed(search, database):
 
 def test_newer_and_foreign_studies_are_refused(search, database):
     search(falling, SPACE, database=database, trials=1)
-    load(database).set_user_attr("hpsearch", {"format": 2})
-    with pytest.raises(InputError, match=r"format 2.*upgrade hpsearch"):
+    load(database).set_user_attr("hpsearch", {"format": 99})
+    with pytest.raises(InputError, match=r"format 99.*upgrade hpsearch"):
         search(falling, SPACE, database=database, trials=2)
-    with pytest.raises(InputError, match="format 2"):
+    with pytest.raises(InputError, match="format 99"):
         read_trials(database, "s")
     load(database).set_user_attr("hpsearch", {})
     with pytest.raises(InputError, match="not made by hpsearch"):

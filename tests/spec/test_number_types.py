@@ -1,0 +1,105 @@
+"""Whole and real numbers, from the study file to the trials."""
+
+import json
+from pathlib import Path
+
+import optuna
+import pytest
+
+from hpsearch.errors import InputError
+from hpsearch.formats import EarlierRun
+from hpsearch.prepare import prepare
+from hpsearch.results.stored import StoredRun
+from hpsearch.spec.source import StudySource
+
+FOREST = "ensemble.RandomForestRegressor"
+
+
+def prepared(estimator, space, earlier=None, **more):
+    study = {"data": {"dataset": "diabetes"}, "space": space, **more}
+    study |= {"estimator": f"sklearn.{estimator}"} if estimator else {}
+    return prepare(StudySource(study).spec, Path(), earlier)
+
+
+@pytest.mark.parametrize(
+    ("estimator", "name", "low", "high", "kind", "said"),
+    [
+        ("kernel_ridge.KernelRidge", "alpha", 0, 10, "float", "any real number from 0 to 10"),
+        ("svm.SVR", "gamma", 0, 10, "float", "any real number"),
+        ("neighbors.KNeighborsRegressor", "p", 1, 3, "float", "any real number"),
+        (FOREST, "max_features", 1, 8, "int", "only whole numbers from 1 to 8"),
+        (FOREST, "max_features", 0.1, 1, "float", None),
+        (FOREST, "max_depth", 1.0, 1e2, "int", None),
+    ],
+)
+def test_a_range_takes_the_parameters_own_type(estimator, name, low, high, kind, said):
+    study = prepared(estimator, {name: {"low": low, "high": high}})
+    assert study.space.dimensions[name].type == kind
+    warnings = [each for each in study.warnings if name in each]
+    assert said in warnings[0] if said else not warnings
+
+
+def test_a_stated_type_wins_and_a_study_of_format_1_goes_on_as_it_began():
+    stated = prepared("svm.SVR", {"gamma": {"low": 0, "high": 10, "type": "int"}})
+    assert (stated.space.dimensions["gamma"].type, stated.warnings) == ("int", [])
+    old = prepared("svm.SVR", {"gamma": {"low": 0, "high": 10}}, EarlierRun(1))
+    assert old.space.dimensions["gamma"].type == "int"
+    assert "only whole numbers" in old.warnings[0]
+
+
+@pytest.mark.parametrize(
+    ("estimator", "name", "choices"),
+    [
+        (None, "l2", [0, 0.0]),
+        ("svm.SVR", "C", [1, 1.0]),
+        (FOREST, "max_depth", [2, 2.0]),
+        (FOREST, "bootstrap", [True, "yes"]),
+    ],
+)
+def test_choices_that_are_the_same_to_the_parameter_are_refused(estimator, name, choices):
+    with pytest.raises(InputError, match="listed twice"):
+        prepared(estimator, {name: choices})
+
+
+def test_a_share_of_one_is_not_a_count_of_one():
+    space = {
+        "max_features": [1, 1.0],
+        "min_samples_split": [2.0, 1.0],
+        "max_depth": {"values": [3], "when": {"max_features": 1.0}},
+    }
+    assert [json.dumps(list(cell.values())) for cell in prepared(FOREST, space).space.grid()] == [
+        "[1, 2]",
+        "[1, 1.0]",
+        "[1.0, 2, 3]",
+        "[1.0, 1.0, 3]",
+    ]
+
+
+def test_the_networks_numbers_may_be_in_quotes():
+    model = prepared(None, {}, model={"dropout": "0.25", "max_iter": "1e2"}).spec.model
+    assert json.dumps([model["dropout"], model["max_iter"]]) == "[0.25, 100]"
+
+
+def test_an_estimators_tuple_is_told_to_use_brackets():
+    with pytest.raises(InputError, match=r"Use brackets: \[8, 4\]"):
+        prepared("neural_network.MLPRegressor", {"hidden_layer_sizes": ["(8, 4)"]})
+
+
+@pytest.mark.usefixtures("inline")
+@pytest.mark.parametrize("sampler", ["grid", "tpe"])
+def test_choices_of_different_types_stay_apart(write_study, hpsearch_cli, sampler):
+    program = """echo "$0" >> given; echo 'hpsearch: {{"loss": 1}}'"""
+    study = {"command": ["sh", "-c", program, "{x}{y}"], "metric": "loss", "direction": "minimize"}
+    write_study(study | {"model": {"y": 1}, "space": {"x": [1]}, "search": {"sampler": sampler}})
+    wider = ["--set", 'space.x=[1, 1.0, true, "1", 0, false]']
+    for arguments in ([], [*wider, "--trials", 3], wider, wider):
+        assert hpsearch_cli("run", "study.yaml", *arguments).returncode == 0
+
+    expected = sorted(["1", "1.0", "true", '"1"', "0", "false"])
+    stored = [json.dumps(each.params["x"]) for each in StoredRun(Path("runs/study")).trials()]
+    assert sorted(stored) == expected
+    assert Path("given").read_text().split() == [each.strip('"') + "1" for each in stored]
+    drawn = optuna.load_study(study_name="study", storage="sqlite:///runs/study/study.db").trials
+    assert [each.params["x"] for each in drawn] == stored
+    changed = hpsearch_cli("run", "study.yaml", "--set", "model.y=1.0")
+    assert "model.y was 1 and is now 1.0" in changed.stderr
