@@ -36,7 +36,7 @@ def literal_labels(
             f"Column {name!r} has 'NA' in {spellings['NA']:,} row(s), which is read as a class "
             f"like {quote_some(cells.texts, 3)}. If it is a gap, set `data.missing: [NA]`."
         )
-    is_countable = len(spellings) <= MAX_CLASSES
+    is_countable = max(len(spellings), len(pd.unique(cells.numbers)) - 1) <= MAX_CLASSES
     repeats = is_countable and sum(spellings.values()) >= _LEAST_ROWS_A_CLASS * len(spellings)
     if not (repeats or task == "classification"):
         return kept, warnings

@@ -12,6 +12,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
+from hpsearch.tables.limits import MAX_CLASSES
 from hpsearch.tables.numerals import parse_number, shown_decimal, spell
 
 MARKERS = frozenset(
@@ -65,7 +66,7 @@ class Cells:
             np.append(text_codes, -1).astype(np.int32)[codes] if len(kept) else None,
             list(kept),
             decimal,
-            _written(codes, distinct) if are_labels else None,
+            _written(codes, distinct, numbers) if are_labels else None,
         )
 
     @classmethod
@@ -211,11 +212,14 @@ def quote_some(texts: Iterable[Any], limit: int = 5) -> str:
     return ", ".join(quoted) + (f" and {len(shown) - limit:,} more" if len(shown) > limit else "")
 
 
-def _written(codes: np.ndarray, distinct: list[Any]) -> pd.Categorical:
-    texts = [
-        each.decode(errors="replace") if isinstance(each, bytes) else each for each in distinct
-    ]
-    tidied = [tidy(each) or None if isinstance(each, str) else None for each in texts]
+def _written(codes: np.ndarray, distinct: list[Any], numbers: np.ndarray) -> pd.Categorical:
+    """So many numbers that they cannot be classes are spared the work."""
+    tidied: list[str | None] = [None] * len(distinct)
+    for i in np.flatnonzero(np.isnan(numbers) | (len(distinct) <= 2 * MAX_CLASSES)).tolist():
+        if isinstance(text := distinct[i], str | bytes):
+            tidied[i] = (
+                tidy(text if isinstance(text, str) else text.decode(errors="replace")) or None
+            )
     places, spellings = pd.factorize(np.array(tidied, dtype=object))
     return pd.Categorical.from_codes(
         np.append(places, -1)[codes], pd.Index(spellings, dtype=object)

@@ -116,7 +116,7 @@ def assert_holds(typed, clean):
     assert sorted(typed) == sorted(clean.columns.drop("churn"))
     for name in ("joined", "age", "income", "balance", "member"):
         np.testing.assert_array_equal(typed[name], clean[name])
-    pd.testing.assert_series_equal(typed.city.astype(str), clean.city)
+    pd.testing.assert_series_equal(typed.city.astype("string"), clean.city.astype("string"))
 
 
 @pytest.mark.parametrize("form", FORMS)
