@@ -22,6 +22,7 @@ from ruamel.yaml import (
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
 
 from hpsearch.errors import InputError, did_you_mean
+from hpsearch.spec.dimensions import is_number
 from hpsearch.spec.study import StudySpec
 
 MAX_BYTES = 256 * 1024
@@ -98,7 +99,11 @@ class StudySource:
             if _expanded_size(tree, {}) > MAX_VALUES:
                 raise InputError(f"{path}: {_TOO_MANY}")
             self._note_lines(tree, "", set())
-            return _yaml().load(io.BytesIO(content))
+            written = _yaml().load(io.BytesIO(content))
+            for key, node in tree.value if isinstance(written, dict) else ():
+                if key.value == "command":
+                    written["command"] = _arguments_as_typed(written["command"], node)
+            return written
         except MarkedYAMLError as error:
             # The parser's own message quotes the line, which may hold a password.
             line, advice = _syntax_advice(error, content)
@@ -166,7 +171,9 @@ class StudySource:
             for node in _within(tree) if f"{key}.".startswith(_SETTINGS) else ():
                 if advice := _split_at_a_comma(node):
                     raise InputError(advice, key)
-            section[last] = self._plain(_yaml().load(text), (key,))
+            value = _yaml().load(text)
+            value = _arguments_as_typed(value, tree) if key == "command" else value
+            section[last] = self._plain(value, (key,))
         except InputError:
             raise
         except (YAMLError, ValueError, TypeError, RecursionError):
@@ -234,6 +241,14 @@ def _split_at_a_comma(node: Any) -> str | None:
         if is_joined and re.fullmatch(r"-?\d+,0\d+", text := f"{left.value},{right.value}"):
             return f"{text} would be read as two numbers. Write one without a comma: 1000, or 0.01."
     return None
+
+
+def _arguments_as_typed(command: Any, node: Any) -> Any:
+    """A program is to get 007 and 1.10, which YAML reads as the numbers 7 and 1.1."""
+    if not isinstance(command, list):
+        return command
+    pairs = zip(command, node.value, strict=True)
+    return [typed.value if is_number(read) else read for read, typed in pairs]
 
 
 def _check_depth(content: bytes, path: Path) -> None:

@@ -5,6 +5,7 @@ import pytest
 from ruamel.yaml import YAML
 
 from hpsearch.errors import InputError
+from hpsearch.objectives.identity import changes
 from hpsearch.spec.source import StudySource
 from hpsearch.spec.study import json_schema, yaml_text
 
@@ -102,6 +103,17 @@ def test_nothing_gets_round_the_limit_on_values(write_study, text):
         StudySource(write_study(f"{DATA}model: {text}"))
     with pytest.raises(InputError, match="100,000 values"):
         StudySource(write_study(DATA), [f"model={text}"])
+
+
+def test_a_commands_arguments_stay_as_typed(write_study):
+    typed = ["run", "007", "1.10", "1e-3", "0x1F", "5"]
+    line = f"[{', '.join(typed)}]"
+    path = write_study(f"command: {line}\nmetric: m\ndirection: minimize\nspace: {{}}")
+    assert StudySource(path).spec.command == typed
+    assert StudySource(path, [f"command={line}"]).spec.command == typed
+    in_format_1 = {"command": ["run", "7", "1.1", "0.001", "31", "5"]}
+    assert not changes(in_format_1, {"command": typed})
+    assert changes(in_format_1, {"command": [*typed[:-1], "5.0"]})
 
 
 def test_a_merge_key_merges(write_study):
