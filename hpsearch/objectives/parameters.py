@@ -1,12 +1,15 @@
 """Checking a study's parameter names and values against the model, before any trial."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from difflib import get_close_matches
 from typing import Any
 
+import numpy as np
+
 from hpsearch.errors import InputError, did_you_mean
+from hpsearch.nn.parameters import FULL_BATCH_SOLVERS, check_size
 from hpsearch.objectives.learner import Learner
 from hpsearch.objectives.number_types import NumberTypes
 from hpsearch.spec.dimensions import Choices, Range, canonical, exact, is_number, refuse_repeats
@@ -149,9 +152,28 @@ class Parameters:
 
 def check_values(learner: Learner, space: Space) -> None:
     """Try every choice and both ends of every range on the model's own checks."""
+    _check_each(learner.check, learner, space)
+
+
+def check_network_sizes(learner: Learner, space: Space) -> None:
+    """The limits on a network's size, which depend on the inputs as the folds encode them."""
+    inputs = max(fold.X.shape[1] for fold in learner.folds)
+    rows = max(fold.rows for fold in learner.folds)
+
+    def check(params: Params) -> None:
+        network = learner.build(params, 0)
+        outputs = sum(learner.metric.outputs.widths) + (inputs if network.reconstruction else 0)
+        hidden = map(int, np.atleast_1d(network.hidden_layer_sizes))
+        batch = 1 if network.solver in FULL_BATCH_SOLVERS else min(network.batch_size, rows)
+        check_size([inputs, *hidden, outputs], batch)
+
+    _check_each(check, learner, space)
+
+
+def _check_each(check: Callable[[Params], None], learner: Learner, space: Space) -> None:
     for params in _worth_checking(space):
         try:
-            learner.check(params)
+            check(params)
         except (ValueError, TypeError) as error:
             keys = {name: f"model.{name}" for name in learner.fixed}
             keys |= {name: f"space.{name}" for name in params}

@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Annotated, Any, Literal, Self
 
@@ -67,6 +68,15 @@ def show(value: Any) -> str:
     if isinstance(value, float):
         return f"{value:,.0f}" if 1e4 <= abs(value) < 1e9 else f"{value:.4g}"
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
+def show_setting(value: Any) -> str:
+    """As `show`, but 1, 1.0 and "1" look different."""
+    text = show(value)
+    if isinstance(value, float) and value.is_integer() and re.fullmatch(r"-?\d+", text):
+        return f"{text}.0"
+    looks_typed = isinstance(value, str) and re.fullmatch(r"-?[\d.]+|true|false|null", text)
+    return json.dumps(value) if looks_typed else text
 
 
 class _Conditional(Section):

@@ -8,8 +8,10 @@ import pytest
 
 from hpsearch.errors import InputError
 from hpsearch.formats import EarlierRun
+from hpsearch.objectives.parameters import check_network_sizes
 from hpsearch.prepare import prepare
 from hpsearch.results.stored import StoredRun
+from hpsearch.spec.dimensions import show_setting
 from hpsearch.spec.source import StudySource
 
 FOREST = "ensemble.RandomForestRegressor"
@@ -78,6 +80,18 @@ def test_a_share_of_one_is_not_a_count_of_one():
 def test_the_networks_numbers_may_be_in_quotes():
     model = prepared(None, {}, model={"dropout": "0.25", "max_iter": "1e2"}).spec.model
     assert json.dumps([model["dropout"], model["max_iter"]]) == "[0.25, 100]"
+
+
+def test_settings_of_different_types_look_different():
+    shown = map(show_setting, [1, 1.0, "1", True, "true", 0.5, "sqrt"])
+    assert list(shown) == ["1", "1.0", '"1"', "true", '"true"', "0.5", "sqrt"]
+
+
+def test_a_networks_size_counts_its_encoded_inputs():
+    with pytest.raises(InputError, match="weights; the limits") as refusal:
+        study = prepared(None, {"hidden_layer_sizes": [[8], [2_000_000]]})
+        check_network_sizes(study.learning.learner, study.space)
+    assert refusal.value.key == "space.hidden_layer_sizes"
 
 
 def test_an_estimators_tuple_is_told_to_use_brackets():
