@@ -79,6 +79,7 @@ def test_each_scorer_gets_the_metadata_that_it_asked_for(rows, model, requests):
         assert ours.score(*rows, **params) == expected
 
 
+@pytest.mark.skipif(sklearn.__version__.startswith("1.6."), reason="its own searches refuse this")
 def test_a_pipelines_own_score_routes_its_weights(rows):
     with sklearn.config_context(enable_metadata_routing=True):
         model, space = pipeline()
@@ -88,7 +89,9 @@ def test_a_pipelines_own_score_routes_its_weights(rows):
 
 def test_metadata_that_nobody_asked_for_is_refused_alike(rows):
     with sklearn.config_context(enable_metadata_routing=True):
-        for search in both(*ridge(), scoring=["accuracy", "f1_macro"], refit=False):
+        for search in both(
+            *ridge(), scoring={"a": accuracy(True), "b": accuracy(None)}, refit=False
+        ):
             with pytest.raises(sklearn.exceptions.UnsetMetadataPassedError):
                 search.fit(*rows, sample_weight=WEIGHTS)
             with pytest.raises(TypeError, match="unexpected argument"):
