@@ -1,13 +1,14 @@
 """From a study as written to one that can run: data read, defaults filled in, settings checked."""
 
 import math
+from dataclasses import replace
 from pathlib import Path
 
 from hpsearch.formats import EarlierRun
 from hpsearch.objective_kinds import KINDS
 from hpsearch.objective_kinds.base import Occasion
 from hpsearch.spec.dimensions import DEFAULT_POINTS, Range
-from hpsearch.spec.space import Space
+from hpsearch.spec.space import Params, Space
 from hpsearch.spec.study import StudySpec
 from hpsearch.study import Study
 
@@ -20,11 +21,40 @@ def prepare(
 ) -> Study:
     """The other arguments are those of `Occasion`."""
     study = KINDS[spec.kind].prepare(spec, Occasion(trials_folder, earlier, deadline))
+    if spec.time_limit and spec.search.trials is None:  # The clock ends the search.
+        search = study.spec.search.model_copy(update={"trials": None})
+        study = replace(study, spec=study.spec.model_copy(update={"search": search}))
     study.space.check_start(study.spec.search.start)
     if study.spec.search.sampler == "grid":
         study.space.grid()
         study.warnings.extend(_coarse_ranges(study.space))
-    return study
+    return replace(study, supplied=_supplied(spec, study) | study.supplied)
+
+
+def _supplied(written: StudySpec, study: Study) -> dict[str, Params]:
+    """The defaults that shape the result, apart from the model's own."""
+    given, filled = written.model_dump(exclude_unset=True), study.spec.as_mapping()
+    search = filled["search"] | {"start": f"{len(study.spec.search.start)} settings"}
+    sections = {
+        "data": (filled.get("data", {}), ["test"]),
+        "validation": (filled.get("validation", {}), ["folds", "holdout", "shuffle"]),
+        "preprocess": (filled.get("preprocess", {}), ["numeric"]),
+        "search": (
+            search,
+            ["sampler", "pruner", "trials", *["start"] * bool(study.spec.search.start)],
+        ),
+    }
+    if not study.space.dimensions:
+        del sections["search"]
+    if written.preprocess.numeric == "auto":
+        given.pop("preprocess", None)
+    supplied = {
+        name: {key: values[key] for key in keys if key in values.keys() - given.get(name, {})}
+        for name, (values, keys) in sections.items()
+    }
+    keys = ["seed"] if study.learning is None else ["seed", "metric", "final"]
+    top = {key: filled[key] for key in keys if given.get(key) is None}
+    return {"": top, **supplied, "space": filled["space"] if written.space is None else {}}
 
 
 def _coarse_ranges(space: Space) -> list[str]:

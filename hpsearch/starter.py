@@ -1,7 +1,5 @@
 """`hpsearch init`: a short, commented study file for a data file."""
 
-import json
-import re
 import textwrap
 from collections.abc import Sequence
 from pathlib import Path
@@ -9,11 +7,9 @@ from typing import Any
 
 from hpsearch.prepare import prepare
 from hpsearch.spec.source import StudySource
+from hpsearch.spec.study import flow
 from hpsearch.study import Study
 from hpsearch.terminal import printable
-
-_BARE = re.compile(r"[A-Za-z/][\w./-]*", re.ASCII)
-_KEYWORDS = ("true", "false", "null", "yes", "no", "on", "off", "y", "n")
 
 
 def starter_text(data: Path, targets: Sequence[str], overrides: Sequence[str]) -> str:
@@ -23,7 +19,7 @@ def starter_text(data: Path, targets: Sequence[str], overrides: Sequence[str]) -
     with source.locating_errors():
         study = prepare(source.spec, Path())
     given = source.spec.model_dump(mode="json", exclude_unset=True, exclude={"directory"})
-    others = [f"{key}: {_flow(value)}" for key, value in given.items() if key != "data"]
+    others = [f"{key}: {flow(value)}" for key, value in given.items() if key != "data"]
     lines = [*_data_section(study, given["data"]), *others, "", *_defaults(study, given)]
     return "\n".join(lines) + "\n"
 
@@ -42,11 +38,11 @@ def _data_section(study: Study, given: dict[str, Any]) -> list[str]:
     lines = [
         *_comment(f"{facts} Try this file with `hpsearch check`, then `hpsearch run`."),
         "data:",
-        *(f"  {key}: {_flow(value)}" for key, value in shown.items()),
+        *(f"  {key}: {flow(value)}" for key, value in shown.items()),
     ]
     if reasons:
         lines.append("  drop:")
-        lines += [f"    - {_flow(name)}  # {_one_line(why)}" for name, why in reasons.items()]
+        lines += [f"    - {flow(name)}  # {_one_line(why)}" for name, why in reasons.items()]
     explained = tuple(dataset.left_out.values())
     for warning in study.warnings:
         if not any(why in warning for why in explained):
@@ -63,17 +59,17 @@ def _defaults(study: Study, given: dict[str, Any]) -> list[str]:
         if key in spec["model"]
     }
     space = [
-        f"  {name}: {_flow(each if isinstance(each, list) else _plain_range(each))}"
+        f"  {name}: {flow(each if isinstance(each, list) else _plain_range(each))}"
         for name, each in spec["space"].items()
     ]
     sections = {
         "validation": [
-            f"validation: {_flow(scheme)}  # add group: COLUMN or time: COLUMN if rows are related"
+            f"validation: {flow(scheme)}  # add group: COLUMN or time: COLUMN if rows are related"
         ],
         "metric": [f"metric: {spec['metric']}"],
-        "model": [f"model: {_flow(network)}"],
+        "model": [f"model: {flow(network)}"],
         "space": ["space:", *space],
-        "search": [f"search: {{trials: {spec['search'].get('trials')}}}  # or {{timeout: 10m}}"],
+        "search": [f"search: {{trials: {spec['search'].get('trials')}}}  # or `time_limit: 10m`"],
         "final": [f"final: {spec['final']}  # best, ensemble or none"],
     }
     lines = [f"# {line}" for key, each in sections.items() if key not in given for line in each]
@@ -82,17 +78,6 @@ def _defaults(study: Study, given: dict[str, Any]) -> list[str]:
 
 def _plain_range(written: dict[str, Any]) -> dict[str, Any]:
     return {key: each for key, each in written.items() if key != "type" and each != "linear"}
-
-
-def _flow(value: Any) -> str:
-    """YAML on one line."""
-    if isinstance(value, dict):
-        return "{" + ", ".join(f"{_flow(k)}: {_flow(v)}" for k, v in value.items()) + "}"
-    if isinstance(value, list):
-        return "[" + ", ".join(map(_flow, value)) + "]"
-    if isinstance(value, str) and _BARE.fullmatch(value) and value.lower() not in _KEYWORDS:
-        return value
-    return json.dumps(value, ensure_ascii=not str(value).isprintable())
 
 
 def _one_line(text: str) -> str:

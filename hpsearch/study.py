@@ -8,7 +8,7 @@ from hpsearch.data.encoding import TableEncoder
 from hpsearch.objectives.base import Objective
 from hpsearch.objectives.learner import Learner
 from hpsearch.spec.space import Params, Space
-from hpsearch.spec.study import StudySpec
+from hpsearch.spec.study import StudySpec, flow
 
 if TYPE_CHECKING:
     from hpsearch.objective_kinds.base import ObjectiveKind
@@ -23,8 +23,8 @@ class Learning:
     encoder: TableEncoder
     """Unfitted."""
     fold_encoders: list[TableEncoder]
-    chance: float
-    """The validation score of a constant prediction."""
+    encode_seconds: float
+    """For one row."""
 
 
 @dataclass(frozen=True)
@@ -40,6 +40,10 @@ class Study:
     """All that must stay the same for scores to be comparable, by study file key."""
     learning: Learning | None = None
     warnings: list[str] = field(default_factory=list)
+    cuts: list[str] = field(default_factory=list)
+    """What was given up for the time limit."""
+    supplied: dict[str, Params] = field(default_factory=dict)
+    """The values that the study left unsaid, by section."""
 
     @property
     def direction(self) -> str:
@@ -51,20 +55,32 @@ class Study:
         plan = f"Searching {names} by {spec.search.sampler}" if names else "Running `model` once"
         aim = f"{plan}, to {spec.direction} {spec.metric}."
         if self.learning is None:
-            return [aim]
+            return [aim, *self._supplied_lines()]
         dataset, folds = self.learning.dataset, self.learning.learner.folds
         schema = dataset.schema
         columns = f"{len(schema.numeric)} numeric and {len(schema.categorical)} other columns"
         if schema.image_shape:
             columns = f"images of {' × '.join(map(str, schema.image_shape))}"
         scheme = f"{len(folds)} folds" if len(folds) > 1 else f"{len(folds[0].y_val):,} of them"
+        labelled = int(dataset.train.labelled.sum())
+        unlabelled = len(dataset.train) - labelled
+        others = f" with their labels ({unlabelled:,} more have none)" if unlabelled else ""
         return [
             f"Read {dataset.rows:,} rows: {columns}, encoded as {folds[0].X.shape[1]:,} inputs.",
             *dataset.notes,
             f"{len(dataset.test or ()):,} rows are set aside for the test. "
-            f"{len(dataset.train):,} train, with validation on {scheme}.",
+            f"{labelled:,} train{others}, with validation on {scheme}.",
             aim,
+            *self._supplied_lines(),
         ]
+
+    def _supplied_lines(self) -> list[str]:
+        lines = [
+            f"  {section}: {flow(values)}" if section else f"  {flow(values)[1:-1]}"
+            for section, values in self.supplied.items()
+            if values
+        ]
+        return ["Defaults for what the study leaves unsaid:", *lines] if lines else []
 
 
 def keyed(section: str, values: Params) -> Params:

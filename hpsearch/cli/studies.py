@@ -6,6 +6,7 @@ from typing import Annotated
 
 from typer import Option
 
+from hpsearch import clock
 from hpsearch.cli.common import AsJson, DataFile, Settings, StudyFile, tell
 
 
@@ -38,9 +39,13 @@ def run(
     trials: Annotated[int | None, Option(help="The study's total, over all runs.")] = None,
     workers: Annotated[int | None, Option(help="Trials at a time. Default: the cores.")] = None,
     cluster: Annotated[str | None, Option(help="A Dask scheduler's address.")] = None,
+    time_limit: Annotated[
+        str | None, Option(metavar="TIME", help="For the whole command, such as 90s or 2m.")
+    ] = None,
     settings: Settings = None,
 ) -> None:
     """Run a study, or go on with it."""
+    began = clock.now()
     from hpsearch.results.folder import RunFolder
     from hpsearch.run import run as run_source
     from hpsearch.spec.source import StudySource
@@ -49,9 +54,10 @@ def run(
 
     flags = {"trials": trials, "workers": workers, "cluster": cluster}
     overrides = [f"search.{key}={json.dumps(v)}" for key, v in flags.items() if v is not None]
+    overrides += [] if time_limit is None else [f"time_limit={json.dumps(time_limit)}"]
     source = StudySource(study, [*(settings or ()), *overrides])
     folder = RunFolder.for_study(source.spec, out)
-    print(outcome_text(*run_source(source, folder, TerminalListener()), folder))
+    print(outcome_text(*run_source(source, folder, TerminalListener(), began), folder))
 
 
 def schema() -> None:

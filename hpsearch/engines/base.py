@@ -1,6 +1,5 @@
 """What the search needs from a place where jobs run."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -42,19 +41,3 @@ class Engine(Protocol):
         """What has happened, waiting up to `timeout` seconds for something."""
 
     def close(self) -> None: ...
-
-
-def run_all(engine: Engine, jobs: Iterable[Job]) -> dict[int, Result | Failure]:
-    """Run jobs to their ends, unpruned, and return their outcomes by number."""
-    waiting = list(jobs)
-    total = len(waiting)
-    outcomes: dict[int, Result | Failure] = {}
-    while len(outcomes) < total:
-        while waiting and engine.has_room():
-            engine.start(waiting.pop(0))
-        for event in engine.events(TICK):
-            if isinstance(event.report, Progress):
-                engine.go_on(event.number)
-            else:
-                outcomes[event.number] = event.report
-    return outcomes

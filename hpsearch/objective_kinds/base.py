@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from types import MappingProxyType
@@ -37,6 +37,12 @@ class ObjectiveKind(ABC):
     @abstractmethod
     def prepare(self, spec: StudySpec, occasion: Occasion) -> Study:
         """Read the data, fill in the defaults and check the settings."""
+
+    def is_compiled(self) -> bool:
+        return True
+
+    def compile(self, notify: Callable[[], None]) -> None:  # noqa: B027
+        """Compile what trials need, unless that is done. `notify` is called first if not."""
 
     def command_line(self, study: Study, job: Job) -> list[str] | None:
         """What repeats a job outside hpsearch, if anything does."""

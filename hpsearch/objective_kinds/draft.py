@@ -4,15 +4,15 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from sklearn.base import clone
 
+from hpsearch import clock
 from hpsearch.data.dataset import Dataset, load_dataset
 from hpsearch.data.encoding import TableEncoder
 from hpsearch.data.splits import Split, hide_labels, make_folds
 from hpsearch.errors import InputError
 from hpsearch.objective_kinds.base import ObjectiveKind, Occasion
-from hpsearch.objectives.folds import Fold
+from hpsearch.objectives.folds import AllRows, Fold
 from hpsearch.objectives.learner import Learner
 from hpsearch.objectives.metric import Metric, choose_metric
 from hpsearch.spec import defaults
@@ -33,6 +33,7 @@ class Draft:
     occasion: Occasion
     keep_unlabelled: bool = False
     warnings: list[str] = field(default_factory=list)
+    cuts: list[str] = field(default_factory=list)
 
     def __post_init__(self) -> None:
         spec, data = self.spec, self.spec.data
@@ -86,27 +87,34 @@ class Draft:
         self.fill(space=space.dimensions)
         template = TableEncoder(dataset.schema, numeric, keep_missing=keep_missing)
         splits = make_folds(dataset.train, dataset.target, self.spec.validation, self.spec.seed)
+        began = clock.now()
         encoders, folds = zip(
             *(self._encode(template, each, len(splits)) for each in splits), strict=True
         )
+        seconds = (clock.now() - began) / sum(fold.rows for fold in folds)
         metric = learner.metric
-        chance = []
         for fold in folds:
-            constant = metric.outputs.constant(fold.y, len(fold.y_val))
-            metric.check_on(fold.y_val, constant)
-            chance.append(metric.of(fold.y_val, constant))
-        learner = replace(learner, folds=folds)
-        learning = Learning(dataset, learner, template, list(encoders), float(np.mean(chance)))
+            metric.check_on(fold.y_val, metric.outputs.constant(fold.y, len(fold.y_val)))
+        learner = replace(learner, folds=folds, all_rows=self._all_rows(template))
+        learning = Learning(dataset, learner, template, list(encoders), seconds)
         identity = self._identity() | keyed("model", fixed)
         warnings = [*dataset.warnings, *self.warnings]
-        return Study(self.spec, self.kind, space, learner, steps, identity, learning, warnings)
+        return Study(
+            self.spec, self.kind, space, learner, steps, identity, learning, warnings, self.cuts
+        )
+
+    def _all_rows(self, template: TableEncoder) -> AllRows | None:
+        spec, dataset = self.spec, self.dataset
+        if spec.final == "none" or (spec.final != "best" and spec.validation.time is None):
+            return None
+        return AllRows(dataset.train, dataset.target, template, spec.validation.shuffle, spec.seed)
 
     def _encode(self, template: TableEncoder, split: Split, copies: int) -> tuple[Any, Fold]:
         train, held = (self.dataset.train.take(side) for side in split)
         encoder = clone(template).fit(train.X, train.y)
         check_encoded_size(len(self.dataset.train) * copies, encoder.width)
         X, X_val = encoder.transform(train.X), encoder.transform(held.X)
-        return encoder, Fold(X, train.y, X_val, held.y, encoder.is_ramp)
+        return encoder, Fold(X, train.y, X_val, held.y, split[1], encoder.is_ramp)
 
     def _identity(self) -> dict[str, Any]:
         spec, target = self.spec, self.dataset.target

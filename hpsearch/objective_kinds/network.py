@@ -1,10 +1,12 @@
 """Studies that tune our own network."""
 
 import math
+from collections.abc import Callable
 from dataclasses import replace
 from types import MappingProxyType
 
-from hpsearch.nn import Augment
+from hpsearch import clock
+from hpsearch.nn import Augment, ensure_compiled, is_compiled
 from hpsearch.objective_kinds.base import ObjectiveKind, Occasion
 from hpsearch.objective_kinds.draft import PREDICTORS, Draft
 from hpsearch.objectives.network import NETWORKS, NetworkObjective
@@ -14,6 +16,9 @@ from hpsearch.spec.dimensions import canonical
 from hpsearch.spec.space import Space
 from hpsearch.spec.study import StudySpec
 from hpsearch.study import Study
+
+_ENCODED_CELLS_A_SECOND = 15e6
+_MOST_TIME_FOR_ENCODING = 0.35
 
 
 class NetworkKind(ObjectiveKind):
@@ -46,7 +51,7 @@ class NetworkKind(ObjectiveKind):
         size, task = draft.size, draft.dataset.target.task
         Parameters(own[task], is_network=True).check_names(spec)
 
-        encoding = draft.encoding(defaults.numeric_encoding(size, draft.spec.validation))
+        encoding = draft.encoding(_numeric_encoding(draft))
         wanted = defaults.space(size, spec.model, encoding) if spec.space is None else spec.space
         untuned = defaults.network(size, spec.model.get("solver", "adam"))
         space = Space(parameters.typed(wanted), own[task] | untuned | spec.model)
@@ -81,4 +86,32 @@ class NetworkKind(ObjectiveKind):
         }
         if not changed and space.dimensions.keys() <= defaults.space(size, {}, encoding).keys():
             learner = replace(learner, smooth_networks=defaults.smooth_networks(size))
-        return draft.finish(learner, space, steps, changed, keep_missing=False)
+        study = draft.finish(learner, space, steps, changed, keep_missing=False)
+        shaping = {name: own[task][name] for name in ("activation", "init", "loss")} | untuned
+        unsaid = {
+            name: each for name, each in shaping.items() if name not in {*spec.model, *wanted}
+        }
+        return replace(study, supplied={"model": unsaid})
+
+    def is_compiled(self) -> bool:
+        return is_compiled()
+
+    def compile(self, notify: Callable[[], None]) -> None:
+        ensure_compiled(notify)
+
+
+def _numeric_encoding(draft: Draft) -> str:
+    """What `auto` means: the default for the data, unless encoding it would eat the time limit."""
+    size, scheme, occasion = draft.size, draft.spec.validation, draft.occasion
+    usual = defaults.numeric_encoding(size, scheme)
+    if usual != "piecewise" or draft.spec.preprocess.numeric != "auto":
+        return usual
+    seconds = defaults.piecewise_cells(size, scheme) / _ENCODED_CELLS_A_SECOND
+    chosen = (
+        "standard" if seconds > _MOST_TIME_FOR_ENCODING * clock.until(occasion.deadline) else usual
+    )
+    if occasion.earlier and occasion.earlier.numeric_encoding in ("standard", usual):
+        chosen = occasion.earlier.numeric_encoding
+    if chosen != usual:
+        draft.cuts.append("Numbers are standardised, and not encoded as ramps, which is slower.")
+    return chosen

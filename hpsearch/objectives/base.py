@@ -30,10 +30,15 @@ FULL_EFFORT = Effort()
 
 @dataclass(frozen=True)
 class Refit:
-    """One fit on a fold's training and validation rows together."""
+    """One fit on all the training rows, the validation rows included."""
 
-    fold: int
-    epochs: int
+    fold: int | None
+    """Whose encoding it takes. None is one that is fitted to all the rows."""
+    epochs: int = 1
+    pace: float = field(default=0.0, compare=False, repr=False)
+    """The seconds that a fit took at the job's effort, to tell how much fits in little time."""
+    growth: float = field(default=1.0, compare=False, repr=False)
+    """The power of the rows that those seconds grow with."""
 
 
 @dataclass(frozen=True)
@@ -44,9 +49,9 @@ class Job:
     keep: bool = False
     """Send the fitted models back."""
     share: float = 1.0
-    """The share of the training rows to use."""
+    """The share of the effort's training rows to use."""
     trace: bool = False
-    """Score the training rows too."""
+    """Score the training rows too, and those that `share` leaves out."""
     ramps: bool = True
     """Learn from the ramps and steps of piecewise-linear inputs, and not only from their values."""
     refit: Refit | None = None
@@ -70,11 +75,16 @@ class Result:
     details: dict[str, Any] = field(default_factory=dict)
     """Plain values, stored with the trial."""
     models: list[Any] = field(default_factory=list)
-    """One for each fold, if the job asked to keep them."""
+    """If the job asked to keep them."""
+    folds: list[int | None] = field(default_factory=list)
+    """For each model, the fold whose encoding it takes. None stands for `encoder`."""
+    encoder: Any = None
     outputs: Any = None
     """With the models, their outputs on the folds' validation rows, one fold below another."""
     seconds: float = field(default=0.0, compare=False)
     """How long the job took."""
+    predict_seconds: float = field(default=0.0, compare=False)
+    """What one model takes for one row."""
     is_partial: bool = False
     """Its time ran out. The models work, but the score does not compare with others."""
 

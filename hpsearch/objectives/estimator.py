@@ -3,27 +3,32 @@
 import importlib
 import inspect
 import sys
-from collections.abc import Callable
-from dataclasses import dataclass
+import warnings
+from dataclasses import dataclass, replace
 from pathlib import Path
 from statistics import fmean
 from typing import Any
 
 import cloudpickle
+import numpy as np
 from sklearn.utils import get_tags
 
 from hpsearch.errors import InputError, did_you_mean
-from hpsearch.objectives.base import Evaluation, Job, Progress
+from hpsearch.objectives.allowance import Allowance
+from hpsearch.objectives.base import Evaluation, Job, Progress, Refit
 from hpsearch.objectives.folds import Fold, without_unlabelled
 from hpsearch.objectives.learner import Learner
 from hpsearch.spec.space import Params
 
 _TREE_PACKAGES = ("sklearn.tree", "sklearn.ensemble", "lightgbm", "xgboost", "catboost")
+_SAFE_SHARE = 0.88
 
 
 @dataclass(frozen=True, kw_only=True)
 class EstimatorObjective(Learner):
     kind: type
+
+    pilot_rows = 1000
 
     def build(self, params: Params, seed: int) -> Any:
         given = self._with_class_codes(self.fixed | params)
@@ -45,26 +50,49 @@ class EstimatorObjective(Learner):
     def is_seeded(self) -> bool:
         return "random_state" in parameter_defaults(self.kind).keys() - self.fixed.keys()
 
-    def warm_up(self) -> None:
-        """Unpickling has imported the class."""
-
-    def evaluate(self, job: Job) -> Evaluation:
-        models, values, training = [], [], []
-        for number, whole in enumerate(self.folds):
-            fold = whole.reduced(job.share)
-            model = self.build(job.params, self._fold_seed(job, number))
-            model.fit(*without_unlabelled(fold.X, fold.y))
+    def _on_folds(self, job: Job, allowance: Allowance) -> Evaluation:
+        folds, values = self._folds_for(job), []
+        models: dict[int, Any] = {}
+        for number, fold in folds.items():
+            if allowance.is_spent:
+                break
+            model = self._fitted(job.params, self._fold_seed(job, number), fold)
             values.append(self._score(model, fold.X_val, fold.y_val))
-            models += [model] if job.keep else []
-            training += [self._score(model, *fold.training_sample())] if job.trace else []
-            yield Progress(number + 1, fmean(values))
-        details = {"training": fmean(training)} if job.trace else {}
-        return self._result(job, models, values, **details)
+            models |= {number: model} if job.keep or job.trace else {}
+            allowance.count_step()
+            yield Progress(len(values), fmean(values))
+        result = self._result(job, models, folds, values)
+        return replace(result, is_partial=len(values) < len(folds))
 
-    def refit(self, job: Job, details: Params, everything: Fold, split: Callable[[], Fold]) -> Any:
-        model = self.build(job.params, job.seed)
-        model.fit(*without_unlabelled(everything.X, everything.y))
+    def _on_all_rows(self, job: Job, refit: Refit, allowance: Allowance) -> Evaluation:
+        """A fit cannot be cut short, so in little time it takes fewer rows."""
+        whole, encoder = self._whole(job, refit)
+        yield None
+        spare = _SAFE_SHARE * max(allowance.left, 0) / max(refit.pace, 1e-6)
+        rows = self.rows_learnt(job.effort) * max(spare, 1) ** (1 / refit.growth)
+        share = min(rows / len(whole.y), 1.0)
+        with warnings.catch_warnings(record=True, action="always") as caught:
+            model = self._fitted(job.params, job.seed, whole.reduced(share))
+        said = {"warning": f"The final fit warns: {caught[0].message}"} if caught else {}
+        return self._refit_result(refit, model, whole, encoder, share, **said)
+
+    def _folds_for(self, job: Job) -> dict[int, Fold]:
+        folds = super()._folds_for(job).items()
+        return {number: replace(fold, X_val=_writable(fold.X_val)) for number, fold in folds}
+
+    def _whole(self, job: Job, refit: Refit) -> tuple[Fold, Any]:
+        whole, encoder = super()._whole(job, refit)
+        return replace(whole, X_val=_writable(whole.X_val)), encoder
+
+    def _fitted(self, params: Params, seed: int, fold: Fold) -> Any:
+        model, (X, y) = self.build(params, seed), without_unlabelled(fold.X, fold.y)
+        model.fit(_writable(X), _writable(y))
         return model
+
+
+def _writable(array: np.ndarray) -> np.ndarray:
+    """Workers share read-only arrays, which a forest refuses if they have gaps."""
+    return np.require(array, requirements="W")
 
 
 def import_estimator(path: str, directory: Path) -> type:

@@ -1,12 +1,21 @@
 """Encoded folds, which every trial of a study shares."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
+from sklearn.base import clone
 
-from hpsearch.data.target import has_label
+from hpsearch.data.encoding import TableEncoder
+from hpsearch.data.rows import Rows
+from hpsearch.data.splits import Split, hold_out
+from hpsearch.data.target import Target, has_label
 
-_TRAINING_SAMPLE = 2000
+_SCORED_SAMPLE = 2000
+_LEAST_VALIDATION_ROWS = 500
+_VALIDATION_ROWS_A_TRAINING_ROW = 0.3
+_LEAST_OF_A_CLASS = 3
+_STOPPING_SHARE = 0.1
 
 
 @dataclass(frozen=True)
@@ -17,6 +26,8 @@ class Fold:
     y: np.ndarray
     X_val: np.ndarray
     y_val: np.ndarray
+    held: np.ndarray
+    """The validation rows' positions among the study's training rows."""
     is_ramp: np.ndarray | None = None
     """Which columns are ramps or steps, if any are."""
 
@@ -28,24 +39,64 @@ class Fold:
         if self.is_ramp is None:
             return self
         X, X_val = (each.compress(~self.is_ramp, axis=1) for each in (self.X, self.X_val))
-        return Fold(X, self.y, X_val, self.y_val)
+        return replace(self, X=X, X_val=X_val, is_ramp=None)
 
     def joined(self) -> "Fold":
-        """With the validation rows among the training rows."""
+        """With the validation rows among the training rows too."""
         X, y = np.concatenate([self.X, self.X_val]), np.concatenate([self.y, self.y_val])
-        return replace(self, X=X, y=y, X_val=X[:0], y_val=y[:0])
+        return replace(self, X=X, y=y)
+
+    def training_on(self, rows: np.ndarray) -> "Fold":
+        return replace(self, X=self.X[rows], y=self.y[rows])
+
+    def validating_on(self, rows: np.ndarray | slice) -> "Fold":
+        return replace(self, X_val=self.X_val[rows], y_val=self.y_val[rows], held=self.held[rows])
 
     def reduced(self, share: float) -> "Fold":
         """With a share of the training rows. A smaller share is part of a larger one."""
-        if share >= 1:
-            return self
-        kept = _drawn(np.arange(len(self.y)), max(round(share * len(self.y)), 2))
-        return replace(self, X=self.X[kept], y=self.y[kept])
+        return self if share >= 1 else self.training_on(self.drawn(share))
 
-    def training_sample(self) -> tuple[np.ndarray, np.ndarray]:
-        """Enough labelled training rows to estimate the training score."""
-        kept = _drawn(np.flatnonzero(has_label(self.y)), _TRAINING_SAMPLE)
+    def drawn(self, share: float) -> np.ndarray:
+        """The positions of a share of the training rows."""
+        return _drawn(self.y, max(round(share * len(self.y)), 2))
+
+    def judging(self, share: float) -> np.ndarray | slice:
+        """Enough of the validation rows to judge a model of a share of the training rows."""
+        count = max(
+            share * len(self.y_val),
+            _VALIDATION_ROWS_A_TRAINING_ROW * share * len(self.y),
+            _LEAST_VALIDATION_ROWS,
+        )
+        return slice(None) if count >= len(self.y_val) else _drawn(self.y_val, round(count))
+
+    def training_sample(self, excluded: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
+        """Enough labelled training rows to estimate a score on them all."""
+        rows = np.flatnonzero(has_label(self.y))
+        rows = rows if excluded is None else np.setdiff1d(rows, excluded)
+        kept = np.sort(np.random.default_rng(0).permutation(rows)[:_SCORED_SAMPLE])
         return self.X[kept], self.y[kept]
+
+
+@dataclass(frozen=True)
+class AllRows:
+    """The typed training rows, for a model that is to have an encoding fitted to them all."""
+
+    rows: Rows
+    target: Target
+    encoder: TableEncoder
+    """Unfitted."""
+    shuffle: bool
+    seed: int
+
+    @cached_property
+    def encoded(self) -> tuple[TableEncoder, np.ndarray]:
+        encoder = clone(self.encoder).fit(self.rows.X, self.rows.y)
+        return encoder, encoder.transform(self.rows.X)
+
+    def stopping_split(self) -> Split:
+        """For a model that cannot do without validation rows."""
+        share = _STOPPING_SHARE
+        return hold_out(self.rows, self.target, share, self.shuffle, self.seed, "validation")
 
 
 def without_unlabelled(X: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -53,5 +104,15 @@ def without_unlabelled(X: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.nda
     return (X, y) if known.all() else (X[known], y[known])
 
 
-def _drawn(positions: np.ndarray, count: int) -> np.ndarray:
-    return np.sort(np.random.default_rng(0).permutation(positions)[:count])
+def _drawn(y: np.ndarray, count: int) -> np.ndarray:
+    """Rows at random. Classes keep their shares, but each has a few rows, as metrics need them."""
+    order = np.random.default_rng(0).permutation(len(y))
+    if y.dtype.kind == "i":
+        order = order[np.argsort(y[order], kind="stable")]
+        _, starts, sizes = np.unique(y[order], return_index=True, return_counts=True)
+        rank = np.arange(len(y)) - np.repeat(starts, sizes)
+        urgency = np.where(
+            rank < _LEAST_OF_A_CLASS, rank - _LEAST_OF_A_CLASS, rank / np.repeat(sizes, sizes)
+        )
+        order = order[np.argsort(urgency, kind="stable")]
+    return np.sort(order[:count])

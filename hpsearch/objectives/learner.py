@@ -1,16 +1,20 @@
 """An objective that fits models on a study's folds."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from statistics import fmean
+from typing import Any, ClassVar
 
 import numpy as np
 
+from hpsearch import clock
 from hpsearch.errors import did_you_mean
-from hpsearch.objectives.base import Evaluation, Job, Refit, Result, derive_seed
-from hpsearch.objectives.folds import Fold
+from hpsearch.objectives.allowance import Allowance
+from hpsearch.objectives.base import Effort, Evaluation, Job, Refit, Result, derive_seed
+from hpsearch.objectives.folds import AllRows, Fold
 from hpsearch.objectives.metric import Metric
+from hpsearch.spec.dimensions import canonical
 from hpsearch.spec.space import Params
 
 
@@ -21,6 +25,12 @@ class Learner(ABC):
     labels: Sequence[str] = ()
     """The classes' names, in the order of their codes."""
     folds: Sequence[Fold] = ()
+    all_rows: AllRows | None = None
+    """Only where the study's refits need them, since every worker gets them."""
+
+    pilot_rows: ClassVar[int]
+    """So few that a first fit is quick, and enough for its time to tell."""
+    has_epochs: ClassVar[bool] = False
 
     @abstractmethod
     def build(self, params: Params, seed: int) -> Any:
@@ -30,23 +40,58 @@ class Learner(ABC):
     def check(self, params: Params) -> None:
         """Raise a ValueError for settings that are known not to work."""
 
-    @abstractmethod
-    def evaluate(self, job: Job) -> Evaluation: ...
-
-    @abstractmethod
-    def refit(self, job: Job, details: Params, everything: Fold, split: Callable[[], Fold]) -> Any:
-        """Fit on all training rows, as the trial with these `details` was fitted on a fold.
-
-        A model that cannot do without validation rows calls `split`.
-        """
-
     @property
     @abstractmethod
     def is_seeded(self) -> bool:
         """Whether another seed could give another model."""
 
     @abstractmethod
-    def warm_up(self) -> None: ...
+    def _on_folds(self, job: Job, allowance: Allowance) -> Evaluation: ...
+
+    @abstractmethod
+    def _on_all_rows(self, job: Job, refit: Refit, allowance: Allowance) -> Evaluation: ...
+
+    def warm_up(self) -> None:
+        for fold in self.folds[:1]:  # Some metrics are slow to import.
+            self.metric.of(fold.y_val, self.metric.outputs.constant(fold.y, len(fold.y_val)))
+
+    def evaluate(self, job: Job) -> Evaluation:
+        allowance = Allowance(job.seconds)
+        if job.refit is None:
+            return self._on_folds(job, allowance)
+        return self._on_all_rows(job, job.refit, allowance)
+
+    def fold_numbers(self, effort: Effort) -> range:
+        """The last folds, since in order of time those have the most rows."""
+        return range(len(self.folds))[-(effort.folds or 0) :]
+
+    def rows_learnt(self, effort: Effort) -> float:
+        """By one fold's model, on average."""
+        return effort.rows * fmean(len(self.folds[i].y) for i in self.fold_numbers(effort))
+
+    def validation_rows(self, effort: Effort) -> np.ndarray:
+        """The positions among the training rows that a result's `outputs` are for."""
+        folds = [self.folds[number] for number in self.fold_numbers(effort)]
+        return np.concatenate([fold.held[fold.judging(effort.rows)] for fold in folds])
+
+    def chance(self, effort: Effort) -> float:
+        """The validation score of a constant prediction."""
+        scores = []
+        for fold in (self.folds[number] for number in self.fold_numbers(effort)):
+            truth = fold.y_val[fold.judging(effort.rows)]
+            scores.append(self.metric.of(truth, self.metric.outputs.constant(fold.y, len(truth))))
+        return fmean(scores)
+
+    def is_untuned(self, params: Params) -> bool:
+        """Whether these settings only repeat the fixed ones and the defaults."""
+        usual = self.build({}, 0).get_params()
+        plain = int | float | str | list | tuple | None
+        return all(
+            name in usual
+            and isinstance(usual[name], plain)
+            and canonical(value) == canonical(usual[name])
+            for name, value in params.items()
+        )
 
     @property
     def can_drop_ramps(self) -> bool:
@@ -58,9 +103,35 @@ class Learner(ABC):
         """Settings outside the space that a blend may gain from, to be run without `ramps`."""
         return ()
 
-    def refits_for(self, result: Result) -> list[tuple[Refit, float]]:
-        """The refits that could join these fold models in a blend, and the seconds of each."""
-        return []
+    def gains_from_refits(self, params: Params) -> bool:
+        """Whether refits should join sound fold models in a blend."""
+        return False
+
+    def refit_epochs(self, job: Job, details: Params, is_blended: bool) -> int:
+        """For a refit of a job whose result had these `details`."""
+        return 1
+
+    def likely_epochs(self, job: Job, result: Result) -> float:
+        """What a job would take at full effort, and with all the time that it needs."""
+        return 1
+
+    def _folds_for(self, job: Job) -> dict[int, Fold]:
+        share = job.effort.rows
+        folds = {number: self.folds[number] for number in self.fold_numbers(job.effort)}
+        return {
+            number: fold.validating_on(fold.judging(share)).reduced(share * job.share)
+            for number, fold in folds.items()
+        }
+
+    def _whole(self, job: Job, refit: Refit) -> tuple[Fold, Any]:
+        """A fold that trains on all rows, and its encoder if that is new."""
+        fold = self.folds[-1 if refit.fold is None else refit.fold]
+        judged = fold.judging(job.effort.rows)
+        if refit.fold is not None:
+            return fold.joined().validating_on(judged), None
+        assert self.all_rows is not None
+        (encoder, X), y, held = self.all_rows.encoded, self.all_rows.rows.y, fold.held[judged]
+        return Fold(X, y, X[held], y[held], held, encoder.is_ramp), encoder
 
     def _fold_seed(self, job: Job, fold: int) -> int:
         return derive_seed(job.seed, "fold", fold)
@@ -82,11 +153,51 @@ class Learner(ABC):
         return settings | {"class_weight": coded}
 
     def _result(
-        self, job: Job, models: list[Any], values: Sequence[float], **details: Any
+        self,
+        job: Job,
+        models: dict[int, Any],
+        folds: dict[int, Fold],
+        values: Sequence[float],
+        **details: Any,
     ) -> Result:
-        details["folds"] = list(values)
+        """`models` and `folds` go by fold number."""
+        if job.trace:
+            details["training"] = fmean(
+                self._score(model, *folds[number].training_sample())
+                for number, model in models.items()
+            )
+        if job.trace and job.share < 1:
+            details["same_period"] = fmean(
+                self._left_out_score(job, model, self.folds[number])
+                for number, model in models.items()
+            )
+        result = Result(float(np.mean(values)), details | {"folds": list(values)})
         if not job.keep:
-            return Result(float(np.mean(values)), details)
-        pairs = zip(models, self.folds, strict=True)
-        outputs = [self.metric.outputs.of(model, fold.X_val) for model, fold in pairs]
-        return Result(float(np.mean(values)), details, models, np.concatenate(outputs))
+            return result
+        began, layout = clock.now(), self.metric.outputs
+        outputs = np.concatenate([layout.of(model, folds[i].X_val) for i, model in models.items()])
+        return replace(
+            result,
+            models=list(models.values()),
+            folds=list(models),
+            outputs=outputs,
+            predict_seconds=(clock.now() - began) / len(outputs),
+        )
+
+    def _left_out_score(self, job: Job, model: Any, fold: Fold) -> float:
+        return self._score(model, *fold.training_sample(fold.drawn(job.effort.rows * job.share)))
+
+    def _refit_result(
+        self, refit: Refit, model: Any, whole: Fold, encoder: Any, share: float, **details: Any
+    ) -> Result:
+        """`share` is how much of the wanted training there was time for."""
+        began = clock.now()
+        return Result(
+            self._score(model, whole.X_val, whole.y_val),
+            details | {"share": share},
+            models=[model],
+            folds=[refit.fold],
+            encoder=encoder,
+            predict_seconds=(clock.now() - began) / len(whole.y_val),
+            is_partial=share < 1,
+        )

@@ -1,15 +1,16 @@
 """A trial of our own network, judged after each epoch."""
 
 import math
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Generator, Sequence
 from contextlib import closing
-from dataclasses import dataclass
-from itertools import cycle, islice
+from dataclasses import dataclass, replace
+from itertools import islice
 from statistics import fmean
-from typing import Any
 
 import numpy as np
 
+from hpsearch import clock
+from hpsearch.data.splits import Split
 from hpsearch.nn import (
     BaseNetwork,
     DivergenceError,
@@ -17,7 +18,9 @@ from hpsearch.nn import (
     MultiTaskNetwork,
     NetworkClassifier,
     NetworkRegressor,
+    ensure_compiled,
 )
+from hpsearch.objectives.allowance import Allowance
 from hpsearch.objectives.base import Evaluation, Failure, Job, Refit, Result
 from hpsearch.objectives.folds import Fold, without_unlabelled
 from hpsearch.objectives.learner import Learner
@@ -36,6 +39,10 @@ _REFIT_EPOCHS_FACTOR = 1.5
 # A refit, or a job without ramps, copies folds in each worker.
 _MOST_CELLS_TO_COPY = 40_000_000
 _MOST_CELLS_FOR_FULL_BATCHES = 100_000
+_LATE = 0.8
+"""A best epoch this far into a shortened fit was chosen by the time, not by the data."""
+_SAFE_SHARE = 0.95
+_LEAST_EPOCHS = 3
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -43,6 +50,9 @@ class NetworkObjective(Learner):
     size: defaults.DataSize
     image_shape: Sequence[int] | None = None
     smooth_networks: Sequence[Params] = ()
+
+    pilot_rows = 4000
+    has_epochs = True
 
     def build(self, params: Params, seed: int) -> BaseNetwork:
         given, layout = self.fixed | params, self.metric.outputs
@@ -68,11 +78,10 @@ class NetworkObjective(Learner):
         return "random_state" not in self.fixed
 
     def warm_up(self) -> None:
+        super().warm_up()
+        ensure_compiled(lambda: None)
         dtype = self.fixed.get("dtype", "float32")
         NetworkRegressor(hidden_layer_sizes=(), max_iter=1, dtype=dtype).fit([[0], [1]], [0, 1])
-
-    def evaluate(self, job: Job) -> Evaluation:
-        return self._on_all_rows(job, job.refit) if job.refit else self._on_folds(job)
 
     @property
     def can_drop_ramps(self) -> bool:
@@ -87,66 +96,106 @@ class NetworkObjective(Learner):
         cells = fold.rows * (inputs + sum(self.metric.outputs.widths))
         return self.smooth_networks if cells <= _MOST_CELLS_FOR_FULL_BATCHES else ()
 
-    def refits_for(self, result: Result) -> list[tuple[Refit, float]]:
-        """One for each fold model. Each fold has its own bins, which varies the refits too."""
-        network, rows = result.models[0], max(fold.rows for fold in self.folds)
-        if network.schedule == "plateau" or rows * network.n_features_in_ > _MOST_CELLS_TO_COPY:
-            return []
-        epochs = network.max_iter
-        if network.early_stopping:
-            epochs = min(math.ceil(_REFIT_EPOCHS_FACTOR * result.details["best_step"]), epochs)
-        pairs = zip(result.models, self.folds, strict=True)
-        rows_learnt = sum(each.n_iter_ * len(fold.y) for each, fold in pairs)
-        seconds = result.seconds * epochs * rows / rows_learnt
-        # Folds in order of time grow, and only the last has every row.
-        whole = [i for i, fold in enumerate(self.folds) if fold.rows == rows]
-        folds = islice(cycle(whole), len(self.folds)) if self.is_seeded else whole
-        return [(Refit(fold, epochs), seconds) for fold in folds]
+    def gains_from_refits(self, params: Params) -> bool:
+        cells = max(fold.rows * fold.X.shape[1] for fold in self.folds)
+        return cells <= _MOST_CELLS_TO_COPY and self.build(params, 0).schedule != "plateau"
 
-    def _on_all_rows(self, job: Job, refit: Refit) -> Evaluation:
-        full = self.folds[refit.fold]
-        fold = (full if job.ramps else full.without_ramps()).joined()
-        network = self.build(job.params, job.seed)
-        yield from self._cut_short(network, fold, refit.epochs)
-        if not job.ramps:
-            _ignore_ramps(network, full)
-        return Result(self._score(network, full.X_val, full.y_val), models=[network])
+    def refit_epochs(self, job: Job, details: Params, is_blended: bool) -> int:
+        network, best = self.build(job.params, 0), details["best_step"]
+        was_held_back = (
+            job.effort.epochs < 1 and best > _LATE * job.effort.epochs * network.max_iter
+        )
+        if was_held_back or not network.early_stopping:
+            return int(network.max_iter)
+        return min(math.ceil((_REFIT_EPOCHS_FACTOR if is_blended else 1) * best), network.max_iter)
 
-    def _on_folds(self, job: Job) -> Evaluation:
-        folds = [fold.reduced(job.share) for fold in self.folds]
-        if not job.ramps:
-            folds = [fold.without_ramps() for fold in folds]
-        networks = [self.build(job.params, self._fold_seed(job, i)) for i in range(len(folds))]
+    def likely_epochs(self, job: Job, result: Result) -> float:
+        network, done = self.build(job.params, 0), result.details["epochs"]
+        if not network.early_stopping:
+            return network.max_iter
+        return max(done, network.max_iter / 2) if result.is_partial else done
+
+    def _on_folds(self, job: Job, allowance: Allowance) -> Evaluation:
+        given = self._folds_for(job)
+        folds = [fold if job.ramps else fold.without_ramps() for fold in given.values()]
+        networks = [self.build(job.params, self._fold_seed(job, number)) for number in given]
+        for network in networks:
+            network.max_iter = math.ceil(job.effort.epochs * network.max_iter)
         trace: list[tuple[float, float]] = []
         trainings = [
-            self._train(network, fold, trace if job.trace and fold is folds[0] else None)
+            self._train(network, fold, allowance, trace if job.trace and fold is folds[0] else None)
             for network, fold in zip(networks, folds, strict=True)
         ]
         try:
-            values = yield from in_lockstep(trainings)
+            values = yield from allowance.counting(in_lockstep(trainings))
         except DivergenceError:
-            rate = networks[0].learning_rate
-            return Failure(f"diverged at learning_rate {rate:g}", diverged=True)
-        details: Params = {"best_step": round(fmean(each.best_iter_ for each in networks))}
+            return _diverged(networks[0])
+        details: Params = {
+            "best_step": round(fmean(each.best_iter_ for each in networks)),
+            "epochs": fmean(each.n_iter_ for each in networks),
+        }
         if job.trace:
-            pairs = zip(networks, folds, strict=True)
-            training = fmean(self._score(each, *fold.training_sample()) for each, fold in pairs)
-            details |= {"training": training, "trace": trace}
+            details["trace"] = trace
         if not job.ramps:
-            for network, full in zip(networks, self.folds, strict=True):
-                _ignore_ramps(network, full)
-        return self._result(job, networks, values, **details)
+            for network, fold in zip(networks, given.values(), strict=True):
+                _ignore_ramps(network, fold)
+        result = self._result(
+            job, dict(zip(given, networks, strict=True)), given, values, **details
+        )
+        was_cut = allowance.is_spent and any(each.n_iter_ < each.max_iter for each in networks)
+        return replace(result, is_partial=was_cut)
 
-    def refit(self, job: Job, details: Params, everything: Fold, split: Callable[[], Fold]) -> Any:
-        network = self.build(job.params, job.seed)
-        if network.schedule == "plateau":
-            fold, epochs = split(), network.max_iter
+    def _on_all_rows(self, job: Job, refit: Refit, allowance: Allowance) -> Evaluation:
+        whole, encoder = self._whole(job, refit)
+        fold = whole if job.ramps else whole.without_ramps()
+        network, wanted = self.build(job.params, job.seed), refit.epochs
+        if network.schedule == "plateau" and (split := self._stopping_split(refit)):
+            train, held = split
+            fold = replace(fold, X_val=fold.X[held], y_val=fold.y[held]).training_on(train)
+            wanted = network.max_iter
         else:
-            fold = everything
-            epochs = details["best_step"] if network.early_stopping else network.max_iter
-        for _ in self._cut_short(network, fold, epochs):
-            pass
-        return network
+            fold = fold.validating_on(slice(0))
+        epochs, rows = self._affordable(job, fold, wanted, allowance)
+        # The schedule shrinks with the epochs, so that the rate still comes down.
+        network.max_iter = math.ceil(network.max_iter * epochs / wanted)
+        stops_early = network.early_stopping
+        network.early_stopping = stops_early and len(fold.y_val) > 0
+        try:
+            with closing(allowance.counting(self.epochs(network, fold.reduced(rows)))) as fit:
+                # Lowering `max_iter` instead would change the schedule.
+                for epoch in islice(fit, epochs):
+                    if allowance.is_spent:
+                        epochs = epoch.number
+                        break
+                    yield None
+        except DivergenceError:
+            return _diverged(network)
+        network.early_stopping = stops_early
+        if not job.ramps:
+            _ignore_ramps(network, whole)
+        return self._refit_result(refit, network, whole, encoder, rows * epochs / wanted)
+
+    def _stopping_split(self, refit: Refit) -> Split | None:
+        """None where it would hold back the latest rows, or where there are no typed rows."""
+        rows = self.all_rows
+        if refit.fold is not None or rows is None or rows.rows.times is not None:
+            return None
+        return rows.stopping_split()
+
+    def _affordable(
+        self, job: Job, fold: Fold, wanted: int, allowance: Allowance
+    ) -> tuple[int, float]:
+        """The epochs, and the share of the rows, that fit in the time. It times a short fit."""
+        if math.isinf(allowance.left):
+            return wanted, 1.0
+        sample = fold.reduced(self.pilot_rows / len(fold.y))
+        network = self.build(job.params, job.seed).set_params(early_stopping=False)
+        with closing(self.epochs(network, sample)) as fit:
+            ends = [clock.now() for _ in islice(fit, 2)]
+        epoch_seconds = (ends[-1] - ends[0]) * len(fold.y) / len(sample.y)
+        affordable = _SAFE_SHARE * allowance.left / max(epoch_seconds, 1e-9)
+        epochs = min(max(math.floor(affordable), _LEAST_EPOCHS), wanted)
+        return epochs, min(max(affordable / epochs, len(sample.y) / len(fold.y)), 1.0)
 
     def epochs(self, network: BaseNetwork, fold: Fold) -> Generator[Epoch, None, None]:
         """The fit of `network` on a fold, which may have no validation rows."""
@@ -161,17 +210,12 @@ class NetworkObjective(Learner):
     def _scoring(self) -> str | None:
         return None if self.metric.scorer == SKILL else self.metric.scorer
 
-    def _cut_short(self, network: BaseNetwork, fold: Fold, epochs: int) -> Generator[None]:
-        """Fit for `epochs` at most. Lowering `max_iter` instead would change the schedule."""
-        stops_early = network.early_stopping
-        network.early_stopping = stops_early and len(fold.y_val) > 0
-        with closing(self.epochs(network, fold)) as fit:
-            for _ in islice(fit, epochs):
-                yield None
-        network.early_stopping = stops_early
-
     def _train(
-        self, network: BaseNetwork, fold: Fold, trace: list[tuple[float, float]] | None
+        self,
+        network: BaseNetwork,
+        fold: Fold,
+        allowance: Allowance,
+        trace: list[tuple[float, float]] | None,
     ) -> Training:
         """`trace` collects each epoch's training and validation scores."""
         sample = fold.training_sample() if trace is not None else ()
@@ -187,7 +231,13 @@ class NetworkObjective(Learner):
                 if trace is not None:
                     trace.append((self._score(network, *sample), score))
                 yield score
+                if allowance.is_spent:
+                    break
         return self._score(network, fold.X_val, fold.y_val)
+
+
+def _diverged(network: BaseNetwork) -> Failure:
+    return Failure(f"diverged at learning_rate {network.learning_rate:g}", diverged=True)
 
 
 def _ignore_ramps(network: BaseNetwork, fold: Fold) -> None:

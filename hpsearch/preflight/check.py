@@ -1,12 +1,12 @@
 """Reading, probing and timing a study, without starting it."""
 
+import math
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from hpsearch.nn import ensure_compiled
-from hpsearch.objectives.network import NetworkObjective
+from hpsearch import clock
 from hpsearch.preflight.probes import Probe, Rates, learning_probes, learning_rates
 from hpsearch.preflight.timing import Estimate, estimate
 from hpsearch.prepare import prepare
@@ -30,9 +30,10 @@ class Check(Record):
 def check_study(source: StudySource, notify: Callable[[str], None]) -> Check:
     spec = source.spec
     with source.locating_errors(), tempfile.TemporaryDirectory() as scratch:
-        study = prepare(spec, Path(scratch))
-        if isinstance(study.objective, NetworkObjective):
-            ensure_compiled(lambda: notify("Compiling the training loop, once for this install."))
+        began = clock.now()
+        study = prepare(spec, Path(scratch), deadline=began + (spec.time_limit or math.inf))
+        reading_seconds = clock.now() - began
+        study.kind.compile(lambda: notify("Compiling the training loop, once for this install."))
         study.objective.warm_up()
         return Check(
             name=spec.name,
@@ -42,6 +43,6 @@ def check_study(source: StudySource, notify: Callable[[str], None]) -> Check:
             warnings=study.warnings,
             probes=learning_probes(study),
             learning_rate=learning_rates(study),
-            estimate=estimate(study),
+            estimate=estimate(study, reading_seconds),
             study=study.spec.as_mapping(),
         )

@@ -11,7 +11,6 @@ import numpy as np
 from hpsearch.errors import InputError
 from hpsearch.nn import FULL_BATCH_SOLVERS, DivergenceError
 from hpsearch.objectives.base import Failure, Job, Objective, Progress, Result, reports
-from hpsearch.objectives.folds import Fold
 from hpsearch.objectives.learner import Learner
 from hpsearch.objectives.network import NetworkObjective
 from hpsearch.results.summary import Record
@@ -111,7 +110,7 @@ def _reduced(whole: AnyLearner) -> AnyLearner:
     """The learner on a part of its first fold."""
     fold = whole.folds[0].reduced(_ROWS / len(whole.folds[0].y))
     every = len(fold.y_val) // (2 * _ROWS) + 1
-    return replace(whole, folds=[Fold(fold.X, fold.y, fold.X_val[::every], fold.y_val[::every])])
+    return replace(whole, folds=[fold.validating_on(slice(None, None, every))])
 
 
 def _middle(study: Study) -> dict[str, Any]:

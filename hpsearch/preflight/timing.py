@@ -2,36 +2,50 @@
 
 import math
 import time
+from collections import defaultdict
 from dataclasses import replace
+from datetime import datetime, timedelta
 from statistics import fmean
 from typing import NamedTuple
 
 from threadpoolctl import threadpool_limits
 
-from hpsearch.objectives.base import Failure, Job, Progress, Result
-from hpsearch.objectives.estimator import EstimatorObjective
+from hpsearch.final.budget import Budget
+from hpsearch.final.effort import Pace, choose_effort, describe
+from hpsearch.final.finish import describe_dropped
+from hpsearch.final.plan import Outlook, forecast, models_to_keep
+from hpsearch.final.tasks import Role, Timetable
+from hpsearch.objectives.base import FULL_EFFORT, Effort, Failure, Job, Progress, Result
 from hpsearch.objectives.learner import Learner
 from hpsearch.preflight.probes import run_for
-from hpsearch.results.conclusion import SHARE_OF_TIMEOUT
-from hpsearch.results.finalists import SECONDS_AN_EXTRA, extra_settings
-from hpsearch.results.refits import MOST_REFITS
 from hpsearch.results.summary import Record
 from hpsearch.search.sampling import Sampler
 from hpsearch.spec import defaults
 from hpsearch.study import Study
-from hpsearch.trial import as_loss
+from hpsearch.trial import State, Trial, as_loss
 
 _SAMPLES = 8
 _SECONDS = 8.0
 _SECONDS_A_FIT = 1.0
 _SECONDS_A_NETWORK = 2.5
 _SECONDS_A_COMMAND = 12.0
-# Measured: the imports and the saving of results, and the coordinator's work on one trial.
-_FIXED_SECONDS = 5.0
+# Measured: the imports, and the coordinator's work on one trial.
+_START_SECONDS = 4.0
 _BOOKKEEPING_SECONDS = 0.025
+_USUAL_MEMBERS = 50
+_MOST_TRIALS = 1000
+_SHARE_TO_THE_BEST_EPOCH = 0.7
 _SHARE_PRUNED = 0.6
 _STEPS_BEFORE_PRUNING = 1.7
 """In warm-ups."""
+
+
+class Stage(Record):
+    name: str
+    """`start`, `search`, a role of the plan's tasks, or `results`."""
+    tasks: int | None = None
+    seconds: float
+    """Its part of the whole command's."""
 
 
 class Estimate(Record):
@@ -40,10 +54,12 @@ class Estimate(Record):
     trial_seconds: float | None
     """An unpruned trial's. None if one outlasted the check."""
     seconds: float | None
-    """The whole command's."""
+    """The whole command's, which is the sum of the plan."""
+    plan: list[Stage]
+    cuts: list[str]
 
 
-class _Trial(NamedTuple):
+class _UsualTrial(NamedTuple):
     """What an unpruned trial takes. A network's also has its epochs and its score so far."""
 
     seconds: float
@@ -51,21 +67,94 @@ class _Trial(NamedTuple):
     value: float | None = None
 
 
-def estimate(study: Study) -> Estimate:
-    search = study.spec.search
+def estimate(study: Study, reading_seconds: float) -> Estimate:
+    search, limit = study.spec.search, study.spec.time_limit or math.inf
     workers = search.workers or defaults.workers()
     parallel = workers if search.cluster else min(workers, defaults.workers())
     with threadpool_limits(1):  # As in a worker.
         trials, usual = _trials(study), _usual_trial(study)
     if usual is None:
-        return Estimate(trials=trials, workers=workers, trial_seconds=None, seconds=search.timeout)
-    searching, each = search.timeout or math.inf, usual.seconds
+        seconds = study.spec.time_limit or search.timeout
+        return Estimate(
+            trials=trials, workers=workers, trial_seconds=None, seconds=seconds, plan=[], cuts=[]
+        )
+    budget, start = Budget(study), _START_SECONDS + reading_seconds
+    closing = budget.closing_seconds(models=_USUAL_MEMBERS)
+    available = max(limit - start - closing, 0)
+    effort, usual = _within(study, usual, available, parallel)
+    searching = search.timeout or math.inf
     if trials is not None:
         whole = _unpruned_equivalents(study, trials, usual.epochs or study.steps)
-        work = max(whole / parallel, 1) * each
+        work = max(whole / parallel, 1) * usual.seconds
         searching = min(searching, max(work, trials * _BOOKKEEPING_SECONDS))
-    seconds = _FIXED_SECONDS + searching + _final_seconds(study, each, parallel, searching)
-    return Estimate(trials=trials, workers=workers, trial_seconds=each, seconds=seconds)
+
+    finishing, dropped = [], []
+    if models_to_keep(study):
+        count = min(
+            trials or math.inf, min(searching, available) * parallel / max(usual.seconds, 1e-3)
+        )
+        outlook = Outlook(
+            study, _like(usual, int(min(max(count, 1), _MOST_TRIALS))), parallel, effort
+        )
+        seconds = max(
+            budget.most_for_plan(outlook, available),
+            min(available - searching, budget.after_timeout) if available > searching else 0,
+        )
+        plan = forecast(outlook, seconds, lambda task: task.role == Role.TRIAL)
+        finishing = [*_by_role(plan.selection), *_by_role(plan.refits)]
+        dropped = describe_dropped([*plan.selection.dropped, *plan.refits.dropped])
+    searching = min(searching, available - sum(stage.seconds for stage in finishing))
+    stages = [
+        Stage(name="start", seconds=start),
+        Stage(name="search", tasks=trials, seconds=searching),
+        *finishing,
+        Stage(name="results", seconds=closing),
+    ]
+    return Estimate(
+        trials=trials,
+        workers=workers,
+        trial_seconds=usual.seconds,
+        seconds=sum(stage.seconds for stage in stages),
+        plan=stages,
+        cuts=[*study.cuts, *describe(study, effort), *dropped],
+    )
+
+
+def _within(
+    study: Study, usual: _UsualTrial, seconds: float, workers: int
+) -> tuple[Effort, _UsualTrial]:
+    """The effort that the time limit allows, and a trial at that effort."""
+    if study.learning is None or study.spec.time_limit is None:
+        return FULL_EFFORT, usual
+    learner = study.learning.learner
+    pace = Pace(usual.seconds / len(learner.folds), usual.epochs or 1)
+    effort = choose_effort(study, pace, seconds, workers)
+    share = len(learner.fold_numbers(effort)) * effort.rows * effort.epochs
+    return effort, _UsualTrial(pace.seconds * share, usual.epochs and usual.epochs * effort.epochs)
+
+
+def _like(usual: _UsualTrial, count: int) -> list[Trial]:
+    """Trials as the plan will find them."""
+    epochs, began = usual.epochs or 1, datetime.now()
+    details = {"epochs": epochs, "best_step": math.ceil(_SHARE_TO_THE_BEST_EPOCH * epochs)}
+    ended = began + timedelta(seconds=usual.seconds)
+    return [
+        Trial(number, {}, State.COMPLETE, 0.0, details=details, started=began, ended=ended)
+        for number in range(count)
+    ]
+
+
+def _by_role(timetable: Timetable) -> list[Stage]:
+    """The roles share the timetable's seconds as they share its work."""
+    work: defaultdict[Role, list[float]] = defaultdict(list)
+    for task, seconds in timetable.tasks:
+        if seconds:
+            work[task.role].append(seconds)
+    total = sum(map(sum, work.values()))
+    return [
+        Stage(name=role, tasks=len(each), seconds=timetable.seconds * sum(each) / total)
+        for role, each in work.items()
+    ]
 
 
 def _trials(study: Study) -> int | None:
@@ -83,24 +172,7 @@ def _unpruned_equivalents(study: Study, trials: int, steps: float | None) -> flo
     return trials - max(trials - pruner.startup, 0) * _SHARE_PRUNED * (1 - cost)
 
 
-def _final_seconds(study: Study, each: float, parallel: int, searching: float) -> float:
-    if study.learning is None or study.spec.final == "none":
-        return 0.0
-    is_searched = bool(study.space.dimensions)
-    learner, fit = study.learning.learner, 1.2 * each / len(study.learning.learner.folds)
-    reruns = (9 if learner.is_seeded else 2) * each / parallel * is_searched
-    allowed = SHARE_OF_TIMEOUT * (study.spec.search.timeout or math.inf)
-    if study.spec.final == "best":
-        return min(reruns, searching, allowed) + (1 + is_searched) * fit
-    if isinstance(learner, EstimatorObjective):
-        return min(reruns, searching, allowed)
-    without_ramps = 2 * each / parallel * (is_searched and learner.can_drop_ramps)
-    refits = min(len(learner.folds) * (6 if is_searched else 1), MOST_REFITS) * fit / parallel
-    extras = len(extra_settings(study)) * SECONDS_AN_EXTRA / parallel
-    return min(min(reruns + without_ramps + refits, 1.5 * searching) + extras, allowed)
-
-
-def _usual_trial(study: Study) -> _Trial | None:
+def _usual_trial(study: Study) -> _UsualTrial | None:
     search = study.spec.search.model_copy(update={"sampler": "random"})
     sampler = Sampler(study.space, search, study.direction, study.spec.seed, ())
     deadline, timed = time.monotonic() + _SECONDS, []
@@ -112,23 +184,25 @@ def _usual_trial(study: Study) -> _Trial | None:
         timed.append(trial)
     # The trials that escape pruning are the good ones, and those tend to train for longest.
     epochs = min(timed, key=lambda each: as_loss(each.value, study.direction)).epochs
-    return _Trial(
+    return _UsualTrial(
         fmean(each.seconds / (each.epochs or 1) for each in timed) * (epochs or 1), epochs
     )
 
 
-def _time_trial(study: Study, job: Job) -> _Trial | None:
+def _time_trial(study: Study, job: Job) -> _UsualTrial | None:
     if study.learning is None:
         began = time.monotonic()
         outcome = run_for(study.objective, job, _SECONDS_A_COMMAND)
-        return None if isinstance(outcome, Progress | None) else _Trial(time.monotonic() - began)
+        return (
+            None if isinstance(outcome, Progress | None) else _UsualTrial(time.monotonic() - began)
+        )
     learner = study.learning.learner
-    timer = _time_estimator if isinstance(learner, EstimatorObjective) else _time_network
+    timer = _time_network if learner.has_epochs else _time_estimator
     fold = timer(replace(learner, folds=learner.folds[:1]), job)
     return fold._replace(seconds=fold.seconds * len(learner.folds))
 
 
-def _time_network(learner: Learner, job: Job) -> _Trial:
+def _time_network(learner: Learner, job: Job) -> _UsualTrial:
     """A network's epochs cost alike, so the first few tell."""
     network, rows = learner.build(job.params, 0), len(learner.folds[0].y)
     share = min(50_000 / rows, 1)
@@ -138,15 +212,15 @@ def _time_network(learner: Learner, job: Job) -> _Trial:
     if isinstance(outcome, Result):
         if network.early_stopping:
             epochs = min(epochs, outcome.details["best_step"] + network.n_iter_no_change)
-        return _Trial(seconds, epochs, outcome.value)
+        return _UsualTrial(seconds, epochs, outcome.value)
     if not isinstance(outcome, Progress):
-        return _Trial(seconds, 1)
+        return _UsualTrial(seconds, 1)
     if network.early_stopping:  # It will stop somewhere between soon and never.
         epochs = math.sqrt(epochs * min(outcome.step + network.n_iter_no_change, epochs))
-    return _Trial(seconds * epochs / outcome.step, epochs, outcome.value)
+    return _UsualTrial(seconds * epochs / outcome.step, epochs, outcome.value)
 
 
-def _time_estimator(learner: Learner, job: Job) -> _Trial:
+def _time_estimator(learner: Learner, job: Job) -> _UsualTrial:
     """A fit cannot be cut short, so fit more and more rows, and follow the trend."""
     share, before = min(1000 / len(learner.folds[0].y), 1), None
     while True:
@@ -154,8 +228,8 @@ def _time_estimator(learner: Learner, job: Job) -> _Trial:
         outcome = run_for(learner, replace(job, share=share), math.inf)
         seconds = time.monotonic() - began
         if share == 1 or isinstance(outcome, Failure):
-            return _Trial(seconds)
+            return _UsualTrial(seconds)
         if before and seconds > _SECONDS_A_FIT:
             power = min(max(math.log2(seconds / before), 0.3), 2.2)
-            return _Trial(seconds / share**power)
+            return _UsualTrial(seconds / share**power)
         share, before = min(2 * share, 1), seconds

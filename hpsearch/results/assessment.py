@@ -1,71 +1,70 @@
-"""The one look at the test rows: a score with its interval, beside two baselines."""
+"""Scores with their intervals, from resampling the rows."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
 from scipy.special import ndtr, stdtrit
 
+from hpsearch import clock
 from hpsearch.data.rows import Rows
 from hpsearch.objectives.metric import Metric
-from hpsearch.results.summary import Baseline, Interval, TestScore
+from hpsearch.results.summary import Interval
 
 _RESAMPLES = 1000
 _RESAMPLES_OF_A_SLOW_METRIC = 200
-_MOST_ROWS_A_RESAMPLE = 10_000
-_LEAST_FOR_A_VERDICT = 5
-"""Rows or groups. Of four, chance alone puts all on one side in one study out of eight."""
+_LEAST_RESAMPLES = 40
+_MOST_ROWS_A_RESAMPLE = 5_000
 
 
-def assess(
-    metric: Metric,
-    rows: Rows,
-    tuned: np.ndarray,
-    constant: np.ndarray,
-    untuned: np.ndarray | None,
-    looks: int,
-) -> TestScore:
-    """The three arrays are outputs for `rows`. All are scored on the same resamples."""
-    unit = "row" if rows.groups is None else "group"
-    units = len(rows) if rows.groups is None else len(np.unique(rows.groups))
-    if units == 1:  # Its resamples would all be the same.
-        rows = replace(rows, groups=None)
-    tail = _tail(units if units > 1 else len(rows))
-    models = [each for each in (tuned, constant, untuned) if each is not None]
-    values = np.array(_scores(metric, rows.y, models))
-    count = _RESAMPLES if metric.is_quick else _RESAMPLES_OF_A_SLOW_METRIC
-    drawn = [
-        _scores(metric, rows.y[positions], [each[positions] for each in models])
-        for positions in _resamples(rows, count)
-    ]
-    # A smaller resample varies more, by the square root of the sizes' ratio.
-    errors = (np.array(drawn) - values) * math.sqrt(_resampled_share(rows))
-    sign = 1 if metric.direction == "maximize" else -1
-    baselines = [
-        Baseline(
-            **dict(_interval(values[i], errors[:, i], tail)),
-            gain=_interval(
-                sign * (values[0] - values[i]), sign * (errors[:, 0] - errors[:, i]), tail
-            ),
-        )
-        for i in range(1, len(models))
-    ]
-    over_untuned = baselines[1] if untuned is not None else None
-    verdict = _verdict(baselines[0], over_untuned)
-    if units < _LEAST_FOR_A_VERDICT:
-        verdict = (
-            f"The test has only {units} {unit}(s): too few for a verdict, and the intervals are "
-            f"too narrow. Raise `data.test`, or add {unit}s."
-        )
-    return TestScore(
-        **dict(_interval(values[0], errors[:, 0], tail)),
-        rows=len(rows),
-        constant=baselines[0],
-        untuned=over_untuned,
-        verdict=verdict,
-        looks=looks,
-    )
+class Bootstrap:
+    """Several models on the same resamples. One with several seeds gets their mean score."""
+
+    def __init__(
+        self,
+        metric: Metric,
+        rows: Rows,
+        outputs: Mapping[str, Sequence[np.ndarray]],
+        deadline: float = math.inf,
+    ) -> None:
+        self.names = set(outputs)
+        self.unit = "row" if rows.groups is None else "group"
+        self.units = len(rows) if rows.groups is None else len(np.unique(rows.groups))
+        if self.units == 1:  # Its resamples would all be the same.
+            rows = replace(rows, groups=None)
+        self._tail = _tail(self.units if self.units > 1 else len(rows))
+        self._sign = 1 if metric.direction == "maximize" else -1
+        self._owners = np.array([name for name, seeds in outputs.items() for _ in seeds])
+        models = [each for seeds in outputs.values() for each in seeds]
+        self._values = np.array(_scores(metric, rows.y, models))
+        drawn: list[list[float]] = []
+        for taken in _resamples(
+            rows, _RESAMPLES if metric.is_quick else _RESAMPLES_OF_A_SLOW_METRIC
+        ):
+            if len(drawn) >= _LEAST_RESAMPLES and clock.now() > deadline:
+                break
+            drawn.append(
+                _scores(metric, rows.y[taken], [each.take(taken, axis=0) for each in models])
+            )
+        # A smaller resample varies more, by the square root of the sizes' ratio.
+        self._errors = (np.array(drawn) - self._values) * math.sqrt(_resampled_share(rows))
+
+    def values(self, name: str) -> np.ndarray:
+        """Each seed's score."""
+        return self._values[self._owners == name]
+
+    def score(self, name: str) -> Interval:
+        return _interval(self.values(name).mean(), self._mean_errors(name), self._tail)
+
+    def gain(self, name: str, other: str) -> Interval:
+        """How much better one is than the other."""
+        value = self.values(name).mean() - self.values(other).mean()
+        errors = self._mean_errors(name) - self._mean_errors(other)
+        return _interval(self._sign * value, self._sign * errors, self._tail)
+
+    def _mean_errors(self, name: str) -> np.ndarray:
+        return self._errors[:, self._owners == name].mean(axis=1)
 
 
 def _scores(metric: Metric, truth: np.ndarray, models: Sequence[np.ndarray]) -> list[float]:
@@ -109,17 +108,3 @@ def _interval(value: float, errors: np.ndarray, tail: float) -> Interval:
     known = errors[np.isfinite(errors)]
     below, above = np.quantile(known, [tail, 1 - tail]) if len(known) else (math.nan, math.nan)
     return Interval(value=value, low=value + min(below, 0), high=value + max(above, 0))
-
-
-def _verdict(constant: Baseline, untuned: Baseline | None) -> str:
-    if math.isnan(constant.value):
-        return "The metric is undefined on these test rows, which lack a class. Use more of them."
-    if not constant.gain.low > 0:
-        return "The model is not clearly better than a constant prediction."
-    if untuned is None:
-        return "The model beats a constant prediction."
-    if untuned.gain.low > 0:
-        return "Tuning helped: the model beats the untuned one by more than the test rows' noise."
-    if untuned.gain.high < 0:
-        return "Tuning did not help: the untuned model is better on the test rows."
-    return "Tuning made no clear difference: the untuned model is within the test rows' noise."

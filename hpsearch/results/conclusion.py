@@ -1,75 +1,92 @@
-"""From finished trials to a winner, a model, one look at the test rows, and findings."""
+"""From what the plan made to a model, one look at the test rows, and a verdict."""
 
-import math
-import time
-from collections.abc import Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 
-from hpsearch.engines.base import Engine
-from hpsearch.listener import Listener
-from hpsearch.objectives.base import Result
-from hpsearch.results.assessment import assess
-from hpsearch.results.diagnosis import diagnose, with_errors
-from hpsearch.results.final_model import final_models
-from hpsearch.results.finalists import Selection, select
-from hpsearch.results.model import TunedModel, blended_outputs
-from hpsearch.results.summary import Best, Diagnostics, Finalist, TestScore
+from hpsearch.data.rows import Rows
+from hpsearch.final.finish import Final
+from hpsearch.final.members import Member
+from hpsearch.final.plan import Outlook
+from hpsearch.results.assessment import Bootstrap
+from hpsearch.results.diagnosis import beats_chance, diagnose, with_errors
+from hpsearch.results.model import TunedModel
+from hpsearch.results.scored_rows import encoder_of, outputs_in_time
+from hpsearch.results.summary import (
+    NO_TRIAL,
+    Baseline,
+    Best,
+    Diagnostics,
+    Finalist,
+    TestScore,
+    Verdict,
+)
+from hpsearch.results.verdict import (
+    CONSTANT,
+    MODEL,
+    UNTUNED,
+    WINNER,
+    Comparison,
+    comparison,
+    decide,
+    stand_ins,
+)
 from hpsearch.search.coordinator import trial_job
+from hpsearch.spec.space import Params
 from hpsearch.study import Learning, Study
-from hpsearch.trial import Trial, ranked
-
-SHARE_OF_TIMEOUT = 0.35
-"""For the finalists, the diagnosis and a blend's refits together."""
+from hpsearch.trial import Trial
 
 
 @dataclass(frozen=True)
 class Conclusion:
-    best: Best
+    best: Best | None
     diagnostics: Diagnostics
     finalists: list[Finalist] = field(default_factory=list)
     model: TunedModel | None = None
     members: dict[int, float] = field(default_factory=dict)
     test: TestScore | None = None
+    verdict: Verdict | None = None
+    cuts: list[str] = field(default_factory=list)
 
 
-def conclude(
-    study: Study,
-    trials: Sequence[Trial],
-    kept: Mapping[int, Result],
-    engine: Engine,
-    listener: Listener,
-    looks: int,
-) -> Conclusion:
-    """`looks` counts earlier looks at the test rows. The engine is closed on the way."""
-    learning = study.learning
-    if learning is None or study.spec.final == "none":
-        winner = ranked(trials, study.direction)[0]
-        known = Diagnostics(validation=winner.value, **_scale_of(learning))
-        return Conclusion(best_of(study, winner), known)
+def without_a_model(outlook: Outlook) -> Conclusion:
+    return Conclusion(best_of(outlook.study, outlook.best[0]), diagnose(outlook, None))
 
-    deadline = time.monotonic() + SHARE_OF_TIMEOUT * (study.spec.search.timeout or math.inf)
-    selection = select(study, trials, kept, engine, listener.stage)
-    search_seconds = sum(trial.seconds for trial in trials) / max(engine.size(), 1)
-    known = diagnose(study, selection, engine, search_seconds).model_copy(
-        update=_scale_of(learning)
+
+def conclude(outlook: Outlook, final: Final, look: int, deadline: float) -> Conclusion:
+    """This is the study's `look`-th at the test rows. Past `deadline`, fewer of them are scored."""
+    learning, selection = outlook.learning, final.selection
+    known, compared = diagnose(outlook, final), comparison(outlook, selection)
+    test, verdict, cuts = None, None, list(final.cuts)
+    if learning.dataset.test is not None:
+        rows, outputs = _test_outputs(outlook, final, compared, deadline)
+        scores = Bootstrap(learning.learner.metric, rows, outputs, deadline)
+        verdict = decide(scores, compared, "test", beats_chance(known, outlook.study.direction))
+        test = _test_score(scores, verdict, len(rows), look)
+        known = with_errors(known, learning, rows.y, outputs[MODEL][0], "test")
+        if len(rows) < len(learning.dataset.test):
+            cuts.append(f"There was time to score only {len(rows):,} of the test rows.")
+    elif compared.winner:
+        rows = learning.dataset.train.take(learning.learner.validation_rows(outlook.effort))
+        known = with_errors(
+            known, learning, rows.y, compared.winner[0].result.outputs, "validation"
+        )
+        verdict = _on_validation_rows(outlook, rows, compared, known, deadline)
+
+    winner = selection.winner if selection else next(iter(outlook.best), None)
+    finalists = selection.finalists.items() if selection else ()
+    return Conclusion(
+        best=best_of(outlook.study, winner) if winner else None,
+        diagnostics=known,
+        finalists=[Finalist(number=number, values=values) for number, values in finalists],
+        model=assembled(learning, winner.params if winner else {}, final.members),
+        members=_weights_by_trial(final.members) if selection else {},
+        test=test,
+        verdict=verdict,
+        cuts=cuts,
     )
-    listener.stage("Refitting the winner" if study.spec.final == "best" else "Blending the best")
-    model, members, untuned = final_models(study, selection, engine, deadline, listener.warn)
-
-    test, rows = None, learning.dataset.test
-    if rows is None:
-        known = _with_validation_errors(known, learning, selection)
-    else:
-        metric, outputs = learning.learner.metric, blended_outputs(model, rows.X)
-        constant = metric.outputs.constant(learning.dataset.train.y, len(rows))
-        baseline = None if untuned is None else blended_outputs(untuned, rows.X)
-        test = assess(metric, rows, outputs, constant, baseline, looks + 1)
-        known = with_errors(known, learning, rows.y, outputs, "test")
-    best = best_of(study, selection.winner)
-    return Conclusion(best, known, selection.finalists, model, members, test)
 
 
 def best_of(study: Study, winner: Trial) -> Best:
@@ -78,18 +95,62 @@ def best_of(study: Study, winner: Trial) -> Best:
     return Best(number=winner.number, params=winner.params, value=winner.value, command=command)
 
 
-def _scale_of(learning: Learning | None) -> dict[str, Any]:
-    if learning is None:
-        return {}
-    rows = sum(len(fold.y_val) for fold in learning.learner.folds)
-    return {"chance": learning.chance, "validation_rows": rows}
+def assembled(learning: Learning, params: Params, members: Sequence[Member]) -> TunedModel:
+    """`params` are the settings that its `fit` would train anew."""
+    learner = learning.learner
+    recipe = learner.build(params, seed=0)
+    model = TunedModel(learning.encoder, recipe, learning.dataset.target, learner.metric.outputs)
+    encoders = {member.fold: encoder_of(learning, member) for member in members}
+    model.encoders_ = list(encoders.values())
+    model.members_ = [(m.model, m.weight, list(encoders).index(m.fold)) for m in members]
+    return model
 
 
-def _with_validation_errors(
-    known: Diagnostics, learning: Learning, selection: Selection
-) -> Diagnostics:
-    if not selection.winner_runs:
-        return known
-    truth = np.concatenate([fold.y_val for fold in learning.learner.folds])
-    outputs = selection.winner_runs[0].result.outputs
-    return with_errors(known, learning, truth, outputs, "validation")
+def _test_outputs(
+    outlook: Outlook, final: Final, compared: Comparison, deadline: float
+) -> tuple[Rows, dict[str, list[np.ndarray]]]:
+    learning = outlook.learning
+    blends = {
+        MODEL: [final.members],
+        WINNER: [stand_ins(outlook, run) for run in compared.winner],
+        UNTUNED: [stand_ins(outlook, run) for run in compared.untuned],
+    }
+    rows, outputs = outputs_in_time(learning, {n: b for n, b in blends.items() if b}, deadline)
+    constant = learning.learner.metric.outputs.constant(learning.dataset.train.y, len(rows))
+    return rows, outputs | {CONSTANT: [constant]}
+
+
+def _test_score(scores: Bootstrap, verdict: Verdict, rows: int, look: int) -> TestScore:
+    baselines = {
+        name: Baseline(**dict(scores.score(name)), gain=scores.gain(MODEL, name))
+        for name in scores.names - {MODEL}
+    }
+    return TestScore(
+        **dict(scores.score(MODEL)),
+        rows=rows,
+        constant=baselines[CONSTANT],
+        untuned=baselines.get(UNTUNED),
+        winner=baselines.get(WINNER),
+        verdict=verdict.text,
+        looks=look,
+    )
+
+
+def _on_validation_rows(
+    outlook: Outlook, rows: Rows, compared: Comparison, known: Diagnostics, deadline: float
+) -> Verdict | None:
+    """Without test rows, only the tuning can be judged."""
+    if compared.obstacle:
+        return compared.obstacle if compared.obstacle.kind == "untuned_won" else None
+    sides = {WINNER: compared.winner, UNTUNED: compared.untuned}
+    outputs = {name: [run.result.outputs for run in runs] for name, runs in sides.items()}
+    scores = Bootstrap(outlook.learner.metric, rows, outputs, deadline)
+    return decide(scores, compared, "validation", beats_chance(known, outlook.study.direction))
+
+
+def _weights_by_trial(members: Sequence[Member]) -> dict[int, float]:
+    weights: defaultdict[int, float] = defaultdict(float)
+    for member in members:
+        trial = member.run.task.trial
+        weights[NO_TRIAL if trial is None else trial] += member.weight
+    return {n: round(w, 12) for n, w in sorted(weights.items(), key=lambda item: -item[1])}

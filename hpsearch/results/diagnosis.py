@@ -1,5 +1,6 @@
-"""Gathering evidence about the winner: how it fits, and what more rows or units would do."""
+"""Evidence about the winner: how it fits, and what more rows or units would do."""
 
+import math
 from collections.abc import Sequence
 from statistics import fmean
 from typing import Any
@@ -7,64 +8,60 @@ from typing import Any
 import numpy as np
 
 from hpsearch.data.target import Target, has_label
-from hpsearch.engines.base import Engine, run_all
-from hpsearch.nn import BaseNetwork
-from hpsearch.objectives.base import Job, Result
+from hpsearch.final.finish import Final
+from hpsearch.final.plan import Outlook
+from hpsearch.final.tasks import Run
 from hpsearch.objectives.outputs import Outputs
-from hpsearch.results.finalists import Selection
-from hpsearch.results.scheduling import affordable
 from hpsearch.results.summary import Diagnostics
-from hpsearch.study import Learning, Study
+from hpsearch.study import Learning
 from hpsearch.trial import as_error
 
-_SHARES = (0.5, 0.25)
-_LEAST_SECONDS = 2.0
-_SHARE_OF_SEARCH = 0.05
-_ROOMY_WIDTH = 64
 _MOST_CLASSES = 30
 _MOST_RESIDUALS = 600
-_FIRST_JOB = 10**9
 
 
-def diagnose(
-    study: Study, selection: Selection, engine: Engine, search_seconds: float
-) -> Diagnostics:
-    """Extra fits run only if they add little to the run."""
-    learning, runs = study.learning, selection.winner_runs
-    assert learning is not None
-    if not runs:
-        return Diagnostics(validation=selection.winner.value)
-    traced = [run.result.details for run in runs if "training" in run.result.details]
-    known = Diagnostics(
-        validation=fmean(run.result.value for run in runs),
-        training=fmean(each["training"] for each in traced) if traced else None,
-        chance=learning.chance,
-        untuned=selection.untuned.result.value if selection.untuned else None,
-        trace=traced[0].get("trace", []) if traced else [],
-    )
-    params, seed = selection.winner.params, runs[0].job.seed
-    model = learning.learner.build(params, seed)
-    probes = [(1.0, _same_steps(model, share), share) for share in _SHARES]
-    if isinstance(model, BaseNetwork) and _may_underfit(known, study.direction):
-        probes.insert(0, (2.0, _roomier(model), 1.0))
-    seconds = max(_LEAST_SECONDS, _SHARE_OF_SEARCH * search_seconds)
-    probes = affordable(probes, lambda probe: probe[0] * selection.winner.seconds, seconds, engine)
-    jobs = [
-        (change, Job(number, params | change, seed, share=share))
-        for number, (_, change, share) in enumerate(probes, _FIRST_JOB)
-    ]
-    outcomes = run_all(engine, [job for _, job in jobs])
+def diagnose(outlook: Outlook, final: Final | None) -> Diagnostics:
+    known: dict[str, Any] = {"validation": outlook.best[0].value if outlook.best else None}
+    if outlook.study.learning is not None:
+        known["chance"] = outlook.learner.chance(outlook.effort)
+        known["validation_rows"] = len(outlook.learner.validation_rows(outlook.effort))
+    if final and final.selection and (runs := final.selection.winner_runs):
+        known["validation"] = fmean(run.result.value for run in runs)
+        traced = [run.result.details for run in runs if "training" in run.result.details]
+        if traced and not outlook.is_sampled:  # A sample is overfitted where all rows may not be.
+            known["training"] = fmean(each["training"] for each in traced)
+            known["trace"] = traced[0].get("trace", [])
+        if untuned := final.selection.untuned_runs:
+            known["untuned"] = fmean(run.result.value for run in untuned)
+        known |= _probed(outlook, runs[0], final.probes)
+    return Diagnostics(**known)
 
-    rows = fmean(int(has_label(fold.y).sum()) for fold in learning.learner.folds)
-    by_rows, roomier = [], None
-    for change, job in jobs:
-        if isinstance(result := outcomes[job.number], Result):
-            if job.share < 1:
-                by_rows.append((round(rows * job.share), result.value))
-            else:
-                roomier = change, result.value
-    by_rows += [(round(rows), runs[0].result.value)] if by_rows else []
-    return known.model_copy(update={"by_rows": sorted(by_rows), "roomier": roomier})
+
+def beats_chance(known: Diagnostics, direction: str) -> bool:
+    """On the validation rows. The best of many trials beats it a little by luck."""
+    if known.chance is None or known.validation is None:
+        return True
+    luck = 0.01 + 0.5 / math.sqrt(known.validation_rows or math.inf)
+    least = min(as_error(known.validation, direction), as_error(known.untuned, direction))
+    return least <= (1 - luck) * as_error(known.chance, direction)
+
+
+def _probed(outlook: Outlook, winner: Run, probes: Sequence[Run]) -> dict[str, Any]:
+    learner, effort = outlook.learner, outlook.effort
+    labelled = (has_label(learner.folds[i].y).sum() for i in learner.fold_numbers(effort))
+    rows, by_rows = effort.rows * fmean(labelled), []
+    found: dict[str, Any] = {}
+    for job, result in ((probe.job, probe.result) for probe in probes):
+        if job.trace:
+            found["same_period"] = result.details["training"], result.details["same_period"]
+        elif job.share < 1:
+            by_rows.append((round(rows * job.share), result.value))
+        else:
+            own = winner.job.params
+            change = {n: v for n, v in job.params.items() if n not in own or own[n] != v}
+            found["roomier"] = change, result.value
+    by_rows += [(round(rows), winner.result.value)] if by_rows else []
+    return found | {"by_rows": sorted(by_rows)}
 
 
 def with_errors(
@@ -94,29 +91,3 @@ def _confusion(names: Sequence[str], truth: np.ndarray, predicted: np.ndarray) -
     np.add.at(counts, (truth.astype(int), predicted), 1)
     shown = np.sort(np.argsort(-counts.sum(axis=1), kind="stable")[:_MOST_CLASSES])
     return {"classes": [names[i] for i in shown], "confusion": counts[shown][:, shown].tolist()}
-
-
-def _same_steps(model: Any, share: float) -> dict[str, Any]:
-    """With fewer rows an epoch has fewer steps, which must not be mistaken for lack of data."""
-    if not isinstance(model, BaseNetwork):
-        return {}
-    return {name: round(getattr(model, name) / share) for name in ("max_iter", "n_iter_no_change")}
-
-
-def _may_underfit(known: Diagnostics, direction: str) -> bool:
-    if known.training is None:
-        return False
-    training, validation = (
-        as_error(each, direction) for each in (known.training, known.validation)
-    )
-    return training > 0.85 * validation and training > 0.1 * as_error(known.chance, direction)
-
-
-def _roomier(network: BaseNetwork) -> dict[str, Any]:
-    sizes = np.atleast_1d(network.hidden_layer_sizes).tolist()
-    wider = [max(size, _ROOMY_WIDTH) for size in [*sizes, *[0] * (2 - len(sizes))]]
-    roomy = {"hidden_layer_sizes": wider, "dropout": 0.0, "l1": 0.0, "l2": min(network.l2, 1e-5)}
-    if network.activation == "identity":
-        roomy["activation"] = "relu"
-    now = network.get_params() | {"hidden_layer_sizes": sizes}
-    return {name: value for name, value in roomy.items() if value != now[name]}

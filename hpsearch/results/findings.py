@@ -1,6 +1,5 @@
 """What a teacher would say about a search: each finding with its evidence and one change."""
 
-import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -9,9 +8,10 @@ from statistics import median
 from typing import Any
 
 from hpsearch.objective_kinds import ObjectiveKind
+from hpsearch.results.diagnosis import beats_chance
 from hpsearch.results.effects import Effect, position
 from hpsearch.results.ranges import widened
-from hpsearch.results.summary import Diagnostics, Finding
+from hpsearch.results.summary import Diagnostics, Finding, Verdict
 from hpsearch.spec.dimensions import Choices, Range, is_number, show
 from hpsearch.spec.study import StudySpec
 from hpsearch.trial import State, Trial, as_error, as_loss, ranked
@@ -35,6 +35,7 @@ class Case:
     trials: Sequence[Trial]
     effects: dict[str, Effect]
     known: Diagnostics
+    verdict: Verdict | None = None
 
     @property
     def space(self) -> dict[str, Range | Choices]:
@@ -52,7 +53,7 @@ class Case:
 def advise(case: Case) -> list[Advice]:
     if chance := list(_no_better_than_chance(case)):
         return [*chance, *_diverged(case), *_underfit(case)]  # The rest would be about noise.
-    rules = (_diverged, _edges, _still_improving, _overfit, _underfit, _more_data)
+    rules = (_diverged, _edges, _still_improving, _drift, _overfit, _underfit, _more_data)
     return [each for rule in (*rules, _no_better_than_untuned, _no_effect) for each in rule(case)]
 
 
@@ -62,12 +63,7 @@ def _advice(kind: str, evidence: str, advice: str, **changes: Any) -> Advice:
 
 def _no_better_than_chance(case: Case) -> Iterator[Advice]:
     known = case.known
-    if known.chance is None or known.validation is None:
-        return
-    # The best of many trials beats chance a little by luck, the more so on few rows.
-    luck = 0.01 + 0.5 / math.sqrt(known.validation_rows or math.inf)
-    least = min(case.error(known.validation), case.error(known.untuned))
-    if least > (1 - luck) * case.error(known.chance):
+    if not beats_chance(known, str(case.spec.direction)):
         yield _advice(
             "chance",
             f"Nothing clearly beat chance: the winner's validation {case.spec.metric} is "
@@ -78,14 +74,24 @@ def _no_better_than_chance(case: Case) -> Iterator[Advice]:
 
 
 def _no_better_than_untuned(case: Case) -> Iterator[Advice]:
-    known = case.known
-    if known.untuned is not None and case.error(known.validation) >= case.error(known.untuned):
-        yield _advice(
-            "untuned",
-            f"Nothing beat the untuned model: its validation {case.spec.metric} is "
-            f"{show(known.untuned)}, and the winner's is {show(known.validation)}.",
-            "Search other parameters or other ranges, or keep the defaults.",
+    """This only repeats the verdict, with the validation scores and a remedy."""
+    known, verdict = case.known, case.verdict
+    if verdict is None or verdict.kind not in ("untuned_won", "hurt", "unclear"):
+        return
+    if verdict.kind == "untuned_won":
+        evidence = "the winner has its settings"
+    elif verdict.tuning is not None and verdict.tuning.value <= 0:
+        evidence = (
+            f"its validation {case.spec.metric} is {show(known.untuned)} and the winner's is "
+            f"{show(known.validation)}, and the gain from tuning is {show(verdict.tuning.value)}"
         )
+    else:
+        return
+    yield _advice(
+        "untuned",
+        f"Nothing beat the untuned model: {evidence}.",
+        "Search other parameters or other ranges, or keep the defaults.",
+    )
 
 
 def _diverged(case: Case) -> Iterator[Advice]:
@@ -121,10 +127,14 @@ def _edges(case: Case) -> Iterator[Advice]:
             yield _advice(
                 "edge",
                 f"The best values of {name} lie at the edge of what was searched: the "
-                f"{len(values)} best trials have {show(values[0])} to {show(values[-1])}.",
+                f"{len(values)} best trials have {_span(values[0], values[-1])}.",
                 f"Search {name} from {show(ends[0])} to {show(ends[-1])}.",
                 space={name: wider},
             )
+
+
+def _span(low: Any, high: Any) -> str:
+    return show(low) if show(low) == show(high) else f"{show(low)} to {show(high)}"
 
 
 def _is_best_at_end(case: Case, name: str, end: int) -> bool:
@@ -188,17 +198,38 @@ def _still_improving(case: Case) -> Iterator[Advice]:
 
 
 def _overfit(case: Case) -> Iterator[Advice]:
-    known = case.known
-    if known.training is None:
-        return
-    training, validation = case.error(known.training), case.error(known.validation)
-    if training < 0.6 * validation and validation - training > 0.2 * case.error(known.chance):
+    """In order of time the validation rows may differ through drift, so others stand in."""
+    known, rows = case.known, "validation rows"
+    training, unseen = known.training, known.validation
+    if case.spec.validation.time is not None:
+        training, unseen = known.same_period or (None, None)
+        rows = "unseen rows of the same period"
+    if _is_far_worse(case, unseen, training):
         yield _advice(
             "overfit",
-            f"The winner overfits: {case.spec.metric} is {show(known.training)} on its training "
-            f"rows and {show(known.validation)} on validation rows.",
+            f"The winner overfits: {case.spec.metric} is {show(training)} on its training "
+            f"rows and {show(unseen)} on {rows}.",
             f"{case.kind.overfitting_advice}, or add rows.",
         )
+
+
+def _drift(case: Case) -> Iterator[Advice]:
+    known = case.known
+    if known.same_period and _is_far_worse(case, known.validation, known.same_period[1]):
+        yield _advice(
+            "drift",
+            f"The data drifts over time: {case.spec.metric} is {show(known.same_period[1])} on "
+            f"unseen rows from the training period, and {show(known.validation)} on later rows.",
+            "Retrain often, or predict the change from a recent level instead of the level.",
+        )
+
+
+def _is_far_worse(case: Case, score: float | None, other: float | None) -> bool:
+    """By a large share, and by enough to matter beside a constant prediction's error."""
+    if score is None or other is None:
+        return False
+    gap = case.error(score) - case.error(other)
+    return gap > 0.4 * case.error(score) and gap > 0.05 * case.error(case.known.chance)
 
 
 def _underfit(case: Case) -> Iterator[Advice]:

@@ -19,6 +19,7 @@ from hpsearch.spec.study import StudySpec
 
 DATABASE, STUDY, SUMMARY, TRIALS = "study.db", "study.yaml", "summary.json", "trials.csv"
 MODEL, REPORT, NEXT, DIAGNOSTICS = "model.skops", "report.html", "next.yaml", "diagnostics.json"
+TASKS = "tasks"
 _OURS = (DATABASE, STUDY, TRIALS, MODEL, REPORT, NEXT, DIAGNOSTICS)
 _LOCK = ".lock"
 

@@ -66,9 +66,21 @@ class TestScore(Interval):
     rows: int
     constant: Baseline
     untuned: Baseline | None
+    winner: Baseline | None = None
+    """The winner's settings, trained as the untuned ones are."""
     verdict: str
     looks: int
     """How many of this study's models have been scored on the test rows."""
+
+
+class Verdict(Record):
+    kind: str
+    """helped, unclear, hurt, untuned_won, constant or unjudged."""
+    text: str
+    tuning: Interval | None = None
+    """The winner's gain over the untuned model, with the noise of both rows and seeds."""
+    blending: Interval | None = None
+    """The final model's gain over the winner."""
 
 
 class Finalist(Record):
@@ -96,6 +108,8 @@ class Basis(Record):
 
     trials: int
     final: str
+    seconds: float | None = None
+    """The time limit or timeout, if it cut the plan short."""
 
 
 class Summary(Record):
@@ -109,9 +123,12 @@ class Summary(Record):
     trials: dict[str, int]
     best: Best | None = None
     test: TestScore | None = None
+    verdict: Verdict | None = None
     finalists: list[Finalist] = []
     model: FinalModel | None = None
     findings: list[Finding] = []
+    cuts: list[str] = []
+    """What was given up to end on time."""
     has_next: bool = False
     """Whether the findings called for next.yaml."""
     warnings: list[str] = []
@@ -139,6 +156,8 @@ class Diagnostics(Record):
     """The validation score for each number of training rows."""
     roomier: tuple[dict[str, Any], float] | None = None
     """Settings that give the winner more capacity, and their validation score."""
+    same_period: tuple[float, float] | None = None
+    """In order of time: the scores on rows that were learnt, and on unseen rows from among them."""
     classes: list[str] = []
     confusion: list[list[int]] = []
     residuals: list[tuple[float, float]] = []

@@ -39,8 +39,11 @@ def numeric_encoding(size: DataSize, scheme: ValidationSpec) -> str:
     """For the network: piecewise-linear, unless the encoded folds would be too large."""
     if size.images:
         return "none"
-    cells = size.rows * size.columns * _CELLS_A_PIECEWISE_COLUMN * (scheme.folds or 1)
-    return "piecewise" if cells <= _MOST_PIECEWISE_CELLS else "standard"
+    return "piecewise" if piecewise_cells(size, scheme) <= _MOST_PIECEWISE_CELLS else "standard"
+
+
+def piecewise_cells(size: DataSize, scheme: ValidationSpec) -> int:
+    return size.rows * size.columns * _CELLS_A_PIECEWISE_COLUMN * (scheme.folds or 1)
 
 
 def network(size: DataSize, solver: str = "adam") -> Params:

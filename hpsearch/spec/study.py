@@ -1,6 +1,8 @@
 """A whole study, as a frozen record."""
 
 import io
+import json
+import re
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -15,6 +17,8 @@ from hpsearch.spec.section import AnyCase, Section
 
 MAX_DIMENSIONS = 200
 MAX_NAME = 100
+_BARE = re.compile(r"[A-Za-z/][\w./-]*", re.ASCII)
+_KEYWORDS = ("true", "false", "null", "yes", "no", "on", "off", "y", "n")
 Direction = Literal["minimize", "maximize"]
 
 Text = Annotated[
@@ -127,6 +131,17 @@ def yaml_text(mapping: dict[str, Any]) -> str:
     writer.representer.sort_base_mapping_type_on_output = False
     writer.dump(mapping, text := io.StringIO())
     return text.getvalue()
+
+
+def flow(value: Any) -> str:
+    """YAML on one line."""
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{flow(k)}: {flow(v)}" for k, v in value.items()) + "}"
+    if isinstance(value, list):
+        return "[" + ", ".join(map(flow, value)) + "]"
+    if isinstance(value, str) and _BARE.fullmatch(value) and value.lower() not in _KEYWORDS:
+        return value
+    return json.dumps(value, ensure_ascii=not str(value).isprintable())
 
 
 def json_schema() -> dict[str, Any]:

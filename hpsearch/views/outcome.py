@@ -22,7 +22,12 @@ def outcome_text(summary: Summary, trials: Sequence[Trial], folder: RunFolder) -
     is_concluded = summary.rests_on(trials)
     blocks = [_leaderboard(summary, trials, is_concluded)]
     if is_concluded:
-        blocks += [_scores(summary), _findings(summary), _next_commands(summary, folder)]
+        blocks += [
+            _scores(summary),
+            _cuts(summary),
+            _findings(summary),
+            _next_commands(summary, folder),
+        ]
     return printable("\n\n".join("\n".join(block) for block in blocks if block))
 
 
@@ -49,16 +54,40 @@ def interval_text(interval: Interval) -> str:
     return f"{show(interval.value)} (95% interval {show(interval.low)} to {show(interval.high)})"
 
 
+def verdict_text(summary: Summary) -> str:
+    """Format 1 has it only beside the test score."""
+    return summary.verdict.text if summary.verdict else summary.test.verdict if summary.test else ""
+
+
+def score_rows(summary: Summary) -> list[tuple[str, Interval]]:
+    """The test scores and the gains, by name."""
+    test, verdict = summary.test, summary.verdict
+    rows: dict[str, Interval | None] = {}
+    if test:
+        rows |= {
+            "tuned": test,
+            "winner alone": test.winner,
+            "untuned": test.untuned,
+            "constant": test.constant,
+        }
+    if verdict:
+        is_blend = summary.model is not None and summary.model.kind == "ensemble"
+        step = "blending" if is_blend else "refitting"
+        rows |= {"gain from tuning": verdict.tuning, f"gain from {step}": verdict.blending}
+    return [(name, interval) for name, interval in rows.items() if interval is not None]
+
+
 def choice_text(summary: Summary) -> str:
     """How the winner was chosen, and what the model is."""
-    assert summary.best is not None
+    if summary.best is None:
+        return "No trial ended in time."
     text = f"Trial {summary.best.number} wins"
     if len(summary.finalists) > 1:
         values = [each for each in summary.finalists[0].values if each is not None]
         score = f", with {show(fmean(values))}" if values else ""
         text += f" among {len(summary.finalists)} finalists run again on fresh seeds{score}"
     text += f". Its score in the search, {show(summary.best.value)}, is optimistic."
-    if summary.model and summary.model.kind == "ensemble":
+    if summary.model and summary.model.kind == "ensemble" and summary.model.members:
         text += f" {_blend_text(summary.model.members)}"
     return text
 
@@ -91,16 +120,12 @@ def _leaderboard(summary: Summary, trials: Sequence[Trial], is_concluded: bool) 
 
 def _scores(summary: Summary) -> list[str]:
     lines = textwrap.wrap(choice_text(summary), _WIDTH)
-    if test := summary.test:
-        rows = [["tuned", interval_text(test)]]
-        rows += [["untuned", interval_text(test.untuned)]] if test.untuned else []
-        rows += [["constant", interval_text(test.constant)]]
-        lines += [
-            "",
-            f"Test {summary.metric}, on {test.rows:,} rows:",
-            *aligned(rows),
-            test.verdict,
-        ]
+    rows = [[name, interval_text(interval)] for name, interval in score_rows(summary)]
+    if summary.test:
+        lines += ["", f"Test {summary.metric}, on {summary.test.rows:,} rows:", *aligned(rows)]
+    elif rows:
+        lines += ["", f"Validation {summary.metric}:", *aligned(rows)]
+    lines += textwrap.wrap(verdict_text(summary), _WIDTH)
     if summary.best and summary.best.command:
         lines += [
             "",
@@ -110,18 +135,17 @@ def _scores(summary: Summary) -> list[str]:
     return lines
 
 
+def _cuts(summary: Summary) -> list[str]:
+    return _bullets("To end on time:", summary.cuts)
+
+
 def _findings(summary: Summary) -> list[str]:
-    lines = [
-        line
-        for each in summary.findings
-        for line in textwrap.wrap(
-            f"{each.evidence} {each.advice}",
-            _WIDTH,
-            initial_indent="  - ",
-            subsequent_indent="    ",
-        )
-    ]
-    return ["Findings:", *lines] if lines else []
+    return _bullets("Findings:", [f"{each.evidence} {each.advice}" for each in summary.findings])
+
+
+def _bullets(heading: str, items: Sequence[str]) -> list[str]:
+    wrapper = textwrap.TextWrapper(_WIDTH, initial_indent="  - ", subsequent_indent="    ")
+    return [heading, *(line for item in items for line in wrapper.wrap(item))] if items else []
 
 
 def _next_commands(summary: Summary, folder: RunFolder) -> list[str]:

@@ -8,6 +8,16 @@ from hpsearch.terminal import printable
 from hpsearch.views.text import aligned, counted, duration
 
 _MOST_NAMES = 30
+_STAGES = {
+    "start": "start-up and reading",
+    "search": "trials",
+    "finalist": "finalists on fresh seeds",
+    "untuned": "runs of the untuned model",
+    "variant": "other networks for the blend",
+    "refit": "refits on all rows",
+    "probe": "probes for the findings",
+    "results": "test score, model file and report",
+}
 
 
 def check_text(check: Check) -> str:
@@ -63,5 +73,16 @@ def _time(check: Check) -> list[str]:
     return [
         f"{trials} on {counted(estimate.workers, 'worker')} should take about "
         f"{duration(estimate.seconds or 0)} in all. One unpruned trial takes "
-        f"{estimate.trial_seconds:.2g} s."
+        f"{estimate.trial_seconds:.2g} s. The plan:",
+        *aligned(
+            [
+                [
+                    _STAGES[stage.name],
+                    "" if stage.tasks is None else f"{stage.tasks:,}",
+                    f"{stage.seconds:,.1f} s",
+                ]
+                for stage in estimate.plan
+            ]
+        ),
+        *estimate.cuts,
     ]

@@ -15,7 +15,7 @@ from hpsearch.spec.dimensions import is_number, show
 from hpsearch.spec.study import StudySpec, yaml_text
 from hpsearch.trial import State, Trial, ranked
 from hpsearch.views import drawing
-from hpsearch.views.outcome import choice_text, trial_counts
+from hpsearch.views.outcome import choice_text, score_rows, trial_counts, verdict_text
 from hpsearch.views.plots import SearchPlots, winner_plots
 from hpsearch.views.text import command_line
 
@@ -50,6 +50,8 @@ def report_html(
         summary=summary,
         is_concluded=is_concluded,
         choice=choice_text(summary) if is_concluded else "",
+        verdict=verdict_text(summary) if is_concluded else "",
+        scores=score_rows(summary) if is_concluded else [],
         winner=winner,
         symbols=symbols,
         counts=trial_counts(trials),

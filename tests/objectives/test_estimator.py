@@ -157,3 +157,15 @@ def test_names_are_checked_before_the_first_trial(in_tmp, estimator, space, mess
 def test_the_example_is_a_valid_study(repository, in_tmp):
     study = prepare(StudySource(repository / "studies/svc.yaml").spec, in_tmp)
     assert study.objective.kind is SVC and study.space.dimensions["degree"].type == "int"
+
+
+def test_a_forest_takes_gaps_from_a_workers_read_only_copy(in_tmp):
+    x = np.where(np.arange(60) % 7, np.arange(60) % 10, np.nan)
+    pd.DataFrame({"x": x, "y": np.where(x > 4, "a", "b")}).to_csv("gaps.csv", index=False)
+    study = {"data": {"path": "gaps.csv", "target": "y"}, "space": {"n_estimators": [3]}}
+    study |= {"estimator": "sklearn.ensemble.RandomForestClassifier", "metric": "accuracy"}
+    objective = prepare(StudySource(study).spec, in_tmp).objective
+    for fold in objective.folds:
+        fold.X.flags.writeable = fold.X_val.flags.writeable = False
+    *_, result = reports(objective, Job(0, {"n_estimators": 3}, 0, keep=True))
+    assert result.value > 0.9

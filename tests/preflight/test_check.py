@@ -7,8 +7,6 @@ import pytest
 from sklearn.linear_model import LogisticRegression
 from threadpoolctl import threadpool_info, threadpool_limits
 
-from hpsearch.preflight import timing
-
 SMALL = {"model": {"hidden_layer_sizes": [16], "max_iter": 20, "solver": "sgd"}}
 
 
@@ -74,14 +72,3 @@ def test_trials_are_timed_on_one_thread_as_workers_run_them(check, monkeypatch):
     with threadpool_limits(2):
         check(study | {"space": {"C": [2, 3]}})
     assert (threads[2], threads[3]) == (1, 1)
-
-
-@pytest.mark.parametrize("final", ["ensemble", "best"])
-def test_what_follows_a_search_is_estimated_within_its_share_of_the_timeout(
-    check, monkeypatch, final
-):
-    monkeypatch.setattr(timing, "_usual_trial", lambda study: timing._Trial(seconds=30))
-    study = SMALL | {"data": {"dataset": "wine"}, "search": {"timeout": 100, "workers": 1}}
-    alone, whole = (check(study | {"final": f})["estimate"]["seconds"] for f in ("none", final))
-    # `best` always refits the winner and the untuned model, each at 1.2 times one of five folds.
-    assert whole - alone == pytest.approx(35 + (2 * 1.2 * 6 if final == "best" else 0))

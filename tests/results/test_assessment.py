@@ -1,26 +1,36 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pandas as pd
 import pytest
 from scipy import stats
 
 from hpsearch.data.rows import Rows
+from hpsearch.final.blend import blend_weights
 from hpsearch.objectives.metric import choose_metric
-from hpsearch.results.assessment import assess
-from hpsearch.results.blend import blend_weights
+from hpsearch.results.assessment import Bootstrap
+from hpsearch.results.verdict import Comparison, SeedNoise, decide
 
 ACCURACY = choose_metric("accuracy", "classification", [2], ["predict_proba"])
 
 
-def assessed(tuned_right, untuned_right=None, groups=None):
+def assessed(tuned_right, untuned_right=None, groups=None, seed_noise=0.0):
     """Outputs that are right on the given rows, with balanced classes."""
     y = np.arange(len(tuned_right)) % 2
     rows = Rows(pd.DataFrame(index=y), y, groups)
 
     def outputs(right):
-        return None if right is None else np.eye(2)[np.where(right, y, 1 - y)]
+        return np.eye(2)[np.where(right, y, 1 - y)]
 
     constant = ACCURACY.outputs.constant(y, len(y))
-    return assess(ACCURACY, rows, outputs(tuned_right), constant, outputs(untuned_right), 1)
+    tuned, untuned = (
+        outputs(tuned_right),
+        outputs(tuned_right if untuned_right is None else untuned_right),
+    )
+    sides = {"model": [tuned], "winner": [tuned], "untuned": [untuned], "constant": [constant]}
+    scores = Bootstrap(ACCURACY, rows, sides)
+    verdict = decide(scores, Comparison(noise=SeedNoise(seed_noise, 2)), "test", True)
+    return SimpleNamespace(**dict(scores.score("model")), verdict=verdict.text)
 
 
 @pytest.mark.parametrize("rows", [1000, 40_000])
@@ -66,6 +76,11 @@ def test_too_few_groups_give_no_verdict(groups):
 )
 def test_the_verdict_compares_on_the_same_rows(tuned, untuned, verdict):
     assert verdict in assessed(np.arange(1000) < tuned, np.arange(1000) < untuned).verdict
+
+
+def test_a_gain_within_the_seeds_noise_is_no_gain():
+    rows = np.arange(1000)
+    assert "no clear" in assessed(rows < 900, rows < 880, seed_noise=0.01).verdict
 
 
 def test_a_blend_weighs_independent_errors_by_their_precision():

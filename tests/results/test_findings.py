@@ -9,8 +9,11 @@ import pytest
 
 from hpsearch import run_study
 from hpsearch.objective_kinds import KINDS
+from hpsearch.results.findings import Case, _overfit, _span
 from hpsearch.results.ranges import widened
+from hpsearch.results.summary import Diagnostics
 from hpsearch.spec.dimensions import Choices, Range
+from hpsearch.spec.study import StudySpec
 
 pytestmark = pytest.mark.usefixtures("inline", "in_tmp")
 RATES = {"low": 1e-5, "high": 30, "scale": "log"}
@@ -87,6 +90,34 @@ def test_overfitting_and_too_few_rows():
     _, found = run(table(300, 60, linear, 0.2), {"learning_rate": [0.01, 0.02]}, **model)
     assert {"overfit", "more_data"} <= set(found)
     assert "underfit" not in found
+
+
+def test_a_wide_gap_in_accuracy_is_overfitting_even_among_many_classes():
+    known = Diagnostics(training=0.983, validation=0.849, chance=0.04)
+    spec = StudySpec.model_construct(metric="accuracy", direction="maximize")
+    assert [
+        each.finding.kind for each in _overfit(Case(spec, KINDS["network"], [], {}, known))
+    ] == ["overfit"]
+
+
+def test_drift_is_not_taken_for_overfitting():
+    rng, day = np.random.default_rng(0), np.arange(900)
+    x = rng.normal(size=900)
+    y = np.where(day < 450, 3, 0) + day / 60 + x + rng.normal(0, 0.3, 900)
+    rows = {"day": np.datetime64("2020-01-01") + day, "x": x, "y": y}
+    pd.DataFrame(rows).to_csv("table.csv", index=False)
+    study = {"data": {"path": "table.csv", "target": "y"}, "validation": {"time": "day"}}
+    study |= {
+        "model": {"hidden_layer_sizes": [16], "max_iter": 30},
+        "space": {"learning_rate": [0.01, 0.02]},
+    }
+    found = {finding.kind for finding in run_study(study).findings}
+    assert "drift" in found
+    assert "overfit" not in found
+
+
+def test_equal_best_values_are_given_once():
+    assert (_span(128, 128), _span(64, 128)) == ("128", "64 to 128")
 
 
 def test_underfitting():

@@ -1,15 +1,21 @@
 """Weights for a blend, chosen on out-of-fold predictions."""
 
+import math
 from collections.abc import Callable, Sequence
 
 import numpy as np
+
+from hpsearch import clock
 
 _ROUNDS = 16
 _SEEDED = 3
 
 
 def blend_weights(
-    outputs: Sequence[np.ndarray], loss: Callable[[np.ndarray], float], tie: float = 0.0
+    outputs: Sequence[np.ndarray],
+    loss: Callable[[np.ndarray], float],
+    tie: float = 0.0,
+    deadline: float = math.inf,
 ) -> np.ndarray:
     """Greedy selection with replacement (Caruana and others, 2004). The weights sum to 1.
 
@@ -21,6 +27,8 @@ def blend_weights(
     counts[np.argsort(alone, kind="stable")[:_SEEDED]] = 1
     total = sum(outputs[i].astype(np.float64) for i in np.flatnonzero(counts).tolist())
     for _ in range(_ROUNDS - int(counts.sum()) if len(outputs) > 1 else 0):
+        if clock.now() > deadline:
+            break
         size = counts.sum() + 1
         losses = [loss((total + each) / size) for each in outputs]
         chosen = min(range(len(outputs)), key=lambda i: (losses[i], counts[i], alone[i]))

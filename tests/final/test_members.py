@@ -11,11 +11,15 @@ from sklearn.metrics import log_loss
 
 from hpsearch import run_study
 from hpsearch.engines.inline import InlineEngine
+from hpsearch.final.execute import Executor
+from hpsearch.final.members import members_of
+from hpsearch.final.plan import Outlook, second_stage, selection_tasks
+from hpsearch.final.tasks import Role, Run, Task, timetable
 from hpsearch.objectives.base import Job, Refit, reports
 from hpsearch.prepare import prepare
-from hpsearch.results.finalists import Run, extra_settings
-from hpsearch.results.refits import members_of
+from hpsearch.results.task_files import TaskFiles
 from hpsearch.spec.source import StudySource
+from hpsearch.trial import State, Trial
 
 pytestmark = pytest.mark.usefixtures("inline", "in_tmp")
 SMALL = {"hidden_layer_sizes": [16], "max_iter": 12}
@@ -28,12 +32,26 @@ def prepared(**study):
 
 def finished(study, job):
     *_, result = reports(study.objective, job)
-    return Run(None, job, result)
+    return Run(Task(Role.TRIAL, job, 0), result)
 
 
-def members(study, *blends, seconds=math.inf):
+def refit_tasks(study, blend):
+    tasks = second_stage(Outlook(study, [], 1), blend, blend[0][0], math.inf)
+    return [task for task in tasks if task.role == Role.REFIT]
+
+
+def members(study, blend, params=None):
+    """`params` replace those of the refits."""
     (engine := InlineEngine()).load(study.objective)
-    return members_of(study, blends, engine, seconds)
+    tasks = [replace(t, job=replace(t.job, params=params or {})) for t in refit_tasks(study, blend)]
+    refits = Executor(engine, TaskFiles(Path("tasks"), study, {})).run(tasks, math.inf)
+    return [member[:3] for member in members_of(Outlook(study, [], 1), blend, refits)]
+
+
+def extra_settings(study):
+    outlook = Outlook(study, [Trial(0, {}, State.COMPLETE, 1.0)], 1)
+    variants = [task for task in selection_tasks(outlook) if task.role == Role.VARIANT]
+    return [task.job.params for task in variants if task.trial is None]
 
 
 def test_networks_that_learnt_without_ramps_take_whole_rows_and_ignore_them():
@@ -84,46 +102,63 @@ def test_the_blend_learns_what_only_the_validation_rows_show():
     assert model.predict(rows)[0] == pytest.approx((fold_model + 2 * refit) / 3)
 
 
-def test_in_order_of_time_refits_take_the_fold_that_has_every_row():
+def test_in_order_of_time_only_refits_on_all_rows_are_members():
     rng = np.random.default_rng(0)
     rows = {"day": np.arange(200), "x": rng.normal(size=200), "y": rng.normal(size=200)}
     pd.DataFrame(rows).to_csv("days.csv", index=False)
     study = prepared(data={"path": "days.csv", "target": "y"}, validation={"time": "day"})
-    (blend,) = members(study, [(finished(study, Job(0, {}, 1, keep=True)), 1.0)])
-    assert [fold for _, _, fold in blend] == [0, 1, 2, 3, 4] + [4] * 5
+    blend = members(study, [(finished(study, Job(0, {}, 1, keep=True)), 1.0)])
+    assert [fold for _, _, fold in blend] == [None] * 5
 
 
-def test_refits_keep_to_the_time_that_is_left_and_serve_the_baseline_too():
+def test_the_heaviest_runs_are_refitted_in_the_time_that_is_left():
     model = SMALL | {"early_stopping": False}
     study = prepared(model=model, validation={"holdout": 0.5})
     runs = [finished(study, Job(0, {}, seed, keep=True)) for seed in range(3)]
-    # On twice the rows a refit takes 6 s, so two fit in 15 s.
-    light, heavy, untuned = (replace(run, result=replace(run.result, seconds=3)) for run in runs)
-    tuned, baseline = members(study, [(light, 0.1), (heavy, 0.9)], [(untuned, 1.0)], seconds=15)
-    assert [weight for _, weight, _ in tuned] == pytest.approx([0.1, 0.3, 0.6])
-    assert [weight for _, weight, _ in baseline] == pytest.approx([1 / 3, 2 / 3])
-    assert len(members(study, [(heavy, 1.0)], seconds=-1)[0]) == 1
+    light, heavy, middle = (replace(run, result=replace(run.result, seconds=3)) for run in runs)
+    # On twice the rows a refit takes 6 s, so two fit in 14 s.
+    table = timetable(refit_tasks(study, [(light, 0.1), (heavy, 0.6), (middle, 0.3)]), 1, 14)
+    assert [(task.source, seconds) for task, seconds in table.tasks] == [
+        (heavy.task, 6),
+        (middle.task, 6),
+    ]
+    weights = [weight for _, weight, _ in members(study, [(light, 0.1), (heavy, 0.9)])]
+    assert weights == pytest.approx([0.1 / 3, 0.2 / 3, 0.3, 0.6])
+
+
+@pytest.mark.parametrize("slope", [0.05, -0.05])
+def test_on_a_trend_the_blend_is_as_good_as_one_refit_and_drift_is_named(slope):
+    rng, days = np.random.default_rng(0), np.arange(600)
+    x = rng.normal(size=600).round(2)
+    price = (100 + 2.5 * slope * days + 5 * x + rng.normal(size=600)).round(2)
+    rows = pd.DataFrame({"day": np.datetime64("2020-01-01") + days, "x": x, "price": price})
+    rows.to_csv("trend.csv", index=False)
+    study = {"data": {"path": "trend.csv", "target": "price"}, "validation": {"time": "day"}}
+    study |= {"model": {"hidden_layer_sizes": [32], "max_iter": 40}, "search": {"trials": 3}}
+    blend, best = (run_study(study | {"final": final}) for final in ("ensemble", "best"))
+    assert blend.test.value < 1.1 * best.test.value
+    assert {each.kind for each in blend.findings} >= {"drift"}
+    (encoder,) = blend.model.encoders_
+    assert encoder.piecewise_.edges_[1][-1] == rows.day[479].timestamp() / 86_400
 
 
 def test_a_refit_that_fails_leaves_its_weight_with_the_fold_models():
     study = prepared()
     run = finished(study, Job(0, {}, 1, keep=True))
-    doomed = replace(run, job=replace(run.job, params={"solver": "sgd", "learning_rate": 1e9}))
-    (blend,) = members(study, [(doomed, 1.0)])
+    blend = members(study, [(run, 1.0)], {"solver": "sgd", "learning_rate": 1e9})
     assert [weight for _, weight, _ in blend] == pytest.approx([0.2] * 5)
 
 
 def test_a_plateau_schedule_needs_its_validation_rows_so_has_no_refit():
     study = prepared(model=SMALL | {"schedule": "plateau"})
-    (blend,) = members(study, [(finished(study, Job(0, {}, 1, keep=True)), 1.0)])
+    blend = members(study, [(finished(study, Job(0, {}, 1, keep=True)), 1.0)])
     assert len(blend) == 5
 
 
 def test_a_refit_that_fits_worse_than_its_fold_model_is_dropped():
     study = prepared(model=SMALL | {"learning_rate": 0.03})
     run = finished(study, Job(0, {}, 1, keep=True))
-    stalled = replace(run, job=replace(run.job, params={"learning_rate": 1e-9}))
-    sound, unsound = members(study, [(run, 1.0)], [(stalled, 1.0)])
+    sound, unsound = (members(study, [(run, 1.0)], each) for each in ({}, {"learning_rate": 1e-9}))
     assert len(sound) > 5
     assert [network for network, _, _ in unsound] == run.result.models
 
@@ -133,8 +168,7 @@ def test_a_fixed_seed_repeats_no_refit():
     pd.DataFrame(rows).eval("y = 2 * x").to_csv("days.csv", index=False)
     data, model = {"path": "days.csv", "target": "y"}, SMALL | {"random_state": 0}
     study = prepared(data=data, validation={"time": "day"}, model=model)
-    result = finished(study, Job(0, {}, 1, keep=True)).result
-    assert [refit.fold for refit, _ in study.objective.refits_for(result)] == [4]
+    assert len(refit_tasks(study, [(finished(study, Job(0, {}, 1, keep=True)), 1.0)])) == 1
 
 
 def test_the_targets_unit_does_not_change_the_blend():

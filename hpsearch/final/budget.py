@@ -1,0 +1,65 @@
+"""How a run's time is shared between the search, the plan that follows it, and the results."""
+
+import math
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+
+from hpsearch.final.plan import Outlook, forecast
+from hpsearch.final.tasks import Task
+from hpsearch.objectives.base import Result
+from hpsearch.study import Study
+
+SHARE_OF_TIMEOUT = 0.35
+"""What the plan gets after a search's timeout."""
+_SHARE_OF_LIMIT, _SHARE_AFTER_A_SAMPLE = 0.3, 0.6
+_SHARE_WITHOUT_A_TRIAL = 0.05
+# Measured: the intervals, the findings, the report and the exit; and saving one network.
+_CLOSING_SECONDS, _SECONDS_A_MEMBER = 0.7, 0.006
+_MOST_TIME_FOR_THE_TEST = 0.15
+_USUAL_RUNS_TESTED = 10
+
+
+@dataclass(frozen=True)
+class Budget:
+    study: Study
+    end: float = math.inf
+    """When the whole command must end, by `clock.now`."""
+
+    def closing_seconds(self, results: Iterable[Result] = (), models: int | None = None) -> float:
+        """What follows the last task: testing `models` like those of `results`, and the files."""
+        learning = self.study.learning
+        if learning is None or self.study.spec.final == "none":
+            return _CLOSING_SECONDS
+        results = list(results)
+        if models is None:
+            models = _USUAL_RUNS_TESTED * max((len(each.models) for each in results), default=0)
+        encoders = min(len(learning.fold_encoders), max(models, 1))
+        a_row = models * min((each.predict_seconds for each in results), default=0.0)
+        testing = len(learning.dataset.test or ()) * (a_row + encoders * learning.encode_seconds)
+        most = _MOST_TIME_FOR_THE_TEST * (self.study.spec.time_limit or math.inf)
+        return _CLOSING_SECONDS + models * _SECONDS_A_MEMBER + min(testing, most)
+
+    def plan_seconds(
+        self, outlook: Outlook, seconds: float, is_done: Callable[[Task], bool]
+    ) -> float:
+        """What to save for the plan, of the `seconds` that it shares with the search."""
+        if outlook.study.spec.final == "none":
+            return 0.0
+        if not outlook.best:
+            return _SHARE_WITHOUT_A_TRIAL * seconds
+        return forecast(outlook, self.most_for_plan(outlook, seconds), is_done).seconds
+
+    def most_for_plan(self, outlook: Outlook, seconds: float) -> float:
+        share = 1 - search_share(self.study, outlook.is_sampled)
+        return min(share * seconds, self.after_timeout)
+
+    @property
+    def after_timeout(self) -> float:
+        return SHARE_OF_TIMEOUT * (self.study.spec.search.timeout or math.inf)
+
+
+def search_share(study: Study, is_sampled: bool) -> float:
+    """The least that the search gets of a time limit. After a sample, the refits need the most."""
+    if study.spec.final == "none":
+        return 1.0
+    return 1 - (_SHARE_AFTER_A_SAMPLE if is_sampled else _SHARE_OF_LIMIT)

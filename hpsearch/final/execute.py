@@ -1,0 +1,118 @@
+"""Running tasks against a deadline."""
+
+import math
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from itertools import count
+from typing import Protocol
+
+from hpsearch import clock
+from hpsearch.engines.base import TICK, Engine, Event
+from hpsearch.final.tasks import Run, Task, by_priority, is_worth_starting
+from hpsearch.objectives.base import Failure, Progress, Result
+
+_SHARE_TO_WORK = 0.97
+"""Of a shrinking task's time. The rest is for its result to come back."""
+_MUCH_MORE_TIME = 1.5
+
+
+class TaskStore(Protocol):
+    """Results that outlast the process, by their tasks' keys."""
+
+    def has(self, key: str) -> bool: ...
+
+    def get(self, key: str) -> Result | None: ...
+
+    def put(self, key: str, result: Result) -> None: ...
+
+
+class Executor:
+    def __init__(self, engine: Engine, store: TaskStore) -> None:
+        self._engine, self._store = engine, store
+        self._unstored: dict[str, Result] = {}
+        self.offered: list[Run] = []
+        self._numbers = count()
+        self.dropped: list[Task] = []
+        self.failed: dict[Task, Failure] = {}
+
+    def offer(self, run: Run) -> None:
+        """Take a result from elsewhere, so that its task need not run."""
+        self.offered.append(run)
+        self._unstored[run.task.key] = run.result
+
+    def has(self, task: Task) -> bool:
+        return task.key in self._unstored or self._store.has(task.key)
+
+    def run(
+        self,
+        tasks: Iterable[Task],
+        deadline: float,
+        is_enough: Callable[[list[Run]], bool] = lambda runs: False,
+        meanwhile: Callable[[], None] = lambda: None,
+    ) -> list[Run]:
+        """The runs that ended well, in the tasks' order. The rest are `dropped` or `failed`.
+
+        `meanwhile` is called once, as soon as the workers have something to do.
+        """
+        tasks = list(tasks)
+        done = {task: found for task in tasks if (found := self._known(task, deadline))}
+        waiting = by_priority(task for task in tasks if task not in done)
+        if math.isinf(deadline):  # All will run, so the workers may as well end together.
+            waiting.sort(key=lambda task: -task.seconds)
+        chores = [lambda: self._store_offers(deadline), meanwhile]
+        running: dict[int, Task] = {}
+
+        def runs() -> list[Run]:
+            return [Run(task, done[task]) for task in tasks if task in done]
+
+        while (waiting or running) and clock.now() < deadline and not is_enough(runs()):
+            self._start(waiting, running, deadline)
+            while chores and running and not (waiting and len(running) < self._engine.size()):
+                chores.pop()()
+            if running or waiting:
+                self._collect(self._engine.events(TICK), running, done)
+        # Results may have come while a chore ran.
+        late = clock.now() + TICK
+        while running and clock.now() < late and (events := self._engine.events(0)):
+            self._collect(events, running, done)
+        for number in running:
+            self._engine.stop(number)
+        self.dropped += [*running.values(), *waiting]
+        while chores:
+            chores.pop()()
+        return runs()
+
+    def _known(self, task: Task, deadline: float) -> Result | None:
+        result = self._unstored.get(task.key) or self._store.get(task.key)
+        if result is None or not result.is_partial:
+            return result
+        seconds = min(clock.until(deadline), task.job.seconds)
+        return None if seconds > _MUCH_MORE_TIME * result.seconds else result
+
+    def _store_offers(self, deadline: float) -> None:
+        while self._unstored and clock.now() < deadline:
+            self._store.put(*self._unstored.popitem())
+
+    def _start(self, waiting: list[Task], running: dict[int, Task], deadline: float) -> None:
+        while waiting and self._engine.has_room():
+            task, left = waiting.pop(0), clock.until(deadline)
+            if not is_worth_starting(task, left):
+                self.dropped.append(task)
+                continue
+            seconds = min(task.job.seconds, _SHARE_TO_WORK * left if task.least < 1 else math.inf)
+            running[number := next(self._numbers)] = task
+            self._engine.start(replace(task.job, number=number, seconds=seconds))
+
+    def _collect(
+        self, events: list[Event], running: dict[int, Task], done: dict[Task, Result]
+    ) -> None:
+        for event in events:
+            if event.number not in running:
+                continue
+            if isinstance(event.report, Progress):
+                self._engine.go_on(event.number)
+            elif isinstance(event.report, Failure):
+                self.failed[running.pop(event.number)] = event.report
+            else:
+                done[task := running.pop(event.number)] = event.report
+                self._store.put(task.key, event.report)

@@ -1,0 +1,160 @@
+"""Carrying out the plan: from finished trials to the members of a model."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+
+from hpsearch import clock
+from hpsearch.errors import SearchError
+from hpsearch.final.budget import Budget
+from hpsearch.final.execute import Executor
+from hpsearch.final.members import Member, fold_models, members_of
+from hpsearch.final.pilot import pilot_task
+from hpsearch.final.plan import Blend, Outlook, forecast, second_stage, selection_tasks
+from hpsearch.final.selection import Selection, choose_blend, select
+from hpsearch.final.tasks import Role, Run, Task, timetable
+from hpsearch.trial import as_loss
+
+_SHARE_FOR_WEIGHTS = 0.2
+_NOUNS = {
+    Role.TRIAL: "earlier trial(s) for the blend",
+    Role.FINALIST: "run(s) of a finalist on a fresh seed",
+    Role.UNTUNED: "run(s) of the untuned model",
+    Role.VARIANT: "other network(s) for the blend",
+    Role.REFIT: "refit(s) on all rows",
+    Role.PROBE: "probe(s) for the findings",
+}
+
+
+@dataclass(frozen=True)
+class Final:
+    members: list[Member]
+    selection: Selection | None = None
+    """None if the model is a stopgap, as no trial's models were ready in time."""
+    blend: Blend = ()
+    probes: Sequence[Run] = ()
+    cuts: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+
+    @property
+    def runs(self) -> list[Run]:
+        """All that the model and the verdict rest on."""
+        judged = (
+            [*self.selection.winner_runs, *self.selection.untuned_runs] if self.selection else []
+        )
+        return [
+            *(m.run for m in self.members),
+            *(run for run, _ in self.blend),
+            *judged,
+            *self.probes,
+        ]
+
+
+def finish(
+    outlook: Outlook,
+    executor: Executor,
+    budget: Budget,
+    seconds: float,
+    stopgaps: Sequence[Run],
+    announce: Callable[[str], None],
+) -> Final:
+    """The tasks get `seconds` at most, and end in time for the budget's end."""
+    timeout = clock.now() + seconds
+
+    def deadline(runs: Sequence[Run], models: int | None = None) -> float:
+        return min(timeout, budget.end - budget.closing_seconds((r.result for r in runs), models))
+
+    if not outlook.best:
+        return _last_resort(outlook, executor, stopgaps, min(timeout, budget.end))
+    first_end = deadline([*stopgaps, *executor.offered])
+    plan = forecast(outlook, clock.until(first_end), executor.has)
+    finalists = {task.trial for task, _ in plan.selection.tasks if task.role == Role.FINALIST}
+    if len(finalists) > 1:
+        announce(f"Running the {len(finalists)} best trials again on fresh seeds")
+    ended = executor.run(selection_tasks(outlook), first_end - plan.refits.seconds)
+    runs = [run for run in ended if not run.result.is_partial]
+    selection = select(outlook.best, runs, list(executor.failed), outlook.study.direction)
+
+    announce("Blending the best" if outlook.blends else "Refitting the winner")
+    weighed_by = clock.now() + _SHARE_FOR_WEIGHTS * clock.until(deadline(runs))
+    if not (blend := choose_blend(outlook, selection, weighed_by)):
+        if any(task.role == Role.TRIAL for task in executor.failed):
+            raise SearchError(
+                "the best trials failed when they were run again. Run again to retry."
+            )
+        return _last_resort(outlook, executor, [*stopgaps, *ended], min(timeout, budget.end))
+    chosen = [run for run, _ in blend]
+    winner, left = (selection.winner_runs or chosen)[0], clock.until(deadline(chosen))
+    tasks = second_stage(outlook, blend, winner, left)
+    tested = [*selection.winner_runs[:2], *selection.untuned_runs[:2], *chosen]
+    models = sum(len(fold_models(outlook, run)) for run in tested)
+    models += len(timetable(tasks, outlook.workers, left).tasks)
+    later = executor.run(tasks, deadline(chosen, models))
+    refits = [run for run in later if run.task.role == Role.REFIT]
+    members = members_of(outlook, blend, refits)
+    probes = [run for run in later if run.task.role == Role.PROBE]
+    cuts = [*describe_dropped(executor.dropped), *_shortened(members)]
+    return Final(
+        members, selection, blend, probes, cuts, _warnings(outlook, executor, refits, members)
+    )
+
+
+def _last_resort(
+    outlook: Outlook, executor: Executor, runs: Sequence[Run], deadline: float
+) -> Final:
+    if not runs:
+        params = outlook.trials[0].params if outlook.trials else {}
+        tasks = [pilot_task(outlook.study, each) for each in ([params, {}] if params else [{}])]
+        runs = executor.run(tasks, deadline, is_enough=bool)
+    if not runs:
+        key = "time_limit" if outlook.study.spec.time_limit else "search.timeout"
+        raise SearchError(f"not even a fit on a sample of the rows ended in time. Raise `{key}`.")
+    return stopgap(outlook, runs)
+
+
+def stopgap(outlook: Outlook, runs: Sequence[Run]) -> Final:
+    """The best of some runs that are no whole trial's."""
+    best = min(runs, key=lambda run: as_loss(run.result.value, outlook.study.direction))
+    rows = outlook.learner.rows_learnt(best.job.effort)
+    what = "a fit that was cut short" if best.result.is_partial else "one fit"
+    if best.task.role == Role.LINEAR:
+        what = "a linear one"
+    cut = f"No trial's models were ready in time, so the model is {what}, on {rows:,.0f} rows."
+    members = fold_models(outlook, best)
+    return Final([each._replace(weight=1 / len(members)) for each in members], cuts=[cut])
+
+
+def describe_dropped(tasks: Sequence[Task]) -> list[str]:
+    counts = Counter(task.role for task in tasks if not task.is_spare)
+    parts = [f"{counts[role]} {noun}" for role, noun in _NOUNS.items() if counts[role]]
+    return [f"No time for {', '.join(parts)}."] if parts else []
+
+
+def _shortened(members: Sequence[Member]) -> list[str]:
+    shares = [
+        each.run.result.details["share"]
+        for each in members
+        if each.run.result.is_partial and not each.run.task.is_spare
+    ]
+    if not shares:
+        return []
+    return [
+        f"{len(shares)} refit(s) got only {sum(shares) / len(shares):.0%} of their rows × epochs."
+    ]
+
+
+def _warnings(
+    outlook: Outlook, executor: Executor, refits: Sequence[Run], members: Sequence[Member]
+) -> list[str]:
+    warnings = list(
+        {run.result.details["warning"]: None for run in refits if "warning" in run.result.details}
+    )
+    causes = [each.cause for task, each in executor.failed.items() if task.role == Role.REFIT]
+    if causes:
+        warnings.append(f"{len(causes)} refit(s) on all rows failed, and are left out: {causes[0]}")
+    if outlook.needs_refits and all(each.run.task.role != Role.REFIT for each in members):
+        why = "Each refit fitted worse than they did" if refits else "No refit ended well in time"
+        is_ordered = outlook.study.spec.validation.time is not None
+        rows = "the latest rows" if is_ordered else "all the rows"
+        warnings.append(f"The model is made of the folds' models, which never saw {rows}. {why}.")
+    return warnings

@@ -1,0 +1,72 @@
+"""The final model's members: the chosen runs' fold models, and their refits on all rows."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from hpsearch.final.plan import Blend, Outlook
+from hpsearch.final.tasks import Run
+from hpsearch.trial import as_loss
+
+_REFIT_WEIGHT = 2.0
+"""Against 1 for a fold model of the same run."""
+_VITAL_TOLERANCE = 0.1
+"""How much of its fold model's lead over a constant a refit may lose, if it is needed."""
+
+
+class Member(NamedTuple):
+    model: Any
+    weight: float
+    fold: int | None
+    """Whose encoding it takes. None stands for that of its run's result."""
+    run: Run
+
+
+def members_of(outlook: Outlook, blend: Blend, refits: Sequence[Run]) -> list[Member]:
+    """A run shares its weight with its refits or, where those are needed, hands it over."""
+    shares = [
+        [
+            Member(
+                each.result.models[0],
+                _REFIT_WEIGHT * each.result.details["share"],
+                each.result.folds[0],
+                each,
+            )
+            for each in refits
+            if each.task.source is run.task and is_sound(outlook, each, run)
+        ]
+        for run, _ in blend
+    ]
+    if not outlook.blends:
+        shares = [sorted(own, key=lambda member: -member.weight)[:1] for own in shares]
+    if not (outlook.needs_refits and any(shares)):
+        shares = [
+            fold_models(outlook, run) + own for (run, _), own in zip(blend, shares, strict=True)
+        ]
+    total = sum(weight for (_, weight), own in zip(blend, shares, strict=True) if own)
+    return [
+        member._replace(weight=weight / total * member.weight / sum(each.weight for each in own))
+        for (_, weight), own in zip(blend, shares, strict=True)
+        for member in own
+    ]
+
+
+def fold_models(outlook: Outlook, run: Run) -> list[Member]:
+    """With equal weights. In order of time only the last counts, since it has the latest rows."""
+    pairs = list(zip(run.result.models, run.result.folds, strict=True))
+    pairs = pairs if outlook.study.spec.validation.time is None else pairs[-1:]
+    return [Member(model, 1.0, fold, run) for model, fold in pairs]
+
+
+def is_sound(outlook: Outlook, refit: Run, run: Run) -> bool:
+    """A refit keeps its last epoch, however bad. It must match the fold model on rows it learnt."""
+    if not (outlook.blends or refit.result.is_partial):
+        return True
+    fold = run.result.folds[-1] if refit.result.folds[0] is None else refit.result.folds[0]
+    if fold not in run.result.folds:  # The search had no time for that fold.
+        return True
+    direction = outlook.study.direction
+    unseen = as_loss(run.result.details["folds"][run.result.folds.index(fold)], direction)
+    if outlook.needs_refits:
+        lead = as_loss(outlook.learner.chance(outlook.effort), direction) - unseen
+        unseen += _VITAL_TOLERANCE * abs(lead)
+    return as_loss(refit.result.value, direction) <= unseen

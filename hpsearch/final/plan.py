@@ -1,0 +1,215 @@
+"""The tasks that follow a search. `run` executes this plan, and `check` adds it up.
+
+It has two stages, since the refits and probes depend on what the first one chooses.
+"""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import cycle, islice
+
+from hpsearch.final.probes import probe_tasks
+from hpsearch.final.tasks import Role, Run, Task, Timetable, by_priority, timetable
+from hpsearch.objectives.base import FULL_EFFORT, Effort, Job, Refit, Result, derive_seed
+from hpsearch.objectives.learner import Learner
+from hpsearch.search.coordinator import trial_job
+from hpsearch.study import Learning, Study
+from hpsearch.trial import Trial, ranked
+
+BLEND_CANDIDATES = 12
+MOST_REFITS = 25
+_MOST_FINALISTS = 4
+_FRESH_SEEDS = 2
+_MOST_SEEDS = 6
+_MOST_WITHOUT_RAMPS = 3
+_SECONDS_AN_EXTRA = 0.5
+_USUAL_RUNS_IN_A_BLEND = 6
+_MOST_VITAL_REFITS_OF_A_SAMPLE = 8
+"""Each copies the data in its worker."""
+_LEAST_ROWS_FOR_A_MEMBER = 0.75
+_SHARE_FOR_REFITS, _SHARE_FOR_VITAL_REFITS = 0.35, 0.8
+_MOST_TIME_FOR_ENCODING = 0.3
+
+Blend = Sequence[tuple[Run, float]]
+"""Runs and their weights."""
+
+
+@dataclass(frozen=True)
+class Outlook:
+    """What the plan is made from."""
+
+    study: Study
+    trials: Sequence[Trial]
+    workers: int
+    effort: Effort = FULL_EFFORT
+    fills_time: bool = False
+    """Whether to spend time that is left over on more seeds and refits."""
+    growth: float = 1.0
+    """The power of the rows that a fit's time grows with."""
+
+    @property
+    def learning(self) -> Learning:
+        assert self.study.learning is not None
+        return self.study.learning
+
+    @property
+    def learner(self) -> Learner:
+        return self.learning.learner
+
+    @property
+    def best(self) -> list[Trial]:
+        return ranked(self.trials, self.study.direction)
+
+    @property
+    def blends(self) -> bool:
+        return self.study.spec.final == "ensemble"
+
+    @property
+    def is_sampled(self) -> bool:
+        return self.effort.rows < _LEAST_ROWS_FOR_A_MEMBER
+
+    @property
+    def needs_refits(self) -> bool:
+        """Whether fold models are only a last resort, as when they missed the latest rows."""
+        return not self.blends or self.is_sampled or self.study.spec.validation.time is not None
+
+
+@dataclass(frozen=True)
+class Plan:
+    selection: Timetable
+    refits: Timetable
+    """With the probes. Until the selection is made, the best trials stand in for it."""
+
+    @property
+    def seconds(self) -> float:
+        return self.selection.seconds + self.refits.seconds
+
+
+def models_to_keep(study: Study) -> int:
+    """Of how many of the best trials the plan wants the fold models."""
+    return {"ensemble": BLEND_CANDIDATES, "best": 1}.get(str(study.spec.final), 0)
+
+
+def forecast(outlook: Outlook, seconds: float, is_done: Callable[[Task], bool]) -> Plan:
+    """What fits in `seconds`, without spare tasks. One trial at least is complete."""
+    outlook = replace(outlook, fills_time=False)
+    likely = [trial_run(outlook, each) for each in outlook.best[:_USUAL_RUNS_IN_A_BLEND]]
+    blend = [(run, 1.0) for run in likely[: None if outlook.blends else 1]]
+    share = _SHARE_FOR_VITAL_REFITS if outlook.needs_refits else _SHARE_FOR_REFITS
+    later = second_stage(outlook, blend, likely[0], share * seconds)
+    refits = timetable(later, outlook.workers, share * seconds)
+    first = [
+        replace(each, seconds=0) if is_done(each) else each for each in selection_tasks(outlook)
+    ]
+    return Plan(timetable(first, outlook.workers, seconds - refits.seconds), refits)
+
+
+def trial_run(outlook: Outlook, trial: Trial, result: Result | None = None) -> Run:
+    """A trial as a run. Without `result` it has what the database holds, and no models."""
+    job = trial_job(trial, outlook.study.spec.seed, keep=True, effort=outlook.effort)
+    task = Task(Role.TRIAL, job, trial.seconds, trial=trial.number)
+    return Run(task, result or Result(trial.value or 0.0, trial.details, seconds=trial.seconds))
+
+
+def selection_tasks(outlook: Outlook) -> list[Task]:
+    """The runs that choose the winner, judge the tuning, and are candidates for the blend."""
+    pool = [trial_run(outlook, each).task for each in outlook.best[: models_to_keep(outlook.study)]]
+    tasks = [replace(pool[0], least=0), *(replace(t, priority=5) for t in pool[1:])]
+    if outlook.study.space.dimensions:
+        tasks += [*_fresh_runs(outlook), *(_variants(outlook) if outlook.blends else ())]
+    return tasks
+
+
+def second_stage(outlook: Outlook, blend: Blend, winner: Run, seconds: float) -> list[Task]:
+    refits = by_priority(
+        task for run, weight in blend for task in _refits(outlook, run, weight, seconds)
+    )
+    most = _MOST_VITAL_REFITS_OF_A_SAMPLE if outlook.is_sampled else MOST_REFITS
+    if not (outlook.blends or outlook.learner.has_epochs):
+        refits += [_insurance(each, seconds) for each in refits if each.seconds > seconds / 2]
+    if outlook.needs_refits:  # The first ones take whatever time there is.
+        refits[: outlook.workers] = [replace(each, least=0) for each in refits[: outlook.workers]]
+    if outlook.is_sampled:  # What a sample shows need not hold for all the rows.
+        return refits[:most]
+    search_seconds = sum(trial.seconds for trial in outlook.trials) / max(outlook.workers, 1)
+    return [*refits[:most], *probe_tasks(outlook.study, winner, search_seconds, outlook.workers)]
+
+
+def _insurance(refit: Task, seconds: float) -> Task:
+    """A smaller twin of a fit that cannot be cut short, in case that does not end in time."""
+    job = replace(refit.job, seed=derive_seed(refit.job.seed, "insurance"), seconds=seconds / 3)
+    return replace(refit, job=job, seconds=seconds / 3, is_spare=True)
+
+
+def _fresh_runs(outlook: Outlook) -> Iterator[Task]:
+    """The untuned model and the best trials, seed by seed."""
+    seed, best = outlook.study.spec.seed, outlook.best
+    seeds = _MOST_SEEDS if outlook.fills_time else _FRESH_SEEDS
+    finalists = best[: min(max(len(outlook.trials) // 10, 2), _MOST_FINALISTS)]
+    if not outlook.learner.is_seeded:  # The best one runs only to score its training rows.
+        seeds, finalists = 1, best[:1]
+    for attempt in range(seeds):
+        is_spare = attempt >= _FRESH_SEEDS
+        priority = 6 + attempt if is_spare else 1 + 2 * attempt
+        fresh = derive_seed(seed, "untuned", *([attempt] if attempt else []))
+        job = Job(0, {}, fresh, keep=True, effort=outlook.effort)
+        yield Task(Role.UNTUNED, job, best[0].seconds, priority, is_spare=is_spare)
+        for rank, trial in enumerate(finalists):
+            fresh = derive_seed(seed, "finalist", trial.number, attempt)
+            job = Job(0, trial.params, fresh, keep=True, trace=True, effort=outlook.effort)
+            yield Task(
+                Role.FINALIST,
+                job,
+                trial.seconds,
+                priority + 0.4 * rank,
+                trial.number,
+                is_spare=is_spare,
+            )
+
+
+def _variants(outlook: Outlook) -> Iterator[Task]:
+    """Ramps overfit a smooth target, and networks without them err elsewhere, so blends gain."""
+    seed, learner = outlook.study.spec.seed, outlook.learner
+    plain = Job(0, {}, 0, keep=True, ramps=False, effort=outlook.effort)
+    for rank, trial in enumerate(outlook.best[: _MOST_WITHOUT_RAMPS * learner.can_drop_ramps]):
+        job = replace(
+            plain, params=trial.params, seed=derive_seed(seed, "without ramps", trial.number)
+        )
+        yield Task(Role.VARIANT, job, trial.seconds, 1.2 + 0.6 * rank, trial.number)
+    for rank, params in enumerate(learner.extra_settings):
+        job = replace(plain, params=params, seed=derive_seed(seed, "extra", params))
+        yield Task(Role.VARIANT, job, _SECONDS_AN_EXTRA, 1.3 + 0.6 * rank)
+
+
+def _refits(outlook: Outlook, run: Run, weight: float, seconds: float) -> Iterator[Task]:
+    """Heavy runs come first, and a run's first refit before its second."""
+    learner, job = outlook.learner, run.job
+    if not (outlook.needs_refits or learner.gains_from_refits(job.params)):
+        return
+    rows, folds = len(outlook.learning.dataset.train), len(learner.fold_numbers(job.effort))
+    epochs, pace = (
+        learner.refit_epochs(job, run.result.details, outlook.blends),
+        run.result.seconds / folds,
+    )
+    # Trials of format 1 did not record their epochs.
+    done = run.result.details.get("epochs", run.result.details.get("best_step", 1))
+    cost = pace * epochs / done * (rows / learner.rows_learnt(job.effort)) ** outlook.growth
+    encodings: list[int | None] = [
+        i for i, fold in enumerate(learner.folds) if fold.rows == max(f.rows for f in learner.folds)
+    ]
+    encoding_seconds = rows * outlook.learning.encode_seconds
+    if learner.all_rows and encoding_seconds <= _MOST_TIME_FOR_ENCODING * seconds:
+        encodings, cost = [None], cost + encoding_seconds
+    # Each fold has its own bins, which varies the refits too.
+    wanted = len(learner.folds) if learner.is_seeded else len(encodings)
+    count = MOST_REFITS if outlook.fills_time and learner.is_seeded else wanted
+    for place, fold in enumerate(islice(cycle(encodings), count if outlook.blends else 1)):
+        seed = derive_seed(job.seed, "refit", place)
+        refit = replace(
+            job, seed=seed, trace=False, refit=Refit(fold, epochs, pace, outlook.growth)
+        )
+        is_vital = outlook.needs_refits and place == 0
+        priority = (0 if is_vital else 2 if place < wanted else 4) + math.exp(-weight / (place + 1))
+        yield Task(
+            Role.REFIT, refit, cost, priority, run.task.trial, 0.5, place >= wanted, run.task
+        )

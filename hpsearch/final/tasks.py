@@ -1,0 +1,94 @@
+"""A task, and how tasks fit into a span of time."""
+
+import heapq
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from enum import StrEnum
+
+from hpsearch.objectives.base import Job, Result
+from hpsearch.spec.dimensions import canonical
+
+
+class Role(StrEnum):
+    PILOT = "pilot"
+    """A quick fit on a sample. It times the data, and is the model if nothing else ends."""
+    LINEAR = "linear"
+    """The model if the network cannot be compiled in time."""
+    TRIAL = "trial"
+    """A good trial's own fold models, which are trained again if they are not at hand."""
+    FINALIST = "finalist"
+    """One of the best trials on a fresh seed."""
+    UNTUNED = "untuned"
+    VARIANT = "variant"
+    """A network unlike the trials', for the blend."""
+    REFIT = "refit"
+    PROBE = "probe"
+    """Evidence for a finding."""
+
+
+@dataclass(frozen=True, eq=False)
+class Task:
+    role: Role
+    job: Job
+    seconds: float
+    """An estimate."""
+    priority: float = 0
+    """The lowest goes first."""
+    trial: int | None = None
+    """Whose settings it has."""
+    least: float = 1.0
+    """The share of `seconds` that makes it worth starting. Below 1, it shrinks to the time left."""
+    is_spare: bool = False
+    """It only uses up time that is left over, so nobody is told if it is dropped."""
+    source: "Task | None" = None
+    """The task that a refit or a probe repeats."""
+
+    @property
+    def key(self) -> str:
+        """Equal for tasks that give the same result."""
+        job = replace(self.job, number=0, params={}, seconds=math.inf)
+        # A trial that was the study's only one has its training scores too.
+        job = replace(job, trace=False) if self.role == Role.TRIAL else job
+        return f"{canonical(self.job.params)} {job}"
+
+
+@dataclass(frozen=True, eq=False)
+class Run:
+    """A task that has a result."""
+
+    task: Task
+    result: Result
+
+    @property
+    def job(self) -> Job:
+        return self.task.job
+
+
+@dataclass(frozen=True)
+class Timetable:
+    tasks: list[tuple[Task, float]]
+    """Those that fit, with the seconds that each gets."""
+    dropped: list[Task]
+    seconds: float
+
+
+def by_priority(tasks: Iterable[Task]) -> list[Task]:
+    return sorted(tasks, key=lambda task: task.priority)
+
+
+def is_worth_starting(task: Task, seconds: float) -> bool:
+    return seconds > 0 and task.least * task.seconds <= seconds
+
+
+def timetable(tasks: Iterable[Task], workers: int, seconds: float) -> Timetable:
+    """What the executor would do with `seconds`, if every estimate were right."""
+    free_at, taken, dropped = [0.0] * max(workers, 1), [], []
+    for task in by_priority(tasks):
+        left = seconds - free_at[0]
+        if task.seconds == 0 or is_worth_starting(task, left):
+            taken.append((task, min(task.seconds, left)))
+            heapq.heapreplace(free_at, free_at[0] + taken[-1][1])
+        else:
+            dropped.append(task)
+    return Timetable(taken, dropped, max(free_at))

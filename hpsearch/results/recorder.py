@@ -1,0 +1,122 @@
+"""Writing a run's files as it goes."""
+
+import platform
+import zipfile
+from collections.abc import Sequence
+from importlib.metadata import version
+from typing import Any
+
+from hpsearch.listener import Listener
+from hpsearch.results import folder as files
+from hpsearch.results.conclusion import Conclusion, best_of
+from hpsearch.results.effects import effects
+from hpsearch.results.findings import Case, advise
+from hpsearch.results.folder import RunFolder
+from hpsearch.results.model import TunedModel
+from hpsearch.results.next_study import next_study
+from hpsearch.results.summary import FORMAT, Basis, DataSummary, FinalModel, Summary
+from hpsearch.results.trial_table import trial_table
+from hpsearch.spec.study import StudySpec
+from hpsearch.study import Study
+from hpsearch.tables.writing import csv_text
+from hpsearch.trial import State, Trial, count_states, ranked
+
+_PACKAGES = ("hpsearch", "numpy", "numba", "scikit-learn", "optuna")
+
+
+class Recorder:
+    def __init__(self, study: Study, folder: RunFolder, listener: Listener) -> None:
+        self._study, self._folder, self._listener = study, folder, listener
+        self.versions = {"Python": platform.python_version()} | {n: version(n) for n in _PACKAGES}
+        self.summary = folder.summary() or self._first_summary(FORMAT)
+
+    @property
+    def has_scores(self) -> bool:
+        counts = self.summary.trials
+        return bool(counts.get(State.COMPLETE) or counts.get(State.PRUNED))
+
+    def model_is_lost(self) -> bool:
+        """Whether the summary describes a model whose file is missing or damaged."""
+        if self.summary.model is None:
+            return False
+        try:
+            with zipfile.ZipFile(self._folder / files.MODEL) as archive:
+                return archive.testzip() is not None or "schema.json" not in archive.namelist()
+        except Exception:  # Damage raises errors of many kinds.
+            return True
+
+    def record(self, trials: Sequence[Trial]) -> None:
+        self._folder.write(files.TRIALS, csv_text(trial_table(trials)))
+        changes: dict[str, Any] = {"trials": count_states(trials)}
+        if self.summary.concluded is None and (best := ranked(trials, self._study.direction)):
+            changes["best"] = best_of(self._study, best[0])
+        self.update(**changes)
+
+    def conclude(
+        self, written: StudySpec, ending: Conclusion, trials: Sequence[Trial], basis: Basis
+    ) -> None:
+        """`written` is the study as the user gave it."""
+        study, folder, advice, text = self._study, self._folder, [], None
+        model = self._final_model(ending)
+        if ending.best:
+            found = effects(study.space.dimensions, trials, study.direction)
+            advice = advise(
+                Case(study.spec, study.kind, trials, found, ending.diagnostics, ending.verdict)
+            )
+            if text := next_study(written, study.spec, advice, ending.best.params):
+                folder.write(files.NEXT, text)
+        folder.write(files.DIAGNOSTICS, ending.diagnostics)
+        # The summary goes last: until it is written, the next run concludes again.
+        self.update(
+            best=ending.best,
+            test=ending.test,
+            verdict=ending.verdict,
+            finalists=ending.finalists,
+            model=model,
+            findings=[each.finding for each in advice],
+            cuts=ending.cuts,
+            has_next=text is not None,
+            concluded=basis,
+        )
+
+    def save_model(self, model: TunedModel) -> list[str] | None:
+        """The types that a user must name to load it, or None if it cannot be saved."""
+        from hpsearch.results.model_file import model_bytes  # skops is slow to import.
+
+        try:
+            content, trust = model_bytes(model)
+        except Exception as error:
+            self._listener.warn(f"The model cannot be saved: skops cannot store it ({error}).")
+            return None
+        self._folder.write(files.MODEL, content)
+        return trust
+
+    def update(self, **changes: Any) -> None:
+        if "concluded" in changes or self.summary.concluded is None:
+            changes |= {"warnings": list(self._listener.warnings), "versions": self.versions}
+        if not self.has_scores:  # The study may have changed.
+            kept = {"trials": self.summary.trials, "test": self.summary.test}
+            self.summary = self._first_summary(self.summary.first_format).model_copy(update=kept)
+        self.summary = self.summary.model_copy(update=changes | {"format": FORMAT})
+        self._folder.write(files.SUMMARY, self.summary)
+
+    def _final_model(self, ending: Conclusion) -> FinalModel | None:
+        if ending.model is None:
+            if (self._folder / files.MODEL).exists():
+                self._listener.warn(f"{files.MODEL} is that of an earlier run.")
+            return None
+        if (trust := self.save_model(ending.model)) is None:
+            return None
+        kind = "best" if len(ending.model.members_) == 1 else "ensemble"
+        return FinalModel(kind=kind, members=ending.members, trust=trust)
+
+    def _first_summary(self, first_format: int) -> Summary:
+        spec, learning = self._study.spec, self._study.learning
+        return Summary(
+            first_format=first_format,
+            name=spec.name,
+            metric=str(spec.metric),
+            direction=self._study.direction,
+            data=DataSummary.of(learning.dataset) if learning else None,
+            trials=count_states([]),
+        )

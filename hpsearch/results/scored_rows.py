@@ -1,0 +1,64 @@
+"""The outputs of several blends on the test rows, or on as many of them as there is time for."""
+
+import math
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from hpsearch import clock
+from hpsearch.data.encoding import TableEncoder
+from hpsearch.data.rows import Rows
+from hpsearch.final.members import Member
+from hpsearch.study import Learning
+
+Blends = Mapping[str, Sequence[Sequence[Member]]]
+"""Under each name, one blend for each seed."""
+
+_FIRST_BLOCK = 250
+_CELLS_A_BLOCK = 1 << 24
+_BLOCK_GROWTH = 4
+
+
+def outputs_in_time(
+    learning: Learning, blends: Blends, deadline: float
+) -> tuple[Rows, dict[str, list[np.ndarray]]]:
+    """Rows are taken in random order, so that those scored by the deadline are a fair sample."""
+    rows = learning.dataset.test
+    assert rows is not None
+    order = np.random.default_rng(0).permutation(len(rows))
+    most = max(_CELLS_A_BLOCK // max(learning.fold_encoders[0].width, 1), 1)
+    size = most if math.isinf(deadline) else min(_FIRST_BLOCK, most)
+    blocks, done = [], 0
+    while done < len(rows) and size > 0:
+        began, part = clock.now(), order[done : done + size]
+        blocks.append(_outputs(learning, blends, rows.take(part)))
+        done += len(part)
+        affordable = len(part) * clock.until(deadline) / max(clock.now() - began, 1e-9)
+        size = int(min(_BLOCK_GROWTH * size, most, affordable))
+    back = np.argsort(order[:done])
+    return rows.take(order[:done][back]), {
+        name: [
+            np.concatenate([each[name][seed] for each in blocks])[back]
+            for seed in range(len(seeds))
+        ]
+        for name, seeds in blends.items()
+    }
+
+
+def encoder_of(learning: Learning, member: Member) -> TableEncoder:
+    return member.run.result.encoder if member.fold is None else learning.fold_encoders[member.fold]
+
+
+def _outputs(learning: Learning, blends: Blends, rows: Rows) -> dict[str, list[np.ndarray]]:
+    """Each encoding is made once, and each model asked once."""
+    layout = learning.learner.metric.outputs
+    members = {id(m.model): m for seeds in blends.values() for blend in seeds for m in blend}
+    found: dict[int, np.ndarray] = {}
+    for fold, example in {member.fold: member for member in members.values()}.items():
+        encoded = encoder_of(learning, example).transform(rows.X)
+        found |= {key: layout.of(m.model, encoded) for key, m in members.items() if m.fold == fold}
+    zero = np.zeros((len(rows), sum(layout.widths)))
+    return {
+        name: [sum((m.weight * found[id(m.model)] for m in blend), zero) for blend in seeds]
+        for name, seeds in blends.items()
+    }

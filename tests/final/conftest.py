@@ -1,0 +1,103 @@
+"""Whole runs on a fake clock, on which only training takes time."""
+
+from datetime import datetime, timedelta
+from types import SimpleNamespace
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from hpsearch.engines.base import Event
+from hpsearch.objectives.base import Progress, reports
+from hpsearch.objectives.network import NetworkObjective
+
+
+class FakeClock:
+    def __init__(self):
+        self.time = 0.0
+        self.seconds_a_row = 0.0
+        """Of a network's epoch."""
+        self.jobs = []
+        """All that were started."""
+        self.before_start = lambda job: None
+
+
+class VirtualEngine:
+    """Two workers. A step is computed at once, and reported when its time has come."""
+
+    def __init__(self, clock):
+        self._clock, self._running = clock, {}
+
+    def load(self, objective):
+        self._objective = objective
+
+    def size(self):
+        return 2
+
+    def has_room(self):
+        return len(self._running) < 2
+
+    def start(self, job):
+        self._clock.before_start(job)
+        self._clock.jobs.append(job)
+        self._step(job.number, reports(self._objective, job))
+
+    def go_on(self, number):
+        pass
+
+    def stop(self, number):
+        self._running.pop(number, None)
+
+    def close(self):
+        self._running.clear()
+
+    def events(self, timeout):
+        number = min(self._running, key=lambda each: self._running[each][0], default=None)
+        if number is None or self._running[number][0] > self._clock.time + timeout:
+            self._clock.time += timeout
+            return []
+        self._clock.time, report, stream = self._running.pop(number)
+        if report is None or isinstance(report, Progress):
+            self._step(number, stream)
+        return [] if report is None else [Event(number, report)]
+
+    def _step(self, number, stream):
+        now, report = self._clock.time, next(stream)
+        self._running[number] = self._clock.time, report, stream
+        self._clock.time = now
+
+
+@pytest.fixture
+def clock(monkeypatch, in_tmp):
+    fake, epochs = FakeClock(), NetworkObjective.epochs
+
+    def timed_epochs(self, network, fold):
+        for epoch in epochs(self, network, fold):
+            fake.time += len(fold.y) * fake.seconds_a_row
+            yield epoch
+
+    dates = SimpleNamespace(now=lambda: datetime(2030, 1, 1) + timedelta(seconds=fake.time))
+    monkeypatch.setattr("hpsearch.clock.now", lambda: fake.time)
+    monkeypatch.setattr("hpsearch.search.coordinator.datetime", dates)
+    monkeypatch.setattr("hpsearch.run.start_engine", lambda spec: VirtualEngine(fake))
+    monkeypatch.setattr(NetworkObjective, "epochs", timed_epochs)
+    return fake
+
+
+@pytest.fixture
+def plane(in_tmp):
+    """A study of a small network on so many rows of a noisy plane."""
+
+    def study(rows, **more):
+        rng = np.random.default_rng(0)
+        X = rng.normal(size=(rows, 3)).round(3)
+        y = (X.sum(axis=1) + rng.normal(0, 0.3, rows)).round(3)
+        pd.DataFrame(X).add_prefix("x").assign(y=y).to_csv("plane.csv", index=False)
+        return {
+            "data": {"path": "plane.csv", "target": "y"},
+            "preprocess": {"numeric": "standard"},
+            "model": {"hidden_layer_sizes": [8], "max_iter": 12, "early_stopping": False},
+            "space": {"learning_rate": {"low": 0.01, "high": 0.05}},
+        } | more
+
+    return study
