@@ -4,9 +4,11 @@ The names in ``__all__`` are the public interface. Every submodule is private.
 """
 
 from importlib import import_module
-from typing import TYPE_CHECKING, Any
 
+TYPE_CHECKING = False  # While `typing` loaded, Ctrl-C would still give a traceback.
 if TYPE_CHECKING:
+    from typing import Any
+
     from hpsearch.data.piecewise import PiecewiseLinearEncoder
     from hpsearch.nn import (
         Augment,
@@ -45,7 +47,7 @@ _HOMES = {
 }
 
 
-def __getattr__(name: str) -> Any:
+def __getattr__(name: str) -> "Any":
     if name not in _HOMES:
         raise AttributeError(f"module 'hpsearch' has no attribute {name!r}")
     return getattr(import_module(_HOMES[name]), name)

@@ -10,7 +10,7 @@ from hpsearch.nn import Augment, ensure_compiled, is_compiled
 from hpsearch.objective_kinds.base import ObjectiveKind, Occasion
 from hpsearch.objective_kinds.draft import PREDICTORS, Draft
 from hpsearch.objectives.network import NETWORKS, NetworkObjective
-from hpsearch.objectives.parameters import Parameters, check_values
+from hpsearch.objectives.parameters import Parameters, check_network_sizes, check_values
 from hpsearch.spec import defaults
 from hpsearch.spec.dimensions import canonical
 from hpsearch.spec.space import Space
@@ -87,6 +87,8 @@ class NetworkKind(ObjectiveKind):
         if not changed and space.dimensions.keys() <= defaults.space(size, {}, encoding).keys():
             learner = replace(learner, smooth_networks=defaults.smooth_networks(size))
         study = draft.finish(learner, space, steps, changed, keep_missing=False)
+        assert study.learning is not None
+        check_network_sizes(study.learning.learner, space)
         shaping = {name: own[task][name] for name in ("activation", "init", "loss")} | untuned
         unsaid = {
             name: each for name, each in shaping.items() if name not in {*spec.model, *wanted}

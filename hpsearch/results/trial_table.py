@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import pandas as pd
 
-from hpsearch.spec.dimensions import label
+from hpsearch.spec.dimensions import labels
 from hpsearch.trial import Trial
 
 
@@ -20,9 +20,11 @@ def trial_table(trials: Sequence[Trial]) -> pd.DataFrame:
     reasons = {"reason": [trial.reason.partition("\n")[0] for trial in trials]}
     names = dict.fromkeys(name for trial in trials for name in trial.params)
     params = {
-        f"params_{name}" if name in own | reasons else name: [
-            label(trial.params.get(name)) for trial in trials
-        ]
-        for name in names
+        f"params_{name}" if name in own | reasons else name: _column(name, trials) for name in names
     }
     return pd.DataFrame(own | params | reasons)
+
+
+def _column(name: str, trials: Sequence[Trial]) -> list[object]:
+    used = iter(labels([trial.params[name] for trial in trials if name in trial.params]))
+    return [next(used) if name in trial.params else None for trial in trials]

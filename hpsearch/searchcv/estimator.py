@@ -278,7 +278,7 @@ class SearchCV(BestEstimatorMixin, MetaEstimatorMixin, BaseEstimator):
             raise InputError("it gives no folds. An iterator serves for one `fit` only.", "cv")
         objective = CrossValidation(
             estimator=self.estimator,
-            candidates=Candidates(space, self.estimator.get_params()),
+            candidates=Candidates(space, self.estimator.get_params(), type(self.estimator)),
             sample=Sample(X, y, to_fit, to_score, tags.input_tags.pairwise),
             splits=splits,
             scorers=self._scorers(),

@@ -11,6 +11,7 @@ import numpy as np
 from pydantic import RootModel
 
 from hpsearch.errors import InputError
+from hpsearch.objectives.number_types import number_types
 from hpsearch.objectives.parameters import Parameters
 from hpsearch.spec.dimensions import Choices, Dimension, Range, canonical
 from hpsearch.spec.source import validated
@@ -38,7 +39,8 @@ class Candidates:
     `settings` are the estimator's own, which give ranges their types and may meet conditions.
     """
 
-    def __init__(self, given: Any, settings: Params) -> None:
+    def __init__(self, given: Any, settings: Params, kind: type = object) -> None:
+        self._parameters = Parameters(settings, numbers=number_types(kind, settings))
         branches = [given] if isinstance(given, Mapping) else given
         if not (
             isinstance(branches, Sequence)
@@ -52,7 +54,7 @@ class Candidates:
         if len(branches) > 1:
             dimensions[_BRANCH] = Choices(values=list(range(len(branches))))
         for index, branch in enumerate(branches):
-            dimensions |= self._translate(branch, settings, index if len(branches) > 1 else None)
+            dimensions |= self._translate(branch, index if len(branches) > 1 else None)
         self.space = Space(dimensions, {name: _plain(each) for name, each in settings.items()})
 
     @property
@@ -68,7 +70,7 @@ class Candidates:
         }
 
     def _translate(
-        self, branch: Mapping[str, Any], settings: Params, index: int | None
+        self, branch: Mapping[str, Any], index: int | None
     ) -> dict[str, Range | Choices]:
         written, meanings, names = {}, {}, {}
         for parameter, given in branch.items():
@@ -76,7 +78,7 @@ class Candidates:
             marks = [] if index is None else [f"space {index}"]
             marks += ["quantile"] if isinstance(meanings[parameter], _Quantiles) else []
             names[parameter] = f"{parameter} ({', '.join(marks)})" if marks else parameter
-        typed = Parameters(settings).typed(validated(_Written, {"space": written}).root["space"])
+        typed = self._parameters.typed(validated(_Written, {"space": written}).root["space"])
         dimensions = {}
         for parameter, dimension in typed.items():
             when = {

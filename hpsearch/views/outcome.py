@@ -8,7 +8,7 @@ from statistics import fmean
 from hpsearch.results import folder as files
 from hpsearch.results.folder import RunFolder
 from hpsearch.results.summary import NO_TRIAL, Interval, Summary
-from hpsearch.spec.dimensions import show
+from hpsearch.spec.dimensions import show, show_setting
 from hpsearch.terminal import printable
 from hpsearch.trial import Trial, count_states, ranked
 from hpsearch.views.text import aligned, command_line, counted
@@ -111,7 +111,7 @@ def _leaderboard(summary: Summary, trials: Sequence[Trial], is_concluded: bool) 
         [
             f"{trial.number}{' *' if trial.number == winner else ''}",
             show(trial.value),
-            *(show(trial.params[name]) if name in trial.params else "" for name in names),
+            *(show_setting(trial.params[name]) if name in trial.params else "" for name in names),
         ]
         for trial in leaders
     ]

@@ -4,12 +4,12 @@ import shlex
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from hpsearch.spec.dimensions import show
+from hpsearch.spec.dimensions import show_setting
 from hpsearch.terminal import printable
 
 
 def settings(params: dict[str, Any]) -> str:
-    return " ".join(f"{name}={show(value)}" for name, value in params.items())
+    return " ".join(f"{name}={show_setting(value)}" for name, value in params.items())
 
 
 def counted(count: int, noun: str) -> str:

@@ -117,3 +117,12 @@ def test_choices_of_different_types_stay_apart(write_study, hpsearch_cli, sample
     assert [each.params["x"] for each in drawn] == stored
     changed = hpsearch_cli("run", "study.yaml", "--set", "model.y=1.0")
     assert "model.y was 1 and is now 1.0" in changed.stderr
+
+
+@pytest.mark.usefixtures("inline")
+@pytest.mark.parametrize("command", ["run", "check"])
+@pytest.mark.parametrize("written", ["model: {%s: [2000000]}", "space: {%s: [[8], [2000000]]}"])
+def test_a_network_that_is_too_large_is_refused(write_study, hpsearch_cli, command, written):
+    path = write_study("data: {dataset: digits}\n" + written % "hidden_layer_sizes")
+    done = hpsearch_cli(command, path)
+    assert (done.returncode, "the limits are" in done.stderr) == (2, True)
