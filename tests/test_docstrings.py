@@ -18,13 +18,7 @@ from hpsearch import Augment, MultiTaskNetwork, NetworkClassifier, NetworkRegres
 from hpsearch.results.model import TunedModel
 
 PUBLIC = {name: getattr(hpsearch, name) for name in hpsearch.__all__} | {"TunedModel": TunedModel}
-NO_EXAMPLE_YET = pytest.mark.skipif(
-    "Examples" not in hpsearch.run_study.__doc__, reason="run_study has no Examples section yet"
-)
-each_public = pytest.mark.parametrize(
-    "name",
-    [pytest.param(name, marks=[NO_EXAMPLE_YET] * (name == "run_study")) for name in PUBLIC],
-)
+each_public = pytest.mark.parametrize("name", PUBLIC)
 
 
 def entries(documented, heading):

@@ -10,6 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from hpsearch.columns.numeric import FLOAT32_MAX
 from hpsearch.data.piecewise import PiecewiseLinearEncoder, known_sample, row_blocks
+from hpsearch.data.rows import Rows
 from hpsearch.data.schema import Schema
 from hpsearch.data.steps import find_steps
 from hpsearch.tables.limits import check_encoded_size
@@ -88,6 +89,14 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         others = 2 * sum(map(len, self.cycles_.values())) + sum(map(len, found))
         self.width_: int = self.numeric_width_ + others + sum(self.level_widths_.values())
         return self
+
+    def learn(self, rows: Rows, rows_in_all: int = 0) -> np.ndarray:
+        """Fit to training rows, and encode them for a model to learn from.
+
+        `rows_in_all` will be held at this width, and too many are refused before any is encoded.
+        """
+        check_encoded_size(rows_in_all, self.fit(rows.X, rows.y).width)
+        return self.transform(rows.X)
 
     def transform(self, X: pd.DataFrame) -> np.ndarray:
         """Numeric columns first, then the cycles of dates, then categories, then steps."""

@@ -20,6 +20,7 @@ class Rows:
     """A whole number for each row's group."""
     times: np.ndarray | None = None
     """A number for each row that grows with time."""
+    weights: np.ndarray | None = None
 
     def __len__(self) -> int:
         return len(self.y)
@@ -36,4 +37,5 @@ class Rows:
             self.y[indices],
             None if self.groups is None else self.groups[indices],
             None if self.times is None else self.times[indices],
+            None if self.weights is None else self.weights[indices],
         )

@@ -104,6 +104,11 @@ class Schema:
             for name in self.kinds
         }
 
+    @property
+    def text(self) -> list[str]:
+        """The text columns."""
+        return [name for name, kind in self.kinds.items() if kind == "text"]
+
     def apply(self, raw: Any) -> pd.DataFrame:
         """Type a DataFrame or an array as in training: one row out for each row in."""
         if not isinstance(raw, pd.DataFrame):

@@ -33,6 +33,16 @@ class Target:
     """classification, regression or multitask."""
     classes: list[np.ndarray | None]
     """For each column, its sorted labels in their natural type, or None if it is numeric."""
+    positive: int = 1
+    """Of two classes, the position of the positive one. In format 1 it was the last."""
+
+    @property
+    def positive_label(self) -> Any:
+        """None unless there is one target, of two classes."""
+        classes = self.classes[0]
+        if self.task != "classification" or classes is None or len(classes) != 2:
+            return None
+        return classes.tolist()[self.positive]
 
     def encode(self, y: Any) -> np.ndarray:
         """Raw labels as `Rows.y`. A label that training did not have counts as missing."""

@@ -19,7 +19,6 @@ from hpsearch.spec import defaults
 from hpsearch.spec.space import Params, Space
 from hpsearch.spec.study import StudySpec
 from hpsearch.study import Learning, Study, keyed
-from hpsearch.tables.limits import check_encoded_size
 
 PREDICTORS = ("predict", "predict_proba", "decision_function")
 
@@ -111,9 +110,8 @@ class Draft:
 
     def _encode(self, template: TableEncoder, split: Split, copies: int) -> tuple[Any, Fold]:
         train, held = (self.dataset.train.take(side) for side in split)
-        encoder = clone(template).fit(train.X, train.y)
-        check_encoded_size(len(self.dataset.train) * copies, encoder.width)
-        X, X_val = encoder.transform(train.X), encoder.transform(held.X)
+        encoder = clone(template)
+        X, X_val = encoder.learn(train, len(self.dataset.train) * copies), encoder.transform(held.X)
         return encoder, Fold(X, train.y, X_val, held.y, split[1], encoder.is_ramp)
 
     def _identity(self) -> dict[str, Any]:

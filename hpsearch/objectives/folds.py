@@ -90,8 +90,8 @@ class AllRows:
 
     @cached_property
     def encoded(self) -> tuple[TableEncoder, np.ndarray]:
-        encoder = clone(self.encoder).fit(self.rows.X, self.rows.y)
-        return encoder, encoder.transform(self.rows.X)
+        encoder = clone(self.encoder)
+        return encoder, encoder.learn(self.rows)
 
     def stopping_split(self) -> Split:
         """For a model that cannot do without validation rows."""

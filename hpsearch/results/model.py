@@ -9,6 +9,7 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from hpsearch.data.encoding import TableEncoder
+from hpsearch.data.rows import Rows
 from hpsearch.data.target import Target, has_label
 from hpsearch.objectives.folds import without_unlabelled
 from hpsearch.objectives.metric import SKILL, Metric
@@ -92,8 +93,8 @@ class TunedModel(BaseEstimator):
         """
         typed, codes = self.encoder.schema.apply(X), self.target.encode(y)
         check_consistent_length(typed, codes)
-        encoder = clone(self.encoder).fit(typed, codes)
-        rows = encoder.transform(typed), codes
+        encoder = clone(self.encoder)
+        rows = encoder.learn(Rows(typed, codes)), codes
         if not getattr(self.estimator, "reconstruction", 0):
             rows = without_unlabelled(*rows)
         self.encoders_: list[TableEncoder] = [encoder]
@@ -117,7 +118,7 @@ class TunedModel(BaseEstimator):
         if len(columns) == 1:
             return columns[0]
         is_numeric = all(column.dtype.kind in "iuf" for column in columns)
-        return np.column_stack([each.astype(float if is_numeric else object) for each in columns])
+        return np.column_stack(columns if is_numeric else [each.astype(object) for each in columns])
 
     @_gives("predict_proba")
     def predict_proba(self, X: Any) -> Any:

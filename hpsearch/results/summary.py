@@ -29,6 +29,9 @@ class DataSummary(Record):
     categorical: list[str]
     task: str
     left_out: dict[str, str]
+    text: list[str] = []
+    positive: Any = None
+    """The positive class, where there are two."""
 
     @classmethod
     def of(cls, dataset: "Dataset") -> Self:
@@ -38,6 +41,8 @@ class DataSummary(Record):
             categorical=dataset.schema.categorical,
             task=dataset.target.task,
             left_out=dataset.left_out,
+            text=dataset.schema.text,
+            positive=dataset.target.positive_label,
         )
 
 

@@ -30,6 +30,10 @@ class DataSpec(Section):
     """The column to predict: a name, a position (-1 is last), or a list of them."""
     task: Literal["classification", "regression"] | None = None
     """Inferred from the target when absent."""
+    positive: bool | StrictInt | float | str | None = None
+    """Of two classes, the one that f1, precision, recall and the threshold are about."""
+    weight: Column | None = None
+    """A column of row weights. It is never a feature."""
     drop: list[Column] = Field(default_factory=list)
     """Columns that the model must not see."""
     test: float | Path = 0.2
