@@ -1,4 +1,4 @@
-"""The comparison of tables.py, on tables that had no part in choosing the defaults.
+"""The comparison of tables.py, on held-out tables, which were not used to choose the defaults.
 
     python benchmarks/other_tables.py [--seconds 60] [--seed 0] [--only NAME]...
 

@@ -5,7 +5,8 @@
 The peer is scikit-learn's HistGradientBoosting, with native categories, tuned by Optuna's TPE in
 one process for each core, on our own validation folds, with early stopping on them and median
 pruning. Its trials that are under way at the timeout may finish, and ours may not. Its winner is
-refitted on all training rows. Errors are log loss or RMSE on the test rows.
+refitted on all training rows. Errors are log loss or RMSE on the test rows. A table of under
+1,000 rows is judged by the mean errors over eight splits, from `--seed` on, for both alike.
 """
 
 import argparse
@@ -15,6 +16,7 @@ import warnings
 from dataclasses import replace
 from pathlib import Path
 from statistics import geometric_mean
+from typing import NamedTuple
 
 import numpy as np
 import optuna
@@ -29,6 +31,7 @@ from sklearn.preprocessing import StandardScaler
 
 from hpsearch.data.splits import make_folds
 
+FEW_ROWS, SPLITS_OF_A_SMALL_TABLE = 1000, 8
 BOOSTING_DEFAULTS = {
     "learning_rate": 0.1,
     "max_leaf_nodes": 31,
@@ -130,28 +133,45 @@ def untuned_mlp(study):
     return metric.of(dataset.test.y, metric.outputs.of(model, encoder.transform(dataset.test.X)))
 
 
+class Outcome(NamedTuple):
+    ours: float
+    boosting: float
+    mlp: float
+    our_trials: float
+    their_trials: float
+    our_seconds: float
+    their_seconds: float
+
+
+def on_one_split(written, seconds):
+    with tempfile.TemporaryDirectory() as scratch:
+        took, summary = run_command(written | {"search": {"timeout": seconds}}, Path(scratch))
+        study, began = prepared(written), time.monotonic()
+        theirs, their_trials = tuned_boosting(study, seconds, Path(scratch))
+        they_took = time.monotonic() - began
+    trials = sum(summary["trials"][state] for state in ("COMPLETE", "PRUNED", "FAIL"))
+    errors = summary["test"]["value"], theirs, untuned_mlp(study)
+    return Outcome(*errors, trials, their_trials, took, they_took)
+
+
 def measure(sections, seconds, seed):
     """`sections` holds each table's `data` section, by name."""
     optuna.logging.set_verbosity(optuna.logging.ERROR)
-    print("| Table | Metric | hpsearch | Boosting | MLP | Ratio | Trials | Seconds |")
-    print("|---|---|---|---|---|---|---|---|")
+    print("| Table | Splits | Metric | hpsearch | Boosting | MLP | Ratio | Trials | Seconds |")
+    print("|---|---|---|---|---|---|---|---|---|")
     ratios = []
     for name, data in sections.items():
-        written = {"data": data, "search": {"timeout": seconds}, "seed": seed}
-        with tempfile.TemporaryDirectory() as scratch:
-            took, summary = run_command(written, Path(scratch))
-            study, began = prepared(written), time.monotonic()
-            theirs, their_trials = tuned_boosting(study, seconds, Path(scratch))
-            they_took = time.monotonic() - began
-        ours = summary["test"]["value"]
-        ratios.append(ours / theirs)
-        trials = sum(summary["trials"][state] for state in ("COMPLETE", "PRUNED", "FAIL"))
-        cells = [name, "log loss" if summary["metric"] == "log_loss" else "RMSE"]
-        cells += [f"{each:.4g}" for each in (ours, theirs, untuned_mlp(study))]
+        study = prepared({"data": data})
+        splits = SPLITS_OF_A_SMALL_TABLE if study.learning.dataset.rows < FEW_ROWS else 1
+        outcomes = [on_one_split({"data": data, "seed": seed + i}, seconds) for i in range(splits)]
+        mean = Outcome(*np.mean(outcomes, axis=0))
+        ratios.append(mean.ours / mean.boosting)
+        cells = [name, str(splits), "log loss" if study.spec.metric == "log_loss" else "RMSE"]
+        cells += [f"{each:.4g}" for each in (mean.ours, mean.boosting, mean.mlp)]
         cells += [
             f"{ratios[-1]:.3f}",
-            f"{trials} / {their_trials}",
-            f"{took:.0f} / {they_took:.0f}",
+            f"{mean.our_trials:.0f} / {mean.their_trials:.0f}",
+            f"{mean.our_seconds:.0f} / {mean.their_seconds:.0f}",
         ]
         print(f"| {' | '.join(cells)} |", flush=True)
     print(f"\nGeometric mean {geometric_mean(ratios):.3f}; worst {max(ratios):.3f}.")

@@ -9,6 +9,7 @@ from hpsearch import clock
 
 _ROUNDS = 16
 _SEEDED = 3
+_NEAR = 0.1
 
 
 def blend_weights(
@@ -37,3 +38,12 @@ def blend_weights(
     if alone.min() + tie < loss(total / counts.sum()):
         return np.eye(len(outputs))[alone.argmin()]
     return counts / counts.sum()
+
+
+def hedged_weights(errors: Sequence[float]) -> np.ndarray:
+    """Equal for all that are near the best, for folds in order of time.
+
+    A period's rows share their drift, so a few periods are too little to fit weights to.
+    """
+    is_near = np.array(errors) <= min(errors) + _NEAR * abs(min(errors))
+    return is_near / is_near.sum()

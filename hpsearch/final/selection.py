@@ -5,10 +5,12 @@ from dataclasses import dataclass
 from itertools import takewhile
 from statistics import fmean
 
-from hpsearch.final.blend import blend_weights
+import numpy as np
+
+from hpsearch.final.blend import blend_weights, hedged_weights
 from hpsearch.final.plan import Blend, Outlook
 from hpsearch.final.tasks import Role, Run, Task
-from hpsearch.trial import Trial, as_loss
+from hpsearch.trial import Trial, as_error, as_loss
 
 # Where classes separate, the most overconfident run has the best log loss, by a trifle. So runs
 # tie unless this much parts them, summed over the rows.
@@ -61,15 +63,22 @@ def choose_blend(outlook: Outlook, selection: Selection, deadline: float) -> Ble
     )
     if not runs:
         return []
+    if outlook.study.spec.validation.time is not None:
+        weights = hedged_weights([as_error(r.result.value, outlook.study.direction) for r in runs])
+    else:
+        weights = _fitted_weights(outlook, runs, deadline)
+    return [(run, float(weight)) for run, weight in zip(runs, weights, strict=True) if weight]
+
+
+def _fitted_weights(outlook: Outlook, runs: Sequence[Run], deadline: float) -> np.ndarray:
     metric = outlook.learner.metric
     truth = outlook.learning.dataset.train.y[outlook.learner.validation_rows(outlook.effort)]
-    weights = blend_weights(
+    return blend_weights(
         [run.result.outputs for run in runs],
         lambda outputs: as_loss(metric.of(truth, outputs), outlook.study.direction),
         _TIE_NATS / len(truth) if metric.name == "log_loss" else 0.0,
         deadline,
     )
-    return [(run, float(weight)) for run, weight in zip(runs, weights, strict=True) if weight]
 
 
 def _of(role: Role, runs: Sequence[Run]) -> list[Run]:

@@ -54,7 +54,7 @@ class SearchSpec(Section):
     sampler: Annotated[Literal["grid", "random", "tpe"], AnyCase] = "tpe"
     pruner: PrunerSpec = PrunerSpec()
     trials: int | None = Field(default=None, ge=1)
-    """The study's total, over all runs. Default: 60, a grid's size, or none under a timeout."""
+    """The study's total, over all runs. Default: 60, a grid's size, or none under a time limit."""
     timeout: Duration | None = None
     """For this run's search: seconds, or a number with s, m or h."""
     trial_timeout: Duration | None = None

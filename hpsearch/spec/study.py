@@ -52,7 +52,7 @@ class StudySpec(Section):
     direction: Annotated[Direction, AnyCase] | None = None
     """Needed for a command only."""
     model: dict[str, Any] = Field(default={})
-    """Fixed settings. One fixed here leaves the default space."""
+    """Fixed settings. These are taken out of the default space."""
     space: dict[str, Dimension] | None = Field(default=None, max_length=MAX_DIMENSIONS)
     """Replaces the default space. {} runs `model` once."""
     search: SearchSpec = SearchSpec()

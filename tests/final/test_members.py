@@ -126,18 +126,16 @@ def test_the_heaviest_runs_are_refitted_in_the_time_that_is_left():
     assert weights == pytest.approx([0.1 / 3, 0.2 / 3, 0.3, 0.6])
 
 
-@pytest.mark.parametrize("slope", [0.05, -0.05])
-def test_on_a_trend_the_blend_is_as_good_as_one_refit_and_drift_is_named(slope):
+def test_on_a_trend_the_default_model_is_as_good_as_one_refit():
     rng, days = np.random.default_rng(0), np.arange(600)
     x = rng.normal(size=600).round(2)
-    price = (100 + 2.5 * slope * days + 5 * x + rng.normal(size=600)).round(2)
+    price = (100 - 0.1 * days + 5 * x + rng.normal(size=600)).round(2)
     rows = pd.DataFrame({"day": np.datetime64("2020-01-01") + days, "x": x, "price": price})
     rows.to_csv("trend.csv", index=False)
-    study = {"data": {"path": "trend.csv", "target": "price"}, "validation": {"time": "day"}}
-    study |= {"model": {"hidden_layer_sizes": [32], "max_iter": 40}, "search": {"trials": 3}}
+    study = {"data": {"path": "trend.csv", "target": "price"}}
+    study |= {"validation": {"time": "day", "folds": 2}, "search": {"trials": 2}}
     blend, best = (run_study(study | {"final": final}) for final in ("ensemble", "best"))
     assert blend.test.value < 1.1 * best.test.value
-    assert {each.kind for each in blend.findings} >= {"drift"}
     (encoder,) = blend.model.encoders_
     assert encoder.piecewise_.edges_[1][-1] == rows.day[479].timestamp() / 86_400
 

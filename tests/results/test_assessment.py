@@ -6,7 +6,7 @@ import pytest
 from scipy import stats
 
 from hpsearch.data.rows import Rows
-from hpsearch.final.blend import blend_weights
+from hpsearch.final.blend import blend_weights, hedged_weights
 from hpsearch.objectives.metric import choose_metric
 from hpsearch.results.assessment import Bootstrap
 from hpsearch.results.verdict import Comparison, SeedNoise, decide
@@ -100,3 +100,7 @@ def test_members_that_tie_with_the_best_all_count():
     errors = [np.full((9, 1), size) for size in (0.0, 0.01, 0.02, 0.03, 0.04, 5.0)]
     weights = blend_weights(errors, np.mean, tie=0.1)
     assert (weights > 0).tolist() == [True] * 5 + [False]
+
+
+def test_in_order_of_time_all_that_are_near_the_best_weigh_the_same():
+    assert hedged_weights([7.9, 8.1, 8.6, 9.0]).tolist() == pytest.approx([1 / 3] * 3 + [0])
