@@ -138,7 +138,7 @@ def run(
 
         # These imports are slow, and the workers make theirs meanwhile.
         from hpsearch.prepare import prepare
-        from hpsearch.session import Session
+        from hpsearch.session import Session, run_session
 
         trials_folder, earlier = (folder / "trials").resolve(), folder.earlier_run()
         study = clock.awaited(lambda: prepare(spec, trials_folder, earlier, end), end)
@@ -147,4 +147,4 @@ def run(
                 f"the time limit of {spec.time_limit:g} s ended while hpsearch was starting and "
                 "reading the data. Raise `time_limit`."
             )
-        return Session(study.result(), folder, engine, listener, end).run(spec)
+        return run_session(Session(study.result(), folder, engine, listener, end), spec)

@@ -13,6 +13,8 @@ SHARE_OF_TIMEOUT = 0.35
 """What the plan gets after a search's timeout."""
 _SHARE_OF_LIMIT, _SHARE_AFTER_A_SAMPLE = 0.3, 0.6
 _SHARE_WITHOUT_A_TRIAL = 0.05
+_MARGIN = 1.08
+"""Without it, the smallest delay would cost every worker its last task."""
 # Measured: the intervals, the findings, the report and the exit; and saving one network.
 _CLOSING_SECONDS, _SECONDS_A_MEMBER = 0.7, 0.006
 _MOST_TIME_FOR_THE_TEST = 0.15
@@ -47,7 +49,8 @@ class Budget:
             return 0.0
         if not outlook.best:
             return _SHARE_WITHOUT_A_TRIAL * seconds
-        return forecast(outlook, self.most_for_plan(outlook, seconds), is_done).seconds
+        most = self.most_for_plan(outlook, seconds)
+        return _MARGIN * forecast(outlook, most / _MARGIN, is_done).seconds
 
     def most_for_plan(self, outlook: Outlook, seconds: float) -> float:
         share = 1 - search_share(self.study, outlook.is_sampled)

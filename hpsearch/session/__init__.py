@@ -1,0 +1,27 @@
+"""One run of a study in its folder: a pilot if time is short, the search, the plan, the results."""
+
+from hpsearch.results.folder import REPORT
+from hpsearch.results.summary import Summary
+from hpsearch.session.concluding import draw_conclusions
+from hpsearch.session.searching import search
+from hpsearch.session.state import Session
+from hpsearch.spec.study import StudySpec
+from hpsearch.trial import Trial
+
+__all__ = ["Session", "run_session"]
+
+
+def run_session(session: Session, written: StudySpec) -> tuple[Summary, list[Trial]]:
+    """`written` is the study as the user gave it."""
+    searched = search(session)
+    draw_conclusions(session, searched, written)
+    from hpsearch.views.report import report_html  # The first trial need not wait for Jinja.
+
+    folder, summary, trials = (
+        session.folder,
+        session.recorder.summary,
+        list(searched.outlook.trials),
+    )
+    html = report_html(session.study.spec, summary, trials, folder.diagnostics(), folder.path)
+    folder.write(REPORT, html)
+    return summary, trials

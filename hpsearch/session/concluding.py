@@ -1,0 +1,77 @@
+"""A run's second half: the plan, the test score and the files."""
+
+from dataclasses import replace
+
+from hpsearch.final import effort as efforts
+from hpsearch.final.finish import Final, finish
+from hpsearch.results import folder as files
+from hpsearch.results.conclusion import Conclusion, conclude, without_a_model
+from hpsearch.session.state import Searched, Session
+from hpsearch.spec.study import StudySpec
+from hpsearch.trial import State
+
+
+def draw_conclusions(session: Session, searched: Searched, written: StudySpec) -> None:
+    """`written` is the study as the user gave it."""
+    recorder, listener, outlook = session.recorder, session.listener, searched.outlook
+    stands, is_lost = session.results_stand(outlook.trials), recorder.model_is_lost()
+    if stands and not is_lost:
+        listener.note("No trial is new, so the results stand. Raise --trials for more.")
+        return
+    if stands:
+        listener.note(f"{files.MODEL} is missing or damaged, so it is made again.")
+    _warn_of_trials(session, searched)
+    if not session.makes_a_model:
+        _store(session, searched, without_a_model(outlook), written)
+        return
+    final = _carry_out_the_plan(session, searched)
+    if final.selection is None and recorder.summary.best and recorder.summary.model and not is_lost:
+        listener.warn("There was no time to better the earlier model, so it is kept.")
+        return
+    _store(session, searched, _assess(session, searched, final, is_new=not stands), written)
+    session.tasks.keep_only(run.task.key for run in final.runs)
+
+
+def _carry_out_the_plan(session: Session, searched: Searched) -> Final:
+    seconds = session.budget.after_timeout + (session.seconds if searched.was_skipped else 0)
+    final = finish(
+        searched.outlook,
+        session.executor,
+        session.budget,
+        seconds,
+        searched.stopgaps,
+        session.listener.stage,
+    )
+    session.engine.close()
+    for warning in final.warnings:
+        session.listener.warn(warning)
+    return final
+
+
+def _assess(session: Session, searched: Searched, final: Final, is_new: bool) -> Conclusion:
+    """Making a lost model again informs no choice, so it is no new look at the test rows."""
+    earlier = session.recorder.summary.test
+    look = earlier.looks + is_new if earlier else 1
+    ending = conclude(searched.outlook, final, look, session.budget.end)
+    if ending.test and look > 1:
+        session.listener.warn(
+            f"The test rows have now scored {look} models of this study. If their scores "
+            "guided your changes, the test score is optimistic."
+        )
+    return ending
+
+
+def _store(session: Session, searched: Searched, ending: Conclusion, written: StudySpec) -> None:
+    study, trials = session.study, searched.outlook.trials
+    cuts = [*study.cuts, *efforts.describe(study, searched.outlook.effort), *ending.cuts]
+    basis = session.basis(trials, was_cut=bool(ending.cuts))
+    session.recorder.conclude(written, replace(ending, cuts=cuts), trials, basis)
+
+
+def _warn_of_trials(session: Session, searched: Searched) -> None:
+    trials = [trial for trial in searched.outlook.trials if trial.number not in searched.abandoned]
+    for warning in dict.fromkeys(filter(None, (t.details.get("warning") for t in trials))):
+        session.listener.warn(warning)
+    if failed := [t for t in trials if t.state == State.FAIL and not t.diverged]:
+        reason = failed[-1].reason.partition("\n")[0]
+        session.listener.warn(f"{len(failed)} trial(s) failed. The last: {reason}")

@@ -1,0 +1,180 @@
+"""A run's first half: a pilot if time is short, then the trials."""
+
+import math
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
+from functools import lru_cache
+
+from hpsearch import clock
+from hpsearch.errors import SearchError
+from hpsearch.final import effort as efforts
+from hpsearch.final.finish import stopgap
+from hpsearch.final.pilot import linear_run, run_pilots
+from hpsearch.final.plan import Outlook, models_to_keep, trial_run
+from hpsearch.final.tasks import Role, Task
+from hpsearch.objectives.base import FULL_EFFORT
+from hpsearch.results import folder as files
+from hpsearch.results.conclusion import assembled
+from hpsearch.search.coordinator import Coordinator, Ending, SearchPlan
+from hpsearch.search.database import Database
+from hpsearch.search.history import LAG
+from hpsearch.search.store import Store, StudyKey, open_store, require_trials
+from hpsearch.session.state import Searched, Session
+from hpsearch.spec.study import yaml_text
+
+_ENDINGS = {
+    Ending.TIMEOUT: "The search has used its time.",
+    Ending.PATIENCE: "The search ran out of patience: the best trial had stood for long enough.",
+    Ending.EXHAUSTED: "The space is used up: every setting in it has been tried.",
+}
+_COMPILING = "Compiling the training loop, once for this install. It takes up to 25 s."
+
+
+def search(session: Session) -> Searched:
+    study, spec, folder, recorder = (
+        session.study,
+        session.study.spec,
+        session.folder,
+        session.recorder,
+    )
+    _start_workers(session)
+    database = Database(folder / files.DATABASE, spec.search.storage)
+    if not (folder / files.SUMMARY).exists():
+        recorder.update()  # It marks the folder as ours, so it comes first.
+    if recorder.has_scores:
+        require_trials(database, spec.name)
+    with open_store(
+        database, StudyKey(spec.name, study.direction, study.identity), study.space
+    ) as store:
+        for warning in store.warnings:
+            session.listener.warn(warning)
+        folder.write(files.STUDY, yaml_text(spec.as_mapping()))
+        before = _settle_effort(session, store)
+        keep, effort = models_to_keep(study), before.outlook.effort
+        plan = SearchPlan(
+            study.space, spec.search, study.direction, spec.seed, study.steps, keep, effort
+        )
+        coordinator = Coordinator(plan, session.engine, store)
+        recorder.record(coordinator.trials)
+        try:
+            ending = _run_trials(session, coordinator, before.outlook)
+        except BaseException:
+            with suppress(SearchError):  # The first error is the one to tell.
+                recorder.record(store.trials)
+            raise
+    recorder.record(coordinator.trials)
+    return _hand_over(session, coordinator, ending, before)
+
+
+def _start_workers(session: Session) -> None:
+    study, spec, listener, engine = (
+        session.study,
+        session.study.spec,
+        session.listener,
+        session.engine,
+    )
+    for note in [*study.description(), *study.cuts]:
+        listener.note(note)
+    for warning in study.warnings:
+        listener.warn(warning)
+    if spec.time_limit is None or spec.search.cluster:
+        study.kind.compile(lambda: listener.note(_COMPILING))
+    elif not study.kind.is_compiled():
+        listener.note(_COMPILING)  # The workers do it, since they can be stopped.
+    engine.load(study.objective)
+    if not engine.size():
+        listener.note("The cluster has no workers yet. Trials start when one joins.")
+    elif spec.search.reproducible and engine.size() > LAG:
+        listener.warn(f"A reproducible search keeps at most {LAG} workers busy.")
+
+
+def _settle_effort(session: Session, store: Store) -> Searched:
+    """The stored trials' effort or, for a new study, what its time limit allows."""
+    study, reason = session.study, "This is to fit the time limit."
+    settled = Searched(Outlook(study, [], session.engine.size(), store.effort or FULL_EFFORT))
+    if store.effort is None:
+        if study.learning is not None and study.spec.time_limit is not None:
+            settled = _pilot(session, settled.outlook)
+        store.set_effort(settled.outlook.effort)
+    else:
+        reason = "The first run chose this, and scores must compare. Another --out starts afresh."
+    for cut in efforts.describe(study, settled.outlook.effort):
+        session.listener.note(f"{cut} {reason}")
+    return settled
+
+
+def _pilot(session: Session, outlook: Outlook) -> Searched:
+    """Secure a first model, and find what the time allows."""
+    study, budget, linear = session.study, session.budget, []
+    if session.makes_a_model and not study.kind.is_compiled():
+        session.load_for_results()
+        linear = linear_run(study)
+    # A model that is a little late is better than none, so nothing is saved for the results.
+    runs, pace = run_pilots(study, session.executor, budget.end, session.load_for_results)
+    if not (runs or study.kind.is_compiled()):
+        session.listener.warn(
+            "The time limit ended before the training loop was compiled. Run `hpsearch check` "
+            "once, or give a longer limit."
+        )
+    runs = runs or linear
+    if runs and session.makes_a_model and not (session.folder / files.MODEL).exists():
+        session.recorder.save_model(assembled(outlook.learning, {}, stopgap(outlook, runs).members))
+    if pace is not None:
+        seconds = clock.until(budget.end) - budget.closing_seconds()
+        effort = efforts.choose_effort(study, pace, seconds, session.engine.size())
+        outlook = replace(outlook, effort=effort, growth=max(pace.growth, 1))
+    return Searched(outlook, runs)
+
+
+def _run_trials(session: Session, coordinator: Coordinator, outlook: Outlook) -> Ending | None:
+    """None if the run only mends the model of a study that has no budget of trials to finish."""
+    study, listener = session.study, session.listener
+    is_idle = coordinator.planned is None and session.results_stand(coordinator.trials)
+    if is_idle and session.recorder.model_is_lost():
+        return None
+    if math.isfinite(session.seconds):
+        session.load_for_results()
+    seconds = min(clock.until(session.budget.end), study.spec.search.timeout or math.inf)
+    earlier = [t for t in coordinator.trials if t.number not in coordinator.abandoned]
+    shown = None if math.isinf(seconds) else max(seconds, 1e-3)
+    listener.search_starts(earlier, coordinator.planned, shown, study.direction)
+    ending = coordinator.run(listener.trial_stored, _deadline(session, coordinator, outlook))
+    if ending in _ENDINGS and study.space.dimensions:
+        listener.note(_ENDINGS[ending])
+    return ending
+
+
+def _deadline(session: Session, coordinator: Coordinator, outlook: Outlook) -> Callable[[], float]:
+    """The search's. It moves as the trials show what the plan will take."""
+    budget, seconds = session.budget, clock.until(session.budget.end)
+    if math.isinf(seconds):
+        return lambda: math.inf
+
+    def is_done(task: Task) -> bool:
+        is_kept = task.role == Role.TRIAL and task.trial in coordinator.kept
+        return is_kept or session.executor.has(task)
+
+    @lru_cache(1)
+    def worked_out(news: object) -> float:
+        now = replace(outlook, trials=coordinator.trials, workers=session.engine.size())
+        closing = budget.closing_seconds(coordinator.kept.values())
+        return budget.end - closing - budget.plan_seconds(now, seconds - closing, is_done)
+
+    # The plan changes with the best trials, and with each ten more.
+    return lambda: worked_out((*coordinator.kept, len(coordinator.trials) // 10))
+
+
+def _hand_over(
+    session: Session, coordinator: Coordinator, ending: Ending | None, before: Searched
+) -> Searched:
+    spec, trials = session.study.spec, coordinator.trials
+    has_work_left = ending == Ending.TIMEOUT or before.outlook.effort != FULL_EFFORT
+    fills_time = has_work_left and spec.time_limit is not None and spec.search.timeout is None
+    outlook = replace(
+        before.outlook, trials=trials, workers=session.engine.size(), fills_time=fills_time
+    )
+    for number, result in coordinator.kept.items():
+        session.executor.offer(trial_run(outlook, trials[number], result))
+    partial = [trial_run(outlook, trials[n], each) for n, each in coordinator.partial.items()]
+    return Searched(outlook, [*before.stopgaps, *partial], coordinator.abandoned, ending is None)

@@ -1,0 +1,64 @@
+"""What the stages of one run share."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from importlib import import_module
+
+from hpsearch.engines.base import Engine
+from hpsearch.final.budget import Budget
+from hpsearch.final.execute import Executor
+from hpsearch.final.plan import Outlook, models_to_keep
+from hpsearch.final.tasks import Run
+from hpsearch.listener import Listener
+from hpsearch.results import folder as files
+from hpsearch.results.folder import RunFolder
+from hpsearch.results.recorder import Recorder
+from hpsearch.results.summary import Basis
+from hpsearch.results.task_files import TaskFiles
+from hpsearch.study import Study
+from hpsearch.trial import Trial
+
+
+class Session:
+    def __init__(
+        self, study: Study, folder: RunFolder, engine: Engine, listener: Listener, end: float
+    ) -> None:
+        """`end` is when the whole run must be over, by `clock.now`."""
+        self.study, self.folder, self.engine, self.listener = study, folder, engine, listener
+        self.budget, self.recorder = Budget(study, end), Recorder(study, folder, listener)
+        self.tasks = TaskFiles(folder / files.TASKS, study, self.recorder.versions)
+        self.executor = Executor(engine, self.tasks)
+        self.makes_a_model = models_to_keep(study) > 0
+        # The tighter of the study's limits.
+        self.seconds = min(study.spec.time_limit or math.inf, study.spec.search.timeout or math.inf)
+
+    def basis(self, trials: Sequence[Trial], was_cut: bool = False) -> Basis:
+        finished, final = sum(trial.is_finished for trial in trials), str(self.study.spec.final)
+        return Basis(trials=finished, final=final, seconds=self.seconds if was_cut else None)
+
+    def results_stand(self, trials: Sequence[Trial]) -> bool:
+        """Whether no trial is new, and there is no more time than when something was cut."""
+        stored = self.recorder.summary.concluded
+        if stored is None or (stored.seconds and stored.seconds < self.seconds):
+            return False
+        return stored.model_copy(update={"seconds": None}) == self.basis(trials)
+
+    def load_for_results(self) -> None:
+        """Make the slow imports now, so that they need no guess of their time later."""
+        import_module("hpsearch.views.report")
+        if self.makes_a_model:
+            import_module("hpsearch.results.model_file")
+            if self.study.kind.is_compiled():
+                self.study.objective.warm_up()
+
+
+@dataclass(frozen=True)
+class Searched:
+    """What the search leaves to the conclusion."""
+
+    outlook: Outlook
+    stopgaps: list[Run] = field(default_factory=list)
+    """Pilots and trials that were cut short."""
+    abandoned: set[int] = field(default_factory=set)
+    was_skipped: bool = False
