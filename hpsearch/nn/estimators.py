@@ -18,7 +18,13 @@ from hpsearch.nn.declaring import documented, parameter
 from hpsearch.nn.fitted import ATTRIBUTES
 from hpsearch.nn.layout import Weights
 from hpsearch.nn.scoring import CLASS_SCORES, NUMBER_SCORES
-from hpsearch.nn.targets import CLASS_HEADS, class_indices, mean_and_scale, to_probabilities
+from hpsearch.nn.targets import (
+    CLASS_HEADS,
+    class_indices,
+    mean_and_scale,
+    plain_labels,
+    to_probabilities,
+)
 
 UNLABELLED = -1
 
@@ -124,7 +130,7 @@ class NetworkClassifier(ClassifierMixin, BaseNetwork):
 
     def _read_targets(self, y: Any) -> np.ndarray:
         y = y.toarray() if sparse.issparse(y) else y
-        y = check_array(y, ensure_2d=False, dtype=None, input_name="y")
+        y = check_array(plain_labels(y), ensure_2d=False, dtype=None, input_name="y")
         if y.ndim == 1 or y.shape[1] == 1:
             return column_or_1d(y, warn=True)
         if not np.isin(y[self._labelled(y)], (0, 1)).all():

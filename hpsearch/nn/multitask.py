@@ -36,6 +36,9 @@ class MultiTaskNetwork(BaseNetwork):
         Each task's classes, or None for a regression.
     target_mean_, target_scale_ : ndarray of shape (n_tasks,)
         What each regression's target is centred on, and divided by.
+    prediction_dtype_ : str
+        That which all tasks share. Otherwise floats if all classes are plain numbers, and
+        objects if any are words, booleans or pandas' nullable integers.
 
     Examples
     --------
@@ -84,14 +87,16 @@ class MultiTaskNetwork(BaseNetwork):
         Returns
         -------
         ndarray of shape (n_samples, n_tasks)
-            Floats if all classes are numbers, and objects otherwise.
+            Of `prediction_dtype_`.
         """
         columns = [
             part[:, 0] if classes is None else classes[part.argmax(axis=1)]
             for part, classes in zip(self._by_task(self._outputs(X)), self.classes_, strict=True)
         ]
         numeric = all(column.dtype.kind in "iuf" for column in columns)
-        return np.stack([column.astype(float if numeric else object) for column in columns], axis=1)
+        # Format 1 has no such attribute.
+        dtype = getattr(self, "prediction_dtype_", float if numeric else object)
+        return np.stack([column.astype(dtype) for column in columns], axis=1)
 
     def predict_proba(self, X: Any) -> list[np.ndarray]:
         """Predict the probabilities of the classification tasks.
@@ -185,6 +190,7 @@ class MultiTaskNetwork(BaseNetwork):
                 raise ValueError(f"The class task {name!r} needs at least two classes.")
             self.classes_.append(found)
             self.heads_.append([CLASS_HEADS[self.loss], "label", len(found)])
+        self.prediction_dtype_ = _prediction_dtype(self.classes_, y.dtypes)
 
     def _encode(self, y: Any) -> np.ndarray:
         targets = np.full(y.shape, np.nan)
@@ -205,6 +211,18 @@ class MultiTaskNetwork(BaseNetwork):
 
     def _quick_score(self, targets: np.ndarray) -> Callable[[np.ndarray], float] | None:
         return (lambda outputs: self._skill(targets, outputs)) if self.scoring is None else None
+
+
+def _prediction_dtype(classes: Sequence[np.ndarray | None], given: Sequence[Any]) -> str:
+    dtypes = [np.dtype(float) if each is None else each.dtype for each in classes]
+    kinds = {dtype.kind for dtype in dtypes}
+    if kinds in ({"i"}, {"u"}, {"b"}):
+        return np.result_type(*dtypes).name
+    has_nullable = any(
+        own.kind in "iu" and not isinstance(theirs, np.dtype) and theirs != "category"
+        for own, theirs in zip(dtypes, given, strict=True)
+    )
+    return "float64" if kinds <= set("iuf") and not has_nullable else "object"
 
 
 def _numbers(name: Any, column: Any) -> np.ndarray:
