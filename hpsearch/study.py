@@ -71,8 +71,16 @@ class Study:
             f"{len(dataset.test or ()):,} rows are set aside for the test. "
             f"{labelled:,} train{others}, with validation on {scheme}.",
             aim,
+            *self._scale_lines(self.learning.learner),
             *self._supplied_lines(),
         ]
+
+    def _scale_lines(self, learner: Learner) -> list[str]:
+        scale = learner.metric.outputs.scale
+        if scale.floor is None or scale.edge is not None:
+            return []
+        learnt = "models learn the target's logarithm, and " if scale.shift else ""
+        return [f"To suit that metric, {learnt}no prediction is below {min(scale.floor):.3g}."]
 
     def _supplied_lines(self) -> list[str]:
         lines = [

@@ -13,12 +13,14 @@ from hpsearch.columns.times import read_times
 from hpsearch.data.fingerprint import fingerprint
 from hpsearch.data.labels import marker_hint, markers
 from hpsearch.data.leaks import give_away_warnings
+from hpsearch.data.positive import with_positive
 from hpsearch.data.roles import Roles, find_roles, read_groups
 from hpsearch.data.rows import Rows
 from hpsearch.data.schema import Schema
 from hpsearch.data.second_file import read_test_file
 from hpsearch.data.splits import Split, hold_out
 from hpsearch.data.target import Target, describe_task, has_label, infer_target
+from hpsearch.data.weights import read_weights
 from hpsearch.errors import InputError
 from hpsearch.formats import EarlierRun
 from hpsearch.spec.data import DataSpec, ValidationSpec
@@ -85,8 +87,19 @@ def _load(
     task = data.task or (table.default_task if roles.targets == table.default_target else None)
     labels = {name: table.columns[name] for name in roles.targets}
     target, target_warnings = infer_target(labels, task, data, first_format)
+    y, weights = target.encode_cells(list(labels.values())), None
+    if roles.weight is not None:
+        used = has_label(y) | keep_unlabelled
+        weights, zeros = read_weights(roles.weight, table.columns[roles.weight], used)
+        if zeros:  # As if those rows were not in the file, where they may have made a class.
+            table.warnings += zeros
+            _keep_rows(table, weights != 0)
+            weights = weights[weights != 0]
+            labels = {name: table.columns[name] for name in roles.targets}
+            target, target_warnings = infer_target(labels, task, data, first_format)
+            y = target.encode_cells(list(labels.values()))
+    target = with_positive(target, data.positive, y, weights, first_format)
     warnings = table.warnings + target_warnings
-    y = target.encode_cells(list(labels.values()))
     if unlabelled := int((~has_label(y)).sum()):
         fate = "train, but are never scored" if keep_unlabelled else "are left out"
         gaps = [cells.take(~has_label(y)) for cells in labels.values()]
@@ -94,7 +107,7 @@ def _load(
         warnings.append(f"{unlabelled:,} of {len(y):,} rows have no target, and {fate}.{hint}")
         if not keep_unlabelled:
             _keep_rows(table, has_label(y))
-            y = y[has_label(y)]
+            y, weights = y[has_label(y)], None if weights is None else weights[has_label(y)]
 
     groups = None if roles.group is None else read_groups(table.columns[roles.group])
     times = None
@@ -102,7 +115,7 @@ def _load(
         kind = roles.kinds.get(roles.time)
         times = read_times(roles.time, table.columns[roles.time], kind, data.date_order)
     codes = None if groups is None else groups.codes.astype(np.int64)
-    bare = Rows(pd.DataFrame(index=range(len(y))), y, codes, times)
+    bare = Rows(pd.DataFrame(index=range(len(y))), y, codes, times, weights)
     schema, features = _type_features(table, roles, data, first_format)
     warnings += features.left_out_warnings() + features.warnings
     content = list(_content(table, features, bare, target))
@@ -114,6 +127,8 @@ def _load(
         labelled += len(test)
         content += [(f"the test rows' {name}", column.values) for name, column in test.X.items()]
         content.append(("the test rows' y", test.y))
+        if test.weights is not None:
+            content.append(("the test rows' weights", test.weights))
     digest = fingerprint(content)
     del content
 
@@ -130,7 +145,12 @@ def _load(
         target=target,
         rows=labelled,
         left_out=features.left_out,
-        notes=[*table.notes, *table.skipped, describe_task(target, inferred=task is None)],
+        notes=[
+            *table.notes,
+            *table.skipped,
+            describe_task(target, inferred=task is None),
+            *_role_notes(target, roles, data),
+        ],
         warnings=warnings,
         fingerprint=digest,
     )
@@ -154,6 +174,14 @@ def read_rows(
     except InputError as error:
         raise InputError(f"{path.name}: {error}") from None
     return frame, table.skipped + table.warnings + warnings
+
+
+def _role_notes(target: Target, roles: Roles, data: DataSpec) -> Iterator[str]:
+    if target.positive_label is not None:
+        hint = " Set `data.positive` for the other." if data.positive is None else ""
+        yield f"The positive class is {target.positive_label!r}.{hint}"
+    if roles.weight is not None:
+        yield f"Rows are weighted by {roles.weight!r}, in training and in every score."
 
 
 def _why_lost(table: RawTable, roles: Roles) -> str:
@@ -243,6 +271,7 @@ def _content(
         if classes is not None:
             yield f"classes of {name}", Cells.of(classes).labels()
     parts = {"y": rows.y, "images": table.images, "groups": rows.groups, "times": rows.times}
+    parts["weights"] = rows.weights
     yield from ((f"the rows' {name}", part) for name, part in parts.items() if part is not None)
 
 

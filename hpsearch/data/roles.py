@@ -21,6 +21,7 @@ class Roles:
     group: str | None
     time: str | None
     kinds: dict[str, str]
+    weight: str | None = None
 
 
 def find_roles(table: RawTable, data: DataSpec, validation: ValidationSpec) -> Roles:
@@ -30,10 +31,12 @@ def find_roles(table: RawTable, data: DataSpec, validation: ValidationSpec) -> R
     kinds = {table.find(name, f"data.kinds.{name}"): str(kind) for name, kind in data.kinds.items()}
     group = None if validation.group is None else table.find(validation.group, "validation.group")
     time = None if validation.time is None else table.find(validation.time, "validation.time")
+    weight = None if data.weight is None else table.find(data.weight, "data.weight")
     uses: dict[str, list[str | None]] = {
         "data.drop": [*dropped],
         "validation.group": [group],
         "validation.time": [time],
+        "data.weight": [weight],
     }
     for key, names in uses.items():
         if both := [name for name in targets if name in names]:
@@ -42,12 +45,15 @@ def find_roles(table: RawTable, data: DataSpec, validation: ValidationSpec) -> R
         raise InputError(
             f"column {both[0]!r} is the target: set `data.task` instead.", "data.kinds"
         )
+    if weight in kinds:
+        raise InputError(f"column {weight!r} is the weight, and never a feature.", "data.kinds")
 
     # Held-out groups and counters are never seen in training, but a date's calendar repeats.
     is_date = time is not None and infer_kind(table.columns[time].without(WEAK_MARKERS)) == "date"
     only_split = {group, None if is_date else time} - set(kinds)
-    excluded = dropped | only_split | set(targets)
-    return Roles(targets, [n for n in table.columns if n not in excluded], group, time, kinds)
+    excluded = dropped | only_split | {*targets, weight}
+    features = [name for name in table.columns if name not in excluded]
+    return Roles(targets, features, group, time, kinds, weight)
 
 
 def read_groups(cells: Cells) -> pd.Categorical:

@@ -1,6 +1,6 @@
 """Typed rows with their targets."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -21,6 +21,7 @@ class Rows:
     times: np.ndarray | None = None
     """A number for each row that grows with time."""
     weights: np.ndarray | None = None
+    """Each is above 0."""
 
     def __len__(self) -> int:
         return len(self.y)
@@ -37,5 +38,12 @@ class Rows:
             self.y[indices],
             None if self.groups is None else self.groups[indices],
             None if self.times is None else self.times[indices],
-            None if self.weights is None else self.weights[indices],
+            self.weights_at(indices),
         )
+
+    def weights_at(self, indices: np.ndarray) -> np.ndarray | None:
+        return None if self.weights is None else self.weights[indices]
+
+    def without_features(self) -> "Rows":
+        """Cheap to take from."""
+        return replace(self, X=self.X.iloc[:, :0])

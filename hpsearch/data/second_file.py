@@ -11,6 +11,7 @@ from hpsearch.data.roles import Roles, read_groups
 from hpsearch.data.rows import Rows
 from hpsearch.data.schema import Schema
 from hpsearch.data.target import Target, has_label
+from hpsearch.data.weights import read_weights
 from hpsearch.errors import InputError
 from hpsearch.spec.data import DataSpec
 from hpsearch.tables.cells import Cells, quote_some
@@ -37,10 +38,14 @@ def read_test_file(
         options, likely_decimal=schema.decimal, likely_separator=schema.separator, labels=labels
     )
     table = read_table(path, options, key="data.test")
-    codes = None
+    codes = weights = None
     try:
         X, warnings = schema.apply_to_table(table)
         y = _labels(table, schema, target, warnings)
+        if roles.weight is not None:
+            cells = _column(table, schema, roles.weight)
+            weights, zeros = read_weights(roles.weight, cells, has_label(y))
+            warnings += zeros
         if roles.group is not None and train_groups is not None:
             groups = read_groups(_column(table, schema, roles.group))
             if len(shared := groups.categories.intersection(train_groups.categories)):
@@ -55,7 +60,8 @@ def read_test_file(
                 raise InputError(f"by {roles.time!r}, some training rows are later than its rows.")
     except InputError as error:
         raise InputError(f"{path.name}: {error}", key="data.test") from None
-    rows = Rows(X, y, codes).take(np.flatnonzero(has_label(y)))
+    counted = has_label(y) if weights is None else has_label(y) & (weights > 0)
+    rows = Rows(X, y, codes, weights=weights).take(np.flatnonzero(counted))
     return rows, [
         f"{path.name}: {warning}" for warning in table.skipped + table.warnings + warnings
     ]

@@ -72,10 +72,11 @@ def choose_blend(outlook: Outlook, selection: Selection, deadline: float) -> Ble
 
 def _fitted_weights(outlook: Outlook, runs: Sequence[Run], deadline: float) -> np.ndarray:
     metric = outlook.learner.metric
-    truth = outlook.learning.dataset.train.y[outlook.learner.validation_rows(outlook.effort)]
+    train, held = outlook.learning.dataset.train, outlook.learner.validation_rows(outlook.effort)
+    truth, row_weights = train.y[held], train.weights_at(held)
     return blend_weights(
         [run.result.outputs for run in runs],
-        lambda outputs: as_loss(metric.of(truth, outputs), outlook.study.direction),
+        lambda outputs: as_loss(metric.of(truth, outputs, row_weights), outlook.study.direction),
         _TIE_NATS / len(truth) if metric.name == "log_loss" else 0.0,
         deadline,
     )

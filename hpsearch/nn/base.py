@@ -75,6 +75,7 @@ class BaseNetwork(FittedNetwork, ABC):
         y_val: Any = None,
         *,
         classes: Any = None,
+        validate: Callable[[], float] | None = None,
     ) -> Generator[Epoch, None, None]:
         """Train one epoch at a time. The network can predict between epochs.
 
@@ -86,6 +87,9 @@ class BaseNetwork(FittedNetwork, ABC):
             As in `fit`.
         classes : array-like, default=None
             All the classes, for when `y` lacks some.
+        validate : callable, default=None
+            Gives each epoch's validation score, greater being better, in place of
+            `scoring` on held-out rows. It takes no arguments.
 
         Yields
         ------
@@ -101,10 +105,14 @@ class BaseNetwork(FittedNetwork, ABC):
             if not len(held.index):
                 raise ValueError("y_val has no labelled row to score.")
             X, y, sample_weight = X_val, y_val, None
-        elif self.early_stopping:
+        elif self.early_stopping and not validate:
             stratify = self.heads_[0][1] == "label"
             rows, held = rows.split(self.validation_fraction, stratify, np.random.default_rng(seed))
-        judge = self._judge(held, X, y, sample_weight) if held and len(held.index) else None
+        judge: Callable[[PackedNetwork], float] | None = None
+        if validate:
+            judge = lambda _: validate()  # noqa: E731
+        elif held and len(held.index):
+            judge = self._judge(held, X, y, sample_weight)
         schedule = start_schedule(self, validating=judge is not None)
 
         best = None

@@ -2,23 +2,39 @@
 
 All take the truth and then the predictions, and greater is better. For classes these are class
 indices and an (n, classes) matrix of probabilities; for numbers, two (n, outputs) matrices.
+The rows' weights may follow.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from typing import Protocol
 
 import numpy as np
+from scipy.special import entr
 
-Score = Callable[[np.ndarray, np.ndarray], float]
+RowWeights = np.ndarray | None
 
 
-def _neg_log_loss(truth: np.ndarray, probabilities: np.ndarray) -> float:
+class Score(Protocol):
+    def __call__(
+        self, truth: np.ndarray, predictions: np.ndarray, weights: RowWeights = None, /
+    ) -> float: ...
+
+
+def _mean(values: np.ndarray, weights: RowWeights) -> np.ndarray:
+    """Over the rows."""
+    return values.mean(axis=0) if weights is None else weights @ values / weights.sum()
+
+
+def _neg_log_loss(
+    truth: np.ndarray, probabilities: np.ndarray, weights: RowWeights = None
+) -> float:
     tiny = np.finfo(probabilities.dtype).eps
     given = probabilities[np.arange(len(truth)), truth]
-    return float(np.log(given.clip(tiny, 1 - tiny), dtype=np.float64).sum()) / len(truth)
+    return float(_mean(np.log(given.clip(tiny, 1 - tiny), dtype=np.float64), weights))
 
 
-def _accuracy(truth: np.ndarray, probabilities: np.ndarray) -> float:
-    return int(np.count_nonzero(probabilities.argmax(axis=1) == truth)) / len(truth)
+def _accuracy(truth: np.ndarray, probabilities: np.ndarray, weights: RowWeights = None) -> float:
+    return float(_mean(probabilities.argmax(axis=1) == truth, weights))
 
 
 def _errors(truth: np.ndarray, predictions: np.ndarray) -> np.ndarray:
@@ -26,23 +42,30 @@ def _errors(truth: np.ndarray, predictions: np.ndarray) -> np.ndarray:
     return np.subtract(truth.reshape(shape), predictions.reshape(shape), dtype=np.float64)
 
 
-def _neg_mean_squared_error(truth: np.ndarray, predictions: np.ndarray) -> float:
-    return -float(np.square(_errors(truth, predictions)).mean())
+def _neg_mean_squared_error(
+    truth: np.ndarray, predictions: np.ndarray, weights: RowWeights = None
+) -> float:
+    return -float(_mean(np.square(_errors(truth, predictions)), weights).mean())
 
 
-def _neg_root_mean_squared_error(truth: np.ndarray, predictions: np.ndarray) -> float:
-    return -float(np.sqrt(np.square(_errors(truth, predictions)).mean(axis=0)).mean())
+def _neg_root_mean_squared_error(
+    truth: np.ndarray, predictions: np.ndarray, weights: RowWeights = None
+) -> float:
+    return -float(np.sqrt(_mean(np.square(_errors(truth, predictions)), weights)).mean())
 
 
-def _neg_mean_absolute_error(truth: np.ndarray, predictions: np.ndarray) -> float:
-    return -float(np.abs(_errors(truth, predictions)).mean())
+def _neg_mean_absolute_error(
+    truth: np.ndarray, predictions: np.ndarray, weights: RowWeights = None
+) -> float:
+    return -float(_mean(np.abs(_errors(truth, predictions)), weights).mean())
 
 
-def _r2(truth: np.ndarray, predictions: np.ndarray) -> float:
+def _r2(truth: np.ndarray, predictions: np.ndarray, weights: RowWeights = None) -> float:
     if len(truth) < 2:
         return np.nan
-    unexplained = np.square(_errors(truth, predictions)).mean(axis=0)
-    variance = truth.reshape(len(truth), -1).var(axis=0, dtype=np.float64)
+    unexplained = _mean(np.square(_errors(truth, predictions)), weights)
+    columns = truth.reshape(len(truth), -1).astype(np.float64, copy=False)
+    variance = _mean(np.square(columns - _mean(columns, weights)), weights)
     # A constant column scores 1 if it is matched and 0 if not.
     ratio = np.divide(unexplained, variance, out=np.sign(unexplained), where=variance > 0)
     return 1 - float(ratio.mean())
@@ -75,6 +98,7 @@ def skill(
     outputs: np.ndarray,
     widths: Sequence[int],
     weights: Sequence[float] | None = None,
+    row_weights: RowWeights = None,
 ) -> float:
     """The weighted mean over tasks of 1 − loss / the loss of the best constant prediction.
 
@@ -91,12 +115,14 @@ def skill(
         start += width
         if not len(labels) or labels.min() == labels.max():
             continue
+        own = None if row_weights is None else row_weights[known]
         if width == 1:
-            value = _r2(labels, predicted)
+            value = _r2(labels, predicted, own)
         else:
             labels = labels.astype(np.intp)
-            shares = np.bincount(labels) / len(labels)
-            value = 1 - _neg_log_loss(labels, predicted) / np.log(shares[labels]).mean()
+            totals = np.bincount(labels, own)
+            entropy = entr(totals / totals.sum()).sum()
+            value = 1 + _neg_log_loss(labels, predicted, own) / entropy
         weight = 1.0 if weights is None else weights[task]
         total, total_weight = total + weight * value, total_weight + weight
     return float(total / total_weight) if total_weight else 0.0

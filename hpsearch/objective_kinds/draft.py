@@ -1,9 +1,12 @@
 """What all studies on data share: reading it, choosing the metric and encoding the folds."""
 
+import math
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from sklearn.base import clone
 
 from hpsearch import clock
@@ -14,7 +17,9 @@ from hpsearch.errors import InputError
 from hpsearch.objective_kinds.base import ObjectiveKind, Occasion
 from hpsearch.objectives.folds import AllRows, Fold
 from hpsearch.objectives.learner import Learner
-from hpsearch.objectives.metric import Metric, choose_metric
+from hpsearch.objectives.metric import ABOUT_ONE_CLASS, Metric
+from hpsearch.objectives.metric_choice import MetricChoice
+from hpsearch.objectives.target_scale import choose_scale
 from hpsearch.spec import defaults
 from hpsearch.spec.space import Params, Space
 from hpsearch.spec.study import StudySpec
@@ -64,14 +69,41 @@ class Draft:
         self.fill(preprocess=asked.model_copy(update={"numeric": numeric}))
         return numeric
 
-    def metric(self, methods: tuple[str, ...] | list[str]) -> Metric:
-        target = self.dataset.target
-        widths = [1 if classes is None else len(classes) for classes in target.classes]
-        metric = choose_metric(self.spec.metric, target.task, widths, methods)
+    def metric(self, methods: tuple[str, ...] | list[str], may_take_logs: bool = True) -> Metric:
+        """The study's metric, once it is known to score every set of rows that it will meet."""
+        choice = self._metric_choice(methods)
+        metric = choice.choose(self.spec.metric)
         if self.spec.direction not in (None, metric.direction):
             raise InputError(f"{metric.name} is to {metric.direction}. Remove this.", "direction")
         self.fill(metric=metric.name, direction=metric.direction)
-        return metric
+        self.warnings += choice.warnings(metric)
+        scale = choose_scale(metric.scorer, self.dataset.train.y, may_take_logs, self._first_format)
+        return replace(metric, outputs=replace(metric.outputs, scale=scale))
+
+    def _metric_choice(self, methods: tuple[str, ...] | list[str]) -> MetricChoice:
+        train, test, target = self.dataset.train, self.dataset.test, self.dataset.target
+        widths = [1 if classes is None else len(classes) for classes in target.classes]
+        names = [f"the validation rows of fold {i + 1}" for i in range(len(self._splits))]
+        names = names if len(names) > 1 else ["the validation rows"]
+        bare, targets = train.without_features(), None
+        scored = {
+            name: bare.take(held) for name, (_, held) in zip(names, self._splits, strict=True)
+        }
+        if self._first_format > 1:  # What format 1 accepted must resume.
+            scored |= {} if test is None else {"the test rows": test}
+            targets = train.y if test is None else np.concatenate([train.y, test.y])
+        return MetricChoice(
+            target.task, widths, methods, target.positive, self.labels, scored, targets
+        )
+
+    @cached_property
+    def _splits(self) -> list[Split]:
+        dataset = self.dataset
+        return make_folds(dataset.train, dataset.target, self.spec.validation, self.spec.seed)
+
+    @property
+    def _first_format(self) -> float:
+        return self.occasion.earlier.first_format if self.occasion.earlier else math.inf
 
     def finish(
         self,
@@ -85,18 +117,15 @@ class Draft:
         dataset, numeric = self.dataset, self.spec.preprocess.numeric
         self.fill(space=space.dimensions)
         template = TableEncoder(dataset.schema, numeric, keep_missing=keep_missing)
-        splits = make_folds(dataset.train, dataset.target, self.spec.validation, self.spec.seed)
+        splits = self._splits
         began = clock.now()
         encoders, folds = zip(
             *(self._encode(template, each, len(splits)) for each in splits), strict=True
         )
         seconds = (clock.now() - began) / sum(fold.rows for fold in folds)
-        metric = learner.metric
-        for fold in folds:
-            metric.check_on(fold.y_val, metric.outputs.constant(fold.y, len(fold.y_val)))
         learner = replace(learner, folds=folds, all_rows=self._all_rows(template))
         learning = Learning(dataset, learner, template, list(encoders), seconds)
-        identity = self._identity() | keyed("model", fixed)
+        identity = self._identity() | self._positive(learner, space) | keyed("model", fixed)
         warnings = [*dataset.warnings, *self.warnings]
         return Study(
             self.spec, self.kind, space, learner, steps, identity, learning, warnings, self.cuts
@@ -112,7 +141,21 @@ class Draft:
         train, held = (self.dataset.train.take(side) for side in split)
         encoder = clone(template)
         X, X_val = encoder.learn(train, len(self.dataset.train) * copies), encoder.transform(held.X)
-        return encoder, Fold(X, train.y, X_val, held.y, split[1], encoder.is_ramp)
+        return encoder, Fold(
+            X, train.y, X_val, held.y, split[1], encoder.is_ramp, train.weights, held.weights
+        )
+
+    def _positive(self, learner: Learner, space: Space) -> dict[str, Any]:
+        """Part of the identity only where it changes scores, as it may by early stopping."""
+        target, searched = self.dataset.target, space.dimensions.get("scoring")
+        scorers = [learner.metric.scorer]
+        if learner.has_epochs:
+            scorers += searched.examples() if searched else [learner.fixed.get("scoring", "")]
+        matters = target.positive_label is not None and any(s in ABOUT_ONE_CLASS for s in scorers)
+        # Format 1 stored none, and meant the last.
+        if not matters or (self._first_format == 1 and target.positive == 1):
+            return {}
+        return {"data.positive": self.labels[target.positive]}
 
     def _identity(self) -> dict[str, Any]:
         spec, target = self.spec, self.dataset.target
@@ -122,6 +165,7 @@ class Draft:
             "data.task": target.task,
             "data.test": "a file" if isinstance(spec.data.test, Path) else spec.data.test,
             "data.labels": spec.data.labels,
+            **({} if self.dataset.train.weights is None else {"data.weight": "set"}),
             "data": self.dataset.fingerprint,
             **keyed("validation", spec.validation.model_dump()),
             "preprocess.numeric": spec.preprocess.numeric,

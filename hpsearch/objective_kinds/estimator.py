@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from sklearn.utils import get_tags
+from sklearn.utils.validation import has_fit_parameter
 
 from hpsearch.errors import InputError
 from hpsearch.objective_kinds.base import ObjectiveKind, Occasion
@@ -41,6 +42,9 @@ class EstimatorKind(ObjectiveKind):
         task = {"classifier": "classification", "regressor": "regression"}.get(tags.estimator_type)
         if task and data.task not in (None, task):
             raise InputError(f"{kind.__name__} is for {task}. Change one of them.", "data.task")
+        if data.weight is not None and not has_fit_parameter(example, "sample_weight"):
+            message = f"{kind.__name__}.fit takes no sample_weight."
+            raise InputError(f"{message} Remove this, or tune another estimator.", "data.weight")
         data = data.model_copy(update={"task": task or data.task})
         draft = Draft(spec.model_copy(update={"data": data}), self, occasion, warnings=warnings)
         if draft.dataset.target.task == "multitask":
@@ -57,7 +61,11 @@ class EstimatorKind(ObjectiveKind):
                 f"{kind.__name__}'s own early stopping splits rows at random, ignoring groups and "
                 f"time. Set `{switch}: {off}` under `model`."
             )
-        metric = draft.metric([name for name in PREDICTORS if hasattr(example, name)])
+        settings = (example.get_params() | each for each in space.examples())
+        metric = draft.metric(
+            [name for name in PREDICTORS if hasattr(example, name)],
+            may_take_logs=not any(estimators.has_relative_loss(kind, each) for each in settings),
+        )
         learner = estimators.EstimatorObjective(
             kind=kind, fixed=spec.model, metric=metric, labels=draft.labels
         )

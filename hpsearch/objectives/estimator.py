@@ -2,6 +2,7 @@
 
 import importlib
 import inspect
+import re
 import sys
 import warnings
 from dataclasses import dataclass, replace
@@ -16,12 +17,14 @@ from sklearn.utils import get_tags
 from hpsearch.errors import InputError, did_you_mean
 from hpsearch.objectives.allowance import Allowance
 from hpsearch.objectives.base import Evaluation, Job, Progress, Refit
-from hpsearch.objectives.folds import Fold, without_unlabelled
+from hpsearch.objectives.folds import Fold
 from hpsearch.objectives.learner import Learner
 from hpsearch.spec.space import Params
 
 _TREE_PACKAGES = ("sklearn.tree", "sklearn.ensemble", "lightgbm", "xgboost", "catboost")
 _SAFE_SHARE = 0.88
+_LOSS_SETTINGS = ("loss", "objective", "criterion", "loss_function")
+_RELATIVE_LOSS = re.compile(r"(?i)poisson|gamma|tweedie|mape|log_?error")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -57,7 +60,7 @@ class EstimatorObjective(Learner):
             if allowance.is_spent:
                 break
             model = self._fitted(job.params, self._fold_seed(job, number), fold)
-            values.append(self._score(model, fold.X_val, fold.y_val))
+            values.append(self._score(model, fold.validation))
             models |= {number: model} if job.keep or job.trace else {}
             allowance.count_step()
             yield Progress(len(values), fmean(values))
@@ -85,9 +88,9 @@ class EstimatorObjective(Learner):
         return replace(whole, X_val=_writable(whole.X_val)), encoder
 
     def _fitted(self, params: Params, seed: int, fold: Fold) -> Any:
-        model, (X, y) = self.build(params, seed), without_unlabelled(fold.X, fold.y)
-        model.fit(_writable(X), _writable(y))
-        return model
+        model, (X, y, weights) = self.build(params, seed), fold.labelled().training
+        weights = None if weights is None else weights.copy()  # Some estimators scale them.
+        return self.metric.outputs.scale.fit(model, _writable(X), _writable(y), weights)
 
 
 def _writable(array: np.ndarray) -> np.ndarray:
@@ -143,6 +146,13 @@ def takes_any_keyword(kind: type) -> bool:
     return any(
         each.kind == each.VAR_KEYWORD for each in inspect.signature(kind).parameters.values()
     )
+
+
+def has_relative_loss(kind: type, settings: Params) -> bool:
+    """Whether it is made for skewed targets as they are, so that their logarithm would harm it."""
+    names = [each.__name__ for each in kind.__mro__]
+    names += [str(settings.get(name)) for name in _LOSS_SETTINGS]
+    return any(map(_RELATIVE_LOSS.search, names))
 
 
 def is_tree_model(kind: type) -> bool:

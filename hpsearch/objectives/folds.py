@@ -17,6 +17,9 @@ _VALIDATION_ROWS_A_TRAINING_ROW = 0.3
 _LEAST_OF_A_CLASS = 3
 _STOPPING_SHARE = 0.1
 
+Sample = tuple[np.ndarray, np.ndarray, np.ndarray | None]
+"""Encoded rows, their targets and their weights."""
+
 
 @dataclass(frozen=True)
 class Fold:
@@ -30,6 +33,16 @@ class Fold:
     """The validation rows' positions among the study's training rows."""
     is_ramp: np.ndarray | None = None
     """Which columns are ramps or steps, if any are."""
+    weights: np.ndarray | None = None
+    weights_val: np.ndarray | None = None
+
+    @property
+    def training(self) -> Sample:
+        return self.X, self.y, self.weights
+
+    @property
+    def validation(self) -> Sample:
+        return self.X_val, self.y_val, self.weights_val
 
     @property
     def rows(self) -> int:
@@ -44,13 +57,33 @@ class Fold:
     def joined(self) -> "Fold":
         """With the validation rows among the training rows too."""
         X, y = np.concatenate([self.X, self.X_val]), np.concatenate([self.y, self.y_val])
-        return replace(self, X=X, y=y)
+        if self.weights is None or self.weights_val is None:
+            return replace(self, X=X, y=y)
+        return replace(self, X=X, y=y, weights=np.concatenate([self.weights, self.weights_val]))
+
+    def labelled(self) -> "Fold":
+        known = has_label(self.y)
+        return self if known.all() else self.training_on(known)
 
     def training_on(self, rows: np.ndarray) -> "Fold":
-        return replace(self, X=self.X[rows], y=self.y[rows])
+        return replace(self, X=self.X[rows], y=self.y[rows], weights=_at(self.weights, rows))
 
     def validating_on(self, rows: np.ndarray | slice) -> "Fold":
-        return replace(self, X_val=self.X_val[rows], y_val=self.y_val[rows], held=self.held[rows])
+        return replace(
+            self,
+            X_val=self.X_val[rows],
+            y_val=self.y_val[rows],
+            held=self.held[rows],
+            weights_val=_at(self.weights_val, rows),
+        )
+
+    def validating_on_own(self, rows: np.ndarray) -> "Fold":
+        """With these training rows as its validation rows."""
+        X, y, weights = self.X[rows], self.y[rows], _at(self.weights, rows)
+        return replace(self, X_val=X, y_val=y, held=rows, weights_val=weights)
+
+    def validating_on_some(self, count: int) -> "Fold":
+        return self.validating_on(_drawn(self.y_val, count))
 
     def reduced(self, share: float) -> "Fold":
         """With a share of the training rows. A smaller share is part of a larger one."""
@@ -69,12 +102,11 @@ class Fold:
         )
         return slice(None) if count >= len(self.y_val) else _drawn(self.y_val, round(count))
 
-    def training_sample(self, excluded: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
+    def training_sample(self, excluded: np.ndarray | None = None) -> Sample:
         """Enough labelled training rows to estimate a score on them all."""
         rows = np.flatnonzero(has_label(self.y))
         rows = rows if excluded is None else np.setdiff1d(rows, excluded)
-        kept = np.sort(np.random.default_rng(0).permutation(rows)[:_SCORED_SAMPLE])
-        return self.X[kept], self.y[kept]
+        return self.training_on(rows[_drawn(self.y[rows], _SCORED_SAMPLE)]).training
 
 
 @dataclass(frozen=True)
@@ -102,6 +134,10 @@ class AllRows:
 def without_unlabelled(X: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     known = has_label(y)
     return (X, y) if known.all() else (X[known], y[known])
+
+
+def _at(weights: np.ndarray | None, rows: np.ndarray | slice) -> np.ndarray | None:
+    return None if weights is None else weights[rows]
 
 
 def _drawn(y: np.ndarray, count: int) -> np.ndarray:

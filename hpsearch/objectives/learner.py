@@ -1,5 +1,6 @@
 """An objective that fits models on a study's folds."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -12,7 +13,7 @@ from hpsearch import clock
 from hpsearch.errors import did_you_mean
 from hpsearch.objectives.allowance import Allowance
 from hpsearch.objectives.base import Effort, Evaluation, Job, Refit, Result, derive_seed
-from hpsearch.objectives.folds import AllRows, Fold
+from hpsearch.objectives.folds import AllRows, Fold, Sample
 from hpsearch.objectives.metric import Metric
 from hpsearch.spec.dimensions import canonical
 from hpsearch.spec.space import Params
@@ -53,7 +54,7 @@ class Learner(ABC):
 
     def warm_up(self) -> None:
         for fold in self.folds[:1]:  # Some metrics are slow to import.
-            self.metric.of(fold.y_val, self.metric.outputs.constant(fold.y, len(fold.y_val)))
+            self.chance_on(fold)
 
     def evaluate(self, job: Job) -> Evaluation:
         allowance = Allowance(job.seconds)
@@ -76,11 +77,14 @@ class Learner(ABC):
 
     def chance(self, effort: Effort) -> float:
         """The validation score of a constant prediction."""
-        scores = []
-        for fold in (self.folds[number] for number in self.fold_numbers(effort)):
-            truth = fold.y_val[fold.judging(effort.rows)]
-            scores.append(self.metric.of(truth, self.metric.outputs.constant(fold.y, len(truth))))
-        return fmean(scores)
+        folds = (self.folds[number] for number in self.fold_numbers(effort))
+        # Only the targets are needed, and the inputs are costly to copy.
+        bare = (replace(fold, X_val=fold.X_val[:, :0]) for fold in folds)
+        return fmean(self.chance_on(fold.validating_on(fold.judging(effort.rows))) for fold in bare)
+
+    def chance_on(self, fold: Fold) -> float:
+        constant = self.metric.outputs.constant(fold.y, len(fold.y_val), fold.weights)
+        return self.metric.of(fold.y_val, constant, fold.weights_val)
 
     def is_untuned(self, params: Params) -> bool:
         """Whether these settings only repeat the fixed ones and the defaults."""
@@ -130,14 +134,25 @@ class Learner(ABC):
         if refit.fold is not None:
             return fold.joined().validating_on(judged), None
         assert self.all_rows is not None
-        (encoder, X), y, held = self.all_rows.encoded, self.all_rows.rows.y, fold.held[judged]
-        return Fold(X, y, X[held], y[held], held, encoder.is_ramp), encoder
+        (encoder, X), rows = self.all_rows.encoded, self.all_rows.rows
+        whole = replace(fold, X=X, y=rows.y, weights=rows.weights, is_ramp=encoder.is_ramp)
+        return whole.validating_on_own(fold.held[judged]), encoder
 
     def _fold_seed(self, job: Job, fold: int) -> int:
         return derive_seed(job.seed, "fold", fold)
 
-    def _score(self, model: Any, X: np.ndarray, y: np.ndarray) -> float:
-        return self.metric.of(y, self.metric.outputs.of(model, X))
+    def _score(self, model: Any, rows: Sample) -> float:
+        X, y, weights = rows
+        return self.metric.of(y, self.metric.outputs.of(model, X), weights)
+
+    def _training_score(self, model: Any, rows: Sample) -> float:
+        """Nothing vouches that these rows have every class, and a trial must not fail for it."""
+        X, y, weights = rows
+        outputs = self.metric.outputs.of(model, X)
+        try:
+            return self.metric.of(y, outputs, weights)
+        except ValueError:
+            return math.nan
 
     def _with_class_codes(self, settings: Params) -> Params:
         """Users weigh classes by name, and models see their codes."""
@@ -163,7 +178,7 @@ class Learner(ABC):
         """`models` and `folds` go by fold number."""
         if job.trace:
             details["training"] = fmean(
-                self._score(model, *folds[number].training_sample())
+                self._training_score(model, folds[number].training_sample())
                 for number, model in models.items()
             )
         if job.trace and job.share < 1:
@@ -185,7 +200,8 @@ class Learner(ABC):
         )
 
     def _left_out_score(self, job: Job, model: Any, fold: Fold) -> float:
-        return self._score(model, *fold.training_sample(fold.drawn(job.effort.rows * job.share)))
+        learnt = fold.drawn(job.effort.rows * job.share)
+        return self._training_score(model, fold.training_sample(learnt))
 
     def _refit_result(
         self, refit: Refit, model: Any, whole: Fold, encoder: Any, share: float, **details: Any
@@ -193,7 +209,7 @@ class Learner(ABC):
         """`share` is how much of the wanted training there was time for."""
         began = clock.now()
         return Result(
-            self._score(model, whole.X_val, whole.y_val),
+            self._score(model, whole.validation),
             details | {"share": share},
             models=[model],
             folds=[refit.fold],

@@ -1,28 +1,20 @@
 """The study's metric: scikit-learn's scorers, with losses shown positive."""
 
+import math
 import warnings
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from sklearn import config_context
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 
-from hpsearch.errors import InputError, did_you_mean
 from hpsearch.nn.scoring import score_function, skill
 from hpsearch.objectives.outputs import Outputs
 
 SKILL = "skill"
-_SHORT_NAMES = {
-    "rmse": "root_mean_squared_error",
-    "mse": "mean_squared_error",
-    "mae": "mean_absolute_error",
-    "auc": "roc_auc",
-    "logloss": "log_loss",
-    "cross_entropy": "log_loss",
-}
-_FOR_NUMBERS = ("error", "r2", "explained_variance", "deviance", "pinball")
-_NEED_PROBABILITIES = ("log_loss", "brier", "roc_auc_ov")
-_NEED_RANKS = ("roc_auc", "average_precision", "top_k")
+_LIKELIHOOD_RATIOS = ("positive_likelihood_ratio", "neg_negative_likelihood_ratio")
+ABOUT_ONE_CLASS = ("f1", "precision", "recall", "jaccard", "average_precision", *_LIKELIHOOD_RATIOS)
+"""The scorers whose value depends on which of two classes is the positive one."""
 
 
 @dataclass(frozen=True)
@@ -30,6 +22,8 @@ class Metric:
     scorer: str
     """scikit-learn's name, or `skill` for targets of mixed kinds."""
     outputs: Outputs
+    positive: int = 1
+    """Of two classes, the code of the positive one."""
 
     @property
     def name(self) -> str:
@@ -43,72 +37,60 @@ class Metric:
     def is_quick(self) -> bool:
         return self.scorer == SKILL or score_function(self.scorer) is not None
 
+    @property
+    def is_about_one_class(self) -> bool:
+        return self.scorer in ABOUT_ONE_CLASS and self.outputs.widths == [2]
+
     def shown(self, score: float) -> float:
-        """A scorer's value, where greater is better, with the metric's own sign."""
+        """A scorer's value, where greater is better, with the metric's own sign; or the reverse."""
         return float(score if self.direction == "maximize" else -score)
 
-    def of(self, truth: np.ndarray, outputs: np.ndarray) -> float:
+    def of(
+        self, truth: np.ndarray, outputs: np.ndarray, weights: np.ndarray | None = None
+    ) -> float:
         if self.scorer == SKILL:
-            return skill(truth, outputs, self.outputs.widths)
+            return skill(truth, outputs, self.outputs.widths, row_weights=weights)
         if quick := score_function(self.scorer):
-            return self.shown(quick(truth, outputs))
+            return self.shown(quick(truth, outputs, weights))
+        if self.scorer in _LIKELIHOOD_RATIOS and self.is_about_one_class:
+            alarms = outputs.argmax(axis=1) == self.positive
+            calls = alarms if self.direction == "maximize" else ~alarms
+            return _likelihood_ratio(truth == self.positive, calls, weights)
         from sklearn.metrics import get_scorer  # Slow to import, and seldom needed.
 
-        replay = _Numbers() if self.outputs.task == "regression" else _Classes(outputs.shape[1])
-        with warnings.catch_warnings(action="ignore"):
-            return self.shown(get_scorer(self.scorer)(replay, outputs, truth))
-
-    def check_on(self, truth: np.ndarray, outputs: np.ndarray) -> None:
-        """Refuse a metric that these validation rows leave undefined."""
-        try:
-            problem = "" if np.isfinite(self.of(truth, outputs)) else "it is undefined on them."
-        except ValueError as error:
-            problem = str(error)
-        if problem:
-            many = self.outputs.task == "classification" and self.outputs.widths[0] > 2
-            hint = " With many classes, try f1_macro or roc_auc_ovr." if many else ""
-            message = f"{self.name} cannot score the validation rows: {problem}{hint}"
-            raise InputError(message, "metric")
-
-
-def choose_metric(wanted: str | None, task: str, widths: list[int], has: Sequence[str]) -> Metric:
-    """`has` lists the model's methods for predicting."""
-    if task == "multitask":
-        if wanted is not None and wanted.lower() != SKILL:
-            message = "targets of mixed kinds, or with gaps, are scored by `skill`. Remove this."
-            raise InputError(message, "metric")
-        return Metric(SKILL, Outputs(task, widths))
-    usual = "log_loss" if "predict_proba" in has else "accuracy"
-    scorer = _scorer_name(wanted or ("root_mean_squared_error" if task == "regression" else usual))
-    if _mentions(scorer, _FOR_NUMBERS) != (task == "regression"):
-        message = f"{wanted} does not suit {task}. Choose another metric, or set `data.task`."
-        raise InputError(message, "metric")
-    methods = ["predict_proba"]
-    if not _mentions(scorer, _NEED_PROBABILITIES):
-        methods.append("decision_function" if _mentions(scorer, _NEED_RANKS) else "predict")
-    method = next((each for each in methods if each in has), None)
-    if method is None:
-        message = f"{wanted} needs {' or '.join(methods)}, which this estimator lacks."
-        raise InputError(f"{message} Try accuracy.", "metric")
-    return Metric(scorer, Outputs(task, widths, method))
+        if self.scorer == "neg_max_error" and weights is not None:  # Repeats do not change it.
+            truth, outputs, weights = truth[weights > 0], outputs[weights > 0], None
+        # scikit-learn's positive class is the last.
+        is_reversed = self.is_about_one_class and self.positive == 0
+        replay = (
+            _Numbers()
+            if self.outputs.task == "regression"
+            else _Classes(outputs.shape[1], is_reversed)
+        )
+        extras = {} if weights is None else {"sample_weight": weights}
+        truth = 1 - truth if is_reversed else truth
+        with (
+            warnings.catch_warnings(action="ignore"),
+            config_context(enable_metadata_routing=False),
+        ):
+            return self.shown(get_scorer(self.scorer)(replay, outputs, truth, **extras))
 
 
-def _scorer_name(wanted: str) -> str:
-    name = wanted.strip().lower().replace("-", "_").replace(" ", "_").removeprefix("neg_")
-    name = _SHORT_NAMES.get(name, name)
-    for scorer in (name, f"neg_{name}"):
-        if score_function(scorer):
-            return scorer
-    from sklearn.metrics import get_scorer_names
+def _likelihood_ratio(
+    is_positive: np.ndarray, calls: np.ndarray, weights: np.ndarray | None
+) -> float:
+    """How much likelier a call is for a positive row than for a negative one.
 
-    by_name = {each.removeprefix("neg_"): each for each in get_scorer_names()}
-    if name not in by_name:
-        raise InputError(f"'{wanted}' is not a metric. {did_you_mean(name, by_name)}", "metric")
-    return by_name[name]
-
-
-def _mentions(scorer: str, words: Sequence[str]) -> bool:
-    return any(word in scorer for word in words)
+    Where no negative row has it, half a row stands in, so that a good model has a score.
+    """
+    weights = np.ones(len(calls)) if weights is None else weights
+    positives, negatives = weights[is_positive].sum(), weights[~is_positive].sum()
+    if not (positives and negatives):
+        return math.nan
+    if not weights[calls].any():
+        return 1.0  # It tells nothing.
+    strays = weights[calls & ~is_positive].sum() or weights[weights > 0].min() / 2
+    return float(weights[calls & is_positive].sum() / positives / (strays / negatives))
 
 
 class _Numbers(RegressorMixin, BaseEstimator):
@@ -119,11 +101,11 @@ class _Numbers(RegressorMixin, BaseEstimator):
 
 
 class _Classes(ClassifierMixin, BaseEstimator):
-    def __init__(self, count: int) -> None:
-        self.count, self.classes_ = count, np.arange(count)
+    def __init__(self, count: int, is_reversed: bool) -> None:
+        self.count, self.is_reversed, self.classes_ = count, is_reversed, np.arange(count)
 
     def predict(self, X: np.ndarray) -> np.ndarray:
-        return X.argmax(axis=1)
+        return 1 - X.argmax(axis=1) if self.is_reversed else X.argmax(axis=1)
 
     def predict_proba(self, X: np.ndarray) -> np.ndarray:
-        return X
+        return X[:, ::-1] if self.is_reversed else X

@@ -1,11 +1,12 @@
 """A trial of our own network, judged after each epoch."""
 
 import math
-from collections.abc import Generator, Sequence
+from collections.abc import Callable, Generator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
 from itertools import islice
 from statistics import fmean
+from typing import Any
 
 import numpy as np
 
@@ -20,9 +21,10 @@ from hpsearch.nn import (
     NetworkRegressor,
     ensure_compiled,
 )
+from hpsearch.nn.scoring import skill
 from hpsearch.objectives.allowance import Allowance
 from hpsearch.objectives.base import Evaluation, Failure, Job, Refit, Result
-from hpsearch.objectives.folds import Fold, without_unlabelled
+from hpsearch.objectives.folds import Fold, Sample
 from hpsearch.objectives.learner import Learner
 from hpsearch.objectives.lockstep import Training, in_lockstep
 from hpsearch.objectives.metric import SKILL
@@ -43,6 +45,7 @@ _LATE = 0.8
 """A best epoch this far into a shortened fit was chosen by the time, not by the data."""
 _SAFE_SHARE = 0.95
 _LEAST_EPOCHS = 3
+_LOSSES = {"classification": "neg_log_loss", "regression": "neg_mean_squared_error"}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -139,9 +142,11 @@ class NetworkObjective(Learner):
         if not job.ramps:
             for network, fold in zip(networks, given.values(), strict=True):
                 _ignore_ramps(network, fold)
-        result = self._result(
-            job, dict(zip(given, networks, strict=True)), given, values, **details
-        )
+        models = {
+            number: self._in_units(network, fold.training)
+            for network, (number, fold) in zip(networks, given.items(), strict=True)
+        }
+        result = self._result(job, models, given, values, **details)
         was_cut = allowance.is_spent and any(each.n_iter_ < each.max_iter for each in networks)
         return replace(result, is_partial=was_cut)
 
@@ -151,7 +156,7 @@ class NetworkObjective(Learner):
         network, wanted = self.build(job.params, job.seed), refit.epochs
         if network.schedule == "plateau" and (split := self._stopping_split(refit)):
             train, held = split
-            fold = replace(fold, X_val=fold.X[held], y_val=fold.y[held]).training_on(train)
+            fold = fold.validating_on_own(held).training_on(train)
             wanted = network.max_iter
         else:
             fold = fold.validating_on(slice(0))
@@ -173,7 +178,8 @@ class NetworkObjective(Learner):
         network.early_stopping = stops_early
         if not job.ramps:
             _ignore_ramps(network, whole)
-        return self._refit_result(refit, network, whole, encoder, rows * epochs / wanted)
+        model = self._in_units(network, whole.training)
+        return self._refit_result(refit, model, whole, encoder, rows * epochs / wanted)
 
     def _stopping_split(self, refit: Refit) -> Split | None:
         """None where it would hold back the latest rows, or where there are no typed rows."""
@@ -199,12 +205,40 @@ class NetworkObjective(Learner):
 
     def epochs(self, network: BaseNetwork, fold: Fold) -> Generator[Epoch, None, None]:
         """The fit of `network` on a fold, which may have no validation rows."""
-        X, y = (fold.X, fold.y) if network.reconstruction else without_unlabelled(fold.X, fold.y)
-        held = (fold.X_val, fold.y_val) if len(fold.y_val) else (None, None)
+        X, y, weights = (fold if network.reconstruction else fold.labelled()).training
+        validate = self._validator(network, fold) if len(fold.y_val) else None
+        held = (fold.X_val, fold.y_val) if len(fold.y_val) and not validate else (None, None)
         layout = self.metric.outputs
         classes = [np.arange(width) if width > 1 else None for width in layout.widths]
         listed = classes if layout.task == "multitask" else classes[0]
-        return network.iter_fit(X, y, None, *held, classes=listed)
+        y = layout.scale.learnt(y)
+        return network.iter_fit(X, y, weights, *held, classes=listed, validate=validate)
+
+    def _validator(self, network: BaseNetwork, fold: Fold) -> Callable[[], float] | None:
+        """The network's `scoring` with the study's weights, positive class and target scale.
+
+        None where those change nothing, since the network's own scoring is quicker.
+        """
+        layout, (X, y, weights) = self.metric.outputs, fold.validation
+        scorer = network.scoring or _LOSSES.get(layout.task, SKILL)
+        if not isinstance(scorer, str):
+            return None
+        metric = replace(self.metric, scorer=scorer)
+        is_plain = metric.is_quick or scorer != self.metric.scorer
+        if is_plain and not (
+            weights is not None or layout.scale.error or metric.is_about_one_class
+        ):
+            return None
+        if isinstance(network, MultiTaskNetwork):
+            by_task = network.task_weights
+            return lambda: skill(y, layout.of(network, X), layout.widths, by_task, weights)
+        sample = fold.training_sample() if layout.scale.shift else fold.training
+        return lambda: metric.shown(
+            metric.of(y, layout.of(self._in_units(network, sample), X), weights)
+        )
+
+    def _in_units(self, network: BaseNetwork, learnt: Sample) -> Any:
+        return self.metric.outputs.scale.in_units(network, *learnt)
 
     @property
     def _scoring(self) -> str | None:
@@ -218,7 +252,7 @@ class NetworkObjective(Learner):
         trace: list[tuple[float, float]] | None,
     ) -> Training:
         """`trace` collects each epoch's training and validation scores."""
-        sample = fold.training_sample() if trace is not None else ()
+        sample = fold.training_sample() if trace is not None else fold.training
         scores_itself = network.scoring == self._scoring and not any(
             getattr(network, "task_weights", None) or ()
         )
@@ -227,13 +261,14 @@ class NetworkObjective(Learner):
                 if scores_itself and epoch.score is not None:
                     score = self.metric.shown(epoch.score)
                 else:
-                    score = self._score(network, fold.X_val, fold.y_val)
+                    score = self._score(self._in_units(network, sample), fold.validation)
                 if trace is not None:
-                    trace.append((self._score(network, *sample), score))
+                    model = self._in_units(network, sample)
+                    trace.append((self._training_score(model, sample), score))
                 yield score
                 if allowance.is_spent:
                     break
-        return self._score(network, fold.X_val, fold.y_val)
+        return self._score(self._in_units(network, fold.training), fold.validation)
 
 
 def _diverged(network: BaseNetwork) -> Failure:

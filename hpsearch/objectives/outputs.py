@@ -5,6 +5,11 @@ from typing import Any
 
 import numpy as np
 
+from hpsearch.data.target import has_label
+from hpsearch.objectives.target_scale import TargetScale
+
+_AS_THEY_ARE = TargetScale()
+
 
 @dataclass(frozen=True)
 class Outputs:
@@ -17,10 +22,11 @@ class Outputs:
     widths: list[int]
     method: str = "predict_proba"
     """Where a classifier's columns come from: this, `decision_function`, or `predict` as votes."""
+    scale: TargetScale = _AS_THEY_ARE
 
     def of(self, model: Any, X: np.ndarray) -> np.ndarray:
         if self.task == "regression":
-            return np.asarray(model.predict(X)).reshape(len(X), -1)
+            return self.scale.bounded(np.asarray(model.predict(X)).reshape(len(X), -1))
         if self.task == "multitask":
             values, classes = model.predict(X), iter(model.predict_proba(X))
             parts = [values[:, [i]] if n == 1 else next(classes) for i, n in enumerate(self.widths)]
@@ -38,14 +44,22 @@ class Outputs:
         full[:, model.classes_] = found
         return full
 
-    def constant(self, y: np.ndarray, rows: int) -> np.ndarray:
-        """What is predicted with no features: the targets' means, and the classes' shares."""
+    def constant(self, y: np.ndarray, rows: int, weights: np.ndarray | None = None) -> np.ndarray:
+        """What is predicted with no features: the targets' means, and the classes' shares.
+
+        `weights` are those of `y`. A metric of relative error gets its own best constant.
+        """
+        weights = np.ones(len(y)) if weights is None else weights
+        if self.scale.error:
+            best = self.scale.constant(y[has_label(y)], weights[has_label(y)])
+            return self.scale.bounded(np.tile(best, (rows, 1)))
         parts = []
         for column, width in zip(y.reshape(len(y), -1).T, self.widths, strict=True):
+            known = ~np.isnan(column) if width == 1 else column >= 0
             if width == 1:
-                parts.append([np.nanmean(column)])
+                parts.append([(column[known] * weights[known]).sum() / weights[known].sum()])
             else:
-                counts = np.bincount(column[column >= 0].astype(int), minlength=width)
+                counts = np.bincount(column[known].astype(int), weights[known], width)
                 parts.append(counts / counts.sum())
         return np.tile(np.concatenate(parts), (rows, 1))
 

@@ -67,8 +67,8 @@ def learning_probes(study: Study) -> list[Probe]:
     if study.learning is None:
         return []
     learner = _reduced(study.learning.learner)
-    fold, metric = learner.folds[0], learner.metric
-    chance = metric.of(fold.y_val, metric.outputs.constant(fold.y, len(fold.y_val)))
+    fold = learner.folds[0]
+    chance = learner.chance_on(fold)
     models: dict[str, dict[str, Any]] = {"the untuned estimator": {}}
     if isinstance(learner, NetworkObjective):
         models = {"no hidden layer": _LINEAR, "the untuned network": {}}
@@ -109,8 +109,7 @@ def learning_rates(study: Study) -> Rates | None:
 def _reduced(whole: AnyLearner) -> AnyLearner:
     """The learner on a part of its first fold."""
     fold = whole.folds[0].reduced(_ROWS / len(whole.folds[0].y))
-    every = len(fold.y_val) // (2 * _ROWS) + 1
-    return replace(whole, folds=[fold.validating_on(slice(None, None, every))])
+    return replace(whole, folds=[fold.validating_on_some(2 * _ROWS)])
 
 
 def _middle(study: Study) -> dict[str, Any]:

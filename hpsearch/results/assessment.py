@@ -37,16 +37,15 @@ class Bootstrap:
         self._sign = 1 if metric.direction == "maximize" else -1
         self._owners = np.array([name for name, seeds in outputs.items() for _ in seeds])
         models = [each for seeds in outputs.values() for each in seeds]
-        self._values = np.array(_scores(metric, rows.y, models))
+        self._values = np.array(_scores(metric, rows.y, models, rows.weights))
         drawn: list[list[float]] = []
         for taken in _resamples(
             rows, _RESAMPLES if metric.is_quick else _RESAMPLES_OF_A_SLOW_METRIC
         ):
             if len(drawn) >= _LEAST_RESAMPLES and clock.now() > deadline:
                 break
-            drawn.append(
-                _scores(metric, rows.y[taken], [each.take(taken, axis=0) for each in models])
-            )
+            resampled = [each.take(taken, axis=0) for each in models]
+            drawn.append(_scores(metric, rows.y[taken], resampled, rows.weights_at(taken)))
         # A smaller resample varies more, by the square root of the sizes' ratio.
         self._errors = (np.array(drawn) - self._values) * math.sqrt(_resampled_share(rows))
 
@@ -67,9 +66,11 @@ class Bootstrap:
         return self._errors[:, self._owners == name].mean(axis=1)
 
 
-def _scores(metric: Metric, truth: np.ndarray, models: Sequence[np.ndarray]) -> list[float]:
+def _scores(
+    metric: Metric, truth: np.ndarray, models: Sequence[np.ndarray], weights: np.ndarray | None
+) -> list[float]:
     try:
-        return [metric.of(truth, outputs) for outputs in models]
+        return [metric.of(truth, outputs, weights) for outputs in models]
     except ValueError:  # These rows lack a class that the metric needs.
         return [math.nan] * len(models)
 

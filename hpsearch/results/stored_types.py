@@ -18,6 +18,8 @@ OURS = (
     "hpsearch.nn.estimators.NetworkRegressor",
     "hpsearch.nn.multitask.MultiTaskNetwork",
     "hpsearch.objectives.outputs.Outputs",
+    "hpsearch.objectives.target_scale.LogScaleModel",
+    "hpsearch.objectives.target_scale.TargetScale",
     "hpsearch.results.model.TunedModel",
 )
 """Every path of ours that a release has written. None is ever changed or removed."""

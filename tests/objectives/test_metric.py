@@ -5,7 +5,7 @@ from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.metrics import get_scorer
 from sklearn.svm import LinearSVC
 
-from hpsearch.objectives.metric import choose_metric
+from hpsearch.objectives.metric_choice import MetricChoice
 
 
 @pytest.mark.parametrize(
@@ -27,7 +27,7 @@ def test_a_metric_on_outputs_equals_the_scorer_on_the_model(model, width, scorer
         task = "classification"
         X, y = make_classification(90, n_informative=4, n_classes=width, flip_y=0.3, random_state=0)
     model.fit(X[:50], y[:50])
-    metric = choose_metric(scorer.removeprefix("neg_"), task, [width], dir(model))
+    metric = MetricChoice(task, [width], dir(model)).choose(scorer.removeprefix("neg_"))
     expected = get_scorer(scorer)(model, X[50:], y[50:])
     is_loss = scorer.startswith("neg_")
     assert metric.direction == ("minimize" if is_loss else "maximize")
@@ -38,8 +38,10 @@ def test_a_metric_on_outputs_equals_the_scorer_on_the_model(model, width, scorer
 
 def test_a_class_that_the_model_never_saw_gets_an_empty_column():
     model = LogisticRegression().fit([[0], [1], [5], [6]], [0, 0, 2, 2])
-    outputs = choose_metric(None, "classification", [3], dir(model)).outputs.of(
-        model, np.array([[6]])
+    outputs = (
+        MetricChoice("classification", [3], dir(model))
+        .choose(None)
+        .outputs.of(model, np.array([[6]]))
     )
     assert outputs[0, 1] == 0
     assert outputs.argmax() == 2

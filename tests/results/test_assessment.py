@@ -7,11 +7,11 @@ from scipy import stats
 
 from hpsearch.data.rows import Rows
 from hpsearch.final.blend import blend_weights, hedged_weights
-from hpsearch.objectives.metric import choose_metric
+from hpsearch.objectives.metric_choice import MetricChoice
 from hpsearch.results.assessment import Bootstrap
 from hpsearch.results.verdict import Comparison, SeedNoise, decide
 
-ACCURACY = choose_metric("accuracy", "classification", [2], ["predict_proba"])
+ACCURACY = MetricChoice("classification", [2], ["predict_proba"]).choose("accuracy")
 
 
 def assessed(tuned_right, untuned_right=None, groups=None, seed_noise=0.0):
