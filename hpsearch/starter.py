@@ -28,8 +28,9 @@ def _data_section(study: Study, given: dict[str, Any]) -> list[str]:
     assert study.learning is not None
     dataset, names = study.learning.dataset, study.learning.dataset.target.names
     schema, task = dataset.schema, dataset.target.task
+    texts = f", {len(schema.text)} text" if schema.text else ""
     facts = (
-        f"{dataset.rows:,} rows, with {len(schema.numeric)} numeric and "
+        f"{dataset.rows:,} rows, with {len(schema.numeric)} numeric{texts} and "
         f"{len(schema.categorical)} other columns to learn from."
     )
     shown = given | {"target": names[0] if len(names) == 1 else names}

@@ -15,6 +15,8 @@ ENOUGH_ROWS = 20
 """With fewer rows, all values may differ by chance."""
 FEW_LEVELS = 20
 """So few are learnt as well by name as by size."""
+MOST_LEVELS = 200
+"""So many of a column's levels get an input of their own."""
 
 Parsed = tuple[Any, Counter[str]]
 """A column's values, and the cells that did not fit and became missing."""
@@ -32,6 +34,8 @@ class ColumnProfile:
     sizes: list[float] | None = None
     levels: list[str] | None = None
     words: list[str] | None = None
+    has_many_levels: bool = False
+    has_named_levels: bool = False
 
 
 class ColumnKind(ABC):

@@ -3,13 +3,18 @@
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
-from hpsearch.columns.base import ENOUGH_ROWS, ColumnKind, ColumnProfile
+from hpsearch.columns.base import ENOUGH_ROWS, FEW_LEVELS, MOST_LEVELS, ColumnKind, ColumnProfile
 from hpsearch.columns.kinds import KINDS, infer_kind
+from hpsearch.columns.numeric import ID_NAME
+from hpsearch.columns.text import are_mixed_codes, are_names
 from hpsearch.columns.words import are_few, frequent_words, split_off_words, word_column
 from hpsearch.errors import InputError
 from hpsearch.tables.cells import WEAK_MARKERS, Cells, quote_some
+
+_MOST_ROWS_MERGED = 0.1
 
 
 @dataclass
@@ -27,8 +32,10 @@ class Features:
         """Type one column, and keep it unless it is useless and its kind was not given."""
         cells, known = cells.without(WEAK_MARKERS), ColumnProfile(date_order=given_order)
         kind = KINDS[given_kind or infer_kind(cells, self.first_format)]
-        values, strays = kind.parse(name, cells, known)
         may_change = not given_kind and self.first_format > 1
+        if may_change and kind.name == "categorical" and _is_text(name, cells):
+            kind = KINDS["text"]
+        values, strays = kind.parse(name, cells, known)
         words = frequent_words(cells, values, strays) if may_change else []
         if words and are_few(values):
             kind, words = KINDS["categorical"], []
@@ -55,6 +62,10 @@ class Features:
         if not given_kind and (warning := kind.kind_warning(name, cells, values)):
             self.warnings.append(warning)
         profile = kind.describe(name, cells, values, known)
+        if kind.name == "categorical" and self.first_format > 1 and _has_many_levels(values):
+            named = are_names(values.categories)
+            profile = replace(profile, has_many_levels=True, has_named_levels=named)
+            self.warnings.append(_many_levels_warning(name, values, named))
         self.profiles[name] = replace(profile, words=words or None)
         self.kinds[name], self.values[name] = kind.name, kind.compact(values, profile)
 
@@ -69,6 +80,39 @@ class Features:
             + (" To keep a column, name it in `data.kinds`." if "looks" in reason else "")
             for reason, names in by_reason.items()
         ]
+
+
+def _is_text(name: str, cells: Cells) -> bool:
+    if cells.present().sum() < ENOUGH_ROWS:
+        return False
+    if KINDS["text"].recognises(cells):
+        return True
+    if ID_NAME.search(name) or not are_mixed_codes(cells.texts):
+        return False
+    # Amounts or dates in an unknown spelling have parts too, and are better rewritten.
+    return KINDS["categorical"].kind_warning(name, cells, None) is None
+
+
+def _has_many_levels(values: pd.Categorical) -> bool:
+    """Whether one input for each level that recurs would leave much untold."""
+    levels = len(values.categories)
+    return levels > MOST_LEVELS or (
+        levels > FEW_LEVELS and _merged_share(values) > _MOST_ROWS_MERGED
+    )
+
+
+def _merged_share(values: pd.Categorical) -> float:
+    counts = np.sort(np.bincount(values.codes[values.codes >= 0]))[::-1]
+    own = counts[:MOST_LEVELS]
+    return float((counts.sum() - own[own > 1].sum()) / len(values))
+
+
+def _many_levels_warning(name: str, values: pd.Categorical, is_named: bool) -> str:
+    return (
+        f"Column {name!r} has {len(values.categories):,} levels, and {_merged_share(values):.0%} "
+        "of the rows hold one too rare for an input of its own. Levels are therefore also encoded "
+        f"by their frequency and their mean target{', and their names as text' * is_named}."
+    )
 
 
 def _why_useless(name: str, kind: ColumnKind, values: Any) -> str | None:

@@ -7,15 +7,20 @@ from hpsearch.columns.boolean import BooleanKind
 from hpsearch.columns.categorical import CategoricalKind
 from hpsearch.columns.date import DateKind
 from hpsearch.columns.numeric import NumericKind
+from hpsearch.columns.text import TextKind
 from hpsearch.tables.cells import Cells
 from hpsearch.tables.date_spellings import WEEK_SPAN
 from hpsearch.tables.numerals import split_duration
 from hpsearch.tables.table import READING_FORMAT
 
 KINDS: dict[str, ColumnKind] = {
-    kind.name: kind for kind in (BooleanKind(), DateKind(), NumericKind(), CategoricalKind())
+    kind.name: kind
+    for kind in (BooleanKind(), DateKind(), NumericKind(), CategoricalKind(), TextKind())
 }
-"""In the order in which they are tried. A study file may name those in `spec.data.Kind`."""
+"""In the order in which they are tried. A study file may name those in `spec.data.Kind`.
+
+Only a feature can be text, so `Features` tries that kind, on what is categorical here.
+"""
 
 _SAMPLE_ROWS = 10_000
 

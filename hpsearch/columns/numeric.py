@@ -24,7 +24,7 @@ from hpsearch.tables.numerals import parse_number, spell, split_clock
 
 FLOAT32_MAX = float(np.finfo(np.float32).max)
 
-_ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|key|index|no|nr)\.?$|^id[\W_])|[a-z]I[dD]$")
+ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|key|index|no|nr)\.?$|^id[\W_])|[a-z]I[dD]$")
 _MEASURE_NAME = re.compile(r"(?i)(^|[\W_])(year|age|day|week|month|time)s?($|[\W_])")
 _DATE_NAME = re.compile(r"(?i:(^|[\W_])(date|datum|fecha)($|[\W_]))|[a-z]Date$")
 _SAMPLE_ROWS = 10_000
@@ -142,7 +142,7 @@ def _numbers_rows(name: str, values: np.ndarray) -> bool:
     """Whether whole numbers all differ, and either leave no gaps or are called an ID."""
     if not (values == np.round(values)).all():
         return False
-    if _ID_NAME.search(name):
+    if ID_NAME.search(name):
         return len(pd.unique(values)) >= 0.98 * len(values)
     is_dense = np.ptp(values) < 1.05 * len(values) and not _MEASURE_NAME.search(name)
     return bool(is_dense) and len(pd.unique(values)) == len(values)

@@ -8,10 +8,13 @@ import pandas as pd
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
+from hpsearch.columns.base import MOST_LEVELS
 from hpsearch.columns.numeric import FLOAT32_MAX
+from hpsearch.data.cross_fitting import CrossFit
 from hpsearch.data.piecewise import PiecewiseLinearEncoder, known_sample, row_blocks
 from hpsearch.data.rows import Rows
 from hpsearch.data.schema import Schema
+from hpsearch.data.sparse_encoding import SparseEncoder, repeats
 from hpsearch.data.steps import find_steps
 from hpsearch.tables.limits import check_encoded_size
 
@@ -33,17 +36,20 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         See `PiecewiseLinearEncoder`.
     max_levels : int
         A column's commonest levels are told apart, up to this many. The others, those seen only
-        once and those never seen share one code.
+        once and those never seen share one code. See `SparseEncoder` for text and many levels.
     keep_missing : bool
         Leave gaps as NaN, for models that handle them. Not with piecewise or one-hot columns.
     """
+
+    sparse_: SparseEncoder | None = None
+    """None for a table without text or many levels, and in models of format 1."""
 
     def __init__(
         self,
         schema: Schema,
         numeric: str = "standard",
         n_bins: int = 24,
-        max_levels: int = 200,
+        max_levels: int = MOST_LEVELS,
         keep_missing: bool = False,
     ) -> None:
         self.schema = schema
@@ -59,21 +65,94 @@ class TableEncoder(TransformerMixin, BaseEstimator):
 
     @property
     def is_ramp(self) -> np.ndarray | None:
-        """Which output columns are ramps or steps, if any are."""
-        flags = np.zeros(self.width_, bool)
+        """Which output columns a plainer model goes without, if any.
+
+        They are ramps and steps, and what the scores of text and many levels sum up.
+        """
+        flags, end = np.zeros(self.width_, bool), self._plain_width
+        steps = end - sum(len(thresholds) for thresholds, _ in self.steps_)
         if self.numeric == "piecewise":
             flags[: self.numeric_width_] = self.piecewise_._is_ramp()
-            flags[self.width_ - sum(len(thresholds) for thresholds, _ in self.steps_) :] = True
+            flags[steps:end] = True
+        if self.sparse_ and self.sparse_.outputs:
+            flags[end : end + self.sparse_.components] = True
+            flags[:end] |= self._is_repeated_level()
         return flags if flags.any() else None
 
     def fit(self, X: pd.DataFrame, y: Any = None) -> Self:
-        """Learn from training rows and their encoded targets, allocating nothing large."""
+        """Learn from training rows and their encoded targets. To encode those rows, use `learn`."""
+        if y is not None and self._has_sparse_columns:
+            self.learn(Rows(X, y))
+            return self
+        self._fit_plain(X, y)
+        if self._has_sparse_columns:
+            self._add_sparse(Rows(X, np.zeros(len(X))), None)
+        return self
+
+    def fit_transform(self, X: pd.DataFrame, y: Any = None) -> np.ndarray:
+        """Given targets, this is `learn`."""
+        return self.fit(X).transform(X) if y is None else self.learn(Rows(X, y))
+
+    def learn(self, rows: Rows, rows_in_all: int = 0) -> np.ndarray:
+        """Fit to training rows, and encode them for a model to learn from, by cross-fitting.
+
+        `rows_in_all` will be held at this width, and too many are refused before any is encoded.
+        """
+        self._fit_plain(rows.X, rows.y)
+        if not self._has_sparse_columns:
+            check_encoded_size(rows_in_all, self.width_)
+            return self.transform(rows.X)
+        sparse = self._add_sparse(rows, fit := CrossFit.of(rows))
+        check_encoded_size(rows_in_all, self.width_)
+        out, sample = self._with_plain(rows.X), sparse.sample(self.schema, rows)
+        out[:, self._plain_width :] = sparse.learn(rows.X, self._linear_inputs(out), fit, sample)
+        return out
+
+    def transform(self, X: pd.DataFrame) -> np.ndarray:
+        """Numbers first, then the cycles of dates, categories, steps, and text and many levels."""
+        check_is_fitted(self)
+        out = self._with_plain(X)
+        if self.sparse_ and len(X):
+            out[:, self._plain_width :] = self.sparse_.encode(X, self._linear_inputs(out))
+        return out
+
+    @property
+    def _has_sparse_columns(self) -> bool:
+        return bool(self.schema.text or self.schema.many_levels)
+
+    @property
+    def _plain_width(self) -> int:
+        return self.width_ - (self.sparse_.width if self.sparse_ else 0)
+
+    def _add_sparse(self, rows: Rows, fit: CrossFit | None) -> SparseEncoder:
+        self.sparse_ = SparseEncoder(self.schema, rows, fit)
+        self.width_ += self.sparse_.width
+        return self.sparse_
+
+    def _is_repeated_level(self) -> np.ndarray:
+        """Which plain columns stand for a level that `sparse_` knows too."""
+        assert self.sparse_ is not None
+        flags = np.zeros(self._plain_width, bool)
+        start = self.numeric_width_ + 2 * sum(map(len, self.cycles_.values()))
+        for name, width in self.level_widths_.items():
+            flags[start : (start := start + width)] = name in self.sparse_.levels
+        return flags
+
+    def _linear_inputs(self, out: np.ndarray) -> np.ndarray:
+        flags = self.is_ramp
+        plain = out[:, : self._plain_width]
+        return plain if flags is None else plain[:, ~flags[: self._plain_width]]
+
+    def _fit_plain(self, X: pd.DataFrame, y: Any) -> None:
+        """This allocates nothing large."""
+        self.sparse_ = None
         if self.numeric not in ("standard", "piecewise", "none"):
             raise ValueError(f"numeric must be standard, piecewise or none, not {self.numeric!r}")
         self.calendar_ = {name: _varying_parts(X[name]) for name in self._named("date")}
         self.cycles_ = {name: _varying_cycles(parts) for name, parts in self.calendar_.items()}
         self.levels_, self.level_widths_ = {}, {}
-        for name in self._named("categorical") + self.schema.word_columns:
+        texts = [name for name in self.schema.text if repeats(X[name])]
+        for name in self._named("categorical") + texts + self.schema.word_columns:
             self.levels_[name], has_rare = _frequent_levels(X[name], self.max_levels)
             self.level_widths_[name] = len(self.levels_[name]) + has_rare
         self.numeric_width_ = self._fit_numeric(X)
@@ -88,19 +167,9 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         ]
         others = 2 * sum(map(len, self.cycles_.values())) + sum(map(len, found))
         self.width_: int = self.numeric_width_ + others + sum(self.level_widths_.values())
-        return self
 
-    def learn(self, rows: Rows, rows_in_all: int = 0) -> np.ndarray:
-        """Fit to training rows, and encode them for a model to learn from.
-
-        `rows_in_all` will be held at this width, and too many are refused before any is encoded.
-        """
-        check_encoded_size(rows_in_all, self.fit(rows.X, rows.y).width)
-        return self.transform(rows.X)
-
-    def transform(self, X: pd.DataFrame) -> np.ndarray:
-        """Numeric columns first, then the cycles of dates, then categories, then steps."""
-        check_is_fitted(self)
+    def _with_plain(self, X: pd.DataFrame) -> np.ndarray:
+        """The output, in which the columns of `sparse_` are still zero."""
         check_encoded_size(len(X), self.width_)
         out = np.zeros((len(X), self.width_), np.float32)
         self._write_numeric(X, out[:, : self.numeric_width_])
@@ -206,6 +275,11 @@ def _frequent_levels(column: pd.Series, most: int) -> tuple[list[str | None], bo
 
 def _level_codes(column: pd.Series, levels: list[str | None]) -> np.ndarray:
     """Each row's position among `levels`, or their count for any other."""
-    position = {level: i for i, level in enumerate(levels)}
-    names = [*column.array.categories.tolist(), None]
-    return np.array([position.get(name, len(levels)) for name in names])[column.array.codes]
+    names = column.array.categories
+    positions = np.full(len(names) + 1, len(levels))
+    named = np.array([i for i, level in enumerate(levels) if level is not None], int)
+    found = names.get_indexer([levels[i] for i in named])
+    positions[found[found >= 0]] = named[found >= 0]
+    if None in levels:
+        positions[-1] = levels.index(None)
+    return np.asarray(positions[column.array.codes])

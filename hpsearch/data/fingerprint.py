@@ -21,6 +21,7 @@ def _digest(name: str, values: np.ndarray | pd.Categorical) -> bytes:
     digest = hashlib.sha256(json.dumps(name_key(name)).encode())
     if isinstance(values, pd.Categorical):
         digest.update(json.dumps(list(values.categories)).encode())
+        digest.update(b"text" if values.ordered else b"")
         values = values.codes.astype("<i4")
     elif values.dtype.kind == "M":
         values = values.astype("<i8")

@@ -46,6 +46,12 @@ class Schema:
     """Columns of plain numbers within ±1. In them a later 7% is 0.07, as in a spreadsheet."""
     words: dict[str, list[str]] = field(default_factory=dict)
     """Numeric or date column -> its frequent words, which become a second typed column."""
+    many_levels: list[str] = field(default_factory=list)
+    """Categorical columns that are also encoded by frequency and target."""
+    named_levels: list[str] = field(default_factory=list)
+    """Those of them whose levels are also read as text."""
+    is_hurried: bool = False
+    """Whether a time limit allows text to be learnt from only a small sample of the rows."""
     first_format: int = 1
     """The format whose rules the training file was read by, and later files are."""
     image_shape: list[int] | None = None
@@ -63,8 +69,8 @@ class Schema:
 
     @property
     def categorical(self) -> list[str]:
-        """The other feature columns: categories, booleans and dates."""
-        return [name for name, kind in self.kinds.items() if kind != "numeric"]
+        """The columns of categories, booleans and dates."""
+        return [name for name, kind in self.kinds.items() if kind not in ("numeric", "text")]
 
     @property
     def word_columns(self) -> list[str]:
@@ -85,6 +91,8 @@ class Schema:
             units={name: each.unit for name, each in found if each.unit is not None},
             words={name: each.words for name, each in found if each.words},
             fractions=[name for name, each in found if each.is_fraction],
+            many_levels=[name for name, each in found if each.has_many_levels],
+            named_levels=[name for name, each in found if each.has_named_levels],
         )
 
     def profiles(self) -> dict[str, ColumnProfile]:
@@ -100,6 +108,8 @@ class Schema:
                 sizes=self.sizes.get(name),
                 levels=self.levels.get(name),
                 words=self.words.get(name),
+                has_many_levels=name in self.many_levels,
+                has_named_levels=name in self.named_levels,
             )
             for name in self.kinds
         }

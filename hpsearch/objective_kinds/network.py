@@ -6,6 +6,7 @@ from dataclasses import replace
 from types import MappingProxyType
 
 from hpsearch import clock
+from hpsearch.data.sparse_encoding import sparse_seconds
 from hpsearch.nn import Augment, ensure_compiled, is_compiled
 from hpsearch.objective_kinds.base import ObjectiveKind, Occasion
 from hpsearch.objective_kinds.draft import PREDICTORS, Draft
@@ -103,12 +104,18 @@ class NetworkKind(ObjectiveKind):
 
 
 def _numeric_encoding(draft: Draft) -> str:
-    """What `auto` means: the default for the data, unless encoding it would eat the time limit."""
+    """What `auto` means: the default for the data, unless encoding it would eat the time limit.
+
+    Text is hurried along with the numbers, whose encoding a resumed run remembers.
+    """
     size, scheme, occasion = draft.size, draft.spec.validation, draft.occasion
     usual = defaults.numeric_encoding(size, scheme)
     if usual != "piecewise" or draft.spec.preprocess.numeric != "auto":
         return usual
     seconds = defaults.piecewise_cells(size, scheme) / _ENCODED_CELLS_A_SECOND
+    dataset, schema = draft.dataset, draft.dataset.schema
+    outputs = sum(1 if each is None else len(each) - 1 for each in dataset.target.classes)
+    seconds += (scheme.folds or 1) * sparse_seconds(schema, dataset.train, outputs)
     chosen = (
         "standard" if seconds > _MOST_TIME_FOR_ENCODING * clock.until(occasion.deadline) else usual
     )
@@ -116,4 +123,7 @@ def _numeric_encoding(draft: Draft) -> str:
         chosen = occasion.earlier.numeric_encoding
     if chosen != usual:
         draft.cuts.append("Numbers are standardised, and not encoded as ramps, which is slower.")
+        if schema.text or schema.many_levels:
+            draft.dataset = replace(dataset, schema=replace(schema, is_hurried=True))
+            draft.cuts.append("Text and many levels are learnt from fewer rows and terms.")
     return chosen

@@ -10,9 +10,12 @@ from hpsearch.results.tree_bounds import TREE_TYPES
 
 OURS = (
     "hpsearch.data.encoding.TableEncoder",
+    "hpsearch.data.levels.LevelTable",
     "hpsearch.data.piecewise.PiecewiseLinearEncoder",
     "hpsearch.data.schema.Schema",
+    "hpsearch.data.sparse_encoding.SparseEncoder",
     "hpsearch.data.target.Target",
+    "hpsearch.data.tfidf.TfIdf",
     "hpsearch.nn.augment.Augment",
     "hpsearch.nn.estimators.NetworkClassifier",
     "hpsearch.nn.estimators.NetworkRegressor",

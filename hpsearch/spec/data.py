@@ -13,7 +13,7 @@ DATASETS = ("digits", "iris", "wine", "breast_cancer", "diabetes", "mnist", "fas
 Column = StrictInt | str
 """A column's name, or its position: 0 is the first and -1 the last."""
 
-Kind = Literal["numeric", "categorical", "boolean", "date"]
+Kind = Literal["numeric", "categorical", "boolean", "date", "text"]
 DateOrder = Literal["dmy", "mdy", "ymd"]
 
 _SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
@@ -41,7 +41,7 @@ class DataSpec(Section):
     labels: Annotated[int, Field(ge=1)] | None = None
     """Keep only this many training labels; the other training rows become unlabelled."""
     kinds: dict[str, Kind] = Field(default_factory=dict)
-    """Column name -> numeric, categorical, boolean or date. A column named here is kept."""
+    """Column name -> numeric, categorical, boolean, date or text. A column named here is kept."""
     separator: str | None = None
     """The character between fields, or `tab` or `space`. Detected when absent."""
     decimal: Literal[".", ","] | None = None

@@ -29,7 +29,11 @@ def check_text(check: Check) -> str:
 def _columns(check: Check) -> list[str]:
     if check.data is None:
         return []
-    kinds = {"Numeric": check.data.numeric, "Other": check.data.categorical}
+    kinds = {
+        "Numeric": check.data.numeric,
+        "Text": check.data.text,
+        "Other": check.data.categorical,
+    }
     return [
         textwrap.fill(
             f"{kind}: {', '.join(names[:_MOST_NAMES])}{', ...' * (len(names) > _MOST_NAMES)}",

@@ -195,7 +195,6 @@ def test_another_column_settles_the_decimal_mark(with_column, load):
         ([None], "empty", "numeric"),
         (range(100, 160), "an ID", "numeric"),
         ([f"C-{i}x" for i in range(60)], "an ID", "categorical"),
-        ([f"customer {i} rang about a bill" for i in range(60)], "free text", "categorical"),
     ],
 )
 def test_useless_columns_are_left_out_unless_named(cells, reason, kind, with_column, load):
