@@ -67,7 +67,13 @@ def hpsearch_cli(in_tmp, capsys):
 
 
 @pytest.fixture
-def inline(monkeypatch):
+def no_task_files(monkeypatch):
+    """They only serve a later run, and writing them takes longer than training a tiny network."""
+    monkeypatch.setattr("hpsearch.results.task_files.TaskFiles.put", lambda *arguments: None)
+
+
+@pytest.fixture
+def inline(monkeypatch, no_task_files):
     """Run trials in this process, which spares the start of workers."""
     from hpsearch.engines.inline import InlineEngine
 

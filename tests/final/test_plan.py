@@ -86,7 +86,10 @@ def test_check_keeps_to_a_timeouts_share_and_to_a_limit(plane, checked, final):
 
 
 def test_a_kill_in_the_finish_loses_only_the_running_tasks(clock, plane):
-    study, clock.seconds_a_row = plane(100, search={"trials": 4, "pruner": "none"}), 1e-4
+    study, clock.seconds_a_row = (
+        plane(100, search={"trials": 4, "pruner": "none"}, validation={"folds": 2}),
+        1e-4,
+    )
     unbroken = run_study(study, "unbroken")
     total = len(clock.jobs)
 
@@ -110,7 +113,7 @@ def damage(path):
 
 @pytest.mark.parametrize("harm", [Path.unlink, damage, lambda path: path.write_bytes(b"")])
 def test_running_again_mends_the_model_without_a_second_look(clock, plane, harm):
-    study = plane(100, search={"trials": 3})
+    study = plane(100, search={"trials": 2}, validation={"folds": 2})
     first = run_study(study)
     for path in [first.folder / "model.skops", *list((first.folder / "tasks").iterdir())[:2]]:
         harm(path)
@@ -120,7 +123,7 @@ def test_running_again_mends_the_model_without_a_second_look(clock, plane, harm)
 
 
 def test_a_study_that_only_the_clock_ends_is_mended_without_searching(clock, plane):
-    study, clock.seconds_a_row = plane(300, time_limit=10), 1e-4
+    study, clock.seconds_a_row = plane(300, time_limit=10, validation={"folds": 2}), 5e-4
     first = run_study(study)
     (first.folder / "model.skops").unlink()
     again = run_study(study)
@@ -129,7 +132,10 @@ def test_a_study_that_only_the_clock_ends_is_mended_without_searching(clock, pla
 
 
 def test_more_time_makes_up_for_dropped_tasks(clock, plane):
-    study, clock.seconds_a_row = plane(300, search={"trials": 4, "timeout": 4}), 1e-4
+    study, clock.seconds_a_row = (
+        plane(300, search={"trials": 4, "timeout": 4}, validation={"folds": 2}),
+        4e-4,
+    )
     assert run_study(study).cuts
     assert run_study(study).test.looks == 1
     later = run_study(study | {"search": {"trials": 4}})

@@ -1,8 +1,6 @@
 """A run ends on time with a model, and says what it cut."""
 
-import json
 import threading
-from pathlib import Path
 
 import pandas as pd
 import pytest
@@ -11,6 +9,8 @@ from sklearn.linear_model import Ridge
 from hpsearch import load_model, run_study
 from hpsearch.errors import SearchError
 from hpsearch.objective_kinds.network import NetworkKind
+
+pytestmark = pytest.mark.usefixtures("no_task_files")
 
 
 class Slow(Ridge):
@@ -192,7 +192,10 @@ def test_reading_that_outlasts_the_limit_is_an_error(clock, plane, monkeypatch):
     release.set()
 
 
-def test_a_limit_alone_lifts_the_default_trials(clock, plane):
-    clock.seconds_a_row = 1e-4
-    run_study(plane(100, time_limit=30, validation={"holdout": 0.2}, final="none"))
-    assert sum(json.loads(Path("runs/study/summary.json").read_text())["trials"].values()) > 60
+def test_a_limit_alone_lifts_the_default_trials(clock, plane, monkeypatch):
+    monkeypatch.setattr("hpsearch.spec.defaults.TRIALS", 3)
+    clock.seconds_a_row = 1e-3
+    assert (
+        len(run_study(plane(100, time_limit=20, validation={"holdout": 0.2}, final="none")).trials)
+        > 3
+    )
