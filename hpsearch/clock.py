@@ -33,5 +33,5 @@ def awaited(work: Callable[[], T], deadline: float) -> Future[T]:
         settle()
     else:
         threading.Thread(target=settle, daemon=True).start()
-        wait([outcome], max(until(deadline), 0))
+        wait([outcome], min(max(until(deadline), 0), threading.TIMEOUT_MAX / 2))
     return outcome

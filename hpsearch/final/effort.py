@@ -13,13 +13,17 @@ _WAVES_WORTH_A_SAMPLE = 2
 _EPOCHS_PART = 0.35
 """The power of a cut that falls on the epochs. The rest falls on the rows."""
 _LEAST_EPOCHS = 8
+_NEARLY_ALL = 0.9
+# A fit that cannot be cut short is lost if it overruns, and small samples hide how its time grows.
+_CAUTIOUS_SHARE, _HIDDEN_GROWTH = 0.7, 0.5
 
 
 class Pace(NamedTuple):
-    """What one fit takes, on the whole of the last fold."""
+    """What one fit takes, on a `share` of the last fold's rows."""
 
     seconds: float
     epochs: float = 1
+    share: float = 1
     growth: float = 1
     """The power of the rows that the time grows with."""
 
@@ -31,20 +35,25 @@ def choose_effort(study: Study, pace: Pace, seconds: float, workers: int) -> Eff
     trials = min(search.trials or math.inf, study.space.size)
     waves = _WAVES if math.isinf(trials) else min(math.ceil(trials / max(workers, 1)), _WAVES)
 
-    def searching(is_sampled: bool) -> float:
-        return min(search_share(study, is_sampled) * seconds, search.timeout or math.inf)
+    growth, caution = pace.growth, 1.0
+    if not learner.has_epochs:
+        growth, caution = growth + _HIDDEN_GROWTH, _CAUTIOUS_SHARE if waves == 1 else 1.0
+    a_fold = max(pace.seconds, 1e-9) / pace.share**growth
 
-    folds = searching(is_sampled=False) / waves / max(pace.seconds, 1e-9)
+    def searching(is_sampled: bool) -> float:
+        return caution * min(search_share(study, is_sampled) * seconds, search.timeout or math.inf)
+
+    folds = searching(is_sampled=False) / waves / a_fold
     if folds >= len(learner.folds):
         return FULL_EFFORT
     if folds * waves >= min(waves, _WAVES_WORTH_A_SAMPLE):
         return Effort(folds=max(math.floor(folds), 1) if len(learner.folds) > 1 else None)
-    cut = max(searching(is_sampled=True), 0) / waves / pace.seconds
+    cut = max(searching(is_sampled=True), 0) / waves / a_fold
     epochs = (
         min(max(cut**_EPOCHS_PART, _LEAST_EPOCHS / pace.epochs), 1) if learner.has_epochs else 1
     )
     least = min(learner.pilot_rows / 4 / len(learner.folds[-1].y), 1)
-    rows = min(max((cut / epochs) ** (1 / pace.growth), least), 1)
+    rows = max((cut / epochs) ** (1 / growth), least)
     return Effort(1 if len(learner.folds) > 1 else None, _rounded(rows), _rounded(epochs))
 
 
@@ -64,4 +73,4 @@ def describe(study: Study, effort: Effort) -> list[str]:
 
 
 def _rounded(share: float) -> float:
-    return float(f"{share:.2g}")
+    return 1.0 if share > _NEARLY_ALL else float(f"{share:.2g}")

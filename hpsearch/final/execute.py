@@ -59,27 +59,28 @@ class Executor:
         waiting = by_priority(task for task in tasks if task not in done)
         if math.isinf(deadline):  # All will run, so the workers may as well end together.
             waiting.sort(key=lambda task: -task.seconds)
-        chores = [lambda: self._store_offers(deadline), meanwhile]
         running: dict[int, Task] = {}
 
         def runs() -> list[Run]:
             return [Run(task, done[task]) for task in tasks if task in done]
 
-        while (waiting or running) and clock.now() < deadline and not is_enough(runs()):
-            self._start(waiting, running, deadline)
-            while chores and running and not (waiting and len(running) < self._engine.size()):
-                chores.pop()()
-            if running or waiting:
+        def work_until(is_over: Callable[[], bool]) -> None:
+            while clock.now() < deadline and not is_enough(runs()):
+                self._start(waiting, running, deadline)
+                if is_over():
+                    return
                 self._collect(self._engine.events(TICK), running, done)
-        # Results may have come while a chore ran.
-        late = clock.now() + TICK
+
+        work_until(lambda: not waiting or 0 < self._engine.size() <= len(running))
+        meanwhile()
+        self._store_offers(deadline)
+        work_until(lambda: not (waiting or running))
+        late = clock.now() + TICK  # Results may have come meanwhile, even if it took too long.
         while running and clock.now() < late and (events := self._engine.events(0)):
             self._collect(events, running, done)
         for number in running:
             self._engine.stop(number)
         self.dropped += [*running.values(), *waiting]
-        while chores:
-            chores.pop()()
         return runs()
 
     def _known(self, task: Task, deadline: float) -> Result | None:

@@ -35,6 +35,8 @@ class Final:
     probes: Sequence[Run] = ()
     cuts: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
+    is_starved: bool = True
+    """Whether time ran out before the winner was confirmed, or before a refit that it needs."""
 
     @property
     def runs(self) -> list[Run]:
@@ -71,7 +73,7 @@ def finish(
     finalists = {task.trial for task, _ in plan.selection.tasks if task.role == Role.FINALIST}
     if len(finalists) > 1:
         announce(f"Running the {len(finalists)} best trials again on fresh seeds")
-    ended = executor.run(selection_tasks(outlook), first_end - plan.refits.seconds)
+    ended = executor.run(selection_tasks(outlook), first_end - plan.refits.seconds - plan.pause)
     runs = [run for run in ended if not run.result.is_partial]
     selection = select(outlook.best, runs, list(executor.failed), outlook.study.direction)
 
@@ -94,9 +96,11 @@ def finish(
     members = members_of(outlook, blend, refits)
     probes = [run for run in later if run.task.role == Role.PROBE]
     cuts = [*describe_dropped(executor.dropped), *_shortened(members)]
-    return Final(
-        members, selection, blend, probes, cuts, _warnings(outlook, executor, refits, members)
-    )
+    lacks_refits = outlook.needs_refits and all(m.run.task.role != Role.REFIT for m in members)
+    is_unconfirmed = bool(outlook.study.space.dimensions) and not selection.finalists
+    warnings = _warnings(outlook, executor, refits, lacks_refits)
+    is_starved = bool(cuts) and (lacks_refits or is_unconfirmed)
+    return Final(members, selection, blend, probes, cuts, warnings, is_starved)
 
 
 def _last_resort(
@@ -106,6 +110,10 @@ def _last_resort(
         params = outlook.trials[0].params if outlook.trials else {}
         tasks = [pilot_task(outlook.study, each) for each in ([params, {}] if params else [{}])]
         runs = executor.run(tasks, deadline, is_enough=bool)
+    if not runs and executor.failed:
+        raise SearchError(
+            f"no trial ended in time, and a pilot failed: {[*executor.failed.values()][-1].reason}"
+        )
     if not runs:
         key = "time_limit" if outlook.study.spec.time_limit else "search.timeout"
         raise SearchError(f"not even a fit on a sample of the rows ended in time. Raise `{key}`.")
@@ -131,11 +139,7 @@ def describe_dropped(tasks: Sequence[Task]) -> list[str]:
 
 
 def _shortened(members: Sequence[Member]) -> list[str]:
-    shares = [
-        each.run.result.details["share"]
-        for each in members
-        if each.run.result.is_partial and not each.run.task.is_spare
-    ]
+    shares = [each.run.result.details["share"] for each in members if each.run.result.is_partial]
     if not shares:
         return []
     return [
@@ -144,16 +148,16 @@ def _shortened(members: Sequence[Member]) -> list[str]:
 
 
 def _warnings(
-    outlook: Outlook, executor: Executor, refits: Sequence[Run], members: Sequence[Member]
+    outlook: Outlook, executor: Executor, refits: Sequence[Run], lacks_refits: bool
 ) -> list[str]:
     warnings = list(
         {run.result.details["warning"]: None for run in refits if "warning" in run.result.details}
     )
-    causes = [each.cause for task, each in executor.failed.items() if task.role == Role.REFIT]
-    if causes:
-        warnings.append(f"{len(causes)} refit(s) on all rows failed, and are left out: {causes[0]}")
-    if outlook.needs_refits and all(each.run.task.role != Role.REFIT for each in members):
-        why = "Each refit fitted worse than they did" if refits else "No refit ended well in time"
+    for role, noun in _NOUNS.items():
+        if causes := [each.cause for task, each in executor.failed.items() if task.role == role]:
+            warnings.append(f"{len(causes)} {noun} failed: {causes[0]}")
+    if lacks_refits:
+        why = "No refit did as well" if refits else "No refit ended well in time"
         is_ordered = outlook.study.spec.validation.time is not None
         rows = "the latest rows" if is_ordered else "all the rows"
         warnings.append(f"The model is made of the folds' models, which never saw {rows}. {why}.")

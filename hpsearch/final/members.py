@@ -5,12 +5,14 @@ from typing import Any, NamedTuple
 
 from hpsearch.final.plan import Blend, Outlook
 from hpsearch.final.tasks import Run
-from hpsearch.trial import as_loss
+from hpsearch.trial import as_error
 
 _REFIT_WEIGHT = 2.0
 """Against 1 for a fold model of the same run."""
 _VITAL_TOLERANCE = 0.1
-"""How much of its fold model's lead over a constant a refit may lose, if it is needed."""
+"""A needed refit may have so much more error, and lose so much of the lead over a constant."""
+_LEAST_SHARE = 0.8
+"""Of its training, for a shortened refit to stand in for fold models that had theirs in full."""
 
 
 class Member(NamedTuple):
@@ -61,12 +63,15 @@ def is_sound(outlook: Outlook, refit: Run, run: Run) -> bool:
     """A refit keeps its last epoch, however bad. It must match the fold model on rows it learnt."""
     if not (outlook.blends or refit.result.is_partial):
         return True
+    has_sound_folds = not outlook.is_sampled and outlook.study.spec.validation.time is None
+    if has_sound_folds and not outlook.blends and refit.result.details["share"] < _LEAST_SHARE:
+        return False
     fold = run.result.folds[-1] if refit.result.folds[0] is None else refit.result.folds[0]
     if fold not in run.result.folds:  # The search had no time for that fold.
         return True
     direction = outlook.study.direction
-    unseen = as_loss(run.result.details["folds"][run.result.folds.index(fold)], direction)
+    unseen = as_error(run.result.details["folds"][run.result.folds.index(fold)], direction)
     if outlook.needs_refits:
-        lead = as_loss(outlook.learner.chance(outlook.effort), direction) - unseen
-        unseen += _VITAL_TOLERANCE * abs(lead)
-    return as_loss(refit.result.value, direction) <= unseen
+        lead = as_error(outlook.learner.chance(outlook.effort), direction) - unseen
+        unseen += _VITAL_TOLERANCE * min(abs(lead), abs(unseen))
+    return as_error(refit.result.value, direction) <= unseen

@@ -13,7 +13,6 @@ from hpsearch.final.execute import Executor
 from hpsearch.final.tasks import Role, Run, Task
 from hpsearch.objectives.base import Effort, Job, Result, derive_seed, reports
 from hpsearch.objectives.estimator import EstimatorObjective
-from hpsearch.objectives.learner import Learner
 from hpsearch.search.sampling import Sampler
 from hpsearch.spec.space import Params
 from hpsearch.study import Study
@@ -22,18 +21,18 @@ _SHARE_A_PILOT, _LEAST_SECONDS = 0.03, 0.3
 _SHARE_FOR_A_LARGER_ONE = 0.12
 _PATIENCE = 0.25
 """The share of the time after which the untuned model will do, if it has ended first."""
+_PATIENCE_OF_ONE_WORKER = 0.8
 _MORE_ROWS = 3
-_GROWTHS = 0.7, 1.5, 2.2
-"""The least, the assumed and the most."""
+_LEAST_GROWTH, _USUAL_GROWTH, _MOST_GROWTH = 0.7, 1.2, 2.2
 
 
 def run_pilots(
-    study: Study, executor: Executor, deadline: float, meanwhile: Callable[[], None]
+    study: Study, executor: Executor, workers: int, deadline: float, meanwhile: Callable[[], None]
 ) -> tuple[list[Run], Pace | None]:
     """The runs, and the pace of the first trial's settings unless they failed."""
     assert study.learning is not None
     learner, began, seconds = study.learning.learner, clock.now(), clock.until(deadline)
-    spec, rows = study.spec, len(learner.folds[-1].y)
+    spec = study.spec
     params = Sampler(study.space, spec.search, study.direction, spec.seed, ()).propose(0) or {}
     task = pilot_task(study, params, max(_SHARE_A_PILOT * seconds, _LEAST_SECONDS))
     # Either the defaults or the space may be slow, so both are tried.
@@ -43,26 +42,39 @@ def run_pilots(
         is_late = clock.now() > began + _PATIENCE * seconds
         return any(is_late or run.task is task for run in runs) or task in executor.failed
 
-    runs = executor.run([task, *others], deadline, is_enough, meanwhile)
+    if others and workers == 1:
+        runs = executor.run([task], began + _PATIENCE_OF_ONE_WORKER * seconds, meanwhile=meanwhile)
+        runs = runs or executor.run([] if task in executor.failed else others, deadline)
+    else:
+        runs = executor.run([task, *others], deadline, is_enough, meanwhile)
+    if task in executor.failed:
+        return runs, None
     if not runs or runs[0].task is not task:
-        too_slow = Pace(seconds * rows / min(learner.pilot_rows, rows))
-        return runs, None if task in executor.failed else too_slow
-    last, (least, growth, most), measured = runs[0], _GROWTHS, 1.0
-    while last.job.effort.rows < 1 and not learner.has_epochs:
-        share, allowed = (
-            min(_MORE_ROWS * last.job.effort.rows, 1),
-            _SHARE_FOR_A_LARGER_ONE * seconds,
-        )
-        if last.result.seconds * _MORE_ROWS**growth > allowed:
-            break
-        larger = replace(task, job=replace(task.job, effort=Effort(1, share)))
-        if not (found := executor.run([larger], min(clock.now() + 2 * allowed, deadline))):
-            break
-        ratio = max(found[0].result.seconds, 1e-6) / max(last.result.seconds, 1e-6)
-        if share > 2 * last.job.effort.rows:
-            measured = growth = min(max(math.log(ratio, share / last.job.effort.rows), least), most)
-        runs.append(last := found[0])
-    return runs, _pace(learner, last, measured)
+        return runs, Pace(seconds, share=task.job.effort.rows)
+    last, growth = runs[0], 1.0
+    if not learner.has_epochs:
+        last, growth = _on_more_rows(executor, last, _SHARE_FOR_A_LARGER_ONE * seconds, deadline)
+    epochs = learner.likely_epochs(last.job, last.result)
+    an_epoch = last.result.seconds / last.result.details.get("epochs", 1)
+    return [last, *runs[1:]], Pace(epochs * an_epoch, epochs, last.job.effort.rows, growth)
+
+
+def _on_more_rows(
+    executor: Executor, run: Run, seconds: float, deadline: float
+) -> tuple[Run, float]:
+    """The largest pilot that takes about `seconds` at most, and how its time grew with its rows."""
+    growth = _USUAL_GROWTH
+    while run.job.effort.rows < 1 and run.result.seconds * _MORE_ROWS**growth <= seconds:
+        factor = min(_MORE_ROWS, 1 / run.job.effort.rows)
+        job = replace(run.job, effort=Effort(1, min(_MORE_ROWS * run.job.effort.rows, 1)))
+        found = executor.run([replace(run.task, job=job)], min(clock.now() + 2 * seconds, deadline))
+        if not found:
+            return run, _MOST_GROWTH
+        if factor > 2:
+            ratio = max(found[0].result.seconds, 1e-6) / max(run.result.seconds, 1e-6)
+            growth = min(max(math.log(ratio, factor), _LEAST_GROWTH), _MOST_GROWTH)
+        run = found[0]
+    return run, growth
 
 
 def pilot_task(study: Study, params: Params, seconds: float = math.inf) -> Task:
@@ -71,7 +83,7 @@ def pilot_task(study: Study, params: Params, seconds: float = math.inf) -> Task:
     effort = Effort(1, min(learner.pilot_rows / len(learner.folds[-1].y), 1))
     seed = derive_seed(study.spec.seed, "pilot")
     job = Job(0, params, seed, keep=True, effort=effort, seconds=seconds)
-    return Task(Role.PILOT, job, 0.0, least=0, is_spare=True)
+    return Task(Role.PILOT, job, 0.0, least=0)
 
 
 def linear_run(study: Study) -> list[Run]:
@@ -88,9 +100,3 @@ def linear_run(study: Study) -> list[Run]:
     with warnings.catch_warnings(action="ignore"):
         *_, outcome = reports(linear, task.job)
     return [Run(task, outcome)] if isinstance(outcome, Result) else []
-
-
-def _pace(learner: Learner, run: Run, growth: float) -> Pace:
-    epochs = learner.likely_epochs(run.job, run.result)
-    an_epoch = run.result.seconds / run.result.details.get("epochs", 1)
-    return Pace(epochs * an_epoch / run.job.effort.rows**growth, epochs, growth)

@@ -3,13 +3,12 @@
 It has two stages, since the refits and probes depend on what the first one chooses.
 """
 
-import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import cycle, islice
+from itertools import cycle
 
 from hpsearch.final.probes import probe_tasks
-from hpsearch.final.tasks import Role, Run, Task, Timetable, by_priority, timetable
+from hpsearch.final.tasks import Role, Run, Task, Tier, Timetable, by_priority, timetable
 from hpsearch.objectives.base import FULL_EFFORT, Effort, Job, Refit, Result, derive_seed
 from hpsearch.objectives.learner import Learner
 from hpsearch.search.coordinator import trial_job
@@ -19,8 +18,10 @@ from hpsearch.trial import Trial, ranked
 BLEND_CANDIDATES = 12
 MOST_REFITS = 25
 _MOST_FINALISTS = 4
-_FRESH_SEEDS = 2
-_MOST_SEEDS = 6
+_SPARE_SEEDS = 4
+_GROWTH_ERRORS = 0.3, -0.2
+_RESTART_SECONDS = 0.5
+_LEAST_OF_A_REFIT = 0.5
 _MOST_WITHOUT_RAMPS = 3
 _SECONDS_AN_EXTRA = 0.5
 _USUAL_RUNS_IN_A_BLEND = 6
@@ -79,10 +80,12 @@ class Plan:
     selection: Timetable
     refits: Timetable
     """With the probes. Until the selection is made, the best trials stand in for it."""
+    pause: float
+    """Before each stage, for workers to be replaced if their fits could not be stopped."""
 
     @property
     def seconds(self) -> float:
-        return self.selection.seconds + self.refits.seconds
+        return self.selection.seconds + self.refits.seconds + 2 * self.pause
 
 
 def models_to_keep(study: Study) -> int:
@@ -95,13 +98,15 @@ def forecast(outlook: Outlook, seconds: float, is_done: Callable[[Task], bool]) 
     outlook = replace(outlook, fills_time=False)
     likely = [trial_run(outlook, each) for each in outlook.best[:_USUAL_RUNS_IN_A_BLEND]]
     blend = [(run, 1.0) for run in likely[: None if outlook.blends else 1]]
+    pause = 0.0 if outlook.learner.has_epochs else min(_RESTART_SECONDS, seconds / 3)
+    seconds -= 2 * pause
     share = _SHARE_FOR_VITAL_REFITS if outlook.needs_refits else _SHARE_FOR_REFITS
     later = second_stage(outlook, blend, likely[0], share * seconds)
     refits = timetable(later, outlook.workers, share * seconds)
     first = [
         replace(each, seconds=0) if is_done(each) else each for each in selection_tasks(outlook)
     ]
-    return Plan(timetable(first, outlook.workers, seconds - refits.seconds), refits)
+    return Plan(timetable(first, outlook.workers, seconds - refits.seconds), refits, pause)
 
 
 def trial_run(outlook: Outlook, trial: Trial, result: Result | None = None) -> Run:
@@ -114,7 +119,7 @@ def trial_run(outlook: Outlook, trial: Trial, result: Result | None = None) -> R
 def selection_tasks(outlook: Outlook) -> list[Task]:
     """The runs that choose the winner, judge the tuning, and are candidates for the blend."""
     pool = [trial_run(outlook, each).task for each in outlook.best[: models_to_keep(outlook.study)]]
-    tasks = [replace(pool[0], least=0), *(replace(t, priority=5) for t in pool[1:])]
+    tasks = [replace(pool[0], least=0), *(replace(t, priority=(Tier.LAST, 0)) for t in pool[1:])]
     if outlook.study.space.dimensions:
         tasks += [*_fresh_runs(outlook), *(_variants(outlook) if outlook.blends else ())]
     return tasks
@@ -125,8 +130,9 @@ def second_stage(outlook: Outlook, blend: Blend, winner: Run, seconds: float) ->
         task for run, weight in blend for task in _refits(outlook, run, weight, seconds)
     )
     most = _MOST_VITAL_REFITS_OF_A_SAMPLE if outlook.is_sampled else MOST_REFITS
-    if not (outlook.blends or outlook.learner.has_epochs):
-        refits += [_insurance(each, seconds) for each in refits if each.seconds > seconds / 2]
+    is_one_fit = not (outlook.blends or outlook.learner.has_epochs)
+    if is_one_fit and outlook.workers > 1 and refits[0].seconds > seconds / 2:
+        refits[:1] = _safe_and_bold(refits[0])
     if outlook.needs_refits:  # The first ones take whatever time there is.
         refits[: outlook.workers] = [replace(each, least=0) for each in refits[: outlook.workers]]
     if outlook.is_sampled:  # What a sample shows need not hold for all the rows.
@@ -135,36 +141,33 @@ def second_stage(outlook: Outlook, blend: Blend, winner: Run, seconds: float) ->
     return [*refits[:most], *probe_tasks(outlook.study, winner, search_seconds, outlook.workers)]
 
 
-def _insurance(refit: Task, seconds: float) -> Task:
-    """A smaller twin of a fit that cannot be cut short, in case that does not end in time."""
-    job = replace(refit.job, seed=derive_seed(refit.job.seed, "insurance"), seconds=seconds / 3)
-    return replace(refit, job=job, seconds=seconds / 3, is_spare=True)
+def _safe_and_bold(refit: Task) -> list[Task]:
+    """Two guesses at how many rows fit in the time, for a fit that cannot be cut short."""
+    assert refit.job.refit is not None
+    safe, bold = (
+        replace(refit.job, refit=replace(refit.job.refit, growth=refit.job.refit.growth + error))
+        for error in _GROWTH_ERRORS
+    )
+    bold = replace(bold, seed=derive_seed(bold.seed, "bold"))
+    return [replace(refit, job=safe), replace(refit, job=bold, priority=(Tier.SPARE, 0))]
 
 
 def _fresh_runs(outlook: Outlook) -> Iterator[Task]:
     """The untuned model and the best trials, seed by seed."""
     seed, best = outlook.study.spec.seed, outlook.best
-    seeds = _MOST_SEEDS if outlook.fills_time else _FRESH_SEEDS
+    tiers = [Tier.FIRST, Tier.SECOND, *[Tier.SPARE] * (_SPARE_SEEDS * outlook.fills_time)]
     finalists = best[: min(max(len(outlook.trials) // 10, 2), _MOST_FINALISTS)]
     if not outlook.learner.is_seeded:  # The best one runs only to score its training rows.
-        seeds, finalists = 1, best[:1]
-    for attempt in range(seeds):
-        is_spare = attempt >= _FRESH_SEEDS
-        priority = 6 + attempt if is_spare else 1 + 2 * attempt
+        tiers, finalists = tiers[:1], best[:1]
+    for attempt, tier in enumerate(tiers):
+        first = attempt * len(finalists)
         fresh = derive_seed(seed, "untuned", *([attempt] if attempt else []))
         job = Job(0, {}, fresh, keep=True, effort=outlook.effort)
-        yield Task(Role.UNTUNED, job, best[0].seconds, priority, is_spare=is_spare)
-        for rank, trial in enumerate(finalists):
+        yield Task(Role.UNTUNED, job, best[0].seconds, (tier, first))
+        for rank, trial in enumerate(finalists, first):
             fresh = derive_seed(seed, "finalist", trial.number, attempt)
             job = Job(0, trial.params, fresh, keep=True, trace=True, effort=outlook.effort)
-            yield Task(
-                Role.FINALIST,
-                job,
-                trial.seconds,
-                priority + 0.4 * rank,
-                trial.number,
-                is_spare=is_spare,
-            )
+            yield Task(Role.FINALIST, job, trial.seconds, (tier, rank), trial.number)
 
 
 def _variants(outlook: Outlook) -> Iterator[Task]:
@@ -172,44 +175,51 @@ def _variants(outlook: Outlook) -> Iterator[Task]:
     seed, learner = outlook.study.spec.seed, outlook.learner
     plain = Job(0, {}, 0, keep=True, ramps=False, effort=outlook.effort)
     for rank, trial in enumerate(outlook.best[: _MOST_WITHOUT_RAMPS * learner.can_drop_ramps]):
-        job = replace(
-            plain, params=trial.params, seed=derive_seed(seed, "without ramps", trial.number)
-        )
-        yield Task(Role.VARIANT, job, trial.seconds, 1.2 + 0.6 * rank, trial.number)
+        fresh = derive_seed(seed, "without ramps", trial.number)
+        job = replace(plain, params=trial.params, seed=fresh)
+        yield Task(Role.VARIANT, job, trial.seconds, (Tier.FIRST, rank), trial.number)
     for rank, params in enumerate(learner.extra_settings):
         job = replace(plain, params=params, seed=derive_seed(seed, "extra", params))
-        yield Task(Role.VARIANT, job, _SECONDS_AN_EXTRA, 1.3 + 0.6 * rank)
+        yield Task(Role.VARIANT, job, _SECONDS_AN_EXTRA, (Tier.FIRST, rank))
 
 
 def _refits(outlook: Outlook, run: Run, weight: float, seconds: float) -> Iterator[Task]:
     """Heavy runs come first, and a run's first refit before its second."""
-    learner, job = outlook.learner, run.job
+    learner, job, details = outlook.learner, run.job, run.result.details
     if not (outlook.needs_refits or learner.gains_from_refits(job.params)):
         return
-    rows, folds = len(outlook.learning.dataset.train), len(learner.fold_numbers(job.effort))
-    epochs, pace = (
-        learner.refit_epochs(job, run.result.details, outlook.blends),
-        run.result.seconds / folds,
-    )
+    epochs = learner.refit_epochs(job, details, outlook.blends)
+    pace = run.result.seconds / len(learner.fold_numbers(job.effort))
+    more_rows = len(outlook.learning.dataset.train) / learner.rows_learnt(job.effort)
     # Trials of format 1 did not record their epochs.
-    done = run.result.details.get("epochs", run.result.details.get("best_step", 1))
-    cost = pace * epochs / done * (rows / learner.rows_learnt(job.effort)) ** outlook.growth
-    encodings: list[int | None] = [
-        i for i, fold in enumerate(learner.folds) if fold.rows == max(f.rows for f in learner.folds)
-    ]
-    encoding_seconds = rows * outlook.learning.encode_seconds
-    if learner.all_rows and encoding_seconds <= _MOST_TIME_FOR_ENCODING * seconds:
-        encodings, cost = [None], cost + encoding_seconds
-    # Each fold has its own bins, which varies the refits too.
+    more_epochs = epochs / details.get("epochs", details.get("best_step", 1))
+    encodings, encoding_seconds = _encodings(outlook, seconds)
+    cost = pace * more_epochs * more_rows**outlook.growth + encoding_seconds
+
     wanted = len(learner.folds) if learner.is_seeded else len(encodings)
-    count = MOST_REFITS if outlook.fills_time and learner.is_seeded else wanted
-    for place, fold in enumerate(islice(cycle(encodings), count if outlook.blends else 1)):
-        seed = derive_seed(job.seed, "refit", place)
-        refit = replace(
-            job, seed=seed, trace=False, refit=Refit(fold, epochs, pace, outlook.growth)
-        )
-        is_vital = outlook.needs_refits and place == 0
-        priority = (0 if is_vital else 2 if place < wanted else 4) + math.exp(-weight / (place + 1))
+    tiers = [Tier.VITAL if outlook.needs_refits else Tier.SECOND, *[Tier.SECOND] * (wanted - 1)]
+    tiers += [Tier.SPARE] * (MOST_REFITS * (outlook.fills_time and learner.is_seeded))
+    for place, (tier, fold) in enumerate(
+        zip(tiers[: None if outlook.blends else 1], cycle(encodings))
+    ):
+        refit = Refit(fold, epochs, pace, outlook.growth)
         yield Task(
-            Role.REFIT, refit, cost, priority, run.task.trial, 0.5, place >= wanted, run.task
+            Role.REFIT,
+            replace(job, seed=derive_seed(job.seed, "refit", place), trace=False, refit=refit),
+            cost,
+            priority=(tier, -weight / (place + 1)),
+            trial=run.task.trial,
+            least=_LEAST_OF_A_REFIT,
+            source=run.task,
         )
+
+
+def _encodings(outlook: Outlook, seconds: float) -> tuple[list[int | None], float]:
+    """Those that refits take in turn, and the seconds that making one adds to a refit."""
+    folds = outlook.learner.folds
+    making = len(outlook.learning.dataset.train) * outlook.learning.encode_seconds
+    if outlook.learner.all_rows and making <= _MOST_TIME_FOR_ENCODING * seconds:
+        return [None], making
+    # Each fold has its own bins, which varies the refits. In order of time only the last is whole.
+    rows = max(fold.rows for fold in folds)
+    return [number for number, fold in enumerate(folds) if fold.rows == rows], 0.0

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from hpsearch.final.tasks import Role, Run, Task, timetable
+from hpsearch.final.tasks import Role, Run, Task, Tier, timetable
 from hpsearch.nn import BaseNetwork
 from hpsearch.study import Study
 from hpsearch.trial import as_error
@@ -15,7 +15,6 @@ _SHARE_TO_TEST_THE_PERIOD = 0.8
 _LEAST_SECONDS = 2.0
 _SHARE_OF_SEARCH = 0.05
 _ROOMY_WIDTH = 64
-_PRIORITY = 1.5
 
 
 def probe_tasks(study: Study, winner: Run, search_seconds: float, workers: int) -> list[Task]:
@@ -27,7 +26,9 @@ def probe_tasks(study: Study, winner: Run, search_seconds: float, workers: int) 
     def probe(cost: float, change: dict[str, Any], **options: Any) -> Task:
         changed = replace(job, params=job.params | change, **options)
         seconds = cost * winner.result.seconds
-        return Task(Role.PROBE, changed, seconds, _PRIORITY, winner.task.trial, source=winner.task)
+        return Task(
+            Role.PROBE, changed, seconds, (Tier.FIRST, 0), winner.task.trial, source=winner.task
+        )
 
     wanted = [probe(1, _same_steps(model, share), share=share) for share in _SHARES]
     if isinstance(model, BaseNetwork) and _may_underfit(study, winner):

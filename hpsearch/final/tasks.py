@@ -4,7 +4,7 @@ import heapq
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from enum import StrEnum
+from enum import IntEnum, StrEnum
 
 from hpsearch.objectives.base import Job, Result
 from hpsearch.spec.dimensions import canonical
@@ -27,22 +27,35 @@ class Role(StrEnum):
     """Evidence for a finding."""
 
 
+class Tier(IntEnum):
+    VITAL = 0
+    """There is no sound model without it."""
+    FIRST = 1
+    SECOND = 2
+    LAST = 3
+    SPARE = 4
+    """It only uses up time that is left over."""
+
+
 @dataclass(frozen=True, eq=False)
 class Task:
     role: Role
     job: Job
     seconds: float
     """An estimate."""
-    priority: float = 0
-    """The lowest goes first."""
+    priority: tuple[Tier, float] = (Tier.VITAL, 0)
+    """A tier, and a rank within it. The lowest goes first."""
     trial: int | None = None
     """Whose settings it has."""
     least: float = 1.0
     """The share of `seconds` that makes it worth starting. Below 1, it shrinks to the time left."""
-    is_spare: bool = False
-    """It only uses up time that is left over, so nobody is told if it is dropped."""
     source: "Task | None" = None
     """The task that a refit or a probe repeats."""
+
+    @property
+    def is_spare(self) -> bool:
+        """Whether nobody need be told if it is dropped."""
+        return self.priority[0] == Tier.SPARE
 
     @property
     def key(self) -> str:

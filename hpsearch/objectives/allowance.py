@@ -8,12 +8,12 @@ from hpsearch import clock
 
 Step = TypeVar("Step")
 Outcome = TypeVar("Outcome")
-_STEPS_TO_WRAP_UP = 1.5
-"""One more, and then the scoring."""
 
 
 class Allowance:
-    def __init__(self, seconds: float) -> None:
+    def __init__(self, seconds: float, scoring_steps: float) -> None:
+        """`scoring_steps` is what follows the last step, as a number of steps."""
+        self._steps_ahead = 1 + scoring_steps
         self._last = clock.now()
         self._deadline = self._last + seconds
         self.is_spent = False
@@ -25,7 +25,7 @@ class Allowance:
     def count_step(self) -> None:
         """It is spent once another step like the last would not fit."""
         before, self._last = self._last, clock.now()
-        self.is_spent = _STEPS_TO_WRAP_UP * (self._last - before) > self.left
+        self.is_spent = self._steps_ahead * (self._last - before) > self.left
 
     def counting(self, steps: Generator[Step, None, Outcome]) -> Generator[Step, None, Outcome]:
         self._last = clock.now()

@@ -57,10 +57,9 @@ class Learner(ABC):
             self.chance_on(fold)
 
     def evaluate(self, job: Job) -> Evaluation:
-        allowance = Allowance(job.seconds)
         if job.refit is None:
-            return self._on_folds(job, allowance)
-        return self._on_all_rows(job, job.refit, allowance)
+            return self._on_folds(job, Allowance(job.seconds, scoring_steps=0.5))
+        return self._on_all_rows(job, job.refit, Allowance(job.seconds, scoring_steps=0.05))
 
     def fold_numbers(self, effort: Effort) -> range:
         """The last folds, since in order of time those have the most rows."""
@@ -89,6 +88,8 @@ class Learner(ABC):
     def is_untuned(self, params: Params) -> bool:
         """Whether these settings only repeat the fixed ones and the defaults."""
         usual = self.build({}, 0).get_params()
+        if len(self.metric.outputs.widths) > 1:  # The model may be wrapped, once for each target.
+            usual = {name.removeprefix("estimator__"): each for name, each in usual.items()} | usual
         plain = int | float | str | list | tuple | None
         return all(
             name in usual

@@ -200,7 +200,7 @@ class NetworkObjective(Learner):
             ends = [clock.now() for _ in islice(fit, 2)]
         epoch_seconds = (ends[-1] - ends[0]) * len(fold.y) / len(sample.y)
         affordable = _SAFE_SHARE * allowance.left / max(epoch_seconds, 1e-9)
-        epochs = min(max(math.floor(affordable), _LEAST_EPOCHS), wanted)
+        epochs = min(max(math.ceil(affordable), _LEAST_EPOCHS), wanted)
         return epochs, min(max(affordable / epochs, len(sample.y) / len(fold.y)), 1.0)
 
     def epochs(self, network: BaseNetwork, fold: Fold) -> Generator[Epoch, None, None]:

@@ -74,17 +74,14 @@ def _no_better_than_chance(case: Case) -> Iterator[Advice]:
 
 
 def _no_better_than_untuned(case: Case) -> Iterator[Advice]:
-    """This only repeats the verdict, with the validation scores and a remedy."""
-    known, verdict = case.known, case.verdict
+    """This only repeats the verdict, with a remedy."""
+    verdict = case.verdict
     if verdict is None or verdict.kind not in ("untuned_won", "hurt", "unclear"):
         return
     if verdict.kind == "untuned_won":
         evidence = "the winner has its settings"
     elif verdict.tuning is not None and verdict.tuning.value <= 0:
-        evidence = (
-            f"its validation {case.spec.metric} is {show(known.untuned)} and the winner's is "
-            f"{show(known.validation)}, and the gain from tuning is {show(verdict.tuning.value)}"
-        )
+        evidence = f"the gain from tuning is {show(verdict.tuning.value)}"
     else:
         return
     yield _advice(
@@ -155,6 +152,8 @@ def _no_effect(case: Case) -> Iterator[Advice]:
     if sum(trial.is_finished for trial in case.trials) < _LEAST_TRIALS_FOR_NO_EFFECT:
         return
     spans = {name: max(each.ranks) - min(each.ranks) for name, each in case.effects.items()}
+    if sum(t.state == State.FAIL and not t.diverged for t in case.trials) > 0.1 * len(case.trials):
+        return  # The effects know nothing of the settings that failed.
     idle = [
         name
         for name, effect in case.effects.items()

@@ -6,6 +6,7 @@ from hpsearch.final import effort as efforts
 from hpsearch.final.finish import Final, finish
 from hpsearch.results import folder as files
 from hpsearch.results.conclusion import Conclusion, conclude, without_a_model
+from hpsearch.search.coordinator import Ending
 from hpsearch.session.state import Searched, Session
 from hpsearch.spec.study import StudySpec
 from hpsearch.trial import State
@@ -16,7 +17,8 @@ def draw_conclusions(session: Session, searched: Searched, written: StudySpec) -
     recorder, listener, outlook = session.recorder, session.listener, searched.outlook
     stands, is_lost = session.results_stand(outlook.trials), recorder.model_is_lost()
     if stands and not is_lost:
-        listener.note("No trial is new, so the results stand. Raise --trials for more.")
+        more = "--trials" if searched.ending != Ending.TIMEOUT else "the time limit"
+        listener.note(f"No trial is new, so the results stand. Raise {more} for more.")
         return
     if stands:
         listener.note(f"{files.MODEL} is missing or damaged, so it is made again.")
@@ -25,15 +27,21 @@ def draw_conclusions(session: Session, searched: Searched, written: StudySpec) -
         _store(session, searched, without_a_model(outlook), written)
         return
     final = _carry_out_the_plan(session, searched)
-    if final.selection is None and recorder.summary.best and recorder.summary.model and not is_lost:
-        listener.warn("There was no time to better the earlier model, so it is kept.")
+    earlier = recorder.summary
+    is_alike = earlier.concluded is not None and earlier.concluded.final == session.study.spec.final
+    had_more = bool(earlier.finalists) or (final.selection is None and earlier.best is not None)
+    if final.is_starved and is_alike and had_more and earlier.model and not is_lost:
+        listener.warn(
+            "There was too little time to better the earlier model, so it and its results are "
+            "kept. Any new trials are stored, and count in a run with more time."
+        )
         return
     _store(session, searched, _assess(session, searched, final, is_new=not stands), written)
     session.tasks.keep_only(run.task.key for run in final.runs)
 
 
 def _carry_out_the_plan(session: Session, searched: Searched) -> Final:
-    seconds = session.budget.after_timeout + (session.seconds if searched.was_skipped else 0)
+    seconds = session.budget.after_timeout + (session.seconds if searched.ending is None else 0)
     final = finish(
         searched.outlook,
         session.executor,

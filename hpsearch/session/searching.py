@@ -4,7 +4,6 @@ import math
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
-from functools import lru_cache
 
 from hpsearch import clock
 from hpsearch.errors import SearchError
@@ -111,7 +110,9 @@ def _pilot(session: Session, outlook: Outlook) -> Searched:
         session.load_for_results()
         linear = linear_run(study)
     # A model that is a little late is better than none, so nothing is saved for the results.
-    runs, pace = run_pilots(study, session.executor, budget.end, session.load_for_results)
+    runs, pace = run_pilots(
+        study, session.executor, outlook.workers, budget.end, session.load_for_results
+    )
     if not (runs or study.kind.is_compiled()):
         session.listener.warn(
             "The time limit ended before the training loop was compiled. Run `hpsearch check` "
@@ -155,14 +156,19 @@ def _deadline(session: Session, coordinator: Coordinator, outlook: Outlook) -> C
         is_kept = task.role == Role.TRIAL and task.trial in coordinator.kept
         return is_kept or session.executor.has(task)
 
-    @lru_cache(1)
-    def worked_out(news: object) -> float:
-        now = replace(outlook, trials=coordinator.trials, workers=session.engine.size())
-        closing = budget.closing_seconds(coordinator.kept.values())
-        return budget.end - closing - budget.plan_seconds(now, seconds - closing, is_done)
+    known: dict[tuple[int, ...], float] = {}
 
-    # The plan changes with the best trials, and with each ten more.
-    return lambda: worked_out((*coordinator.kept, len(coordinator.trials) // 10))
+    def deadline() -> float:
+        # The plan changes only with the best trials, and with each ten more.
+        if (state := (*coordinator.kept, len(coordinator.trials) // 10)) not in known:
+            now = replace(outlook, trials=coordinator.trials, workers=session.engine.size())
+            closing = budget.closing_seconds(coordinator.kept.values())
+            known[state] = (
+                budget.end - closing - budget.plan_seconds(now, seconds - closing, is_done)
+            )
+        return known[state]
+
+    return deadline
 
 
 def _hand_over(
@@ -177,4 +183,4 @@ def _hand_over(
     for number, result in coordinator.kept.items():
         session.executor.offer(trial_run(outlook, trials[number], result))
     partial = [trial_run(outlook, trials[n], each) for n, each in coordinator.partial.items()]
-    return Searched(outlook, [*before.stopgaps, *partial], coordinator.abandoned, ending is None)
+    return Searched(outlook, [*before.stopgaps, *partial], coordinator.abandoned, ending)

@@ -16,6 +16,7 @@ from hpsearch.results.folder import RunFolder
 from hpsearch.results.recorder import Recorder
 from hpsearch.results.summary import Basis
 from hpsearch.results.task_files import TaskFiles
+from hpsearch.search.coordinator import Ending
 from hpsearch.study import Study
 from hpsearch.trial import Trial
 
@@ -61,4 +62,5 @@ class Searched:
     stopgaps: list[Run] = field(default_factory=list)
     """Pilots and trials that were cut short."""
     abandoned: set[int] = field(default_factory=set)
-    was_skipped: bool = False
+    ending: Ending | None = None
+    """None if there was no search."""

@@ -18,9 +18,9 @@ _SPAN = re.compile(
 
 
 def _seconds(given: Any) -> Any:
-    if not isinstance(given, str):
+    if not isinstance(given, str | bool):
         return given
-    text = given.strip().lower()
+    text = str(given).strip().lower()
     if not text or _SPAN.sub("", text):
         raise InputError(f"'{given}' is not a time. Write seconds, or 90s, 10m or 1h30m.")
     return sum(float(amount) * _SECONDS[unit[:1]] for amount, unit in _SPAN.findall(text))

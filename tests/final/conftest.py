@@ -20,10 +20,11 @@ class FakeClock:
         self.jobs = []
         """All that were started."""
         self.before_start = lambda job: None
+        self.workers = 2
 
 
 class VirtualEngine:
-    """Two workers. A step is computed at once, and reported when its time has come."""
+    """A step is computed at once, and reported when its time has come."""
 
     def __init__(self, clock):
         self._clock, self._running = clock, {}
@@ -32,10 +33,10 @@ class VirtualEngine:
         self._objective = objective
 
     def size(self):
-        return 2
+        return self._clock.workers
 
     def has_room(self):
-        return len(self._running) < 2
+        return len(self._running) < self.size()
 
     def start(self, job):
         self._clock.before_start(job)

@@ -2,6 +2,7 @@
 
 import json
 import random
+import shutil
 from pathlib import Path
 
 import pandas as pd
@@ -9,14 +10,14 @@ import pytest
 
 from hpsearch import load_model, run_study
 from hpsearch.final.selection import select
-from hpsearch.final.tasks import Role, Run, Task, timetable
+from hpsearch.final.tasks import Role, Run, Task, Tier, timetable
 from hpsearch.objectives.base import Job, Result
 from hpsearch.preflight import timing
 from hpsearch.trial import State, Trial
 
 
-def task(seconds, priority=0, role=Role.FINALIST, **more):
-    return Task(role, Job(0, {}, 0), seconds, priority, **more)
+def task(seconds, rank=0, role=Role.FINALIST, **more):
+    return Task(role, Job(0, {}, 0), seconds, (Tier.FIRST, rank), **more)
 
 
 @pytest.mark.parametrize("seed", range(20))
@@ -140,3 +141,13 @@ def test_more_time_makes_up_for_dropped_tasks(clock, plane):
     assert run_study(study).test.looks == 1
     later = run_study(study | {"search": {"trials": 4}})
     assert (later.cuts, later.test.looks) == ([], 2)
+
+
+def test_a_short_later_run_keeps_the_better_earlier_model(clock, plane):
+    study, clock.seconds_a_row = plane(300, validation={"folds": 2}, final="best"), 3e-4
+    first = run_study(study | {"search": {"trials": 2}})
+    content = (first.folder / "model.skops").read_bytes()
+    shutil.rmtree(first.folder / "tasks")
+    later = run_study(study | {"search": {"trials": 3, "timeout": 1}})
+    assert (len(later.trials), later.test) == (3, first.test)
+    assert (first.folder / "model.skops").read_bytes() == content

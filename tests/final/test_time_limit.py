@@ -16,13 +16,15 @@ pytestmark = pytest.mark.usefixtures("no_task_files")
 class Slow(Ridge):
     clock = None
 
-    def __init__(self, alpha=1.0, seconds=9.0, seconds_a_row=0.0):
+    def __init__(self, alpha=1.0, seconds=9.0, seconds_a_row=0.0, seconds_a_pair=0.0):
         super().__init__(alpha=alpha)
         self.seconds, self.seconds_a_row = seconds, seconds_a_row
+        self.seconds_a_pair = seconds_a_pair
 
     def fit(self, X, y):
-        Slow.clock.time += self.seconds + self.seconds_a_row * len(y)
-        self.rows_ = len(y)
+        Slow.clock.time += (
+            self.seconds + self.seconds_a_row * len(y) + self.seconds_a_pair * len(y) ** 2
+        )
         return super().fit(X, y)
 
 
@@ -115,6 +117,25 @@ def test_an_estimator_is_refitted_on_as_many_rows_as_fit(clock, slow):
     assert 0.85 * 15 <= clock.time <= 15
     assert is_sound(result)
     assert any("1 refit(s) got only" in cut for cut in result.cuts)
+
+
+def test_trials_end_though_small_samples_hide_how_slow_a_fit_grows(clock, slow):
+    study = slow(60_000, {"alpha": [0.3, 1.0]}, seconds=0.1, seconds_a_pair=2e-8)
+    result = run_study(study)
+    assert clock.time <= 15
+    assert result.trials.state.tolist() == ["COMPLETE"] * 2
+
+
+def test_one_worker_gives_up_on_a_slow_first_setting_for_a_quick_default(clock, slow):
+    clock.workers = 1
+    assert is_sound(run_study(slow(200, {"seconds_a_row": [1.0]}, seconds=0.1)))
+    assert clock.time <= 15
+
+
+@pytest.mark.parametrize("limit", [True, 0, "soon"])
+def test_a_bad_limit_is_refused(limit):
+    with pytest.raises(ValueError, match="time_limit"):
+        run_study({"data": {"dataset": "iris"}, "time_limit": limit})
 
 
 def test_with_no_fit_in_time_the_error_names_the_limit(clock, slow):
