@@ -16,6 +16,7 @@ _SAMPLE_CHARACTERS = 500
 _PART = re.compile(r"[^\W_]+")
 _WORD = re.compile(r"(?<!\S)[^\W\d_]{2,}")
 _LETTERS = re.compile(r"[^\W\d_]{2}")
+_HASH = re.compile(r"[\da-f-]{8,}")
 _DIGITS = re.compile(r"\d+")
 
 
@@ -53,8 +54,10 @@ def are_mixed_codes(texts: Sequence[str]) -> bool:
 
 
 def are_names(levels: Sequence[str]) -> bool:
-    """Whether levels differ by more than a number, so that alike ones may act alike."""
-    return len({_DIGITS.sub("", level) for level in _sample(levels)}) > 2
+    """Whether levels are neither numbered nor hashes, so that alike ones may act alike."""
+    sample = _sample(levels)
+    are_hashes = sum(bool(_HASH.fullmatch(level)) for level in sample) > 0.9 * len(sample)
+    return not are_hashes and len({_DIGITS.sub("", level) for level in sample}) > 2
 
 
 def _sample(texts: Sequence[str]) -> list[str]:

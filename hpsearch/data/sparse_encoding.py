@@ -17,9 +17,10 @@ _TEXT_COMPONENTS, _NAME_COMPONENTS = 64, 16
 _MOST_TERMS = 1 << 16
 _MOST_TERM_COEFFICIENTS = 1 << 19
 _MOST_LEVEL_COEFFICIENTS = 1 << 21
-_MOST_WORDS, _MOST_WORDS_IN_A_HURRY = 6_000_000, 400_000
+_MOST_WORDS, _MOST_WORDS_IN_A_HURRY = 6_000_000, 600_000
+_WORDS_A_NEW_WORD = 4
 _OUTPUTS_AT_NO_COST = 4
-_LEAST_ROWS = 2_000
+_LEAST_ROWS, _SCALED_ROWS = 2_000, 10_000
 _LEAST_REPEATED = 0.05
 _CELLS_A_ROW = 16
 _FARTHEST = 4.0
@@ -77,14 +78,16 @@ class SparseEncoder:
         for name, table in self.levels.items():
             self.levels[name], encoded = table.learn(X[name], fit)
             inputs.append(encoded)
-        known = np.ma.masked_invalid(plain[sample].astype(float))
+        known = np.ma.masked_invalid(
+            plain[sample[:: len(sample) // _SCALED_ROWS + 1]].astype(float)
+        )
         self.centre = known.mean(axis=0).filled(0)
         # Rare indicators keep their size, and so their share of the penalty.
         is_indicator = ((known == 0) | (known == 1)).all(axis=0).filled(True)
         spread = known.std(axis=0).filled(0)
         self.scale = np.where(is_indicator | (spread == 0), 1, spread)
         found = fit_ridges(self._design(X.iloc[sample], plain[sample]), fit.take(sample))
-        self.coefficients = np.ascontiguousarray(found[:, -1])
+        self.coefficients = found[:, -1].astype(np.float16)  # They are most of a model's file.
         scores = np.zeros_like(fit.y)
         for model in np.unique(fit.parts):
             rows = np.flatnonzero(fit.parts == model)
@@ -96,7 +99,7 @@ class SparseEncoder:
         inputs = self._components(X)
         inputs += [table.encode(X[name]) for name, table in self.levels.items()]
         if self.outputs:
-            inputs.append(self._scores(X, plain, self.coefficients))
+            inputs.append(self._scores(X, plain, self.coefficients.astype(np.float32)))
         return np.hstack(inputs, dtype=np.float32)
 
     def _components(self, X: pd.DataFrame) -> list[np.ndarray]:
@@ -130,10 +133,12 @@ def sparse_seconds(schema: Schema, rows: Rows, outputs: int) -> float:
 
 
 def _words(schema: Schema, rows: Rows) -> int:
-    """A level counts as one."""
+    """A level counts as one, and each distinct word as several, for its runs of characters."""
     words = len(rows) * len(schema.many_levels)
     for column in (rows.X[name] for name in schema.text + schema.named_levels):
-        words += int(np.diff(terms_of(column).chunks.indptr)[column.array.codes].sum())
+        chunks = terms_of(column).chunks
+        own = int(np.diff(chunks.indptr)[column.array.codes].sum())
+        words += own + _WORDS_A_NEW_WORD * min(own, chunks.shape[1])
     return words
 
 

@@ -30,6 +30,7 @@ _CLOCK = re.compile(
     r"([01]?\d|2[0-3]|24(?=:00)):([0-5]\d)(?::([0-5]\d(?:\.\d+)?))?(?: ?([AaPp])\.?[Mm]\.?)?"
 )
 _DURATION = re.compile(r"(-?\d{1,6}) days \+?(\d\d):(\d\d):(\d\d(?:\.\d{1,9})?)")
+_NEVER_IN_A_NUMBER = re.compile("[a-df-zA-DF-Z]")
 _LONGEST = 64
 
 
@@ -110,7 +111,7 @@ def spell(number: float) -> str:
 
 def _readings(text: str) -> tuple[float, float]:
     """The value with a decimal point and with a decimal comma, NaN where it does not fit."""
-    if len(text) > _LONGEST:
+    if len(text) > _LONGEST or _NEVER_IN_A_NUMBER.search(text):
         return math.nan, math.nan
     if text.isdecimal():
         return float(text), float(text)

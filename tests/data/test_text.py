@@ -82,6 +82,15 @@ def test_many_levels_are_told_and_an_old_run_keeps_its_columns(save):
     assert TableEncoder(old.schema).learn(old.train).shape == (600, 201)
 
 
+@pytest.mark.parametrize(
+    ("levels", "named"),
+    [(WORDS, ["x"]), ([f"s{i}" for i in range(60)], []), ([f"a{7**i:09x}" for i in range(60)], [])],
+)
+def test_only_names_of_levels_are_read_as_text(levels, named, with_column, load):
+    schema = load(with_column(levels, rows=80)).schema
+    assert (schema.many_levels, schema.named_levels) == (["x"], named)
+
+
 def test_stored_hashes_never_change():
     terms = terms_of(column_of(["né 1"]))
     assert terms.keys.tolist() == [12254604403318109115, 1760245841805064774]
