@@ -242,7 +242,7 @@ def test_the_task_is_inferred_and_said(labels, classes, with_column, load):
     dataset = load(with_column(labels), target="x")
     found = dataset.target.classes[0]
     assert (None if found is None else found.tolist()) == classes
-    assert ("regression" if classes is None else "classification") in dataset.notes[-1]
+    assert ("regression" if classes is None else "classification") in dataset.notes[0]
 
 
 def test_a_given_task_wins(with_column, load):
