@@ -21,6 +21,7 @@ for _command in (
     studies.check,
     studies.run,
     runs.show,
+    runs.compare,
     runs.report,
     runs.dashboard,
     models.predict,

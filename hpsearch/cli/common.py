@@ -20,6 +20,9 @@ Settings = Annotated[
     Option("--set", metavar="KEY.PATH=VALUE", help="Change one key of the study. Repeatable."),
 ]
 AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
+Trusted = Annotated[
+    list[str] | None, Option(metavar="TYPE", help="Let the model hold this type. Repeatable.")
+]
 
 
 def tell(text: str) -> None:

@@ -1,10 +1,11 @@
 """The commands that read a run folder."""
 
+from pathlib import Path
 from typing import Annotated
 
-from typer import Option
+from typer import Argument, Option
 
-from hpsearch.cli.common import AsJson, RunPath, tell
+from hpsearch.cli.common import AsJson, RunPath, Trusted, tell
 from hpsearch.terminal import printable
 
 
@@ -18,6 +19,21 @@ def show(run: RunPath, as_json: AsJson = False) -> None:
     print(
         outcome_json(summary, trials) if as_json else outcome_text(summary, trials, stored.folder)
     )
+
+
+def compare(
+    runs: Annotated[
+        list[Path], Argument(metavar="RUN RUN...", help="Run folders, or their study files.")
+    ],
+    as_json: AsJson = False,
+    trust: Trusted = None,
+) -> None:
+    """Set runs side by side, with paired differences on the same test rows."""
+    from hpsearch.results.comparing import compare_runs
+    from hpsearch.views.comparison import comparison_text
+
+    found = compare_runs(runs, trust or ())
+    print(found.model_dump_json(indent=2) if as_json else comparison_text(found))
 
 
 def report(run: RunPath) -> None:

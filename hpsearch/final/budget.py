@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
+from hpsearch import clock
 from hpsearch.final.plan import Outlook, forecast
 from hpsearch.final.tasks import Task
 from hpsearch.objectives.base import Result
@@ -19,6 +20,11 @@ _MARGIN = 1.08
 _CLOSING_SECONDS, _SECONDS_A_MEMBER = 0.7, 0.006
 _MOST_TIME_FOR_THE_TEST = 0.15
 _USUAL_RUNS_TESTED = 10
+SWAPPED_ROWS = 50_000
+"""The most that are predicted to tell which columns matter."""
+_SHARE_FOR_COLUMNS = 0.03
+_SECONDS_SAVED_FOR_COLUMNS, _SECONDS_ALLOWED_FOR_COLUMNS = 1.0, 2.5
+"""The second is well over the usual need, so that a busy machine changes no result."""
 
 
 @dataclass(frozen=True)
@@ -38,8 +44,14 @@ class Budget:
         encoders = min(len(learning.fold_encoders), max(models, 1))
         a_row = models * min((each.predict_seconds for each in results), default=0.0)
         testing = len(learning.dataset.test or ()) * (a_row + encoders * learning.encode_seconds)
-        most = _MOST_TIME_FOR_THE_TEST * (self.study.spec.time_limit or math.inf)
-        return _CLOSING_SECONDS + models * _SECONDS_A_MEMBER + min(testing, most)
+        limit = self.study.spec.time_limit or math.inf
+        testing = min(testing, _MOST_TIME_FOR_THE_TEST * limit)
+        explaining = min(
+            0 if learning.dataset.images else SWAPPED_ROWS * (a_row + learning.encode_seconds),
+            _SECONDS_SAVED_FOR_COLUMNS,
+            _SHARE_FOR_COLUMNS * limit,
+        )
+        return _files_seconds(models) + testing + explaining
 
     def plan_seconds(
         self, outlook: Outlook, seconds: float, is_done: Callable[[Task], bool]
@@ -59,6 +71,17 @@ class Budget:
     @property
     def after_timeout(self) -> float:
         return SHARE_OF_TIMEOUT * (self.study.spec.search.timeout or math.inf)
+
+
+def extras_deadline(outlook: Outlook, members: int, end: float) -> float:
+    """For a step that a late run can do without: the columns' importance, or the errors' spread."""
+    searched = sum(trial.seconds for trial in outlook.trials) / max(outlook.workers, 1)
+    seconds = max(_SECONDS_ALLOWED_FOR_COLUMNS, _SHARE_FOR_COLUMNS * searched)
+    return min(clock.now() + seconds, end - _files_seconds(members))
+
+
+def _files_seconds(models: int) -> float:
+    return _CLOSING_SECONDS + models * _SECONDS_A_MEMBER
 
 
 def search_share(study: Study, is_sampled: bool) -> float:

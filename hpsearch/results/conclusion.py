@@ -7,13 +7,18 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from hpsearch.data.rows import Rows
+from hpsearch.final.budget import extras_deadline
 from hpsearch.final.finish import Final
 from hpsearch.final.members import Member
 from hpsearch.final.plan import Outlook
 from hpsearch.results.assessment import Bootstrap
+from hpsearch.results.calibration import add_intervals, coverage
 from hpsearch.results.diagnosis import beats_chance, diagnose, with_errors
+from hpsearch.results.held_out import held_out
+from hpsearch.results.importance import Explanation, explain
 from hpsearch.results.model import TunedModel
 from hpsearch.results.scored_rows import encoder_of, outputs_in_time
+from hpsearch.results.scored_test import ScoredTest
 from hpsearch.results.summary import (
     NO_TRIAL,
     Baseline,
@@ -49,6 +54,8 @@ class Conclusion:
     test: TestScore | None = None
     verdict: Verdict | None = None
     cuts: list[str] = field(default_factory=list)
+    explanation: Explanation = field(default_factory=Explanation)
+    scored_test: ScoredTest | None = None
 
 
 def without_a_model(outlook: Outlook) -> Conclusion:
@@ -59,12 +66,21 @@ def conclude(outlook: Outlook, final: Final, look: int, deadline: float) -> Conc
     """This is the study's `look`-th at the test rows. Past `deadline`, fewer of them are scored."""
     learning, selection = outlook.learning, final.selection
     known, compared = diagnose(outlook, final), comparison(outlook, selection)
-    test, verdict, cuts = None, None, list(final.cuts)
+    winner = selection.winner if selection else next(iter(outlook.best), None)
+    model = assembled(learning, winner.params if winner else {}, final.members)
+    held, metric = held_out(outlook, final), learning.learner.metric
+    add_intervals(model, learning, held, extras_deadline(outlook, len(final.members), deadline))
+    test, kept, verdict, cuts = None, None, None, list(final.cuts)
     if learning.dataset.test is not None:
-        rows, outputs = _test_outputs(outlook, final, compared, deadline)
-        scores = Bootstrap(learning.learner.metric, rows, outputs, deadline)
+        scored, outputs = _test_outputs(outlook, final, compared, deadline)
+        rows = learning.dataset.test.take(scored)
+        covered = coverage(model, rows, outputs[MODEL][0])
+        kept = ScoredTest.of(
+            outlook.study.spec, learning.dataset, metric, scored, outputs[MODEL][0]
+        )
+        scores = Bootstrap(metric, rows, outputs, deadline)
         verdict = decide(scores, compared, "test", beats_chance(known, outlook.study.direction))
-        test = _test_score(scores, verdict, len(rows), look)
+        test = _test_score(scores, verdict, len(rows), look, covered)
         known = with_errors(known, learning, rows.y, outputs[MODEL][0], "test")
         if len(rows) < len(learning.dataset.test):
             cuts.append(f"There was time to score only {len(rows):,} of the test rows.")
@@ -75,17 +91,19 @@ def conclude(outlook: Outlook, final: Final, look: int, deadline: float) -> Conc
         )
         verdict = _on_validation_rows(outlook, rows, compared, known, deadline)
 
-    winner = selection.winner if selection else next(iter(outlook.best), None)
+    explanation = explain(outlook, held, extras_deadline(outlook, len(final.members), deadline))
     finalists = selection.finalists.items() if selection else ()
     return Conclusion(
         best=best_of(outlook.study, winner) if winner else None,
-        diagnostics=known,
+        diagnostics=known.model_copy(update={"column_effects": explanation.effects}),
         finalists=[Finalist(number=number, values=values) for number, values in finalists],
-        model=assembled(learning, winner.params if winner else {}, final.members),
+        model=model,
         members=_weights_by_trial(final.members) if selection else {},
         test=test,
         verdict=verdict,
         cuts=cuts,
+        explanation=explanation,
+        scored_test=kept,
     )
 
 
@@ -108,19 +126,22 @@ def assembled(learning: Learning, params: Params, members: Sequence[Member]) -> 
 
 def _test_outputs(
     outlook: Outlook, final: Final, compared: Comparison, deadline: float
-) -> tuple[Rows, dict[str, list[np.ndarray]]]:
+) -> tuple[np.ndarray, dict[str, list[np.ndarray]]]:
     learning = outlook.learning
     blends = {
         MODEL: [final.members],
         WINNER: [stand_ins(outlook, run) for run in compared.winner],
         UNTUNED: [stand_ins(outlook, run) for run in compared.untuned],
     }
-    rows, outputs = outputs_in_time(learning, {n: b for n, b in blends.items() if b}, deadline)
-    constant = learning.learner.metric.outputs.constant(learning.dataset.train.y, len(rows))
-    return rows, outputs | {CONSTANT: [constant]}
+    scored, outputs = outputs_in_time(learning, {n: b for n, b in blends.items() if b}, deadline)
+    train = learning.dataset.train
+    constant = learning.learner.metric.outputs.constant(train.y, len(scored), train.weights)
+    return scored, outputs | {CONSTANT: [constant]}
 
 
-def _test_score(scores: Bootstrap, verdict: Verdict, rows: int, look: int) -> TestScore:
+def _test_score(
+    scores: Bootstrap, verdict: Verdict, rows: int, look: int, covered: float | None
+) -> TestScore:
     baselines = {
         name: Baseline(**dict(scores.score(name)), gain=scores.gain(MODEL, name))
         for name in scores.names - {MODEL}
@@ -133,6 +154,7 @@ def _test_score(scores: Bootstrap, verdict: Verdict, rows: int, look: int) -> Te
         winner=baselines.get(WINNER),
         verdict=verdict.text,
         looks=look,
+        coverage=covered,
     )
 
 

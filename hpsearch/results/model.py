@@ -1,6 +1,7 @@
 """The final model. Saved models name this module and the fitted attributes."""
 
 from typing import Any, Self
+from warnings import warn
 
 import numpy as np
 from sklearn.base import BaseEstimator, clone
@@ -11,9 +12,12 @@ from sklearn.utils.validation import check_is_fitted
 from hpsearch.data.encoding import TableEncoder
 from hpsearch.data.rows import Rows
 from hpsearch.data.target import Target, has_label
+from hpsearch.errors import InputError
 from hpsearch.objectives.folds import without_unlabelled
 from hpsearch.objectives.metric import SKILL, Metric
 from hpsearch.objectives.outputs import Outputs
+from hpsearch.results.dict_rows import typed_rows
+from hpsearch.results.intervals import Calibration, bounds, check_level, level_warning
 
 _CELLS_A_BLOCK = 1 << 24
 
@@ -29,6 +33,8 @@ class TunedModel(BaseEstimator):
 
     It is a scikit-learn estimator that takes raw rows. Get one from `load_model` or from
     the result of `run_study`; the constructor is there for `sklearn.clone`.
+
+    A dict is one row. In it None is a gap, as is a key that only some of a list's dicts lack.
 
     Parameters
     ----------
@@ -47,6 +53,10 @@ class TunedModel(BaseEstimator):
         Each fitted estimator, with its weight and the index of its encoder.
     encoders_ : list of TableEncoder
         The fitted preprocessing.
+    intervals_ : list of dict
+        For each numeric target, what `predict_interval` needs. Only a study makes it.
+    interval_caveats_ : list of str
+        What weakens those intervals, such as groups, time or few rows.
     classes_ : ndarray or list
         The classes, or a list with an entry for each of several targets. A regression has none.
     feature_names_in_ : ndarray of shape (n_features_in_,)
@@ -69,6 +79,9 @@ class TunedModel(BaseEstimator):
     (1, 3)
     """
 
+    intervals_: list[Calibration]
+    interval_caveats_: list[str]
+
     def __init__(
         self, encoder: TableEncoder, estimator: Any, target: Target, outputs: Outputs
     ) -> None:
@@ -82,7 +95,7 @@ class TunedModel(BaseEstimator):
 
         Parameters
         ----------
-        X : DataFrame or array-like
+        X : DataFrame, array-like, dict or list of dict
             Raw rows. A DataFrame's columns may be in any order.
         y : array-like of shape (n_samples,) or (n_samples, n_targets)
             The targets, spelt as in the training file.
@@ -91,7 +104,7 @@ class TunedModel(BaseEstimator):
         -------
         self
         """
-        typed, codes = self.encoder.schema.apply(X), self.target.encode(y)
+        typed, codes = typed_rows(self.encoder.schema, X), self.target.encode(y)
         check_consistent_length(typed, codes)
         encoder = clone(self.encoder)
         rows = encoder.learn(Rows(typed, codes)), codes
@@ -99,6 +112,8 @@ class TunedModel(BaseEstimator):
             rows = without_unlabelled(*rows)
         self.encoders_: list[TableEncoder] = [encoder]
         self.members_: list[tuple[Any, float, int]] = [(clone(self.estimator).fit(*rows), 1.0, 0)]
+        if hasattr(self, "intervals_"):  # They were the replaced estimators'.
+            del self.intervals_, self.interval_caveats_
         return self
 
     def predict(self, X: Any) -> np.ndarray:
@@ -106,7 +121,7 @@ class TunedModel(BaseEstimator):
 
         Parameters
         ----------
-        X : DataFrame or array-like
+        X : DataFrame, array-like, dict or list of dict
             Raw rows. A DataFrame's columns may be in any order.
 
         Returns
@@ -120,13 +135,41 @@ class TunedModel(BaseEstimator):
         is_numeric = all(column.dtype.kind in "iuf" for column in columns)
         return np.column_stack(columns if is_numeric else [each.astype(object) for each in columns])
 
+    def predict_interval(self, X: Any, level: float = 0.9) -> np.ndarray:
+        """Predict a range for each numeric target, wider where the data is noisier.
+
+        Parameters
+        ----------
+        X : DataFrame, array-like, dict or list of dict
+            Raw rows. A DataFrame's columns may be in any order.
+        level : float, default=0.9
+            The share of new rows whose target should lie in its range.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, 2) or (n_samples, n_numeric_targets, 2)
+            The low and high ends. The second shape is for a model of several targets.
+
+        Raises
+        ------
+        ValueError
+            If no target is a number, or the model is not as a study left it.
+        """
+        check_is_fitted(self)
+        check_intervals(self, level)
+        typed = typed_rows(self.encoder.schema, X)
+        ends, warnings = interval_bounds(self, typed, blended_outputs(self, typed), level)
+        for warning in warnings:
+            warn(warning, stacklevel=2)
+        return ends if len(self.target.names) > 1 else ends[:, 0]
+
     @_gives("predict_proba")
     def predict_proba(self, X: Any) -> Any:
         """Predict each class's probability.
 
         Parameters
         ----------
-        X : DataFrame or array-like
+        X : DataFrame, array-like, dict or list of dict
             Raw rows. A DataFrame's columns may be in any order.
 
         Returns
@@ -144,7 +187,7 @@ class TunedModel(BaseEstimator):
 
         Parameters
         ----------
-        X : DataFrame or array-like
+        X : DataFrame, array-like, dict or list of dict
             Raw rows. A DataFrame's columns may be in any order.
 
         Returns
@@ -160,7 +203,7 @@ class TunedModel(BaseEstimator):
 
         Parameters
         ----------
-        X : DataFrame or array-like
+        X : DataFrame, array-like, dict or list of dict
             Raw rows. A DataFrame's columns may be in any order.
         y : array-like of shape (n_samples,) or (n_samples, n_targets)
             The targets, spelt as in the training file.
@@ -207,7 +250,7 @@ class TunedModel(BaseEstimator):
 
     def _raw_outputs(self, X: Any) -> np.ndarray:
         check_is_fitted(self)
-        return blended_outputs(self, self.encoder.schema.apply(X))
+        return blended_outputs(self, typed_rows(self.encoder.schema, X))
 
     def _decided(self, outputs: np.ndarray) -> list[np.ndarray]:
         return decided(self.target, self.outputs.by_target(outputs))
@@ -224,6 +267,37 @@ def blended_outputs(model: TunedModel, typed: Any) -> np.ndarray:
                 if own_place == place:
                     total[start : start + step] += weight * model.outputs.of(member, encoded)
     return total
+
+
+def numeric_targets(model: TunedModel) -> list[int]:
+    """Their positions among the targets."""
+    return [place for place, classes in enumerate(model.target.classes) if classes is None]
+
+
+def check_intervals(model: TunedModel, level: float) -> None:
+    """Refuse intervals that the model cannot give."""
+    if not numeric_targets(model):
+        raise InputError("prediction intervals are for numbers, and this model predicts classes.")
+    check_level(level)
+    if not hasattr(model, "intervals_"):
+        raise InputError(
+            "this model has no prediction intervals. A study calibrates them as it ends, so a "
+            "model lacks them after `fit`, before its run has ended, or if an earlier release "
+            "made it. Run the study to its end, with more --trials if it has ended before."
+        )
+
+
+def interval_bounds(
+    model: TunedModel, typed: Any, outputs: np.ndarray, level: float
+) -> tuple[np.ndarray, list[str]]:
+    """The ends, of shape (rows, numeric targets, 2), and warnings about the level."""
+    parts = model.outputs.by_target(outputs)
+    ends = [
+        bounds(calibration, typed, parts[place][:, 0], level)
+        for calibration, place in zip(model.intervals_, numeric_targets(model), strict=True)
+    ]
+    warnings = dict.fromkeys(level_warning(each, level) for each in model.intervals_)
+    return np.stack(ends, axis=1), list(filter(None, warnings))
 
 
 def decided(target: Target, parts: list[np.ndarray]) -> list[np.ndarray]:

@@ -69,11 +69,7 @@ def load_model(run: str | os.PathLike[str], trusted: Iterable[str] = ()) -> Tune
     >>> model.classes_.tolist()
     [0, 1, 2]
     """
-    path = Path(run).expanduser()
-    if path.is_dir() and (path / MODEL).is_file():
-        path = path / MODEL
-    elif path.suffix != ".skops" and not zipfile.is_zipfile(path):
-        path = RunFolder.find(path)[0] / MODEL
+    path = _model_path(run)
     trusted = [trusted] if isinstance(trusted, str) else list(trusted)
     _offer_study_modules(path.parent, trusted)
     try:
@@ -86,6 +82,24 @@ def load_model(run: str | os.PathLike[str], trusted: Iterable[str] = ()) -> Tune
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}.") from None
     return _load(content, path, trusted)
+
+
+def is_early(run: str | os.PathLike[str]) -> bool:
+    """Whether the model is the one that a run with a time limit saves before its search."""
+    path = _model_path(run)
+    with suppress(InputError):  # A model does not need its run's summary.
+        summary = RunFolder(path.parent).summary() if path.name == MODEL else None
+        return summary is not None and summary.concluded is None
+    return False
+
+
+def _model_path(run: str | os.PathLike[str]) -> Path:
+    path = Path(run).expanduser()
+    if path.is_dir() and (path / MODEL).is_file():
+        return path / MODEL
+    if path.suffix != ".skops" and not zipfile.is_zipfile(path):
+        return RunFolder.find(path)[0] / MODEL
+    return path
 
 
 def _offer_study_modules(run: Path, trusted: list[str]) -> None:

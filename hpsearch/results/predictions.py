@@ -7,23 +7,44 @@ import pandas as pd
 from hpsearch.data.dataset import read_rows
 from hpsearch.errors import InputError
 from hpsearch.results.folder import replace_file
-from hpsearch.results.model import TunedModel, blended_outputs, decided
+from hpsearch.results.model import (
+    TunedModel,
+    blended_outputs,
+    check_intervals,
+    decided,
+    interval_bounds,
+    numeric_targets,
+)
 from hpsearch.tables.writing import csv_text
 
 
 def predict_file(
-    model: TunedModel, path: Path, proba: bool, sheet: str | None = None
+    model: TunedModel, path: Path, proba: bool, sheet: str | None = None, level: float | None = None
 ) -> tuple[pd.DataFrame, list[str]]:
-    """A column for each target and, with `proba`, for each class; and warnings about the file."""
+    """A column for each target, and warnings.
+
+    `proba` adds one for each class, and `level` two for each number's interval.
+    """
     if proba and not hasattr(model, "predict_proba"):
         raise InputError("--proba needs a classifier that gives probabilities.")
+    if level is not None:
+        check_intervals(model, level)
     typed, warnings = read_rows(path, model.encoder.schema, sheet)
-    target, parts = model.target, model.outputs.by_target(blended_outputs(model, typed))
+    target, outputs = model.target, blended_outputs(model, typed)
+    parts = model.outputs.by_target(outputs)
     columns = dict(zip(target.names, decided(target, parts), strict=True))
     for name, classes, part in zip(target.names, target.classes, parts, strict=True):
         if proba and classes is not None:
             shares = part / part.sum(axis=1, keepdims=True)
             columns |= {f"{name}_{each}": shares[:, i] for i, each in enumerate(classes)}
+    if level is not None:
+        ends, doubts = interval_bounds(model, typed, outputs, level)
+        warnings += [*doubts, *model.interval_caveats_]
+        for i, place in enumerate(numeric_targets(model)):
+            names = [f"{target.names[place]}_{end}" for end in ("low", "high")]
+            if taken := [name for name in names if name in columns]:
+                raise InputError(f"--interval would overwrite the predictions of {taken[0]!r}.")
+            columns |= dict(zip(names, ends[:, i].T, strict=True))
     return pd.DataFrame(columns), warnings
 
 

@@ -14,6 +14,7 @@ from hpsearch.results.findings import Case, advise
 from hpsearch.results.folder import RunFolder
 from hpsearch.results.model import TunedModel
 from hpsearch.results.next_study import next_study
+from hpsearch.results.scored_test import SCORED_TEST
 from hpsearch.results.summary import FORMAT, Basis, DataSummary, FinalModel, Summary
 from hpsearch.results.trial_table import trial_table
 from hpsearch.spec.study import StudySpec
@@ -66,6 +67,8 @@ class Recorder:
             if text := next_study(written, study.spec, advice, ending.best.params):
                 folder.write(files.NEXT, text)
         folder.write(files.DIAGNOSTICS, ending.diagnostics)
+        if ending.scored_test:
+            folder.write(SCORED_TEST, ending.scored_test.content())
         # The summary goes last: until it is written, the next run concludes again.
         self.update(
             best=ending.best,
@@ -73,6 +76,9 @@ class Recorder:
             verdict=ending.verdict,
             finalists=ending.finalists,
             model=model,
+            interval_caveats=getattr(ending.model, "interval_caveats_", []),
+            columns=ending.explanation.columns,
+            columns_note=ending.explanation.note,
             findings=[each.finding for each in advice],
             cuts=ending.cuts,
             has_next=text is not None,

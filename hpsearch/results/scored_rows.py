@@ -21,8 +21,11 @@ _BLOCK_GROWTH = 4
 
 def outputs_in_time(
     learning: Learning, blends: Blends, deadline: float
-) -> tuple[Rows, dict[str, list[np.ndarray]]]:
-    """Rows are taken in random order, so that those scored by the deadline are a fair sample."""
+) -> tuple[np.ndarray, dict[str, list[np.ndarray]]]:
+    """The positions of the rows that were scored, and the outputs.
+
+    Rows are taken in random order, so that those scored by the deadline are a fair sample.
+    """
     rows = learning.dataset.test
     assert rows is not None
     order = np.random.default_rng(0).permutation(len(rows))
@@ -36,7 +39,7 @@ def outputs_in_time(
         affordable = len(part) * clock.until(deadline) / max(clock.now() - began, 1e-9)
         size = int(min(_BLOCK_GROWTH * size, most, affordable))
     back = np.argsort(order[:done])
-    return rows.take(order[:done][back]), {
+    return order[:done][back], {
         name: [
             np.concatenate([each[name][seed] for each in blocks])[back]
             for seed in range(len(seeds))

@@ -76,6 +76,8 @@ class TestScore(Interval):
     verdict: str
     looks: int
     """How many of this study's models have been scored on the test rows."""
+    coverage: float | None = None
+    """The share of them that lie inside the 90% prediction interval."""
 
 
 class Verdict(Record):
@@ -100,6 +102,24 @@ class FinalModel(Record):
     """Trial number -> its weight in the blend. Networks that were no trial are under NO_TRIAL."""
     trust: list[str]
     """Types in the model file that a user must name to load it."""
+
+
+class ColumnImportance(Record):
+    name: str
+    importance: float
+    """How much worse the metric is with the column shuffled. Its 95% interval follows."""
+    low: float
+    high: float
+
+
+class ColumnEffect(Record):
+    """The mean of an output, had every row each of `values` in a column."""
+
+    name: str
+    kind: str
+    output: str
+    values: list[float] | list[str]
+    means: list[float]
 
 
 class Finding(Record):
@@ -131,6 +151,12 @@ class Summary(Record):
     verdict: Verdict | None = None
     finalists: list[Finalist] = []
     model: FinalModel | None = None
+    interval_caveats: list[str] = []
+    """What weakens the model's prediction intervals."""
+    columns: list[ColumnImportance] = []
+    """The most important first."""
+    columns_note: str = ""
+    """What `columns` rests on, or why it is empty."""
     findings: list[Finding] = []
     cuts: list[str] = []
     """What was given up to end on time."""
@@ -168,3 +194,4 @@ class Diagnostics(Record):
     residuals: list[tuple[float, float]] = []
     """Predictions of the first numeric target, each with the truth less the prediction."""
     shown_rows: str = "test"
+    column_effects: list[ColumnEffect] = []

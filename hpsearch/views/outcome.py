@@ -14,6 +14,7 @@ from hpsearch.trial import Trial, count_states, ranked
 from hpsearch.views.text import aligned, command_line, counted
 
 LEADERS = 10
+_COLUMNS = 5
 _WIDTH = 100
 _STATE_WORDS = {"FAIL": "failed", "WAITING": "interrupted"}
 
@@ -24,6 +25,8 @@ def outcome_text(summary: Summary, trials: Sequence[Trial], folder: RunFolder) -
     if is_concluded:
         blocks += [
             _scores(summary),
+            _intervals(summary),
+            _columns(summary),
             _cuts(summary),
             _findings(summary),
             _next_commands(summary, folder),
@@ -40,7 +43,8 @@ def outcome_json(summary: Summary, trials: Sequence[Trial]) -> str:
     shown = json.loads(summary.model_dump_json())
     shown |= {"trials": count_states(trials), "leaderboard": leaders}
     if not summary.rests_on(trials):
-        shown |= {"best": leaders[0] if leaders else None, "test": None, "findings": []}
+        shown |= {"best": leaders[0] if leaders else None, "test": None}
+        shown |= {"findings": [], "columns": [], "columns_note": ""}
     return json.dumps(shown, indent=2)
 
 
@@ -57,6 +61,19 @@ def interval_text(interval: Interval) -> str:
 def verdict_text(summary: Summary) -> str:
     """Format 1 has it only beside the test score."""
     return summary.verdict.text if summary.verdict else summary.test.verdict if summary.test else ""
+
+
+def positive_text(summary: Summary) -> str:
+    positive = summary.data.positive if summary.data else None
+    return "" if positive is None else f"The positive class is {str(positive)!r}."
+
+
+def interval_notes(summary: Summary) -> list[str]:
+    """The prediction intervals' coverage, and what weakens them."""
+    if summary.test is None or summary.test.coverage is None:
+        return summary.interval_caveats
+    covers = f"The 90% prediction interval covers {summary.test.coverage:.1%} of the test rows."
+    return [covers, *summary.interval_caveats]
 
 
 def score_rows(summary: Summary) -> list[tuple[str, Interval]]:
@@ -115,7 +132,8 @@ def _leaderboard(summary: Summary, trials: Sequence[Trial], is_concluded: bool) 
         ]
         for trial in leaders
     ]
-    return [heading, *(aligned([["trial", summary.metric, *names], *rows]) if rows else [])]
+    table = aligned([["trial", summary.metric, *names], *rows]) if rows else []
+    return [heading, *filter(None, [positive_text(summary)]), *table]
 
 
 def _scores(summary: Summary) -> list[str]:
@@ -133,6 +151,23 @@ def _scores(summary: Summary) -> list[str]:
             f"  {command_line(summary.best.command)}",
         ]
     return lines
+
+
+def _intervals(summary: Summary) -> list[str]:
+    return textwrap.wrap(" ".join(interval_notes(summary)), _WIDTH)
+
+
+def _columns(summary: Summary) -> list[str]:
+    note = textwrap.wrap(summary.columns_note, _WIDTH)
+    rows = [
+        [each.name, interval_text(Interval(value=each.importance, low=each.low, high=each.high))]
+        for each in summary.columns
+        if each.low > 0
+    ]
+    if not rows:
+        return ["No one column clearly matters.", *note] if summary.columns else note
+    heading = f"Columns that matter most, by how much shuffling each one worsens {summary.metric}:"
+    return [heading, *aligned(rows[:_COLUMNS]), *note]
 
 
 def _cuts(summary: Summary) -> list[str]:

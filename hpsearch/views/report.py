@@ -15,7 +15,15 @@ from hpsearch.spec.dimensions import is_number, show
 from hpsearch.spec.study import StudySpec, yaml_text
 from hpsearch.trial import State, Trial, ranked
 from hpsearch.views import drawing
-from hpsearch.views.outcome import choice_text, score_rows, trial_counts, verdict_text
+from hpsearch.views.column_charts import effect_plot, importance_bars, level_bars
+from hpsearch.views.outcome import (
+    choice_text,
+    interval_notes,
+    positive_text,
+    score_rows,
+    trial_counts,
+    verdict_text,
+)
 from hpsearch.views.plots import SearchPlots, winner_plots
 from hpsearch.views.text import command_line
 
@@ -52,6 +60,13 @@ def report_html(
         choice=choice_text(summary) if is_concluded else "",
         verdict=verdict_text(summary) if is_concluded else "",
         scores=score_rows(summary) if is_concluded else [],
+        positive=positive_text(summary),
+        interval_notes=interval_notes(summary) if is_concluded else [],
+        column_bars=importance_bars(summary.columns) if is_concluded else [],
+        column_effects=[
+            (each, drawing.draw(effect_plot(each)), level_bars(each))
+            for each in known.column_effects
+        ],
         winner=winner,
         symbols=symbols,
         counts=trial_counts(trials),

@@ -1,0 +1,64 @@
+"""Rows that are given as a dict, or as a list of dicts."""
+
+from collections.abc import Mapping, Sequence
+from difflib import get_close_matches
+from typing import Any
+from warnings import warn
+
+import pandas as pd
+from pandas.api.types import is_list_like
+
+from hpsearch.data.schema import Schema
+from hpsearch.errors import InputError
+from hpsearch.tables.cells import quote_some, tidy
+from hpsearch.tables.table import match_names
+
+
+def typed_rows(schema: Schema, raw: Any) -> pd.DataFrame:
+    """As `schema.apply`, which also takes dicts."""
+    if isinstance(raw, Mapping):
+        raw = _of_mapping(raw, list(schema.kinds))
+    elif isinstance(raw, list | tuple) and any(isinstance(row, Mapping) for row in raw):
+        raw = _of_records(raw, list(schema.kinds))
+    return schema.apply(raw)
+
+
+def _of_mapping(mapping: Mapping[Any, Any], wanted: list[str]) -> pd.DataFrame:
+    """One row or, where every value is a list, whole columns."""
+    if not (mapping and all(map(is_list_like, mapping.values()))):
+        return _of_records([mapping], wanted)
+    try:
+        return pd.DataFrame(dict(mapping))
+    except ValueError as error:
+        raise InputError(f"the dict's lists do not make a table: {error}.") from None
+
+
+def _of_records(records: Sequence[Any], wanted: list[str]) -> pd.DataFrame:
+    """None is a gap. So is a key that only some rows lack, but one that all lack is a mistake."""
+    keys_by_layout: dict[tuple[Any, ...], dict[str, Any]] = {}
+    rows = []
+    for number, record in enumerate(records):
+        if not isinstance(record, Mapping):
+            raise InputError(
+                f"row {number} is a {type(record).__name__}, among rows that are dicts."
+            )
+        if (layout := tuple(record)) not in keys_by_layout:
+            keys = {tidy(str(key)): key for key in layout}
+            keys_by_layout[layout] = {n: keys[k] for n, k in match_names(wanted, keys).items()}
+        row = {name: record[key] for name, key in keys_by_layout[layout].items()}
+        if nested := [name for name, value in row.items() if is_list_like(value)]:
+            raise InputError(f"row {number} has several values for {quote_some(nested)}. Give one.")
+        rows.append(row)
+    found = keys_by_layout.values()
+    if absent := [name for name in wanted if all(name not in keys for keys in found)]:
+        spare = {str(key) for layout in keys_by_layout for key in layout}.difference(wanted)
+        near = get_close_matches(absent[0], sorted(spare), n=1)
+        hint = f" Is {near[0]!r} a misspelling?" if near else ""
+        raise InputError(
+            f"the rows lack the key(s) {quote_some(absent, 10)}.{hint} Give None for a value "
+            "that is not known."
+        )
+    if patchy := [name for name in wanted if any(name not in keys for keys in found)]:
+        warn(f"Some rows lack the key(s) {quote_some(patchy, 10)}, taken as gaps.", stacklevel=2)
+    # As objects, since one None would turn a column of long codes into rounded floats.
+    return pd.DataFrame({name: [row.get(name) for row in rows] for name in wanted}, dtype=object)
