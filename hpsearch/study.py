@@ -58,7 +58,10 @@ class Study:
             return [aim, *self._supplied_lines()]
         dataset, folds = self.learning.dataset, self.learning.learner.folds
         schema = dataset.schema
-        columns = f"{len(schema.numeric)} numeric and {len(schema.categorical)} other columns"
+        texts = f", {len(schema.text)} text" if schema.text else ""
+        columns = (
+            f"{len(schema.numeric)} numeric{texts} and {len(schema.categorical)} other columns"
+        )
         if schema.image_shape:
             columns = f"images of {' × '.join(map(str, schema.image_shape))}"
         scheme = f"{len(folds)} folds" if len(folds) > 1 else f"{len(folds[0].y_val):,} of them"

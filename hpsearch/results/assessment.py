@@ -34,6 +34,10 @@ class Bootstrap:
         if self.units == 1:  # Its resamples would all be the same.
             rows = replace(rows, groups=None)
         self._tail = _tail(self.units if self.units > 1 else len(rows))
+        if metric.outputs.task == "classification" and metric.outputs.widths == [2]:
+            self.rarer_rows: int | None = int(np.bincount(rows.y, minlength=2).min())
+        else:
+            self.rarer_rows = None
         self._sign = 1 if metric.direction == "maximize" else -1
         self._owners = np.array([name for name, seeds in outputs.items() for _ in seeds])
         models = [each for seeds in outputs.values() for each in seeds]

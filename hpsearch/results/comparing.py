@@ -13,9 +13,9 @@ from hpsearch.data.dataset import load_dataset
 from hpsearch.errors import InputError
 from hpsearch.objectives.metric import Metric
 from hpsearch.results.assessment import Bootstrap
-from hpsearch.results.folder import RunFolder
+from hpsearch.results.folder import SCORED_TEST, RunFolder
 from hpsearch.results.model import blended_outputs
-from hpsearch.results.scored_test import SCORED_TEST, ScoredTest
+from hpsearch.results.scored_test import ScoredTest
 from hpsearch.results.summary import Interval, Record, Summary
 from hpsearch.spec.study import StudySpec
 

@@ -19,8 +19,8 @@ from hpsearch.spec.study import StudySpec
 
 DATABASE, STUDY, SUMMARY, TRIALS = "study.db", "study.yaml", "summary.json", "trials.csv"
 MODEL, REPORT, NEXT, DIAGNOSTICS = "model.skops", "report.html", "next.yaml", "diagnostics.json"
-TASKS = "tasks"
-_OURS = (DATABASE, STUDY, TRIALS, MODEL, REPORT, NEXT, DIAGNOSTICS)
+TASKS, SCORED_TEST = "tasks", "scored_test.npz"
+_OURS = (DATABASE, STUDY, TRIALS, MODEL, REPORT, NEXT, DIAGNOSTICS, SCORED_TEST)
 _LOCK = ".lock"
 
 

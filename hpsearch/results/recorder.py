@@ -14,7 +14,6 @@ from hpsearch.results.findings import Case, advise
 from hpsearch.results.folder import RunFolder
 from hpsearch.results.model import TunedModel
 from hpsearch.results.next_study import next_study
-from hpsearch.results.scored_test import SCORED_TEST
 from hpsearch.results.summary import FORMAT, Basis, DataSummary, FinalModel, Summary
 from hpsearch.results.trial_table import trial_table
 from hpsearch.spec.study import StudySpec
@@ -35,6 +34,11 @@ class Recorder:
     def has_scores(self) -> bool:
         counts = self.summary.trials
         return bool(counts.get(State.COMPLETE) or counts.get(State.PRUNED))
+
+    @property
+    def looks(self) -> int:
+        """How many of the study's models have been scored. Format 1 has it only with the score."""
+        return self.summary.test.looks if self.summary.test else self.summary.looks
 
     def model_is_lost(self) -> bool:
         """Whether the summary describes a model whose file is missing or damaged."""
@@ -68,11 +72,12 @@ class Recorder:
                 folder.write(files.NEXT, text)
         folder.write(files.DIAGNOSTICS, ending.diagnostics)
         if ending.scored_test:
-            folder.write(SCORED_TEST, ending.scored_test.content())
+            folder.write(files.SCORED_TEST, ending.scored_test.content())
         # The summary goes last: until it is written, the next run concludes again.
         self.update(
             best=ending.best,
             test=ending.test,
+            looks=ending.test.looks if ending.test else self.looks,
             verdict=ending.verdict,
             finalists=ending.finalists,
             model=model,
@@ -101,7 +106,7 @@ class Recorder:
         if "concluded" in changes or self.summary.concluded is None:
             changes |= {"warnings": list(self._listener.warnings), "versions": self.versions}
         if not self.has_scores:  # The study may have changed.
-            kept = {"trials": self.summary.trials, "test": self.summary.test}
+            kept = {"trials": self.summary.trials, "looks": self.looks}
             self.summary = self._first_summary(self.summary.first_format).model_copy(update=kept)
         self.summary = self.summary.model_copy(update=changes | {"format": FORMAT})
         self._folder.write(files.SUMMARY, self.summary)

@@ -20,7 +20,6 @@ from hpsearch.objectives.outputs import Outputs
 from hpsearch.objectives.target_scale import TargetScale
 from hpsearch.spec.study import StudySpec
 
-SCORED_TEST = "scored_test.npz"
 _HASHED_ROWS, _HASHED_COLUMNS = 500, 1000
 _ROW_PARTS = ("y", "groups", "weights")
 

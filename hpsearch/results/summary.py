@@ -148,6 +148,8 @@ class Summary(Record):
     trials: dict[str, int]
     best: Best | None = None
     test: TestScore | None = None
+    looks: int = 0
+    """As in `test`, but it outlasts a run that makes no model."""
     verdict: Verdict | None = None
     finalists: list[Finalist] = []
     model: FinalModel | None = None

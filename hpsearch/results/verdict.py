@@ -98,6 +98,12 @@ def _about_the_model(scores: Bootstrap) -> Verdict | None:
     if math.isnan(scores.score(CONSTANT).value):
         text = "The metric is undefined on these test rows, which lack a class. Use more of them."
         return Verdict(kind="unjudged", text=text)
+    if scores.rarer_rows is not None and scores.rarer_rows < _LEAST_FOR_A_VERDICT:
+        text = (
+            f"The test has only {scores.rarer_rows} row(s) of the rarer class: too few for a "
+            "verdict, and the intervals are too narrow. Raise `data.test`, or add such rows."
+        )
+        return Verdict(kind="unjudged", text=text)
     if not scores.gain(MODEL, CONSTANT).low > 0:
         text = "The model is not clearly better than a constant prediction."
         return Verdict(kind="constant", text=text)

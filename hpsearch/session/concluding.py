@@ -58,8 +58,7 @@ def _carry_out_the_plan(session: Session, searched: Searched) -> Final:
 
 def _assess(session: Session, searched: Searched, final: Final, is_new: bool) -> Conclusion:
     """Making a lost model again informs no choice, so it is no new look at the test rows."""
-    earlier = session.recorder.summary.test
-    look = earlier.looks + is_new if earlier else 1
+    look = max(session.recorder.looks + is_new, 1)
     ending = conclude(searched.outlook, final, look, session.budget.end)
     if ending.test and look > 1:
         session.listener.warn(

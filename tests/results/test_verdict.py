@@ -60,3 +60,15 @@ def test_one_trial_is_no_tuning_however_good():
     result = run_study(study({"learning_rate": [0.05]}))
     assert result.test.untuned.gain.low > 0
     assert result.verdict.text.endswith("With one trial, nothing was tuned.")
+
+
+def test_a_few_rows_of_the_rarer_class_give_no_verdict():
+    written = study({"l2": [0, 1e-3]})
+    pd.read_csv("table.csv").assign(y=np.arange(400) % 50 == 0).to_csv("table.csv", index=False)
+    assert "only 4 row(s) of the rarer class" in run_study(written).verdict.text
+
+
+def test_a_run_without_a_model_does_not_reset_the_looks():
+    written = study({"l2": [0]})
+    looks = [run_study(written | {"final": final}).test for final in ("best", "none", "ensemble")]
+    assert [each and each.looks for each in looks] == [1, None, 2]
