@@ -110,8 +110,9 @@ class TunedModel(BaseEstimator):
         rows = encoder.learn(Rows(typed, codes)), codes
         if not getattr(self.estimator, "reconstruction", 0):
             rows = without_unlabelled(*rows)
+        fitted = self.outputs.scale.fit(clone(self.estimator), *rows, None)
         self.encoders_: list[TableEncoder] = [encoder]
-        self.members_: list[tuple[Any, float, int]] = [(clone(self.estimator).fit(*rows), 1.0, 0)]
+        self.members_: list[tuple[Any, float, int]] = [(fitted, 1.0, 0)]
         if hasattr(self, "intervals_"):  # They were the replaced estimators'.
             del self.intervals_, self.interval_caveats_
         return self

@@ -105,6 +105,8 @@ class Recorder:
     def update(self, **changes: Any) -> None:
         if "concluded" in changes or self.summary.concluded is None:
             changes |= {"warnings": list(self._listener.warnings), "versions": self.versions}
+        if learning := self._study.learning:  # The positive class may change between runs.
+            changes |= {"data": DataSummary.of(learning.dataset)}
         if not self.has_scores:  # The study may have changed.
             kept = {"trials": self.summary.trials, "looks": self.looks}
             self.summary = self._first_summary(self.summary.first_format).model_copy(update=kept)

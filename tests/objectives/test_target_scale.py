@@ -92,3 +92,5 @@ def test_the_saved_model_gives_the_test_score_and_stays_in_the_domain(in_tmp, in
     assert result.test.value == pytest.approx(error, rel=1e-4)
     far = model.predict(pd.DataFrame({"a": [-9, 9], "b": [-9, 9]}))
     assert 0 <= far[0] < far[1] <= 10 * (PRICES.y.max() + 1)
+    refitted = model.fit(PRICES[:90], PRICES.y[:90]).predict(PRICES[90:])
+    assert root_mean_squared_log_error(PRICES.y[90:], refitted) == pytest.approx(error, rel=0.05)
