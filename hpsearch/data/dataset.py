@@ -66,16 +66,23 @@ def load_dataset(
     if earlier is None or earlier.first_format >= READING_FORMAT:
         return _load(data, validation, seed, keep_unlabelled, READING_FORMAT)
     try:
-        fresh = _load(data, validation, seed, keep_unlabelled, READING_FORMAT).fingerprint
+        fresh = _load(data, validation, seed, keep_unlabelled, READING_FORMAT)
     except InputError:
         fresh = None
     dataset = _load(data, validation, seed, keep_unlabelled, earlier.first_format)
-    if dataset.fingerprint != fresh:
+    if fresh is None or _reading(dataset) != _reading(fresh):
         dataset.warnings.append(
             "An earlier release began this run, so the table is read as it was then, and the "
             "scores compare. A fresh run, with another --out, reads it better."
         )
     return dataset
+
+
+def _reading(dataset: Dataset) -> tuple[str, str]:
+    """The fingerprint takes the labels 01 and 1 for the same."""
+    return dataset.fingerprint, str(
+        [c if c is None else c.tolist() for c in dataset.target.classes]
+    )
 
 
 def _load(

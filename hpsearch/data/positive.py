@@ -45,6 +45,10 @@ def with_positive(
 
 def _named(target: Target, labels: list[str], given: Any) -> int:
     text = tidy(str(given))
+    if not isinstance(given, str | bool) and {_number(label) for label in labels} == {given}:
+        # YAML has read 1.10 as 1.1, or 01 as 1.
+        message = f"as a number this could be {labels[0]!r} or {labels[1]!r}. Put it in quotes."
+        raise InputError(message, _KEY)
     if text in labels:
         return labels.index(text)
     # YAML reads yes as true and 01 as 1, and a table's TRUE and 1.0 are read as True and 1.

@@ -97,4 +97,5 @@ def _space(spec: StudySpec, parameters: Parameters, occasion: Occasion) -> tuple
     open_to_doubt = {name: each for name, each in written.items() if name not in only_whole}
     sensitive = list(filter(parameters.is_type_sensitive, written))
     space = Space(typed, parameters.defaults | spec.model, sensitive)
-    return space, type_warnings(open_to_doubt, typed)
+    shares = {name for name, each in parameters.numbers.items() if each.only_shares}
+    return space, type_warnings(open_to_doubt, typed, shares)

@@ -14,6 +14,8 @@ class NumberTypes:
     real: bool
     takes_all: bool = False
     """1.0 is a share, as in `max_features`, and so differs from the count 1."""
+    only_shares: bool = False
+    """Real numbers end at 1, as in `min_samples_leaf`."""
 
 
 def number_types(kind: type, settings: Mapping[str, Any]) -> dict[str, NumberTypes]:
@@ -48,4 +50,5 @@ def _constrained(constraints: list[Any]) -> NumberTypes:
         if isinstance(kind, type) and issubclass(kind, Real) and kind is not bool:
             (whole if issubclass(kind, Integral) else real).append(each)
     takes_all = any(isinstance(each, type) or each.is_satisfied_by(1.0) for each in real)
-    return NumberTypes(bool(whole), bool(real), takes_all=bool(whole) and takes_all)
+    only_shares = not any(isinstance(each, type) or each.is_satisfied_by(1.5) for each in real)
+    return NumberTypes(bool(whole), bool(real), bool(whole) and takes_all, only_shares)

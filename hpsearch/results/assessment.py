@@ -112,4 +112,7 @@ def _tail(units: int) -> float:
 def _interval(value: float, errors: np.ndarray, tail: float) -> Interval:
     known = errors[np.isfinite(errors)]
     below, above = np.quantile(known, [tail, 1 - tail]) if len(known) else (math.nan, math.nan)
-    return Interval(value=value, low=value + min(below, 0), high=value + max(above, 0))
+    # Adding zero turns -0.0 into 0.0.
+    return Interval(
+        value=value + 0.0, low=value + min(below, 0) + 0.0, high=value + max(above, 0) + 0.0
+    )

@@ -108,7 +108,10 @@ def _check_pair(one: _Entrant, other: _Entrant) -> None:
             "and `data.test`, and the same groups, time and shuffling"
         )
     elif a.about["classes"] != b.about["classes"]:
-        problem = "their targets have different classes"
+        problem = (
+            "their targets have different classes. If an earlier release began one, "
+            "run that study afresh"
+        )
     elif a.metric.is_about_one_class and a.about["positive"] != b.about["positive"]:
         problem = (
             f"their metrics differ: {metrics[0]} is about {a.about['positive']!r} in one and "

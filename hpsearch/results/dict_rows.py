@@ -16,10 +16,14 @@ from hpsearch.tables.table import match_names
 
 def typed_rows(schema: Schema, raw: Any) -> pd.DataFrame:
     """As `schema.apply`, which also takes dicts."""
+    if isinstance(raw, pd.Series) and match_names(schema.kinds, map(str, raw.index)):
+        raw = raw.to_dict()  # One row of a DataFrame.
     if isinstance(raw, Mapping):
         raw = _of_mapping(raw, list(schema.kinds))
     elif isinstance(raw, list | tuple) and any(isinstance(row, Mapping) for row in raw):
         raw = _of_records(raw, list(schema.kinds))
+    elif isinstance(raw, list) and not raw:
+        raw = pd.DataFrame(columns=list(schema.kinds))
     return schema.apply(raw)
 
 

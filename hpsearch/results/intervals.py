@@ -1,7 +1,7 @@
 """Prediction intervals: conformal, from out-of-fold residuals divided by their expected size.
 
-A calibration is a stored format. It holds the `terms` of one target's spread, its sorted
-`scores` and, where the metric bounds the target, the `floor` of its intervals.
+A calibration is a stored format. It holds the `terms` of one target's spread, its sorted `scores`,
+the columns that had `gaps` and, where the metric bounds the target, the `floor` of its intervals.
 """
 
 import math
@@ -12,6 +12,7 @@ import pandas as pd
 
 from hpsearch.errors import InputError
 from hpsearch.results.spread import fit_spread, spread
+from hpsearch.tables.cells import quote_some
 
 Calibration = dict[str, Any]
 
@@ -25,7 +26,7 @@ def calibrate(
     """No row's score uses a spread that was fitted to its own one of `parts`."""
     residuals = truth - predicted
     terms, unseen = fit_spread(typed, predicted, np.abs(residuals), parts)
-    return {"terms": terms, "scores": np.sort(residuals / unseen)}
+    return {"terms": terms, "scores": np.sort(residuals / unseen), "gaps": _with_gaps(typed)}
 
 
 def bounds(
@@ -63,6 +64,19 @@ def level_warning(calibration: Calibration, level: float) -> str | None:
         f"The intervals rest on {count:,} rows, too few for a level of {level:g}. They are the "
         f"widest that those rows support, and cover about {most:.2%}."
     )
+
+
+def gap_warning(calibration: Calibration, typed: pd.DataFrame) -> str | None:
+    if not (new := [name for name in _with_gaps(typed) if name not in calibration["gaps"]]):
+        return None
+    return (
+        f"Some rows have gaps in {quote_some(new)}, and the rows that the intervals rest on had "
+        "none. Those rows' intervals may be far too narrow."
+    )
+
+
+def _with_gaps(typed: pd.DataFrame) -> list[str]:
+    return [str(name) for name in typed.columns[typed.isna().any()]]
 
 
 def caveats(count: int, groups: int | None, is_ordered: bool, is_sampled: bool) -> list[str]:

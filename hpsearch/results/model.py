@@ -17,7 +17,7 @@ from hpsearch.objectives.folds import without_unlabelled
 from hpsearch.objectives.metric import SKILL, Metric
 from hpsearch.objectives.outputs import Outputs
 from hpsearch.results.dict_rows import typed_rows
-from hpsearch.results.intervals import Calibration, bounds, check_level, level_warning
+from hpsearch.results.intervals import Calibration, bounds, check_level, gap_warning, level_warning
 
 _CELLS_A_BLOCK = 1 << 24
 
@@ -291,13 +291,17 @@ def check_intervals(model: TunedModel, level: float) -> None:
 def interval_bounds(
     model: TunedModel, typed: Any, outputs: np.ndarray, level: float
 ) -> tuple[np.ndarray, list[str]]:
-    """The ends, of shape (rows, numeric targets, 2), and warnings about the level."""
+    """The ends, of shape (rows, numeric targets, 2), and warnings about the level and the rows."""
     parts = model.outputs.by_target(outputs)
     ends = [
         bounds(calibration, typed, parts[place][:, 0], level)
         for calibration, place in zip(model.intervals_, numeric_targets(model), strict=True)
     ]
-    warnings = dict.fromkeys(level_warning(each, level) for each in model.intervals_)
+    warnings = dict.fromkeys(
+        warning
+        for each in model.intervals_
+        for warning in (level_warning(each, level), gap_warning(each, typed))
+    )
     return np.stack(ends, axis=1), list(filter(None, warnings))
 
 

@@ -171,18 +171,24 @@ def with_types(
 
 
 def type_warnings(
-    written: Mapping[str, Range | Choices], typed: Mapping[str, Range | Choices]
+    written: Mapping[str, Range | Choices],
+    typed: Mapping[str, Range | Choices],
+    shares: Collection[str] = (),
 ) -> list[str]:
-    """Say how each range was read whose bounds suit both whole and real numbers."""
+    """Say how each range was read whose bounds suit both whole and real numbers.
+
+    `shares` names the parameters that take no real number above 1.
+    """
     warnings = []
     for name, each in written.items():
         if not isinstance(each, Range) or each.type or each.step or not each.has_whole_bounds:
             continue
         span = f"from {each.low:g} to {each.high:g}"
         if getattr(typed[name], "type", None) == "int":
+            is_a_count = name in shares and each.high > 1
+            other = "" if is_a_count else "`type: float` for those between, or "
             warnings.append(
-                f"space.{name} takes only whole numbers {span}. Add `type: float` for those "
-                "between, or `type: int` to confirm."
+                f"space.{name} takes only whole numbers {span}. Add {other}`type: int` to confirm."
             )
         elif (each.low, each.high) != (0, 1) and int in (type(each.low), type(each.high)):
             warnings.append(

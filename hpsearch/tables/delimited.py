@@ -153,7 +153,9 @@ def _choose_separator(text: str, likely: str | None) -> str:
     unusual = [likely] if likely and likely not in _SEPARATORS else []
     scores = {separator: steadiness(separator) for separator in [*unusual, *_SEPARATORS]}
     best = max(scores.values())
-    return next(s for s, score in scores.items() if score >= 0.95 * best) if best > 0.2 else ","
+    # Tags such as a|b can split every row of data, but leave the header whole.
+    least = best if best == 1 else 0.95 * best
+    return next(s for s, score in scores.items() if score >= least) if best > 0.2 else ","
 
 
 def _read_text(blocks: Iterator[str], options: ReadOptions) -> RawTable:

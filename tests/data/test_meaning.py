@@ -177,3 +177,18 @@ def test_a_run_of_format_1_keeps_its_reading(name, save):
     assert any("A fresh run" in warning for warning in dataset.warnings) == (name != "plain")
     if name != "NA":
         pd.testing.assert_frame_equal(read_rows(path, dataset.schema)[0], dataset.train.X)
+
+
+@pytest.mark.parametrize("mark", "|;\t")
+def test_tags_in_every_row_are_no_separator(mark, load):
+    rows = "".join(f"{i / 7:.2f},a{mark}{'bc'[i % 2]},{i % 9 / 4}\n" for i in range(100))
+    assert list(load(f"x,tags,y\n{rows}").schema.kinds) == ["x", "tags"]
+
+
+def test_a_run_of_format_1_is_told_that_its_labels_are_spelt_otherwise_now(save):
+    path = save("x,y\n" + "".join(f"{i / 7:.2f},0{1 + i % 2}\n" for i in range(40)))
+    dataset = load_dataset(
+        DataSpec(path=path, target="y"), ValidationSpec(), 0, earlier=EarlierRun(1)
+    )
+    assert dataset.target.classes[0].tolist() == [1, 2]
+    assert "A fresh run" in dataset.warnings[-1]

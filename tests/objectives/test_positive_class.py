@@ -105,3 +105,9 @@ def test_it_identifies_a_study_only_where_it_changes_scores(study_on):
     old = study_on(FRAUD, earlier=EarlierRun(1), metric="f1")
     assert old.learning.dataset.target.positive_label == "ok"
     assert "data.positive" not in old.identity
+
+
+def test_a_number_that_could_be_either_label_must_be_quoted():
+    with pytest.raises(InputError, match="Put it in quotes"):
+        positive_of("1.1", "1.10", 1.10)
+    assert positive_of("1.1", "1.10", "1.10") == "1.10"

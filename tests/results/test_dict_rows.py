@@ -62,3 +62,8 @@ def test_a_model_takes_dicts_and_warns_while_it_is_early(fit_table, hpsearch_cli
     for run in ("run", "run/model.skops"):
         assert "an early model" in hpsearch_cli("predict", run, "run.csv").stderr
     assert "has not ended" in hpsearch_cli("compare", "run", "run").stderr
+
+
+def test_a_frames_row_and_an_empty_list_are_rows_too():
+    pd.testing.assert_frame_equal(typed_rows(SCHEMA, pd.Series(ROW)), typed_rows(SCHEMA, ROW))
+    assert typed_rows(SCHEMA, []).shape == (0, 4)

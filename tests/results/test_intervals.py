@@ -9,7 +9,7 @@ from scipy.stats import norm
 from sklearn.base import clone
 
 from hpsearch.results.held_out import dealt
-from hpsearch.results.intervals import bounds, calibrate, caveats
+from hpsearch.results.intervals import bounds, calibrate, caveats, gap_warning
 from hpsearch.results.spread import fit_spread
 
 
@@ -113,3 +113,10 @@ def test_intervals_of_counts_reach_zero_and_no_lower(fit_table):
     ends = result.model.predict_interval(rows)
     assert ends.min() == 0
     assert inside(ends, rows.y).mean() == pytest.approx(0.9, abs=0.04)
+
+
+def test_a_gap_that_calibration_never_met_draws_a_warning():
+    typed = pd.DataFrame({"x": np.arange(50.0), "z": np.r_[np.nan, np.arange(49.0)]})
+    calibration = calibrate(typed, np.zeros(50), np.cos(typed.x.to_numpy()), np.arange(50) % 2)
+    assert gap_warning(calibration, typed) is None
+    assert "gaps in 'x', and" in gap_warning(calibration, typed * np.nan)

@@ -30,6 +30,7 @@ def prepared(estimator, space, earlier=None, **more):
         ("svm.SVR", "gamma", 0, 10, "float", "any real number"),
         ("neighbors.KNeighborsRegressor", "p", 1, 3, "float", "any real number"),
         (FOREST, "max_features", 1, 8, "int", "only whole numbers from 1 to 8"),
+        (FOREST, "min_samples_leaf", 1, 10, "int", "from 1 to 10. Add `type: int` to confirm"),
         (FOREST, "max_features", 0.1, 1, "float", None),
         (FOREST, "max_depth", 1.0, 1e2, "int", None),
     ],
