@@ -20,6 +20,7 @@ from hpsearch.objectives.learner import Learner
 from hpsearch.objectives.metric import ABOUT_ONE_CLASS, Metric
 from hpsearch.objectives.metric_choice import MetricChoice
 from hpsearch.objectives.target_scale import choose_scale
+from hpsearch.objectives.threshold_choice import with_threshold
 from hpsearch.spec import defaults
 from hpsearch.spec.space import Params, Space
 from hpsearch.spec.study import StudySpec
@@ -76,7 +77,13 @@ class Draft:
         if self.spec.direction not in (None, metric.direction):
             raise InputError(f"{metric.name} is to {metric.direction}. Remove this.", "direction")
         self.fill(metric=metric.name, direction=metric.direction)
-        self.warnings += choice.warnings(metric)
+        held = np.concatenate([held for _, held in self._splits])
+        rows = self.dataset.train.without_features().take(held)
+        # Format 1 scored its trials at a half, and later ones must compare with them.
+        metric, doubts = with_threshold(
+            metric, self.spec.decision, methods, rows, may_change_scores=self._first_format > 1
+        )
+        self.warnings += [*choice.warnings(metric), *doubts]
         scale = choose_scale(metric.scorer, self.dataset.train.y, may_take_logs, self._first_format)
         return replace(metric, outputs=replace(metric.outputs, scale=scale))
 
@@ -124,6 +131,10 @@ class Draft:
         )
         seconds = (clock.now() - began) / sum(fold.rows for fold in folds)
         learner = replace(learner, folds=folds, all_rows=self._all_rows(template))
+        if learner.has_epochs and learner.metric.takes_a_threshold and self._first_format > 1:
+            # Such a metric is flat or jagged from epoch to epoch. And one threshold serves all the
+            # folds' networks only if each stops where its probabilities are sound.
+            learner = replace(learner, fixed={"scoring": "neg_log_loss"} | learner.fixed)
         learning = Learning(dataset, learner, template, list(encoders), seconds)
         identity = self._identity() | self._positive(learner, space) | keyed("model", fixed)
         warnings = [*dataset.warnings, *self.warnings]

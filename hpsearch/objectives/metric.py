@@ -2,19 +2,23 @@
 
 import math
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from sklearn import config_context
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 
 from hpsearch.nn.scoring import score_function, skill
+from hpsearch.objectives.confusion import FORMULAS, Counts
 from hpsearch.objectives.outputs import Outputs
+from hpsearch.objectives.threshold import ThresholdRule
 
 SKILL = "skill"
 _LIKELIHOOD_RATIOS = ("positive_likelihood_ratio", "neg_negative_likelihood_ratio")
 ABOUT_ONE_CLASS = ("f1", "precision", "recall", "jaccard", "average_precision", *_LIKELIHOOD_RATIOS)
 """The scorers whose value depends on which of two classes is the positive one."""
+NEED_PROBABILITIES = ("log_loss", "brier", "roc_auc_ov")
+NEED_RANKS = ("roc_auc", "average_precision", "top_k")
 
 
 @dataclass(frozen=True)
@@ -24,6 +28,25 @@ class Metric:
     outputs: Outputs
     positive: int = 1
     """Of two classes, the code of the positive one."""
+    rule: ThresholdRule | None = None
+    """How a finished model gets its threshold. It has no part in `of`."""
+    seeks_threshold: bool = False
+    """Whether `of` scores outputs at the threshold that suits them, as a search must."""
+
+    @property
+    def plain(self) -> "Metric":
+        """For outputs that have been through `judged`."""
+        return replace(self, rule=None, seeks_threshold=False)
+
+    @property
+    def judges_calls(self) -> bool:
+        """Whether it sees only which of two classes is predicted."""
+        sees_more = any(word in self.scorer for word in (*NEED_PROBABILITIES, *NEED_RANKS))
+        return self.outputs.has_two_classes and not sees_more
+
+    @property
+    def takes_a_threshold(self) -> bool:
+        return self.outputs.has_two_classes and self.scorer in FORMULAS
 
     @property
     def name(self) -> str:
@@ -45,9 +68,29 @@ class Metric:
         """A scorer's value, where greater is better, with the metric's own sign; or the reverse."""
         return float(score if self.direction == "maximize" else -score)
 
+    def scores(self, outputs: np.ndarray) -> np.ndarray:
+        return self.outputs.scores(outputs, self.positive)
+
+    def called(self, outputs: np.ndarray, threshold: float | None) -> np.ndarray:
+        return self.outputs.called(outputs, self.positive, threshold)
+
+    def judged(self, outputs: np.ndarray, threshold: float | None) -> np.ndarray:
+        """What the metric sees of a model that has this threshold."""
+        return self.called(outputs, threshold) if self.judges_calls else outputs
+
     def of(
         self, truth: np.ndarray, outputs: np.ndarray, weights: np.ndarray | None = None
     ) -> float:
+        if self.seeks_threshold and self.takes_a_threshold:
+            own = ThresholdRule(self.outputs.method == "predict_proba", scorer=self.scorer)
+            threshold = own.choose(self.scores(outputs), truth == self.positive, weights)
+            outputs = self.called(outputs, threshold)
+        if self.takes_a_threshold:
+            counts = Counts.of(
+                outputs.argmax(axis=1) == self.positive, truth == self.positive, weights
+            )
+            if counts.has_both_classes:  # Otherwise scikit-learn's conventions decide.
+                return float(FORMULAS[self.scorer](counts)[0])
         if self.scorer == SKILL:
             return skill(truth, outputs, self.outputs.widths, row_weights=weights)
         if quick := score_function(self.scorer):

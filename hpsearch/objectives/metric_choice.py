@@ -10,7 +10,13 @@ import numpy as np
 from hpsearch.data.rows import Rows
 from hpsearch.errors import InputError
 from hpsearch.nn.scoring import score_function
-from hpsearch.objectives.metric import ABOUT_ONE_CLASS, SKILL, Metric
+from hpsearch.objectives.metric import (
+    ABOUT_ONE_CLASS,
+    NEED_PROBABILITIES,
+    NEED_RANKS,
+    SKILL,
+    Metric,
+)
 from hpsearch.objectives.outputs import Outputs
 from hpsearch.objectives.target_scale import domain_problem
 
@@ -25,8 +31,6 @@ _SHORT_NAMES = {
     "cross_entropy": "log_loss",
 }
 _FOR_NUMBERS = ("error", "r2", "explained_variance", "deviance", "pinball")
-_NEED_PROBABILITIES = ("log_loss", "brier", "roc_auc_ov")
-_NEED_RANKS = ("roc_auc", "average_precision", "top_k")
 _FOR_TWO_CLASSES = {*ABOUT_ONE_CLASS, "roc_auc"} - {"average_precision"}
 _USUAL = (
     "neg_log_loss",
@@ -143,9 +147,9 @@ def _scorers() -> dict[str, str]:
 
 
 def _methods(scorer: str) -> list[str]:
-    if _mentions(scorer, _NEED_PROBABILITIES):
+    if _mentions(scorer, NEED_PROBABILITIES):
         return ["predict_proba"]
-    return ["predict_proba", "decision_function" if _mentions(scorer, _NEED_RANKS) else "predict"]
+    return ["predict_proba", "decision_function" if _mentions(scorer, NEED_RANKS) else "predict"]
 
 
 def _mentions(scorer: str, words: Sequence[str]) -> bool:

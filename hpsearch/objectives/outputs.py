@@ -24,6 +24,10 @@ class Outputs:
     """Where a classifier's columns come from: this, `decision_function`, or `predict` as votes."""
     scale: TargetScale = _AS_THEY_ARE
 
+    @property
+    def has_two_classes(self) -> bool:
+        return self.task == "classification" and self.widths == [2]
+
     def of(self, model: Any, X: np.ndarray) -> np.ndarray:
         if self.task == "regression":
             return self.scale.bounded(np.asarray(model.predict(X)).reshape(len(X), -1))
@@ -62,6 +66,18 @@ class Outputs:
                 counts = np.bincount(column[known].astype(int), weights[known], width)
                 parts.append(counts / counts.sum())
         return np.tile(np.concatenate(parts), (rows, 1))
+
+    def scores(self, outputs: np.ndarray, positive: int) -> np.ndarray:
+        """Of two classes, the positive one's probability or margin."""
+        own = outputs[:, positive].astype(float)
+        return own / outputs.sum(axis=1, dtype=float) if self.method == "predict_proba" else own
+
+    def called(self, outputs: np.ndarray, positive: int, threshold: float | None) -> np.ndarray:
+        """Outputs whose greatest column is the class that the threshold calls, if there is one."""
+        if threshold is None:
+            return outputs
+        is_called = self.scores(outputs, positive) >= threshold
+        return np.eye(2)[np.where(is_called, positive, 1 - positive)]
 
     def by_target(self, outputs: np.ndarray) -> list[np.ndarray]:
         return np.split(outputs, np.cumsum(self.widths)[:-1], axis=1)

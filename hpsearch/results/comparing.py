@@ -165,7 +165,7 @@ def _scored_again(
         raise changed
     scorer = f"neg_{summary.metric}" if summary.direction == "minimize" else summary.metric
     metric = Metric(scorer, model.outputs, model.target.positive)
-    outputs = blended_outputs(model, rows.X)
+    outputs = metric.judged(blended_outputs(model, rows.X), model.threshold)
     try:
         value = metric.of(rows.y, outputs, rows.weights)
     except (ValueError, IndexError):  # The classes are others.

@@ -10,11 +10,19 @@ from hpsearch.data.rows import Rows
 from hpsearch.final.budget import extras_deadline
 from hpsearch.final.finish import Final
 from hpsearch.final.members import Member
-from hpsearch.final.plan import Outlook
+from hpsearch.final.plan import Blend, Outlook
 from hpsearch.results.assessment import Bootstrap
 from hpsearch.results.calibration import add_intervals, coverage
+from hpsearch.results.decision import (
+    as_judged,
+    constant_outputs,
+    decision_curves,
+    decision_of,
+    out_of_fold,
+    threshold_of,
+)
 from hpsearch.results.diagnosis import beats_chance, diagnose, with_errors
-from hpsearch.results.held_out import held_out
+from hpsearch.results.held_out import HeldOut
 from hpsearch.results.importance import Explanation, explain
 from hpsearch.results.model import TunedModel
 from hpsearch.results.scored_rows import encoder_of, outputs_in_time
@@ -23,6 +31,7 @@ from hpsearch.results.summary import (
     NO_TRIAL,
     Baseline,
     Best,
+    Decision,
     Diagnostics,
     Finalist,
     TestScore,
@@ -56,6 +65,7 @@ class Conclusion:
     cuts: list[str] = field(default_factory=list)
     explanation: Explanation = field(default_factory=Explanation)
     scored_test: ScoredTest | None = None
+    decision: Decision | None = None
 
 
 def without_a_model(outlook: Outlook) -> Conclusion:
@@ -67,21 +77,23 @@ def conclude(outlook: Outlook, final: Final, look: int, deadline: float) -> Conc
     learning, selection = outlook.learning, final.selection
     known, compared = diagnose(outlook, final), comparison(outlook, selection)
     winner = selection.winner if selection else next(iter(outlook.best), None)
-    model = assembled(learning, winner.params if winner else {}, final.members)
-    held, metric = held_out(outlook, final), learning.learner.metric
+    model = assembled(learning, winner.params if winner else {}, final.members, final.blend)
+    held = HeldOut.of(learning, _or_stopgap(final.blend, final.members))
+    metric, threshold = learning.learner.metric, model.threshold
+    shown = {"validation": out_of_fold(learning, held)} if metric.rule else {}
     add_intervals(model, learning, held, extras_deadline(outlook, len(final.members), deadline))
     test, kept, verdict, cuts = None, None, None, list(final.cuts)
     if learning.dataset.test is not None:
         scored, outputs = _test_outputs(outlook, final, compared, deadline)
         rows = learning.dataset.test.take(scored)
         covered = coverage(model, rows, outputs[MODEL][0])
-        kept = ScoredTest.of(
-            outlook.study.spec, learning.dataset, metric, scored, outputs[MODEL][0]
-        )
-        scores = Bootstrap(metric, rows, outputs, deadline)
+        shown["test"] = rows, (own := outputs[MODEL][0])
+        judged = metric.judged(own, threshold)
+        kept = ScoredTest.of(outlook.study.spec, learning.dataset, metric.plain, scored, judged)
+        scores = Bootstrap(metric.plain, rows, outputs | {MODEL: [judged]}, deadline)
         verdict = decide(scores, compared, "test", beats_chance(known, outlook.study.direction))
         test = _test_score(scores, verdict, len(rows), look, covered)
-        known = with_errors(known, learning, rows.y, outputs[MODEL][0], "test")
+        known = with_errors(known, learning, rows.y, metric.called(own, threshold), "test")
         if len(rows) < len(learning.dataset.test):
             cuts.append(f"There was time to score only {len(rows):,} of the test rows.")
     elif compared.winner:
@@ -90,12 +102,17 @@ def conclude(outlook: Outlook, final: Final, look: int, deadline: float) -> Conc
             known, learning, rows.y, compared.winner[0].result.outputs, "validation"
         )
         verdict = _on_validation_rows(outlook, rows, compared, known, deadline)
+    if test is None and shown:  # The threshold is the blend's, and so must the confusion be.
+        rows, own = shown["validation"]
+        known = with_errors(known, learning, rows.y, metric.called(own, threshold), "validation")
 
-    explanation = explain(outlook, held, extras_deadline(outlook, len(final.members), deadline))
+    curves = decision_curves(metric, threshold, shown)
+    explained_by = extras_deadline(outlook, len(final.members), deadline)
+    explanation = explain(outlook, held, explained_by, threshold)
     finalists = selection.finalists.items() if selection else ()
     return Conclusion(
         best=best_of(outlook.study, winner) if winner else None,
-        diagnostics=known.model_copy(update={"column_effects": explanation.effects}),
+        diagnostics=known.model_copy(update={"column_effects": explanation.effects} | curves),
         finalists=[Finalist(number=number, values=values) for number, values in finalists],
         model=model,
         members=_weights_by_trial(final.members) if selection else {},
@@ -104,6 +121,7 @@ def conclude(outlook: Outlook, final: Final, look: int, deadline: float) -> Conc
         cuts=cuts,
         explanation=explanation,
         scored_test=kept,
+        decision=decision_of(metric, threshold, shown.get("test")),
     )
 
 
@@ -113,15 +131,24 @@ def best_of(study: Study, winner: Trial) -> Best:
     return Best(number=winner.number, params=winner.params, value=winner.value, command=command)
 
 
-def assembled(learning: Learning, params: Params, members: Sequence[Member]) -> TunedModel:
-    """`params` are the settings that its `fit` would train anew."""
+def assembled(
+    learning: Learning, params: Params, members: Sequence[Member], blend: Blend = ()
+) -> TunedModel:
+    """`params` are the settings that its `fit` would train anew. A stopgap has no `blend`."""
     learner = learning.learner
     recipe = learner.build(params, seed=0)
-    model = TunedModel(learning.encoder, recipe, learning.dataset.target, learner.metric.outputs)
+    threshold = threshold_of(learning, _or_stopgap(blend, members))
+    model = TunedModel(
+        learning.encoder, recipe, learning.dataset.target, learner.metric.outputs, threshold
+    )
     encoders = {member.fold: encoder_of(learning, member) for member in members}
     model.encoders_ = list(encoders.values())
     model.members_ = [(m.model, m.weight, list(encoders).index(m.fold)) for m in members]
     return model
+
+
+def _or_stopgap(blend: Blend, members: Sequence[Member]) -> Blend:
+    return blend or [(members[0].run, 1.0)]
 
 
 def _test_outputs(
@@ -134,9 +161,10 @@ def _test_outputs(
         UNTUNED: [stand_ins(outlook, run) for run in compared.untuned],
     }
     scored, outputs = outputs_in_time(learning, {n: b for n, b in blends.items() if b}, deadline)
-    train = learning.dataset.train
-    constant = learning.learner.metric.outputs.constant(train.y, len(scored), train.weights)
-    return scored, outputs | {CONSTANT: [constant]}
+    for name, runs in {WINNER: compared.winner, UNTUNED: compared.untuned}.items():
+        if runs:
+            outputs[name] = as_judged(learning, runs, outputs[name])
+    return scored, outputs | {CONSTANT: [constant_outputs(learning, len(scored))]}
 
 
 def _test_score(
@@ -165,8 +193,11 @@ def _on_validation_rows(
     if compared.obstacle:
         return compared.obstacle if compared.obstacle.kind == "untuned_won" else None
     sides = {WINNER: compared.winner, UNTUNED: compared.untuned}
-    outputs = {name: [run.result.outputs for run in runs] for name, runs in sides.items()}
-    scores = Bootstrap(outlook.learner.metric, rows, outputs, deadline)
+    outputs = {
+        name: as_judged(outlook.learning, runs, [run.result.outputs for run in runs])
+        for name, runs in sides.items()
+    }
+    scores = Bootstrap(outlook.learner.metric.plain, rows, outputs, deadline)
     return decide(scores, compared, "validation", beats_chance(known, outlook.study.direction))
 
 

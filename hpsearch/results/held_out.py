@@ -1,11 +1,12 @@
 """The validation rows, with the fold models that never learnt them."""
 
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
-from hpsearch.final.finish import Final
-from hpsearch.final.plan import Blend, Outlook
+from hpsearch.final.plan import Blend
+from hpsearch.study import Learning
 
 
 @dataclass(frozen=True)
@@ -19,6 +20,16 @@ class HeldOut:
     share: float
     """How much of a fold's training rows the models learnt."""
 
+    @classmethod
+    def of(cls, learning: Learning, blend: Blend) -> Self:
+        blend = sorted(blend, key=lambda each: -each[1])
+        run, folds = blend[0][0], learning.learner.folds
+        share = run.job.effort.rows
+        positions = {
+            i: folds[i].held[folds[i].judging(share)] for i in run.result.folds if i is not None
+        }
+        return cls(blend, positions, share)
+
     @property
     def all_positions(self) -> np.ndarray:
         return np.concatenate(list(self.positions.values()))
@@ -27,16 +38,6 @@ class HeldOut:
     def outputs(self) -> np.ndarray:
         """The blend's, for `all_positions`."""
         return np.sum([weight * run.result.outputs for run, weight in self.blend], axis=0)
-
-
-def held_out(outlook: Outlook, final: Final) -> HeldOut:
-    blend = sorted(final.blend, key=lambda each: -each[1]) or [(final.members[0].run, 1.0)]
-    run, folds = blend[0][0], outlook.learner.folds
-    share = run.job.effort.rows
-    positions = {
-        i: folds[i].held[folds[i].judging(share)] for i in run.result.folds if i is not None
-    }
-    return HeldOut(blend, positions, share)
 
 
 def dealt(count: int, groups: np.ndarray | None, parts: int) -> np.ndarray:

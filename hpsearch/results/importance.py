@@ -49,7 +49,9 @@ class _Block(NamedTuple):
     donors: np.ndarray
 
 
-def explain(outlook: Outlook, held: HeldOut, deadline: float) -> Explanation:
+def explain(
+    outlook: Outlook, held: HeldOut, deadline: float, threshold: float | None = None
+) -> Explanation:
     learning, seconds = outlook.learning, _SHARE_FOR_PREDICTING * clock.until(deadline)
     if learning.dataset.images:
         return Explanation()
@@ -72,7 +74,8 @@ def explain(outlook: Outlook, held: HeldOut, deadline: float) -> Explanation:
     blocks = _blocks(positions, min(max(work // (count + 1), _BLOCK), _MOST_ROWS))
     outputs, timing = _shuffled(swapper, blocks, names, predicted_by)
     rows = np.concatenate([block.rows for block in blocks[: len(outputs)]])
-    columns = _importances(learning, rows, names, np.concatenate(outputs, axis=1), deadline)
+    judged = [learning.learner.metric.judged(each, threshold) for each in np.hstack(outputs)]
+    columns = _importances(learning, rows, names, np.stack(judged), deadline)
     if columns is None:
         return Explanation(note=_NO_TIME)
     if not columns:
@@ -123,7 +126,7 @@ def _importances(
 
     The intervals are a grouped jackknife's, which takes a fiftieth of a bootstrap's scorings.
     """
-    train, metric = learning.dataset.train, learning.learner.metric
+    train, metric = learning.dataset.train, learning.learner.metric.plain
     units = rows if train.groups is None or not np.ptp(train.groups[rows]) else train.groups[rows]
     parts = dealt(len(rows), units, _PARTS if metric.is_quick else _PARTS_OF_A_SLOW_METRIC)
     if not (freedom := int(parts.max())):

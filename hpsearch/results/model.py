@@ -46,6 +46,9 @@ class TunedModel(BaseEstimator):
         The names and classes of the target columns.
     outputs : Outputs
         The task, and the method of the estimators whose outputs are blended.
+    threshold : float, optional
+        Of two classes, the positive one is predicted from this probability up, or this margin if
+        there are no probabilities. `fit` keeps it. None predicts the likelier class.
 
     Attributes
     ----------
@@ -81,14 +84,21 @@ class TunedModel(BaseEstimator):
 
     intervals_: list[Calibration]
     interval_caveats_: list[str]
+    threshold: float | None = None  # Format 1 stored none.
 
     def __init__(
-        self, encoder: TableEncoder, estimator: Any, target: Target, outputs: Outputs
+        self,
+        encoder: TableEncoder,
+        estimator: Any,
+        target: Target,
+        outputs: Outputs,
+        threshold: float | None = None,
     ) -> None:
         self.encoder = encoder
         self.estimator = estimator
         self.target = target
         self.outputs = outputs
+        self.threshold = threshold
 
     def fit(self, X: Any, y: Any) -> Self:
         """Replace the fitted estimators with one, trained on these rows.
@@ -130,7 +140,7 @@ class TunedModel(BaseEstimator):
         ndarray of shape (n_samples,) or (n_samples, n_targets)
             Classes as the training file spelt them, or numbers.
         """
-        columns = self._decided(self._raw_outputs(X))
+        columns = decided(self, self._raw_outputs(X))
         if len(columns) == 1:
             return columns[0]
         is_numeric = all(column.dtype.kind in "iuf" for column in columns)
@@ -217,6 +227,7 @@ class TunedModel(BaseEstimator):
         usual = {"classification": "accuracy", "regression": "r2", "multitask": SKILL}
         codes, outputs = self.target.encode(y), self._raw_outputs(X)
         check_consistent_length(codes, outputs)
+        outputs = self.outputs.called(outputs, self.target.positive, self.threshold)
         # A class that training never saw counts as an error.
         known = slice(None) if self.outputs.task == "classification" else has_label(codes)
         return Metric(usual[self.outputs.task], self.outputs).of(codes[known], outputs[known])
@@ -252,9 +263,6 @@ class TunedModel(BaseEstimator):
     def _raw_outputs(self, X: Any) -> np.ndarray:
         check_is_fitted(self)
         return blended_outputs(self, typed_rows(self.encoder.schema, X))
-
-    def _decided(self, outputs: np.ndarray) -> list[np.ndarray]:
-        return decided(self.target, self.outputs.by_target(outputs))
 
 
 def blended_outputs(model: TunedModel, typed: Any) -> np.ndarray:
@@ -305,8 +313,10 @@ def interval_bounds(
     return np.stack(ends, axis=1), list(filter(None, warnings))
 
 
-def decided(target: Target, parts: list[np.ndarray]) -> list[np.ndarray]:
+def decided(model: TunedModel, outputs: np.ndarray) -> list[np.ndarray]:
     """Each target's predictions, from its part of the outputs."""
+    target, layout = model.target, model.outputs
+    parts = layout.by_target(layout.called(outputs, target.positive, model.threshold))
     return [
         part[:, 0] if classes is None else classes[part.argmax(axis=1)]
         for part, classes in zip(parts, target.classes, strict=True)

@@ -32,7 +32,7 @@ def predict_file(
     typed, warnings = read_rows(path, model.encoder.schema, sheet)
     target, outputs = model.target, blended_outputs(model, typed)
     parts = model.outputs.by_target(outputs)
-    columns = dict(zip(target.names, decided(target, parts), strict=True))
+    columns = dict(zip(target.names, decided(model, outputs), strict=True))
     for name, classes, part in zip(target.names, target.classes, parts, strict=True):
         if proba and classes is not None:
             shares = part / part.sum(axis=1, keepdims=True)

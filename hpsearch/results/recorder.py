@@ -81,6 +81,8 @@ class Recorder:
             verdict=ending.verdict,
             finalists=ending.finalists,
             model=model,
+            decision=ending.decision,
+            data=DataSummary.of(study.learning.dataset) if study.learning else None,
             interval_caveats=getattr(ending.model, "interval_caveats_", []),
             columns=ending.explanation.columns,
             columns_note=ending.explanation.note,

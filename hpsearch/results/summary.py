@@ -90,6 +90,22 @@ class Verdict(Record):
     """The final model's gain over the winner."""
 
 
+class Decision(Record):
+    """A row is predicted positive from `threshold` up. Sums over test rows take their weights."""
+
+    threshold: float
+    scale: str
+    """probability or margin."""
+    chosen_for: str | None
+    """`cost`, or a metric. None if the study gave the threshold."""
+    cost: float | None = None
+    """Of all the test rows. `always` and `never` are those of the two constant predictions."""
+    always: float | None = None
+    never: float | None = None
+    confusion: dict[str, int | float] | None = None
+    """true_positive, false_positive, false_negative and true_negative."""
+
+
 class Finalist(Record):
     number: int
     values: list[float | None]
@@ -135,6 +151,8 @@ class Basis(Record):
     final: str
     seconds: float | None = None
     """The time limit or timeout, if it cut the plan short."""
+    decision: dict[str, Any] | None = None
+    """The study's, with the positive class."""
 
 
 class Summary(Record):
@@ -153,6 +171,7 @@ class Summary(Record):
     verdict: Verdict | None = None
     finalists: list[Finalist] = []
     model: FinalModel | None = None
+    decision: Decision | None = None
     interval_caveats: list[str] = []
     """What weakens the model's prediction intervals."""
     columns: list[ColumnImportance] = []
@@ -197,3 +216,7 @@ class Diagnostics(Record):
     """Predictions of the first numeric target, each with the truth less the prediction."""
     shown_rows: str = "test"
     column_effects: list[ColumnEffect] = []
+    by_threshold: dict[str, list[tuple[float, float]]] = {}
+    """For the validation and test rows: thresholds, each with a row's cost or the metric."""
+    calibration: list[tuple[float, float]] = []
+    """Mean probabilities of the positive class, each with its true share of those rows."""

@@ -19,7 +19,9 @@ _SUFFIX = ".task"
 
 class TaskFiles:
     def __init__(self, folder: Path, study: Study, versions: dict[str, str]) -> None:
-        self._folder, self._salt = folder, canonical([study.identity, versions, FORMAT])
+        # A `decision` can turn an estimator's outputs from votes into margins.
+        method = study.learning.learner.metric.outputs.method if study.learning else None
+        self._folder, self._salt = folder, canonical([study.identity, method, versions, FORMAT])
         self._package = study.spec.estimator and study.spec.estimator.partition(".")[0]
 
     def has(self, key: str) -> bool:

@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from importlib import import_module
+from typing import Any
 
 from hpsearch.engines.base import Engine
 from hpsearch.final.budget import Budget
@@ -36,7 +37,16 @@ class Session:
 
     def basis(self, trials: Sequence[Trial], was_cut: bool = False) -> Basis:
         finished, final = sum(trial.is_finished for trial in trials), str(self.study.spec.final)
-        return Basis(trials=finished, final=final, seconds=self.seconds if was_cut else None)
+        seconds = self.seconds if was_cut else None
+        return Basis(trials=finished, final=final, seconds=seconds, decision=self._decision)
+
+    @property
+    def _decision(self) -> dict[str, Any] | None:
+        decision, learning = self.study.spec.decision, self.study.learning
+        if decision is None or learning is None:
+            return None
+        positive = str(learning.dataset.target.positive_label)
+        return decision.model_dump(exclude_none=True) | {"positive": positive}
 
     def results_stand(self, trials: Sequence[Trial]) -> bool:
         """Whether no trial is new, and there is no more time than when something was cut."""

@@ -11,6 +11,7 @@ from ruamel.yaml import YAML
 
 from hpsearch.errors import InputError
 from hpsearch.spec.data import DataSpec, PreprocessSpec, ValidationSpec
+from hpsearch.spec.decision import DecisionSpec
 from hpsearch.spec.dimensions import Dimension, is_number
 from hpsearch.spec.search import Duration, SearchSpec
 from hpsearch.spec.section import AnyCase, Section
@@ -51,6 +52,8 @@ class StudySpec(Section):
     """A scikit-learn scorer's name, with `neg_` optional, or the name that a command reports."""
     direction: Annotated[Direction, AnyCase] | None = None
     """Needed for a command only."""
+    decision: DecisionSpec | None = None
+    """For two classes: the costs of a false positive and a false negative, or a threshold."""
     model: dict[str, Any] = Field(default={})
     """Fixed settings. These are taken out of the default space."""
     space: dict[str, Dimension] | None = Field(default=None, max_length=MAX_DIMENSIONS)
@@ -94,6 +97,10 @@ class StudySpec(Section):
             self._check_command()
         elif self.data is None:
             raise InputError("a study needs data. Add `data: {path: FILE, target: COLUMN}`.")
+        if self.decision and self.data is None:
+            raise InputError("this is for a model of two classes, made from `data`.", "decision")
+        if self.decision and self.final == "none":
+            raise InputError("`final: none` makes no model. Remove one of them.", "decision")
         if self.space is None and (self.command or self.estimator):
             raise InputError("only the network has a default space. Add `space`.", "space")
         for name in self.space or ():

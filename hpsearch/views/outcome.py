@@ -11,6 +11,7 @@ from hpsearch.results.summary import NO_TRIAL, Interval, Summary
 from hpsearch.spec.dimensions import show, show_setting
 from hpsearch.terminal import printable
 from hpsearch.trial import Trial, count_states, ranked
+from hpsearch.views.decision import cost_rows, decision_text
 from hpsearch.views.text import aligned, command_line, counted
 
 LEADERS = 10
@@ -25,6 +26,7 @@ def outcome_text(summary: Summary, trials: Sequence[Trial], folder: RunFolder) -
     if is_concluded:
         blocks += [
             _scores(summary),
+            _decision(summary),
             _intervals(summary),
             _columns(summary),
             _cuts(summary),
@@ -44,7 +46,7 @@ def outcome_json(summary: Summary, trials: Sequence[Trial]) -> str:
     shown |= {"trials": count_states(trials), "leaderboard": leaders}
     if not summary.rests_on(trials):
         shown |= {"best": leaders[0] if leaders else None, "test": None}
-        shown |= {"findings": [], "columns": [], "columns_note": ""}
+        shown |= {"findings": [], "columns": [], "columns_note": "", "decision": None}
     return json.dumps(shown, indent=2)
 
 
@@ -151,6 +153,11 @@ def _scores(summary: Summary) -> list[str]:
             f"  {command_line(summary.best.command)}",
         ]
     return lines
+
+
+def _decision(summary: Summary) -> list[str]:
+    lines, rows = textwrap.wrap(decision_text(summary), _WIDTH), cost_rows(summary.decision)
+    return [*lines, "Cost of the test rows:", *aligned(rows)] if rows else lines
 
 
 def _intervals(summary: Summary) -> list[str]:

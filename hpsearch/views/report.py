@@ -16,6 +16,7 @@ from hpsearch.spec.study import StudySpec, yaml_text
 from hpsearch.trial import State, Trial, ranked
 from hpsearch.views import drawing
 from hpsearch.views.column_charts import effect_plot, importance_bars, level_bars
+from hpsearch.views.decision import cost_rows, decision_plots, decision_text
 from hpsearch.views.outcome import (
     choice_text,
     interval_notes,
@@ -62,6 +63,9 @@ def report_html(
         scores=score_rows(summary) if is_concluded else [],
         positive=positive_text(summary),
         interval_notes=interval_notes(summary) if is_concluded else [],
+        decision=decision_text(summary) if is_concluded else "",
+        costs=cost_rows(summary.decision),
+        decision_charts=list(map(drawing.draw, decision_plots(summary.decision, known))),
         column_bars=importance_bars(summary.columns) if is_concluded else [],
         column_effects=[
             (each, drawing.draw(effect_plot(each)), level_bars(each))
