@@ -9,7 +9,7 @@ from typing import Any
 from hpsearch.listener import Listener
 from hpsearch.results import folder as files
 from hpsearch.results.conclusion import Conclusion, best_of
-from hpsearch.results.effects import effects
+from hpsearch.results.effects import Effect, effects
 from hpsearch.results.findings import Case, advise
 from hpsearch.results.folder import RunFolder
 from hpsearch.results.model import TunedModel
@@ -28,6 +28,7 @@ class Recorder:
     def __init__(self, study: Study, folder: RunFolder, listener: Listener) -> None:
         self._study, self._folder, self._listener = study, folder, listener
         self.versions = {"Python": platform.python_version()} | {n: version(n) for n in _PACKAGES}
+        self.effects: dict[str, Effect] | None = None  # For the report, once they are known.
         self.summary = folder.summary() or self._first_summary(FORMAT)
 
     @property
@@ -64,7 +65,7 @@ class Recorder:
         study, folder, advice, text = self._study, self._folder, [], None
         model = self._final_model(ending)
         if ending.best:
-            found = effects(study.space.dimensions, trials, study.direction)
+            self.effects = found = effects(study.space.dimensions, trials, study.direction)
             advice = advise(
                 Case(study.spec, study.kind, trials, found, ending.diagnostics, ending.verdict)
             )

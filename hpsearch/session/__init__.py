@@ -22,6 +22,13 @@ def run_session(session: Session, written: StudySpec) -> tuple[Summary, list[Tri
         session.recorder.summary,
         list(searched.outlook.trials),
     )
-    html = report_html(session.study.spec, summary, trials, folder.diagnostics(), folder.path)
+    html = report_html(
+        session.study.spec,
+        summary,
+        trials,
+        folder.diagnostics(),
+        folder.path,
+        session.recorder.effects,
+    )
     folder.write(REPORT, html)
     return summary, trials

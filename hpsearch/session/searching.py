@@ -129,10 +129,9 @@ def _pilot(session: Session, outlook: Outlook) -> Searched:
 
 
 def _run_trials(session: Session, coordinator: Coordinator, outlook: Outlook) -> Ending | None:
-    """None if the run only mends the model of a study that has no budget of trials to finish."""
+    """None if a study with no budget of trials to finish only needs its model made again."""
     study, listener = session.study, session.listener
-    is_idle = coordinator.planned is None and session.results_stand(coordinator.trials)
-    if is_idle and session.recorder.model_is_lost():
+    if coordinator.planned is None and session.only_lacks_its_model(coordinator.trials):
         return None
     if math.isfinite(session.seconds):
         session.load_for_results()

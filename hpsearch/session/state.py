@@ -55,6 +55,14 @@ class Session:
             return False
         return stored.model_copy(update={"seconds": None}) == self.basis(trials)
 
+    def only_lacks_its_model(self, trials: Sequence[Trial]) -> bool:
+        """Whether no trial is new, and the model is lost or was made for another `decision`."""
+        stored, now = self.recorder.summary.concluded, self.basis(trials)
+        if stored is None or stored.trials != now.trials:
+            return False
+        is_lost = self.results_stand(trials) and self.recorder.model_is_lost()
+        return is_lost or stored.decision != now.decision
+
     def load_for_results(self) -> None:
         """Make the slow imports now, so that they need no guess of their time later."""
         import_module("hpsearch.views.report")

@@ -8,7 +8,7 @@ from statistics import fmean
 from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 
 from hpsearch.objective_kinds import KINDS
-from hpsearch.results.effects import effects
+from hpsearch.results.effects import Effect, effects
 from hpsearch.results.folder import STUDY
 from hpsearch.results.summary import Diagnostics, Summary
 from hpsearch.spec.dimensions import is_number, show
@@ -32,8 +32,14 @@ _MOST_PARAMETER_CHARTS = 12
 
 
 def report_html(
-    spec: StudySpec, summary: Summary, trials: Sequence[Trial], known: Diagnostics, folder: Path
+    spec: StudySpec,
+    summary: Summary,
+    trials: Sequence[Trial],
+    known: Diagnostics,
+    folder: Path,
+    found: dict[str, Effect] | None = None,
 ) -> str:
+    """`found` holds the parameters' effects, if they have been worked out already."""
     is_concluded = summary.rests_on(trials)
     leader = ranked(trials, summary.direction)[:1]
     winner = (
@@ -43,9 +49,8 @@ def report_html(
     step, symbols = KINDS[spec.kind].step, KINDS[spec.kind].symbols
     space = spec.space or {}
     titles = {name: f"{name} ({symbols[name]})" if name in symbols else name for name in space}
-    importance = {
-        name: each.importance for name, each in effects(space, trials, summary.direction).items()
-    }
+    found = effects(space, trials, summary.direction) if found is None else found
+    importance = {name: each.importance for name, each in found.items()}
     by_importance = sorted(space, key=lambda name: -importance.get(name, 0))
     plots = SearchPlots(
         trials, winner.number if winner else None, summary.metric, summary.direction, step

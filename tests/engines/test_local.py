@@ -9,7 +9,7 @@ import numpy as np
 import psutil
 import pytest
 
-from hpsearch.engines.base import TICK, run_all
+from hpsearch.engines.base import TICK
 from hpsearch.engines.inline import InlineEngine
 from hpsearch.engines.local import LocalEngine
 from hpsearch.errors import SearchError
@@ -35,7 +35,15 @@ def scripted():
 
 
 def outcomes(engine, *actions):
-    found = run_all(engine, [Job(n, {"do": do}, 0) for n, do in enumerate(actions)])
+    waiting, found = [Job(n, {"do": do}, 0) for n, do in enumerate(actions)], {}
+    while len(found) < len(actions):
+        while waiting and engine.has_room():
+            engine.start(waiting.pop(0))
+        for event in engine.events(TICK):
+            if isinstance(event.report, Progress):
+                engine.go_on(event.number)
+            else:
+                found[event.number] = event.report
     return [found[number] for number in range(len(actions))]
 
 

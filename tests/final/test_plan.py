@@ -151,3 +151,11 @@ def test_a_short_later_run_keeps_the_better_earlier_model(clock, plane):
     later = run_study(study | {"search": {"trials": 3, "timeout": 1}})
     assert (len(later.trials), later.test) == (3, first.test)
     assert (first.folder / "model.skops").read_bytes() == content
+
+
+def test_a_new_decision_needs_no_new_search_under_a_time_limit(clock, plane):
+    study, clock.seconds_a_row = plane(300, time_limit=10, validation={"folds": 2}), 5e-4
+    pd.read_csv("plane.csv").eval("y = y > 1").to_csv("plane.csv", index=False)
+    first, second = (run_study(study | {"decision": {"threshold": each}}) for each in (0.3, 0.6))
+    assert len(second.trials) == len(first.trials)
+    assert second.model.threshold == 0.6

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from hpsearch.objective_kinds import KINDS
 from hpsearch.results.effects import effects
 from hpsearch.results.findings import Case, advise
 from hpsearch.results.summary import Diagnostics
@@ -15,7 +16,7 @@ def judge(space, trials):
     study = {"command": ["true"], "metric": "loss", "direction": "minimize", "space": space}
     spec = StudySpec.model_validate(study)
     found = effects(spec.space, trials, "minimize")
-    advice = advise(Case(spec, trials, found, Diagnostics()))
+    advice = advise(Case(spec, KINDS["command"], trials, found, Diagnostics()))
     return found, [each.finding.evidence for each in advice if each.finding.kind == "no_effect"]
 
 
