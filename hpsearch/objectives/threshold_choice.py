@@ -39,11 +39,15 @@ def with_threshold(
         rule = replace(rule, given=decision.threshold, costs=decision.costs, scorer=None)
     seeks = may_change_scores and metric.takes_a_threshold and fewest >= LEAST_ROWS
     outputs = replace(metric.outputs, method=str(method))
-    is_rough = rule.costs is not None and fewest < LEAST_ROWS
-    return (
-        replace(metric, outputs=outputs, rule=rule, seeks_threshold=seeks),
-        [f"{few}, so the threshold for these costs is rough."] * is_rough,
-    )
+    warnings = []
+    if rule.costs is not None and fewest < LEAST_ROWS:
+        warnings.append(f"{few}, so the threshold for these costs is rough.")
+    if rule.costs is not None and rule.costs[0] != rule.costs[1] and metric.name == "accuracy":
+        warnings.append(
+            "Trials and the verdict go by accuracy, which counts both mistakes alike, so a cheap "
+            "model may score badly. `metric: roc_auc` suits these costs better."
+        )
+    return replace(metric, outputs=outputs, rule=rule, seeks_threshold=seeks), warnings
 
 
 def _check(decision: DecisionSpec, metric: Metric, method: str | None) -> None:

@@ -70,7 +70,8 @@ def _assess(session: Session, searched: Searched, final: Final, is_new: bool) ->
 
 def _store(session: Session, searched: Searched, ending: Conclusion, written: StudySpec) -> None:
     study, trials = session.study, searched.outlook.trials
-    cuts = [*study.cuts, *efforts.describe(study, searched.outlook.effort), *ending.cuts]
+    of_trials = efforts.describe(study, searched.outlook.effort) if ending.best else []
+    cuts = [*study.cuts, *of_trials, *ending.cuts]
     basis = session.basis(trials, was_cut=bool(ending.cuts))
     session.recorder.conclude(written, replace(ending, cuts=cuts), trials, basis)
 

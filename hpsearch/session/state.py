@@ -42,11 +42,14 @@ class Session:
 
     @property
     def _decision(self) -> dict[str, Any] | None:
-        decision, learning = self.study.spec.decision, self.study.learning
-        if decision is None or learning is None:
+        """What the study file says that the model's threshold depends on."""
+        spec, learning = self.study.spec, self.study.learning
+        if learning is None or spec.data is None:
             return None
-        positive = str(learning.dataset.target.positive_label)
-        return decision.model_dump(exclude_none=True) | {"positive": positive}
+        if spec.decision is None and spec.data.positive is None:
+            return None
+        asked = spec.decision.model_dump(exclude_none=True) if spec.decision else {}
+        return asked | {"positive": str(learning.dataset.target.positive_label)}
 
     def results_stand(self, trials: Sequence[Trial]) -> bool:
         """Whether no trial is new, and there is no more time than when something was cut."""

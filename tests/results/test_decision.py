@@ -91,6 +91,20 @@ def test_a_finished_study_takes_a_new_decision_and_a_clone_keeps_it(test_rows):
     assert again.score(test_rows, test_rows.y) == pytest.approx((said == test_rows.y).mean())
 
 
+def test_a_finished_study_takes_a_new_positive_class(test_rows):
+    study = LINEAR | {"metric": "balanced_accuracy"}
+    first = run_study(study, "run").model.threshold
+    second = run_study(study | {"data": DATA | {"positive": "ok"}}, "run").model.threshold
+    assert second == decision_in("run")["threshold"] == pytest.approx(1 - first, abs=0.01)
+
+
+@pytest.mark.parametrize(("metric", "warns"), [(None, True), ("roc_auc", False)])
+def test_accuracy_is_a_poor_guide_to_uneven_costs(test_rows, metric, warns):
+    study = STUDY | {"estimator": "sklearn.svm.LinearSVC", "decision": COSTS, "metric": metric}
+    prepared = prepare(StudySource(study).spec, Path())
+    assert any("both mistakes alike" in each for each in prepared.warnings) == warns
+
+
 def test_margins_and_weights(test_rows):
     study = STUDY | {"estimator": "sklearn.linear_model.RidgeClassifier", "decision": COSTS}
     model = run_study(study | {"data": DATA | {"weight": "w"}}, "run").model
