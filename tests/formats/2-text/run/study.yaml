@@ -1,0 +1,41 @@
+name: stored
+seed: 0
+directory: ..
+data:
+  path: rows.csv.gz
+  target: outcome
+  task: classification
+  positive: left
+  weight: exposure
+  drop: [spend]
+  test: 0.2
+  kinds: {}
+  missing: []
+  not_missing: []
+validation: {holdout: 0.3, shuffle: true}
+preprocess: {numeric: standard}
+metric: f1
+direction: maximize
+decision: {false_positive: 1, false_negative: 4}
+model:
+  hidden_layer_sizes: [3]
+  solver: adam
+  schedule: cosine
+  early_stopping: true
+  max_iter: 6
+  n_iter_no_change: 20
+  averaging: 0.15
+  l2: 0.0001
+  batch_size: 32
+  momentum: 0.9
+  dropout: 0.1
+space:
+  learning_rate: {low: 0.01, high: 0.1, scale: log, type: float}
+search:
+  sampler: tpe
+  pruner: {name: median, startup: 5, warmup: 2}
+  trials: 2
+  start: []
+  workers: 1
+  reproducible: false
+final: best

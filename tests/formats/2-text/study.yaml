@@ -1,0 +1,11 @@
+name: stored
+data: {path: rows.csv.gz, target: outcome, drop: [spend], weight: exposure, positive: left}
+validation: {holdout: 0.3}
+preprocess: {numeric: standard}
+model: {hidden_layer_sizes: [3], max_iter: 6}
+space:
+  learning_rate: {low: 0.01, high: 0.1, scale: log}
+search: {trials: 2, workers: 1}
+metric: f1
+decision: {false_positive: 1, false_negative: 4}
+final: best
