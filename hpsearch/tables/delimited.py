@@ -95,7 +95,9 @@ def _blocks(file: IO[str]) -> Iterator[str]:
 
 def _blank_row(separator: str) -> str:
     """The pattern of a line of bare separators, or a code fence. A row of markers is not blank."""
-    return rf'\n(?:(?:[ \t{re.escape(separator)}]|"")*+|```\w*)(?=\n)'
+    # No possessive repeats in this file: Python before 3.11.5 matches them wrongly.
+    bare = rf"[ \t{re.escape(separator)}]*"
+    return rf'\n(?:{bare}(?:""{bare})*|```\w*)(?=\n)'
 
 
 def _without_blank_rows(text: str, separator: str) -> str:
@@ -111,8 +113,10 @@ class _Body:
 
     def __iter__(self) -> Iterator[str]:
         blank = re.compile(_blank_row(self._separator))
-        quoted = re.compile(rf'(?<=[\n{re.escape(self._separator)}]) *"(?:[^"]++|"")++"')
-        above = re.compile(rf"(?:(?:{blank.pattern})*+\n.*){{{self._lines_above}}}")
+        start = rf"(?<=[\n{re.escape(self._separator)}]) *"
+        quoted = re.compile(rf'{start}"(?:[^"]|"")[^"]*(?:""[^"]*)*"')
+        line = rf"(?:{blank.pattern})*(?!{blank.pattern})\n.*"
+        above = re.compile(rf"(?:{line}){{{self._lines_above}}}")
         text = ""
         for i, block in enumerate(self._blocks):
             text = above.sub("", "\n" + block, count=1) if i == 0 else "\n" + block
