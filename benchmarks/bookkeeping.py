@@ -1,25 +1,20 @@
-"""What the search costs beside the training: start-up, bookkeeping and `reproducible`.
+"""What the search costs beside the training: bookkeeping and `reproducible`.
 
-python benchmarks/bookkeeping.py [start_up] [bookkeeping] [reproducible]
+python benchmarks/bookkeeping.py [bookkeeping] [reproducible]
 """
 
-import json
 import random
-import subprocess
 import sys
 import tempfile
 import time
 from contextlib import closing
 from dataclasses import dataclass
-from datetime import datetime
 from pathlib import Path
-from statistics import median
 
 from hpsearch.engines.base import Event
 from hpsearch.engines.inline import InlineEngine
 from hpsearch.engines.local import LocalEngine
 from hpsearch.objectives.base import Evaluation, Job, Progress, Result
-from hpsearch.results.stored import StoredRun
 from hpsearch.search.coordinator import Coordinator, SearchPlan
 from hpsearch.search.database import Database
 from hpsearch.search.store import StudyKey, open_store
@@ -129,23 +124,7 @@ def reproducible() -> None:
         print(f"  {workers} workers: {1 - free / fixed:.0%}")
 
 
-def seconds_to_first_trial() -> float:
-    study = {"data": {"dataset": "iris"}, "search": {"trials": 2, "workers": 2}, "final": "none"}
-    with tempfile.TemporaryDirectory() as folder:
-        Path(folder, "study.yaml").write_text(json.dumps(study))
-        began = datetime.now()
-        command = [sys.executable, "-m", "hpsearch", "run", "study.yaml", "--out", "run"]
-        subprocess.run(command, cwd=folder, check=True, capture_output=True)
-        return (StoredRun(Path(folder, "run")).trials()[0].started - began).total_seconds()
-
-
-def start_up() -> None:
-    seconds_to_first_trial()  # It fills the caches.
-    seconds = median(seconds_to_first_trial() for _ in range(3))
-    print(f"From the command to its first trial, iris, two workers: {seconds:.1f} s")
-
-
-PARTS = {part.__name__: part for part in (start_up, bookkeeping, reproducible)}
+PARTS = {part.__name__: part for part in (bookkeeping, reproducible)}
 
 
 def measure() -> None:

@@ -13,6 +13,7 @@ import bookkeeping
 import pruning
 import search
 import searchcv
+import start_up
 import training
 
 if __name__ == "__main__":
@@ -22,5 +23,6 @@ if __name__ == "__main__":
     training.measure(data)
     search.measure(data / "tables")
     searchcv.measure(data / "tables")
+    start_up.measure()
     bookkeeping.measure()
     pruning.measure(data / "tables")
