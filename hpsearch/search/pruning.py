@@ -5,10 +5,6 @@ from bisect import bisect_left, insort
 from collections import defaultdict
 from typing import Protocol
 
-import optuna
-from optuna.trial import TrialState, create_trial
-
-from hpsearch.search.records import blank_study
 from hpsearch.spec.search import PrunerSpec
 from hpsearch.trial import State, Trial, as_loss
 
@@ -41,13 +37,17 @@ class _Never:
 
 
 class _Median:
-    """Optuna's rule: prune a trial whose best is worse than complete trials' median at its step."""
+    """Optuna's rule: prune a trial whose best is worse than complete trials' median at its step.
+
+    Optuna's own pruner goes through every trial at each report. Here each step's values are kept
+    in order, and a test holds the verdicts equal.
+    """
 
     def __init__(self, spec: PrunerSpec, direction: str, steps: int | None) -> None:
-        self._rule = optuna.pruners.MedianPruner(spec.startup, spec.warmup or 0)
-        self._study = blank_study(direction)
+        self._startup, self._warmup, self._direction = spec.startup, spec.warmup or 0, direction
         self._carry_to = min(steps or 0, _LONGEST_CARRY)
-        self._end = 0
+        self._values: dict[int, list[float]] = defaultdict(list)
+        self._complete = self._end = 0
 
     def learn(self, trial: Trial) -> None:
         if trial.state != State.COMPLETE or trial.value is None:
@@ -56,13 +56,23 @@ class _Median:
         carried = dict.fromkeys(range(trial.last_step + 1, self._carry_to + 1), trial.value)
         curve = dict(trial.curve) | carried
         self._end = max([self._end, *curve])
-        self._study.add_trial(create_trial(value=trial.value, intermediate_values=curve))
+        self._complete += 1
+        for step, value in curve.items():
+            insort(self._values[step], value)
 
     def should_prune(self, number: int, step: int, best: float) -> bool:
         if step >= self._end:
             return False  # Nothing is left to save.
-        running = create_trial(state=TrialState.RUNNING, intermediate_values={step: best})
-        return bool(self._rule.prune(self._study, running))
+        if step < self._warmup or self._complete < self._startup or step not in self._values:
+            return False
+        median = _middle(self._values[step])
+        return as_loss(best, self._direction) > as_loss(median, self._direction)
+
+
+def _middle(ordered: list[float]) -> float:
+    """The median, rounded as NumPy's percentile is, since scores such as accuracy often tie."""
+    low, high = ordered[(len(ordered) - 1) // 2], ordered[len(ordered) // 2]
+    return high - (high - low) / 2
 
 
 class _Hyperband:
