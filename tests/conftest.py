@@ -1,7 +1,10 @@
 import json
+import math
 import os
+import re
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import pytest
@@ -78,3 +81,64 @@ def inline(monkeypatch, no_task_files):
     from hpsearch.engines.inline import InlineEngine
 
     monkeypatch.setattr("hpsearch.run.start_engine", lambda spec: InlineEngine())
+
+
+@pytest.fixture
+def far_from_utc(monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setenv("TZ", "IST-5:30")
+        time.tzset()
+        yield
+    time.tzset()
+
+
+@pytest.fixture
+def compare_writers(far_from_utc):
+    """Check that Optuna reads the same trials from our rows as from those that it wrote itself."""
+    from optuna import distributions as axes
+    from optuna.study import StudyDirection
+    from optuna.trial import TrialState, create_trial
+
+    from hpsearch.search import rows
+
+    settings = {
+        "params": {"rate": 0.1 + 0.2, "units": 64, "it's 100% é?": None},
+        "distributions": {
+            "rate": axes.FloatDistribution(1e-5, 1, log=True),
+            "units": axes.IntDistribution(8, 128),
+            "it's 100% é?": axes.CategoricalDistribution(["a", None, True, 2.5]),
+        },
+    }
+    news = {
+        "intermediate_values": {0: 1 / 3, 1: math.inf, 2: -math.inf, 70000: math.nan},
+        "user_attrs": {"reason": "line\n'é' %s ? \x00"},
+        "system_attrs": {"hpsearch": {"curve": [[1, 0.5]], "details": None}},
+    }
+    outcomes = [("COMPLETE", value) for value in (1e-300, math.inf, -math.inf)]
+    outcomes += [("PRUNED", -0.5), ("FAIL", None), ("RUNNING", None), ("WAITING", None)]
+    trials = [create_trial(state=TrialState[s], value=v, **settings, **news) for s, v in outcomes]
+    earlier = create_trial(state=TrialState.RUNNING, intermediate_values={0: 9.0}, **settings)
+
+    def compare(database):
+        with database.write_access("added") as access:
+            with access.engine.begin() as connection:
+                added = rows.add_study(connection, "added", "maximize")
+                updated = rows.add_study(connection, "updated", "maximize")
+                for trial in trials:
+                    rows.add_trial(connection, added, trial)
+                    key = rows.add_trial(connection, updated, earlier)
+                    assert rows.update_trial(connection, key, trial)
+            storage = access.storage()
+            theirs = storage.create_new_study([StudyDirection.MAXIMIZE], "theirs")
+            for trial in trials:
+                storage.create_new_trial(theirs, trial)
+            for ours in (added, updated):
+                assert storage.get_study_directions(ours) == [StudyDirection.MAXIMIZE]
+                assert fields(storage, ours) == fields(storage, theirs)
+
+    def fields(storage, study):
+        # As text, since NaN does not equal itself.
+        stored = storage.get_all_trials(study)
+        return [re.sub(r"trial_id=\d+", "", repr(trial)) for trial in stored]
+
+    return compare

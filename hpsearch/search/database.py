@@ -4,9 +4,9 @@ import os
 import sqlite3
 import time
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass, field
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +15,7 @@ from optuna.exceptions import StorageInternalError
 from optuna.storages import RDBStorage
 
 from hpsearch.errors import InputError, SearchError
+from hpsearch.search import schema
 from hpsearch.search.disks import is_on_network
 from hpsearch.search.server import server_storage
 from hpsearch.spec.database_url import parse_url
@@ -23,6 +24,13 @@ _LOCK_WAIT_SECONDS = 600
 _LOCK_WAIT_AT_START_SECONDS = 60
 _LOCKED = ("SQLITE_BUSY", "SQLITE_LOCKED")
 FAULTS = (StorageInternalError, sqlalchemy.exc.SQLAlchemyError, sqlite3.Error)
+
+
+@dataclass(frozen=True)
+class WriteAccess:
+    engine: sqlalchemy.Engine
+    storage: Callable[[], RDBStorage]
+    """Optuna's own way in. It is slow to load, and a new study in a file never needs it."""
 
 
 @dataclass(frozen=True)
@@ -46,6 +54,33 @@ class Database:
                 raise
             # Optuna's way of saying that another release laid out the tables.
             raise SearchError(f"cannot use {self}: {error}") from None
+
+    @contextmanager
+    def write_access(self, study: str) -> Iterator[WriteAccess]:
+        """For the one writer of a study, once the tables are known to be those of `schema`."""
+        with ExitStack() as stack:
+
+            @cache
+            def storage() -> RDBStorage:
+                opened = self.connect(writing=True, sole_writer_of=study)
+                stack.callback(opened.engine.dispose)
+                return opened
+
+            if self.url:
+                engine = storage().engine
+            else:
+                self._prepare_file()
+                engine = sqlalchemy.create_engine("sqlite://", pool=self._pool(writing=True))
+                stack.callback(engine.dispose)
+                _lay_out_if_empty(engine)
+            if _revision(engine) != schema.REVISION:
+                storage()  # Optuna finishes a layout that it began, or says how to upgrade one.
+            if (found := _revision(engine)) != schema.REVISION:
+                raise SearchError(
+                    f"cannot use {self}: its tables have Optuna's layout {found}, and this "
+                    f"hpsearch writes {schema.REVISION}. Upgrade hpsearch."
+                )
+            yield WriteAccess(engine, storage)
 
     def note_scored(self, count: int) -> None:
         """Keep a count outside SQLite, which cannot tell that its write-ahead log has gone."""
@@ -99,14 +134,17 @@ class Database:
         elif self.file.stat().st_size:
             with closing(self._open_file(writing=False)) as connection:
                 self._refuse_if_emptied(connection)
-        # Connecting by function keeps the path out of a URL, where `{`, `?` and `%` mean things.
-        creator: Callable[[], Any] = partial(self._open_file, writing)
-        pool = sqlalchemy.QueuePool(creator)
+        pool = self._pool(writing)
         try:
             return RDBStorage("sqlite://", {"pool": pool}, skip_table_creation=not writing)
         except BaseException:
             pool.dispose()
             raise
+
+    def _pool(self, writing: bool) -> sqlalchemy.QueuePool:
+        # Connecting by function keeps the path out of a URL, where `{`, `?` and `%` mean things.
+        creator: Callable[[], Any] = partial(self._open_file, writing)
+        return sqlalchemy.QueuePool(creator)
 
     def _open_file(
         self, writing: bool, wait: float = _LOCK_WAIT_SECONDS, alone: bool = False
@@ -180,6 +218,18 @@ class Database:
             f"After a kill the latest trials are in its write-ahead log, {self.file.name}-wal, "
             "which may have been deleted or left out of a copy."
         )
+
+
+def _lay_out_if_empty(engine: sqlalchemy.Engine) -> None:
+    with engine.begin() as connection:
+        if connection.exec_driver_sql("SELECT 1 FROM sqlite_master").first() is None:
+            connection.exec_driver_sql("BEGIN")  # Python's driver begins none for CREATE TABLE.
+            schema.create(connection)
+
+
+def _revision(engine: sqlalchemy.Engine) -> str | None:
+    with engine.connect() as connection:
+        return schema.revision(connection)
 
 
 def _has_tables(connection: sqlite3.Connection) -> bool:

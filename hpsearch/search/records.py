@@ -28,7 +28,7 @@ STOPPED = "it was ended from outside, as in Optuna Dashboard"
 Distributions = dict[str, BaseDistribution]
 Curve = Sequence[tuple[int, float]]
 
-# Each stored point costs a millisecond or two, so they grow sparser along the curve.
+# Each stored point is a row that the Dashboard loads, so they grow sparser along the curve.
 _KEPT_POSITIONS = sorted({0} | {size * 2**power - 1 for size in (2, 3) for power in range(30)})
 
 
@@ -47,7 +47,7 @@ def exact_record(trial: Trial) -> dict[str, Any]:
         "curve": trial.curve if trial.is_finished else (),
         "diverged": trial.diverged,
         "details": trial.details,
-        # Optuna's own times are those of writing, when a row is updated.
+        # An end that is missing here, but not in Optuna's column, was made by someone else.
         "times": [time and time.isoformat() for time in (trial.started, trial.ended)],
     }
 

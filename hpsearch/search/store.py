@@ -7,17 +7,17 @@ from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 import optuna
-from optuna.exceptions import UpdateFinishedTrialError
 from optuna.storages import BaseStorage
-from optuna.study import StudyDirection
 from optuna.trial import FrozenTrial, TrialState
+from sqlalchemy import Connection
 
 from hpsearch.errors import InputError, SearchError
 from hpsearch.formats import check_format
 from hpsearch.objectives import identity
 from hpsearch.objectives.base import Effort
-from hpsearch.search import records
-from hpsearch.search.database import FAULTS, Database
+from hpsearch.search import records, rows
+from hpsearch.search.database import FAULTS, Database, WriteAccess
+from hpsearch.search.schema import study_system_attributes, study_user_attributes
 from hpsearch.spec.space import Space
 from hpsearch.trial import State, Trial
 
@@ -39,21 +39,22 @@ class Store:
     """The one writer of a study. Use `open_store`."""
 
     def __init__(
-        self, storage: BaseStorage, key: StudyKey, space: Space, note_scored: Callable[[int], None]
+        self, access: WriteAccess, key: StudyKey, space: Space, note_scored: Callable[[int], None]
     ) -> None:
-        self._storage, self._key, self._note_scored = storage, key, note_scored
+        self._engine, self._storage = access.engine, access.storage
+        self._key, self._note_scored = key, note_scored
         self.overruled: dict[int, Trial] = {}
         """The trials that someone else has ended, as the Dashboard can, by number."""
         self.warnings: list[str] = []
         self._spare = _spare_name(key.name)
         self._finish_rewrite()
-        if (found := _study_id(storage, key.name)) is None:
-            found = self._create(key.name)
-        self._id = found
-        stored = storage.get_all_trials(self._id, deepcopy=False)
+        found = self._find(key.name)
+        self._id = self._create(key.name) if found is None else found
+        stored = self._read_trials()
         if not self._is_same_study(stored):
-            storage.delete_study(self._id)
-            self._id, stored = self._create(key.name), []
+            if found is not None:
+                self._storage().delete_study(found)
+                self._id, stored = self._create(key.name), []
             self._set_attributes(self._id, format=FORMAT, identity=identity.binding(key.identity))
         self.trials = [records.from_optuna(frozen) for frozen in stored]
         wanted = records.distributions_for(space, self.trials)
@@ -62,13 +63,12 @@ class Store:
         self._distributions = wanted if agreed is None else agreed
         if agreed is None:
             self._rewrite(stored)
-        self._open = {
-            trial.number: _Row(self._trial_id(trial.number), trial.state, set())
-            for trial in self.trials
-            if not trial.is_finished
-        }
         self._token = uuid.uuid4().hex
-        storage.set_study_system_attr(self._id, _WRITER, self._token)
+        with self._engine.begin() as connection:
+            self._open = rows.open_trials(connection, self._id)
+            rows.set_study_attribute(
+                connection, study_system_attributes, self._id, _WRITER, self._token
+            )
         self._scored = sum(trial.value is not None for trial in self.trials)
         self._new_sources = self._compare_sources()
         self.suspend()
@@ -95,51 +95,71 @@ class Store:
 
     def suspend(self) -> None:
         """Mark the trials that are RUNNING as WAITING."""
-        for number in list(self._open):
-            self.write(suspended(self.trials[number]))
+        self.write(*(suspended(self.trials[number]) for number in self._open))
 
     def has_row(self, number: int) -> bool:
         return number < len(self.trials)
 
-    def write(self, trial: Trial) -> None:
-        """Store a trial as it now stands. New trials must come in order."""
-        if trial.number in self.overruled:
+    def write(self, *trials: Trial) -> None:
+        """Store trials as they now stand, in one transaction. New trials must come in order."""
+        if not (wanted := [trial for trial in trials if trial.number not in self.overruled]):
             return
-        self._check_still_ours()
         try:
-            self._write(trial)
-        except UpdateFinishedTrialError:
-            self._give_way(trial.number)
-            return
-        except (KeyError, *FAULTS):
-            self._check_still_ours()  # The study may have gone in the middle of the write.
+            with self._engine.begin() as connection:
+                keys = [self._write(connection, trial) for trial in wanted]
+                self._check_writer(connection)  # Last, since SQLite is locked by the first write.
+        except FAULTS:
+            self._check_still_ours()  # The study may have gone before or during the write.
             raise
-        if trial.value is not None:
-            self._scored += 1
-            self._note_scored(self._scored)
-            if self._new_sources:
-                self._set_attributes(self._id, sources=self._new_sources)
-                self._new_sources = {}
+        scores = 0
+        for trial, key in zip(wanted, keys, strict=True):
+            if key is None:
+                self._give_way(trial.number)
+                continue
+            self.trials[trial.number : trial.number + 1] = [trial]
+            scores += trial.value is not None
+            if trial.is_finished:
+                self._open.pop(trial.number, None)
+            else:
+                self._open[trial.number] = key
+        if scores:
+            self._count_scores(scores)
 
     def look_for_changes(self) -> None:
         """Notice what others have done to the study. On a server, this also renews a lost lock."""
         with suppress(KeyError, *FAULTS):  # It may be back before there is anything to write.
-            unfinished = (TrialState.RUNNING, TrialState.WAITING)
-            self._check_still_ours()
-            still_open = self._storage.get_all_trials(self._id, deepcopy=False, states=unfinished)
-            for number in self._open.keys() - {frozen.number for frozen in still_open}:
+            with self._engine.connect() as connection:
+                still_open = set(rows.open_trials(connection, self._id).values())
+                self._check_writer(connection)
+            for number in [n for n, key in self._open.items() if key not in still_open]:
                 self._give_way(number)
 
+    def _write(self, connection: Connection, trial: Trial) -> int | None:
+        """The ID of the trial's row, or None if someone else has ended it."""
+        frozen = records.to_optuna(trial, self._distributions)
+        if not self.has_row(trial.number):
+            return rows.add_trial(connection, self._id, frozen)
+        key = self._open[trial.number]
+        return key if rows.update_trial(connection, key, frozen) else None
+
+    def _count_scores(self, scores: int) -> None:
+        self._scored += scores
+        self._note_scored(self._scored)
+        if self._new_sources:
+            self._set_attributes(self._id, sources=self._new_sources)
+            self._new_sources = {}
+
     def _give_way(self, number: int) -> None:
-        trial = records.from_optuna(self._storage.get_trial(self._open[number].identifier))
+        trial = records.from_optuna(self._storage().get_trial(self._open[number]))
         del self._open[number]
         self.trials[number] = self.overruled[number] = trial
 
     def _check_still_ours(self) -> None:
-        try:
-            writer = self._storage.get_study_system_attrs(self._id).get(_WRITER)
-        except KeyError:
-            writer = None
+        with self._engine.connect() as connection:
+            self._check_writer(connection)
+
+    def _check_writer(self, connection: Connection) -> None:
+        writer = rows.study_attribute(connection, study_system_attributes, self._id, _WRITER)
         if writer is None:
             raise SearchError(
                 f"the study '{self._key.name}' was deleted or renamed while it ran, as Optuna "
@@ -167,52 +187,34 @@ class Store:
             self._set_attributes(self._id, sources=before | now)
         return {}
 
-    def _write(self, trial: Trial) -> None:
-        if self.has_row(trial.number):
-            self._update(trial)
-        else:
-            frozen = records.to_optuna(trial, self._distributions)
-            identifier = self._storage.create_new_trial(self._id, frozen)
-            if not trial.is_finished:
-                steps = set(frozen.intermediate_values)
-                self._open[trial.number] = _Row(identifier, trial.state, steps)
-        self.trials[trial.number : trial.number + 1] = [trial]
+    def _read_trials(self) -> list[FrozenTrial]:
+        with self._engine.connect() as connection:
+            if not rows.has_trials(connection, self._id):
+                return []
+        return self._storage().get_all_trials(self._id, deepcopy=False)
 
-    def _update(self, trial: Trial) -> None:
-        storage, row = self._storage, self._open[trial.number]
-        if row.state == State.WAITING and trial.state != State.WAITING:
-            storage.set_trial_state_values(row.identifier, TrialState.RUNNING)
-            row.state = State.RUNNING
-        for step, value in records.thinned(trial.curve, trial.is_finished).items():
-            if step not in row.steps:
-                storage.set_trial_intermediate_value(row.identifier, step, value)
-                row.steps.add(step)
-        if trial.is_finished:
-            record = records.exact_record(trial)
-            storage.set_trial_system_attr(row.identifier, records.ATTRIBUTE, record)
-        if trial.reason:
-            storage.set_trial_user_attr(row.identifier, "reason", trial.reason)
-        # The state goes last: until it is written, a crash only means that the trial runs again.
-        if trial.state != row.state:
-            values = None if trial.value is None else [trial.value]
-            storage.set_trial_state_values(row.identifier, TrialState[trial.state], values)
-            row.state = trial.state
-        if trial.is_finished:
-            del self._open[trial.number]
-
-    def _trial_id(self, number: int) -> int:
-        return self._storage.get_trial_id_from_study_id_trial_number(self._id, number)
+    def _find(self, name: str) -> int | None:
+        with self._engine.connect() as connection:
+            return rows.find_study(connection, name)
 
     def _create(self, name: str) -> int:
-        return self._storage.create_new_study([StudyDirection[self._key.direction.upper()]], name)
+        with self._engine.begin() as connection:
+            return rows.add_study(connection, name, self._key.direction)
 
     def _attributes(self, study: int | None = None) -> dict[str, Any]:
-        attributes = self._storage.get_study_user_attrs(self._id if study is None else study)
-        return attributes.get(records.ATTRIBUTE, {})
+        study = self._id if study is None else study
+        with self._engine.connect() as connection:
+            found = rows.study_attribute(
+                connection, study_user_attributes, study, records.ATTRIBUTE
+            )
+        return found or {}
 
     def _set_attributes(self, study: int, **values: Any) -> None:
         merged = self._attributes(study) | values
-        self._storage.set_study_user_attr(study, records.ATTRIBUTE, merged)
+        with self._engine.begin() as connection:
+            rows.set_study_attribute(
+                connection, study_user_attributes, study, records.ATTRIBUTE, merged
+            )
 
     def _is_same_study(self, stored: Sequence[FrozenTrial]) -> bool:
         """A different study may take the place of one that has no scores to lose."""
@@ -243,42 +245,37 @@ class Store:
 
         A whole copy exists under one of two names at every moment.
         """
-        spare = self._create(self._spare)
+        storage, spare = self._storage(), self._create(self._spare)
         for trial, old in zip(self.trials, stored, strict=True):
             frozen = records.to_optuna(trial, self._distributions)
             frozen.user_attrs |= old.user_attrs
-            self._storage.create_new_trial(spare, frozen)
-        for name, value in self._storage.get_study_system_attrs(self._id).items():
-            self._storage.set_study_system_attr(spare, name, value)
+            with self._engine.begin() as connection:
+                rows.add_trial(connection, spare, frozen)
+        for name, value in storage.get_study_system_attrs(self._id).items():
+            storage.set_study_system_attr(spare, name, value)
         ours_last = sorted(
-            self._storage.get_study_user_attrs(self._id).items(),
+            storage.get_study_user_attrs(self._id).items(),
             key=lambda item: item[0] == records.ATTRIBUTE,
         )
         for name, value in ours_last:
-            self._storage.set_study_user_attr(spare, name, value)
+            storage.set_study_user_attr(spare, name, value)
         self._finish_rewrite()
-        self._id = self._storage.get_study_id_from_name(self._key.name)
+        self._id = storage.get_study_id_from_name(self._key.name)
 
     def _finish_rewrite(self) -> None:
-        if (spare := _study_id(self._storage, self._spare)) is None:
+        if (spare := self._find(self._spare)) is None:
             return
+        storage = self._storage()
         if self._attributes(spare):  # They are set last, so the copy is whole.
             with suppress(KeyError):
-                optuna.delete_study(study_name=self._key.name, storage=self._storage)
+                optuna.delete_study(study_name=self._key.name, storage=storage)
             optuna.copy_study(
                 from_study_name=self._spare,
-                from_storage=self._storage,
-                to_storage=self._storage,
+                from_storage=storage,
+                to_storage=storage,
                 to_study_name=self._key.name,
             )
-        self._storage.delete_study(spare)
-
-
-@dataclass
-class _Row:
-    identifier: int
-    state: State
-    steps: set[int]
+        storage.delete_study(spare)
 
 
 def suspended(trial: Trial) -> Trial:
@@ -288,10 +285,8 @@ def suspended(trial: Trial) -> Trial:
 
 @contextmanager
 def open_store(database: Database, key: StudyKey, space: Space) -> Iterator[Store]:
-    with database.explaining_errors(), ExitStack() as stack:
-        storage = database.connect(writing=True, sole_writer_of=key.name)
-        stack.callback(storage.engine.dispose)
-        yield Store(storage, key, space, database.note_scored)
+    with database.explaining_errors(), database.write_access(key.name) as access:
+        yield Store(access, key, space, database.note_scored)
 
 
 def read_trials(database: Database, name: str) -> list[Trial]:

@@ -7,7 +7,7 @@ from collections import deque
 from hpsearch.search.store import Store
 from hpsearch.trial import State, Trial
 
-# A trial written once, when it ends, costs half as much as one that is written while it runs too.
+# How long news of a running trial may wait. A trial that ends sooner is often written only once.
 _HOLD_SECONDS = 1.0
 _LOOK_SECONDS = 1.0
 _MAX_BACKLOG = 32
@@ -19,6 +19,7 @@ class Writer:
     def __init__(self, store: Store | None) -> None:
         self._store = store
         self._pending: dict[int, tuple[Trial, float]] = {}
+        self._being_written: list[Trial] = []
         self._changed = threading.Condition()
         self._is_closing = False
         self._error: Exception | None = None
@@ -40,7 +41,7 @@ class Writer:
 
     def is_behind(self, running: int) -> bool:
         """Whether a crash would now lose more finished trials than it should."""
-        return len(self._pending) - running > _MAX_BACKLOG
+        return len(self._pending) + len(self._being_written) - running > _MAX_BACKLOG
 
     def take_finished(self) -> list[Trial]:
         """The trials that have been stored as finished since the last call."""
@@ -66,10 +67,10 @@ class Writer:
         look_at = time.monotonic() + _LOOK_SECONDS
         try:
             while not self._is_closing or self._pending:
-                if (trial := self._next(store, look_at)) is not None:
-                    store.write(trial)
-                    if trial.number not in store.overruled:
-                        self._written.append(trial)
+                trials = self._being_written = self._next(store, look_at)
+                store.write(*trials)
+                self._being_written = []
+                self._written += [each for each in trials if each.number not in store.overruled]
                 if time.monotonic() >= look_at:
                     store.look_for_changes()
                     look_at = time.monotonic() + _LOOK_SECONDS
@@ -79,14 +80,19 @@ class Writer:
         except Exception as error:
             self._error = error
 
-    def _next(self, store: Store, until: float) -> Trial | None:
+    def _next(self, store: Store, until: float) -> list[Trial]:
+        """Wait for trials that are due, and take them in order."""
         with self._changed:
-            while (self._pending or not self._is_closing) and time.monotonic() < until:
-                for number, (trial, due) in sorted(self._pending.items()):
-                    if trial.state != State.RUNNING or self._is_closing or time.monotonic() >= due:
-                        del self._pending[number]
-                        return trial
-                    if not store.has_row(number):
-                        break  # The database numbers rows in the order of writing.
+            while (self._pending or not self._is_closing) and (now := time.monotonic()) < until:
+                due = {
+                    number
+                    for number, (trial, due_at) in self._pending.items()
+                    if trial.state != State.RUNNING or self._is_closing or now >= due_at
+                }
+                if due:
+                    # The database numbers rows in the order of writing.
+                    last = max(due)
+                    due |= {n for n in self._pending if n < last and not store.has_row(n)}
+                    return [self._pending.pop(number)[0] for number in sorted(due)]
                 self._changed.wait(_HOLD_SECONDS / 10)
-        return None
+        return []

@@ -95,6 +95,10 @@ def test_a_study_in_postgres_survives_a_kill_and_an_edit_and_keeps_its_password(
     assert not any("s3cret" in text for text in texts)
 
 
+def test_optuna_reads_our_rows_as_it_reads_its_own(server, admin, tmp_path, compare_writers):
+    compare_writers(Database(tmp_path, url(server)))
+
+
 def test_dropped_connections_are_made_again(server, admin, study, start):
     study.write(storage=url(server))
     study.hold(1)
