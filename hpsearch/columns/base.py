@@ -10,6 +10,7 @@ import pandas as pd
 
 from hpsearch.tables.cells import Cells, quote_some
 from hpsearch.tables.numerals import spell
+from hpsearch.tables.plain_cells import PlainCell
 
 ENOUGH_ROWS = 20
 """With fewer rows, all values may differ by chance."""
@@ -53,6 +54,13 @@ class ColumnKind(ABC):
     @abstractmethod
     def parse(self, column: str, cells: Cells, known: ColumnProfile) -> Parsed:
         """The values. `known` is what the study says or, for later rows, what training found."""
+
+    def parse_plain(self, cells: list[PlainCell], known: ColumnProfile) -> Any:
+        """A shortcut for a few later rows: what `parse` and `compact` give, with levels as a list.
+
+        None leaves the cells to those. That is the answer whenever they might warn or fail.
+        """
+        return None
 
     def describe(
         self, column: str, cells: Cells, values: Any, known: ColumnProfile

@@ -1,15 +1,19 @@
 """Columns of true and false."""
 
+from typing import Any
+
 import numpy as np
 
 from hpsearch.columns.base import ColumnKind, ColumnProfile, Parsed, stray_numbers, stray_texts
 from hpsearch.tables.cells import Cells
+from hpsearch.tables.plain_cells import PlainCell
 
 # A spreadsheet exports its booleans in the user's language.
 _TRUE = "true yes wahr vrai verdadero vero verdadeiro waar prawda истина"
 _FALSE = "false no falsch faux falso onwaar fałsz ложь"
 _TRUTH = dict.fromkeys(_TRUE.split(), 1.0) | dict.fromkeys(_FALSE.split(), 0.0)
 _SHORT_TRUTH = {"t": 1.0, "y": 1.0, "f": 0.0, "n": 0.0}
+_PLAIN_TRUTH: dict[Any, float] = {**_TRUTH, **_SHORT_TRUTH, 1.0: 1.0, 0.0: 0.0, None: np.nan}
 
 
 class BooleanKind(ColumnKind):
@@ -33,3 +37,7 @@ class BooleanKind(ColumnKind):
         return np.where(is_bit, cells.numbers, cells.per_row(values, np.nan)).astype(
             np.float32
         ), strays
+
+    def parse_plain(self, cells: list[PlainCell], known: ColumnProfile) -> np.ndarray | None:
+        values = [_PLAIN_TRUTH.get(c.casefold() if isinstance(c, str) else c) for c in cells]
+        return None if None in values else np.array(values, np.float32)

@@ -10,7 +10,8 @@ import pandas as pd
 from hpsearch.columns.base import FEW_LEVELS, ColumnKind, ColumnProfile, Parsed
 from hpsearch.tables.cells import Cells, fold, quote_some
 from hpsearch.tables.date_spellings import english_month
-from hpsearch.tables.numerals import is_number, split_unit
+from hpsearch.tables.numerals import is_number, spell, split_unit
+from hpsearch.tables.plain_cells import PlainCell
 
 _MOST_REMEMBERED = 1000
 _SAMPLE_LEVELS = 500
@@ -32,6 +33,13 @@ class CategoricalKind(ColumnKind):
 
     def parse(self, column: str, cells: Cells, known: ColumnProfile) -> Parsed:
         return to_levels(cells), Counter()
+
+    def parse_plain(self, cells: list[PlainCell], known: ColumnProfile) -> Any:
+        levels = plain_levels(cells)
+        if known.levels is None:
+            return levels
+        are_new = [level not in known.levels for level in levels if level is not None]
+        return None if 2 * sum(are_new) > len(are_new) else levels
 
     def describe(
         self, column: str, cells: Cells, values: Any, known: ColumnProfile
@@ -67,6 +75,14 @@ class CategoricalKind(ColumnKind):
 def to_levels(cells: Cells) -> pd.Categorical:
     """Categories, in one spelling each."""
     return cells.labels([fold(text) for text in cells.texts])
+
+
+def plain_levels(cells: list[PlainCell]) -> list[str | None]:
+    """As `to_levels` spells them."""
+    return [
+        None if cell is None else fold(cell) if isinstance(cell, str) else spell(cell)
+        for cell in cells
+    ]
 
 
 def _unread_spelling_warning(name: str, cells: Cells) -> str | None:

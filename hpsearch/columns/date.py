@@ -1,5 +1,6 @@
 """Columns of dates, with or without a time."""
 
+import re
 from typing import Any
 
 import numpy as np
@@ -14,12 +15,17 @@ from hpsearch.columns.base import (
 )
 from hpsearch.tables.cells import Cells
 from hpsearch.tables.dates import (
+    DATE_TYPE,
     are_dates,
     date_style,
     dates_from_numbers,
     first_year_around,
     parse_dates,
 )
+from hpsearch.tables.plain_cells import PlainCell
+
+# In years that every version of pandas can hold.
+_ISO_DATE = re.compile(r"(1[7-9]|2[01])\d\d-\d\d-\d\d([ T]\d\d:\d\d(:\d\d)?)?", re.ASCII)
 
 
 class DateKind(ColumnKind):
@@ -37,6 +43,14 @@ class DateKind(ColumnKind):
         counted = dates_from_numbers(cells.numbers)
         strays = stray_texts(cells, np.isnat(values)) + stray_numbers(cells, np.isnat(counted))
         return np.where(np.isnat(counted), cells.per_row(values, "NaT"), counted), strays
+
+    def parse_plain(self, cells: list[PlainCell], known: ColumnProfile) -> np.ndarray | None:
+        if not all(cell is None or _ISO_DATE.fullmatch(str(cell)) for cell in cells):
+            return None
+        try:
+            return np.array(cells, DATE_TYPE)
+        except ValueError:  # There is no such day.
+            return None
 
     def describe(
         self, column: str, cells: Cells, values: Any, known: ColumnProfile

@@ -21,6 +21,7 @@ from hpsearch.errors import InputError
 from hpsearch.tables.cells import Cells
 from hpsearch.tables.dates import dates_from_numbers
 from hpsearch.tables.numerals import parse_number, spell, split_clock
+from hpsearch.tables.plain_cells import PlainCell
 
 FLOAT32_MAX = float(np.finfo(np.float32).max)
 
@@ -56,6 +57,15 @@ class NumericKind(ColumnKind):
         if known.is_fraction:
             values = np.where(is_percentage(cells), values / 100, values)
         return values, strays
+
+    def parse_plain(self, cells: list[PlainCell], known: ColumnProfile) -> Any:
+        for cell in cells:
+            if isinstance(cell, str):
+                return None
+            # The median of usual sizes is usual.
+            if cell and known.sizes and not _is_usual(abs(cell), len(cells), known.sizes):
+                return None
+        return np.array(cells, np.float64 if known.is_precise else np.float32)
 
     def describe(
         self, column: str, cells: Cells, values: Any, known: ColumnProfile
@@ -93,9 +103,7 @@ class NumericKind(ColumnKind):
         if not (profile.sizes and len(sizes)):
             return None
         (small, large), typical = profile.sizes, np.median(sizes)
-        if typical / _FAR <= large and (
-            typical >= small / _FAR or len(sizes) < _LEAST_SMALL_VALUES
-        ):
+        if _is_usual(typical, len(sizes), profile.sizes):
             return None
         return (
             f"Column {column!r} has values of about {typical:.3g}, and in training their size was "
@@ -155,6 +163,12 @@ def _needs_float64(values: np.ndarray) -> bool:
     if not len(sample):
         return False
     return bool(np.abs(narrow(sample) - sample).max() > 1e-5 * np.ptp(sample / 2))
+
+
+def _is_usual(typical: float, count: int, trained: list[float]) -> bool:
+    """Whether so many values of this typical size are like those of training."""
+    small, large = trained
+    return typical / _FAR <= large and (typical >= small / _FAR or count < _LEAST_SMALL_VALUES)
 
 
 def _sizes(values: np.ndarray) -> np.ndarray:

@@ -8,8 +8,9 @@ from unicodedata import east_asian_width
 import numpy as np
 
 from hpsearch.columns.base import FEW_LEVELS, MOST_LEVELS, ColumnKind, ColumnProfile, Parsed
-from hpsearch.columns.categorical import to_levels
+from hpsearch.columns.categorical import plain_levels, to_levels
 from hpsearch.tables.cells import Cells
+from hpsearch.tables.plain_cells import PlainCell
 
 _SAMPLE_TEXTS = 1000
 _SAMPLE_CHARACTERS = 500
@@ -38,6 +39,9 @@ class TextKind(ColumnKind):
     def parse(self, column: str, cells: Cells, known: ColumnProfile) -> Parsed:
         """Ordered levels, by which a fingerprint tells text from the same cells as categories."""
         return to_levels(cells).as_ordered(), Counter()
+
+    def parse_plain(self, cells: list[PlainCell], known: ColumnProfile) -> list[str | None]:
+        return plain_levels(cells)
 
 
 def are_mixed_codes(texts: Sequence[str]) -> bool:

@@ -1,7 +1,8 @@
 """Typed columns as a model's inputs. Class paths and fitted attributes are a stored format."""
 
 from collections.abc import Iterator
-from typing import Any, Self
+from functools import cached_property
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -11,16 +12,37 @@ from sklearn.utils.validation import check_is_fitted
 from hpsearch.columns.base import MOST_LEVELS
 from hpsearch.columns.numeric import FLOAT32_MAX
 from hpsearch.data.cross_fitting import CrossFit
-from hpsearch.data.piecewise import PiecewiseLinearEncoder, known_sample, row_blocks
+from hpsearch.data.piecewise import (
+    PiecewiseColumns,
+    PiecewiseLinearEncoder,
+    known_sample,
+    row_blocks,
+)
 from hpsearch.data.rows import Rows
 from hpsearch.data.schema import Schema
 from hpsearch.data.sparse_encoding import SparseEncoder, repeats
 from hpsearch.data.steps import find_steps
+from hpsearch.data.typed_columns import TypedColumns
 from hpsearch.tables.limits import check_encoded_size
 
 _STANDARD_LIMIT = 100.0
 _CYCLES = {"year": 365.2425, "week": 7.0, "day": 1.0}
+_EPOCH, _A_MONDAY = np.datetime64(0, "ms"), np.datetime64("1970-01-05")
+_DAY, _MONTH = np.timedelta64(1, "D"), np.timedelta64(1, "M")
 _CALENDAR = ("elapsed", "month", "day", "day_of_week", "hour")
+
+
+class _Lookups(NamedTuple):
+    """What a fitted encoder would otherwise work out for each call. It is never stored."""
+
+    numbers: list[str]
+    piecewise: PiecewiseColumns | None
+    levels: list[tuple[str, dict[str | None, int], int | None]]
+    """For each column: its name, its levels' outputs, and that of any other level."""
+    steps: slice
+    step_sources: np.ndarray
+    step_thresholds: np.ndarray
+    step_shares: np.ndarray
 
 
 class TableEncoder(TransformerMixin, BaseEstimator):
@@ -104,17 +126,44 @@ class TableEncoder(TransformerMixin, BaseEstimator):
             return self.transform(rows.X)
         sparse = self._add_sparse(rows, fit := CrossFit.of(rows))
         check_encoded_size(rows_in_all, self.width_)
-        out, sample = self._with_plain(rows.X), sparse.sample(self.schema, rows)
+        out, sample = self._with_plain(TypedColumns.of(rows.X)), sparse.sample(self.schema, rows)
         out[:, self._plain_width :] = sparse.learn(rows.X, self._linear_inputs(out), fit, sample)
         return out
 
     def transform(self, X: pd.DataFrame) -> np.ndarray:
         """Numbers first, then the cycles of dates, categories, steps, and text and many levels."""
         check_is_fitted(self)
+        return self.encode(TypedColumns.of(X))
+
+    def encode(self, X: TypedColumns) -> np.ndarray:
+        """As `transform`, without its check."""
         out = self._with_plain(X)
         if self.sparse_ and len(X):
-            out[:, self._plain_width :] = self.sparse_.encode(X, self._linear_inputs(out))
+            out[:, self._plain_width :] = self.sparse_.encode(X.frame, self._linear_inputs(out))
         return out
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = dict(super().__getstate__())
+        state.pop("_lookups", None)
+        return state
+
+    @cached_property
+    def _lookups(self) -> _Lookups:
+        start, levels = self.numeric_width_ + 2 * sum(map(len, self.cycles_.values())), []
+        for name, width in self.level_widths_.items():
+            places = {level: start + i for i, level in enumerate(self.levels_[name])}
+            levels.append((name, places, start + len(places) if width > len(places) else None))
+            start += width
+        counts = [len(thresholds) for thresholds, _ in self.steps_]
+        return _Lookups(
+            self._named("numeric", "boolean"),
+            PiecewiseColumns(self.piecewise_) if self.numeric == "piecewise" else None,
+            levels,
+            slice(start, start + sum(counts)),
+            np.repeat(np.arange(len(counts)), counts),
+            np.array([each for thresholds, _ in self.steps_ for each in thresholds], np.float64),
+            np.array([each for _, shares in self.steps_ for each in shares], np.float32),
+        )
 
     @property
     def _has_sparse_columns(self) -> bool:
@@ -146,51 +195,46 @@ class TableEncoder(TransformerMixin, BaseEstimator):
     def _fit_plain(self, X: pd.DataFrame, y: Any) -> None:
         """This allocates nothing large."""
         self.sparse_ = None
+        self.__dict__.pop("_lookups", None)
         if self.numeric not in ("standard", "piecewise", "none"):
             raise ValueError(f"numeric must be standard, piecewise or none, not {self.numeric!r}")
-        self.calendar_ = {name: _varying_parts(X[name]) for name in self._named("date")}
+        self.calendar_ = {name: _varying_parts(X[name].to_numpy()) for name in self._named("date")}
         self.cycles_ = {name: _varying_cycles(parts) for name, parts in self.calendar_.items()}
         self.levels_, self.level_widths_ = {}, {}
         texts = [name for name in self.schema.text if repeats(X[name])]
         for name in self._named("categorical") + texts + self.schema.word_columns:
             self.levels_[name], has_rare = _frequent_levels(X[name], self.max_levels)
             self.level_widths_[name] = len(self.levels_[name]) + has_rare
-        self.numeric_width_ = self._fit_numeric(X)
+        typed, numbers = TypedColumns.of(X), self._named("numeric", "boolean")
+        self.numeric_width_ = self._fit_numeric(self._numeric_columns(typed, numbers))
         is_supervised = y is not None and self.numeric == "piecewise"
-        found = find_steps(self._numeric_columns(X), y) if is_supervised else []
+        found = find_steps(self._numeric_columns(typed, numbers), y) if is_supervised else []
         self.steps_ = [
             (
                 thresholds,
                 (known_sample(column)[:, None] > thresholds).mean(axis=0, dtype=np.float32),
             )
-            for column, thresholds in zip(self._numeric_columns(X), found, strict=False)
+            for column, thresholds in zip(
+                self._numeric_columns(typed, numbers), found, strict=False
+            )
         ]
         others = 2 * sum(map(len, self.cycles_.values())) + sum(map(len, found))
         self.width_: int = self.numeric_width_ + others + sum(self.level_widths_.values())
 
-    def _with_plain(self, X: pd.DataFrame) -> np.ndarray:
+    def _with_plain(self, X: TypedColumns) -> np.ndarray:
         """The output, in which the columns of `sparse_` are still zero."""
         check_encoded_size(len(X), self.width_)
         out = np.zeros((len(X), self.width_), np.float32)
-        self._write_numeric(X, out[:, : self.numeric_width_])
+        self._write_numeric(X, out)
         start = self.numeric_width_
         for name, cycles in self.cycles_.items():
             for cycle in cycles:
-                angle = 2 * np.pi * _date_part(X[name], "elapsed") / _CYCLES[cycle]
-                out[:, start : start + 2] = np.nan_to_num([np.sin(angle), np.cos(angle)]).T
+                angle = 2 * np.pi * _date_part(X.values(name), "elapsed") / _CYCLES[cycle]
+                out[:, start], out[:, start + 1] = np.sin(angle), np.cos(angle)
+                out[np.isnan(angle), start : start + 2] = 0
                 start += 2
-        for name, width in self.level_widths_.items():
-            codes = _level_codes(X[name], self.levels_[name])
-            rows = np.flatnonzero(codes < width)
-            out[rows, start + codes[rows]] = 1
-            start += width
-        for column, (thresholds, shares) in zip(
-            self._numeric_columns(X), self.steps_, strict=False
-        ):
-            steps = out[:, start : start + len(thresholds)]
-            np.subtract(column[:, None] > thresholds, shares, out=steps)
-            steps[np.isnan(column)] = 0
-            start += len(thresholds)
+        for name, places, other in self._lookups.levels:
+            X.mark_levels(name, places, other, out)
         return out
 
     def _named(self, *kinds: str) -> list[str]:
@@ -199,21 +243,21 @@ class TableEncoder(TransformerMixin, BaseEstimator):
     def _is_plain_images(self) -> bool:
         return self.schema.image_shape is not None and self.numeric == "none"
 
-    def _numeric_columns(self, X: pd.DataFrame) -> Iterator[np.ndarray]:
-        for name in self._named("numeric", "boolean"):
-            yield X[name].to_numpy()
+    def _numeric_columns(self, X: TypedColumns, numbers: list[str]) -> Iterator[np.ndarray]:
+        """The columns named in `numbers`, and then the parts of dates."""
+        yield from map(X.values, numbers)
         for name, parts in self.calendar_.items():
-            yield from (_date_part(X[name], part) for part in parts)
+            yield from (_date_part(X.values(name), part) for part in parts)
 
-    def _fit_numeric(self, X: pd.DataFrame) -> int:
+    def _fit_numeric(self, columns: Iterator[np.ndarray]) -> int:
         if self._is_plain_images():
             return len(self.schema.kinds)
         if self.numeric == "piecewise":
             encoder = PiecewiseLinearEncoder(self.n_bins)
-            self.piecewise_ = encoder._fit_columns(self._numeric_columns(X))
+            self.piecewise_ = encoder._fit_columns(columns)
             return self.piecewise_.n_features_out_
         means, scales, gaps = [], [], []
-        for column in self._numeric_columns(X):
+        for column in columns:
             values = known_sample(column)
             size = np.abs(values).max() or 1.0  # so that squares cannot overflow
             means.append((values / size).mean() * size)
@@ -223,38 +267,52 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         self.with_gaps_ = np.flatnonzero(gaps)
         return len(means) + len(self.with_gaps_)
 
-    def _write_numeric(self, X: pd.DataFrame, out: np.ndarray) -> None:
+    def _write_numeric(self, X: TypedColumns, out: np.ndarray) -> None:
+        """The first `numeric_width_` columns of `out`, and the steps."""
+        numeric, lookups = out[:, : self.numeric_width_], self._lookups
         if self._is_plain_images():
-            out[:] = X[list(self.schema.kinds)].to_numpy()
-            np.copyto(out, 0, where=np.isnan(out))
+            numeric[:] = X.frame[list(self.schema.kinds)].to_numpy()
+            np.copyto(numeric, 0, where=np.isnan(numeric))
             return
-        columns = list(self._numeric_columns(X))
-        for rows in row_blocks(*out.shape) if columns else ():
+        columns = list(self._numeric_columns(X, lookups.numbers))
+        for rows in row_blocks(*numeric.shape) if columns else ():
             block = np.array([column[rows] for column in columns], np.float64).T
-            if self.numeric == "piecewise":
-                self.piecewise_._write(block, out[rows])
-                continue
-            missing = np.isnan(block)
-            if not self.keep_missing:
-                np.copyto(block, self.mean_, where=missing)
-            limit = FLOAT32_MAX
-            if self.numeric == "standard":
-                with np.errstate(over="ignore"):
-                    block, limit = (block - self.mean_) / self.scale_, _STANDARD_LIMIT
-            out[rows, : len(columns)] = np.clip(block, -limit, limit, out=block)
-            out[rows, len(columns) :] = missing[:, self.with_gaps_]
+            if len(lookups.step_sources):
+                sources = block.take(lookups.step_sources, axis=1)
+                steps = (sources > lookups.step_thresholds) - lookups.step_shares
+                out[rows, lookups.steps] = np.where(np.isnan(sources), 0, steps)
+            if lookups.piecewise:
+                lookups.piecewise.write(block, numeric[rows])
+            else:
+                self._write_scaled(block, numeric[rows])
+
+    def _write_scaled(self, block: np.ndarray, out: np.ndarray) -> None:
+        missing, limit = np.isnan(block), FLOAT32_MAX
+        if not self.keep_missing:
+            np.copyto(block, self.mean_, where=missing)
+        if self.numeric == "standard":
+            with np.errstate(over="ignore"):
+                block, limit = (block - self.mean_) / self.scale_, _STANDARD_LIMIT
+        out[:, : block.shape[1]] = np.clip(block, -limit, limit, out=block)
+        out[:, block.shape[1] :] = missing[:, self.with_gaps_]
 
 
-def _date_part(dates: pd.Series, part: str) -> np.ndarray:
+def _date_part(dates: np.ndarray, part: str) -> np.ndarray:
     if part == "elapsed":
-        return (dates.to_numpy() - np.datetime64(0, "ms")) / np.timedelta64(1, "D")
+        return (dates - _EPOCH) / _DAY
     if part == "hour":
         return _date_part(dates, "elapsed") % 1 * 24
-    return getattr(dates.dt, part).to_numpy(np.float64, na_value=np.nan)
+    days = dates.astype("datetime64[D]")
+    if part == "day_of_week":
+        return np.asarray((days - _A_MONDAY) / _DAY % 7)
+    months = days.astype("datetime64[M]")
+    if part == "day":
+        return np.asarray((days - months) / _DAY + 1)
+    return np.asarray((months - months.astype("datetime64[Y]")) / _MONTH + 1)
 
 
-def _varying_parts(dates: pd.Series) -> list[str]:
-    known = dates.dropna()
+def _varying_parts(dates: np.ndarray) -> list[str]:
+    known = dates[~np.isnat(dates)]
     varying = [part for part in _CALENDAR if len(known) and np.ptp(_date_part(known, part)) > 1e-6]
     return varying or ["elapsed"]
 
@@ -271,15 +329,3 @@ def _frequent_levels(column: pd.Series, most: int) -> tuple[list[str | None], bo
     kept = [i for i in np.argsort(-counts, kind="stable")[:most] if counts[i] > 1]
     names = [str(levels.categories[i - 1]) if i else None for i in kept]
     return names, bool(counts[kept].sum() < len(column))
-
-
-def _level_codes(column: pd.Series, levels: list[str | None]) -> np.ndarray:
-    """Each row's position among `levels`, or their count for any other."""
-    names = column.array.categories
-    positions = np.full(len(names) + 1, len(levels))
-    named = np.array([i for i, level in enumerate(levels) if level is not None], int)
-    found = names.get_indexer([levels[i] for i in named])
-    positions[found[found >= 0]] = named[found >= 0]
-    if None in levels:
-        positions[-1] = levels.index(None)
-    return np.asarray(positions[column.array.codes])

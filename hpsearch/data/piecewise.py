@@ -10,8 +10,9 @@ from sklearn.utils import check_scalar
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 _CELLS_A_BLOCK = 1 << 19
+_CELLS_IN_CACHE = 1 << 15
 _FIT_ROWS = 100_000
-_SOFT_LIMIT = 3.0
+_SOFT_LIMIT, _FARTHEST = 3.0, 1e9
 _RAMPS_AT_FULL_HEIGHT = 6
 
 
@@ -94,8 +95,7 @@ class PiecewiseLinearEncoder(TransformerMixin, BaseEstimator):
         check_is_fitted(self)
         X = self._validate(X, reset=False)
         out = np.empty((len(X), self.n_features_out_), X.dtype)
-        for rows in row_blocks(*out.shape):
-            self._write(X[rows].astype(np.float64), out[rows])
+        PiecewiseColumns(self).write(X, out)
         return out
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
@@ -151,19 +151,53 @@ class PiecewiseLinearEncoder(TransformerMixin, BaseEstimator):
             flags += [False, *[True] * len(ramps), *[False] * int(gaps)]
         return flags
 
-    def _write(self, X: np.ndarray, out: np.ndarray) -> None:
-        start = 0
-        for i, column in enumerate(X.T):
-            end = start + 1 + len(self.ramp_means_[i])
+
+class PiecewiseColumns:
+    """A fitted encoder as arrays with an entry for each output, so that all are made at once.
+
+    An output is clip((x − origin) / unit, low, high) × height − mean, for its source's x.
+    """
+
+    def __init__(self, encoder: PiecewiseLinearEncoder) -> None:
+        ramps = np.array([len(means) for means in encoder.ramp_means_], np.intp)
+        widths = 1 + ramps + encoder.has_missing_
+        self._source = np.repeat(np.arange(len(widths)), widths)
+        self._values = values = np.cumsum(widths) - widths
+        self._when_missing = np.zeros(len(self._source))
+        self._when_missing[(values + widths - 1)[encoder.has_missing_]] = 1
+        # An indicator keeps these, and so is 0 wherever its source is known.
+        self._origin, self._low, self._high, self._mean = np.zeros((4, len(self._source)))
+        self._unit, self._height = np.ones((2, len(self._source)))
+        self._origin[values], self._unit[values] = encoder.center_, encoder.scale_
+        self._low[values], self._high[values] = -_FARTHEST, _FARTHEST
+        for first, edges, means in zip(
+            values + 1, encoder.edges_, encoder.ramp_means_, strict=True
+        ):
+            own = slice(first, first + len(means))
             with np.errstate(over="ignore"):
-                z = np.clip((column - self.center_[i]) / self.scale_[i], -1e9, 1e9)
-                out[:, start + 1 : end] = _ramps(column, self.edges_[i]) - self.ramp_means_[i]
-            out[:, start] = z / np.sqrt(1 + np.square(z / _SOFT_LIMIT))
-            missing = np.isnan(column)
-            out[missing, start:end] = 0
-            if self.has_missing_[i]:
-                out[:, end] = missing
-            start = end + int(self.has_missing_[i])
+                self._origin[own], self._unit[own] = edges[:-1], np.diff(edges)
+            self._high[own], self._height[own], self._mean[own] = 1, _height(len(means)), means
+
+    def write(self, X: np.ndarray, out: np.ndarray) -> None:
+        step = max(_CELLS_IN_CACHE // max(len(self._source), 1), 1)
+        with np.errstate(over="ignore"):
+            for start in range(0, len(X), step):
+                rows = slice(start, start + step)
+                out[rows] = self._encoded(np.ascontiguousarray(X[rows], np.float64))
+
+    def _encoded(self, X: np.ndarray) -> np.ndarray:
+        cells = X.take(self._source, axis=1)
+        cells -= self._origin
+        cells /= self._unit
+        np.maximum(cells, self._low, out=cells)
+        np.minimum(cells, self._high, out=cells)
+        cells *= self._height
+        cells -= self._mean
+        z = cells.take(self._values, axis=1)
+        cells[:, self._values] = z / np.sqrt(1 + np.square(z / _SOFT_LIMIT))
+        if (missing := np.isnan(X)).any():
+            np.copyto(cells, self._when_missing, where=missing.take(self._source, axis=1))
+        return cells
 
 
 def row_blocks(rows: int, width: int) -> Iterator[slice]:
@@ -199,6 +233,10 @@ def _ramps(column: np.ndarray, edges: np.ndarray) -> np.ndarray:
     ramps = column[:, None] - edges[:-1]
     ramps /= np.diff(edges)
     np.clip(ramps, 0, 1, out=ramps)
-    # A feature's weight in a network's first layer should not grow with its number of bins.
-    ramps *= min(1, (_RAMPS_AT_FULL_HEIGHT / max(ramps.shape[1], 1)) ** 0.5)
+    ramps *= _height(ramps.shape[1])
     return ramps
+
+
+def _height(ramps: int) -> float:
+    """A feature's weight in a network's first layer should not grow with its number of bins."""
+    return float(min(1, (_RAMPS_AT_FULL_HEIGHT / max(ramps, 1)) ** 0.5))

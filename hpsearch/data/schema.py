@@ -1,6 +1,6 @@
 """The feature columns and their kinds, as learnt from the training file and stored in a model."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 from warnings import warn
@@ -11,9 +11,14 @@ import pandas as pd
 from hpsearch.columns.base import ColumnProfile
 from hpsearch.columns.kinds import KINDS
 from hpsearch.columns.words import split_off_words, word_column
+from hpsearch.data.typed_columns import TypedColumns
 from hpsearch.errors import InputError
 from hpsearch.tables.cells import WEAK_MARKERS, Cells, quote_some, tidy
+from hpsearch.tables.plain_cells import plain_cells
 from hpsearch.tables.table import RawTable, match_names
+
+FEW_ROWS = 64
+"""Up to so many are typed sooner a cell at a time than a column at a time."""
 
 
 @dataclass(frozen=True)
@@ -121,30 +126,44 @@ class Schema:
 
     def apply(self, raw: Any) -> pd.DataFrame:
         """Type a DataFrame or an array as in training: one row out for each row in."""
+        return self.columns_of(raw).frame
+
+    def columns_of(self, raw: Any) -> TypedColumns:
+        """As `apply`, but no DataFrame is made until one is asked for."""
         if not isinstance(raw, pd.DataFrame):
             array = raw if isinstance(raw, np.ndarray) else np.array(raw, dtype=object)
             if self.image_shape and array.ndim > 1 and array[:1].size == len(self.kinds):
-                return self.scale_images(array)
+                return TypedColumns.of(self.scale_images(array))
             if array.ndim != 2:
                 raise InputError(f"expected rows and columns, not an array of shape {array.shape}.")
             raw = pd.DataFrame(array, copy=False)
-        names = [tidy(str(name)) for name in raw.columns]
-        named = not all(isinstance(name, int) for name in raw.columns) or (
+        labels = raw.columns.tolist()
+        names = [tidy(str(name)) for name in labels]
+        named = not all(isinstance(name, int) for name in labels) or (
             self.has_header and set(self.kinds) <= set(names)
         )
         positions = self.locate(self.kinds, names, named)
         if self.image_shape and all(dtype.kind in "iuf" for dtype in raw.dtypes):
-            return self.scale_images(raw.iloc[:, list(positions.values())].to_numpy(np.float32))
-        frame, warnings = self._frame(
-            lambda name: Cells.of_whole(raw.iloc[:, positions[name]], self.decimal)
+            pixels = raw.iloc[:, list(positions.values())].to_numpy(np.float32)
+            return TypedColumns.of(self.scale_images(pixels))
+        by_position = raw.to_numpy(object).T.tolist() if len(raw) <= FEW_ROWS else None
+        columns, warnings = self._typed(
+            lambda name: Cells.of_whole(raw.iloc[:, positions[name]], self.decimal),
+            {name: by_position[i] for name, i in positions.items()} if by_position else {},
         )
-        for name in set(self.word_columns).intersection(
-            raw.columns
-        ):  # The rows were typed already.
-            frame[name] = raw[name].array
-        for warning in warnings:
-            warn(warning, stacklevel=2)
-        return frame
+        for name in set(self.word_columns).intersection(labels):  # The rows were typed already.
+            columns[name] = raw[name].array
+        return self._finished(columns, len(raw), warnings)
+
+    def columns_of_lists(self, lists: Mapping[str, list[Any]], rows: int) -> TypedColumns:
+        """As `columns_of`, from a list of values for each of `kinds`."""
+        if self.image_shape or rows > FEW_ROWS:
+            # As objects, since one None would turn a column of long codes into rounded floats.
+            return self.columns_of(pd.DataFrame(lists, dtype=object))
+        columns, warnings = self._typed(
+            lambda name: Cells.of_whole(pd.Series(lists[name], dtype=object), self.decimal), lists
+        )
+        return self._finished(columns, rows, warnings)
 
     def apply_to_table(self, table: RawTable) -> tuple[pd.DataFrame, list[str]]:
         """Type a table from our reader, with warnings about cells that do not fit."""
@@ -156,7 +175,8 @@ class Schema:
                 break
             columns.pop()  # a separator at the end of each line
         positions = self.locate(self.kinds, list(table.columns)[: len(columns)], table.has_header)
-        return self._frame(lambda name: columns[positions[name]])
+        typed, warnings = self._typed(lambda name: columns[positions[name]], {})
+        return pd.DataFrame(typed, copy=False), warnings
 
     def locate(self, wanted: Iterable[str], names: list[str], named: bool) -> dict[str, int]:
         """The position of each wanted column: by name, or by the count of unnamed columns."""
@@ -186,11 +206,23 @@ class Schema:
         layouts = (list(self.kinds), self.file_columns, without_targets)
         return next((names for names in layouts if len(names) == width), None)
 
-    def _frame(self, cells_of: Callable[[str], Cells]) -> tuple[pd.DataFrame, list[str]]:
-        columns, word_levels, warnings = {}, {}, []
-        markers = WEAK_MARKERS.union(self.missing)
+    def _typed(
+        self, cells_of: Callable[[str], Cells], lists: Mapping[str, Sequence[Any]]
+    ) -> tuple[dict[str, Any], list[str]]:
+        """Each typed column, and warnings. A column in `lists` is spared `Cells` if it is plain."""
+        columns: dict[str, Any] = {}
+        word_levels: dict[str, Any] = {}
+        markers, warnings = WEAK_MARKERS.union(self.missing), []
         for name, profile in self.profiles().items():
-            kind, cells = KINDS[self.kinds[name]], cells_of(name).without(markers)
+            kind = KINDS[self.kinds[name]]
+            if name in lists and not self.image_shape:
+                plain = plain_cells(lists[name], markers)
+                if plain and (values := kind.parse_plain(plain, profile)) is not None:
+                    columns[name] = values
+                    if profile.words:  # They are cells that do not parse, and all of these did.
+                        word_levels[word_column(name)] = [None] * len(plain)
+                    continue
+            cells = cells_of(name).without(markers)
             if profile.words:
                 cells, word_levels[word_column(name)] = split_off_words(cells, profile.words)
             values, strays = kind.parse(name, cells, profile)
@@ -201,4 +233,9 @@ class Schema:
             if self.image_shape:
                 values = values / self.pixel_scale
             columns[name] = kind.compact(values, profile)
-        return pd.DataFrame(columns | word_levels, copy=False), warnings
+        return columns | word_levels, warnings
+
+    def _finished(self, columns: dict[str, Any], rows: int, warnings: list[str]) -> TypedColumns:
+        for warning in warnings:
+            warn(warning, stacklevel=3)
+        return TypedColumns(columns, rows, self.kinds)

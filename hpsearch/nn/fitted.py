@@ -1,5 +1,6 @@
 """A fitted network: its attributes and its forward pass."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -7,6 +8,7 @@ from scipy import sparse
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from hpsearch.nn.backprop import UNITS
+from hpsearch.nn.forward import CheckedRows, forward
 from hpsearch.nn.heads import Head
 from hpsearch.nn.layout import PackedNetwork, Weights, pack_heads
 from hpsearch.nn.parameters import Hyperparameters
@@ -68,12 +70,22 @@ class FittedNetwork(Hyperparameters):
         layers = zip(self.coefs_[first:], self.intercepts_[first:], strict=True)
         return [np.vstack(layer) for layer in layers]
 
+    def _layers(self) -> Iterable[tuple[np.ndarray, np.ndarray]]:
+        """As `_weights`, without its copies. Only a lone layer is published in other units."""
+        if len(self.coefs_) == 1:
+            layer = self._weights()[0].astype(self.dtype)
+            return [(layer[:-1], layer[-1])]
+        return zip(self.coefs_, self.intercepts_, strict=True)
+
     def _features(self, X: Any, reset: bool = False) -> Any:
         dtype = np.dtype(self.dtype)
         return validate_data(self, X, reset=reset, accept_sparse="csr", dtype=dtype, order="C")
 
     def _outputs(self, X: Any) -> np.ndarray:
         """The outputs of all heads, side by side."""
+        if isinstance(X, CheckedRows):
+            rows = X.values.astype(self.dtype, copy=False)
+            return forward(rows, self._layers(), self.activation, self.heads_)
         check_is_fitted(self)
         X = self._features(X)
         # The kernels check no bounds, and these attributes may have been edited.

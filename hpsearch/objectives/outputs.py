@@ -28,7 +28,7 @@ class Outputs:
     def has_two_classes(self) -> bool:
         return self.task == "classification" and self.widths == [2]
 
-    def of(self, model: Any, X: np.ndarray) -> np.ndarray:
+    def of(self, model: Any, X: Any) -> np.ndarray:
         if self.task == "regression":
             return self.scale.bounded(np.asarray(model.predict(X)).reshape(len(X), -1))
         if self.task == "multitask":
@@ -80,4 +80,6 @@ class Outputs:
         return np.eye(2)[np.where(is_called, positive, 1 - positive)]
 
     def by_target(self, outputs: np.ndarray) -> list[np.ndarray]:
+        if len(self.widths) == 1:
+            return [outputs]
         return np.split(outputs, np.cumsum(self.widths)[:-1], axis=1)

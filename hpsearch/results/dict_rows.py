@@ -9,6 +9,7 @@ import pandas as pd
 from pandas.api.types import is_list_like
 
 from hpsearch.data.schema import Schema
+from hpsearch.data.typed_columns import TypedColumns
 from hpsearch.errors import InputError
 from hpsearch.tables.cells import quote_some, tidy
 from hpsearch.tables.table import match_names
@@ -16,28 +17,31 @@ from hpsearch.tables.table import match_names
 
 def typed_rows(schema: Schema, raw: Any) -> pd.DataFrame:
     """As `schema.apply`, which also takes dicts."""
+    return typed_columns(schema, raw).frame
+
+
+def typed_columns(schema: Schema, raw: Any) -> TypedColumns:
+    """As `schema.columns_of`, which also takes dicts."""
     if isinstance(raw, pd.Series) and match_names(schema.kinds, map(str, raw.index)):
         raw = raw.to_dict()  # One row of a DataFrame.
     if isinstance(raw, Mapping):
-        raw = _of_mapping(raw, list(schema.kinds))
-    elif isinstance(raw, list | tuple) and any(isinstance(row, Mapping) for row in raw):
-        raw = _of_records(raw, list(schema.kinds))
-    elif isinstance(raw, list) and not raw:
+        is_table = raw and all(map(is_list_like, raw.values()))
+        raw = _of_columns(raw) if is_table else [raw]
+    if isinstance(raw, list | tuple) and any(isinstance(row, Mapping) for row in raw):
+        return schema.columns_of_lists(_of_records(raw, list(schema.kinds)), len(raw))
+    if isinstance(raw, list) and not raw:
         raw = pd.DataFrame(columns=list(schema.kinds))
-    return schema.apply(raw)
+    return schema.columns_of(raw)
 
 
-def _of_mapping(mapping: Mapping[Any, Any], wanted: list[str]) -> pd.DataFrame:
-    """One row or, where every value is a list, whole columns."""
-    if not (mapping and all(map(is_list_like, mapping.values()))):
-        return _of_records([mapping], wanted)
+def _of_columns(columns: Mapping[Any, Any]) -> pd.DataFrame:
     try:
-        return pd.DataFrame(dict(mapping))
+        return pd.DataFrame(dict(columns))
     except ValueError as error:
         raise InputError(f"the dict's lists do not make a table: {error}.") from None
 
 
-def _of_records(records: Sequence[Any], wanted: list[str]) -> pd.DataFrame:
+def _of_records(records: Sequence[Any], wanted: list[str]) -> dict[str, list[Any]]:
     """None is a gap. So is a key that only some rows lack, but one that all lack is a mistake."""
     keys_by_layout: dict[tuple[Any, ...], dict[str, Any]] = {}
     rows = []
@@ -64,5 +68,4 @@ def _of_records(records: Sequence[Any], wanted: list[str]) -> pd.DataFrame:
         )
     if patchy := [name for name in wanted if any(name not in keys for keys in found)]:
         warn(f"Some rows lack the key(s) {quote_some(patchy, 10)}, taken as gaps.", stacklevel=2)
-    # As objects, since one None would turn a column of long codes into rounded floats.
-    return pd.DataFrame({name: [row.get(name) for row in rows] for name in wanted}, dtype=object)
+    return {name: [row.get(name) for row in rows] for name in wanted}

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from hpsearch.data.typed_columns import Typed, TypedColumns
 from hpsearch.errors import InputError
 from hpsearch.results.spread import fit_spread, spread
 from hpsearch.tables.cells import quote_some
@@ -26,14 +27,15 @@ def calibrate(
     """No row's score uses a spread that was fitted to its own one of `parts`."""
     residuals = truth - predicted
     terms, unseen = fit_spread(typed, predicted, np.abs(residuals), parts)
-    return {"terms": terms, "scores": np.sort(residuals / unseen), "gaps": _with_gaps(typed)}
+    gaps = TypedColumns.of(typed).with_gaps()
+    return {"terms": terms, "scores": np.sort(residuals / unseen), "gaps": gaps}
 
 
 def bounds(
-    calibration: Calibration, typed: pd.DataFrame, predicted: np.ndarray, level: float
+    calibration: Calibration, typed: Typed, predicted: np.ndarray, level: float
 ) -> np.ndarray:
     """A row of (low, high) for each prediction."""
-    widths = spread(calibration["terms"], typed, predicted)
+    widths = spread(calibration["terms"], TypedColumns.of(typed), predicted)
     ends = predicted[:, None] + widths[:, None] * _score_range(calibration["scores"], level)
     return np.maximum(ends, np.minimum(calibration.get("floor", -math.inf), predicted)[:, None])
 
@@ -66,17 +68,14 @@ def level_warning(calibration: Calibration, level: float) -> str | None:
     )
 
 
-def gap_warning(calibration: Calibration, typed: pd.DataFrame) -> str | None:
-    if not (new := [name for name in _with_gaps(typed) if name not in calibration["gaps"]]):
+def gap_warning(calibration: Calibration, typed: Typed) -> str | None:
+    gaps = TypedColumns.of(typed).with_gaps()
+    if not (new := [name for name in gaps if name not in calibration["gaps"]]):
         return None
     return (
         f"Some rows have gaps in {quote_some(new)}, and the rows that the intervals rest on had "
         "none. Those rows' intervals may be far too narrow."
     )
-
-
-def _with_gaps(typed: pd.DataFrame) -> list[str]:
-    return [str(name) for name in typed.columns[typed.isna().any()]]
 
 
 def caveats(count: int, groups: int | None, is_ordered: bool, is_sampled: bool) -> list[str]:

@@ -12,11 +12,15 @@ from sklearn.utils.validation import check_is_fitted
 from hpsearch.data.encoding import TableEncoder
 from hpsearch.data.rows import Rows
 from hpsearch.data.target import Target, has_label
+from hpsearch.data.typed_columns import Typed, TypedColumns
 from hpsearch.errors import InputError
+from hpsearch.nn.fitted import FittedNetwork
+from hpsearch.nn.forward import checked
 from hpsearch.objectives.folds import without_unlabelled
 from hpsearch.objectives.metric import SKILL, Metric
 from hpsearch.objectives.outputs import Outputs
-from hpsearch.results.dict_rows import typed_rows
+from hpsearch.objectives.target_scale import LogScaleModel
+from hpsearch.results.dict_rows import typed_columns, typed_rows
 from hpsearch.results.intervals import Calibration, bounds, check_level, gap_warning, level_warning
 
 _CELLS_A_BLOCK = 1 << 24
@@ -166,9 +170,9 @@ class TunedModel(BaseEstimator):
         ValueError
             If no target is a number, or the model is not as a study left it.
         """
-        check_is_fitted(self)
+        self._check_fitted()
         check_intervals(self, level)
-        typed = typed_rows(self.encoder.schema, X)
+        typed = typed_columns(self.encoder.schema, X)
         ends, warnings = interval_bounds(self, typed, blended_outputs(self, typed), level)
         for warning in warnings:
             warn(warning, stacklevel=2)
@@ -260,22 +264,31 @@ class TunedModel(BaseEstimator):
             tags.estimator_type, tags.regressor_tags = "regressor", RegressorTags()
         return tags
 
+    def _check_fitted(self) -> None:
+        if not hasattr(self, "members_"):  # scikit-learn's check takes as long as a member.
+            check_is_fitted(self)
+
     def _raw_outputs(self, X: Any) -> np.ndarray:
-        check_is_fitted(self)
-        return blended_outputs(self, typed_rows(self.encoder.schema, X))
+        self._check_fitted()
+        return blended_outputs(self, typed_columns(self.encoder.schema, X))
 
 
-def blended_outputs(model: TunedModel, typed: Any) -> np.ndarray:
+def blended_outputs(model: TunedModel, typed: Typed) -> np.ndarray:
     """The model's outputs for rows that are typed already, a block at a time."""
-    total = np.zeros((len(typed), sum(model.outputs.widths)))
+    columns, total = TypedColumns.of(typed), np.zeros((len(typed), sum(model.outputs.widths)))
     for place, encoder in enumerate(model.encoders_):
-        step = max(_CELLS_A_BLOCK // max(encoder.width, 1), 1)
-        for start in range(0, len(typed), step):
-            encoded = encoder.transform(typed.iloc[start : start + step])
-            for member, weight, own_place in model.members_:
-                if own_place == place:
-                    total[start : start + step] += weight * model.outputs.of(member, encoded)
+        members = [(member, weight) for member, weight, own in model.members_ if own == place]
+        for rows, block in columns.blocks(max(_CELLS_A_BLOCK // max(encoder.width, 1), 1)):
+            encoded, sums = encoder.encode(block), total[rows]
+            for_networks = checked(encoded)
+            for member, weight in members:
+                inputs = for_networks if _is_a_network(member) else encoded
+                sums += weight * model.outputs.of(member, inputs)
     return total
+
+
+def _is_a_network(member: Any) -> bool:
+    return isinstance(member.model if isinstance(member, LogScaleModel) else member, FittedNetwork)
 
 
 def numeric_targets(model: TunedModel) -> list[int]:
@@ -297,7 +310,7 @@ def check_intervals(model: TunedModel, level: float) -> None:
 
 
 def interval_bounds(
-    model: TunedModel, typed: Any, outputs: np.ndarray, level: float
+    model: TunedModel, typed: Typed, outputs: np.ndarray, level: float
 ) -> tuple[np.ndarray, list[str]]:
     """The ends, of shape (rows, numeric targets, 2), and warnings about the level and the rows."""
     parts = model.outputs.by_target(outputs)

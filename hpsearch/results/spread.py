@@ -12,6 +12,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from hpsearch.data.typed_columns import TypedColumns
+
 Term = dict[str, Any]
 
 _KNOTS = (0.01, 0.1, 0.25, 0.5, 0.75, 0.9, 0.99)
@@ -26,7 +28,7 @@ _SMALLEST_SPREAD = 0.02
 """Against the mean size. Rows without any error would drive theirs to zero."""
 
 
-def spread(terms: Sequence[Term], typed: pd.DataFrame, predicted: np.ndarray) -> np.ndarray:
+def spread(terms: Sequence[Term], typed: TypedColumns, predicted: np.ndarray) -> np.ndarray:
     """Each row's expected error, as a multiple of the mean one."""
     total = np.zeros(len(predicted))
     for term in terms:
@@ -44,7 +46,8 @@ def fit_spread(
     terms = _candidates(typed, predicted)
     if not (terms and parts.any() and sizes.any()):
         return [], np.ones(len(sizes))
-    table = np.array([_values(term, typed, predicted) for term in terms], np.float32)
+    columns = TypedColumns.of(typed)
+    table = np.array([_values(term, columns, predicted) for term in terms], np.float32)
     means = table.mean(axis=1)
     table -= means[:, None]
     weights = _stagewise(table, sizes / sizes.mean(), parts != np.unique(parts)[:, None])
@@ -95,7 +98,7 @@ def _candidates(typed: pd.DataFrame, predicted: np.ndarray) -> list[Term]:
     for name in typed.columns[:: math.ceil(typed.shape[1] / _MOST_TERMS) or 1]:
         column = typed[name]
         if column.dtype.kind in "fM":
-            own = _ramps(name, _numbers(column))
+            own = _ramps(name, _numbers(column.to_numpy()))
         else:
             counts = column.value_counts().iloc[:_LEVELS]
             common = counts.index[counts >= _LEAST_ROWS_A_TERM]
@@ -115,15 +118,15 @@ def _ramps(name: str | None, values: np.ndarray) -> list[Term]:
     return [{"column": name, "ramp": [a, b]} for a, b in dict.fromkeys(spans) if a < b]
 
 
-def _values(term: Term, typed: pd.DataFrame, predicted: np.ndarray) -> np.ndarray:
+def _values(term: Term, typed: TypedColumns, predicted: np.ndarray) -> np.ndarray:
     if "level" in term:
-        column, level = typed[term["column"]], term["level"]
-        return (column.isna() if level is None else column == level).to_numpy(float, na_value=0)
-    numbers = predicted if term["column"] is None else _numbers(typed[term["column"]])
-    return np.nan_to_num(np.interp(numbers, term["ramp"], [0, 1]), nan=0.5)
+        return typed.holds(term["column"], term["level"]).astype(float)
+    numbers = predicted if term["column"] is None else _numbers(typed.values(term["column"]))
+    ramp = np.interp(numbers, term["ramp"], [0, 1])
+    return np.where(np.isnan(ramp), 0.5, ramp)
 
 
-def _numbers(column: pd.Series) -> np.ndarray:
-    if column.dtype.kind == "M":
-        return (column.to_numpy() - np.datetime64(0, "ms")) / np.timedelta64(1, "D")
-    return column.to_numpy(np.float64)
+def _numbers(values: np.ndarray) -> np.ndarray:
+    if values.dtype.kind == "M":
+        return (values - np.datetime64(0, "ms")) / np.timedelta64(1, "D")
+    return values.astype(np.float64, copy=False)

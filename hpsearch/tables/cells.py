@@ -26,7 +26,7 @@ MARKERS = frozenset(
 WEAK_MARKERS = frozenset({"none", "missing", "-", "--", "–", "—", ".", ".."})
 """These mean "missing" in a feature or among numbers, but can be a class's name."""
 
-_FIRST_ROUNDED = 2.0**53
+FIRST_ROUNDED = 2.0**53
 
 
 @dataclass(frozen=True)
@@ -52,7 +52,7 @@ class Cells:
         dtype = values.dtype
         if dtype.kind in "iuf":
             numbers = pd.Series(values, copy=False).to_numpy(np.float64, na_value=np.nan)
-            if dtype.kind == "f" or not (np.abs(numbers) >= _FIRST_ROUNDED).any():
+            if dtype.kind == "f" or not (np.abs(numbers) >= FIRST_ROUNDED).any():
                 return cls(numbers, decimal=decimal)
         try:
             codes, distinct = pd.factorize(values)
@@ -242,7 +242,7 @@ def _sort_out(values: list[Any], decimal: str | None) -> tuple[np.ndarray, list[
         numbers[i] = number = parse_number(text, decimal)
         if math.isnan(number) and text.casefold() not in MARKERS:
             texts[i] = text
-    for i in np.flatnonzero(np.abs(numbers) >= _FIRST_ROUNDED).tolist():
+    for i in np.flatnonzero(np.abs(numbers) >= FIRST_ROUNDED).tolist():
         if is_long_integer(text := str(values[i]).strip()):
             numbers[i], texts[i] = np.nan, text
     return numbers, texts
