@@ -1,6 +1,7 @@
 """Who hears how a run is going."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 from hpsearch.trial import Trial
 
@@ -19,6 +20,12 @@ class Listener:
 
     def stage(self, text: str) -> None:
         """The run has gone on to other work than the search."""
+
+    @contextmanager
+    def waiting(self, text: str) -> Iterator[None]:
+        """The search cannot start until this is done."""
+        self.note(f"{text}.")
+        yield
 
     def search_starts(
         self, earlier: Sequence[Trial], planned: int | None, timeout: float | None, direction: str

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 from hpsearch import clock
 from hpsearch.engines.choice import start_engine
 from hpsearch.errors import SearchError
+from hpsearch.garbage import uncollected
 from hpsearch.listener import Listener
 from hpsearch.results.folder import RunFolder
 from hpsearch.results.summary import Best, Finding, Summary, TestScore, Verdict
@@ -136,9 +137,9 @@ def run(
     with source.locating_errors(), closing(listener), folder.claim(spec), ExitStack() as stack:
         engine = stack.enter_context(closing(start_engine(spec)))
 
-        # These imports are slow, and the workers make theirs meanwhile.
-        from hpsearch.prepare import prepare
-        from hpsearch.session import Session, run_session
+        with uncollected():  # These imports are slow, and the workers make theirs meanwhile.
+            from hpsearch.prepare import prepare
+            from hpsearch.session import Session, run_session
 
         trials_folder, earlier = (folder / "trials").resolve(), folder.earlier_run()
         study = clock.awaited(lambda: prepare(spec, trials_folder, earlier, end), end)

@@ -20,6 +20,10 @@ def main() -> None:
         _on_signals(_interrupt)
         gc.set_threshold(50_000)  # At the default, collections take a tenth of the start-up.
         sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+        if sys.argv[1:2] == ["run"] and not {"-h", "--help"} & set(sys.argv):
+            from hpsearch.engines import head_start
+
+            head_start.begin()
         status = call(sys.argv[1:])
         if _was_interrupted():
             raise _Interrupted

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from hpsearch.engines import head_start
 from hpsearch.engines.base import Engine
 from hpsearch.engines.local import LocalEngine
 from hpsearch.errors import InputError
@@ -12,7 +13,7 @@ from hpsearch.spec.study import StudySpec
 def start_engine(spec: StudySpec) -> Engine:
     search = spec.search
     options: dict[str, Any] = {
-        "preload": [f"hpsearch.objectives.{spec.kind}"],
+        "preload": head_start.PRELOAD[spec.kind],
         "trial_timeout": search.trial_timeout,
     }
     if search.cluster is None:
@@ -20,6 +21,7 @@ def start_engine(spec: StudySpec) -> Engine:
         is_lone = spec.space == {} and search.workers is None
         workers = 1 if is_lone else search.workers or defaults.workers()
         return LocalEngine(workers, one_thread=not is_lone or search.reproducible, **options)
+    head_start.cancel()
     try:
         from hpsearch.engines.cluster import ClusterEngine
     except ImportError:

@@ -1,46 +1,52 @@
 """A process that makes the slow imports once, and forks a worker whenever one is wanted.
 
 It is a fresh interpreter, so it never runs the user's script again as `multiprocessing` would,
-and it computes nothing, so a fork finds no threads at work.
+and it runs no job, so a fork finds no threads at work. This module imports little, so that the
+command can start one at once.
 """
 
-import gc
-import importlib
 import os
 import signal
 import socket
 import struct
 import sys
-import traceback
-import warnings
+import tempfile
 from collections.abc import Sequence
 from contextlib import suppress
-from multiprocessing.connection import Connection
-from typing import NoReturn
 
-from hpsearch.engines.worker import serve
 from hpsearch.process_group import ProcessGroup
 
 # A request is a process group's number: with a socket to fork a worker into that group, and
 # without one to ask for that worker's exit status.
-_NUMBER = struct.Struct("i")
+NUMBER = struct.Struct("i")
 _STDERR = 2
+_THREAD_LIMITS = (
+    "OMP_NUM_THREADS",
+    "OPENBLAS_NUM_THREADS",
+    "MKL_NUM_THREADS",
+    "VECLIB_MAXIMUM_THREADS",
+    "NUMBA_NUM_THREADS",
+    "LOKY_MAX_CPU_COUNT",
+)
 
 
 class ForkServer:
-    """`objective` is the descriptor of the file that workers will read it from."""
+    """`preload` names modules to import and, as `module:function`, functions to call."""
 
-    def __init__(self, objective: int, preload: Sequence[str], environment: dict[str, str]) -> None:
-        self._objective, self._preload, self._environment = objective, preload, environment
+    def __init__(self, preload: Sequence[str], one_thread: bool) -> None:
+        self.preload, self.one_thread = list(preload), one_thread
+        self._environment = os.environ | dict.fromkeys(_THREAD_LIMITS if one_thread else (), "1")
+        self.objective = tempfile.TemporaryFile()  # noqa: SIM115
+        """Where workers will read it from. It has no name, so no crash can leave it behind."""
         self._start()
 
     def fork(self, connection: socket.socket, group: int) -> None:
         """Start a worker in a process group. If that fails, its connection closes."""
         if self._group.process.poll() is not None:
-            self.close()
+            self._end()
             self._start()
         with suppress(ConnectionError):
-            socket.send_fds(self._requests, [_NUMBER.pack(group)], [connection.fileno()])
+            socket.send_fds(self._requests, [NUMBER.pack(group)], [connection.fileno()])
         self._born.add(group)
 
     def reap(self, group: int) -> int:
@@ -49,12 +55,17 @@ class ForkServer:
             return -signal.SIGKILL  # It was the child of an earlier fork server.
         self._born.remove(group)
         try:
-            self._requests.sendall(_NUMBER.pack(group))
-            return _NUMBER.unpack(self._requests.recv(_NUMBER.size))[0]
+            self._requests.sendall(NUMBER.pack(group))
+            return NUMBER.unpack(self._requests.recv(NUMBER.size))[0]
         except (ConnectionError, struct.error):
             return self._group.end()
 
     def close(self) -> None:
+        self._end()
+        with suppress(OSError):  # What a full disk refused is still in the buffer.
+            self.objective.close()
+
+    def _end(self) -> None:
         self._group.end()
         self._requests.close()
 
@@ -63,60 +74,13 @@ class ForkServer:
         self._born: set[int] = set()
         program = (
             f"import sys; sys.path[:] = {list(map(str, sys.path))!r}; "
-            "from hpsearch.engines.fork_server import main; "
-            f"main({theirs.fileno()}, {self._objective}, {list(self._preload)!r})"
+            "from hpsearch.engines.forking import main; "
+            f"main({theirs.fileno()}, {self.objective.fileno()}, {self.preload!r})"
         )
         with theirs:
             self._group = ProcessGroup(
                 [sys.executable, "-c", program],
-                pass_fds=(theirs.fileno(), self._objective),
+                pass_fds=(theirs.fileno(), self.objective.fileno()),
                 env=self._environment,
                 stdout=_STDERR,
             )
-
-
-def main(requests_descriptor: int, objective: int, preload: list[str]) -> None:
-    # Hundreds of trials would repeat the same warning. The final fit shows it once.
-    warnings.simplefilter("ignore")
-    # Collections would slow the imports, and later copy the pages that workers share.
-    gc.disable()
-    for module in preload:
-        importlib.import_module(module)
-    gc.freeze()
-    gc.enable()
-    requests = socket.socket(fileno=requests_descriptor)
-    workers: dict[int, int] = {}
-    with suppress(ConnectionError, struct.error):
-        while True:
-            request, descriptors, _, _ = socket.recv_fds(requests, _NUMBER.size, 1)
-            (group,) = _NUMBER.unpack(request)
-            if not descriptors:
-                os.kill(workers[group], signal.SIGKILL)  # It may not have joined its group yet.
-                _, status = os.waitpid(workers.pop(group), 0)
-                requests.sendall(_NUMBER.pack(os.waitstatus_to_exitcode(status)))
-            elif worker := os.fork():
-                workers[group] = worker
-                os.close(descriptors[0])
-            else:
-                requests.close()
-                _become_worker(descriptors[0], group, objective)
-
-
-def _become_worker(connection: int, group: int, objective: int) -> NoReturn:
-    # Held until the exit, so that the status is settled when the other end sees it close.
-    channel = Connection(connection)
-    status = 0
-    try:
-        with suppress(PermissionError):  # The group is gone: the worker is no longer wanted.
-            os.setpgid(0, group)
-        os.set_inheritable(connection, False)
-        if "numpy.random" in sys.modules:
-            sys.modules["numpy.random"].seed()  # Or every worker would draw the same numbers.
-        serve(channel, objective)
-    except SystemExit as stop:
-        status = stop.code if isinstance(stop.code, int) else 1
-    except BaseException:
-        traceback.print_exc()
-        status = 1
-    finally:
-        os._exit(status)

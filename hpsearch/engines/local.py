@@ -1,7 +1,6 @@
 """Jobs run in worker processes on this machine."""
 
 import math
-import os
 import socket
 import sys
 import tempfile
@@ -13,6 +12,7 @@ from typing import Any
 
 import cloudpickle
 
+from hpsearch.engines import head_start
 from hpsearch.engines.base import Event
 from hpsearch.engines.fork_server import ForkServer
 from hpsearch.engines.shared import write_shared
@@ -21,14 +21,6 @@ from hpsearch.errors import SearchError
 from hpsearch.objectives.base import Failure, Job, Objective, Progress
 from hpsearch.process_group import Guard, describe_exit
 
-_THREAD_LIMITS = (
-    "OMP_NUM_THREADS",
-    "OPENBLAS_NUM_THREADS",
-    "MKL_NUM_THREADS",
-    "VECLIB_MAXIMUM_THREADS",
-    "NUMBA_NUM_THREADS",
-    "LOKY_MAX_CPU_COUNT",
-)
 _MAX_FALSE_STARTS = 3
 _GRACE_SECONDS = 0.25
 
@@ -57,7 +49,7 @@ class _Worker:
 
 
 class LocalEngine:
-    """`preload` is imported at once, while the caller is still reading the data.
+    """`preload` is loaded at once, while the caller is still reading the data.
 
     A job whose worker crashes is tried once more. One that outlasts `trial_timeout` fails.
     """
@@ -70,22 +62,20 @@ class LocalEngine:
         one_thread: bool = True,
         trial_timeout: float | None = None,
     ) -> None:
-        environment = os.environ | dict.fromkeys(_THREAD_LIMITS if one_thread else (), "1")
         self._trial_timeout = trial_timeout or math.inf
-        # It has no name, so no crash can leave it behind.
-        self._shared = tempfile.TemporaryFile()  # noqa: SIM115
         self._false_starts = 0
-        self._fork_server = ForkServer(self._shared.fileno(), preload, environment)
+        self._fork_server = head_start.fork_server(preload, one_thread)
         self._workers = [_Worker(self._fork_server) for _ in range(workers)]
 
     def load(self, objective: Objective | bytes) -> None:
         """Bytes are an objective that `write_shared` wrote on another machine."""
+        shared = self._fork_server.objective
         try:
             if isinstance(objective, bytes):
-                self._shared.write(objective)
+                shared.write(objective)
             else:
-                write_shared(objective, self._shared)
-            self._shared.flush()
+                write_shared(objective, shared)
+            shared.flush()
         except OSError as error:
             raise SearchError(
                 f"cannot write the workers' copy of the data in {tempfile.gettempdir()}: "
@@ -131,8 +121,6 @@ class LocalEngine:
                 self._fork_server.reap(worker.guard.group)
         self._workers = []
         self._fork_server.close()
-        with suppress(OSError):  # What a full disk refused is still in the buffer.
-            self._shared.close()
 
     def _assign(self, worker: _Worker, job: Job) -> None:
         worker.is_ready, worker.job = False, job

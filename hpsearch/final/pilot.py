@@ -5,8 +5,6 @@ import warnings
 from collections.abc import Callable
 from dataclasses import replace
 
-from sklearn.linear_model import LogisticRegression, Ridge
-
 from hpsearch import clock
 from hpsearch.final.effort import Pace
 from hpsearch.final.execute import Executor
@@ -88,6 +86,8 @@ def pilot_task(study: Study, params: Params, seconds: float = math.inf) -> Task:
 
 def linear_run(study: Study) -> list[Run]:
     """A linear model on a sample, fitted here. It needs no compiled code."""
+    from sklearn.linear_model import LogisticRegression, Ridge  # Slow, and seldom needed.
+
     assert study.learning is not None
     learner = study.learning.learner
     kind = {"classification": LogisticRegression, "regression": Ridge}.get(

@@ -10,4 +10,4 @@ KINDS: dict[str, ObjectiveKind] = {
     "estimator": EstimatorKind(),
     "command": CommandKind(),
 }
-"""By `StudySpec.kind`, which also names the module in `objectives` that workers import."""
+"""By `StudySpec.kind`."""

@@ -82,9 +82,7 @@ class NetworkObjective(Learner):
 
     def warm_up(self) -> None:
         super().warm_up()
-        ensure_compiled(lambda: None)
-        dtype = self.fixed.get("dtype", "float32")
-        NetworkRegressor(hidden_layer_sizes=(), max_iter=1, dtype=dtype).fit([[0], [1]], [0, 1])
+        load_kernels(self.fixed.get("dtype", "float32"))
 
     @property
     def can_drop_ramps(self) -> bool:
@@ -269,6 +267,12 @@ class NetworkObjective(Learner):
                 if allowance.is_spent:
                     break
         return self._score(self._in_units(network, fold.training), fold.validation)
+
+
+def load_kernels(dtype: str = "float32") -> None:
+    """Bring the compiled code into this process, and so into those that are forked from it."""
+    ensure_compiled(lambda: None)
+    NetworkRegressor(hidden_layer_sizes=(), max_iter=1, dtype=dtype).fit([[0], [1]], [0, 1])
 
 
 def _diverged(network: BaseNetwork) -> Failure:

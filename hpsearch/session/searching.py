@@ -6,6 +6,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 from hpsearch import clock
+from hpsearch.engines.base import TICK
 from hpsearch.errors import SearchError
 from hpsearch.final import effort as efforts
 from hpsearch.final.finish import stopgap
@@ -27,7 +28,7 @@ _ENDINGS = {
     Ending.PATIENCE: "The search ran out of patience: the best trial had stood for long enough.",
     Ending.EXHAUSTED: "The space is used up: every setting in it has been tried.",
 }
-_COMPILING = "Compiling the training loop, once for this install. It takes up to 25 s."
+_COMPILING = "Compiling the training loop, once for this install"
 
 
 def search(session: Session) -> Searched:
@@ -77,15 +78,28 @@ def _start_workers(session: Session) -> None:
         listener.note(note)
     for warning in study.warnings:
         listener.warn(warning)
-    if spec.time_limit is None or spec.search.cluster:
-        study.kind.compile(lambda: listener.note(_COMPILING))
-    elif not study.kind.is_compiled():
-        listener.note(_COMPILING)  # The workers do it, since they can be stopped.
     engine.load(study.objective)
+    if not study.kind.is_compiled():
+        _await_compiling(session)
     if not engine.size():
         listener.note("The cluster has no workers yet. Trials start when one joins.")
     elif spec.search.reproducible and engine.size() > LAG:
         listener.warn(f"A reproducible search keeps at most {LAG} workers busy.")
+
+
+def _await_compiling(session: Session) -> None:
+    """Local workers have been at it since they started. A time limit cannot wait for them."""
+    spec, engine = session.study.spec, session.engine
+    if spec.time_limit is not None and not spec.search.cluster:
+        session.listener.note(f"{_COMPILING}.")
+        return
+    with session.listener.waiting(_COMPILING):
+        if spec.search.cluster:
+            session.study.kind.compile(lambda: None)
+            return
+        session.import_for_results()  # This core has nothing else to do.
+        while not engine.has_room():
+            engine.events(TICK)
 
 
 def _settle_effort(session: Session, store: Store) -> Searched:

@@ -66,13 +66,16 @@ class Session:
         is_lost = self.results_stand(trials) and self.recorder.model_is_lost()
         return is_lost or stored.decision != now.decision
 
-    def load_for_results(self) -> None:
-        """Make the slow imports now, so that they need no guess of their time later."""
+    def import_for_results(self) -> None:
         import_module("hpsearch.views.report")
         if self.makes_a_model:
             import_module("hpsearch.results.model_file")
-            if self.study.kind.is_compiled():
-                self.study.objective.warm_up()
+
+    def load_for_results(self) -> None:
+        """Do the slow loading now, so that it needs no guess of its time later."""
+        self.import_for_results()
+        if self.makes_a_model and self.study.kind.is_compiled():
+            self.study.objective.warm_up()
 
 
 @dataclass(frozen=True)

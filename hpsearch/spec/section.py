@@ -1,6 +1,9 @@
 """What every section of a study file has in common."""
 
+import ast
+import inspect
 import math
+from itertools import pairwise
 from numbers import Integral, Real
 from typing import Annotated, Any
 
@@ -30,6 +33,22 @@ Number = Annotated[int | float, PlainValidator(_number, json_schema_input_type=f
 AnyCase = BeforeValidator(_keyword)
 
 
+def _describe_keys(schema: dict[str, Any], section: type[BaseModel]) -> None:
+    """Give the schema each field's docstring.
+
+    pydantic's `use_attribute_docstrings` would read the source at every start, and in every worker.
+    """
+    for owner in section.__mro__[: section.__mro__.index(Section)][::-1]:
+        (definition,) = ast.parse(inspect.getsource(owner)).body
+        assert isinstance(definition, ast.ClassDef)
+        for pair in pairwise(definition.body):
+            match pair:
+                case ast.AnnAssign(ast.Name(name)), ast.Expr(ast.Constant(str(text))):
+                    if field := section.model_fields.get(name):
+                        described = schema["properties"].get(field.alias or name, {})
+                        described["description"] = inspect.cleandoc(text)
+
+
 class Section(BaseModel):
     """A frozen mapping that refuses a key it does not know."""
 
@@ -37,7 +56,7 @@ class Section(BaseModel):
         frozen=True,
         extra="forbid",
         allow_inf_nan=False,
-        use_attribute_docstrings=True,
+        json_schema_extra=_describe_keys,
         serialize_by_alias=True,
         defer_build=True,
     )

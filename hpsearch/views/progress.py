@@ -3,9 +3,10 @@
 import sys
 import time
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 
-from rich.console import Console
+from rich.console import Console, RenderableType
 from rich.live import Live
 from rich.progress_bar import ProgressBar
 from rich.spinner import Spinner
@@ -41,6 +42,16 @@ class TerminalListener(Listener):
         if self._live is None:
             self._say(f"{text}.")
 
+    @contextmanager
+    def waiting(self, text: str) -> Iterator[None]:
+        began = time.monotonic()
+
+        def line() -> Table:
+            return _row(self._spinner, Text(f"{text}: {time.monotonic() - began:.0f} s"))
+
+        with self._live_line(line) if sys.stderr.isatty() else super().waiting(text):
+            yield
+
     def search_starts(
         self, earlier: Sequence[Trial], planned: int | None, timeout: float | None, direction: str
     ) -> None:
@@ -51,12 +62,7 @@ class TerminalListener(Listener):
         if self._done_before:
             self._say(f"Resuming after {counted(self._done_before, 'finished trial')}.")
         if sys.stderr.isatty():
-            self._live = Live(
-                console=self._console,
-                get_renderable=self._status,
-                transient=True,
-                redirect_stdout=False,
-            )
+            self._live = self._live_line(self._status)
             self._live.start()
 
     def trial_stored(self, trial: Trial) -> None:
@@ -77,14 +83,16 @@ class TerminalListener(Listener):
     def _say(self, text: str, style: str = "") -> None:
         self._console.print(Text(printable(text), style))
 
+    def _live_line(self, line: Callable[[], Table]) -> Live:
+        return Live(
+            console=self._console, get_renderable=line, transient=True, redirect_stdout=False
+        )
+
     def _status(self) -> Table:
-        line = Table.grid(padding=(0, 1))
         if self._stage:
-            line.add_row(self._spinner, Text(self._stage))
-        else:
-            bar = ProgressBar(total=1, completed=self._share_done(), width=20)
-            line.add_row(self._spinner, bar, Text(self._tally()))
-        return line
+            return _row(self._spinner, Text(self._stage))
+        bar = ProgressBar(total=1, completed=self._share_done(), width=20)
+        return _row(self._spinner, bar, Text(self._tally()))
 
     def _share_done(self) -> float:
         by_trials = self._counts.total() / self._planned if self._planned else 0
@@ -103,3 +111,9 @@ class TerminalListener(Listener):
         if self._planned and done > self._done_before:
             left.append((self._planned - done) * elapsed / (done - self._done_before))
         return ", ".join([*parts, f"{duration(max(min(left), 0))} left"] if left else parts)
+
+
+def _row(*parts: RenderableType) -> Table:
+    line = Table.grid(padding=(0, 1))
+    line.add_row(*parts)
+    return line

@@ -1,5 +1,7 @@
 import os
 import signal
+import sys
+import tempfile
 import threading
 import time
 from contextlib import closing
@@ -9,6 +11,7 @@ import numpy as np
 import psutil
 import pytest
 
+from hpsearch.engines import head_start
 from hpsearch.engines.base import TICK
 from hpsearch.engines.inline import InlineEngine
 from hpsearch.engines.local import LocalEngine
@@ -149,3 +152,24 @@ def test_workers_that_cannot_start_end_the_search():
     engine = LocalEngine(1, preload=["no_such_module"])
     with loaded(engine), pytest.raises(SearchError, match=r"cannot start.*status 1"):
         outcomes(engine, lambda _: None)
+
+
+def test_workers_inherit_what_a_preloaded_function_did():
+    with loaded(LocalEngine(2, preload=["tempfile:gettempdir"])) as engine:
+        (found,) = outcomes(engine, lambda _: sys.modules["tempfile"].tempdir)
+    assert found.models == [tempfile.gettempdir()]
+
+
+@pytest.mark.parametrize(
+    ("preload", "one_thread", "is_taken"),
+    [(["json"], True, True), (["json"], False, False), (["csv"], True, False)],
+)
+def test_an_early_fork_server_is_used_only_if_it_fits(monkeypatch, preload, one_thread, is_taken):
+    monkeypatch.setitem(head_start.PRELOAD, "network", ["json"])
+    before = set(psutil.Process().children())
+    head_start.begin()
+    early = {each.pid for each in set(psutil.Process().children()) - before}
+    with loaded(LocalEngine(1, preload=preload, one_thread=one_thread)) as engine:
+        (found,) = outcomes(engine, lambda _: os.getppid())
+    assert (found.models[0] in early) == is_taken
+    assert not any(map(psutil.pid_exists, early))

@@ -1,0 +1,67 @@
+"""The fork server's own side: it loads what workers need, and then forks them on request."""
+
+import gc
+import os
+import pkgutil
+import signal
+import socket
+import struct
+import sys
+import traceback
+import warnings
+from contextlib import suppress
+from multiprocessing.connection import Connection
+from typing import NoReturn
+
+from hpsearch.engines.fork_server import NUMBER
+from hpsearch.engines.worker import serve
+
+
+def main(requests_descriptor: int, objective: int, preload: list[str]) -> None:
+    # Hundreds of trials would repeat the same warning. The final fit shows it once.
+    warnings.simplefilter("ignore")
+    # Collections would slow the imports, and later copy the pages that workers share.
+    gc.disable()
+    for name in preload:
+        if callable(found := pkgutil.resolve_name(name)):
+            # Workers will meet the same error, and they can tell it.
+            with suppress(Exception):
+                found()
+    gc.freeze()
+    gc.enable()
+    requests = socket.socket(fileno=requests_descriptor)
+    workers: dict[int, int] = {}
+    with suppress(ConnectionError, struct.error):
+        while True:
+            request, descriptors, _, _ = socket.recv_fds(requests, NUMBER.size, 1)
+            (group,) = NUMBER.unpack(request)
+            if not descriptors:
+                os.kill(workers[group], signal.SIGKILL)  # It may not have joined its group yet.
+                _, status = os.waitpid(workers.pop(group), 0)
+                requests.sendall(NUMBER.pack(os.waitstatus_to_exitcode(status)))
+            elif worker := os.fork():
+                workers[group] = worker
+                os.close(descriptors[0])
+            else:
+                requests.close()
+                _become_worker(descriptors[0], group, objective)
+
+
+def _become_worker(connection: int, group: int, objective: int) -> NoReturn:
+    # Held until the exit, so that the status is settled when the other end sees it close.
+    channel = Connection(connection)
+    status = 0
+    try:
+        with suppress(PermissionError):  # The group is gone: the worker is no longer wanted.
+            os.setpgid(0, group)
+        os.set_inheritable(connection, False)
+        if "numpy.random" in sys.modules:
+            sys.modules["numpy.random"].seed()  # Or every worker would draw the same numbers.
+        serve(channel, objective)
+    except SystemExit as stop:
+        status = stop.code if isinstance(stop.code, int) else 1
+    except BaseException:
+        traceback.print_exc()
+        status = 1
+    finally:
+        os._exit(status)
