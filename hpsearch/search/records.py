@@ -32,10 +32,6 @@ Curve = Sequence[tuple[int, float]]
 _KEPT_POSITIONS = sorted({0} | {size * 2**power - 1 for size in (2, 3) for power in range(30)})
 
 
-def blank_study(direction: str) -> optuna.Study:
-    return optuna.create_study(direction=StudyDirection[direction.upper()])
-
-
 def thinned(curve: Curve, with_last: bool) -> dict[int, float]:
     kept = [curve[position] for position in _KEPT_POSITIONS if position < len(curve)]
     return dict([*kept, *curve[-1:]] if with_last else kept)
@@ -146,7 +142,7 @@ def reconcile(
 
 def memory_study(trials: Sequence[Trial], space: Space, direction: str) -> optuna.Study:
     """An in-memory Optuna study of the trials, with whole curves."""
-    study = blank_study(direction)
+    study = optuna.create_study(direction=StudyDirection[direction.upper()])
     distributions = distributions_for(space, trials)
     study.add_trials(to_optuna(trial, distributions, thin=False) for trial in trials)
     return study

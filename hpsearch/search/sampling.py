@@ -1,41 +1,29 @@
 """Choosing the next trial's settings.
 
-Optuna's samplers see each range as a number from 0 to 1 and each list as a position in it. So
+The samplers see each range as a number from 0 to 1 and each list as a position in it. So
 every scale suits every sampler, and history stays usable when the space is edited.
 """
 
 import random
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from itertools import count, islice
 from typing import Any
 
-from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution
-from optuna.samplers import BaseSampler, RandomSampler, TPESampler
-from optuna.trial import TrialState, create_trial
+from numpy.random import RandomState
 
 from hpsearch.objectives.base import derive_seed
-from hpsearch.search.records import blank_study
+from hpsearch.search.tpe import TPE, random_point
 from hpsearch.spec.dimensions import Choices, Range
 from hpsearch.spec.search import SearchSpec
 from hpsearch.spec.space import Params, Space
-from hpsearch.trial import State, Trial
+from hpsearch.trial import State, Trial, as_loss
 
 _TPE_ATTEMPTS = 2
 _RANDOM_ATTEMPTS = 8
 _START_DRAWS = 20
 _SMALL_SPACE = 1000
-
-
-class _JointTPE(TPESampler):
-    """TPE over a known space, rather than over what all earlier trials have in common."""
-
-    def __init__(self, axes: dict[str, BaseDistribution], seed: int) -> None:
-        super().__init__(seed=seed, constant_liar=False)
-        self._axes = {name: axis for name, axis in axes.items() if not axis.single()}
-
-    def infer_relative_search_space(self, study: Any, trial: Any) -> dict[str, BaseDistribution]:
-        return self._axes
 
 
 class Sampler:
@@ -49,8 +37,12 @@ class Sampler:
         self, space: Space, search: SearchSpec, direction: str, seed: int, tried: Iterable[Params]
     ) -> None:
         self._space, self._kind, self._seed = space, search.sampler, seed
+        self._direction = direction
         self._axes = dict(_axes(space))
-        self._study = blank_study(direction)
+        self._free = {name: size for name, size in self._axes.items() if size != 1}
+        self._tpe = TPE(list(self._free.values()))
+        self._at_random = partial(random_point, list(self._free.values()))
+        self._rng = RandomState()  # Seeded for each draw, which is far quicker than making one.
         self._tried = {self._space.key(params): params for params in tried}
         self._start = deque(map(space.as_listed, search.start))
         cells = space.grid() if self._kind == "grid" else []
@@ -72,19 +64,8 @@ class Sampler:
         return len(set(map(key, cells)) - self._tried.keys()) + between_steps
 
     def learn(self, trial: Trial) -> None:
-        if self._kind != "tpe" or (point := self._point(trial)) is None:
-            return
-        is_complete = trial.state == State.COMPLETE
-        self._study.add_trial(
-            create_trial(
-                # TPE ignores failed trials, but ranks a pruned one with no curve last of all.
-                state=TrialState.COMPLETE if is_complete else TrialState.PRUNED,
-                value=trial.value if is_complete else None,
-                intermediate_values=dict(trial.curve[-1:] if trial.state == State.PRUNED else ()),
-                params=point,
-                distributions=self._axes,
-            )
-        )
+        if self._kind == "tpe" and (point := self._point(trial)) is not None:
+            self._tpe.learn([point[name] for name in self._free], _rank(trial, self._direction))
 
     def propose(self, number: int) -> Params | None:
         """Settings that have not been tried, or None if the space is used up."""
@@ -104,7 +85,7 @@ class Sampler:
                 yield self._on_grid(wanted)
                 continue
             # What is left out should, if it can, make the wanted settings active.
-            draws = (self._draw(RandomSampler(seed)) for seed in self._seeds(number, "start"))
+            draws = (self._draw(self._at_random, seed) for seed in self._seeds(number, "start"))
             filled = [self._space.settle(draw | wanted) for draw in islice(draws, _START_DRAWS)]
             yield max(filled, key=lambda params: len(params.keys() & wanted))
         if self._kind == "grid":
@@ -112,9 +93,9 @@ class Sampler:
                 yield self._cells.popleft()
             return
         for _ in range(_TPE_ATTEMPTS if self._kind == "tpe" else 0):
-            yield self._space.settle(self._draw(_JointTPE(self._axes, next(seeds))))
+            yield self._space.settle(self._draw(self._tpe.draw, next(seeds)))
         for _ in range(_RANDOM_ATTEMPTS):
-            yield self._space.settle(self._draw(RandomSampler(next(seeds))))
+            yield self._space.settle(self._draw(self._at_random, next(seeds)))
         yield from self._every_cell(random.Random(next(seeds)))
 
     def _every_cell(self, rng: random.Random) -> Iterator[Params]:
@@ -138,15 +119,13 @@ class Sampler:
         first = {name: each.grid()[0] for name, each in self._space.dimensions.items()}
         return self._space.settle(first | wanted)
 
-    def _draw(self, sampler: BaseSampler) -> Params:
+    def _draw(self, method: Callable[[RandomState], list[float]], seed: int) -> Params:
         """A value for every dimension, active or not."""
-        self._study.sampler = sampler
-        asked = self._study.ask(self._axes)
-        self._study.tell(asked, state=TrialState.FAIL)
-        point, values = asked.params, {}
+        self._rng.seed(seed)
+        point, values = dict(zip(self._free, method(self._rng), strict=True)), {}
         for name, dimension in self._space.dimensions.items():
             if isinstance(dimension, Choices):
-                values[name] = dimension.values[point[name]]
+                values[name] = dimension.values[int(point.get(name, 0))]
             elif point.get(_switch(name)):
                 values[name] = dimension.special
             else:
@@ -158,10 +137,8 @@ class Sampler:
         # An axis that had no effect on the trial might as well have had any value.
         rng = random.Random(derive_seed(self._seed, "unused", trial.number))
         point: dict[str, Any] = {
-            name: rng.choice(axis.choices)
-            if isinstance(axis, CategoricalDistribution)
-            else rng.random()
-            for name, axis in self._axes.items()
+            name: rng.random() if size is None else rng.randrange(size)
+            for name, size in self._axes.items()
         }
         for name, dimension in self._space.dimensions.items():
             if name not in trial.params:
@@ -178,18 +155,28 @@ class Sampler:
         return point
 
 
+def _rank(trial: Trial, direction: str) -> tuple[float, ...]:
+    """Complete trials come first, then pruned ones by how far they got, then failed ones."""
+    if trial.state == State.COMPLETE:
+        return 0, as_loss(trial.value, direction)
+    if trial.state == State.PRUNED and trial.curve:
+        step, value = trial.curve[-1]
+        return 1, -step, as_loss(value, direction)
+    return (2,)
+
+
 def _switch(name: str) -> str:
     return f"{name} (or)"
 
 
-def _axes(space: Space) -> Iterator[tuple[str, BaseDistribution]]:
+def _axes(space: Space) -> Iterator[tuple[str, int | None]]:
     for name, dimension in space.dimensions.items():
         if isinstance(dimension, Choices):
-            yield name, CategoricalDistribution(range(len(dimension.values)))
+            yield name, len(dimension.values)
             continue
-        yield name, FloatDistribution(0, 1)
+        yield name, None
         if dimension.has_special:
-            yield _switch(name), CategoricalDistribution([False, True])
+            yield _switch(name), 2
 
 
 def _values(dimension: Range | Choices, rng: random.Random) -> Iterable[Any]:

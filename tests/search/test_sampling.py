@@ -1,11 +1,20 @@
+import random
 from itertools import product
 from statistics import median
 
+import optuna
 import pytest
+from numpy.random import RandomState
 
 from hpsearch.errors import SearchError
-from hpsearch.objectives.base import Failure
+from hpsearch.objectives.base import Failure, derive_seed
 from hpsearch.search.coordinator import Ending
+from hpsearch.search.sampling import Sampler
+from hpsearch.search.tpe import MEMORY, TPE
+from hpsearch.spec.dimensions import Choices, Range
+from hpsearch.spec.search import SearchSpec
+from hpsearch.spec.space import Space
+from hpsearch.trial import State, Trial
 
 TWELVE = {"a": ["p", "q", "r"], "b": {"low": 1, "high": 4}}
 POINTS = sorted(product("pqr", range(1, 5)))
@@ -68,6 +77,45 @@ def test_tpe_closes_in_on_the_optimum(search, direction, sign):
         return median(abs(trial.value) for trial in found.trials[25:])
 
     assert late_distance("tpe") < late_distance("random") / 2
+
+
+@pytest.mark.parametrize(("direction", "trials"), [("minimize", 270), ("maximize", 40)])
+def test_tpe_proposes_what_optunas_does(direction, trials):
+    unit = Range(low=0, high=1, type="float")
+    space = Space({"x": unit, "k": Choices(values=[0, 1, 2]), "y": unit}, {})
+    axes = dict.fromkeys("xky", optuna.distributions.FloatDistribution(0, 1))
+    axes["k"] = optuna.distributions.CategoricalDistribution([0, 1, 2])
+    ours = Sampler(space, SearchSpec(), direction, 7, ())
+    peer, rng = optuna.create_study(direction=direction), random.Random(0)
+    for number in range(trials):
+        peer.sampler = optuna.samplers.TPESampler(seed=derive_seed(7, "proposal", number, 0))
+        asked = peer.ask(axes)
+        peer.tell(asked, state=optuna.trial.TrialState.FAIL)
+        params = ours.propose(number)
+        assert params == pytest.approx(asked.params, abs=1e-4)  # We round to a readable number.
+
+        value = round(abs(params["x"] - 0.3) + params["k"] / 5 + rng.random(), 1)  # Many tie.
+        state = rng.choices([State.COMPLETE, State.PRUNED, State.FAIL], [1, 12, 2])[0]
+        curve = ((rng.randint(1, 3), value),) if state == State.PRUNED else ()
+        ours.learn(Trial(number, params, state, None if state == State.FAIL else value, curve))
+        told = {"params": params, "distributions": axes, "intermediate_values": dict(curve)}
+        if state == State.COMPLETE:
+            peer.add_trial(optuna.trial.create_trial(value=value, **told))
+        else:  # Optuna ignores a failed trial, but ranks a pruned one with no curve last.
+            peer.add_trial(optuna.trial.create_trial(state=optuna.trial.TrialState.PRUNED, **told))
+
+
+def test_tpe_forgets_old_trials_but_never_the_best():
+    def draws(old_and_poor):
+        tpe, rng = TPE([None]), RandomState(0)
+        for x in rng.uniform(0.7, 0.8, 25):
+            tpe.learn([x], (0,))
+        for x in [*old_and_poor, *rng.rand(MEMORY)]:
+            tpe.learn([x], (1,))
+        return [tpe.draw(rng)[0] for _ in range(20)]
+
+    assert draws([0.75] * 100) == draws([0.1] * 3000)
+    assert 0.7 < median(draws([0.1] * 3000)) < 0.8
 
 
 def test_tpe_is_steered_away_from_divergence(search):
