@@ -1,15 +1,20 @@
 """What the search costs beside the training: bookkeeping and `reproducible`.
 
-python benchmarks/bookkeeping.py [bookkeeping] [reproducible]
+python benchmarks/bookkeeping.py [bookkeeping] [long_search] [reproducible]
 """
 
 import random
 import sys
 import tempfile
 import time
+from collections.abc import Callable, Iterator
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
+from statistics import median
+from typing import Any
+
+import optuna
 
 from hpsearch.engines.base import Event
 from hpsearch.engines.inline import InlineEngine
@@ -24,7 +29,10 @@ from hpsearch.spec.source import StudySource
 from hpsearch.spec.space import Space
 
 REPORTS = 30
+WARMUP = REPORTS // 5
+TRIALS = 200
 WINDOW = 100
+ROUNDS = 3
 SEEDS = 3
 FIVE_PARAMETERS = {
     "learning_rate": Range(low=3e-4, high=3e-2, scale="log"),
@@ -35,51 +43,100 @@ FIVE_PARAMETERS = {
 }
 
 
+def curve(dropout: float, seed: int) -> Iterator[tuple[int, float]]:
+    """A learning curve that takes no arithmetic."""
+    level = (dropout - 0.2) ** 2 + random.Random(seed).gauss(0, 0.01)
+    return ((step, level + 1 / step) for step in range(1, REPORTS + 1))
+
+
 @dataclass(frozen=True)
 class Curves:
-    """Learning curves that take no arithmetic, with `pause` seconds between reports."""
-
-    pause: float
+    pause: float = 0
+    """Seconds between reports."""
 
     def warm_up(self) -> None:
         pass
 
     def evaluate(self, job: Job) -> Evaluation:
-        level = (job.params["dropout"] - 0.2) ** 2 + random.Random(job.seed).gauss(0, 0.01)
-        for step in range(1, REPORTS + 1):
-            time.sleep(self.pause)
-            yield Progress(step, level + 1 / step)
-        return Result(level + 1 / REPORTS)
+        for step, value in curve(job.params["dropout"], job.seed):
+            if self.pause:
+                time.sleep(self.pause)
+            yield Progress(step, value)
+        return Result(value)
 
 
-def cpu_marks(database: Database, trials: int, pause: float, workers: int) -> list[float]:
-    """This process's CPU time at the start of a search, and as each trial is stored."""
+def search(
+    trials: int, warmup: int, clock: Callable[[], float], workers: int = 2, pause: float = 0
+) -> list[float]:
+    """The clock at the start of a search in SQLite, and as each trial is stored."""
     space = Space(FIVE_PARAMETERS, {})
-    search = SearchSpec(trials=trials, pruner=PrunerSpec(warmup=REPORTS // 5))
+    spec = SearchSpec(trials=trials, pruner=PrunerSpec(warmup=warmup))
     key = StudyKey("study", "minimize", {})
-    with closing(LocalEngine(workers)) as engine, open_store(database, key, space) as store:
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        closing(LocalEngine(workers)) as engine,
+        open_store(Database(Path(folder, "study.db")), key, space) as store,
+    ):
         engine.load(Curves(pause))
-        plan = SearchPlan(space, search, "minimize", 0, REPORTS)
-        marks = [time.process_time()]
-        Coordinator(plan, engine, store).run(lambda _: marks.append(time.process_time()))
+        plan = SearchPlan(space, spec, "minimize", 0, REPORTS)
+        marks = [clock()]
+        Coordinator(plan, engine, store).run(lambda _: marks.append(clock()))
     return marks
 
 
+def our_cost(prunes: bool, **options: Any) -> float:
+    """CPU seconds a trial, over all the coordinator's threads, with the talk to its workers."""
+    marks = search(TRIALS, WARMUP if prunes else REPORTS, time.process_time, **options)
+    return (marks[-1] - marks[0]) / TRIALS
+
+
+def optunas_cost(prunes: bool) -> float:
+    """The same for plain Optuna with its in-memory storage, in one thread."""
+
+    def objective(trial: optuna.Trial) -> float:
+        trial.suggest_float("learning_rate", 3e-4, 3e-2, log=True)
+        trial.suggest_float("l2", 1e-6, 0.1, log=True)
+        trial.suggest_categorical("batch_size", [16, 32, 64])
+        trial.suggest_float("one_less_momentum", 0.02, 0.5, log=True)
+        for step, value in curve(trial.suggest_float("dropout", 0, 0.5), trial.number):
+            trial.report(value, step)
+            if trial.should_prune():
+                raise optuna.TrialPruned
+        return value
+
+    pruner = optuna.pruners.MedianPruner(n_warmup_steps=WARMUP if prunes else REPORTS)
+    study = optuna.create_study(sampler=optuna.samplers.TPESampler(seed=0), pruner=pruner)
+    began = time.process_time()
+    study.optimize(objective, n_trials=TRIALS)
+    return (time.process_time() - began) / TRIALS
+
+
 def bookkeeping() -> None:
-    """A quick trial is written once, and a slow one also while it runs."""
-    with tempfile.TemporaryDirectory() as folder:
-        quick, slow, long = (Database(Path(folder, name)) for name in ("quick", "slow", "long"))
-        # Writing lags the search, so a late window keeps clear of the end, where only it is left.
-        windows = {
-            "first 100, instant": cpu_marks(quick, WINDOW, pause=0, workers=2),
-            "first 100, 1.5 s each": cpu_marks(slow, WINDOW, pause=0.05, workers=8),
-            "at 2,000, instant": cpu_marks(long, 2040, pause=0, workers=2)[:-40],
-            "at 2,000, 1.5 s each": cpu_marks(long, 2170, pause=0.05, workers=8)[:-20],
-        }
-    print(f"Coordinator's CPU a trial: TPE, five parameters, median pruner, {REPORTS} reports")
-    for label, marks in windows.items():
-        cost = (marks[-1] - marks[-1 - WINDOW]) / WINDOW
-        print(f"  {label}: {cost * 1000:.0f} ms, a ceiling of {1 / cost:.0f} trials a second")
+    print(f"CPU a trial: {TRIALS} trials of {REPORTS} reports, TPE, five parameters, median pruner")
+    cases = {
+        "instant trials": (True, {}),
+        f"instant trials, all {REPORTS} reports": (False, {}),
+        # These are also written while they run.
+        "trials of up to 1.5 s": (True, {"workers": 16, "pause": 0.05}),
+    }
+    for label, (prunes, options) in cases.items():
+        ours, theirs = our_cost(prunes, **options), optunas_cost(prunes)
+        print(
+            f"  {label}: {ours * 1000:.1f} ms against {theirs * 1000:.1f} for Optuna in memory, "
+            f"{ours / theirs:.2f}× its time"
+        )
+
+
+def long_search() -> None:
+    runs = [search(2000 + WINDOW, WARMUP, time.perf_counter) for _ in range(ROUNDS)]
+    early, late = (
+        median(WINDOW / (marks[at + WINDOW // 2] - marks[at - WINDOW // 2]) for marks in runs)
+        for at in (200, 2000)
+    )
+    print(
+        f"Trials a second with a free objective, two workers: {early:.0f} at trial 200 and "
+        f"{late:.0f} at trial 2,000, {late / early:.2f}×"
+    )
 
 
 class ClockedEngine(InlineEngine):
@@ -124,7 +181,7 @@ def reproducible() -> None:
         print(f"  {workers} workers: {1 - free / fixed:.0%}")
 
 
-PARTS = {part.__name__: part for part in (bookkeeping, reproducible)}
+PARTS = {part.__name__: part for part in (bookkeeping, long_search, reproducible)}
 
 
 def measure() -> None:
