@@ -38,7 +38,7 @@ def compare(
 
 def report(run: RunPath) -> None:
     """Write report.html."""
-    from hpsearch.results.folder import REPORT
+    from hpsearch.results.run_files import REPORT
     from hpsearch.results.stored import StoredRun
     from hpsearch.views.report import report_html
 

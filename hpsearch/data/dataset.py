@@ -30,7 +30,7 @@ from hpsearch.tables.layout import usual_mark
 from hpsearch.tables.reading import read_table
 from hpsearch.tables.table import READING_FORMAT, RawTable, ReadOptions
 
-__all__ = ["Dataset", "Rows", "Schema", "Target", "load_dataset", "read_rows"]
+__all__ = ["Dataset", "Rows", "Schema", "Target", "load_dataset"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -161,26 +161,6 @@ def _load(
         warnings=warnings,
         fingerprint=digest,
     )
-
-
-def read_rows(
-    path: Path, schema: Schema, sheet: str | None = None
-) -> tuple[pd.DataFrame, list[str]]:
-    """A file's rows, typed as in training, and warnings about them."""
-    options = ReadOptions(
-        sheet=sheet,
-        expected=list(schema.kinds),
-        likely_decimal=schema.decimal,
-        likely_separator=schema.separator,
-        likely_encoding=schema.encoding,
-        first_format=schema.first_format,
-    )
-    table = read_table(path, options, key=None)
-    try:
-        frame, warnings = schema.apply_to_table(table)
-    except InputError as error:
-        raise InputError(f"{path.name}: {error}") from None
-    return frame, table.skipped + table.warnings + warnings
 
 
 def _role_notes(target: Target, roles: Roles, data: DataSpec) -> Iterator[str]:

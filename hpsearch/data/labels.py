@@ -3,14 +3,17 @@
 import re
 from collections import Counter
 from collections.abc import Collection
+from typing import TYPE_CHECKING
 
 import pandas as pd
 
 from hpsearch.columns.kinds import infer_kind
-from hpsearch.spec.data import DataSpec
 from hpsearch.tables.cells import WEAK_MARKERS, Cells, is_marker, quote_some, tidy
 from hpsearch.tables.limits import MAX_CLASSES
 from hpsearch.tables.numerals import is_number, parse_number, spell
+
+if TYPE_CHECKING:  # A saved model does not need the study's schema.
+    from hpsearch.spec.data import DataSpec
 
 _PADDED = re.compile(r"0\d+")
 _FRACTION = re.compile(r"\d+[.,]\d*[1-9]\d*")
@@ -21,7 +24,7 @@ _LEAST_ROWS_A_CLASS = 3
 
 
 def literal_labels(
-    name: str, cells: Cells, task: str | None, data: DataSpec
+    name: str, cells: Cells, task: str | None, data: "DataSpec"
 ) -> tuple[list[str], list[str]]:
     """The spellings that name classes though they read as numbers or gaps, and warnings."""
     if task == "regression":

@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -15,10 +15,12 @@ from hpsearch.columns.numeric import to_numbers
 from hpsearch.columns.units import has_clock_times
 from hpsearch.data.labels import has_words, literal_labels, marker_hint, words_are_classes
 from hpsearch.errors import InputError
-from hpsearch.spec.data import DataSpec
 from hpsearch.tables.cells import WEAK_MARKERS, Cells, fold, quote_some
 from hpsearch.tables.limits import MAX_CLASSES
 from hpsearch.tables.numerals import is_number, parse_number, spell
+
+if TYPE_CHECKING:  # A saved model does not need the study's schema.
+    from hpsearch.spec.data import DataSpec
 
 _CLASS_NAME = re.compile(r"(?i)(^|[\W_])(class|category|type|species|digit|cluster)($|[\W_])")
 _KEY = "data.target"
@@ -74,7 +76,7 @@ def has_label(y: np.ndarray) -> np.ndarray:
 
 
 def infer_target(
-    columns: Mapping[str, Cells], task: str | None, data: DataSpec, first_format: int
+    columns: Mapping[str, Cells], task: str | None, data: "DataSpec", first_format: int
 ) -> tuple[Target, list[str]]:
     """The target that these columns make, and warnings about them."""
     warnings: list[str] = []

@@ -1,12 +1,17 @@
 """Multilayer perceptrons as scikit-learn estimators. Imports nothing from the rest of hpsearch."""
 
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
 from hpsearch.nn.augment import Augment
 from hpsearch.nn.base import BaseNetwork, Epoch
 from hpsearch.nn.estimators import NetworkClassifier, NetworkRegressor
-from hpsearch.nn.layout import ensure_compiled, is_compiled
-from hpsearch.nn.minibatch import DivergenceError
 from hpsearch.nn.multitask import MultiTaskNetwork
 from hpsearch.nn.parameters import FULL_BATCH_SOLVERS
+
+if TYPE_CHECKING:
+    from hpsearch.nn.layout import ensure_compiled, is_compiled
+    from hpsearch.nn.minibatch import DivergenceError
 
 __all__ = [
     "FULL_BATCH_SOLVERS",
@@ -20,3 +25,12 @@ __all__ = [
     "ensure_compiled",
     "is_compiled",
 ]
+
+# Imported on first use. They load Numba, which a saved model can do without.
+_HOMES = {"DivergenceError": "minibatch", "ensure_compiled": "layout", "is_compiled": "layout"}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)

@@ -10,7 +10,6 @@ from sklearn.base import BaseEstimator
 from hpsearch.nn import checks
 from hpsearch.nn.checks import BELOW_ONE, NON_NEGATIVE, POSITIVE
 from hpsearch.nn.declaring import check_declared, documented, parameter
-from hpsearch.nn.kernels.warp import warp
 
 _SHAPE = checks.Allowed(
     "tuple of int",
@@ -79,6 +78,8 @@ class Augment(BaseEstimator):
         ndarray of shape (n_samples, n_features)
             A distorted copy.
         """
+        from hpsearch.nn.kernels.warp import warp  # A saved network predicts without Numba.
+
         self.check_params()
         height, width, channels = self._image_shape(X.shape[1])
         dtype = np.result_type(X.dtype, np.float32)

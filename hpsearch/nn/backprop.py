@@ -10,8 +10,8 @@ import numpy as np
 from scipy.special import expit
 
 from hpsearch.nn.heads import Head, placed
-from hpsearch.nn.layout import Weights
 from hpsearch.nn.rows import CHUNK_CELLS, IndexedRows
+from hpsearch.nn.weights import Weights
 
 # Each activation, and its slope in terms of its output.
 UNITS = {

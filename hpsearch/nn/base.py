@@ -1,11 +1,16 @@
-"""What the networks share: the fit, epoch by epoch."""
+"""What the networks share: the fit, epoch by epoch.
+
+A fit imports the solvers as it starts. They load Numba, which a saved model can do without.
+"""
+
+from __future__ import annotations
 
 import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Generator, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
@@ -20,12 +25,14 @@ from sklearn.utils.metaestimators import available_if
 
 from hpsearch.nn.fitted import FittedNetwork
 from hpsearch.nn.heads import Head
-from hpsearch.nn.layout import PackedNetwork, Weights, pack_heads
-from hpsearch.nn.minibatch import DivergenceError, MiniBatchSolver
 from hpsearch.nn.parameters import FULL_BATCH_SOLVERS, check_size
 from hpsearch.nn.rows import IndexedRows
 from hpsearch.nn.targets import check_weights
-from hpsearch.nn.training import Solver, averaged, initial_weights, start_schedule, start_solver
+from hpsearch.nn.weights import Weights
+
+if TYPE_CHECKING:
+    from hpsearch.nn.layout import PackedNetwork
+    from hpsearch.nn.training import Solver
 
 
 @dataclass(frozen=True)
@@ -96,6 +103,8 @@ class BaseNetwork(FittedNetwork, ABC):
         Epoch
             Its `number`, training `loss` and validation `score`.
         """
+        from hpsearch.nn.training import start_schedule
+
         rows, seed = self._prepare(X, y, sample_weight, classes, resume=self.warm_start)
         if (X_val is None) != (y_val is None):
             raise ValueError("X_val and y_val must be given together.")
@@ -145,6 +154,8 @@ class BaseNetwork(FittedNetwork, ABC):
         -------
         self
         """
+        from hpsearch.nn.minibatch import MiniBatchSolver
+
         rows, seed = self._prepare(X, y, sample_weight, classes, resume=True)
         state = vars(self).get("solver_state_")
         with self._training(rows, seed) as (network, solver):
@@ -235,6 +246,9 @@ class BaseNetwork(FittedNetwork, ABC):
     @contextmanager
     def _training(self, rows: IndexedRows, seed: int) -> Iterator[tuple[PackedNetwork, Solver]]:
         """A solver at the starting weights. Afterwards the estimator owns a copy of the last."""
+        from hpsearch.nn.minibatch import DivergenceError
+        from hpsearch.nn.training import initial_weights, start_solver
+
         heads, features = self._heads(self.label_smoothing), rows.X.shape[1]
         if self.reconstruction:
             heads.append(Head("linear", "inputs", features, self.reconstruction))
@@ -306,6 +320,9 @@ class BaseNetwork(FittedNetwork, ABC):
         self, held: IndexedRows, X: Any, y: Any, sample_weight: Any
     ) -> Callable[[PackedNetwork], float]:
         """A function that scores the `held` rows. A scorer gets them as the user gave them."""
+        from hpsearch.nn.layout import pack_heads
+        from hpsearch.nn.training import averaged
+
         heads = pack_heads(averaged(self._heads(), held))
         if sample_weight is None or self.scoring is None:
             if quick := self._quick_score(held.targets[held.index]):

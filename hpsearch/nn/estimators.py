@@ -16,7 +16,6 @@ from hpsearch.nn import checks
 from hpsearch.nn.base import BaseNetwork
 from hpsearch.nn.declaring import documented, parameter
 from hpsearch.nn.fitted import ATTRIBUTES
-from hpsearch.nn.layout import Weights
 from hpsearch.nn.scoring import CLASS_SCORES, NUMBER_SCORES
 from hpsearch.nn.targets import (
     CLASS_HEADS,
@@ -25,6 +24,7 @@ from hpsearch.nn.targets import (
     plain_labels,
     to_probabilities,
 )
+from hpsearch.nn.weights import Weights
 
 UNLABELLED = -1
 

@@ -1,6 +1,6 @@
 """A fitted network: its attributes and its forward pass."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
@@ -10,9 +10,9 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from hpsearch.nn.backprop import UNITS
 from hpsearch.nn.forward import CheckedRows, forward
 from hpsearch.nn.heads import Head
-from hpsearch.nn.layout import PackedNetwork, Weights, pack_heads
 from hpsearch.nn.parameters import Hyperparameters
 from hpsearch.nn.rows import CHUNK_CELLS, IndexedRows
+from hpsearch.nn.weights import Weights
 
 ATTRIBUTES = """
 coefs_ : list of ndarray of shape (fan_in, fan_out)
@@ -94,7 +94,7 @@ class FittedNetwork(Hyperparameters):
             raise ValueError(f"coefs_ must lead from {X.shape[1]} features to {outputs} outputs.")
         if sparse.issparse(X):
             return self._sparse_outputs(X)
-        return self._forward(PackedNetwork(self._weights(), self.activation, X.dtype, 1), X)
+        return self._compiled(self._weights(), self.activation, X.dtype)(X)
 
     def _sparse_outputs(self, X: Any) -> np.ndarray:
         """SciPy takes the first layer, so that its cost follows the stored cells alone."""
@@ -107,15 +107,21 @@ class FittedNetwork(Hyperparameters):
             activation, rest = "identity", [np.eye(len(intercept) + 1, len(intercept))]
         if len(rest[0]) != len(intercept) + 1:
             raise ValueError("The shapes of coefs_ and intercepts_ do not fit together.")
-        network = PackedNetwork(rest, activation, X.dtype, 1)
+        finish = self._compiled(rest, activation, X.dtype)
         coef, step = np.ascontiguousarray(coef, X.dtype), max(CHUNK_CELLS // len(intercept), 1)
         outputs = []
         for start in range(0, X.shape[0], step):
             z = (X if X.shape[0] <= step else X[start : start + step]) @ coef
             z += intercept
-            outputs.append(self._forward(network, UNITS[activation][0](z)))
+            outputs.append(finish(UNITS[activation][0](z)))
         return np.concatenate(outputs)
 
-    def _forward(self, network: PackedNetwork, X: np.ndarray) -> np.ndarray:
+    def _compiled(
+        self, weights: Weights, activation: str, dtype: np.dtype
+    ) -> Callable[[np.ndarray], np.ndarray]:
+        """The kernels' pass from dense rows, through these layers, to the heads' outputs."""
+        from hpsearch.nn.layout import PackedNetwork, pack_heads  # `CheckedRows` need no Numba.
+
+        network = PackedNetwork(weights, activation, dtype, 1)
         heads = pack_heads([Head(*head) for head in self.heads_])
-        return network.evaluate(IndexedRows.without_targets(X), heads)[0]
+        return lambda X: network.evaluate(IndexedRows.without_targets(X), heads)[0]

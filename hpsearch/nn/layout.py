@@ -27,9 +27,7 @@ from hpsearch.nn.kernels.team import run_together
 from hpsearch.nn.kernels.tiles import REGISTER, SPARSE_COLUMNS, SPARSE_DEPTH
 from hpsearch.nn.kernels.vectors import LANES, QUANTILES
 from hpsearch.nn.rows import CHUNK_CELLS, IndexedRows
-
-# A matrix for each layer: a row for each input, then a row of biases.
-Weights = list[np.ndarray]
+from hpsearch.nn.weights import Weights
 
 PREDICTION_BATCH = 96
 # A thread is worth having for this many rows of a batch, and this many multiplications forwards.

@@ -10,11 +10,12 @@ from hpsearch.nn.backprop import CostFunction
 from hpsearch.nn.fullbatch import FullBatchSolver
 from hpsearch.nn.heads import Head, placed
 from hpsearch.nn.kernels.records import Noise, OptimizerSettings
-from hpsearch.nn.layout import PackedNetwork, Weights
+from hpsearch.nn.layout import PackedNetwork
 from hpsearch.nn.minibatch import MiniBatchSolver
 from hpsearch.nn.parameters import FULL_BATCH_SOLVERS, Hyperparameters
 from hpsearch.nn.rows import IndexedRows
 from hpsearch.nn.schedule import Schedule
+from hpsearch.nn.weights import Weights
 
 Solver = MiniBatchSolver | FullBatchSolver
 

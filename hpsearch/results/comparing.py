@@ -13,8 +13,10 @@ from hpsearch.data.dataset import load_dataset
 from hpsearch.errors import InputError
 from hpsearch.objectives.metric import Metric
 from hpsearch.results.assessment import Bootstrap
-from hpsearch.results.folder import SCORED_TEST, RunFolder
+from hpsearch.results.folder import RunFolder
 from hpsearch.results.model import blended_outputs
+from hpsearch.results.model_file import load_model
+from hpsearch.results.run_files import SCORED_TEST
 from hpsearch.results.scored_test import ScoredTest
 from hpsearch.results.summary import Interval, Record, Summary
 from hpsearch.spec.study import StudySpec
@@ -151,8 +153,6 @@ def _entrant(path: Path, trusted: list[str]) -> _Entrant:
 def _scored_again(
     folder: RunFolder, spec: StudySpec, summary: Summary, trusted: list[str]
 ) -> ScoredTest:
-    from hpsearch.results.model_file import load_model  # skops is slow to import.
-
     assert spec.data is not None
     assert summary.test is not None
     model = load_model(folder.path, trusted)

@@ -13,13 +13,22 @@ from filelock import FileLock, Timeout
 
 from hpsearch.errors import InputError, SearchError
 from hpsearch.formats import EarlierRun, check_format
+from hpsearch.results.run_files import (
+    DATABASE,
+    DIAGNOSTICS,
+    MODEL,
+    NEXT,
+    REPORT,
+    SCORED_TEST,
+    STUDY,
+    SUMMARY,
+    TRIALS,
+    replace_file,
+)
 from hpsearch.results.summary import FORMAT, Diagnostics, Record, Summary
 from hpsearch.spec.source import StudySource
 from hpsearch.spec.study import StudySpec
 
-DATABASE, STUDY, SUMMARY, TRIALS = "study.db", "study.yaml", "summary.json", "trials.csv"
-MODEL, REPORT, NEXT, DIAGNOSTICS = "model.skops", "report.html", "next.yaml", "diagnostics.json"
-TASKS, SCORED_TEST = "tasks", "scored_test.npz"
 _OURS = (DATABASE, STUDY, TRIALS, MODEL, REPORT, NEXT, DIAGNOSTICS, SCORED_TEST)
 _LOCK = ".lock"
 
@@ -141,17 +150,3 @@ class RunFolder:
                 "Use another --out, or set `name` to go on with that one.",
                 "name",
             )
-
-
-def replace_file(path: Path, content: str | bytes) -> None:
-    """After a crash at any moment, `path` holds the old content or the new, whole."""
-    partial = path.with_name(f".{path.name}.partial")
-    try:
-        with partial.open("wb") as file:
-            file.write(content.encode() if isinstance(content, str) else content)
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(path)
-    finally:
-        with suppress(OSError):
-            partial.unlink()

@@ -16,7 +16,6 @@ from hpsearch.data.typed_columns import Typed, TypedColumns
 from hpsearch.errors import InputError
 from hpsearch.nn.fitted import FittedNetwork
 from hpsearch.nn.forward import checked
-from hpsearch.objectives.folds import without_unlabelled
 from hpsearch.objectives.metric import SKILL, Metric
 from hpsearch.objectives.outputs import Outputs
 from hpsearch.objectives.target_scale import LogScaleModel
@@ -118,6 +117,8 @@ class TunedModel(BaseEstimator):
         -------
         self
         """
+        from hpsearch.objectives.folds import without_unlabelled  # Slow, and only needed here.
+
         typed, codes = typed_rows(self.encoder.schema, X), self.target.encode(y)
         check_consistent_length(typed, codes)
         encoder = clone(self.encoder)

@@ -8,16 +8,17 @@ import zipfile
 import zlib
 from collections.abc import Iterable
 from contextlib import suppress
+from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
-
-import skops.io
+from typing import Any
 
 from hpsearch.errors import InputError
 from hpsearch.formats import check_format
-from hpsearch.results.folder import MODEL, RunFolder
+from hpsearch.results import plain_archive
 from hpsearch.results.model import TunedModel
 from hpsearch.results.model_versions import installed_versions, mismatch, noted_versions
+from hpsearch.results.run_files import MODEL, SUMMARY
 from hpsearch.results.stored_types import SCHEMA, trusted_types, with_current_paths
 from hpsearch.results.tree_bounds import trees_are_sound
 
@@ -27,7 +28,10 @@ _FORMAT_MEMBER = "hpsearch.json"
 
 def model_bytes(model: TunedModel) -> tuple[bytes, list[str]]:
     """The file's content, and the types in it that a user must name to load it."""
-    content = io.BytesIO(skops.io.dumps(model))
+    try:
+        content = io.BytesIO(plain_archive.dumps(model))
+    except plain_archive.NotPlainError:
+        content = io.BytesIO(_skops().dumps(model))
     with zipfile.ZipFile(content, "a") as archive:
         header = {"format": FORMAT, "versions": installed_versions(archive.read(SCHEMA))}
         archive.writestr(_FORMAT_MEMBER, json.dumps(header))
@@ -87,9 +91,10 @@ def load_model(run: str | os.PathLike[str], trusted: Iterable[str] = ()) -> Tune
 def is_early(run: str | os.PathLike[str]) -> bool:
     """Whether the model is the one that a run with a time limit saves before its search."""
     path = _model_path(run)
-    with suppress(InputError):  # A model does not need its run's summary.
-        summary = RunFolder(path.parent).summary() if path.name == MODEL else None
-        return summary is not None and summary.concluded is None
+    # A model does not need its run's summary.
+    with suppress(OSError, ValueError, LookupError, TypeError):
+        summary = json.loads(path.with_name(SUMMARY).read_bytes())
+        return path.name == MODEL and summary["concluded"] is None
     return False
 
 
@@ -98,8 +103,19 @@ def _model_path(run: str | os.PathLike[str]) -> Path:
     if path.is_dir() and (path / MODEL).is_file():
         return path / MODEL
     if path.suffix != ".skops" and not zipfile.is_zipfile(path):
-        return RunFolder.find(path)[0] / MODEL
+        return _find_run(path)[0] / MODEL
     return path
+
+
+def _find_run(path: Path) -> Any:
+    from hpsearch.results.folder import RunFolder  # It loads the study's schema.
+
+    return RunFolder.find(path)
+
+
+def _skops() -> Any:
+    """Imported only for a model that `plain_archive` cannot hold, since that takes seconds."""
+    return import_module("skops.io")
 
 
 def _offer_study_modules(run: Path, trusted: list[str]) -> None:
@@ -107,7 +123,7 @@ def _offer_study_modules(run: Path, trusted: list[str]) -> None:
     packages = {name.partition(".")[0] for name in trusted} - sys.modules.keys()
     if any(name.isidentifier() and find_spec(name) is None for name in packages):
         with suppress(InputError):  # A model file may be far from its run.
-            sys.path.append(str(RunFolder.find(run)[1].directory))
+            sys.path.append(str(_find_run(run)[1].directory))
 
 
 def _load(content: bytes, path: Path, trusted: list[str]) -> TunedModel:
@@ -124,11 +140,11 @@ def _load(content: bytes, path: Path, trusted: list[str]) -> TunedModel:
         raise damaged from None
 
     try:
-        model = skops.io.loads(content, trusted=[*trusted_types(), *trusted])
+        model = _parsed(content, trusted)
         is_sound = isinstance(model, TunedModel) and trees_are_sound(
             model, max(encoder.width for encoder in model.encoders_)
         )
-    except skops.io.exceptions.UntrustedTypesFoundException:
+    except _skops().exceptions.UntrustedTypesFoundException:
         raise InputError(
             f"{path} holds types that are not on the trusted list: "
             f"{', '.join(_untrusted(content, trusted))}. If you trust the file, name each with "
@@ -147,5 +163,12 @@ def _load(content: bytes, path: Path, trusted: list[str]) -> TunedModel:
     return model
 
 
+def _parsed(content: bytes, trusted: list[str]) -> Any:
+    try:
+        return plain_archive.loads(content)
+    except plain_archive.NotPlainError:
+        return _skops().loads(content, trusted=[*trusted_types(), *trusted])
+
+
 def _untrusted(content: bytes, trusted: Iterable[str]) -> list[str]:
-    return sorted(set(skops.io.get_untrusted_types(data=content)) - trusted_types() - set(trusted))
+    return sorted(set(_skops().get_untrusted_types(data=content)) - trusted_types() - set(trusted))

@@ -4,9 +4,8 @@ from pathlib import Path
 
 import pandas as pd
 
-from hpsearch.data.dataset import read_rows
+from hpsearch.data.later_rows import read_rows
 from hpsearch.errors import InputError
-from hpsearch.results.folder import replace_file
 from hpsearch.results.model import (
     TunedModel,
     blended_outputs,
@@ -15,6 +14,7 @@ from hpsearch.results.model import (
     interval_bounds,
     numeric_targets,
 )
+from hpsearch.results.run_files import replace_file
 from hpsearch.tables.writing import csv_text
 
 

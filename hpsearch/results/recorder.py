@@ -7,12 +7,13 @@ from importlib.metadata import version
 from typing import Any
 
 from hpsearch.listener import Listener
-from hpsearch.results import folder as files
+from hpsearch.results import run_files as files
 from hpsearch.results.conclusion import Conclusion, best_of
 from hpsearch.results.effects import Effect, effects
 from hpsearch.results.findings import Case, advise
 from hpsearch.results.folder import RunFolder
 from hpsearch.results.model import TunedModel
+from hpsearch.results.model_file import model_bytes
 from hpsearch.results.next_study import next_study
 from hpsearch.results.summary import FORMAT, Basis, DataSummary, FinalModel, Summary
 from hpsearch.results.trial_table import trial_table
@@ -95,8 +96,6 @@ class Recorder:
 
     def save_model(self, model: TunedModel) -> list[str] | None:
         """The types that a user must name to load it, or None if it cannot be saved."""
-        from hpsearch.results.model_file import model_bytes  # skops is slow to import.
-
         try:
             content, trust = model_bytes(model)
         except Exception as error:

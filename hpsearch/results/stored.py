@@ -2,7 +2,8 @@
 
 from pathlib import Path
 
-from hpsearch.results.folder import DATABASE, RunFolder
+from hpsearch.results.folder import RunFolder
+from hpsearch.results.run_files import DATABASE
 from hpsearch.search.database import Database
 from hpsearch.search.store import read_trials
 from hpsearch.trial import Trial

@@ -65,6 +65,11 @@ def trusted_types() -> frozenset[str]:
     )
 
 
+def is_ours(path: str) -> bool:
+    """Whether a stored path is that of one of our classes, now or in an earlier release."""
+    return path in OURS or path in MOVED.values()
+
+
 def find(path: str) -> type:
     """The class that a stored path stands for today."""
     module, _, name = MOVED.get(path, path).rpartition(".")

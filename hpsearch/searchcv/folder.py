@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from hpsearch.results import folder as files
+from hpsearch.results import run_files as files
 from hpsearch.results.folder import RunFolder
 from hpsearch.results.summary import Best, Summary
 from hpsearch.results.trial_table import trial_table

@@ -1,6 +1,6 @@
 """One run of a study in its folder: a pilot if time is short, the search, the plan, the results."""
 
-from hpsearch.results.folder import REPORT
+from hpsearch.results.run_files import REPORT
 from hpsearch.results.summary import Summary
 from hpsearch.session.concluding import draw_conclusions
 from hpsearch.session.searching import search

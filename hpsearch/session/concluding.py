@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from hpsearch.final import effort as efforts
 from hpsearch.final.finish import Final, finish
-from hpsearch.results import folder as files
+from hpsearch.results import run_files as files
 from hpsearch.results.conclusion import Conclusion, conclude, without_a_model
 from hpsearch.search.coordinator import Ending
 from hpsearch.session.state import Searched, Session

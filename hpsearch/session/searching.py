@@ -14,7 +14,7 @@ from hpsearch.final.pilot import linear_run, run_pilots
 from hpsearch.final.plan import Outlook, models_to_keep, trial_run
 from hpsearch.final.tasks import Role, Task
 from hpsearch.objectives.base import FULL_EFFORT
-from hpsearch.results import folder as files
+from hpsearch.results import run_files as files
 from hpsearch.results.conclusion import assembled
 from hpsearch.search.coordinator import Coordinator, Ending, SearchPlan
 from hpsearch.search.database import Database

@@ -12,7 +12,7 @@ from hpsearch.final.execute import Executor
 from hpsearch.final.plan import Outlook, models_to_keep
 from hpsearch.final.tasks import Run
 from hpsearch.listener import Listener
-from hpsearch.results import folder as files
+from hpsearch.results import run_files as files
 from hpsearch.results.folder import RunFolder
 from hpsearch.results.recorder import Recorder
 from hpsearch.results.summary import Basis
@@ -68,8 +68,8 @@ class Session:
 
     def import_for_results(self) -> None:
         import_module("hpsearch.views.report")
-        if self.makes_a_model:
-            import_module("hpsearch.results.model_file")
+        if self.makes_a_model and self.study.spec.estimator:  # Our network is saved without it.
+            import_module("skops.io")
 
     def load_for_results(self) -> None:
         """Do the slow loading now, so that it needs no guess of its time later."""

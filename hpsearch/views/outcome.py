@@ -5,7 +5,7 @@ import textwrap
 from collections.abc import Sequence
 from statistics import fmean
 
-from hpsearch.results import folder as files
+from hpsearch.results import run_files as files
 from hpsearch.results.folder import RunFolder
 from hpsearch.results.summary import NO_TRIAL, Interval, Summary
 from hpsearch.spec.dimensions import show, show_setting

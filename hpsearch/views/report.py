@@ -9,7 +9,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 
 from hpsearch.objective_kinds import KINDS
 from hpsearch.results.effects import Effect, effects
-from hpsearch.results.folder import STUDY
+from hpsearch.results.run_files import STUDY
 from hpsearch.results.summary import Diagnostics, Summary
 from hpsearch.spec.dimensions import is_number, show
 from hpsearch.spec.study import StudySpec, yaml_text

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from hpsearch.data.dataset import read_rows
+from hpsearch.data.later_rows import read_rows
 from hpsearch.tables import delimited
 
 

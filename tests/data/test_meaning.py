@@ -9,8 +9,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from hpsearch.data.dataset import load_dataset, read_rows
+from hpsearch.data.dataset import load_dataset
 from hpsearch.data.encoding import TableEncoder
+from hpsearch.data.later_rows import read_rows
 from hpsearch.errors import InputError
 from hpsearch.formats import EarlierRun
 from hpsearch.spec.data import DataSpec, ValidationSpec

@@ -1,0 +1,23 @@
+"""The files of a run folder, for code that must not wait for the study's schema to load."""
+
+import os
+from contextlib import suppress
+from pathlib import Path
+
+DATABASE, STUDY, SUMMARY, TRIALS = "study.db", "study.yaml", "summary.json", "trials.csv"
+MODEL, REPORT, NEXT, DIAGNOSTICS = "model.skops", "report.html", "next.yaml", "diagnostics.json"
+TASKS, SCORED_TEST = "tasks", "scored_test.npz"
+
+
+def replace_file(path: Path, content: str | bytes) -> None:
+    """After a crash at any moment, `path` holds the old content or the new, whole."""
+    partial = path.with_name(f".{path.name}.partial")
+    try:
+        with partial.open("wb") as file:
+            file.write(content.encode() if isinstance(content, str) else content)
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+    finally:
+        with suppress(OSError):
+            partial.unlink()
