@@ -16,9 +16,9 @@ from hpsearch.engines import head_start
 from hpsearch.engines.base import Event
 from hpsearch.engines.fork_server import ForkServer
 from hpsearch.engines.shared import write_shared
-from hpsearch.engines.worker import GO, READY, STOP
+from hpsearch.engines.worker import GO, READY, STOP, Steps
 from hpsearch.errors import SearchError
-from hpsearch.objectives.base import Failure, Job, Objective, Progress
+from hpsearch.objectives.base import Failure, Job, Objective
 from hpsearch.process_group import Guard, describe_exit
 
 _MAX_FALSE_STARTS = 3
@@ -36,6 +36,7 @@ class _Worker:
         self.is_ready = False
         self.job: Job | None = None
         self.is_retry = False
+        self.unjudged = 0  # Of the reports that it is waiting on.
         self.deadline = math.inf
 
     def send(self, message: Any) -> None:
@@ -97,7 +98,9 @@ class LocalEngine:
 
     def go_on(self, number: int) -> None:
         for worker in self._running(number):
-            worker.send(GO)
+            worker.unjudged -= 1
+            if worker.unjudged == 0:
+                worker.send(GO)
 
     def stop(self, number: int) -> None:
         for worker in self._running(number):
@@ -108,11 +111,11 @@ class LocalEngine:
 
     def events(self, timeout: float) -> list[Event]:
         readable = wait([worker.connection for worker in self._workers], timeout)
-        events = [
-            self._read(worker) if worker.connection in readable else self._enforce_deadline(worker)
-            for worker in list(self._workers)
-        ]
-        return [event for event in events if event is not None]
+        events = []
+        for worker in list(self._workers):
+            has_news = worker.connection in readable
+            events += self._read(worker) if has_news else self._enforce_deadline(worker)
+        return events
 
     def close(self) -> None:
         for worker in self._workers:
@@ -138,14 +141,14 @@ class LocalEngine:
         fresh.send(sys.path)
         return fresh, status
 
-    def _enforce_deadline(self, worker: _Worker) -> Event | None:
+    def _enforce_deadline(self, worker: _Worker) -> list[Event]:
         if time.monotonic() < worker.deadline:
-            return None
+            return []
         self._replace(worker)
         cause = f"the trial ran longer than trial_timeout ({self._trial_timeout:g} s)"
-        return Event(worker.job.number, Failure(cause)) if worker.job else None
+        return [Event(worker.job.number, Failure(cause))] if worker.job else []
 
-    def _read(self, worker: _Worker) -> Event | None:
+    def _read(self, worker: _Worker) -> list[Event]:
         try:
             message = worker.connection.recv()
         except (EOFError, OSError):
@@ -154,15 +157,18 @@ class LocalEngine:
             return self._recover(worker, message)
         if message == READY:
             self._welcome(worker)
-            return None
+            return []
         if not worker.has_started:
             raise SearchError(f"a worker cannot load the study: {message.cause}")
         job = worker.job
-        if not isinstance(message, Progress):
-            worker.job, worker.deadline = None, math.inf
-        elif overdue := self._enforce_deadline(worker):
-            return overdue
-        return Event(job.number, message) if job else None
+        if isinstance(message, Steps):
+            if overdue := self._enforce_deadline(worker):
+                return overdue
+            reports = message.reports
+            worker.unjudged = len(reports) if message.wants_answer else 0
+        else:
+            reports, worker.job, worker.deadline = [message], None, math.inf
+        return [Event(job.number, report) for report in reports] if job else []
 
     def _welcome(self, worker: _Worker) -> None:
         self._false_starts = 0
@@ -171,7 +177,7 @@ class LocalEngine:
         if worker.job is not None:
             self._assign(worker, worker.job)
 
-    def _recover(self, worker: _Worker, failure: Failure | None) -> Event | None:
+    def _recover(self, worker: _Worker, failure: Failure | None) -> list[Event]:
         """`failure` is the worker's own account of its crash, if it could give one."""
         fresh, status = self._replace(worker)
         failure = failure or Failure(f"the worker {describe_exit(status)}", crashed=True)
@@ -179,6 +185,6 @@ class LocalEngine:
         if self._false_starts >= _MAX_FALSE_STARTS * self.size():
             raise SearchError(f"workers cannot start: {failure.cause}.")
         if worker.job and worker.is_retry:
-            return Event(worker.job.number, failure)
+            return [Event(worker.job.number, failure)]
         fresh.job, fresh.is_retry = worker.job, True
-        return None
+        return []

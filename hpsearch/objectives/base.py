@@ -42,6 +42,15 @@ class Refit:
 
 
 @dataclass(frozen=True)
+class Cutoffs:
+    """Where the pruner stood when a trial began. They tell a worker when to wait for a verdict."""
+
+    direction: str = "minimize"
+    losses: dict[int, float] = field(default_factory=dict)
+    """By step. A trial whose best loss is above one is likely to be pruned there."""
+
+
+@dataclass(frozen=True)
 class Job:
     number: int
     params: dict[str, Any]
@@ -59,6 +68,7 @@ class Job:
     effort: Effort = FULL_EFFORT
     seconds: float = field(default=math.inf, compare=False)
     """A job that would take longer may end early, with a partial result."""
+    cutoffs: Cutoffs = field(default_factory=Cutoffs, compare=False, repr=False)
 
 
 @dataclass(frozen=True)

@@ -13,6 +13,7 @@ from hpsearch.engines.base import TICK, Engine, Event
 from hpsearch.errors import SearchError
 from hpsearch.objectives.base import (
     FULL_EFFORT,
+    Cutoffs,
     Effort,
     Failure,
     Job,
@@ -189,7 +190,7 @@ class Coordinator:
             self._engine.start(self._job(trial))
 
     def _job(self, trial: Trial) -> Job:
-        plan = self._plan
+        plan, pruner = self._plan, self._history.pruner_for(trial.number)
         # Until a trial is complete, half a trial's models are better than none.
         is_needed = plan.keep and not self._has_complete_trial()
         return replace(
@@ -197,6 +198,7 @@ class Coordinator:
             # With nothing to choose between, no finalist runs again to show its training scores.
             trace=not plan.space.dimensions,
             seconds=clock.until(self._deadline()) if is_needed else math.inf,
+            cutoffs=Cutoffs(plan.direction, pruner.cutoffs(trial.number)),
         )
 
     def _handle(self, event: Event) -> None:

@@ -20,6 +20,10 @@ class Pruner(Protocol):
         """`best` is the trial's best value up to and including `step`."""
         ...
 
+    def cutoffs(self, number: int) -> dict[int, float]:
+        """By step, the loss above which a trial's best would be pruned, as things stand."""
+        ...
+
 
 def make_pruner(spec: PrunerSpec, direction: str, steps: int | None) -> Pruner:
     """`steps` is how many a trial takes at most, where that is known."""
@@ -34,6 +38,9 @@ class _Never:
 
     def should_prune(self, number: int, step: int, best: float) -> bool:
         return False
+
+    def cutoffs(self, number: int) -> dict[int, float]:
+        return {}
 
 
 class _Median:
@@ -61,12 +68,19 @@ class _Median:
             insort(self._values[step], value)
 
     def should_prune(self, number: int, step: int, best: float) -> bool:
-        if step >= self._end:
-            return False  # Nothing is left to save.
-        if step < self._warmup or self._complete < self._startup or step not in self._values:
+        if not self._judges(step):
             return False
-        median = _middle(self._values[step])
-        return as_loss(best, self._direction) > as_loss(median, self._direction)
+        return math.isnan(best) or as_loss(best, self._direction) > self._cutoff(step)
+
+    def cutoffs(self, number: int) -> dict[int, float]:
+        return {step: self._cutoff(step) for step in self._values if self._judges(step)}
+
+    def _judges(self, step: int) -> bool:
+        # At the end, nothing is left to save.
+        return self._warmup <= step < self._end and self._complete >= self._startup
+
+    def _cutoff(self, step: int) -> float:
+        return as_loss(_middle(self._values.get(step, [])), self._direction)
 
 
 def _middle(ordered: list[float]) -> float:
@@ -108,12 +122,15 @@ class _Hyperband:
         if step >= self._end:
             return False
         loss = as_loss(best, self._direction)
-        for rung in self._rungs(number, step):
-            rivals = self._losses[number % _BRACKETS, rung]
-            places = math.ceil((len(rivals) + 1) / _REDUCTION)
-            if rung > before and bisect_left(rivals, loss) >= places:
-                return True
-        return False
+        cutoffs = self.cutoffs(number)
+        return any(before < rung <= step and loss > cutoffs[rung] for rung in cutoffs)
+
+    def cutoffs(self, number: int) -> dict[int, float]:
+        return {
+            rung: rivals[math.ceil((len(rivals) + 1) / _REDUCTION) - 1]
+            for rung in self._rungs(number, self._end - 1)
+            if (rivals := self._losses[number % _BRACKETS, rung])
+        }
 
     def _rungs(self, number: int, up_to: int) -> list[int]:
         rungs, rung = [], self._first * _REDUCTION ** (number % _BRACKETS)

@@ -1,8 +1,11 @@
 import math
 import random
+from itertools import accumulate
 
 import optuna
 import pytest
+
+from hpsearch.search.coordinator import Coordinator
 
 LINE = {"x": {"low": 0.0, "high": 1.0}}
 STEPS = 12
@@ -73,3 +76,15 @@ def test_a_reproducible_search_ignores_workers_order_and_interruptions(search, d
         with pytest.raises(KeyboardInterrupt):
             search(noisy, LINE, database=database, workers=workers, interrupt_after=60, **options)
     assert outcomes(search(noisy, LINE, database=database, workers=4, **options)) == alone
+
+
+@pytest.mark.parametrize("pruner", ["median", "hyperband"])
+def test_a_job_carries_the_cutoffs_at_which_it_is_then_pruned(search, monkeypatch, pruner):
+    jobs, make = [], Coordinator._job
+    monkeypatch.setattr(Coordinator, "_job", lambda *given: jobs.append(make(*given)) or jobs[-1])
+    trials = search(noisy, LINE, pruner=pruner, steps=STEPS, trials=30).trials
+    for job, trial in zip(jobs, trials, strict=True):
+        bests = enumerate(accumulate(noisy(job.params), min), 1)
+        missed = (step for step, best in bests if best > job.cutoffs.losses.get(step, math.inf))
+        assert trial.last_step == next(missed, STEPS)
+    assert any(trial.state == "PRUNED" for trial in trials)
