@@ -1,6 +1,5 @@
 """Columns of dates, with or without a time."""
 
-import re
 from typing import Any
 
 import numpy as np
@@ -13,19 +12,17 @@ from hpsearch.columns.base import (
     stray_numbers,
     stray_texts,
 )
-from hpsearch.tables.cells import Cells
+from hpsearch.errors import InputError
+from hpsearch.tables.cells import Cells, fold
 from hpsearch.tables.dates import (
-    DATE_TYPE,
     are_dates,
     date_style,
     dates_from_numbers,
     first_year_around,
     parse_dates,
+    parse_plain_dates,
 )
 from hpsearch.tables.plain_cells import PlainCell
-
-# In years that every version of pandas can hold.
-_ISO_DATE = re.compile(r"(1[7-9]|2[01])\d\d-\d\d-\d\d([ T]\d\d:\d\d(:\d\d)?)?", re.ASCII)
 
 
 class DateKind(ColumnKind):
@@ -45,12 +42,15 @@ class DateKind(ColumnKind):
         return np.where(np.isnat(counted), cells.per_row(values, "NaT"), counted), strays
 
     def parse_plain(self, cells: list[PlainCell], known: ColumnProfile) -> np.ndarray | None:
-        if not all(cell is None or _ISO_DATE.fullmatch(str(cell)) for cell in cells):
+        texts = [cell for cell in cells if isinstance(cell, str)]
+        has_words = known.words and any(fold(text) in known.words for text in texts)
+        if has_words or len(texts) + cells.count(None) < len(cells):
             return None
         try:
-            return np.array(cells, DATE_TYPE)
-        except ValueError:  # There is no such day.
+            style = date_style("", texts, known.date_order, known.first_year)
+        except InputError:
             return None
+        return parse_plain_dates([None if cell is None else str(cell) for cell in cells], style)
 
     def describe(
         self, column: str, cells: Cells, values: Any, known: ColumnProfile

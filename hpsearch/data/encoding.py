@@ -139,7 +139,8 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         """As `transform`, without its check."""
         out = self._with_plain(X)
         if self.sparse_ and len(X):
-            out[:, self._plain_width :] = self.sparse_.encode(X.frame, self._linear_inputs(out))
+            frame = X.frame_with(self.schema.text + self.schema.many_levels)
+            out[:, self._plain_width :] = self.sparse_.encode(frame, self._linear_inputs(out))
         return out
 
     def __getstate__(self) -> dict[str, Any]:

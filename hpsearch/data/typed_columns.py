@@ -1,6 +1,6 @@
 """Typed rows as an encoder reads them. A few are held without pandas, which would take longer."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import cached_property
 from typing import Any, TypeAlias
 
@@ -26,9 +26,13 @@ class TypedColumns:
 
     @cached_property
     def frame(self) -> pd.DataFrame:
+        return self.frame_with(self._columns)
+
+    def frame_with(self, names: Iterable[str]) -> pd.DataFrame:
+        """A DataFrame that has at least these columns."""
         if isinstance(self._columns, pd.DataFrame):
             return self._columns
-        return pd.DataFrame({name: self._for_pandas(name) for name in self._columns}, copy=False)
+        return pd.DataFrame({name: self._for_pandas(name) for name in names}, copy=False)
 
     def blocks(self, rows: int) -> "list[tuple[slice, TypedColumns]]":
         """Runs of up to so many rows, and where each lies."""

@@ -1,6 +1,7 @@
 """Which texts are dates, the order of day and month, and the century."""
 
 import re
+import threading
 import warnings
 from collections.abc import Collection, Sequence
 from itertools import compress
@@ -20,6 +21,8 @@ _YEAR_LAST = re.compile(
 )
 _FORMATS = ("ISO8601", "%Y-%m-%d %I:%M %p", "%Y-%m-%d %I:%M:%S %p", "mixed")
 """Tried in turn. The last is slow, and reads zones' names and unusual times."""
+# In years that every version of pandas can hold.
+_PLAIN_ISO = re.compile(r"(1[7-9]|2[01])\d\d-\d\d-\d\d([ T]\d\d:\d\d(:\d\d)?)?", re.ASCII)
 _VERSION = re.compile(r"(?:\d\.\d\d?|\d\d\.\d)\.\d\d")
 _MONTH = "|".join(MONTHS)
 _MONTH_NAMED = re.compile(rf"(?P<day>\d\d?) (?P<month>{_MONTH}) (?P<c>\d{{4}}|\d\d){TIME}")
@@ -32,6 +35,8 @@ _USUAL_FIRST_YEAR = 1945
 _CLEAR_GAP_YEARS = 10
 _SPREADSHEET_EPOCH = np.datetime64("1899-12-30", "ms")
 _LAST_SERIAL_DAY = 100_000
+_SILENCING = threading.Lock()
+"""Two threads within `catch_warnings` could leave all warnings off for good."""
 
 
 class DateStyle(NamedTuple):
@@ -93,6 +98,17 @@ def parse_dates(texts: Sequence[str], style: DateStyle) -> np.ndarray:
         if (rest := np.isnat(dates) & has_words).any():
             dates[rest] = _to_dates(spelled[rest], form)
     return dates
+
+
+def parse_plain_dates(texts: Sequence[str | None], style: DateStyle) -> np.ndarray | None:
+    """As `parse_dates`, with None for a gap. The result is None if it takes pandas to read one."""
+    spelled = [text and (_unambiguous(respelled(text), style) or "") for text in texts]
+    if not all(text is None or _PLAIN_ISO.fullmatch(text) for text in spelled):
+        return None
+    try:
+        return np.array(spelled, DATE_TYPE)
+    except ValueError:  # There is no such day.
+        return None
 
 
 def dates_from_numbers(numbers: np.ndarray) -> np.ndarray:
@@ -212,6 +228,6 @@ def _unambiguous(text: str, style: DateStyle) -> str | None:
 
 
 def _to_dates(texts: pd.Series, form: str) -> np.ndarray:
-    with warnings.catch_warnings(action="ignore"):
+    with _SILENCING, warnings.catch_warnings(action="ignore"):
         dates = pd.to_datetime(texts, format=form, errors="coerce", utc=True)
     return dates.dt.tz_localize(None).to_numpy().astype(DATE_TYPE)

@@ -16,9 +16,10 @@ from hpsearch.tables.numerals import is_number, parse_number
 PlainCell = float | str | None
 """A number, a tidy text that is no number, or a gap."""
 
-_WHOLE_NUMBER = re.compile(r"-?[0-9]{1,15}")
+# So short that every parser rounds it alike, and not 1.234, whose point could mark thousands.
+_SHORT_NUMBER = re.compile(r"-?(?=.{1,15}\Z)(?![1-9]\d{0,2}\.\d{3}\Z)\d+(\.\d+)?", re.ASCII)
 # Wider than what pandas reads as a number. It stops reading at a NUL.
-_MAYBE_A_NUMBER = re.compile(r"(?is)[\s+-]*(\.?\d[\d.]*(e[\s\d+-]*)?|inf|infinity)\s*|.*\0.*")
+_MAYBE_A_NUMBER = re.compile(r"(?is)[\s+-]*(\.?\d[\d.]*(e[\s\d+-]*)?|inf|infinity)|.*\0.*")
 _NOT_PLAIN: Any = object()
 
 
@@ -49,14 +50,13 @@ def _of_number(number: float, markers: frozenset[str]) -> PlainCell:
 
 
 def _of_text(written: str, markers: frozenset[str]) -> PlainCell:
-    text = tidy(written)
-    if _WHOLE_NUMBER.fullmatch(written):
+    if _SHORT_NUMBER.fullmatch(written):
         return _of_number(float(written), markers)
-    if is_number(text):
+    if is_number(text := tidy(written)):
         return _NOT_PLAIN  # The other cells settle the decimal mark.
     if text.casefold() in MARKERS:
         return None
-    if _MAYBE_A_NUMBER.fullmatch(written):
+    if _MAYBE_A_NUMBER.fullmatch(written.strip()):
         return _NOT_PLAIN
     return None if text.casefold() in markers else text
 
