@@ -78,6 +78,16 @@ class Metric:
         """What the metric sees of a model that has this threshold."""
         return self.called(outputs, threshold) if self.judges_calls else outputs
 
+    def of_each_row(self, truth: np.ndarray, outputs: np.ndarray) -> np.ndarray | None:
+        """Values whose mean is `of`, where one number a row can stand for many probabilities."""
+        if self.scorer == "neg_log_loss":
+            tiny = np.finfo(outputs.dtype).eps
+            given = outputs[np.arange(len(truth)), truth]
+            return -np.log(given.clip(tiny, 1 - tiny), dtype=np.float64)
+        if self.scorer == "accuracy" and not self.seeks_threshold:
+            return (outputs.argmax(axis=1) == truth).astype(np.float64)
+        return None
+
     def of(
         self, truth: np.ndarray, outputs: np.ndarray, weights: np.ndarray | None = None
     ) -> float:

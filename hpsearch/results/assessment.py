@@ -1,7 +1,7 @@
 """Scores with their intervals, from resampling the rows."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -41,15 +41,15 @@ class Bootstrap:
         self._sign = 1 if metric.direction == "maximize" else -1
         self._owners = np.array([name for name, seeds in outputs.items() for _ in seeds])
         models = [each for seeds in outputs.values() for each in seeds]
-        self._values = np.array(_scores(metric, rows.y, models, rows.weights))
-        drawn: list[list[float]] = []
+        scores_of = _scorer(metric, rows, models)
+        self._values = scores_of(np.arange(len(rows)))
+        drawn: list[np.ndarray] = []
         for taken in _resamples(
             rows, _RESAMPLES if metric.is_quick else _RESAMPLES_OF_A_SLOW_METRIC
         ):
             if len(drawn) >= _LEAST_RESAMPLES and clock.now() > deadline:
                 break
-            resampled = [each.take(taken, axis=0) for each in models]
-            drawn.append(_scores(metric, rows.y[taken], resampled, rows.weights_at(taken)))
+            drawn.append(scores_of(taken))
         # A smaller resample varies more, by the square root of the sizes' ratio.
         self._errors = (np.array(drawn) - self._values) * math.sqrt(_resampled_share(rows))
 
@@ -70,13 +70,27 @@ class Bootstrap:
         return self._errors[:, self._owners == name].mean(axis=1)
 
 
-def _scores(
-    metric: Metric, truth: np.ndarray, models: Sequence[np.ndarray], weights: np.ndarray | None
-) -> list[float]:
-    try:
-        return [metric.of(truth, outputs, weights) for outputs in models]
-    except ValueError:  # These rows lack a class that the metric needs.
-        return [math.nan] * len(models)
+def _scorer(
+    metric: Metric, rows: Rows, models: Sequence[np.ndarray]
+) -> Callable[[np.ndarray], np.ndarray]:
+    """A function from some rows' positions to each model's score on them."""
+
+    def from_outputs(taken: np.ndarray) -> np.ndarray:
+        truth, weights = rows.y[taken], rows.weights_at(taken)
+        try:
+            return np.array([metric.of(truth, m.take(taken, axis=0), weights) for m in models])
+        except ValueError:  # These rows lack a class that the metric needs.
+            return np.full(len(models), math.nan)
+
+    def from_rows(taken: np.ndarray) -> np.ndarray:
+        values, weights = table.take(taken, axis=1), rows.weights_at(taken)
+        return values.mean(axis=1) if weights is None else values @ weights / weights.sum()
+
+    by_row = [metric.of_each_row(rows.y, outputs) for outputs in models]
+    if by_row[0] is None:
+        return from_outputs
+    table = np.array(by_row)
+    return from_rows
 
 
 def _resampled_share(rows: Rows) -> float:

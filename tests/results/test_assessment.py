@@ -104,3 +104,18 @@ def test_members_that_tie_with_the_best_all_count():
 
 def test_in_order_of_time_all_that_are_near_the_best_weigh_the_same():
     assert hedged_weights([7.9, 8.1, 8.6, 9.0]).tolist() == pytest.approx([1 / 3] * 3 + [0])
+
+
+@pytest.mark.parametrize("name", ["log_loss", "accuracy"])
+@pytest.mark.parametrize("classes", [2, 5])
+@pytest.mark.parametrize("is_weighted", [False, True])
+def test_resampling_each_rows_score_is_resampling_its_outputs(
+    monkeypatch, name, classes, is_weighted
+):
+    rng = np.random.default_rng(0)
+    y, outputs = np.arange(60) % classes, rng.dirichlet([0.05] * classes, 60).astype(np.float32)
+    rows = Rows(pd.DataFrame(index=y), y, weights=rng.random(60) if is_weighted else None)
+    metric = MetricChoice("classification", [classes], ["predict_proba"]).choose(name)
+    quick = Bootstrap(metric, rows, {"model": [outputs]}).score("model")
+    monkeypatch.setattr(type(metric), "of_each_row", lambda *_: None)
+    assert dict(quick) == pytest.approx(dict(Bootstrap(metric, rows, {"m": [outputs]}).score("m")))
