@@ -26,12 +26,17 @@ FORMAT = 2
 _FORMAT_MEMBER = "hpsearch.json"
 
 
+def archive_of(value: Any) -> bytes:
+    """In skops's format."""
+    try:
+        return plain_archive.dumps(value)
+    except plain_archive.NotPlainError:
+        return _skops().dumps(value)
+
+
 def model_bytes(model: TunedModel) -> tuple[bytes, list[str]]:
     """The file's content, and the types in it that a user must name to load it."""
-    try:
-        content = io.BytesIO(plain_archive.dumps(model))
-    except plain_archive.NotPlainError:
-        content = io.BytesIO(_skops().dumps(model))
+    content = io.BytesIO(archive_of(model))
     with zipfile.ZipFile(content, "a") as archive:
         header = {"format": FORMAT, "versions": installed_versions(archive.read(SCHEMA))}
         archive.writestr(_FORMAT_MEMBER, json.dumps(header))

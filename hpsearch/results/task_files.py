@@ -7,8 +7,11 @@ import hashlib
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from hpsearch.objectives.base import Result
+from hpsearch.results import plain_archive
+from hpsearch.results.model_file import archive_of
 from hpsearch.results.stored_types import trusted_types
 from hpsearch.results.summary import FORMAT
 from hpsearch.spec.dimensions import canonical
@@ -30,21 +33,16 @@ class TaskFiles:
     def get(self, key: str) -> Result | None:
         if not self.has(key):
             return None
-        import skops.io  # Slow to import.
-
         try:
-            content = self._path(key).read_bytes()
-            return Result(**skops.io.loads(content, trusted=self._trusted(content)))
+            return Result(**self._parsed(self._path(key).read_bytes()))
         except Exception:
             return None
 
     def put(self, key: str, result: Result) -> None:
-        import skops.io
-
         # If the disk is full or skops cannot store the model, saving the final one will say so.
         with suppress(Exception):
             self._folder.mkdir(exist_ok=True)
-            self._path(key).write_bytes(skops.io.dumps(vars(result)))
+            self._path(key).write_bytes(archive_of(vars(result)))
 
     def keep_only(self, keys: Iterable[str]) -> None:
         for path in set(self._folder.glob(f"*{_SUFFIX}")) - set(map(self._path, keys)):
@@ -54,6 +52,13 @@ class TaskFiles:
     def _path(self, key: str) -> Path:
         name = hashlib.sha256(f"{self._salt} {key}".encode()).hexdigest()[:24]
         return self._folder / f"{name}{_SUFFIX}"
+
+    def _parsed(self, content: bytes) -> dict[str, Any]:
+        with suppress(plain_archive.NotPlainError):
+            return plain_archive.loads(content)
+        import skops.io  # Slow to import.
+
+        return skops.io.loads(content, trusted=self._trusted(content))
 
     def _trusted(self, content: bytes) -> list[str]:
         """A study that names an estimator runs that package's code anyway."""
