@@ -44,6 +44,9 @@ class ObjectiveKind(ABC):
     def compile(self, notify: Callable[[], None]) -> None:  # noqa: B027
         """Compile what trials need, unless that is done. `notify` is called first if not."""
 
+    def load_for_models(self) -> None:  # noqa: B027
+        """Load what this process needs to score and save the trials' models."""
+
     def command_line(self, study: Study, job: Job) -> list[str] | None:
         """What repeats a job outside hpsearch, if anything does."""
         return None

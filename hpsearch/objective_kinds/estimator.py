@@ -1,6 +1,7 @@
 """Studies that tune any scikit-learn-compatible class."""
 
 from dataclasses import replace
+from importlib import import_module
 
 from sklearn.utils import get_tags
 from sklearn.utils.validation import has_fit_parameter
@@ -85,6 +86,9 @@ class EstimatorKind(ObjectiveKind):
             TYPE_SENSITIVE: [f"model.{name}" for name in sensitive],
         }
         return replace(study, identity=identity)
+
+    def load_for_models(self) -> None:
+        import_module("skops.io")
 
 
 def _space(spec: StudySpec, parameters: Parameters, occasion: Occasion) -> tuple[Space, list[str]]:

@@ -5,12 +5,11 @@ from collections.abc import Callable
 from dataclasses import replace
 from types import MappingProxyType
 
-from hpsearch import clock
+from hpsearch import clock, nn
 from hpsearch.data.sparse_encoding import sparse_seconds
-from hpsearch.nn import Augment, ensure_compiled, is_compiled
 from hpsearch.objective_kinds.base import ObjectiveKind, Occasion
 from hpsearch.objective_kinds.draft import PREDICTORS, Draft
-from hpsearch.objectives.network import NETWORKS, NetworkObjective
+from hpsearch.objectives.network import NETWORKS, NetworkObjective, load_kernels
 from hpsearch.objectives.parameters import Parameters, check_network_sizes, check_values
 from hpsearch.spec import defaults
 from hpsearch.spec.dimensions import canonical
@@ -41,7 +40,7 @@ class NetworkKind(ObjectiveKind):
     epochs_parameter = "max_iter"
 
     def prepare(self, spec: StudySpec, occasion: Occasion) -> Study:
-        augment = {f"augment__{name}": value for name, value in Augment().get_params().items()}
+        augment = {f"augment__{name}": value for name, value in nn.Augment().get_params().items()}
         own = {task: kind().get_params() | augment for task, kind in NETWORKS.items()}
         # Names are checked before the data is read, and again once the task is known.
         parameters = Parameters(own["multitask"] | own["classification"], is_network=True)
@@ -97,10 +96,14 @@ class NetworkKind(ObjectiveKind):
         return replace(study, supplied={"model": unsaid})
 
     def is_compiled(self) -> bool:
-        return is_compiled()
+        return nn.is_compiled()
 
     def compile(self, notify: Callable[[], None]) -> None:
-        ensure_compiled(notify)
+        nn.ensure_compiled(notify)
+
+    def load_for_models(self) -> None:
+        if self.is_compiled():
+            load_kernels()
 
 
 def _numeric_encoding(draft: Draft) -> str:

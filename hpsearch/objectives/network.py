@@ -10,17 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from hpsearch import clock
+from hpsearch import clock, nn
 from hpsearch.data.splits import Split
-from hpsearch.nn import (
-    BaseNetwork,
-    DivergenceError,
-    Epoch,
-    MultiTaskNetwork,
-    NetworkClassifier,
-    NetworkRegressor,
-    ensure_compiled,
-)
+from hpsearch.nn import BaseNetwork, Epoch, MultiTaskNetwork, NetworkClassifier, NetworkRegressor
 from hpsearch.nn.scoring import skill
 from hpsearch.objectives.allowance import Allowance
 from hpsearch.objectives.base import Evaluation, Failure, Job, Refit, Result
@@ -129,7 +121,7 @@ class NetworkObjective(Learner):
         ]
         try:
             values = yield from allowance.counting(in_lockstep(trainings))
-        except DivergenceError:
+        except nn.DivergenceError:
             return _diverged(networks[0])
         details: Params = {
             "best_step": round(fmean(each.best_iter_ for each in networks)),
@@ -171,7 +163,7 @@ class NetworkObjective(Learner):
                         epochs = epoch.number
                         break
                     yield None
-        except DivergenceError:
+        except nn.DivergenceError:
             return _diverged(network)
         network.early_stopping = stops_early
         if not job.ramps:
@@ -271,7 +263,7 @@ class NetworkObjective(Learner):
 
 def load_kernels(dtype: str = "float32") -> None:
     """Bring the compiled code into this process, and so into those that are forked from it."""
-    ensure_compiled(lambda: None)
+    nn.ensure_compiled(lambda: None)
     NetworkRegressor(hidden_layer_sizes=(), max_iter=1, dtype=dtype).fit([[0], [1]], [0, 1])
 
 

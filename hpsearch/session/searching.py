@@ -2,8 +2,10 @@
 
 import math
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import replace
+from functools import cache
 
 from hpsearch import clock
 from hpsearch.engines.base import TICK
@@ -22,6 +24,7 @@ from hpsearch.search.history import LAG
 from hpsearch.search.store import Store, StudyKey, open_store, require_trials
 from hpsearch.session.state import Searched, Session
 from hpsearch.spec.study import yaml_text
+from hpsearch.trial import Trial
 
 _ENDINGS = {
     Ending.TIMEOUT: "The search has used its time.",
@@ -29,6 +32,8 @@ _ENDINGS = {
     Ending.EXHAUSTED: "The space is used up: every setting in it has been tried.",
 }
 _COMPILING = "Compiling the training loop, once for this install"
+_SECONDS_BEFORE_ASKING_WHY = 0.5
+"""To ask whether the kernels are compiled is to import Numba, which would delay a warm start."""
 
 
 def search(session: Session) -> Searched:
@@ -79,25 +84,25 @@ def _start_workers(session: Session) -> None:
     for warning in study.warnings:
         listener.warn(warning)
     engine.load(study.objective)
-    if not study.kind.is_compiled():
-        _await_compiling(session)
+    if spec.search.cluster and not study.kind.is_compiled():
+        with listener.waiting(_COMPILING):
+            study.kind.compile(lambda: None)
+    elif spec.time_limit is not None and not study.kind.is_compiled():
+        listener.note(f"{_COMPILING}.")  # The workers are at it, and the limit cannot wait.
     if not engine.size():
         listener.note("The cluster has no workers yet. Trials start when one joins.")
     elif spec.search.reproducible and engine.size() > LAG:
         listener.warn(f"A reproducible search keeps at most {LAG} workers busy.")
 
 
-def _await_compiling(session: Session) -> None:
-    """Local workers have been at it since they started. A time limit cannot wait for them."""
-    spec, engine = session.study.spec, session.engine
-    if spec.time_limit is not None and not spec.search.cluster:
-        session.listener.note(f"{_COMPILING}.")
+def _await_workers(session: Session) -> None:
+    """Local workers compile as they start, which must not count against the search's timeout."""
+    engine, usual = session.engine, clock.now() + _SECONDS_BEFORE_ASKING_WHY
+    while not engine.has_room() and clock.now() < usual:
+        engine.events(TICK)
+    if engine.has_room() or session.study.kind.is_compiled():
         return
     with session.listener.waiting(_COMPILING):
-        if spec.search.cluster:
-            session.study.kind.compile(lambda: None)
-            return
-        session.import_for_results()  # This core has nothing else to do.
         while not engine.has_room():
             engine.events(TICK)
 
@@ -147,13 +152,23 @@ def _run_trials(session: Session, coordinator: Coordinator, outlook: Outlook) ->
     study, listener = session.study, session.listener
     if coordinator.planned is None and session.only_lacks_its_model(coordinator.trials):
         return None
+    if study.spec.time_limit is None and not study.spec.search.cluster:
+        _await_workers(session)
     if math.isfinite(session.seconds):
         session.load_for_results()
     seconds = min(clock.until(session.budget.end), study.spec.search.timeout or math.inf)
     earlier = [t for t in coordinator.trials if t.number not in coordinator.abandoned]
     shown = None if math.isinf(seconds) else max(seconds, 1e-3)
     listener.search_starts(earlier, coordinator.planned, shown, study.direction)
-    ending = coordinator.run(listener.trial_stored, _deadline(session, coordinator, outlook))
+    with ThreadPoolExecutor(1) as beside:
+        # Any sooner would delay the first trials, and after the search it would idle a core.
+        begin_loading = cache(lambda: beside.submit(session.load_for_results))
+
+        def on_stored(trial: Trial) -> None:
+            listener.trial_stored(trial)
+            begin_loading()
+
+        ending = coordinator.run(on_stored, _deadline(session, coordinator, outlook))
     if ending in _ENDINGS and study.space.dimensions:
         listener.note(_ENDINGS[ending])
     return ending

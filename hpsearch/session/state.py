@@ -66,16 +66,14 @@ class Session:
         is_lost = self.results_stand(trials) and self.recorder.model_is_lost()
         return is_lost or stored.decision != now.decision
 
-    def import_for_results(self) -> None:
-        import_module("hpsearch.views.report")
-        if self.makes_a_model and self.study.spec.estimator:  # Our network is saved without it.
-            import_module("skops.io")
-
     def load_for_results(self) -> None:
-        """Do the slow loading now, so that it needs no guess of its time later."""
-        self.import_for_results()
-        if self.makes_a_model and self.study.kind.is_compiled():
-            self.study.objective.warm_up()
+        """Do the slow loading now, so that the end need not wait for it, or guess its time."""
+        from hpsearch.views.report import template
+
+        template()
+        import_module("sklearn.ensemble")
+        if self.makes_a_model:
+            self.study.kind.load_for_models()
 
 
 @dataclass(frozen=True)

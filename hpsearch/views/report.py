@@ -60,7 +60,7 @@ def report_html(
     ]
     own = winner_plots(known, winner.curve, summary.metric, step) if winner else []
     again = ["hpsearch", "run", folder / STUDY, "--out", f"{folder.resolve().name}-again"]
-    return _template().render(
+    return template().render(
         summary=summary,
         is_concluded=is_concluded,
         choice=choice_text(summary) if is_concluded else "",
@@ -107,7 +107,7 @@ def _steps_saved(trials: Sequence[Trial], step: str) -> str:
 
 
 @cache
-def _template() -> Template:
+def template() -> Template:
     environment = Environment(
         loader=PackageLoader("hpsearch.views"),
         autoescape=True,
