@@ -1,6 +1,7 @@
 """What the benchmarks of whole studies share."""
 
 import json
+import os
 import subprocess
 import sys
 import time
@@ -11,6 +12,7 @@ from hpsearch.prepare import prepare
 from hpsearch.spec.source import StudySource
 from hpsearch.study import Study
 
+CHECKOUT = Path(__file__).resolve().parents[1]
 # Each table's target, and the columns that are IDs or give the target away.
 TABLES: dict[str, dict[str, Any]] = {
     "adult.csv": {"target": "income"},
@@ -52,3 +54,17 @@ def run_command(study: dict[str, Any], folder: Path) -> tuple[float, dict[str, A
     if done.returncode:
         raise RuntimeError(done.stderr)
     return seconds, json.loads((folder / "run" / "summary.json").read_text())
+
+
+def python(checkout: Path, folder: Path, *arguments: object, **environment: str) -> str:
+    """What Python prints when it runs in `folder`, with this checkout's hpsearch."""
+    done = subprocess.run(
+        [sys.executable, *map(str, arguments)],
+        cwd=folder,
+        env=os.environ | environment | {"PYTHONPATH": str(checkout)},
+        capture_output=True,
+        text=True,
+    )
+    if done.returncode:
+        raise RuntimeError(done.stderr)
+    return done.stdout

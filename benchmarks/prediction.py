@@ -9,33 +9,17 @@ is the median over 100 rows. The command predicts those rows from a file, and is
 
 import argparse
 import json
-import os
-import subprocess
-import sys
 import tempfile
 from pathlib import Path
 
 import pandas as pd
-from harness import TABLES, data_section
+from harness import CHECKOUT, TABLES, data_section, python
 from lightgbm import LGBMClassifier, LGBMRegressor
 from prediction_times import ROWS_ALONE, frame_times, median_seconds
 
-HERE = Path(__file__).resolve().parent
+TIMER = Path(__file__).resolve().with_name("prediction_times.py")
 NAMES = ("adult.csv", "concrete.csv")
 TRIALS = 12
-
-
-def python(checkout: Path, folder: Path, *arguments: object) -> str:
-    done = subprocess.run(
-        [sys.executable, *map(str, arguments)],
-        cwd=folder,
-        env=os.environ | {"PYTHONPATH": str(checkout)},
-        capture_output=True,
-        text=True,
-    )
-    if done.returncode:
-        raise RuntimeError(done.stderr)
-    return done.stdout
 
 
 def train(checkout: Path, data: dict, run: Path) -> None:
@@ -46,7 +30,7 @@ def train(checkout: Path, data: dict, run: Path) -> None:
 
 
 def times_of(checkout: Path, run: Path, table: Path, few_rows: Path) -> dict[str, float]:
-    times = json.loads(python(checkout, run.parent, HERE / "prediction_times.py", run, table))
+    times = json.loads(python(checkout, run.parent, TIMER, run, table))
     command = "-m", "hpsearch", "predict", run, few_rows
     seconds = median_seconds(lambda _: python(checkout, run.parent, *command), [None])
     return times | {"command": seconds}
@@ -60,9 +44,9 @@ def lightgbm_times(table: pd.DataFrame, target: str) -> dict[str, float]:
 
 
 def compare(tables: Path, name: str, older: Path, folder: Path) -> None:
-    path, ours = tables / name, HERE.parent
+    path = tables / name
     own_run, older_run = (folder / f"{path.stem}-{whose}" for whose in ("own", "older"))
-    train(ours, data_section(tables, name), own_run)
+    train(CHECKOUT, data_section(tables, name), own_run)
     train(older, data_section(tables, name), older_run)
     table, few_rows = pd.read_csv(path), folder / "rows.csv"
     table[:ROWS_ALONE].to_csv(few_rows, index=False)
@@ -70,8 +54,8 @@ def compare(tables: Path, name: str, older: Path, folder: Path) -> None:
     before = times_of(older, older_run, path, few_rows)
     results = {
         "the older checkout": before,
-        "this one": times_of(ours, own_run, path, few_rows),
-        "this one, on the older model": times_of(ours, older_run, path, few_rows),
+        "this one": times_of(CHECKOUT, own_run, path, few_rows),
+        "this one, on the older model": times_of(CHECKOUT, older_run, path, few_rows),
     }
     for label, times in results.items():
         one_row = [

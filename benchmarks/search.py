@@ -1,6 +1,6 @@
 """Whole searches on two cores: against Optuna with PyTorch, on more workers, and on more rows.
 
-python benchmarks/search.py TABLES_FOLDER
+python benchmarks/search.py TABLES_FOLDER [--only PART]...
 """
 
 import argparse
@@ -10,8 +10,8 @@ import sys
 import tempfile
 import time
 from contextlib import suppress
-from datetime import datetime
 from pathlib import Path
+from statistics import median
 
 import numpy as np
 import optuna
@@ -19,8 +19,11 @@ import pandas as pd
 import psutil
 import torch_search
 from harness import command_for, data_section, prepared, run_command
+from time_spent import time_spent
 
 TRIALS, WORKERS = 200, 2
+REPEATS = 3
+FINALS = ("none", "ensemble")
 
 
 def letter_study(tables, width, **search):
@@ -44,14 +47,15 @@ def stored_trials(folder):
     return optuna.load_study(study_name=None, storage=f"sqlite:///{folder}/run/study.db").trials
 
 
+def long_study(tables):
+    return letter_study(tables, torch_search.WIDTH, trials=TRIALS, workers=WORKERS)
+
+
 def our_search(study, folder):
-    """The command's seconds, its best validation loss, and its seconds to the first trial."""
-    launched = datetime.now()
+    """The command's seconds, and its best validation loss."""
     seconds, _ = run_command(study, folder)
     trials = stored_trials(folder)
-    best = min(trial.value for trial in trials if trial.state.name == "COMPLETE")
-    wait = min(trial.datetime_start for trial in trials) - launched
-    return seconds, best, wait.total_seconds()
+    return seconds, min(trial.value for trial in trials if trial.state.name == "COMPLETE")
 
 
 def pytorch_search(study, scratch):
@@ -68,15 +72,29 @@ def pytorch_search(study, scratch):
 
 def against_pytorch(tables, scratch):
     """The peer only searches. So does `final: none`, while the default goes on to a model."""
-    study = letter_study(tables, torch_search.WIDTH, trials=TRIALS, workers=WORKERS)
+    study = long_study(tables)
     theirs, their_best = pytorch_search(study, scratch)
     print(f"{TRIALS} trials on letter.csv with PyTorch: {theirs:.1f} s, loss {their_best:.4f}.")
-    for final in ("ensemble", "none"):
-        ours, best, wait = our_search(study | {"final": final}, scratch / final)
-        print(
-            f"  Ours, final: {final}: {ours:.1f} s, {theirs / ours:.1f}× as fast, loss {best:.4f}. "
-            f"The first trial started after {wait:.1f} s."
+    for final in FINALS:
+        # Which trials are drawn depends on which end first, so the time varies from run to run.
+        folders = [scratch / f"{final}{number}" for number in range(REPEATS)]
+        times, losses = zip(
+            *(our_search(study | {"final": final}, f) for f in folders), strict=True
         )
+        ours = median(times)
+        print(
+            f"  Ours, final: {final}: {ours:.1f} s ({min(times):.1f} to {max(times):.1f}), "
+            f"{theirs / ours:.1f}× as fast, loss {median(losses):.4f}."
+        )
+
+
+def where_time_goes(tables, scratch):
+    runs = [time_spent(long_study(tables) | {"final": f}, scratch / f"spent-{f}") for f in FINALS]
+    runs = [run | {"The whole command": sum(run.values())} for run in runs]
+    print(f"| Seconds of {TRIALS} trials | {' | '.join(f'`final: {f}`' for f in FINALS)} |")
+    print("|---" * (1 + len(runs)) + "|")
+    for part in runs[0]:
+        print(f"| {part} | {' | '.join(f'{run[part]:.1f}' for run in runs)} |")
 
 
 def more_workers(tables, scratch, trials=60):
@@ -107,7 +125,7 @@ def peak_memory(command):
     return time.monotonic() - began, peak
 
 
-def more_rows(scratch):
+def more_rows(_, scratch):
     times = []
     for rows in (100_000, 1_000_000):
         X = np.random.default_rng(0).standard_normal((rows, 50), np.float32)
@@ -125,7 +143,7 @@ def more_rows(scratch):
     print(f"Ten times the rows took {times[1] / times[0]:.1f} times as long.")
 
 
-def compilation(scratch):
+def compilation(_, scratch):
     script = (
         "import time; from hpsearch.nn import ensure_compiled; began = time.monotonic(); "
         "ensure_compiled(lambda: None); print(time.monotonic() - began)"
@@ -135,17 +153,23 @@ def compilation(scratch):
     print(f"Compiling from nothing: {float(seconds):.1f} s.")
 
 
-def measure(tables):
+PARTS = {
+    part.__name__: part
+    for part in (compilation, against_pytorch, where_time_goes, more_workers, more_rows)
+}
+
+
+def measure(tables, parts=PARTS):
     optuna.logging.set_verbosity(optuna.logging.ERROR)
     with tempfile.TemporaryDirectory() as folder:
-        compilation(Path(folder))
         run_command(letter_study(tables, 8, trials=1), Path(folder, "warm"))
-        against_pytorch(tables, Path(folder))
-        more_workers(tables, Path(folder))
-        more_rows(Path(folder))
+        for name in parts:
+            PARTS[name](tables, Path(folder))
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("tables", type=Path)
-    measure(parser.parse_args().tables)
+    parser.add_argument("--only", action="append", choices=PARTS)
+    given = parser.parse_args()
+    measure(given.tables, given.only or PARTS)
