@@ -1,0 +1,56 @@
+"""Each contestant takes a written study and a scratch folder, and gives its error and seconds."""
+
+import json
+import os
+import subprocess
+import time
+from pathlib import Path
+
+import numpy as np
+from boosting import averaged_outputs
+from harness import command_for, prepared
+
+HERE = Path(__file__).resolve().parent
+LABEL = "the target"
+
+
+def _run(command, folder, **environment):
+    done = subprocess.run(
+        command, cwd=folder, env=os.environ | environment, capture_output=True, text=True
+    )
+    if done.returncode:
+        raise RuntimeError(done.stderr)
+
+
+def _error(study, outputs):
+    return float(study.learning.learner.metric.of(study.learning.dataset.test.y, outputs))
+
+
+def network(written, folder, checkout, settings):
+    """`hpsearch run` of this checkout, with these top-level keys added to the study."""
+    began = time.monotonic()
+    _run(command_for(written | settings, folder), folder, PYTHONPATH=str(checkout))
+    seconds = time.monotonic() - began
+    summary = json.loads((folder / "run" / "summary.json").read_text())
+    verdict = (summary.get("verdict") or {}).get("kind")
+    return {"error": summary["test"]["value"], "seconds": seconds, "verdict": verdict}
+
+
+def boosted(written, folder, booster, threads):
+    study, began = prepared(written), time.monotonic()
+    error = _error(study, averaged_outputs(booster, study, threads))
+    return {"error": error, "seconds": time.monotonic() - began, "threads": threads}
+
+
+def autogluon(written, folder, python, seconds, threads):
+    study = prepared(written)
+    dataset, outputs = study.learning.dataset, study.learning.learner.metric.outputs
+    problem = "binary" if outputs.widths[0] == 2 else "multiclass"
+    problem = "regression" if outputs.task == "regression" else problem
+    dataset.train.X.assign(**{LABEL: dataset.train.y}).to_parquet(folder / "train.parquet")
+    dataset.test.X.to_parquet(folder / "test.parquet")
+    arguments = HERE / "autogluon_fit.py", folder, LABEL, problem, seconds, threads
+    # Our folder stays off its path, since it needs a package that is also called `catalogue`.
+    _run([python, *map(str, arguments)], folder, PYTHONPATH="", PYTHONSAFEPATH="1")
+    fit = json.loads((folder / "fit.json").read_text())
+    return {"error": _error(study, np.load(folder / "outputs.npy")), "threads": threads} | fit
