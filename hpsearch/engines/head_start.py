@@ -9,7 +9,7 @@ from contextlib import suppress
 from hpsearch.engines.fork_server import ForkServer
 
 PRELOAD = {
-    "network": ["hpsearch.objectives.network:load_kernels"],
+    "network": ["hpsearch.objectives.network:load_compiled_kernels"],
     "estimator": ["hpsearch.objectives.estimator"],
     "command": ["hpsearch.objectives.command"],
 }

@@ -10,7 +10,7 @@ from hpsearch.nn.multitask import MultiTaskNetwork
 from hpsearch.nn.parameters import FULL_BATCH_SOLVERS
 
 if TYPE_CHECKING:
-    from hpsearch.nn.layout import ensure_compiled, is_compiled
+    from hpsearch.nn.loading import ensure_compiled, is_compiled, load_usual
     from hpsearch.nn.minibatch import DivergenceError
 
 __all__ = [
@@ -24,10 +24,13 @@ __all__ = [
     "NetworkRegressor",
     "ensure_compiled",
     "is_compiled",
+    "load_usual",
 ]
 
 # Imported on first use. They load Numba, which a saved model can do without.
-_HOMES = {"DivergenceError": "minibatch", "ensure_compiled": "layout", "is_compiled": "layout"}
+_HOMES = {"DivergenceError": "minibatch"} | dict.fromkeys(
+    ("ensure_compiled", "is_compiled", "load_usual"), "loading"
+)
 
 
 def __getattr__(name: str) -> Any:

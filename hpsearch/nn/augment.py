@@ -85,7 +85,8 @@ class Augment(BaseEstimator):
         dtype = np.result_type(X.dtype, np.float32)
         images = np.require(X, dtype, ["C", "W", "E"]).reshape(-1, height, width, channels)
         out = np.empty_like(images)
-        warp(images, self._affine(len(X), rng), self._fields(len(X), height, width, rng), out)
+        affine, fields = self._affine(len(X), rng), self._fields(len(X), height, width, rng)
+        warp[dtype](images, affine, fields, out)
         return out.reshape(X.shape)
 
     def _image_shape(self, features: int) -> tuple[int, ...]:

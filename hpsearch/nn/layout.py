@@ -1,6 +1,6 @@
 """A network laid out in one block of memory, as the kernels want it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import cache, partial
 from itertools import pairwise
 from typing import Any
@@ -10,22 +10,26 @@ from scipy import sparse
 from scipy.special import ndtri
 from threadpoolctl import ThreadpoolController
 
+from hpsearch.nn import loading
 from hpsearch.nn.heads import Head, placed
-from hpsearch.nn.kernels.compiling import compile_ahead
+from hpsearch.nn.kernels.compiling import load_all
 from hpsearch.nn.kernels.epoch import run_rows
+from hpsearch.nn.kernels.product import FLIP_A, FLIP_B, scratch_cells
 from hpsearch.nn.kernels.records import (
     ACTIVATIONS,
     HEAD,
     KINDS,
     LAYER,
+    LOOKUP,
     SOURCES,
+    SPAN,
     Noise,
     OptimizerSettings,
 )
-from hpsearch.nn.kernels.rng import shuffle
 from hpsearch.nn.kernels.team import run_together
-from hpsearch.nn.kernels.tiles import REGISTER, SPARSE_COLUMNS, SPARSE_DEPTH
+from hpsearch.nn.kernels.tiles import REGISTER, SPARSE_DEPTH
 from hpsearch.nn.kernels.vectors import LANES, QUANTILES
+from hpsearch.nn.lookup_form import bases_for, lookup_form
 from hpsearch.nn.rows import CHUNK_CELLS, IndexedRows
 from hpsearch.nn.weights import Weights
 
@@ -34,9 +38,8 @@ PREDICTION_BATCH = 96
 _THREAD_ROWS, _THREAD_WORK = 8, 2**22
 # A kernel cannot be interrupted, so one call does about this many multiplications.
 _WORK_PER_CALL = 2**31
-_CACHE_LINE = 64
+_CACHE_LINE, _HUGE_PAGE = 64, 2**21
 _NO_OPTIMIZER, _NO_NOISE = OptimizerSettings(), Noise()
-_TRAINING_KERNELS = (run_rows, shuffle)
 
 
 class PackedNetwork:
@@ -53,15 +56,31 @@ class PackedNetwork:
         batch_size: int,
         *,
         moments: int = 0,
-        weight_noise: bool = False,
+        noise: Noise = _NO_NOISE,
+        inputs: IndexedRows | None = None,
     ) -> None:
-        self.batch_size = batch_size
+        """If the `inputs` that it will learn from suit a lookup, its first layer is one."""
+        self.batch_size, self.noise = batch_size, noise
         self._activation = ACTIVATIONS[activation]
         self._sizes = [len(weights[0]) - 1, *(layer.shape[1] for layer in weights)]
-        self._layers, span, cells = _plan(self._sizes, batch_size, moments, weight_noise)
+        keeps_slopes = activation != "relu" or noise.hidden_noise > 0
+        self._layers, span, cells = _plan(
+            self._sizes, batch_size, moments, noise.weight_noise > 0, keeps_slopes
+        )
+        form = inputs and lookup_form(inputs, batch_size, self._layers[1]["strip"], noise)
+        self.looks_up = form is not None
+        bases = bases_for(batch_size, noise) * self.looks_up
+        self._lookup, cells = _plan_lookup(self._layers, batch_size, bases, cells)
         self._scoring_layers = self._layers.copy()
-        self._scoring_layers["noisy"] = self._layers["weights"]
+        self._scoring_layers["seen"] = self._layers["weights"]
         self._block = _aligned_zeros(cells, dtype)
+        if form is not None:
+            start, stride = self._lookup[0]["form"], self._lookup[0]["stride"]
+            padded = self._block[start : start + len(form) * stride].reshape(-1, stride)
+            padded[SPAN] = 1
+            padded[:, : form.shape[1]] = form
+        needs = [*loading.SCORING, *loading.SLOPES * keeps_slopes, *loading.LOOKUP * self.looks_up]
+        load_all(needs, dtype)
         self.threads = _count_threads(span, batch_size)
         workspaces = _aligned_zeros(self.threads * _scratch_cells(self._layers, batch_size), dtype)
         self._workspaces = workspaces.reshape(self.threads, -1)
@@ -94,14 +113,14 @@ class PackedNetwork:
         rows: IndexedRows,
         heads: np.ndarray,
         optimizer: OptimizerSettings,
-        noise: Noise,
         key: int,
         steps_done: int,
     ) -> tuple[float, float, float]:
         """Take a step for each batch of dense rows. Returns the summed loss, Σ w² and Σ |w|."""
+        load_all(loading.for_learning(optimizer, self.noise), self._block.dtype)
         return self._run(
-            self._layers, heads, rows, self.batch_size, self._no_predictions, optimizer, noise, key,
-            steps_done,
+            self._layers, heads, rows, self.batch_size, self._no_predictions, optimizer, self.noise,
+            key, steps_done,
         )  # fmt: skip
 
     def evaluate(self, rows: IndexedRows, heads: np.ndarray) -> tuple[np.ndarray, float]:
@@ -129,31 +148,15 @@ class PackedNetwork:
         key: int = 0,
         steps_done: int = 0,
     ) -> tuple[float, float, float]:
+        dtype = self._block.dtype
+        load_all(loading.for_heads(heads["kind"].tolist()), dtype)
         work = partial(
-            run_rows, self._block, layers, heads, self._activation,
-            read_only(rows.X), rows.targets, rows.weights, rows.index, batch_size,
+            run_rows[dtype], self._block, layers, self._lookup, heads, self._activation,
+            rows.X, rows.targets, rows.weights, rows.index, batch_size,
             predictions, optimizer, noise, self._normal, key, steps_done, self._workspaces,
         )  # fmt: skip
         loss, squares, sizes = map(sum, zip(*run_together(self.threads, work), strict=True))
         return loss, squares, sizes
-
-
-def is_compiled() -> bool:
-    """Whether `ensure_compiled` has left the float32 kernels on disk. It compiles nothing."""
-    return all(entry.is_stamped() for entry in _TRAINING_KERNELS)
-
-
-def ensure_compiled(notify: Callable[[], None]) -> None:
-    """Compile the float32 kernels unless they are on disk, calling `notify` first if so."""
-
-    def use_once() -> None:
-        single = np.dtype(np.float32)
-        network = PackedNetwork([np.zeros((2, 1))], "identity", single, batch_size=1)
-        rows = IndexedRows.without_targets(np.zeros((1, 1), single))
-        network.evaluate(rows, pack_heads([Head("linear", "columns", 1)]))
-        shuffle(rows.index, 0)
-
-    compile_ahead(_TRAINING_KERNELS, use_once, notify)
 
 
 def pack_heads(heads: Sequence[Head]) -> np.ndarray:
@@ -174,19 +177,12 @@ def pack_heads(heads: Sequence[Head]) -> np.ndarray:
     )
 
 
-def read_only(array: np.ndarray) -> np.ndarray:
-    """Numba compiles again for a read-only array, so it is never shown any other kind."""
-    view = array.view(np.ndarray)
-    view.flags.writeable = False
-    return view
-
-
 def _round_up(count: int, multiple: int) -> int:
     return -(-count // multiple) * multiple
 
 
 def _plan(
-    sizes: list[int], batch_size: int, moments: int, weight_noise: bool
+    sizes: list[int], batch_size: int, moments: int, weight_noise: bool, keeps_slopes: bool
 ) -> tuple[np.ndarray, int, int]:
     """The table of layers, the cells that the weights span, and the cells in all."""
     layers = np.zeros(len(sizes), LAYER)
@@ -202,7 +198,7 @@ def _plan(
     span = int(cells.sum())
     layers["velocity"] = layers["weights"] + span * min(moments, 1)
     layers["variance"] = layers["weights"] + span * moments
-    layers["noisy"] = layers["weights"] + span * (moments + 1) * weight_noise
+    layers["seen"] = layers["weights"] + span * (moments + 1) * weight_noise
     end = span * (1 + moments + weight_noise)
 
     # Spare rows, because a transposed square and a search for zeros reach past the last row.
@@ -210,9 +206,36 @@ def _plan(
     for name, first in (("outputs", 0), ("slopes", 1), ("deltas", 1)):
         layers[name][first:] = end + np.cumsum(cells[first:]) - cells[first:]
         end += int(cells[first:].sum())
+    if not keeps_slopes:
+        layers["slopes"][:-1] = layers["outputs"][:-1]
     # Short strips stay in the fastest cache; tall ones read a large batch's δ less often.
     layers["strip"] = 32 if batch_size < 64 else 64
     return layers, span, end
+
+
+def _plan_lookup(
+    layers: np.ndarray, batch_size: int, bases: int, end: int
+) -> tuple[np.ndarray, int]:
+    """The one record of where its matrices lie, from cell `end` on, and the new end."""
+    lookup, inputs, width = np.zeros(1, LOOKUP), int(layers[0]["units"]), int(layers[1]["stride"])
+    if not bases:
+        return lookup, end
+    # An odd number of cache lines apart, so that the lists' starts do not compete in the cache.
+    row_room, column_room = (_round_up(2 * n + 3, 32) + 16 for n in (inputs, batch_size))
+    stride = _round_up(inputs, LANES) + LANES
+    lookup["most_bases"], lookup["stride"] = bases, stride
+    lookup["row_room"], lookup["column_room"] = row_room, column_room
+    for name, cells in {
+        "form": 3 * stride,
+        "bases": (bases + LANES) * stride,
+        "table": (inputs + bases) * width,
+        "base_deltas": bases * width,
+        "by_row": max(batch_size, PREDICTION_BATCH) * row_room,
+        "by_column": (inputs + bases) * column_room,
+    }.items():
+        lookup[name] = end = _round_up(end, _CACHE_LINE)
+        end += cells
+    return lookup, end
 
 
 def _count_threads(weights: int, batch_size: int) -> int:
@@ -224,10 +247,14 @@ def _count_threads(weights: int, batch_size: int) -> int:
 
 
 def _scratch_cells(layers: np.ndarray, batch_size: int) -> int:
-    """Room for any one of: a strip of the gradient with its inputs, a panel, the rows' shares."""
-    strips = layers["strip"] * (layers["stride"] + _round_up(batch_size, LANES))
-    panels = SPARSE_COLUMNS * layers["width"][2:]
-    cells = max(*strips[1:].tolist(), *panels.tolist(), PREDICTION_BATCH) + SPARSE_DEPTH
+    """Room for any one of: a strip of the gradient with its product, another product, two rows."""
+    rows, strip = max(batch_size, PREDICTION_BATCH), int(layers["strip"].max())
+    widest = int(layers["stride"][1:].max())
+    cells = max(
+        strip * widest + max(scratch_cells(strip, batch_size, FLIP_A), widest),
+        scratch_cells(rows, widest, FLIP_B),
+        2 * (int(layers[0]["stride"]) + SPARSE_DEPTH),
+    )
     return _round_up(cells, _CACHE_LINE)
 
 
@@ -243,6 +270,11 @@ def _normal_quantiles(dtype: np.dtype) -> np.ndarray:
 
 
 def _aligned_zeros(cells: int, dtype: np.dtype) -> np.ndarray:
-    spare = np.zeros(cells + _CACHE_LINE, dtype)
-    start = -spare.ctypes.data % _CACHE_LINE // dtype.itemsize
-    return spare[start : start + cells]
+    """NumPy asks for huge pages from 4 MB on, and they save 4% of a large network's time."""
+    size = cells * dtype.itemsize
+    step = _HUGE_PAGE if _HUGE_PAGE // 2 < size < 8 * _HUGE_PAGE else _CACHE_LINE
+    spare = np.empty(_round_up(size, step) + step, np.uint8)
+    start = -spare.ctypes.data % step
+    aligned = spare[start : start + size].view(dtype)
+    aligned[:] = 0
+    return aligned

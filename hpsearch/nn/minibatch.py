@@ -9,7 +9,7 @@ from scipy import sparse
 
 from hpsearch.nn.averaging import WeightAverage
 from hpsearch.nn.heads import Head
-from hpsearch.nn.kernels.records import Noise, OptimizerSettings
+from hpsearch.nn.kernels.records import OptimizerSettings
 from hpsearch.nn.kernels.rng import shuffle
 from hpsearch.nn.layout import PackedNetwork, pack_heads
 from hpsearch.nn.rows import IndexedRows
@@ -50,7 +50,6 @@ class MiniBatchSolver:
         rows: IndexedRows,
         heads: Sequence[Head],
         optimizer: OptimizerSettings,
-        noise: Noise,
         augment: Callable[..., np.ndarray] | None,
         rng: np.random.Generator,
         averaging: float = 0.0,
@@ -58,7 +57,7 @@ class MiniBatchSolver:
         self.steps = 0
         self.average = WeightAverage(network.parameters, averaging) if averaging else None
         self._network, self._rows, self._heads = network, rows, pack_heads(heads)
-        self._optimizer, self._noise, self._augment, self._rng = optimizer, noise, augment, rng
+        self._optimizer, self._augment, self._rng = optimizer, augment, rng
         self._copied = augment is not None or sparse.issparse(rows.X)
         self._rows_per_call = network.rows_per_call(network.batch_size, self._copied)
         if averaging:
@@ -71,14 +70,14 @@ class MiniBatchSolver:
         """Train for an epoch. Returns its mean loss plus the penalties on its final weights."""
         optimizer, total = self._optimizer._replace(rate=rate), 0.0
         order = self._rows.index.copy()
-        shuffle(order, self._next_key())
+        shuffle[self._rows.X.dtype](order, self._next_key())
         if self.average:
             self.average.resume()
         for chunk in self._rows._replace(index=order).chunks(self._rows_per_call):
             if self._copied:
                 chunk = self._augmented(chunk.dense_copy())
             loss, squares, sizes = self._network.learn(
-                chunk, self._heads, optimizer, self._noise, self._next_key(), self.steps
+                chunk, self._heads, optimizer, self._next_key(), self.steps
             )
             if not (math.isfinite(loss) and squares < self._max_squares):
                 raise DivergenceError(

@@ -77,18 +77,18 @@ def start_solver(
         adam=settings.solver == "adam",
         nesterov=bool(settings.nesterovs_momentum),
     )
-    noise = Noise(*(float(getattr(settings, name)) for name in Noise._fields))
+    augment = as_augment(settings.augment)
     network = PackedNetwork(
         start,
         settings.activation,
         dtype,
         batch_size=min(int(settings.batch_size), len(rows.index)),
         moments=2 if optimizer.adam else 1,
-        weight_noise=noise.weight_noise > 0,
+        noise=Noise(*(float(getattr(settings, name)) for name in Noise._fields)),
+        inputs=None if augment else rows,
     )
-    augment = as_augment(settings.augment)
     averaging = float(settings.averaging)
-    return network, MiniBatchSolver(network, rows, heads, optimizer, noise, augment, rng, averaging)
+    return network, MiniBatchSolver(network, rows, heads, optimizer, augment, rng, averaging)
 
 
 def start_schedule(settings: Hyperparameters, validating: bool) -> Schedule:

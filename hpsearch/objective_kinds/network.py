@@ -9,7 +9,7 @@ from hpsearch import clock, nn
 from hpsearch.data.sparse_encoding import sparse_seconds
 from hpsearch.objective_kinds.base import ObjectiveKind, Occasion
 from hpsearch.objective_kinds.draft import PREDICTORS, Draft
-from hpsearch.objectives.network import NETWORKS, NetworkObjective, load_kernels
+from hpsearch.objectives.network import NETWORKS, NetworkObjective, load_compiled_kernels
 from hpsearch.objectives.parameters import Parameters, check_network_sizes, check_values
 from hpsearch.spec import defaults
 from hpsearch.spec.dimensions import canonical
@@ -102,8 +102,7 @@ class NetworkKind(ObjectiveKind):
         nn.ensure_compiled(notify)
 
     def load_for_models(self) -> None:
-        if self.is_compiled():
-            load_kernels()
+        load_compiled_kernels()
 
 
 def _numeric_encoding(draft: Draft) -> str:

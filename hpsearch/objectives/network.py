@@ -74,7 +74,7 @@ class NetworkObjective(Learner):
 
     def warm_up(self) -> None:
         super().warm_up()
-        load_kernels(self.fixed.get("dtype", "float32"))
+        load_kernels(self.fixed.get("dtype", "float32"), for_tables=not self.size.images)
 
     @property
     def can_drop_ramps(self) -> bool:
@@ -261,10 +261,16 @@ class NetworkObjective(Learner):
         return self._score(self._in_units(network, fold.training), fold.validation)
 
 
-def load_kernels(dtype: str = "float32") -> None:
-    """Bring the compiled code into this process, and so into those that are forked from it."""
-    nn.ensure_compiled(lambda: None)
-    NetworkRegressor(hidden_layer_sizes=(), max_iter=1, dtype=dtype).fit([[0], [1]], [0, 1])
+def load_kernels(dtype: str = "float32", for_tables: bool = False) -> None:
+    """Bring the compiled code into this process. Processes that do so at once share compiling."""
+    nn.load_usual(dtype, for_tables)
+    NetworkClassifier(hidden_layer_sizes=1, max_iter=1, dtype=dtype).fit([[0], [1]], [0, 1])
+
+
+def load_compiled_kernels() -> None:
+    """`load_kernels`, unless that means compiling, which is left to the workers."""
+    if nn.is_compiled():
+        load_kernels()
 
 
 def _diverged(network: BaseNetwork) -> Failure:

@@ -24,7 +24,7 @@ def test_warp_matches_scipy():
     images = rng.random((3, 7, 10, 2), np.float32)
     affine = (np.eye(2, 3) + rng.normal(0, 0.4, (3, 2, 3))).astype(np.float32)
     fields, out = rng.standard_normal((3, 2, 7, 10), np.float32), np.empty_like(images)
-    warp(images, affine, fields, out)
+    warp[images.dtype](images, affine, fields, out)
     centre = np.array([3, 4.5])[:, None, None]
     points = np.concatenate([np.indices((7, 10)) - centre, np.ones((1, 7, 10))])
     for n, channel in np.ndindex(3, 2):

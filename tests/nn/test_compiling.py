@@ -1,28 +1,35 @@
 """Where compiled code goes when the install cannot be written to, or the cache is damaged."""
 
+import ctypes
 import errno
 import os
 import shutil
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
 import numba
+import numpy as np
 import pytest
+from filelock import FileLock
 
-from hpsearch.nn import ensure_compiled, is_compiled, kernels
-from hpsearch.nn.kernels.compiling import compile_ahead, entry_point
+from hpsearch.nn import NetworkClassifier, NetworkRegressor, ensure_compiled, is_compiled, kernels
+from hpsearch.nn.kernels.compiling import Routine, entry_point
+from hpsearch.nn.kernels.records import Noise
+
+SINGLE = np.dtype("float32")
 
 # The smallest kernel stands in for the epoch, which takes the same path but compiles for longer.
 SCRIPT = """
 import numpy as np
 from hpsearch.nn.kernels.rng import shuffle
-from hpsearch.nn.kernels.compiling import compile_ahead
-order = np.arange(50)
-compile_ahead([shuffle], lambda: shuffle(order, 1), lambda: print("compiling"))
-shuffle(order, 1)
+order, single = np.arange(50), np.dtype("float32")
+if not shuffle.is_ready(single):
+    print("compiling")
+shuffle[single](order, 1)
 assert sorted(order) == list(range(50)) != list(order)
-print("loaded" if shuffle.dispatcher.stats.cache_hits else "compiled")
+print("loaded" if shuffle[single].stats.cache_hits else "compiled")
 """
 
 
@@ -80,20 +87,16 @@ def cache(tmp_path, monkeypatch):
     return tmp_path / "cache"
 
 
-def new_entry():
-    """An entry point as a new process would have it."""
-
-    def double(x):
-        return 2 * x
-
-    return entry_point(double)
+def double(x: float) -> float:
+    return 2 * x
 
 
 def compiles():
-    entry, notices = new_entry(), []
-    compile_ahead([entry], lambda: entry(1), lambda: notices.append("compiling"))
-    assert entry(21) == 42
-    return bool(notices)
+    """Whether a new process would compile."""
+    entry = entry_point(double)
+    was_ready = entry.is_ready(SINGLE)
+    assert entry[SINGLE](21) == 42 and bool(entry[SINGLE].stats.cache_hits) == was_ready
+    return not was_ready
 
 
 def flip_a_bit(file):
@@ -112,20 +115,67 @@ DAMAGE = {
 
 
 @pytest.mark.parametrize("damage", DAMAGE)
-@pytest.mark.parametrize("ending", ["nbi", "nbc", "checksums"])
+@pytest.mark.parametrize("ending", ["nbi", "nbc", "sums"])
 def test_a_damaged_cache_is_compiled_again_once(cache, ending, damage):
-    assert compiles() and new_entry().is_stamped()
+    assert compiles() and not compiles()
     DAMAGE[damage](*cache.rglob(f"*.{ending}"))
-    assert not new_entry().is_stamped()
     assert compiles()
     assert not compiles()
 
 
 def test_a_cache_may_be_damaged_while_in_use(cache):
-    entry = new_entry()
-    assert entry(1) == 2
+    assert compiles()
+    entry = entry_point(double)
+    assert entry.is_ready(SINGLE)
     DAMAGE["cut"](*cache.rglob("*.nbi"))
-    assert entry(0.25) == 0.5
+    assert entry[SINGLE](0.25) == 0.5
+
+
+def test_a_process_passes_over_what_another_is_compiling(cache, monkeypatch):
+    monkeypatch.setattr("hpsearch.nn.kernels.cache._LONGEST_WAIT", 0.05)
+    assert compiles()
+    (sums,) = cache.rglob("*.sums")
+    sums.unlink()
+    entry = entry_point(double)
+    with FileLock(sums.with_suffix(".lock")):
+        entry.load(SINGLE, wait=False)
+        assert not entry.is_ready(SINGLE)
+        assert entry[SINGLE](2) == 4  # The other is stuck, so this one compiles for itself.
+    assert not sums.exists()
+
+
+OPTIONS = [{}, {"activation": "tanh"}, {"max_norm": 1}, {"norm_limit": 1}]
+OPTIONS += [{name: 0.1} for name in Noise._fields]
+
+
+@pytest.mark.parametrize("options", OPTIONS, ids=str)
+@pytest.mark.parametrize("X", [np.tri(200), np.tri(200)[:, 90:100]], ids=["lookup", "product"])
+@pytest.mark.parametrize("kind", [NetworkClassifier, NetworkRegressor])
+def test_a_fit_loads_every_routine_that_it_calls(monkeypatch, routines, kind, X, options):
+    """Until it is asked for, each routine's pointer leads to a trap."""
+    trapped, real, load = [], numba.float32, Routine.load
+
+    def load_and_link(routine, dtype, wait=True):
+        load(routine, dtype, wait)
+        routine._link(dtype, routine._code[dtype])
+
+    monkeypatch.setattr(Routine, "load", load_and_link)
+    traps = [ctypes.CFUNCTYPE(None)(partial(trapped.append, each.__name__)) for each in routines]
+    for routine, trap in zip(routines, traps, strict=True):
+        routine._pointers[real].value = ctypes.cast(trap, ctypes.c_void_p).value
+    try:
+        kind(max_iter=1, **options).fit(X, np.arange(200) % 2).predict(X)
+    finally:
+        for routine in routines:
+            if SINGLE in routine._code:
+                routine._link(SINGLE, routine._code[SINGLE])
+    assert not trapped
+
+
+@pytest.fixture(scope="module")
+def routines():
+    modules = [each for name, each in sys.modules.items() if name.startswith(kernels.__name__)]
+    return {each for module in modules for each in vars(module).values() if type(each) is Routine}
 
 
 def test_a_full_disk_costs_only_the_cache(cache, monkeypatch):
@@ -134,6 +184,6 @@ def test_a_full_disk_costs_only_the_cache(cache, monkeypatch):
 
     with monkeypatch.context() as full:
         full.setattr(os, "replace", refuse)
-        assert compiles() and not new_entry().is_stamped()
+        assert compiles()
     assert compiles()
     assert not compiles()

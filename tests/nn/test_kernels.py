@@ -8,6 +8,7 @@ import pytest
 from scipy import stats
 from threadpoolctl import threadpool_limits
 
+from hpsearch import PiecewiseLinearEncoder
 from hpsearch.nn import NetworkClassifier, layout
 from hpsearch.nn.backprop import CostFunction, flatten
 from hpsearch.nn.heads import Head
@@ -32,15 +33,30 @@ def random_head(rng, count):
     return Head(kind, source, units, rng.uniform(0.2, 1), smoothing), columns
 
 
-def random_problem(rng, dtype):
-    count, features = int(rng.integers(1, 200)), int(rng.integers(1, 170))
-    X = rng.standard_normal((count, features))
-    X *= rng.random(X.shape) < rng.choice([0.1, 1])
+def encoded_table(rng, count):
+    """Ramps with gaps, one-hot columns, a constant, and a column far from zero."""
+    numbers = rng.standard_normal((count, rng.integers(4, 9))).round(rng.integers(1, 4))
+    numbers[rng.random(numbers.shape) < 0.01] = np.nan
+    ramps = PiecewiseLinearEncoder(int(rng.integers(20, 50))).fit_transform(numbers)
+    levels = np.eye(9)[rng.geometric(0.6, count).clip(max=9) - 1]
+    return np.column_stack([levels, np.ones(count), 5 + rng.random(count), ramps])
+
+
+def random_problem(rng, dtype, table=False):
+    count = int(rng.integers(150, 600) if table else rng.integers(1, 200))
+    if table:
+        X = encoded_table(rng, count)
+    else:
+        X = rng.standard_normal((count, rng.integers(1, 170)))
+        X *= rng.random(X.shape) < rng.choice([0.1, 1])
+    features = X.shape[1]
     heads, columns = zip(*(random_head(rng, count) for _ in range(rng.integers(1, 4))), strict=True)
     heads += (Head("linear", "inputs", features, 0.1),) * (rng.random() < 0.25)
     sizes = [features, *rng.integers(1, 170, rng.integers(4)), sum(head.units for head in heads)]
     weights = [rng.standard_normal((m + 1, n)) / (m + 1) ** 0.5 for m, n in pairwise(sizes)]
-    arrays = (array.astype(dtype) for array in (X, np.hstack(columns), rng.random(count)))
+    arrays = (
+        np.ascontiguousarray(array, dtype) for array in (X, np.hstack(columns), rng.random(count))
+    )
     return weights, heads, IndexedRows(*arrays, rng.permutation(count))
 
 
@@ -96,17 +112,18 @@ def eager_threads(monkeypatch):
     monkeypatch.setattr(layout, "_THREAD_WORK", 1)
 
 
-@pytest.mark.parametrize("seed", range(90))
+@pytest.mark.parametrize("seed", range(120))
 def test_epoch_matches_numpy(seed):
     rng = np.random.default_rng(seed)
     # Adam magnifies the rounding of a gradient near zero, so it is compared in float64.
     dtype, adam = [(SINGLE, False), (DOUBLE, False), (DOUBLE, True)][seed % 3]
-    weights, heads, rows = random_problem(rng, dtype)
+    weights, heads, rows = random_problem(rng, dtype, table := seed >= 90)
     activation, optimizer = str(rng.choice(list(ACTIVATIONS))), random_optimizer(rng, adam)
     batch_size = int(rng.integers(max(len(rows.index) // 6, 1), len(rows.index) + 1))
-    network = PackedNetwork(weights, activation, dtype, batch_size, moments=1 + adam)
+    network = PackedNetwork(weights, activation, dtype, batch_size, moments=1 + adam, inputs=rows)
+    assert network.looks_up or not table
 
-    loss, squares, sizes = network.learn(rows, pack_heads(heads), optimizer, Noise(), 0, 0)
+    loss, squares, sizes = network.learn(rows, pack_heads(heads), optimizer, 0, 0)
 
     expected, expected_loss = numpy_epoch(weights, activation, heads, rows, batch_size, optimizer)
     tolerance = 2e-5 if dtype == SINGLE else 1e-8
@@ -121,7 +138,7 @@ def test_scoring_matches_numpy_and_leaves_the_weights_alone(seed):
     rng = np.random.default_rng(seed)
     weights, heads, rows = random_problem(rng, SINGLE)
     activation = str(rng.choice(list(ACTIVATIONS)))
-    network = PackedNetwork(weights, activation, SINGLE, 7, moments=1, weight_noise=True)
+    network = PackedNetwork(weights, activation, SINGLE, 7, moments=1, noise=Noise(weight_noise=1))
     before = network.parameters.copy()
     cost = CostFunction([layer.shape for layer in weights], activation, heads, 0.0, rows)
     expected = cost.value_and_gradient(flatten(weights))[0]
@@ -129,17 +146,59 @@ def test_scoring_matches_numpy_and_leaves_the_weights_alone(seed):
     np.testing.assert_array_equal(network.parameters, before)
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", range(8))
+def test_a_lookup_is_exact_for_rows_unlike_those_it_was_planned_on(seed):
+    rng = np.random.default_rng(seed)
+    weights, heads, rows = random_problem(rng, SINGLE, table=True)
+    others = rows._replace(X=3 * rng.standard_normal(rows.X.shape, SINGLE))
+    plain = PackedNetwork(weights, "tanh", SINGLE, 64)
+    lookup = PackedNetwork(weights, "tanh", SINGLE, 64, noise=Noise(input_noise=1), inputs=rows)
+    assert lookup.looks_up and not plain.looks_up
+    outputs = (each.evaluate(others, pack_heads(heads))[0] for each in (lookup, plain))
+    np.testing.assert_allclose(*outputs, atol=1e-4)
+
+
+def test_a_lookups_input_noise_is_gaussian_and_the_same_forwards_and_backwards():
+    """An identity layer's δ is each row's noise, and a batch of one base shows it in the biases."""
+    inputs, rows = 200, 16
+    X = np.repeat(np.tri(inputs, dtype=SINGLE)[[120]], rows, axis=0) - 0.25
+    table = IndexedRows.without_targets(np.tri(inputs, dtype=SINGLE) - 0.25)
+    batch = IndexedRows(X, X, np.ones(rows, SINGLE), np.arange(rows))
+    heads, draws = pack_heads([Head("linear", "columns", inputs)]), []
+    for key in range(20):
+        network = PackedNetwork(
+            [np.eye(inputs + 1, inputs)], "identity", SINGLE, rows,
+            moments=1, noise=Noise(input_noise=0.5), inputs=table,
+        )  # fmt: skip
+        assert network.looks_up
+        network.learn(batch, heads, OptimizerSettings(rate=1.0), key, 0)
+        draws.append(noise := -network.intercepts[0])
+        gradient = np.eye(inputs) - network.coefs[0]
+        np.testing.assert_allclose(gradient, np.outer(X[0] + noise, noise), atol=1e-4)
+    assert stats.kstest(np.ravel(draws), stats.norm(0, 0.5).cdf).pvalue > 0.01
+
+
+def test_dense_inputs_and_pixels_are_not_looked_up(digits):
+    dense = np.random.default_rng(0).standard_normal((500, 64), SINGLE)
+    for X in (dense, digits[0]):
+        rows = IndexedRows.without_targets(X)
+        assert not PackedNetwork([np.zeros((65, 64))], "relu", SINGLE, 64, inputs=rows).looks_up
+
+
+@pytest.mark.parametrize("seed", range(18))
 def test_threads_do_not_change_the_weights(seed, eager_threads):
     rng = np.random.default_rng(seed)
-    weights, heads, rows = random_problem(rng, SINGLE)
-    optimizer, noise = random_optimizer(rng, adam=seed % 2 == 0), Noise(0.1, 0.1, 0.2, 0.1, 0.01)
+    weights, heads, rows = random_problem(rng, SINGLE, table := seed >= 12)
+    optimizer = random_optimizer(rng, adam=seed % 2 == 0)
+    noise = Noise(0.0 if table else 0.1, 0.1, 0.2, 0.1 * (seed % 3 > 0), 0.01)
     results = []
     for threads in (1, 3):
         with threadpool_limits(threads):
-            network = PackedNetwork(weights, "relu", SINGLE, 17, moments=2, weight_noise=True)
-        assert network.threads == threads
-        loss = network.learn(rows, pack_heads(heads), optimizer, noise, 5, 0)[0]
+            network = PackedNetwork(
+                weights, "relu", SINGLE, 37, moments=2, noise=noise, inputs=rows
+            )
+        assert network.threads == threads and (network.looks_up or not table)
+        loss = network.learn(rows, pack_heads(heads), optimizer, 5, 0)[0]
         results.append((loss, network.parameters, network.evaluate(rows, pack_heads(heads))[0]))
     alone, together = results
     assert together[0] == pytest.approx(alone[0], rel=1e-5)
@@ -185,13 +244,11 @@ def noisy_values(noise, rows=400, units=50):
     Each row has a target of its own, so the last layer's gradient shows each row's units.
     """
     first, last = np.vstack([np.eye(units), np.zeros(units)]), np.zeros((units + 1, rows))
-    network = PackedNetwork(
-        [first, last], "identity", SINGLE, rows, moments=1, weight_noise=noise.weight_noise > 0
-    )
+    network = PackedNetwork([first, last], "identity", SINGLE, rows, moments=1, noise=noise)
     ones = np.ones((rows, units), SINGLE)
     batch = IndexedRows(ones, np.eye(rows, dtype=SINGLE), ones[:, 0].copy(), np.arange(rows))
     heads = pack_heads([Head("linear", "columns", rows)])
-    network.learn(batch, heads, OptimizerSettings(rate=float(rows)), noise, 7, 0)
+    network.learn(batch, heads, OptimizerSettings(rate=float(rows)), 7, 0)
     return network.coefs[1].T
 
 
@@ -204,6 +261,21 @@ def test_dropout_scales_survivors_and_gives_each_row_its_own_mask(kind):
     assert np.abs(np.corrcoef(values.T) - np.eye(50)).max() < 0.25
 
 
+def test_relu_with_dropout_needs_no_slopes_to_learn_the_same():
+    rng = np.random.default_rng(3)
+    weights, heads, rows = random_problem(rng, DOUBLE)
+    weights = [rng.standard_normal(shape) / 9 for shape in ((len(weights[0]), 70), (71, 50))] + [
+        rng.standard_normal((51, weights[-1].shape[1])) / 9
+    ]
+    learnt = []
+    for planned in (Noise(hidden_noise=1.0), Noise()):  # The first makes room for slopes.
+        network = PackedNetwork(weights, "relu", DOUBLE, 20, moments=1, noise=planned)
+        network.noise = Noise(dropout=0.3)
+        network.learn(rows, pack_heads(heads), OptimizerSettings(rate=0.1), 1, 0)
+        learnt.append(network.parameters)
+    np.testing.assert_allclose(*learnt, atol=1e-12)
+
+
 @pytest.mark.parametrize("kind", ["input_noise", "hidden_noise"])
 def test_noise_is_gaussian(kind):
     values = noisy_values(Noise(**{kind: 0.5}))
@@ -213,15 +285,17 @@ def test_noise_is_gaussian(kind):
 def test_weight_noise_is_shared_by_a_batch_and_never_kept():
     rng = np.random.default_rng(0)
     layer = np.vstack([rng.standard_normal((1, 2000)), np.zeros(2000)])
-    network = PackedNetwork([layer], "identity", SINGLE, 4, moments=1, weight_noise=True)
+    network = PackedNetwork(
+        [layer], "identity", SINGLE, 4, moments=1, noise=Noise(weight_noise=0.3)
+    )
     ones = np.ones((4, 1), SINGLE)
     rows = IndexedRows(
         ones, np.tile(layer[0], (4, 1)).astype(SINGLE), np.ones(4, SINGLE), np.arange(4)
     )
     heads = pack_heads([Head("linear", "columns", 2000)])
-    network.learn(rows, heads, OptimizerSettings(rate=0.0), Noise(weight_noise=0.3), 1, 0)
+    network.learn(rows, heads, OptimizerSettings(rate=0.0), 1, 0)
     np.testing.assert_array_equal(network.coefs[0], layer[:1].astype(SINGLE))
-    network.learn(rows, heads, OptimizerSettings(rate=1.0), Noise(weight_noise=0.3), 1, 0)
+    network.learn(rows, heads, OptimizerSettings(rate=1.0), 1, 0)
     errors = -network.intercepts[0]  # The mean δ, which only the noise makes.
     assert stats.kstest(errors, stats.norm(0, 0.3).cdf).pvalue > 0.01
 
@@ -230,7 +304,7 @@ def test_shuffle_makes_every_order_equally_likely():
     seen = Counter()
     for key in np.random.default_rng(0).integers(2**63, size=6000).tolist():
         order = np.arange(4)
-        shuffle(order, key)
+        shuffle[SINGLE](order, key)
         seen[tuple(order)] += 1
     assert len(seen) == 24
     assert stats.chisquare(list(seen.values())).pvalue > 0.01

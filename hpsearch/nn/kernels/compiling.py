@@ -1,180 +1,131 @@
-"""How kernels are compiled, and where the machine code is kept."""
+"""How kernels are compiled.
 
-import hashlib
-import os
-import stat
-import sys
-import tempfile
+A `kernel` is compiled into its callers. A `routine` is compiled and cached by itself, and called
+through a pointer, so that processes can share out the compiling and skip what they do not need.
+An `entry_point` is what Python calls. The last two take their types from their annotations.
+"""
+
+import ctypes
+import inspect
 import threading
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from contextlib import suppress
-from pathlib import Path
+from functools import partial, wraps
 from typing import Any
 
 import numba
-from llvmlite import binding
-from numba.core import event
+import numpy as np
+from llvmlite import binding, ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import lower_builtin, type_callable
 
-_OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+from hpsearch.nn.kernels.cache import CachedCode
+from hpsearch.nn.kernels.signatures import signature_of
 
-
-def _fingerprint() -> str:
-    digest = hashlib.sha256()
-    for source in sorted(Path(__file__).parent.glob("*.py")):
-        digest.update(source.read_bytes())
-    return digest.hexdigest()[:12]
-
-
-_FINGERPRINT = _fingerprint()
-_OPENING = threading.Lock()
+_OPTIONS = {"nogil": True, "error_model": "numpy"}
+_PRECISIONS = {np.dtype("float32"): types.float32, np.dtype("float64"): types.float64}
+_LOADING = threading.RLock()
 
 
 def kernel(function: Callable[..., Any]) -> Any:
-    """Compile a function that only other kernels call."""
-    return numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function)
+    return numba.njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, **_OPTIONS)(function)
 
 
-def inlined(function: Callable[..., Any]) -> Any:
-    """A kernel with one caller. Numba optimises all that a function calls again at each level."""
-    return numba.njit(inline="always", **_OPTIONS)(function)
-
-
-class EntryPoint:
-    """A function that Python calls. It is cached on disk with all that it calls, if it can be.
-
-    Numba runs whatever it finds in its cache, and damaged machine code can crash the process.
-    So the files' checksums are kept beside them, and files that differ are compiled afresh.
-    """
+class Compiled(ABC):
+    """A function with machine code of its own, for each precision."""
 
     def __init__(self, function: Callable[..., Any]) -> None:
-        # Numba watches only the function's own file, but names the cache after the function.
-        self._name = function.__qualname__ = f"{function.__name__}_{_FINGERPRINT}"
+        self.__name__ = function.__name__
         self._function = function
-        self._dispatcher: Any = None
-        self._compilations = 0
+        self._caches: dict[np.dtype, CachedCode] = {}
+        self._code: dict[np.dtype, Any] = {}
+
+    def is_ready(self, dtype: np.dtype) -> bool:
+        """Whether `load` has nothing to compile."""
+        return dtype in self._code or self._cache(dtype).is_intact()
+
+    def load(self, dtype: np.dtype, wait: bool = True) -> None:
+        """Without `wait`, give up if another process is compiling it."""
+        if dtype in self._code:
+            return
+        with _LOADING:
+            signature = signature_of(self._function, _PRECISIONS[dtype])
+            compiler = partial(self._compile, signature)
+            if dtype not in self._code and (code := self._cache(dtype).load(compiler, wait)):
+                self._link(dtype, code)
+                self._code[dtype] = code
+
+    def _cache(self, dtype: np.dtype) -> CachedCode:
+        with _LOADING:
+            if dtype not in self._caches:
+                self._caches[dtype] = CachedCode(self._function, dtype.name)
+            return self._caches[dtype]
+
+    @abstractmethod
+    def _compile(self, signature: Any, function: Callable[..., Any], cache: bool) -> Any: ...
+
+    def _link(self, dtype: np.dtype, code: Any) -> None:  # noqa: B027
+        """Let other kernels find it."""
+
+
+class EntryPoint(Compiled):
+    def __getitem__(self, dtype: np.dtype) -> Callable[..., Any]:
+        """The function in this precision."""
+        self.load(dtype)
+        return self._code[dtype]
+
+    def _compile(self, signature: Any, function: Callable[..., Any], cache: bool) -> Any:
+        return numba.njit(signature, cache=cache, no_cfunc_wrapper=True, **_OPTIONS)(function)
+
+
+class Routine(Compiled):
+    """Its callers can be compiled without it, but it must be loaded before they reach the call."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        super().__init__(function)
+        self._pointers = {real: ctypes.c_void_p() for real in _PRECISIONS.values()}
+        for real, pointer in self._pointers.items():
+            binding.add_symbol(self._symbol(real), ctypes.addressof(pointer))
+        typer = wraps(function)(lambda *given: self._signature_for(given).return_type)
+        typer.__signature__ = inspect.signature(function)  # type: ignore[attr-defined]
+        type_callable(self)(lambda _: typer)
+        lower_builtin(self, types.VarArg(types.Any))(self._emit_call)
 
     def __call__(self, *arguments: Any) -> Any:
-        dispatcher = self.dispatcher
-        try:
-            return dispatcher(*arguments)
-        except OSError:  # The code could not be saved, but it is in memory now.
-            return dispatcher(*arguments)
-        except Exception:  # Kernels raise nothing, so the files may have changed since the check.
-            with _OPENING, suppress(OSError):
-                self._discard_if_damaged(dispatcher.stats.cache_path)
-            return dispatcher(*arguments)
-        finally:
-            if (count := len(dispatcher.stats.cache_misses)) > self._compilations:
-                self._compilations = count
-                self._record_checksums()
+        raise TypeError(f"{self.__name__} exists only in compiled code")
 
-    @property
-    def dispatcher(self) -> Any:
-        if self._dispatcher is None:
-            with _OPENING:
-                self._dispatcher = self._dispatcher or self._open()
-        return self._dispatcher
+    def _compile(self, signature: Any, function: Callable[..., Any], cache: bool) -> Any:
+        return numba.cfunc(signature, cache=cache, **_OPTIONS)(function)
 
-    def is_stamped(self) -> bool:
-        """Whether `stamp` was called on this machine, and the files have been intact since."""
-        folder = self.dispatcher.stats.cache_path
-        return bool(folder) and self._stamp(folder).exists() and self._is_intact(folder)
+    def _link(self, dtype: np.dtype, code: Any) -> None:
+        self._pointers[_PRECISIONS[dtype]].value = code.address
 
-    def stamp(self) -> None:
-        folder = self.dispatcher.stats.cache_path
-        if folder and self._is_intact(folder):
-            with suppress(OSError):
-                self._stamp(folder).touch()
+    def _symbol(self, real: types.Float) -> str:
+        return f"hpsearch_{self.__name__}_{real}"
 
-    def _open(self) -> Any:
-        with suppress(OSError, RuntimeError):  # Numba raises the latter if it can write nowhere.
-            return self._cached()
-        configured = numba.config.CACHE_DIR
-        try:
-            numba.config.CACHE_DIR = str(_private_temporary_folder())
-            return self._cached()
-        except (OSError, RuntimeError):
-            return numba.njit(**_OPTIONS)(self._function)
-        finally:
-            numba.config.CACHE_DIR = configured
+    def _signature_for(self, given: Sequence[Any]) -> Any:
+        """The first argument, a matrix or a pointer, tells the precision."""
+        return signature_of(self._function, given[0].dtype)
 
-    def _cached(self) -> Any:
-        dispatcher = numba.njit(cache=True, **_OPTIONS)(self._function)
-        self._discard_if_damaged(dispatcher.stats.cache_path)
-        return dispatcher
-
-    def _discard_if_damaged(self, folder: str | None) -> None:
-        if folder and not self._is_intact(folder):
-            for file in self._files(folder, ""):
-                file.unlink(missing_ok=True)
-
-    def _files(self, folder: str, ending: str) -> list[Path]:
-        return sorted(Path(folder).glob(f"*{self._name}*{ending}"))
-
-    def _checksums(self, folder: str) -> bytes:
-        files = self._files(folder, ".nb[ic]")
-        return b"".join(hashlib.sha256(file.read_bytes()).digest() for file in files)
-
-    def _checksum_file(self, folder: str) -> Path:
-        return Path(folder, f"{self._name}.checksums")
-
-    def _is_intact(self, folder: str) -> bool:
-        try:
-            has_code = bool(self._files(folder, ".nbc"))
-            return has_code and self._checksum_file(folder).read_bytes() == self._checksums(folder)
-        except OSError:
-            return False
-
-    def _record_checksums(self) -> None:
-        if folder := self.dispatcher.stats.cache_path:
-            with suppress(OSError):
-                self._checksum_file(folder).write_bytes(self._checksums(folder))
-
-    def _stamp(self, folder: str) -> Path:
-        machine = binding.get_host_cpu_name() + binding.get_host_cpu_features().flatten()
-        versions = f"{numba.__version__} {sys.implementation.cache_tag} {machine}"
-        name = hashlib.sha256(versions.encode()).hexdigest()[:16]
-        return Path(folder, f"{self._name}.{name}.stamp")
+    def _emit_call(self, context: Any, builder: ir.IRBuilder, given: Any, values: Any) -> ir.Value:
+        wanted, name = self._signature_for(given.args), self._symbol(given.args[0].dtype)
+        values = [
+            context.cast(builder, *each)
+            for each in zip(values, given.args, wanted.args, strict=True)
+        ]
+        kind = ir.FunctionType(context.get_value_type(wanted.return_type), [v.type for v in values])
+        pointer = builder.module.globals.get(name) or cgutils.add_global_variable(
+            builder.module, kind.as_pointer(), name
+        )
+        return builder.call(builder.load(pointer), values)
 
 
-def entry_point(function: Callable[..., Any]) -> EntryPoint:
-    """Compile, on first use, a function that Python calls."""
-    return EntryPoint(function)
+entry_point, routine = EntryPoint, Routine
 
 
-def _private_temporary_folder() -> Path:
-    folder = Path(tempfile.gettempdir(), f"hpsearch-kernels-{os.getuid()}")
-    folder.mkdir(mode=0o700, exist_ok=True)
-    found = folder.lstat()
-    # The cache is code that we will run, so nobody else may have been able to write it.
-    if not stat.S_ISDIR(found.st_mode) or found.st_uid != os.getuid() or found.st_mode & 0o022:
-        raise PermissionError(f"{folder} is not private")
-    return folder
-
-
-class _FirstCompilation(event.Listener):
-    def __init__(self, notify: Callable[[], None]) -> None:
-        self._notify: Callable[[], None] | None = notify
-
-    def on_start(self, _: event.Event) -> None:
-        notify, self._notify = self._notify, None
-        if notify:
-            notify()
-
-    def on_end(self, _: event.Event) -> None:
-        pass
-
-
-def compile_ahead(
-    entries: Sequence[EntryPoint], call: Callable[[], object], notify: Callable[[], None]
-) -> None:
-    """Run `call`, which uses `entries`, unless stamps say that their code is on disk already.
-
-    The stamps spare the caller the loading of code that only its workers will run.
-    """
-    if all(entry.is_stamped() for entry in entries):
-        return
-    with event.install_listener("numba:compile", _FirstCompilation(notify)):
-        call()
-    for entry in entries:
-        entry.stamp()
+def load_all(functions: Sequence[Compiled], dtype: np.dtype) -> None:
+    """Processes that do this at once share the compiling. List the slowest to compile first."""
+    for wait in (False, True):
+        for function in functions:
+            function.load(dtype, wait)

@@ -5,11 +5,11 @@ they were. `shares` holds each row's weight in the loss, and δ is scaled by it.
 """
 
 import math
-from typing import Any
 
-from hpsearch.nn.kernels.compiling import kernel
-from hpsearch.nn.kernels.matrices import copy_cells, corner, row
+from hpsearch.nn.kernels.compiling import routine
+from hpsearch.nn.kernels.matrices import advanced, copy_cells, corner, row
 from hpsearch.nn.kernels.records import COLUMNS, INPUTS, LABEL, LINEAR, LOGISTIC_ENTROPY
+from hpsearch.nn.kernels.signatures import Cells, Head, Matrix, RowNumbers
 from hpsearch.nn.kernels.vectors import (
     LANES,
     absolute,
@@ -24,15 +24,15 @@ from hpsearch.nn.kernels.vectors import (
 )
 
 
-@kernel
+@routine
 def gather_targets(
-    wanted: Any,
-    shares: Any,
-    head: Any,
-    X: Any,
-    targets: Any,
-    weights: Any,
-    batch: Any,
+    wanted: Matrix,
+    shares: Cells,
+    head: Head,
+    X: Matrix,
+    targets: Matrix,
+    weights: Cells,
+    batch: RowNumbers,
     rows: int,
     count: int,
 ) -> None:
@@ -60,45 +60,59 @@ def gather_targets(
                 wanted[i, j] = wanted[i, j] * (1 - smoothing) + floor
 
 
-@kernel
+@routine
 def softmax_head(
-    scores: Any, deltas: Any, wanted: Any, shares: Any, rows: int, units: int
+    scores: Matrix, deltas: Matrix, wanted: Matrix, shares: Cells, rows: int, units: int
 ) -> float:
     """The loss of a row is ln Σ exp(z) − Σ y z.
 
-    The work is split into short loops so that the processor overlaps the rows.
+    The work is split into short loops so that the processor overlaps the rows. It needs room for
+    `rows` cells after the shares.
     """
-    lanes, zero = lane_numbers(scores), filled(scores, 0)
+    last, row_values = (units - 1) // LANES * LANES, advanced(shares, rows)
+    lanes, left = lane_numbers(scores), units - last
     for i in range(rows):
-        top = filled(scores, -math.inf)
-        for j in range(0, units, LANES):
-            top = maximum(if_less(lanes, units - j, scores[i, j], top), top)
-        peak = largest_of(top)
-        for j in range(0, units, LANES):
-            scores[i, j] -= if_less(lanes, units - j, peak, 0)
-    matched = zero
+        top = if_less(lanes, left, scores[i, last], -math.inf)
+        for j in range(0, last, LANES):
+            top = maximum(scores[i, j], top)
+        row_values[i] = largest_of(top)
+    matched = filled(scores, 0)
     for i in range(rows):
-        for j in range(0, units, LANES):
-            z = scores[i, j]
-            matched += if_less(lanes, units - j, shares[i] * wanted[i, j] * z, 0)
-            scores[i, j] = if_less(lanes, units - j, exp(z), z)
-    loss = -float(sum_of(matched))
+        peak, z = row_values[i], scores[i, last]
+        tail = exp(z - peak)
+        total, match = (
+            if_less(lanes, left, tail, 0),
+            if_less(lanes, left, wanted[i, last] * (z - peak), 0),
+        )
+        scores[i, last] = if_less(lanes, left, tail, z)
+        for j in range(0, last, LANES):
+            z = scores[i, j] - peak
+            scores[i, j] = power = exp(z)
+            total += power
+            match += wanted[i, j] * z
+        matched += shares[i] * match
+        row_values[i] = sum_of(total)
     for i in range(rows):
-        partial = zero
-        for j in range(0, units, LANES):
-            partial += if_less(lanes, units - j, scores[i, j], 0)
-        total, share = sum_of(partial), shares[i]
-        for j in range(0, units, LANES):
-            a = scores[i, j] / total
-            scores[i, j] = if_less(lanes, units - j, a, scores[i, j])
-            deltas[i, j] = if_less(lanes, units - j, share * (a - wanted[i, j]), deltas[i, j])
-        loss += share * math.log(total)
+        inverse, share = 1 / filled(scores, row_values[i]), shares[i]
+        for j in range(0, last, LANES):
+            scores[i, j] = a = scores[i, j] * inverse
+            deltas[i, j] = share * (a - wanted[i, j])
+        a = scores[i, last] * inverse
+        scores[i, last] = if_less(lanes, left, a, scores[i, last])
+        deltas[i, last] = if_less(lanes, left, share * (a - wanted[i, last]), deltas[i, last])
+
+    # Rows of equal share take one logarithm together.
+    loss, product = -float(sum_of(matched)), 1.0
+    for i in range(rows):
+        product *= row_values[i]
+        if i + 1 == rows or shares[i + 1] != shares[i] or product > 1e200:
+            loss, product = loss + shares[i] * math.log(product), 1.0
     return loss
 
 
-@kernel
+@routine
 def unitwise_head(
-    scores: Any, deltas: Any, wanted: Any, shares: Any, rows: int, units: int, kind: int
+    scores: Matrix, deltas: Matrix, wanted: Matrix, shares: Cells, rows: int, units: int, kind: int
 ) -> float:
     """A head whose units are independent: linear or logistic."""
     lanes = lane_numbers(scores)

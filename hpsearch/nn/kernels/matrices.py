@@ -22,21 +22,21 @@ from numba.extending import (
 from hpsearch.nn.kernels.vectors import LANES, Vector, shuffle
 
 
-class Matrix(types.Type):
+class MatrixType(types.Type):
     def __init__(self, dtype: types.Float) -> None:
         self.dtype = dtype
         super().__init__(name=f"Matrix({dtype})")
 
 
-@register_model(Matrix)
+@register_model(MatrixType)
 class _MatrixModel(models.StructModel):
-    def __init__(self, manager: Any, kind: Matrix) -> None:
+    def __init__(self, manager: Any, kind: MatrixType) -> None:
         members = [("cells", types.CPointer(kind.dtype)), ("stride", types.intp)]
         super().__init__(manager, kind, members)
 
 
-make_attribute_wrapper(Matrix, "cells", "cells")
-make_attribute_wrapper(Matrix, "stride", "stride")
+make_attribute_wrapper(MatrixType, "cells", "cells")
+make_attribute_wrapper(MatrixType, "stride", "stride")
 
 
 def address(builder: ir.IRBuilder, m: ir.Value, i: ir.Value | int, j: ir.Value | int) -> ir.Value:
@@ -56,21 +56,21 @@ def store(builder: ir.IRBuilder, cell: ir.Value, vector: ir.Value) -> None:
 
 @type_callable(operator.getitem)
 def _type_read(_: Any) -> Any:
-    return lambda m, index: Vector(m.dtype) if isinstance(m, Matrix) else None
+    return lambda m, index: Vector(m.dtype) if isinstance(m, MatrixType) else None
 
 
 @type_callable(operator.setitem)
 def _type_write(_: Any) -> Any:
-    return lambda m, index, value: types.none if isinstance(m, Matrix) else None
+    return lambda m, index, value: types.none if isinstance(m, MatrixType) else None
 
 
-@lower_builtin(operator.getitem, Matrix, types.BaseTuple)
+@lower_builtin(operator.getitem, MatrixType, types.BaseTuple)
 def _read(context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> ir.Value:
     m, index = values
     return load(builder, address(builder, m, *cgutils.unpack_tuple(builder, index, 2)))
 
 
-@lower_builtin(operator.setitem, Matrix, types.BaseTuple, Vector)
+@lower_builtin(operator.setitem, MatrixType, types.BaseTuple, Vector)
 def _write(context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> ir.Value:
     m, index, vector = values
     store(builder, address(builder, m, *cgutils.unpack_tuple(builder, index, 2)), vector)
@@ -96,7 +96,7 @@ def matrix(_: Any, memory: Any, offset: Any, stride: Any) -> Any:
             builder, [builder.gep(values[0], [values[1]]), values[2]]
         )
 
-    return Matrix(memory.dtype)(memory, types.intp, types.intp), emit
+    return MatrixType(memory.dtype)(memory, types.intp, types.intp), emit
 
 
 @intrinsic
@@ -129,13 +129,13 @@ def copy_cells(_: Any, target: Any, source: Any, count: Any) -> Any:
 
 @intrinsic
 def prefetch(_: Any, m: Any, i: Any, j: Any) -> Any:
-    """Start to bring a cell into the second-level cache. Any address is allowed."""
+    """Start to bring a cell into the first-level cache. Any address is allowed."""
 
     def emit(context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> None:
         cell = builder.bitcast(address(builder, *values), cgutils.voidptr_t)
         kind = ir.FunctionType(ir.VoidType(), [cell.type, *[cgutils.int32_t] * 3])
         function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-        builder.call(function, [cell, *map(cgutils.int32_t, (0, 2, 1))])
+        builder.call(function, [cell, *map(cgutils.int32_t, (0, 3, 1))])
 
     return types.void(m, types.intp, types.intp), emit
 
@@ -157,6 +157,16 @@ def transpose_square(_: Any, target: Any, source: Any) -> Any:
             store(builder, address(builder, values[0], i, 0), vector)
 
     return types.void(target, source), emit
+
+
+@intrinsic
+def as_words(_: Any, cells: Any) -> Any:
+    """The same memory, for 64-bit integers."""
+
+    def emit(context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> ir.Value:
+        return builder.bitcast(values[0], context.get_value_type(signature.return_type))
+
+    return types.CPointer(types.int64)(cells), emit
 
 
 @intrinsic

@@ -12,16 +12,36 @@ LAYER = np.dtype(
         ("stride", np.intp),  # from one row to the next, in all of the matrices below
         # A row for each unit of the layer below, then one of biases at its `width`:
         ("weights", np.intp),
-        ("noisy", np.intp),  # what the batch sees; `weights` itself without weight noise
+        ("seen", np.intp),  # what the batch sees; `weights` itself without weight noise
         ("velocity", np.intp),  # also Adam's mean gradient
         ("variance", np.intp),  # Adam's mean squared gradient
         # A row for each row of the batch:
         ("outputs", np.intp),
-        ("slopes", np.intp),  # ∂output/∂z; in the last layer, room for the targets
+        ("slopes", np.intp),  # ∂output/∂z, or `outputs` if they tell it; at last, the targets
         ("deltas", np.intp),  # ∂loss/∂z
         ("strip", np.intp),  # rows of the gradient that are made and used at a time
     ]
 )
+
+# Where the matrices of `kernels.lookup` lie. It is not used if `most_bases` is 0.
+LOOKUP = np.dtype(
+    [
+        ("most_bases", np.intp),
+        ("stride", np.intp),  # of the next two, which have a column for each input
+        ("form", np.intp),  # the rows LOW, SPAN and LINK
+        ("bases", np.intp),
+        # As wide as the first layer:
+        ("table", np.intp),  # a row for each input, then one for each base
+        ("base_deltas", np.intp),
+        # A list for each row of the batch, and one for each row of the table:
+        ("by_row", np.intp),
+        ("row_room", np.intp),
+        ("by_column", np.intp),
+        ("column_room", np.intp),
+    ]
+)
+# LINK is 1 where the next input goes on with this one's chain. No chain leaves its strip.
+LOW, SPAN, LINK = range(3)
 
 IDENTITY, RELU, TANH, LOGISTIC = range(4)
 ACTIVATIONS = {"identity": IDENTITY, "relu": RELU, "tanh": TANH, "logistic": LOGISTIC}

@@ -1,8 +1,11 @@
 """A stream of random keys, and the order of an epoch's rows."""
 
+from typing import Annotated
+
 import numpy as np
 
 from hpsearch.nn.kernels.compiling import entry_point, kernel
+from hpsearch.nn.kernels.signatures import array
 
 _FRACTION_BITS = 48
 
@@ -15,7 +18,7 @@ def next_key(key: int) -> int:
 
 
 @entry_point
-def shuffle(order: np.ndarray, key: int) -> None:
+def shuffle(order: Annotated[np.ndarray, array(1, np.intp, writable=True)], key: int) -> None:
     """Fisher and Yates's shuffle, in place. NumPy's would take 3% of a small network's epoch."""
     for i in range(1, len(order)):
         key = next_key(key)

@@ -1,7 +1,8 @@
 """The innermost loops of a matrix product: a tile of the result, summed in registers.
 
 `dense_tile` covers several rows. `sparse_tile` covers one, and skips the zeros of `a`. Both add
-their terms in the same order, so the choice between them never changes a result.
+their terms in the same order, so the choice between them never changes a result. `listed_tile`
+is for a row of `a` that is given as a list.
 """
 
 from collections.abc import Iterator
@@ -113,20 +114,55 @@ def dense_tile(
 
 
 @intrinsic
-def sparse_tile(_: Any, columns: Any, c: Any, a: Any, b: Any, depth: Any, add: Any) -> Any:
-    """The same for one row. It reads `SPARSE_DEPTH` cells of `a`, and uses `depth` of them."""
+def nonzero_bits(_: Any, a: Any, count: Any) -> Any:
+    """A bit for each of a row's first `count` cells. It reads `SPARSE_DEPTH` of them."""
+
+    def emit(context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> ir.Value:
+        word = ir.IntType(SPARSE_DEPTH)
+        cells = load(builder, address(builder, values[0], 0, 0), SPARSE_DEPTH)
+        nonzero = builder.bitcast(builder.fcmp_unordered("!=", cells, cells.type(None)), word)
+        counted = builder.lshr(word(-1), builder.sub(word(SPARSE_DEPTH), values[1]))
+        return builder.and_(nonzero, counted)
+
+    return types.int64(a, types.intp), emit
+
+
+@intrinsic
+def lowest_bit(_: Any, word: Any) -> Any:
+    def emit(context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> ir.Value:
+        return builder.cttz(values[0], cgutils.true_bit)
+
+    return types.intp(types.int64), emit
+
+
+@intrinsic
+def sparse_tile(_: Any, columns: Any, c: Any, a: Any, nonzero: Any, b: Any, add: Any) -> Any:
+    """The same for one row, over the cells of `a` whose bits are set in `nonzero`."""
 
     def emit(context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> None:
-        width, c, a, b, depth, add = values
-        word = ir.IntType(SPARSE_DEPTH)
-        cells = load(builder, address(builder, a, 0, 0), SPARSE_DEPTH)
-        nonzero = builder.bitcast(builder.fcmp_unordered("!=", cells, cells.type(None)), word)
-        in_depth = builder.lshr(word(-1), builder.sub(word(SPARSE_DEPTH), depth))
-        nonzero = builder.and_(nonzero, in_depth)
+        width, c, a, nonzero, b, add = values
         for columns in _for_each_size(builder, width, SPARSE_COLUMNS, LANES):
             sums = _Sums(builder, c, 1, columns, add)
             with _for_each_bit(builder, nonzero) as k:
                 sums.add_products([address(builder, a, 0, k)], b, k)
             sums.write()
 
-    return types.void(types.intp, c, a, b, types.intp, types.boolean), emit
+    return types.void(types.intp, c, a, types.int64, b, types.boolean), emit
+
+
+@intrinsic
+def listed_tile(_: Any, columns: Any, c: Any, entries: Any, b: Any) -> Any:
+    """c = a b for one row. `entries` holds a count, then each cell of `a` with its column."""
+
+    def emit(context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> None:
+        width, c, entries, b = values
+        count, whole = builder.fptosi(builder.load(entries), width.type), width.type
+        for columns in _for_each_size(builder, width, SPARSE_COLUMNS, LANES):
+            sums = _Sums(builder, c, 1, columns, cgutils.false_bit)
+            with cgutils.for_range(builder, count) as loop:
+                entry = builder.gep(entries, [builder.mul(loop.index, whole(2))])
+                k = builder.fptosi(builder.load(builder.gep(entry, [whole(2)])), whole)
+                sums.add_products([builder.gep(entry, [whole(1)])], b, k)
+            sums.write()
+
+    return types.void(types.intp, c, entries, b), emit

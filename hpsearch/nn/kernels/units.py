@@ -3,10 +3,9 @@
 Random numbers are a hash of a counter. `key` is where a matrix's counters start.
 """
 
-from typing import Any
-
-from hpsearch.nn.kernels.compiling import kernel
+from hpsearch.nn.kernels.compiling import routine
 from hpsearch.nn.kernels.records import LOGISTIC, RELU, TANH
+from hpsearch.nn.kernels.signatures import Cells, Matrix
 from hpsearch.nn.kernels.vectors import (
     LANES,
     UNIFORM_RANGE,
@@ -19,11 +18,25 @@ from hpsearch.nn.kernels.vectors import (
 )
 
 
-@kernel
+@routine
+def rectify(
+    outputs: Matrix, biases: Matrix, rows: int, width: int, floor: float, dropout: float, key: int
+) -> None:
+    """`activate` without slopes: ReLU for a `floor` of 0, and the identity for −∞."""
+    cut, boost = dropout * UNIFORM_RANGE, 1 / (1 - dropout)
+    for i in range(rows):
+        for j in range(0, width, LANES):
+            a = maximum(outputs[i, j] + biases[0, j], floor)
+            if dropout > 0:
+                a *= if_less(uniform(a, key + i * width + j), cut, 0, boost)
+            outputs[i, j] = a
+
+
+@routine
 def activate(
-    outputs: Any,
-    slopes: Any,
-    biases: Any,
+    outputs: Matrix,
+    slopes: Matrix,
+    biases: Matrix,
     rows: int,
     width: int,
     activation: int,
@@ -61,26 +74,19 @@ def activate(
             slopes[i, j] = slope
 
 
-@kernel
-def drop(values: Any, rows: int, width: int, dropout: float, key: int) -> None:
+@routine
+def drop(values: Matrix, rows: int, width: int, dropout: float, key: int) -> None:
     cut, boost = dropout * UNIFORM_RANGE, 1 / (1 - dropout)
     for i in range(rows):
         for j in range(0, width, LANES):
             values[i, j] *= if_less(uniform(values, key + i * width + j), cut, 0, boost)
 
 
-@kernel
+@routine
 def add_noise(
-    noisy: Any, clean: Any, rows: int, width: int, deviation: float, normal: Any, key: int
+    noisy: Matrix, clean: Matrix, rows: int, width: int, deviation: float, normal: Cells, key: int
 ) -> None:
     """`normal` points to the quantiles of the standard normal distribution."""
     for i in range(rows):
         for j in range(0, width, LANES):
             noisy[i, j] = clean[i, j] + deviation * draw(normal, key + i * width + j)
-
-
-@kernel
-def multiply_cells(values: Any, factors: Any, rows: int, width: int) -> None:
-    for i in range(rows):
-        for j in range(0, width, LANES):
-            values[i, j] *= factors[i, j]

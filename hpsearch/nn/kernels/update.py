@@ -3,9 +3,10 @@
 import math
 from typing import Any, NamedTuple
 
-from hpsearch.nn.kernels.compiling import kernel
+from hpsearch.nn.kernels.compiling import kernel, routine
 from hpsearch.nn.kernels.matrices import matrix
 from hpsearch.nn.kernels.records import OptimizerSettings
+from hpsearch.nn.kernels.signatures import Cells, Layer, Layers, Matrix
 from hpsearch.nn.kernels.vectors import (
     LANES,
     absolute,
@@ -46,8 +47,10 @@ def plan_step(optimizer: OptimizerSettings, number: int) -> Step:
     return Step(rate, momentum, optimizer.l2, threshold, epsilon, adam, nesterov)
 
 
-@kernel
-def descend(memory: Any, layer: Any, first: int, rows: int, gradient: Any, step: Step) -> None:
+@routine
+def descend(
+    memory: Cells, layer: Layer, first: int, rows: int, gradient: Matrix, step: Step
+) -> None:
     """Update `rows` rows of a layer's weights, from row `first`. With g = gradient + l2 w:
 
     SGD:   v ← μ v − η g;  w ← w + v, or w + μ v − η g for Nesterov
@@ -113,8 +116,8 @@ def _bound_columns(weights: Any, rows: int, width: int, bound: float, scratch: A
                 weights[i, j] *= factors[0, j]
 
 
-@kernel
-def measure(memory: Any, layers: Any) -> tuple[float, float]:
+@routine
+def measure(memory: Cells, layers: Layers) -> tuple[float, float]:
     """Σ w² and Σ |w| over the network, without the biases."""
     squares = sizes = 0.0
     for number in range(1, len(layers)):
@@ -131,8 +134,10 @@ def measure(memory: Any, layers: Any) -> tuple[float, float]:
     return squares, sizes
 
 
-@kernel
-def bound_weights(memory: Any, layers: Any, optimizer: OptimizerSettings, scratch: Any) -> None:
+@routine
+def bound_weights(
+    memory: Cells, layers: Layers, optimizer: OptimizerSettings, scratch: Cells
+) -> None:
     """Apply `max_norm` to each unit, then project all weights together onto ‖w‖ ≤ `norm_limit`."""
     max_norm, norm_limit = optimizer.max_norm, optimizer.norm_limit
     if max_norm > 0:

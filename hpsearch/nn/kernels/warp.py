@@ -1,12 +1,20 @@
 """Resampling of images along distorted grids."""
 
+from typing import Annotated
+
 import numpy as np
 
 from hpsearch.nn.kernels.compiling import entry_point
+from hpsearch.nn.kernels.signatures import array
 
 
 @entry_point
-def warp(images: np.ndarray, affine: np.ndarray, fields: np.ndarray, out: np.ndarray) -> None:
+def warp(
+    images: Annotated[np.ndarray, array(4)],
+    affine: Annotated[np.ndarray, array(3, np.float32)],
+    fields: Annotated[np.ndarray, array(4, np.float32)],
+    out: Annotated[np.ndarray, array(4, writable=True)],
+) -> None:
     """Fill `out` with `images` (count, height, width, channels), sampled bilinearly.
 
     The pixel at p, counted from the centre, is read from `affine[n] @ (p, 1) + fields[n, :, p]`.
