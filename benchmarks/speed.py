@@ -1,4 +1,4 @@
-"""Every ratio of speed, with ours and the peers' times from this one run.
+"""Every ratio of speed to another library, with both times from this one run.
 
     python benchmarks/speed.py DATA_FOLDER
 

@@ -90,12 +90,12 @@ def linear_run(study: Study) -> list[Run]:
 
     assert study.learning is not None
     learner = study.learning.learner
-    kind = {"classification": LogisticRegression, "regression": Ridge}.get(
-        learner.metric.outputs.task
-    )
-    if kind is None:
+    if (predicted := learner.metric.outputs.task) == "multitask":
         return []
-    linear = EstimatorObjective(kind=kind, fixed={}, metric=learner.metric, folds=learner.folds)
+    # The usual penalties are too light for the many ramps of a small sample.
+    kind = Ridge if predicted == "regression" else LogisticRegression
+    fixed = {"alpha": 10.0} if predicted == "regression" else {"C": 0.1}
+    linear = EstimatorObjective(kind=kind, fixed=fixed, metric=learner.metric, folds=learner.folds)
     task = replace(pilot_task(study, {}), role=Role.LINEAR)
     with warnings.catch_warnings(action="ignore"):
         *_, outcome = reports(linear, task.job)

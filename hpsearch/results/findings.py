@@ -145,7 +145,7 @@ def _is_best_at_end(case: Case, name: str, end: int) -> bool:
         return False
     ranks = case.effects[name].ranks[isinstance(dimension, Range) and dimension.has_special :]
     is_falling = ranks[-end] <= min(ranks) + 0.01 and ranks[-end] < ranks[len(ranks) // 2] - 0.04
-    return is_falling and median(top) <= 0.3
+    return is_falling and median(top) <= 0.3 and max(top) < 0.75
 
 
 def _no_effect(case: Case) -> Iterator[Advice]:

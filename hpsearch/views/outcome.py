@@ -84,7 +84,7 @@ def score_rows(summary: Summary) -> list[tuple[str, Interval]]:
     rows: dict[str, Interval | None] = {}
     if test:
         rows |= {
-            "tuned": test,
+            "tuned" if summary.best else "the model": test,
             "winner alone": test.winner,
             "untuned": test.untuned,
             "constant": test.constant,

@@ -4,6 +4,7 @@ import ctypes
 import errno
 import os
 import shutil
+import signal
 import subprocess
 import sys
 from functools import partial
@@ -187,3 +188,15 @@ def test_a_full_disk_costs_only_the_cache(cache, monkeypatch):
         assert compiles()
     assert compiles()
     assert not compiles()
+
+
+def test_ctrl_c_within_a_callback_of_the_compiler_is_not_lost():
+    def unused(count: int) -> int:
+        return count
+
+    compiled = entry_point(unused)
+    callback = ctypes.CFUNCTYPE(None)(lambda: signal.raise_signal(signal.SIGINT))
+    compiled._cache(SINGLE).load = lambda compiler, wait: callback()
+    with pytest.raises(KeyboardInterrupt):
+        compiled.load(SINGLE)
+    assert signal.getsignal(signal.SIGINT) is signal.default_int_handler

@@ -7,9 +7,11 @@ An `entry_point` is what Python calls. The last two take their types from their 
 
 import ctypes
 import inspect
+import signal
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial, wraps
 from typing import Any
 
@@ -32,6 +34,22 @@ def kernel(function: Callable[..., Any]) -> Any:
     return numba.njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, **_OPTIONS)(function)
 
 
+@contextmanager
+def _interrupt_held() -> Iterator[None]:
+    """LLVM calls back into Python, where a KeyboardInterrupt would be printed and then lost."""
+    usual, held = signal.getsignal(signal.SIGINT), []
+    if threading.current_thread() is not threading.main_thread() or not callable(usual):
+        yield
+        return
+    signal.signal(signal.SIGINT, lambda *arguments: held.append(arguments))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, usual)
+        if held:
+            usual(*held[0])
+
+
 class Compiled(ABC):
     """A function with machine code of its own, for each precision."""
 
@@ -49,7 +67,7 @@ class Compiled(ABC):
         """Without `wait`, give up if another process is compiling it."""
         if dtype in self._code:
             return
-        with _LOADING:
+        with _LOADING, _interrupt_held():
             signature = signature_of(self._function, _PRECISIONS[dtype])
             compiler = partial(self._compile, signature)
             if dtype not in self._code and (code := self._cache(dtype).load(compiler, wait)):
