@@ -23,6 +23,7 @@ from sklearn.utils import (
 )
 from sklearn.utils.metaestimators import available_if
 
+from hpsearch.nn.embeddings import first_waves
 from hpsearch.nn.fitted import FittedNetwork
 from hpsearch.nn.heads import Head
 from hpsearch.nn.parameters import FULL_BATCH_SOLVERS, check_size
@@ -128,6 +129,8 @@ class BaseNetwork(FittedNetwork, ABC):
         with self._training(rows, seed) as (network, solver):
             try:
                 while not (schedule.finished or solver.converged):
+                    dropout = float(self.dropout) * schedule.dropout_share
+                    network.noise = network.noise._replace(dropout=dropout)
                     epoch = self._advance(network, solver, schedule.rate, judge)
                     is_best = schedule.record(-epoch.loss if epoch.score is None else epoch.score)
                     if is_best and self.early_stopping and judge:
@@ -161,10 +164,10 @@ class BaseNetwork(FittedNetwork, ABC):
         with self._training(rows, seed) as (network, solver):
             assert isinstance(solver, MiniBatchSolver)
             solver.average = None
-            if state and state["moments"].shape == network.moments.shape:
-                network.moments[:], solver.steps = state["moments"], state["steps"]
+            if state and state["moments"].shape == network.solver_state.shape:
+                network.solver_state[:], solver.steps = state["moments"], state["steps"]
             self.best_iter_ = self._advance(network, solver, float(self.learning_rate)).number
-        self.solver_state_ = {"moments": network.moments.copy(), "steps": solver.steps}
+        self.solver_state_ = {"moments": network.solver_state.copy(), "steps": solver.steps}
         return self
 
     def __sklearn_tags__(self) -> Tags:
@@ -252,17 +255,22 @@ class BaseNetwork(FittedNetwork, ABC):
         heads, features = self._heads(self.label_smoothing), rows.X.shape[1]
         if self.reconstruction:
             heads.append(Head("linear", "inputs", features, self.reconstruction))
-        sizes = [features, *self._hidden_sizes, sum(head.units for head in heads)]
+        rng = np.random.default_rng([seed, 1 + len(self.loss_curve_)])
+        waves, groups = self._waves, self._groups(features)
+        if self.periodic and not self.__sklearn_is_fitted__():
+            check_size([self.periodic * features, *self._hidden_sizes, 1], 1)
+            waves = first_waves(rows, groups, self.periodic, self.periodic_scale, rng)
+        inputs = features + (0 if waves is None else waves.shape[1])
+        sizes = [inputs, *self._hidden_sizes, sum(head.units for head in heads)]
         full_batch = self.solver in FULL_BATCH_SOLVERS
         check_size(sizes, 1 if full_batch else min(self.batch_size, len(rows.index)))
-        rng = np.random.default_rng([seed, 1 + len(self.loss_curve_)])
         if self.__sklearn_is_fitted__():
             start = self._resumed_weights(sizes)
         else:
             start = initial_weights(sizes, self.init, self.activation, rng)
         self.__dict__.pop("solver_state_", None)
 
-        network, solver = start_solver(self, start, heads, rows, self._weight_unit(), rng)
+        network, solver = start_solver(self, start, waves, heads, rows, self._weight_unit(), rng)
         del start
         with closing(solver):
             try:
@@ -285,6 +293,8 @@ class BaseNetwork(FittedNetwork, ABC):
                 "warm_start and partial_fit cannot change hidden_layer_sizes, nor switch "
                 "reconstruction on or off."
             )
+        if self._waves is not None and self.solver in FULL_BATCH_SOLVERS:
+            raise ValueError("warm_start needs sgd or adam for a network with periodic inputs.")
         return weights
 
     def _show(self, network: PackedNetwork) -> None:
@@ -293,7 +303,7 @@ class BaseNetwork(FittedNetwork, ABC):
         *intercepts, intercept = network.intercepts
         units = sum(head[2] for head in self.heads_)
         self._publish([*coefs, coef[:, :units]], [*intercepts, intercept[:units]])
-        decodes = len(intercept) > units
+        self.waves_, decodes = network.waves, len(intercept) > units
         self.decoder_ = np.vstack([coef[:, units:], intercept[units:]]) if decodes else None
 
     def _advance(

@@ -58,4 +58,7 @@ FRACTION = number("float in (0, 1)", "a number between 0 and 1", lambda v: 0 < v
 COUNT = number(
     "int >= 1", "a whole number from 1 up", lambda v: isinstance(v, Integral) and int(v) >= 1
 )
+COUNT_OR_ZERO = number(
+    "int >= 0", "a whole number from 0 up", lambda v: isinstance(v, Integral) and int(v) >= 0
+)
 FLAG = Allowed("bool", "True or False", lambda v: isinstance(v, bool | np.bool_))

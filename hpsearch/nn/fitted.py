@@ -8,6 +8,7 @@ from scipy import sparse
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from hpsearch.nn.backprop import UNITS
+from hpsearch.nn.embeddings import with_waves
 from hpsearch.nn.forward import CheckedRows, forward
 from hpsearch.nn.heads import Head
 from hpsearch.nn.parameters import Hyperparameters
@@ -16,9 +17,12 @@ from hpsearch.nn.weights import Weights
 
 ATTRIBUTES = """
 coefs_ : list of ndarray of shape (fan_in, fan_out)
-    Each layer's weights.
+    Each layer's weights, with any scales and embeddings multiplied out. The first
+    has a row for each input, and then one for each wave.
 intercepts_ : list of ndarray of shape (fan_out,)
     Each layer's biases.
+waves_ : ndarray of shape (4, n_waves) or None
+    With `periodic`, each wave's input, height, frequency and phase.
 decoder_ : ndarray or None
     With `reconstruction`, the decoder's weights and then a row of its biases.
 heads_ : list of list
@@ -45,6 +49,7 @@ class FittedNetwork(Hyperparameters):
     coefs_: list[np.ndarray]
     intercepts_: list[np.ndarray]
     heads_: list[list[Any]]
+    waves_: np.ndarray | None
     decoder_: np.ndarray | None
     loss_curve_: list[float]
     validation_scores_: list[float] | None
@@ -57,10 +62,18 @@ class FittedNetwork(Hyperparameters):
         for coef in reversed(self.coefs_):
             reach = np.abs(coef) @ reach
             reach /= reach.sum() or 1
-        return reach
+        if self._waves is None:
+            return reach
+        inputs = np.arange(len(reach) - self._waves.shape[1])
+        return np.bincount(np.concatenate([inputs, self._waves[0].astype(int)]), reach)
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "coefs_")
+
+    @property
+    def _waves(self) -> np.ndarray | None:
+        """Models of format 1 lack the attribute."""
+        return getattr(self, "waves_", None)
 
     def _publish(self, coefs: list[np.ndarray], intercepts: list[np.ndarray]) -> None:
         self.coefs_, self.intercepts_ = coefs, intercepts
@@ -84,17 +97,20 @@ class FittedNetwork(Hyperparameters):
     def _outputs(self, X: Any) -> np.ndarray:
         """The outputs of all heads, side by side."""
         if isinstance(X, CheckedRows):
-            rows = X.values.astype(self.dtype, copy=False)
+            rows = with_waves(X.values.astype(self.dtype, copy=False), self._waves)
             return forward(rows, self._layers(), self.activation, self.heads_)
         check_is_fitted(self)
         X = self._features(X)
         # The kernels check no bounds, and these attributes may have been edited.
-        outputs = sum(head[2] for head in self.heads_)
-        if (len(self.coefs_[0]), self.coefs_[-1].shape[1]) != (X.shape[1], outputs):
-            raise ValueError(f"coefs_ must lead from {X.shape[1]} features to {outputs} outputs.")
-        if sparse.issparse(X):
+        waves, outputs = self._waves, sum(head[2] for head in self.heads_)
+        inputs = X.shape[1] + (0 if waves is None else waves.shape[1])
+        if (len(self.coefs_[0]), self.coefs_[-1].shape[1]) != (inputs, outputs):
+            raise ValueError(f"coefs_ must lead from {inputs} features to {outputs} outputs.")
+        if waves is not None and not np.isin(waves[0], np.arange(X.shape[1])).all():
+            raise ValueError("The first row of waves_ must hold positions of features.")
+        if sparse.issparse(X) and waves is None:
             return self._sparse_outputs(X)
-        return self._compiled(self._weights(), self.activation, X.dtype)(X)
+        return self._compiled(self._weights(), self.activation, X.dtype, waves)(X)
 
     def _sparse_outputs(self, X: Any) -> np.ndarray:
         """SciPy takes the first layer, so that its cost follows the stored cells alone."""
@@ -117,11 +133,11 @@ class FittedNetwork(Hyperparameters):
         return np.concatenate(outputs)
 
     def _compiled(
-        self, weights: Weights, activation: str, dtype: np.dtype
+        self, weights: Weights, activation: str, dtype: np.dtype, waves: np.ndarray | None = None
     ) -> Callable[[np.ndarray], np.ndarray]:
-        """The kernels' pass from dense rows, through these layers, to the heads' outputs."""
+        """The kernels' pass from rows, through these layers, to the heads' outputs."""
         from hpsearch.nn.layout import PackedNetwork, pack_heads  # `CheckedRows` need no Numba.
 
-        network = PackedNetwork(weights, activation, dtype, 1)
+        network = PackedNetwork(weights, activation, dtype, 1, waves=waves)
         heads = pack_heads([Head(*head) for head in self.heads_])
         return lambda X: network.evaluate(IndexedRows.without_targets(X), heads)[0]

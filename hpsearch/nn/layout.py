@@ -11,34 +11,38 @@ from scipy.special import ndtri
 from threadpoolctl import ThreadpoolController
 
 from hpsearch.nn import loading
+from hpsearch.nn.embeddings import Group
 from hpsearch.nn.heads import Head, placed
 from hpsearch.nn.kernels.compiling import load_all
 from hpsearch.nn.kernels.epoch import run_rows
-from hpsearch.nn.kernels.product import FLIP_A, FLIP_B, scratch_cells
 from hpsearch.nn.kernels.records import (
     ACTIVATIONS,
+    GROUP_FIELDS,
     HEAD,
     KINDS,
-    LAYER,
-    LOOKUP,
     SOURCES,
     SPAN,
     Noise,
     OptimizerSettings,
 )
 from hpsearch.nn.kernels.team import run_together
-from hpsearch.nn.kernels.tiles import REGISTER, SPARSE_DEPTH
 from hpsearch.nn.kernels.vectors import LANES, QUANTILES
 from hpsearch.nn.lookup_form import bases_for, lookup_form
+from hpsearch.nn.memory_plan import (
+    PREDICTION_BATCH,
+    MemoryPlan,
+    aligned_zeros,
+    round_up,
+    strip_height,
+    workspace_cells,
+)
 from hpsearch.nn.rows import CHUNK_CELLS, IndexedRows
 from hpsearch.nn.weights import Weights
 
-PREDICTION_BATCH = 96
 # A thread is worth having for this many rows of a batch, and this many multiplications forwards.
 _THREAD_ROWS, _THREAD_WORK = 8, 2**22
 # A kernel cannot be interrupted, so one call does about this many multiplications.
 _WORK_PER_CALL = 2**31
-_CACHE_LINE, _HUGE_PAGE = 64, 2**21
 _NO_OPTIMIZER, _NO_NOISE = OptimizerSettings(), Noise()
 
 
@@ -58,44 +62,60 @@ class PackedNetwork:
         moments: int = 0,
         noise: Noise = _NO_NOISE,
         inputs: IndexedRows | None = None,
+        waves: np.ndarray | None = None,
+        groups: Sequence[Group] = (),
     ) -> None:
-        """If the `inputs` that it will learn from suit a lookup, its first layer is one."""
+        """If the `inputs` that it will learn from suit a lookup, its first layer is one.
+
+        The first layer's last rows are those of the `waves`. The `groups` replace all its rows.
+        """
         self.batch_size, self.noise = batch_size, noise
         self._activation = ACTIVATIONS[activation]
         self._sizes = [len(weights[0]) - 1, *(layer.shape[1] for layer in weights)]
         keeps_slopes = activation != "relu" or noise.hidden_noise > 0
-        self._layers, span, cells = _plan(
-            self._sizes, batch_size, moments, noise.weight_noise > 0, keeps_slopes
-        )
-        form = inputs and lookup_form(inputs, batch_size, self._layers[1]["strip"], noise)
+        wave_count = 0 if waves is None else waves.shape[1]
+        plan = MemoryPlan(self._sizes, wave_count, groups, batch_size, moments)
+        if noise.weight_noise:
+            plan.add_noisy_weights()
+        plan.add_batch(keeps_slopes)
+        form = None
+        if inputs and not wave_count:
+            form = lookup_form(inputs, batch_size, strip_height(batch_size), noise)
         self.looks_up = form is not None
-        bases = bases_for(batch_size, noise) * self.looks_up
-        self._lookup, cells = _plan_lookup(self._layers, batch_size, bases, cells)
+        if self.looks_up:
+            plan.add_lookup(bases_for(batch_size, noise))
+        self._layers, self._front = plan.layers, plan.front
         self._scoring_layers = self._layers.copy()
         self._scoring_layers["seen"] = self._layers["weights"]
-        self._block = _aligned_zeros(cells, dtype)
-        if form is not None:
-            start, stride = self._lookup[0]["form"], self._lookup[0]["stride"]
-            padded = self._block[start : start + len(form) * stride].reshape(-1, stride)
-            padded[SPAN] = 1
-            padded[:, : form.shape[1]] = form
-        needs = [*loading.SCORING, *loading.SLOPES * keeps_slopes, *loading.LOOKUP * self.looks_up]
-        load_all(needs, dtype)
-        self.threads = _count_threads(span, batch_size)
-        workspaces = _aligned_zeros(self.threads * _scratch_cells(self._layers, batch_size), dtype)
+        self._block = aligned_zeros(plan.end, dtype)
+        load_all(loading.for_layers(self._front[0], keeps_slopes), dtype)
+        self.threads = _count_threads(plan.shown, batch_size)
+        workspaces = aligned_zeros(self.threads * workspace_cells(self._layers, batch_size), dtype)
         self._workspaces = workspaces.reshape(self.threads, -1)
         self._normal = _normal_quantiles(dtype)
         self._no_predictions = np.empty((0, 0), dtype)
-        self.parameters = self._block[:span]
-        self.moments = self._block[span : span * (1 + moments)]
+        self.parameters = self._block[: plan.shown]
+        # What only the solver needs: the factors, and the moments of all that is learnt.
+        self.solver_state = self._block[plan.shown : plan.learnt * (1 + moments)]
 
         self.coefs, self.intercepts = [], []
         for below, layer in pairwise(self._layers):
-            start, rows = layer["weights"], below["width"] + 1
-            padded = self._block[start : start + rows * layer["stride"]].reshape(rows, -1)
+            padded = self._matrix(layer["weights"], below["width"] + 1, layer["stride"])
             self.coefs.append(padded[: below["units"], : layer["units"]])
             self.intercepts.append(padded[-1, : layer["units"]])
         self.load(weights)
+        if form is not None:
+            self._load_form(form)
+        if waves is not None:
+            fixed, learnt = self._wave_rows()
+            fixed[:], learnt[:] = waves[:2], waves[2:]
+        if groups:
+            self._load_groups(groups)
+
+    @property
+    def waves(self) -> np.ndarray | None:
+        """A copy, as in `waves_`."""
+        return np.vstack(self._wave_rows()) if self._front[0]["waves"]["count"] else None
 
     def load(self, weights: Weights) -> None:
         for coef, intercept, layer in zip(self.coefs, self.intercepts, weights, strict=True):
@@ -126,7 +146,7 @@ class PackedNetwork:
     def evaluate(self, rows: IndexedRows, heads: np.ndarray) -> tuple[np.ndarray, float]:
         """The outputs of `heads`, side by side, and their mean loss if the rows have targets."""
         layers, units = self._scoring_layers, sum(heads["units"].tolist())
-        layers["width"][-1] = _round_up(units, LANES)  # A decoder's units come last: skip them.
+        layers["width"][-1] = round_up(units, LANES)  # A decoder's units come last: skip them.
         outputs = np.empty((len(rows.index), units), self._block.dtype)
         copied, done, loss = sparse.issparse(rows.X), 0, 0.0
         for chunk in rows.chunks(self.rows_per_call(PREDICTION_BATCH, copied)):
@@ -135,6 +155,35 @@ class PackedNetwork:
             loss += self._run(layers, heads, chunk, PREDICTION_BATCH, out)[0]
             done += len(out)
         return outputs, loss / done
+
+    def _matrix(self, start: int, rows: int, stride: int) -> np.ndarray:
+        return self._block[start : start + rows * stride].reshape(rows, stride)
+
+    def _load_form(self, form: np.ndarray) -> None:
+        lookup = self._front[0]["lookup"]
+        padded = self._matrix(lookup["form"], len(form), lookup["stride"])
+        padded[SPAN] = 1
+        padded[:, : form.shape[1]] = form
+
+    def _wave_rows(self) -> list[np.ndarray]:
+        waves = self._front[0]["waves"]
+        starts, stride = (waves["fixed"], waves["learnt"]["weights"]), waves["learnt"]["stride"]
+        return [self._matrix(start, 2, stride)[:, : waves["count"]] for start in starts]
+
+    def _load_groups(self, groups: Sequence[Group]) -> None:
+        factors, (inputs, units) = self._front[0]["factors"], self._sizes[:2]
+        own, shared = factors["embeddings"], factors["shared"]
+        table = self._matrix(factors["table"], inputs, GROUP_FIELDS)
+        E = self._matrix(own["weights"], inputs, own["stride"])
+        V = self._matrix(shared["weights"], sum(len(g.shared) for g in groups), shared["stride"])
+        first = place = 0
+        for group in groups:
+            size, rank = group.embeddings.shape
+            rows = slice(first, first + size)
+            table[rows] = first, first + size - 1, rank, place, group.rate
+            E[rows, :rank], V[place : place + rank, :units] = group.embeddings, group.shared
+            self.coefs[0][rows] = group.embeddings @ group.shared
+            first, place = first + size, place + rank
 
     def _run(
         self,
@@ -151,7 +200,7 @@ class PackedNetwork:
         dtype = self._block.dtype
         load_all(loading.for_heads(heads["kind"].tolist()), dtype)
         work = partial(
-            run_rows[dtype], self._block, layers, self._lookup, heads, self._activation,
+            run_rows[dtype], self._block, layers, self._front, heads, self._activation,
             rows.X, rows.targets, rows.weights, rows.index, batch_size,
             predictions, optimizer, noise, self._normal, key, steps_done, self._workspaces,
         )  # fmt: skip
@@ -177,85 +226,12 @@ def pack_heads(heads: Sequence[Head]) -> np.ndarray:
     )
 
 
-def _round_up(count: int, multiple: int) -> int:
-    return -(-count // multiple) * multiple
-
-
-def _plan(
-    sizes: list[int], batch_size: int, moments: int, weight_noise: bool, keeps_slopes: bool
-) -> tuple[np.ndarray, int, int]:
-    """The table of layers, the cells that the weights span, and the cells in all."""
-    layers = np.zeros(len(sizes), LAYER)
-    widths = np.array([_round_up(size, LANES) for size in sizes])
-    # A head may start anywhere, so its last vector may reach past the last unit.
-    strides = np.array([_round_up(size, REGISTER) for size in [*sizes[:-1], sizes[-1] + LANES - 1]])
-    # Rows a large power of two apart would all compete for the same few places in the cache.
-    strides = np.where(strides % 128 == 0, strides + 2 * LANES, strides)
-    layers["units"], layers["width"], layers["stride"] = sizes, widths, strides
-
-    cells = (widths[:-1] + 2) * strides[1:]  # An even count of rows keeps whole cache lines.
-    layers["weights"][1:] = np.cumsum(cells) - cells
-    span = int(cells.sum())
-    layers["velocity"] = layers["weights"] + span * min(moments, 1)
-    layers["variance"] = layers["weights"] + span * moments
-    layers["seen"] = layers["weights"] + span * (moments + 1) * weight_noise
-    end = span * (1 + moments + weight_noise)
-
-    # Spare rows, because a transposed square and a search for zeros reach past the last row.
-    cells = _round_up(max(batch_size, PREDICTION_BATCH) + LANES, 2) * strides
-    for name, first in (("outputs", 0), ("slopes", 1), ("deltas", 1)):
-        layers[name][first:] = end + np.cumsum(cells[first:]) - cells[first:]
-        end += int(cells[first:].sum())
-    if not keeps_slopes:
-        layers["slopes"][:-1] = layers["outputs"][:-1]
-    # Short strips stay in the fastest cache; tall ones read a large batch's δ less often.
-    layers["strip"] = 32 if batch_size < 64 else 64
-    return layers, span, end
-
-
-def _plan_lookup(
-    layers: np.ndarray, batch_size: int, bases: int, end: int
-) -> tuple[np.ndarray, int]:
-    """The one record of where its matrices lie, from cell `end` on, and the new end."""
-    lookup, inputs, width = np.zeros(1, LOOKUP), int(layers[0]["units"]), int(layers[1]["stride"])
-    if not bases:
-        return lookup, end
-    # An odd number of cache lines apart, so that the lists' starts do not compete in the cache.
-    row_room, column_room = (_round_up(2 * n + 3, 32) + 16 for n in (inputs, batch_size))
-    stride = _round_up(inputs, LANES) + LANES
-    lookup["most_bases"], lookup["stride"] = bases, stride
-    lookup["row_room"], lookup["column_room"] = row_room, column_room
-    for name, cells in {
-        "form": 3 * stride,
-        "bases": (bases + LANES) * stride,
-        "table": (inputs + bases) * width,
-        "base_deltas": bases * width,
-        "by_row": max(batch_size, PREDICTION_BATCH) * row_room,
-        "by_column": (inputs + bases) * column_room,
-    }.items():
-        lookup[name] = end = _round_up(end, _CACHE_LINE)
-        end += cells
-    return lookup, end
-
-
 def _count_threads(weights: int, batch_size: int) -> int:
     """As many as pay, within the limits that the user or a parallel caller set on thread pools."""
     useful = min(batch_size // _THREAD_ROWS, batch_size * weights // _THREAD_WORK)
     if useful < 2:
         return 1
     return min(useful, min((pool["num_threads"] for pool in _pools().info()), default=1))
-
-
-def _scratch_cells(layers: np.ndarray, batch_size: int) -> int:
-    """Room for any one of: a strip of the gradient with its product, another product, two rows."""
-    rows, strip = max(batch_size, PREDICTION_BATCH), int(layers["strip"].max())
-    widest = int(layers["stride"][1:].max())
-    cells = max(
-        strip * widest + max(scratch_cells(strip, batch_size, FLIP_A), widest),
-        scratch_cells(rows, widest, FLIP_B),
-        2 * (int(layers[0]["stride"]) + SPARSE_DEPTH),
-    )
-    return _round_up(cells, _CACHE_LINE)
 
 
 @cache
@@ -267,14 +243,3 @@ def _pools() -> Any:
 def _normal_quantiles(dtype: np.dtype) -> np.ndarray:
     quantiles = ndtri((np.arange(QUANTILES) + 0.5) / QUANTILES)
     return (quantiles / quantiles.std()).astype(dtype)
-
-
-def _aligned_zeros(cells: int, dtype: np.dtype) -> np.ndarray:
-    """NumPy asks for huge pages from 4 MB on, and they save 4% of a large network's time."""
-    size = cells * dtype.itemsize
-    step = _HUGE_PAGE if _HUGE_PAGE // 2 < size < 8 * _HUGE_PAGE else _CACHE_LINE
-    spare = np.empty(_round_up(size, step) + step, np.uint8)
-    start = -spare.ctypes.data % step
-    aligned = spare[start : start + size].view(dtype)
-    aligned[:] = 0
-    return aligned

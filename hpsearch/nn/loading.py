@@ -1,10 +1,22 @@
 """Which compiled functions a network needs, and having them compiled ahead of a fit."""
 
 from collections.abc import Callable, Iterable
+from typing import Any
 
 import numpy as np
 
-from hpsearch.nn.kernels import epoch, lookup, losses, passes, product, rng, units, update
+from hpsearch.nn.kernels import (
+    epoch,
+    factors,
+    lookup,
+    losses,
+    passes,
+    product,
+    rng,
+    units,
+    update,
+    waves,
+)
 from hpsearch.nn.kernels.compiling import Compiled, load_all
 from hpsearch.nn.kernels.records import SOFTMAX, Noise, OptimizerSettings
 
@@ -28,11 +40,22 @@ LOOKUP = (
     lookup.lookup_gradient,
     lookup.list_columns,
 )
-SLOPES = (units.activate,)
+WAVES = (waves.add_waves, waves.update_waves, waves.pass_to_waves)
 
 _SINGLE = np.dtype(np.float32)
 _BASIC = (*SCORING[:3], losses.softmax_head, *LEARNING, *SCORING[3:])
 _FOR_TABLES = (*LOOKUP, losses.unitwise_head, units.add_noise)
+
+
+def for_layers(front: Any, keeps_slopes: bool) -> list[Compiled]:
+    needs = {
+        SCORING: True,
+        LOOKUP: front["lookup"]["most_bases"],
+        WAVES: front["waves"]["count"],
+        (factors.update_factors,): front["factors"]["table"],
+        (units.activate,): keeps_slopes,
+    }
+    return [function for group, is_needed in needs.items() if is_needed for function in group]
 
 
 def for_heads(kinds: Iterable[int]) -> list[Compiled]:
@@ -42,6 +65,7 @@ def for_heads(kinds: Iterable[int]) -> list[Compiled]:
 def for_learning(optimizer: OptimizerSettings, noise: Noise) -> list[Compiled]:
     needs = {
         update.bound_weights: optimizer.max_norm or optimizer.norm_limit,
+        passes.clip: optimizer.clip_norm,
         units.add_noise: noise.input_noise or noise.hidden_noise or noise.weight_noise,
         units.drop: noise.input_dropout,
         passes.perturb_weights: noise.weight_noise,

@@ -14,6 +14,7 @@ from hpsearch.nn.augment import Augment, as_augment
 from hpsearch.nn.checks import (
     BELOW_ONE,
     COUNT,
+    COUNT_OR_ZERO,
     FLAG,
     FRACTION,
     NON_NEGATIVE,
@@ -32,7 +33,8 @@ MAX_WEIGHTS = 100_000_000
 MAX_BATCH_CELLS = 500_000_000
 
 # These make the objective random or give it corners, and full-batch solvers can bear neither.
-_MINI_BATCH_ONLY = (*Noise._fields, "augment", "l1", "max_norm", "norm_limit")
+_ROUGH = (*Noise._fields, "augment", "l1", "max_norm", "norm_limit")
+_MINI_BATCH_ONLY = ("weight_decay", "clip_norm", "scaling_rate", "embedding_size", "periodic")
 
 _SIZES = Allowed(
     "int or tuple of int",
@@ -90,11 +92,40 @@ class Hyperparameters(BaseEstimator):
         "each class.",
     )
 
+    scaling_rate: float = parameter(
+        0.0,
+        NON_NEGATIVE,
+        "Learn a scale for each input, at this multiple of the learning rate, such as 6. With "
+        "`weight_decay`, useless inputs fade.",
+    )
+    input_groups: Sequence[int] | None = parameter(
+        None,
+        checks.list_of("a list of whole numbers from 1 up", COUNT).or_none(),
+        "The sizes of the groups that the inputs come in, in order, such as a category's one-hot "
+        "columns or a number's ramps. With None, each input is on its own. A study sets it.",
+    )
+    embedding_size: int = parameter(
+        0,
+        COUNT_OR_ZERO,
+        "Pass each larger group of inputs, and each input's waves, through this many learnt "
+        "numbers. 0 is no embedding.",
+    )
+    periodic: int = parameter(
+        0,
+        COUNT_OR_ZERO,
+        "Add this many waves, cos 2π(f x + φ) with f and φ learnt, for each input x that is on its "
+        "own and takes over two values.",
+    )
+    periodic_scale: float = parameter(
+        1.0, POSITIVE, "The standard deviation of the waves' first frequencies."
+    )
+
     solver: str = parameter(
         "adam",
         one_of("sgd", "adam", *FULL_BATCH_SOLVERS),
         "`sgd` and `adam` learn from mini-batches. The others use the full batch, work in "
-        "float64, and refuse noise, dropout, `augment`, `l1` and the norm bounds.",
+        "float64, and refuse noise, dropout, `augment`, `l1`, `weight_decay`, clipping, the norm "
+        "bounds, scales and embeddings.",
     )
     learning_rate: float = parameter(
         3e-3, POSITIVE, "The step size η in the first epoch. `sgd` usually needs 0.01 to 0.3."
@@ -103,6 +134,12 @@ class Hyperparameters(BaseEstimator):
         64, COUNT, "The rows in a mini-batch. A short last batch is averaged over its own size."
     )
     momentum: float = parameter(0.9, BELOW_ONE, "The momentum μ of `sgd`, or Adam's β₁.")
+    beta_2: float = parameter(0.999, FRACTION, "Adam's β₂.")
+    clip_norm: float | None = parameter(
+        None,
+        POSITIVE.or_none(),
+        "Scale a batch's gradient down to this norm, over all layers, if it exceeds it.",
+    )
     nesterovs_momentum: bool = parameter(False, FLAG, "Use Nesterov's momentum with `sgd`.")
     max_iter: int = parameter(
         30,
@@ -137,6 +174,11 @@ class Hyperparameters(BaseEstimator):
     )
 
     l2: float = parameter(5e-4, NON_NEGATIVE, "Adds (l2 / 2) Σ w² to the mean loss.")
+    weight_decay: float = parameter(
+        0.0,
+        NON_NEGATIVE,
+        "Decoupled decay, as in AdamW: each step multiplies the weights by 1 − η `weight_decay`.",
+    )
     l1: float = parameter(0.0, NON_NEGATIVE, "Adds l1 Σ abs(w) to the mean loss.")
     max_norm: float | None = parameter(
         None,
@@ -152,6 +194,11 @@ class Hyperparameters(BaseEstimator):
         BELOW_ONE,
         "The probability p of dropping a hidden unit for one row. The others are scaled by 1/(1 − "
         "p).",
+    )
+    dropout_schedule: str = parameter(
+        "constant",
+        one_of("constant", "cosine"),
+        "With `cosine`, `dropout` falls to zero over `max_iter` epochs, as the learning rate does.",
     )
     input_dropout: float = parameter(0.0, BELOW_ONE, "As `dropout`, for the inputs.")
     input_noise: float = parameter(
@@ -213,11 +260,12 @@ class Hyperparameters(BaseEstimator):
         if self.reconstruction and not self._hidden_sizes:
             raise ValueError("reconstruction needs a layer to share; hidden_layer_sizes is empty.")
         if self.solver in FULL_BATCH_SOLVERS:
-            for name in _MINI_BATCH_ONLY:
+            for name in (*_ROUGH, *_MINI_BATCH_ONLY):
                 if getattr(self, name):
+                    why = ", which needs a smooth objective without noise or bounds"
                     raise ValueError(
-                        f"{name} cannot be used with solver={self.solver!r}, which needs a smooth "
-                        f"objective without noise or bounds. Unset {name}, or use sgd or adam."
+                        f"{name} cannot be used with solver={self.solver!r}{why * (name in _ROUGH)}"
+                        f". Unset {name}, or use sgd or adam."
                     )
 
     def set_params(self, **params: Any) -> Self:
@@ -242,6 +290,13 @@ class Hyperparameters(BaseEstimator):
     @property
     def _hidden_sizes(self) -> list[int]:
         return [int(size) for size in np.atleast_1d(self.hidden_layer_sizes)]
+
+    def _groups(self, features: int) -> list[int]:
+        if self.input_groups is None:
+            return [1] * features
+        if (total := sum(self.input_groups)) != features:
+            raise ValueError(f"input_groups adds up to {total}, but X has {features} features.")
+        return list(map(int, self.input_groups))
 
 
 def check_size(sizes: list[int], batch_size: int) -> None:

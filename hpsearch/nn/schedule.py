@@ -9,6 +9,7 @@ class Schedule:
     """An epoch stalls unless its score beats the last real gain by the fraction `tol`."""
 
     kind: str
+    fades_dropout: bool
     start_rate: float
     epochs: int
     patience: int
@@ -27,9 +28,16 @@ class Schedule:
     @property
     def rate(self) -> float:
         """The learning rate of the coming epoch."""
-        if self.kind == "cosine":
-            return self.start_rate * (1 + math.cos(math.pi * self._done / self.epochs)) / 2
-        return self.start_rate * self._fraction
+        return self.start_rate * (self._cosine if self.kind == "cosine" else self._fraction)
+
+    @property
+    def dropout_share(self) -> float:
+        """How much of `dropout` the coming epoch has."""
+        return self._cosine if self.fades_dropout else 1.0
+
+    @property
+    def _cosine(self) -> float:
+        return (1 + math.cos(math.pi * self._done / self.epochs)) / 2
 
     def record(self, score: float) -> bool:
         """Count an epoch, and say whether it is the best so far."""

@@ -7,6 +7,7 @@ import numpy as np
 
 from hpsearch.nn.augment import as_augment
 from hpsearch.nn.backprop import CostFunction
+from hpsearch.nn.embeddings import Group, factored
 from hpsearch.nn.fullbatch import FullBatchSolver
 from hpsearch.nn.heads import Head, placed
 from hpsearch.nn.kernels.records import Noise, OptimizerSettings
@@ -55,6 +56,7 @@ def averaged(heads: Sequence[Head], rows: IndexedRows) -> list[Head]:
 def start_solver(
     settings: Hyperparameters,
     start: Weights,
+    waves: np.ndarray | None,
     heads: Sequence[Head],
     rows: IndexedRows,
     weight_unit: float,
@@ -76,6 +78,9 @@ def start_solver(
         norm_limit=float(settings.norm_limit or 0) / weight_unit,
         adam=settings.solver == "adam",
         nesterov=bool(settings.nesterovs_momentum),
+        beta_2=float(settings.beta_2),
+        weight_decay=float(settings.weight_decay),
+        clip_norm=float(settings.clip_norm or 0),
     )
     augment = as_augment(settings.augment)
     network = PackedNetwork(
@@ -86,14 +91,28 @@ def start_solver(
         moments=2 if optimizer.adam else 1,
         noise=Noise(*(float(getattr(settings, name)) for name in Noise._fields)),
         inputs=None if augment else rows,
+        waves=waves,
+        groups=_first_layer_groups(settings, start[0][:-1], waves),
     )
     averaging = float(settings.averaging)
     return network, MiniBatchSolver(network, rows, heads, optimizer, augment, rng, averaging)
 
 
+def _first_layer_groups(
+    settings: Hyperparameters, weights: np.ndarray, waves: np.ndarray | None
+) -> list[Group]:
+    """None at all if the layer is learnt as it is."""
+    of_waves = [] if waves is None else np.unique(waves[0], return_counts=True)[1].tolist()
+    sizes = settings._groups(len(weights) - sum(of_waves)) + of_waves
+    if not (settings.scaling_rate or 0 < settings.embedding_size < max(sizes)):
+        return []
+    return factored(weights, sizes, int(settings.embedding_size), float(settings.scaling_rate))
+
+
 def start_schedule(settings: Hyperparameters, validating: bool) -> Schedule:
     return Schedule(
         kind="constant" if settings.solver in FULL_BATCH_SOLVERS else settings.schedule,
+        fades_dropout=settings.dropout_schedule == "cosine",
         start_rate=float(settings.learning_rate),
         epochs=int(settings.max_iter),
         patience=int(settings.n_iter_no_change),

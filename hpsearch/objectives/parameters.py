@@ -26,7 +26,6 @@ NETWORK_ALIASES = {
     **dict.fromkeys(["mu", "μ", "beta_1"], _MOMENTUM),
     **dict.fromkeys(["m", "mini_batch_size"], _BATCH),
     "alpha": "Use `l2`, which is scikit-learn's alpha divided by its batch size (200 by default).",
-    "weight_decay": "Use `l2`, which is the same as PyTorch's weight_decay in SGD and Adam.",
     "epochs": "Use `max_iter`, which counts epochs.",
     "optimizer": "Use `solver`.",
     "patience": "Use `n_iter_no_change`.",

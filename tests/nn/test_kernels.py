@@ -73,6 +73,9 @@ def random_optimizer(rng, adam):
         norm_limit=sometimes(5.0),
         adam=adam,
         nesterov=bool(rng.random() < 0.4),
+        beta_2=float(rng.choice([0.9, 0.999])),
+        weight_decay=sometimes(2.0),
+        clip_norm=sometimes(0.3),
     )
 
 
@@ -80,14 +83,17 @@ def numpy_epoch(weights, activation, heads, rows, batch_size, optimizer):
     """The equations of docs/estimators.md. Returns the new weights and the summed loss."""
     shapes, w = [layer.shape for layer in weights], flatten(weights)
     is_weight = flatten([np.vstack([np.ones((m - 1, n)), np.zeros(n)]) for m, n in shapes])
-    v, s, total, mu = 0.0, 0.0, 0.0, optimizer.momentum
+    v, s, total, mu, beta = 0.0, 0.0, 0.0, optimizer.momentum, optimizer.beta_2
     for t, batch in enumerate(rows.chunks(batch_size), 1):
         cost = CostFunction(shapes, activation, heads, 0.0, batch)
         loss, g = cost.value_and_gradient(w)
+        if optimizer.clip_norm:
+            g = g * optimizer.clip_norm / max(np.linalg.norm(g), optimizer.clip_norm)
         total, g = total + loss * len(batch.index), g + optimizer.l2 * w * is_weight
+        w = w * (1 - optimizer.rate * optimizer.weight_decay * is_weight)
         if optimizer.adam:
-            v, s = mu * v + (1 - mu) * g, 0.999 * s + 0.001 * g * g
-            rate = optimizer.rate / (np.sqrt(s / (1 - 0.999**t)) + 1e-8)
+            v, s = mu * v + (1 - mu) * g, beta * s + (1 - beta) * g * g
+            rate = optimizer.rate / (np.sqrt(s / (1 - beta**t)) + 1e-8)
             w = w - rate * v / (1 - mu**t)
         else:
             v, rate = mu * v - optimizer.rate * g, optimizer.rate / (1 - mu)
@@ -236,6 +242,18 @@ def test_units_are_accurate_and_saturate(activation, dtype):
     outputs = network.evaluate(IndexedRows.without_targets(z[:, None]), heads)[0][:, 0]
     expected = np.tanh(z.astype(float)) if activation == "tanh" else stats.logistic.cdf(z)
     np.testing.assert_allclose(outputs, expected, atol=4 * np.finfo(dtype).eps, rtol=0)
+
+
+@pytest.mark.parametrize("activation", ["silu", "mish"])
+@pytest.mark.parametrize("dtype", [SINGLE, DOUBLE])
+def test_gated_units_are_accurate_and_never_overflow(activation, dtype):
+    z = np.concatenate([np.linspace(-30, 30, 2001), [-1e6, -800, 800, 1e30]]).astype(dtype)
+    network = PackedNetwork([np.array([[1.0], [0]])] * 2, activation, dtype, 1)
+    heads = pack_heads([Head("linear", "columns", 1)])
+    outputs = network.evaluate(IndexedRows.without_targets(z[:, None]), heads)[0][:, 0]
+    exact = z.astype(float)
+    gate = stats.logistic.cdf(exact) if activation == "silu" else np.tanh(np.logaddexp(0, exact))
+    np.testing.assert_allclose(outputs, exact * gate, atol=1e-20, rtol=8 * np.finfo(dtype).eps)
 
 
 def noisy_values(noise, rows=400, units=50):

@@ -21,13 +21,14 @@ from hpsearch.nn.kernels.matrices import (
     prefetch,
     row,
 )
-from hpsearch.nn.kernels.passes import backward, forward, from_row, perturb_weights, update
-from hpsearch.nn.kernels.records import HEAD, LOOKUP, SOFTMAX, Noise, OptimizerSettings
+from hpsearch.nn.kernels.passes import backward, clip, forward, from_row, perturb_weights, update
+from hpsearch.nn.kernels.records import FRONT, HEAD, SOFTMAX, Noise, OptimizerSettings
 from hpsearch.nn.kernels.rng import next_key
 from hpsearch.nn.kernels.signatures import Array1D, Array2D, Layers, Matrix, RowNumbers, array
 from hpsearch.nn.kernels.team import SIZE, wait_for_all
 from hpsearch.nn.kernels.update import bound_weights, measure, plan_step
 from hpsearch.nn.kernels.vectors import FLUSH_DENORMALS, swap_float_mode
+from hpsearch.nn.kernels.waves import add_waves, pass_to_waves
 
 
 @routine
@@ -70,11 +71,40 @@ def _apply_heads(
     return loss
 
 
+@kernel
+def _step(
+    memory: Any,
+    layers: Any,
+    front: Any,
+    bases: int,
+    rows: int,
+    optimizer: Any,
+    number: int,
+    scratch: Any,
+    member: int,
+    team: Any,
+) -> None:
+    """From the whole batch's δ to new weights."""
+    if bases or optimizer.clip_norm > 0:
+        if member == 0 and bases:
+            list_columns(memory, front.lookup, layers[1], layers[0].units, bases, rows)
+        if member == 0 and optimizer.clip_norm > 0:
+            clip(memory, layers, front, bases, rows, optimizer.clip_norm, scratch)
+        wait_for_all(team)
+    step = plan_step(optimizer, number)
+    update(memory, layers, front, bases, rows, step, scratch, member, team[SIZE])
+    wait_for_all(team)
+    if optimizer.max_norm > 0 or optimizer.norm_limit > 0:
+        if member == 0:
+            bound_weights(memory, layers, optimizer, scratch)
+        wait_for_all(team)
+
+
 @entry_point
 def run_rows(
     block: Annotated[np.ndarray, array(1, writable=True)],
     layers: Layers,
-    lookups: Annotated[np.ndarray, array(1, LOOKUP)],
+    fronts: Annotated[np.ndarray, array(1, FRONT)],
     heads: Annotated[np.ndarray, array(1, HEAD)],
     activation: int,
     features: Array2D,
@@ -105,7 +135,8 @@ def run_rows(
     X = matrix(pointer(features), 0, features.shape[1])
     y = matrix(pointer(targets), 0, targets.shape[1])
     results = matrix(pointer(predictions), 0, predictions.shape[1])
-    first, last, lookup = layers[0], layers[len(layers) - 1], lookups[0]
+    first, last, front = layers[0], layers[len(layers) - 1], fronts[0]
+    lookup, waves = front.lookup, front.waves
     outputs = from_row(memory, last.outputs, last, low)
     bases = lookup.most_bases if noise.input_noise > 0 else min(lookup.most_bases, 1)
     learning, total = len(predictions) == 0, 0.0
@@ -128,7 +159,9 @@ def run_rows(
         else:
             ahead = batch_size if start + 2 * batch_size <= len(order) else 0
             gather_inputs(from_row(memory, first.outputs, first, low), X, batch, rows, ahead)
-        key = forward(memory, layers, lookup, low, rows, activation, noise, normal, key, scratch)
+        if waves.count:
+            add_waves(memory, layers, waves, low, rows, scratch)
+        key = forward(memory, layers, front, low, rows, activation, noise, normal, key, scratch)
 
         loss = _apply_heads(
             memory, last, heads, X, y, len(targets) > 0, pointer(weights), batch, low, rows, count,
@@ -141,19 +174,11 @@ def run_rows(
                 copy_cells(row(results, start + low + i), row(outputs, i), results.stride)
             continue
         backward(memory, layers, low, rows, noise.dropout, scratch)
+        if waves.count:
+            pass_to_waves(memory, layers, waves, low, rows, scratch)
         wait_for_all(team)
-        if bases:
-            if member == 0:
-                list_columns(memory, lookup, layers[1], X.stride, bases, count)
-            wait_for_all(team)
         steps_done += 1
-        step = plan_step(optimizer, steps_done)
-        update(memory, layers, lookup, bases, count, step, scratch, member, size)
-        wait_for_all(team)
-        if optimizer.max_norm > 0 or optimizer.norm_limit > 0:
-            if member == 0:
-                bound_weights(memory, layers, optimizer, scratch)
-            wait_for_all(team)
+        _step(memory, layers, front, bases, count, optimizer, steps_done, scratch, member, team)
 
     squares, sizes = measure(memory, layers) if learning and member == 0 else (0.0, 0.0)
     swap_float_mode(float_mode)

@@ -43,8 +43,44 @@ LOOKUP = np.dtype(
 # LINK is 1 where the next input goes on with this one's chain. No chain leaves its strip.
 LOW, SPAN, LINK = range(3)
 
-IDENTITY, RELU, TANH, LOGISTIC = range(4)
-ACTIVATIONS = {"identity": IDENTITY, "relu": RELU, "tanh": TANH, "logistic": LOGISTIC}
+# Where the matrices of `kernels.waves` lie. It is not used if `count` is 0.
+WAVES = np.dtype(
+    [
+        ("count", np.intp),
+        ("learnt", LAYER),  # the rows FREQUENCY and PHASE, with a column for each wave
+        ("fixed", np.intp),  # the rows SOURCE and HEIGHT, at the same stride
+        # A row for each row of the batch, at the same stride:
+        ("sources", np.intp),
+        ("slopes", np.intp),  # ∂wave/∂phase
+        ("deltas", np.intp),  # ∂loss/∂wave
+    ]
+)
+FREQUENCY, PHASE = range(2)
+SOURCE, HEIGHT = range(2)
+
+# Where the matrices of `kernels.factors` lie. It is not used if `table` is 0.
+FACTORS = np.dtype(
+    [
+        ("table", np.intp),  # a row of GROUP_FIELDS cells for each input, about its group
+        ("embeddings", LAYER),  # a row for each input; `deltas` has its gradient
+        ("shared", LAYER),  # RANK rows for each group; `deltas` has one group's gradient
+    ]
+)
+GROUP_FIELDS = 5
+FIRST, LAST, RANK, SHARED_ROW, RATE = range(GROUP_FIELDS)
+
+# What stands in front of, or in place of, the first layer's plain product.
+FRONT = np.dtype([("lookup", LOOKUP), ("waves", WAVES), ("factors", FACTORS)])
+
+IDENTITY, RELU, TANH, LOGISTIC, SILU, MISH = range(6)
+ACTIVATIONS = {
+    "identity": IDENTITY,
+    "relu": RELU,
+    "tanh": TANH,
+    "logistic": LOGISTIC,
+    "silu": SILU,
+    "mish": MISH,
+}
 
 # An output function with its loss.
 SOFTMAX, LOGISTIC_ENTROPY, LOGISTIC_SQUARES, LINEAR = range(4)
@@ -91,3 +127,6 @@ class OptimizerSettings(NamedTuple):
     norm_limit: float = 0.0
     adam: bool = False
     nesterov: bool = False
+    beta_2: float = 0.999
+    weight_decay: float = 0.0
+    clip_norm: float = 0.0

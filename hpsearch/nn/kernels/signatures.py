@@ -12,7 +12,7 @@ import numpy as np
 from numba import types
 
 from hpsearch.nn.kernels.matrices import MatrixType
-from hpsearch.nn.kernels.records import HEAD, LAYER, LOOKUP
+from hpsearch.nn.kernels.records import FACTORS, FRONT, HEAD, LAYER, LOOKUP, WAVES
 
 _PLAIN = {int: types.intp, float: types.float64, bool: types.boolean, None: types.none}
 
@@ -30,6 +30,9 @@ RowNumbers = Annotated[Any, lambda _: types.CPointer(types.intp)]
 Layer = Annotated[Any, lambda _: numba.from_dtype(LAYER)]
 Head = Annotated[Any, lambda _: numba.from_dtype(HEAD)]
 Lookup = Annotated[Any, lambda _: numba.from_dtype(LOOKUP)]
+Waves = Annotated[Any, lambda _: numba.from_dtype(WAVES)]
+Factors = Annotated[Any, lambda _: numba.from_dtype(FACTORS)]
+Front = Annotated[Any, lambda _: numba.from_dtype(FRONT)]
 Layers = Annotated[np.ndarray, array(1, LAYER)]
 
 Array1D = Annotated[np.ndarray, array(1)]

@@ -4,7 +4,7 @@ Random numbers are a hash of a counter. `key` is where a matrix's counters start
 """
 
 from hpsearch.nn.kernels.compiling import routine
-from hpsearch.nn.kernels.records import LOGISTIC, RELU, TANH
+from hpsearch.nn.kernels.records import LOGISTIC, MISH, RELU, SILU, TANH
 from hpsearch.nn.kernels.signatures import Cells, Matrix
 from hpsearch.nn.kernels.vectors import (
     LANES,
@@ -14,8 +14,12 @@ from hpsearch.nn.kernels.vectors import (
     filled,
     if_less,
     maximum,
+    minimum,
     uniform,
 )
+
+_SATURATED = 1e9
+"""Mish's gate is 1 from here on, and a larger number's square could overflow."""
 
 
 @routine
@@ -45,9 +49,9 @@ def activate(
 ) -> None:
     """Turn weighted sums into outputs, in place, and note each output's slope."""
     cut, boost = dropout * UNIFORM_RANGE, 1 / (1 - dropout)
-    if activation in (TANH, LOGISTIC):
+    if activation in (TANH, LOGISTIC, SILU, MISH):
         # A loop of its own, because the processor overlaps the turns of a short loop better.
-        factor = 2.0 if activation == TANH else -1.0
+        factor = 2.0 if activation == TANH else 1.0 if activation == MISH else -1.0
         for i in range(rows):
             for j in range(0, width, LANES):
                 slopes[i, j] = exp(factor * (outputs[i, j] + biases[0, j]))
@@ -63,6 +67,16 @@ def activate(
             elif activation == LOGISTIC:
                 a = 1 / (1 + slopes[i, j])
                 slope = a - a * a
+            elif activation == SILU:
+                gate = 1 / (1 + slopes[i, j])
+                a = z * gate
+                slope = gate + a - a * gate
+            elif activation == MISH:
+                e = minimum(slopes[i, j], _SATURATED)
+                share = 1 / (e * (e + 2) + 2)
+                gate = e * (e + 2) * share  # tanh(ln(1 + e))
+                a = z * gate
+                slope = gate + 4 * z * (e * share) * ((e + 1) * share)
             else:
                 a = z
                 slope = filled(z, 1)

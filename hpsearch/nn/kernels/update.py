@@ -18,7 +18,6 @@ from hpsearch.nn.kernels.vectors import (
     sum_of,
 )
 
-ADAM_BETA2 = 0.999
 ADAM_EPSILON = 1e-8
 
 
@@ -28,10 +27,14 @@ class Step(NamedTuple):
     rate: float
     momentum: float
     l2: float
+    l1: float
     threshold: float
     epsilon: float
     adam: bool
     nesterov: bool
+    beta_2: float
+    decay: float
+    """The share of each weight that decoupled decay takes."""
 
 
 @kernel
@@ -40,11 +43,22 @@ def plan_step(optimizer: OptimizerSettings, number: int) -> Step:
     rate, momentum, l1 = optimizer.rate, optimizer.momentum, optimizer.l1
     threshold, epsilon = rate * l1 / (1 - momentum), 0.0
     if optimizer.adam:
-        root = math.sqrt(1 - ADAM_BETA2 ** float(number))
+        root = math.sqrt(1 - optimizer.beta_2 ** float(number))
         threshold, epsilon = rate * root * l1, ADAM_EPSILON * root
         rate = rate * root / (1 - momentum ** float(number))
-    adam, nesterov = optimizer.adam, optimizer.nesterov
-    return Step(rate, momentum, optimizer.l2, threshold, epsilon, adam, nesterov)
+    return Step(
+        rate, momentum, optimizer.l2, l1, threshold, epsilon, optimizer.adam, optimizer.nesterov,
+        optimizer.beta_2, min(optimizer.rate * optimizer.weight_decay, 1.0),
+    )  # fmt: skip
+
+
+@kernel
+def without_penalties(step: Step, pace: float, decay: float) -> Step:
+    """The same step at `pace` times the rate, with no `l1` or `l2`, and with this decay."""
+    return Step(
+        pace * step.rate, step.momentum, 0.0, 0.0, 0.0, step.epsilon, step.adam, step.nesterov,
+        step.beta_2, min(pace * decay, 1.0),
+    )  # fmt: skip
 
 
 @routine
@@ -56,27 +70,29 @@ def descend(
     SGD:   v ← μ v − η g;  w ← w + v, or w + μ v − η g for Nesterov
     Adam:  v ← μ v + (1 − μ) g;  s ← β₂ s + (1 − β₂) g²;  w ← w − η v / (√s + ε)
 
-    Then L1 moves w towards zero by the threshold, and no further.
+    Decay takes its share of the old w. Then L1 moves w towards zero by the threshold, and no
+    further.
     """
     stride, width = layer.stride, layer.width
     weights = matrix(memory, layer.weights + first * stride, stride)
     velocity = matrix(memory, layer.velocity + first * stride, stride)
     variance = matrix(memory, layer.variance + first * stride, stride)
-    rate, momentum, l2, threshold, epsilon, adam, nesterov = step
+    rate, momentum, l2, _, threshold, epsilon, adam, nesterov, beta_2, decay = step
     if adam:
         for i in range(rows):
             for j in range(0, width, LANES):
                 w = weights[i, j]
                 g = gradient[i, j] + l2 * w
                 velocity[i, j] = v = momentum * velocity[i, j] + (1 - momentum) * g
-                variance[i, j] = s = ADAM_BETA2 * variance[i, j] + (1 - ADAM_BETA2) * g * g
+                variance[i, j] = s = beta_2 * variance[i, j] + (1 - beta_2) * g * g
+                w -= decay * w
                 scale = 1 / (sqrt(s) + epsilon)
                 w -= rate * v * scale
                 if threshold > 0:
                     w -= maximum(minimum(w, threshold * scale), -threshold * scale)
                 weights[i, j] = w
         return
-    if momentum > 0 and not (nesterov or threshold > 0):  # The usual case, without its branches.
+    if momentum > 0 and not (nesterov or threshold > 0 or decay > 0):  # The usual case.
         for i in range(rows):
             for j in range(0, width, LANES):
                 w = weights[i, j]
@@ -90,7 +106,7 @@ def descend(
             if momentum > 0:
                 velocity[i, j] = v = momentum * velocity[i, j] + change
                 change = momentum * v + change if nesterov else v
-            w += change
+            w += change - decay * w
             if threshold > 0:
                 w -= maximum(minimum(w, threshold), -threshold)
             weights[i, j] = w

@@ -1,4 +1,4 @@
-"""A Numba type for eight floats at once, with arithmetic, `exp` and random numbers.
+"""A Numba type for eight floats at once, with arithmetic, `exp`, a cosine and random numbers.
 
 It is LLVM's portable vector: one AVX register, or two on Arm. A plain number on either side of
 an operator stands for eight copies of itself.
@@ -178,6 +178,18 @@ def exp(builder: ir.IRBuilder, x: ir.Value) -> ir.Value:
         series = multiply_add(builder, series, square, multiply_add(builder, odd, r, even))
     two_to_n = builder.shl(builder.bitcast(rounded, integers), constant(integers, mantissa))
     return builder.fmul(series, builder.bitcast(two_to_n, x.type))
+
+
+@_operation
+def cosine_of_turns(builder: ir.IRBuilder, x: ir.Value) -> ir.Value:
+    """cos 2πx = sin 2πr with r = ¼ − |x − the nearest whole number|, and that by its series."""
+    nearest = _call_llvm(builder, "floor", builder.fadd(x, constant(x.type, 0.5)))
+    r = builder.fsub(constant(x.type, 0.25), _call_llvm(builder, "fabs", builder.fsub(x, nearest)))
+    square, series = builder.fmul(r, r), constant(x.type, 0)
+    for term in reversed(range(6 if _is_single(x) else 11)):
+        factor = (-1) ** term * math.tau ** (2 * term + 1) / math.factorial(2 * term + 1)
+        series = multiply_add(builder, series, square, constant(x.type, factor))
+    return builder.fmul(series, r)
 
 
 def _reduction(combine: Callable[..., ir.Value]) -> Any:
