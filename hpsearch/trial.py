@@ -1,7 +1,7 @@
 """The record of one trial."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from enum import StrEnum
@@ -64,6 +64,17 @@ def ranked(trials: Iterable[Trial], direction: str) -> list[Trial]:
     """The complete trials, best first. The earlier one wins a tie."""
     complete = (trial for trial in trials if trial.state == State.COMPLETE)
     return sorted(complete, key=lambda trial: (as_loss(trial.value, direction), trial.number))
+
+
+def worth_keeping(best: Sequence[Trial], count: int, starts: int) -> list[Trial]:
+    """`count` of the `ranked` trials, of which up to half are the best of the first `starts`.
+
+    A sampler's later trials are much alike, and a blend gains from members that differ.
+    """
+    firsts = [trial for trial in best if trial.number < starts][: count // 2]
+    others = [trial for trial in best if trial not in firsts][: count - len(firsts)]
+    numbers = {trial.number for trial in firsts + others}
+    return [trial for trial in best if trial.number in numbers]
 
 
 def count_states(trials: Iterable[Trial]) -> dict[str, int]:

@@ -10,6 +10,8 @@ from hpsearch.spec.source import StudySource
 from hpsearch.spec.study import yaml_text
 
 FIVE = ["learning_rate", "l2", "batch_size", "momentum", "dropout"]
+MORE = ["weight_decay", "scaling_rate", "hidden_layer_sizes", "activation"]
+LAST = ["max_iter", "embedding_size", "periodic", "periodic_scale"]
 
 
 def prepared(study):
@@ -25,6 +27,8 @@ def prepared(study):
     [
         ({"space": {"eta": [0.1]}}, "space.eta: .*Use `learning_rate`"),
         ({"model": {"learning_rate_init": 0.1}}, "Use `learning_rate`"),
+        ({"space": {"n_bins": [8, 48]}}, "space.n_bins: .*0, or from 2 to 24; got 48"),
+        ({"model": {"input_groups": [4]}}, "model.input_groups: .*follows from the columns"),
         ({"space": {"lambda": [5]}}, "`l2`, which is λ/n"),
         ({"space": {"mu": [0.9]}}, "Use `momentum`"),
         ({"model": {"alpha": 1}}, "`l2`.*divided by its batch size"),
@@ -55,8 +59,9 @@ def test_a_mistake_is_refused_before_any_training(study, expected):
 @pytest.mark.parametrize(
     ("model", "names"),
     [
-        ({}, FIVE),
-        ({"dropout": 0}, FIVE[:4]),
+        ({}, [*FIVE, *MORE, "dropout_schedule", *LAST]),
+        ({"dropout": 0}, [*FIVE[:4], *MORE, *LAST]),
+        ({"hidden_layer_sizes": [], "periodic": 0}, [*FIVE[:4], *MORE[:2], *LAST[:2]]),
         ({"solver": "SGD"}, FIVE),
         ({"solver": "lbfgs"}, ["l2"]),
     ],

@@ -12,6 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 from hpsearch.columns.base import MOST_LEVELS
 from hpsearch.columns.numeric import FLOAT32_MAX
 from hpsearch.data.cross_fitting import CrossFit
+from hpsearch.data.input_layout import InputGroup, InputLayout
 from hpsearch.data.piecewise import (
     PiecewiseColumns,
     PiecewiseLinearEncoder,
@@ -86,20 +87,27 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         return self.width_
 
     @property
-    def is_ramp(self) -> np.ndarray | None:
-        """Which output columns a plainer model goes without, if any.
-
-        They are ramps and steps, and what the scores of text and many levels sum up.
-        """
-        flags, end = np.zeros(self.width_, bool), self._plain_width
-        steps = end - sum(len(thresholds) for thresholds, _ in self.steps_)
+    def layout(self) -> InputLayout:
+        """Its details are ramps and steps, and what the scores of text and many levels sum up."""
+        groups = [InputGroup(1)] * self.numeric_width_
         if self.numeric == "piecewise":
-            flags[: self.numeric_width_] = self.piecewise_._is_ramp()
-            flags[steps:end] = True
-        if self.sparse_ and self.sparse_.outputs:
-            flags[end : end + self.sparse_.components] = True
-            flags[:end] |= self._is_repeated_level()
-        return flags if flags.any() else None
+            groups, encoder = [], self.piecewise_
+            for ramps, gaps in zip(encoder.ramp_means_, encoder.has_missing_, strict=True):
+                groups += [InputGroup(1), InputGroup(len(ramps), True, True), InputGroup(int(gaps))]
+        groups += [InputGroup(2)] * sum(map(len, self.cycles_.values()))
+        sparse = self.sparse_
+        summed = sparse.levels if sparse and sparse.outputs else {}
+        groups += [
+            InputGroup(n, is_detail=name in summed) for name, n in self.level_widths_.items()
+        ]
+        groups += [InputGroup(len(thresholds), is_detail=True) for thresholds, _ in self.steps_]
+        if sparse:
+            is_summed = bool(sparse.outputs)
+            groups += [
+                InputGroup(len(t.centre), is_detail=is_summed) for t in sparse.texts.values()
+            ]
+            groups += [InputGroup(1)] * (sparse.width - sparse.components)
+        return InputLayout(tuple(group for group in groups if group.size))
 
     def fit(self, X: pd.DataFrame, y: Any = None) -> Self:
         """Learn from training rows and their encoded targets. To encode those rows, use `learn`."""
@@ -179,19 +187,9 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         self.width_ += self.sparse_.width
         return self.sparse_
 
-    def _is_repeated_level(self) -> np.ndarray:
-        """Which plain columns stand for a level that `sparse_` knows too."""
-        assert self.sparse_ is not None
-        flags = np.zeros(self._plain_width, bool)
-        start = self.numeric_width_ + 2 * sum(map(len, self.cycles_.values()))
-        for name, width in self.level_widths_.items():
-            flags[start : (start := start + width)] = name in self.sparse_.levels
-        return flags
-
     def _linear_inputs(self, out: np.ndarray) -> np.ndarray:
-        flags = self.is_ramp
-        plain = out[:, : self._plain_width]
-        return plain if flags is None else plain[:, ~flags[: self._plain_width]]
+        plain, is_detail = out[:, : self._plain_width], self.layout.is_detail
+        return plain[:, ~is_detail[: self._plain_width]] if is_detail.any() else plain
 
     def _fit_plain(self, X: pd.DataFrame, y: Any) -> None:
         """This allocates nothing large."""

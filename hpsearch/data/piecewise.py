@@ -144,13 +144,6 @@ class PiecewiseLinearEncoder(TransformerMixin, BaseEstimator):
         self.n_features_out_ = len(gaps) + int(sum(gaps)) + sum(map(len, self.ramp_means_))
         return self
 
-    def _is_ramp(self) -> list[bool]:
-        """For each output column."""
-        flags = []
-        for ramps, gaps in zip(self.ramp_means_, self.has_missing_, strict=True):
-            flags += [False, *[True] * len(ramps), *[False] * int(gaps)]
-        return flags
-
 
 class PiecewiseColumns:
     """A fitted encoder as arrays with an entry for each output, so that all are made at once.
@@ -176,7 +169,7 @@ class PiecewiseColumns:
             own = slice(first, first + len(means))
             with np.errstate(over="ignore"):
                 self._origin[own], self._unit[own] = edges[:-1], np.diff(edges)
-            self._high[own], self._height[own], self._mean[own] = 1, _height(len(means)), means
+            self._high[own], self._height[own], self._mean[own] = 1, ramp_height(len(means)), means
 
     def write(self, X: np.ndarray, out: np.ndarray) -> None:
         step = max(_CELLS_IN_CACHE // max(len(self._source), 1), 1)
@@ -233,10 +226,10 @@ def _ramps(column: np.ndarray, edges: np.ndarray) -> np.ndarray:
     ramps = column[:, None] - edges[:-1]
     ramps /= np.diff(edges)
     np.clip(ramps, 0, 1, out=ramps)
-    ramps *= _height(ramps.shape[1])
+    ramps *= ramp_height(ramps.shape[1])
     return ramps
 
 
-def _height(ramps: int) -> float:
+def ramp_height(ramps: int) -> float:
     """A feature's weight in a network's first layer should not grow with its number of bins."""
     return float(min(1, (_RAMPS_AT_FULL_HEIGHT / max(ramps, 1)) ** 0.5))

@@ -12,10 +12,11 @@ from hpsearch.final.tasks import Role, Run, Task, Tier, Timetable, by_priority, 
 from hpsearch.objectives.base import FULL_EFFORT, Effort, Job, Refit, Result, derive_seed
 from hpsearch.objectives.learner import Learner
 from hpsearch.search.coordinator import trial_job
+from hpsearch.spec.network_defaults import BINS
 from hpsearch.study import Learning, Study
-from hpsearch.trial import Trial, ranked
+from hpsearch.trial import Trial, ranked, worth_keeping
 
-BLEND_CANDIDATES = 12
+BLEND_CANDIDATES = 16
 MOST_REFITS = 25
 _MOST_FINALISTS = 4
 _SPARE_SEEDS = 4
@@ -118,7 +119,9 @@ def trial_run(outlook: Outlook, trial: Trial, result: Result | None = None) -> R
 
 def selection_tasks(outlook: Outlook) -> list[Task]:
     """The runs that choose the winner, judge the tuning, and are candidates for the blend."""
-    pool = [trial_run(outlook, each).task for each in outlook.best[: models_to_keep(outlook.study)]]
+    study = outlook.study
+    kept = worth_keeping(outlook.best, models_to_keep(study), len(study.spec.search.start))
+    pool = [trial_run(outlook, each).task for each in kept]
     tasks = [replace(pool[0], least=0), *(replace(t, priority=(Tier.LAST, 0)) for t in pool[1:])]
     if outlook.study.space.dimensions:
         tasks += [*_fresh_runs(outlook), *(_variants(outlook) if outlook.blends else ())]
@@ -174,7 +177,8 @@ def _variants(outlook: Outlook) -> Iterator[Task]:
     """Ramps overfit a smooth target, and networks without them err elsewhere, so blends gain."""
     seed, learner = outlook.study.spec.seed, outlook.learner
     plain = Job(0, {}, 0, keep=True, ramps=False, effort=outlook.effort)
-    for rank, trial in enumerate(outlook.best[: _MOST_WITHOUT_RAMPS * learner.can_drop_ramps]):
+    is_wanted = learner.can_drop_ramps and BINS not in outlook.study.space.dimensions
+    for rank, trial in enumerate(outlook.best[: _MOST_WITHOUT_RAMPS * is_wanted]):
         fresh = derive_seed(seed, "without ramps", trial.number)
         job = replace(plain, params=trial.params, seed=fresh)
         yield Task(Role.VARIANT, job, trial.seconds, (Tier.FIRST, rank), trial.number)

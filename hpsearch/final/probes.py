@@ -63,6 +63,7 @@ def _roomier(network: BaseNetwork) -> dict[str, Any]:
     sizes = np.atleast_1d(network.hidden_layer_sizes).tolist()
     wider = [max(size, _ROOMY_WIDTH) for size in [*sizes, *[0] * (2 - len(sizes))]]
     roomy = {"hidden_layer_sizes": wider, "dropout": 0.0, "l1": 0.0, "l2": min(network.l2, 1e-5)}
+    roomy["weight_decay"] = min(network.weight_decay, 0.01)
     if network.activation == "identity":
         roomy["activation"] = "relu"
     now = network.get_params() | {"hidden_layer_sizes": sizes}

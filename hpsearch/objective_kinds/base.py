@@ -33,6 +33,8 @@ class ObjectiveKind(ABC):
     """Past these a setting is invalid, or the same as none at all."""
     overfitting_advice = "Regularise the model more"
     epochs_parameter: str | None = None
+    encoding_parameters: tuple[str, ...] = ()
+    """Those that the model's constructor does not take."""
 
     @abstractmethod
     def prepare(self, spec: StudySpec, occasion: Occasion) -> Study:

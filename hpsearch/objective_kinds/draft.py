@@ -81,10 +81,10 @@ class Draft:
         rows = self.dataset.train.without_features().take(held)
         # Format 1 scored its trials at a half, and later ones must compare with them.
         metric, doubts = with_threshold(
-            metric, self.spec.decision, methods, rows, may_change_scores=self._first_format > 1
+            metric, self.spec.decision, methods, rows, may_change_scores=self.first_format > 1
         )
         self.warnings += [*choice.warnings(metric), *doubts]
-        scale = choose_scale(metric.scorer, self.dataset.train.y, may_take_logs, self._first_format)
+        scale = choose_scale(metric.scorer, self.dataset.train.y, may_take_logs, self.first_format)
         return replace(metric, outputs=replace(metric.outputs, scale=scale))
 
     def _metric_choice(self, methods: tuple[str, ...] | list[str]) -> MetricChoice:
@@ -96,7 +96,7 @@ class Draft:
         scored = {
             name: bare.take(held) for name, (_, held) in zip(names, self._splits, strict=True)
         }
-        if self._first_format > 1:  # What format 1 accepted must resume.
+        if self.first_format > 1:  # What format 1 accepted must resume.
             scored |= {} if test is None else {"the test rows": test}
             targets = train.y if test is None else np.concatenate([train.y, test.y])
         return MetricChoice(
@@ -109,7 +109,7 @@ class Draft:
         return make_folds(dataset.train, dataset.target, self.spec.validation, self.spec.seed)
 
     @property
-    def _first_format(self) -> float:
+    def first_format(self) -> float:
         return self.occasion.earlier.first_format if self.occasion.earlier else math.inf
 
     def finish(
@@ -131,7 +131,7 @@ class Draft:
         )
         seconds = (clock.now() - began) / sum(fold.rows for fold in folds)
         learner = replace(learner, folds=folds, all_rows=self._all_rows(template))
-        if learner.has_epochs and learner.metric.takes_a_threshold and self._first_format > 1:
+        if learner.has_epochs and learner.metric.takes_a_threshold and self.first_format > 1:
             # Such a metric is flat or jagged from epoch to epoch. And one threshold serves all the
             # folds' networks only if each stops where its probabilities are sound.
             learner = replace(learner, fixed={"scoring": "neg_log_loss"} | learner.fixed)
@@ -153,7 +153,7 @@ class Draft:
         encoder = clone(template)
         X, X_val = encoder.learn(train, len(self.dataset.train) * copies), encoder.transform(held.X)
         return encoder, Fold(
-            X, train.y, X_val, held.y, split[1], encoder.is_ramp, train.weights, held.weights
+            X, train.y, X_val, held.y, split[1], encoder.layout, train.weights, held.weights
         )
 
     def _positive(self, learner: Learner, space: Space) -> dict[str, Any]:
@@ -164,7 +164,7 @@ class Draft:
             scorers += searched.examples() if searched else [learner.fixed.get("scoring", "")]
         matters = target.positive_label is not None and any(s in ABOUT_ONE_CLASS for s in scorers)
         # Format 1 stored none, and meant the last.
-        if not matters or (self._first_format == 1 and target.positive == 1):
+        if not matters or (self.first_format == 1 and target.positive == 1):
             return {}
         return {"data.positive": self.labels[target.positive]}
 

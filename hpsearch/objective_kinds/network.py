@@ -13,6 +13,7 @@ from hpsearch.objectives.network import NETWORKS, NetworkObjective, load_compile
 from hpsearch.objectives.parameters import Parameters, check_network_sizes, check_values
 from hpsearch.spec import defaults
 from hpsearch.spec.dimensions import canonical
+from hpsearch.spec.network_defaults import BINS, USUAL_BINS, network_defaults
 from hpsearch.spec.space import Space
 from hpsearch.spec.study import StudySpec
 from hpsearch.study import Study
@@ -34,14 +35,19 @@ class NetworkKind(ObjectiveKind):
             "momentum": (0, 0.999),
             "l2": (1e-6, math.inf),
             "l1": (1e-8, math.inf),
+            "weight_decay": (1e-3, math.inf),
+            "beta_2": (0.5, 0.9999),
+            BINS: (0, USUAL_BINS),
         }
     )
     overfitting_advice = "Search higher l2 and dropout"
     epochs_parameter = "max_iter"
+    encoding_parameters = (BINS,)
 
     def prepare(self, spec: StudySpec, occasion: Occasion) -> Study:
         augment = {f"augment__{name}": value for name, value in nn.Augment().get_params().items()}
-        own = {task: kind().get_params() | augment for task, kind in NETWORKS.items()}
+        others = augment | {BINS: USUAL_BINS}
+        own = {task: kind().get_params() | others for task, kind in NETWORKS.items()}
         # Names are checked before the data is read, and again once the task is known.
         parameters = Parameters(own["multitask"] | own["classification"], is_network=True)
         parameters.check_names(spec)
@@ -52,18 +58,20 @@ class NetworkKind(ObjectiveKind):
         Parameters(own[task], is_network=True).check_names(spec)
 
         encoding = draft.encoding(_numeric_encoding(draft))
-        wanted = defaults.space(size, spec.model, encoding) if spec.space is None else spec.space
-        untuned = defaults.network(size, spec.model.get("solver", "adam"))
+        rules, solver = network_defaults(size, draft.first_format), spec.model.get("solver", "adam")
+        is_grid, untuned = spec.search.sampler == "grid", rules.untuned(solver)
+        usual_space = rules.space(spec.model, encoding, is_grid)
+        wanted = usual_space if spec.space is None else spec.space
         space = Space(parameters.typed(wanted), own[task] | untuned | spec.model)
-        if spec.space is None and not spec.search.start and spec.search.sampler != "grid":
-            start = defaults.start(untuned, space.dimensions)
+        start = rules.start(spec, usual_space, space.dimensions)
+        if start != spec.search.start and not is_grid:
             draft.fill(search=spec.search.model_copy(update={"start": start}))
         metric = draft.metric(PREDICTORS)
         learner = NetworkObjective(
             fixed=spec.model,
             metric=metric,
             labels=draft.labels,
-            size=size,
+            defaults=rules,
             image_shape=draft.dataset.schema.image_shape,
         )
         check_values(learner, space)
@@ -78,14 +86,15 @@ class NetworkKind(ObjectiveKind):
         warmup = defaults.warmup_epochs(steps, all(network.averaging for network in networks))
         draft.fill(search=defaults.search(draft.spec.search, warmup))
         # Spelling out a default changes nothing, so only the other settings identify the study.
-        usual = own[task] | defaults.network(size) | {**untuned, "solver": "adam"}
+        usual = own[task] | rules.untuned() | {**untuned, "solver": "adam"}
         changed = {
             name: value
             for name, value in spec.model.items()
             if name not in usual or canonical(value) != canonical(usual[name])
         }
-        if not changed and space.dimensions.keys() <= defaults.space(size, {}, encoding).keys():
-            learner = replace(learner, smooth_networks=defaults.smooth_networks(size))
+        if not changed:
+            smooth = rules.smooth_networks(usual_space, space.dimensions)
+            learner = replace(learner, smooth_networks=smooth)
         study = draft.finish(learner, space, steps, changed, keep_missing=False)
         assert study.learning is not None
         check_network_sizes(study.learning.learner, space)

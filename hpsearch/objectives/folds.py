@@ -7,6 +7,7 @@ import numpy as np
 from sklearn.base import clone
 
 from hpsearch.data.encoding import TableEncoder
+from hpsearch.data.input_layout import InputLayout
 from hpsearch.data.rows import Rows
 from hpsearch.data.splits import Split, hold_out
 from hpsearch.data.target import Target, has_label
@@ -31,8 +32,7 @@ class Fold:
     y_val: np.ndarray
     held: np.ndarray
     """The validation rows' positions among the study's training rows."""
-    is_ramp: np.ndarray | None = None
-    """Which columns are ramps or steps, if any are."""
+    layout: InputLayout | None = None
     weights: np.ndarray | None = None
     weights_val: np.ndarray | None = None
 
@@ -48,11 +48,10 @@ class Fold:
     def rows(self) -> int:
         return len(self.y) + len(self.y_val)
 
-    def without_ramps(self) -> "Fold":
-        if self.is_ramp is None:
-            return self
-        X, X_val = (each.compress(~self.is_ramp, axis=1) for each in (self.X, self.X_val))
-        return replace(self, X=X, X_val=X_val, is_ramp=None)
+    @property
+    def plain_width(self) -> int:
+        """The columns that are left without ramps and other details."""
+        return self.X.shape[1] if self.layout is None else int(np.sum(~self.layout.is_detail))
 
     def joined(self) -> "Fold":
         """With the validation rows among the training rows too."""

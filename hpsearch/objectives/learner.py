@@ -10,6 +10,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from hpsearch import clock
+from hpsearch.data.encoding import TableEncoder
 from hpsearch.errors import did_you_mean
 from hpsearch.objectives.allowance import Allowance
 from hpsearch.objectives.base import Effort, Evaluation, Job, Refit, Result, derive_seed
@@ -98,6 +99,10 @@ class Learner(ABC):
             for name, value in params.items()
         )
 
+    def encoder_for(self, params: Params, usual: TableEncoder) -> TableEncoder:
+        """The unfitted encoder that goes with `build`."""
+        return usual
+
     @property
     def can_drop_ramps(self) -> bool:
         """Whether a job without `ramps` gives other models."""
@@ -136,7 +141,7 @@ class Learner(ABC):
             return fold.joined().validating_on(judged), None
         assert self.all_rows is not None
         (encoder, X), rows = self.all_rows.encoded, self.all_rows.rows
-        whole = replace(fold, X=X, y=rows.y, weights=rows.weights, is_ramp=encoder.is_ramp)
+        whole = replace(fold, X=X, y=rows.y, weights=rows.weights, layout=encoder.layout)
         return whole.validating_on_own(fold.held[judged]), encoder
 
     def _fold_seed(self, job: Job, fold: int) -> int:

@@ -3,24 +3,27 @@
 import math
 from collections.abc import Callable, Generator, Sequence
 from contextlib import closing
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import islice
 from statistics import fmean
 from typing import Any
 
 import numpy as np
+from sklearn.base import clone
 
 from hpsearch import clock, nn
+from hpsearch.data.encoding import TableEncoder
 from hpsearch.data.splits import Split
 from hpsearch.nn import BaseNetwork, Epoch, MultiTaskNetwork, NetworkClassifier, NetworkRegressor
 from hpsearch.nn.scoring import skill
 from hpsearch.objectives.allowance import Allowance
 from hpsearch.objectives.base import Evaluation, Failure, Job, Refit, Result
+from hpsearch.objectives.coarse_folds import CoarseFolds, coarsened, tell_groups, widen
 from hpsearch.objectives.folds import Fold, Sample
 from hpsearch.objectives.learner import Learner
 from hpsearch.objectives.lockstep import Training, in_lockstep
 from hpsearch.objectives.metric import SKILL
-from hpsearch.spec import defaults
+from hpsearch.spec.network_defaults import BINS, USUAL_BINS, NetworkDefaults
 from hpsearch.spec.space import Params
 
 NETWORKS: dict[str, type[BaseNetwork]] = {
@@ -42,16 +45,18 @@ _LOSSES = {"classification": "neg_log_loss", "regression": "neg_mean_squared_err
 
 @dataclass(frozen=True, kw_only=True)
 class NetworkObjective(Learner):
-    size: defaults.DataSize
+    defaults: NetworkDefaults
     image_shape: Sequence[int] | None = None
     smooth_networks: Sequence[Params] = ()
+    _coarse_folds: CoarseFolds = field(default_factory=CoarseFolds, init=False, compare=False)
 
     pilot_rows = 4000
     has_epochs = True
 
     def build(self, params: Params, seed: int) -> BaseNetwork:
         given, layout = self.fixed | params, self.metric.outputs
-        settings = defaults.network(self.size, given.get("solver", "adam"))
+        given.pop(BINS, None)
+        settings = self.defaults.untuned(given.get("solver", "adam"))
         settings |= {"random_state": seed, "scoring": self._scoring}
         if layout.task == "multitask":
             settings["tasks"] = [
@@ -65,8 +70,28 @@ class NetworkObjective(Learner):
     def check(self, params: Params) -> None:
         network = self.build(params, seed=0)
         network.check_params()
+        n_bins = self.bins(params)
+        if type(n_bins) is not int or not (n_bins == 0 or 2 <= n_bins <= USUAL_BINS):
+            raise ValueError(f"{BINS} must be 0, or from 2 to {USUAL_BINS}; got {n_bins!r}.")
+        if network.input_groups is not None:
+            raise ValueError("input_groups follows from the columns, so a study cannot set it.")
         if network.augment is not None and not self.image_shape:
             raise ValueError("augment needs images: an .npz file or a built-in set of them.")
+
+    def bins(self, params: Params) -> int:
+        return (self.fixed | params).get(BINS, USUAL_BINS)
+
+    def is_untuned(self, params: Params) -> bool:
+        others = {name: each for name, each in params.items() if name != BINS}
+        return self.bins(params) == self.bins({}) and super().is_untuned(others)
+
+    def encoder_for(self, params: Params, usual: TableEncoder) -> TableEncoder:
+        if usual.numeric != "piecewise":
+            return usual
+        n_bins = self.bins(params)
+        return clone(usual).set_params(
+            **({"n_bins": n_bins} if n_bins else {"numeric": "standard"})
+        )
 
     @property
     def is_seeded(self) -> bool:
@@ -74,19 +99,18 @@ class NetworkObjective(Learner):
 
     def warm_up(self) -> None:
         super().warm_up()
-        load_kernels(self.fixed.get("dtype", "float32"), for_tables=not self.size.images)
+        load_kernels(self.fixed.get("dtype", "float32"), for_tables=not self.defaults.size.images)
 
     @property
     def can_drop_ramps(self) -> bool:
-        ramps = [(fold, fold.is_ramp) for fold in self.folds if fold.is_ramp is not None]
-        cells = sum(fold.rows * int(np.count_nonzero(~is_ramp)) for fold, is_ramp in ramps)
+        plainer = [fold for fold in self.folds if fold.plain_width < fold.X.shape[1]]
+        cells = sum(fold.rows * fold.plain_width for fold in plainer)
         return 0 < cells <= _MOST_CELLS_TO_COPY
 
     @property
     def extra_settings(self) -> Sequence[Params]:
         fold = self.folds[-1]
-        inputs = fold.X.shape[1] if fold.is_ramp is None else np.count_nonzero(~fold.is_ramp)
-        cells = fold.rows * (inputs + sum(self.metric.outputs.widths))
+        cells = fold.rows * (fold.plain_width + sum(self.metric.outputs.widths))
         return self.smooth_networks if cells <= _MOST_CELLS_FOR_FULL_BATCHES else ()
 
     def gains_from_refits(self, params: Params) -> bool:
@@ -106,11 +130,19 @@ class NetworkObjective(Learner):
         network, done = self.build(job.params, 0), result.details["epochs"]
         if not network.early_stopping:
             return network.max_iter
-        return max(done, network.max_iter / 2) if result.is_partial else done
+        if not result.is_partial:
+            return done
+        soonest = min(result.details["best_step"] + network.n_iter_no_change, network.max_iter)
+        is_past_its_best = result.details["best_step"] < _LATE * done
+        return soonest if is_past_its_best else math.sqrt(soonest * network.max_iter / 2)
 
     def _on_folds(self, job: Job, allowance: Allowance) -> Evaluation:
         given = self._folds_for(job)
-        folds = [fold if job.ramps else fold.without_ramps() for fold in given.values()]
+        n_bins, sample = self.bins(job.params) * job.ramps, (job.effort.rows, job.share)
+        folds, coarsenings = zip(
+            *(self._coarse_folds.get((n, *sample), fold, n_bins) for n, fold in given.items()),
+            strict=True,
+        )
         networks = [self.build(job.params, self._fold_seed(job, number)) for number in given]
         for network in networks:
             network.max_iter = math.ceil(job.effort.epochs * network.max_iter)
@@ -129,9 +161,8 @@ class NetworkObjective(Learner):
         }
         if job.trace:
             details["trace"] = trace
-        if not job.ramps:
-            for network, fold in zip(networks, given.values(), strict=True):
-                _ignore_ramps(network, fold)
+        for network, coarsening in zip(networks, coarsenings, strict=True):
+            widen(network, coarsening)
         models = {
             number: self._in_units(network, fold.training)
             for network, (number, fold) in zip(networks, given.items(), strict=True)
@@ -142,7 +173,7 @@ class NetworkObjective(Learner):
 
     def _on_all_rows(self, job: Job, refit: Refit, allowance: Allowance) -> Evaluation:
         whole, encoder = self._whole(job, refit)
-        fold = whole if job.ramps else whole.without_ramps()
+        fold, coarsening = coarsened(whole, self.bins(job.params) * job.ramps)
         network, wanted = self.build(job.params, job.seed), refit.epochs
         if network.schedule == "plateau" and (split := self._stopping_split(refit)):
             train, held = split
@@ -166,8 +197,7 @@ class NetworkObjective(Learner):
         except nn.DivergenceError:
             return _diverged(network)
         network.early_stopping = stops_early
-        if not job.ramps:
-            _ignore_ramps(network, whole)
+        widen(network, coarsening)
         model = self._in_units(network, whole.training)
         return self._refit_result(refit, model, whole, encoder, rows * epochs / wanted)
 
@@ -202,6 +232,8 @@ class NetworkObjective(Learner):
         classes = [np.arange(width) if width > 1 else None for width in layout.widths]
         listed = classes if layout.task == "multitask" else classes[0]
         y = layout.scale.learnt(y)
+        if fold.layout:
+            tell_groups(network, fold.layout)
         return network.iter_fit(X, y, weights, *held, classes=listed, validate=validate)
 
     def _validator(self, network: BaseNetwork, fold: Fold) -> Callable[[], float] | None:
@@ -275,12 +307,3 @@ def load_compiled_kernels() -> None:
 
 def _diverged(network: BaseNetwork) -> Failure:
     return Failure(f"diverged at learning_rate {network.learning_rate:g}", diverged=True)
-
-
-def _ignore_ramps(network: BaseNetwork, fold: Fold) -> None:
-    """Let a network that learnt without the fold's ramps take them, with weights of zero."""
-    if fold.is_ramp is not None:
-        learnt = network.coefs_[0]
-        network.coefs_[0] = np.zeros((len(fold.is_ramp), learnt.shape[1]), learnt.dtype)
-        network.coefs_[0][~fold.is_ramp] = learnt
-        network.n_features_in_ = len(fold.is_ramp)

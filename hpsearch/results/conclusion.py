@@ -128,7 +128,11 @@ def conclude(outlook: Outlook, final: Final, look: int, deadline: float) -> Conc
 def best_of(study: Study, winner: Trial) -> Best:
     command = study.kind.command_line(study, trial_job(winner, study.spec.seed))
     assert winner.value is not None
-    return Best(number=winner.number, params=winner.params, value=winner.value, command=command)
+    params = dict(winner.params)
+    encoding = {name: params.pop(name) for name in study.kind.encoding_parameters if name in params}
+    return Best(
+        number=winner.number, params=params, encoding=encoding, value=winner.value, command=command
+    )
 
 
 def assembled(
@@ -136,11 +140,9 @@ def assembled(
 ) -> TunedModel:
     """`params` are the settings that its `fit` would train anew. A stopgap has no `blend`."""
     learner = learning.learner
-    recipe = learner.build(params, seed=0)
+    recipe, encoder = learner.build(params, seed=0), learner.encoder_for(params, learning.encoder)
     threshold = threshold_of(learning, _or_stopgap(blend, members))
-    model = TunedModel(
-        learning.encoder, recipe, learning.dataset.target, learner.metric.outputs, threshold
-    )
+    model = TunedModel(encoder, recipe, learning.dataset.target, learner.metric.outputs, threshold)
     encoders = {member.fold: encoder_of(learning, member) for member in members}
     model.encoders_ = list(encoders.values())
     model.members_ = [(m.model, m.weight, list(encoders).index(m.fold)) for m in members]

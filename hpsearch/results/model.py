@@ -117,7 +117,9 @@ class TunedModel(BaseEstimator):
         -------
         self
         """
-        from hpsearch.objectives.folds import without_unlabelled  # Slow, and only needed here.
+        # Slow to import, and only needed here.
+        from hpsearch.objectives.coarse_folds import tell_groups
+        from hpsearch.objectives.folds import without_unlabelled
 
         typed, codes = typed_rows(self.encoder.schema, X), self.target.encode(y)
         check_consistent_length(typed, codes)
@@ -125,7 +127,8 @@ class TunedModel(BaseEstimator):
         rows = encoder.learn(Rows(typed, codes)), codes
         if not getattr(self.estimator, "reconstruction", 0):
             rows = without_unlabelled(*rows)
-        fitted = self.outputs.scale.fit(clone(self.estimator), *rows, None)
+        tell_groups(estimator := clone(self.estimator), encoder.layout)
+        fitted = self.outputs.scale.fit(estimator, *rows, None)
         self.encoders_: list[TableEncoder] = [encoder]
         self.members_: list[tuple[Any, float, int]] = [(fitted, 1.0, 0)]
         if hasattr(self, "intervals_"):  # They were the replaced estimators'.

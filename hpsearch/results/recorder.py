@@ -70,7 +70,8 @@ class Recorder:
             advice = advise(
                 Case(study.spec, study.kind, trials, found, ending.diagnostics, ending.verdict)
             )
-            if text := next_study(written, study.spec, advice, ending.best.params):
+            settings = ending.best.params | ending.best.encoding
+            if text := next_study(written, study.spec, advice, settings):
                 folder.write(files.NEXT, text)
         folder.write(files.DIAGNOSTICS, ending.diagnostics)
         if ending.scored_test:

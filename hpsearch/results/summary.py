@@ -49,6 +49,8 @@ class DataSummary(Record):
 class Best(Record):
     number: int
     params: dict[str, Any]
+    encoding: dict[str, Any] = {}
+    """Its other settings. They stand apart so that `params` suit the model's constructor."""
     value: float
     """The trial's score in the search. It is optimistic, since it was picked for being good."""
     command: list[str] | None = None

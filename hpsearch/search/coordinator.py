@@ -28,8 +28,8 @@ from hpsearch.search.sampling import Sampler
 from hpsearch.search.store import Store, suspended
 from hpsearch.search.writer import Writer
 from hpsearch.spec.search import SearchSpec
-from hpsearch.spec.space import Space
-from hpsearch.trial import State, Trial, ranked
+from hpsearch.spec.space import Params, Space
+from hpsearch.trial import State, Trial, ranked, worth_keeping
 
 _FLUSH_SECONDS_WHEN_CUT_SHORT = 5
 _MAX_CURVE_POINTS = 4096
@@ -179,7 +179,7 @@ class Coordinator:
                 return None
             if not is_new:
                 params = self._interrupted.popleft().params
-            elif (proposal := self._history.sampler_for(number).propose(number)) is not None:
+            elif (proposal := self._propose(number)) is not None:
                 params = proposal
             else:
                 self._is_exhausted = True
@@ -188,6 +188,10 @@ class Coordinator:
             self._running[number] = _Running(trial)
             self._record(trial)
             self._engine.start(self._job(trial))
+
+    def _propose(self, number: int) -> Params | None:
+        seconds = math.inf if self._plan.search.reproducible else clock.until(self._deadline())
+        return self._history.sampler_for(number).propose(number, seconds)
 
     def _job(self, trial: Trial) -> Job:
         plan, pruner = self._plan, self._history.pruner_for(trial.number)
@@ -242,7 +246,8 @@ class Coordinator:
     def _keep(self, number: int, result: Result) -> None:
         self.kept[number] = result
         best = ranked((self.trials[each] for each in self.kept), self._plan.direction)
-        self.kept = {trial.number: self.kept[trial.number] for trial in best[: self._plan.keep]}
+        best = worth_keeping(best, self._plan.keep, len(self._plan.search.start))
+        self.kept = {trial.number: self.kept[trial.number] for trial in best}
 
     def _record(self, trial: Trial) -> None:
         self._writer.put(trial)

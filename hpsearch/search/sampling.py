@@ -4,16 +4,18 @@ The samplers see each range as a number from 0 to 1 and each list as a position 
 every scale suits every sampler, and history stays usable when the space is edited.
 """
 
+import math
 import random
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
-from itertools import count, islice
+from itertools import chain, count, islice
 from typing import Any
 
 from numpy.random import RandomState
 
 from hpsearch.objectives.base import derive_seed
+from hpsearch.search.costs import CostModel
 from hpsearch.search.tpe import TPE, random_point
 from hpsearch.spec.dimensions import Choices, Range
 from hpsearch.spec.search import SearchSpec
@@ -24,6 +26,7 @@ _TPE_ATTEMPTS = 2
 _RANDOM_ATTEMPTS = 8
 _START_DRAWS = 20
 _SMALL_SPACE = 1000
+_DRAWS_FOR_A_QUICK_ONE = 8
 
 
 class Sampler:
@@ -41,6 +44,7 @@ class Sampler:
         self._axes = dict(_axes(space))
         self._free = {name: size for name, size in self._axes.items() if size != 1}
         self._tpe = TPE(list(self._free.values()))
+        self._costs = CostModel(list(self._free.values()))
         self._at_random = partial(random_point, list(self._free.values()))
         self._rng = RandomState()  # Seeded for each draw, which is far quicker than making one.
         self._tried = {self._space.key(params): params for params in tried}
@@ -64,16 +68,33 @@ class Sampler:
         return len(set(map(key, cells)) - self._tried.keys()) + between_steps
 
     def learn(self, trial: Trial) -> None:
-        if self._kind == "tpe" and (point := self._point(trial)) is not None:
-            self._tpe.learn([point[name] for name in self._free], _rank(trial, self._direction))
+        if self._kind == "tpe" and (point := self._point(trial.params, trial.number)) is not None:
+            self._tpe.learn(point, _rank(trial, self._direction))
+            if trial.state == State.COMPLETE:
+                self._costs.learn(point, trial.seconds)
 
-    def propose(self, number: int) -> Params | None:
-        """Settings that have not been tried, or None if the space is used up."""
-        for params in self._candidates(number):
+    def propose(self, number: int, seconds: float = math.inf) -> Params | None:
+        """Settings that have not been tried, or None if the space is used up.
+
+        TPE passes over those that are unlikely to end within `seconds`.
+        """
+        quick = self._quick_enough(number, seconds) if self._costs.is_short(seconds) else ()
+        for params in chain(quick, self._candidates(number)):
             if (key := self._space.key(params)) not in self._tried:
                 self._tried[key] = params
                 return params
         return None
+
+    def _quick_enough(self, number: int, seconds: float) -> list[Params]:
+        """Those of the settings still to start with, and of some draws, or else the quickest."""
+        seeds = islice(self._seeds(number, "quick"), _DRAWS_FOR_A_QUICK_ONE)
+        drawn = [self._draw(self._tpe.draw, seed) for seed in seeds]
+        waiting = [drawn[0] | each for each in self._start if not self._has_tried(each)]
+        settings = list(map(self._space.settle, waiting + drawn))
+        points = [point for each in settings if (point := self._point(each, number)) is not None]
+        costs = self._costs.seconds(points)
+        allowed = max(seconds, costs.min())
+        return [each for each, cost in zip(settings, costs, strict=True) if cost <= allowed]
 
     def _candidates(self, number: int) -> Iterator[Params]:
         seeds = self._seeds(number, "proposal")
@@ -132,18 +153,18 @@ class Sampler:
                 values[name] = dimension.from_unit(point[name])
         return values
 
-    def _point(self, trial: Trial) -> dict[str, Any] | None:
-        """Where a trial lies on the axes, or None if the space no longer holds it."""
+    def _point(self, params: Params, number: int) -> list[float] | None:
+        """Where a trial lies on the free axes, or None if the space no longer holds it."""
         # An axis that had no effect on the trial might as well have had any value.
-        rng = random.Random(derive_seed(self._seed, "unused", trial.number))
+        rng = random.Random(derive_seed(self._seed, "unused", number))
         point: dict[str, Any] = {
             name: rng.random() if size is None else rng.randrange(size)
             for name, size in self._axes.items()
         }
         for name, dimension in self._space.dimensions.items():
-            if name not in trial.params:
+            if name not in params:
                 continue
-            if not dimension.holds(value := trial.params[name]):
+            if not dimension.holds(value := params[name]):
                 return None
             if isinstance(dimension, Choices):
                 point[name] = dimension.position(value)
@@ -152,7 +173,7 @@ class Sampler:
                 point[_switch(name)] = dimension.is_special(value)
             if not dimension.is_special(value):
                 point[name] = dimension.to_unit(value)
-        return point
+        return [point[name] for name in self._free]
 
 
 def _rank(trial: Trial, direction: str) -> tuple[float, ...]:

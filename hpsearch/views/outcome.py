@@ -15,6 +15,8 @@ from hpsearch.views.decision import cost_rows, decision_text
 from hpsearch.views.text import aligned, command_line, counted
 
 LEADERS = 10
+_MOST_SETTINGS_ACROSS, _LEADERS_ACROSS = 8, 4
+"""With more settings, the leaderboard has a row for each."""
 _COLUMNS = 5
 _WIDTH = 100
 _STATE_WORDS = {"FAIL": "failed", "WAITING": "interrupted"}
@@ -134,7 +136,10 @@ def _leaderboard(summary: Summary, trials: Sequence[Trial], is_concluded: bool) 
         ]
         for trial in leaders
     ]
-    table = aligned([["trial", summary.metric, *names], *rows]) if rows else []
+    cells = [["trial", summary.metric, *names], *rows]
+    table = aligned(cells) if rows else []
+    if len(names) > _MOST_SETTINGS_ACROSS:
+        table = aligned(list(zip(*cells[: 1 + _LEADERS_ACROSS], strict=True)))
     return [heading, *filter(None, [positive_text(summary)]), *table]
 
 

@@ -104,5 +104,7 @@ def test_without_its_ramps_and_steps_a_table_keeps_values_gaps_and_levels():
     encoder = TableEncoder(schema, "piecewise").fit(X, (x > 0.4321).astype(float))
     value = PiecewiseLinearEncoder().fit_transform(X[["x"]])[:, 0]
     expected = np.column_stack([value, x < 0.1, X.kind == "a", X.kind == "b"])
-    np.testing.assert_allclose(encoder.transform(X)[:, ~encoder.is_ramp], expected, atol=1e-6)
-    assert TableEncoder(schema, "standard").fit(X).is_ramp is None
+    np.testing.assert_allclose(
+        encoder.transform(X)[:, ~encoder.layout.is_detail], expected, atol=1e-6
+    )
+    assert not TableEncoder(schema, "standard").fit(X).layout.is_detail.any()

@@ -63,7 +63,7 @@ def test_networks_that_learnt_without_ramps_take_whole_rows_and_ignore_them():
         assert log_loss(fold.y_val, network.predict_proba(fold.X_val)) == pytest.approx(value, 1e-4)
     X = folds[4].X_val
     for network in (result.models[4], refit.models[0]):
-        scrambled = network.predict_proba(np.where(folds[4].is_ramp, 9, X))
+        scrambled = network.predict_proba(np.where(folds[4].layout.is_detail, 9, X))
         np.testing.assert_allclose(scrambled, network.predict_proba(X), atol=1e-6)
 
 
@@ -77,7 +77,7 @@ def test_a_linear_target_is_left_to_the_networks_without_ramps():
         sum(
             weight
             for network, weight, fold in model.members_
-            if not network.coefs_[0][model.encoders_[fold].is_ramp].any()
+            if not network.coefs_[0][model.encoders_[fold].layout.is_detail].any()
         )
         > 0.8
     )

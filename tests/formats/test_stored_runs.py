@@ -14,6 +14,7 @@ from hpsearch import load_model
 from hpsearch.results import model_file, stored_types, summary
 from hpsearch.results.stored import StoredRun
 from hpsearch.search import store
+from hpsearch.spec.source import StudySource
 
 FOLDERS = sorted(Path(__file__).parent.glob("[0-9]*"))
 WITH_A_MODEL = [folder for folder in FOLDERS if (folder / "predictions.csv").exists()]
@@ -60,6 +61,16 @@ def test_a_stored_run_opens_and_resumes(stored, hpsearch_cli):
     after = finished_trials()
     assert (after[:-2], len(after)) == (before, len(before) + 2)
     assert json.loads(Path("run/summary.json").read_text())["format"] == summary.FORMAT
+
+
+@each_of([each for each in FOLDERS if each.name == "1-defaults"])
+def test_a_run_of_format_1_keeps_its_space_and_its_network(stored, hpsearch_cli):
+    before = StudySource(Path("run/study.yaml")).spec
+    assert hpsearch_cli("run", "study.yaml", "--out", "run", "--trials", 4).returncode == 0
+    after = StudySource(Path("run/study.yaml")).spec
+    assert (after.space, after.model) == (before.space, before.model)
+    assert [trial.params for trial in finished_trials()] == before.search.start
+    assert not any(member.scaling_rate for member, _, _ in load_model("run").members_)
 
 
 @pytest.mark.parametrize("path", stored_types.OURS)

@@ -20,7 +20,7 @@ def study(space, rows=400, **more):
         "data": {"path": "table.csv", "target": "y", "test": 0.5},
         "validation": {"folds": 2},
         "preprocess": {"numeric": "standard"},
-        "model": {"hidden_layer_sizes": [8], "max_iter": 20},
+        "model": {"hidden_layer_sizes": [8], "max_iter": 20, "scaling_rate": 0},
         "space": space,
     } | more
 

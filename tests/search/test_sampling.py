@@ -1,4 +1,5 @@
 import random
+from datetime import datetime, timedelta
 from itertools import product
 from statistics import median
 
@@ -174,3 +175,20 @@ def test_quick_failures_of_some_settings_do_not_end_a_wide_search(search):
     found = search(some_invalid, LINE, sampler="random", pruner="none", trials=40, workers=32)
     assert len(found.trials) == 40
     assert sum(trial.state == "FAIL" for trial in found.trials) > 5
+
+
+def test_tpe_passes_over_settings_that_the_time_left_is_too_short_for():
+    space = Space(
+        {"units": Choices(values=[1, 10]), "x": Range(low=0.0, high=1.0, type="float")}, {}
+    )
+    search = SearchSpec(start=[{"units": 10, "x": 0.5}, {"units": 1, "x": 0.5}])
+    hurried, easy = (Sampler(space, search, "minimize", 0, ()) for _ in range(2))
+    began = datetime.now()
+    for number in range(8):
+        units = [1, 10][number % 2]
+        ended, params = began + timedelta(seconds=units), {"units": units, "x": number / 8}
+        for sampler in (hurried, easy):
+            sampler.learn(Trial(number, params, State.COMPLETE, -units, started=began, ended=ended))
+    assert easy.propose(8, seconds=15) == search.start[0]
+    assert hurried.propose(8, seconds=3) == search.start[1]
+    assert [hurried.propose(n, seconds)["units"] for n, seconds in ((9, 3), (10, 0.01))] == [1, 1]

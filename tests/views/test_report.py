@@ -46,7 +46,7 @@ def test_reports_open_offline_with_users_text_as_text(open_page, hpsearch_cli):
     assert all(symbol in page.inner_text("#best") for symbol in "ηλmμ")
     assert MARKUP in page.inner_text(".confusion")
     assert page.locator("img").count() == 0
-    assert page.locator(".importance tr").count() == 6
+    assert page.locator(".importance tr").count() == 14
     page.click("#trials th:nth-child(3)")
     numbers = page.locator("#trials td:first-child").all_inner_texts()
     assert (

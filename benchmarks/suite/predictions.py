@@ -1,0 +1,125 @@
+"""Each setting's predictions on the development tables, kept so that a rule is tried in seconds.
+
+A setting is an entry as in hpsearch/spec/portfolio.json. It trains on five folds of a table of
+under 2,500 rows, and otherwise on two, or on its one holdout.
+"""
+
+import hashlib
+import json
+import pickle
+import time
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+from catalogue import HALVES, saved
+from harness import prepared
+from joblib import Parallel, delayed
+
+from hpsearch.objectives.base import Effort, Job, Progress, Result, reports
+
+TABLES = HALVES["development"]
+PLAIN = {
+    "width": 1, "depth": 2, "batch": 1, "epochs": 1, "learning_rate": 0.003, "momentum": 0.9,
+    "l2": 1e-4, "weight_decay": 0, "dropout": 0.1, "dropout_schedule": "constant",
+    "input_noise": 0, "activation": "relu", "scaling_rate": 0, "embedding_size": 0, "n_bins": 24,
+    "periodic": 0,
+}  # fmt: skip
+"""The untuned network, without its learnt scales."""
+_LEAST_PROBABILITY = 1e-7
+
+
+def key(entry):
+    return hashlib.sha256(json.dumps(entry, sort_keys=True).encode()).hexdigest()[:12]
+
+
+def _file(cache, table, entry):
+    return cache / "predictions" / table / f"{key(entry)}.pickle"
+
+
+def _for_truth(outputs, y):
+    """All that an error needs, and linear in the outputs: residuals, or the true class's share."""
+    if outputs.shape[1] == 1:
+        return (outputs[:, 0] - y.ravel()).astype(np.float32)
+    return outputs[np.arange(len(y)), y].clip(_LEAST_PROBABILITY).astype(np.float32)
+
+
+def _train(cache, table, entries):
+    if not (entries := [each for each in entries if not _file(cache, table, each).exists()]):
+        return
+    learning = prepared({"data": saved(table, cache), "space": {}}).learning
+    learner, dataset = learning.learner, learning.dataset
+    effort = Effort(folds=min(len(learner.folds), 5 if len(dataset.train) < 2500 else 2))
+    tests = {
+        n: learning.fold_encoders[n].transform(dataset.test.X) for n in learner.fold_numbers(effort)
+    }
+    learner.warm_up()
+    for entry in entries:
+        settings = learner.defaults.absolute(entry)
+        job = Job(0, settings, int(key(entry), 16) % 2**31, keep=True, effort=effort)
+        began = time.process_time()
+        *steps, result = reports(learner, job)
+        seconds = (time.process_time() - began) * len(learner.folds) / effort.folds
+        if not isinstance(result, Result):
+            raise RuntimeError(f"{table}, {entry}: {result.reason}")
+        models = zip(result.models, result.folds, strict=True)
+        on_test = np.mean([learner.metric.outputs.of(m, tests[n]) for m, n in models], axis=0)
+        run = {
+            "entry": entry,
+            "is_regression": on_test.shape[1] == 1,
+            "validation": _for_truth(
+                result.outputs, dataset.train.y[learner.validation_rows(effort)]
+            ),
+            "test": _for_truth(on_test, dataset.test.y),
+            "seconds": seconds,
+            "curve": [step.value for step in steps if isinstance(step, Progress)],
+        }
+        (file := _file(cache, table, entry)).parent.mkdir(parents=True, exist_ok=True)
+        (partial := file.with_suffix(".partial")).write_bytes(pickle.dumps(run))
+        partial.replace(file)
+
+
+def train(cache, entries):
+    """Run what the cache lacks, on a core for each table, the largest first."""
+    tables = sorted(TABLES, key=lambda name: -Path(saved(name, cache)["path"]).stat().st_size)
+    Parallel(n_jobs=-1)(delayed(_train)(cache, table, entries) for table in tables)
+
+
+def cached_entries(cache):
+    """Those that have run on every table."""
+    files = sorted((cache / "predictions" / TABLES[0]).glob("*.pickle"))
+    entries = (pickle.loads(file.read_bytes())["entry"] for file in files)
+    return [each for each in entries if all(_file(cache, t, each).exists() for t in TABLES)]
+
+
+@dataclass(frozen=True)
+class Predictions:
+    """One table's. The arrays have a row for each entry."""
+
+    is_regression: bool
+    validation: np.ndarray
+    test: np.ndarray
+    seconds: np.ndarray
+    """Of CPU, for all the folds of a study."""
+    curves: list
+
+    @classmethod
+    def of(cls, cache, table, entries):
+        runs = [pickle.loads(_file(cache, table, each).read_bytes()) for each in entries]
+        arrays = (np.array([run[n] for run in runs]) for n in ("validation", "test", "seconds"))
+        return cls(runs[0]["is_regression"], *arrays, [run["curve"] for run in runs])
+
+    @cached_property
+    def both(self):
+        return np.hstack([self.validation, self.test])
+
+    def log_error(self, rows):
+        """The logarithm of RMSE or log loss, along the last axis."""
+        if self.is_regression:
+            return np.log(np.square(rows).mean(axis=-1)) / 2
+        return np.log(-np.log(rows).mean(axis=-1))
+
+
+def load(cache, entries):
+    return [Predictions.of(cache, table, entries) for table in TABLES]

@@ -1,0 +1,201 @@
+"""The network that a study does not describe, its space, and the settings that are tried first."""
+
+import json
+import math
+from dataclasses import dataclass
+from importlib.resources import files
+from typing import Any
+
+from hpsearch.spec.defaults import DataSize
+from hpsearch.spec.dimensions import Choices, Range
+from hpsearch.spec.space import Params
+from hpsearch.spec.study import StudySpec
+
+Dimensions = dict[str, Range | Choices]
+
+BINS, USUAL_BINS = "n_bins", 24
+"""The one setting that is the encoding's, and not the estimator's."""
+_MINI_BATCH_SOLVERS = ("sgd", "adam")
+_FEW_ROWS = 2_000
+_MOST_COLUMNS_FOR_WAVES = 100
+_OF_HIDDEN_UNITS = ("dropout", "dropout_schedule", "activation")
+
+# A portfolio gives these as multiples of the untuned network's, apart from the depth.
+RELATIVE: dict[str, list[Any]] = {
+    "width": [0.25, 0.5, 1],
+    "depth": [1, 2, 3, 4],
+    "batch": [0.25, 0.5, 1, 2],
+    "epochs": [0.4, 1, 2],
+}
+
+
+@dataclass(frozen=True)
+class NetworkDefaults:
+    """One network, and five parameters of its training. For images, and studies of format 1."""
+
+    size: DataSize
+
+    def untuned(self, solver: str = "adam") -> Params:
+        size = self.size
+        width = 256 if size.images or size.rows >= _FEW_ROWS else 128
+        shape = {"hidden_layer_sizes": [width, width], "solver": solver}
+        if solver not in _MINI_BATCH_SOLVERS:
+            return shape | {"max_iter": 200, "l2": 1e-3}
+        epochs = min(max(round(400 / math.sqrt(size.rows)) * 10, 10), 100)
+        length: Params = {"max_iter": epochs, "n_iter_no_change": 20}
+        if not size.images:
+            # Some tables are learnt in 3 epochs and some in 200. Averaged weights show which early.
+            patience = 20 if size.rows < _FEW_ROWS else 10
+            length = {"max_iter": 2 * epochs, "n_iter_no_change": patience, "averaging": 0.15}
+        return shape | {
+            "schedule": "cosine",
+            "early_stopping": True,
+            **length,
+            "learning_rate": 0.003 if solver == "adam" else 0.03,
+            "l2": 1e-4,
+            "batch_size": self._batch_sizes[1],
+            "momentum": 0.9,
+            "dropout": 0.1,
+        }
+
+    def space(self, model: Params, encoding: str, is_grid: bool = False) -> Dimensions:
+        """Less the parameters that `model` fixes or has no use for."""
+        solver = model.get("solver", "adam")
+        dimensions = self._dimensions(solver, encoding, is_grid)
+        unused = set() if solver in _MINI_BATCH_SOLVERS else dimensions.keys() - {"l2"}
+        if model.get("hidden_layer_sizes") == []:
+            unused.update(_OF_HIDDEN_UNITS)
+        if model.get("dropout") == 0:
+            unused.add("dropout_schedule")
+        return {name: each for name, each in dimensions.items() if name not in {*model, *unused}}
+
+    def start(self, spec: StudySpec, usual: Dimensions, searched: Dimensions) -> list[Params]:
+        """The first trials: the study's own, and then ours, as far as the space holds them."""
+        start = list(spec.search.start)
+        for settings in self._first(spec, usual):
+            own = {name: settings[name] for name in searched if name in settings}
+            if own not in start and all(searched[name].holds(own[name]) for name in own):
+                start.append(own)
+        return start
+
+    def smooth_networks(self, usual: Dimensions, searched: Dimensions) -> list[Params]:
+        """For a small table's blend. Adam cannot resolve collinear columns, as in a spectrum.
+
+        A study that has its own ideas about the network gets none.
+        """
+        of_training = NetworkDefaults(self.size).space({}, "piecewise").keys()
+        is_left_to_us = searched.keys() <= of_training or searched.keys() == usual.keys()
+        if self.size.images or self.size.rows >= _FEW_ROWS or not is_left_to_us:
+            return []
+        shape = {
+            "hidden_layer_sizes": [24],
+            "activation": "tanh",
+            "solver": "lbfgs",
+            "max_iter": 200,
+        }
+        # A study may spell out the usual network's settings, and these must not carry over.
+        plain = {"schedule": "constant", "early_stopping": False, "averaging": 0.0, "dropout": 0.0}
+        plain |= dict.fromkeys(self.untuned().keys() & {"scaling_rate"}, 0.0)
+        return [shape | plain | {"l2": l2} for l2 in (1e-3, 1e-4, 1e-2)]
+
+    def _dimensions(self, solver: str, encoding: str, is_grid: bool) -> Dimensions:
+        slowest, fastest = (3e-4, 3e-2) if solver == "adam" else (3e-3, 0.5)
+        dimensions: Dimensions = {
+            "learning_rate": Range(low=slowest, high=fastest, scale="log"),
+            "l2": Range(low=1e-6, high=0.1, scale="log"),
+            "batch_size": Choices(values=self._batch_sizes),
+            "momentum": Range(low=0.5, high=0.98, scale="near-one"),
+            "dropout": Range(low=0, high=0.5),
+        }
+        if encoding == "piecewise":
+            # So many inputs overfit on some tables in a way that the five cannot mend.
+            dimensions["input_noise"] = Range(low=0, high=0.2)
+        return dimensions
+
+    def _first(self, spec: StudySpec, usual: Dimensions) -> list[Params]:
+        """The untuned network, then settings for exact, for smooth and for noisy data."""
+        if spec.space is not None or spec.search.start:
+            return []
+        variants: list[Params] = [
+            {},
+            {"l2": 1e-6, "dropout": 0.0},
+            {"l2": 1e-5, "input_noise": 0.1},
+            {"l2": 2e-3, "dropout": 0.3, "input_noise": 0.03},
+        ]
+        untuned = {"input_noise": 0.0} | self.untuned(spec.model.get("solver", "adam"))
+        return [untuned | each for each in variants]
+
+    @property
+    def _batch_sizes(self) -> list[int]:
+        rows = self.size.rows
+        smallest = 16 if rows < _FEW_ROWS else 32 if rows < 10_000 else 64
+        if rows >= _FEW_ROWS and not self.size.images:
+            smallest *= 2
+        return [smallest * 2**power for power in range(3)]
+
+
+class TableDefaults(NetworkDefaults):
+    """With Adam, the network's shape and inputs are searched too, from a learnt portfolio."""
+
+    def untuned(self, solver: str = "adam") -> Params:
+        return super().untuned(solver) | ({"scaling_rate": 6.0} if solver == "adam" else {})
+
+    def space(self, model: Params, encoding: str, is_grid: bool = False) -> Dimensions:
+        dimensions = super().space(model, encoding, is_grid)
+        if "periodic" not in dimensions:
+            dimensions.pop("periodic_scale", None)
+        return dimensions
+
+    def absolute(self, entry: Params) -> Params:
+        """The settings that an entry of a portfolio stands for, on data of this size."""
+        untuned = self.untuned()
+        width = int(untuned["hidden_layer_sizes"][0] * entry["width"])
+        return {name: each for name, each in entry.items() if name not in RELATIVE} | {
+            "hidden_layer_sizes": [width] * entry["depth"],
+            "batch_size": int(untuned["batch_size"] * entry["batch"]),
+            "max_iter": int(untuned["max_iter"] * entry["epochs"]),
+        }
+
+    def _dimensions(self, solver: str, encoding: str, is_grid: bool) -> Dimensions:
+        dimensions = super()._dimensions(solver, encoding, is_grid)
+        if solver != "adam" or is_grid:  # A grid over the rest would have millions of cells.
+            return dimensions
+        untuned = self.untuned()
+        widths = [int(untuned["hidden_layer_sizes"][0] * each) for each in RELATIVE["width"]]
+        dimensions |= {
+            "l2": Range.model_validate({"low": 1e-6, "high": 0.1, "scale": "log", "or": 0.0}),
+            "batch_size": Choices(
+                values=[int(untuned["batch_size"] * n) for n in RELATIVE["batch"]]
+            ),
+            "weight_decay": Range.model_validate(
+                {"low": 0.01, "high": 3, "scale": "log", "or": 0.0}
+            ),
+            "scaling_rate": Range.model_validate({"low": 3, "high": 48, "scale": "log", "or": 0.0}),
+            "hidden_layer_sizes": Choices(
+                values=[[w] * d for d in RELATIVE["depth"] for w in widths]
+            ),
+            "activation": Choices(values=["relu", "silu", "mish"]),
+            "dropout_schedule": Choices(values=["constant", "cosine"]),
+            "max_iter": Choices(values=[int(untuned["max_iter"] * n) for n in RELATIVE["epochs"]]),
+            "embedding_size": Choices(values=[0, 4, 8]),
+        }
+        if encoding == "piecewise":
+            dimensions[BINS] = Choices(values=[0, 6, 12, USUAL_BINS])
+        if self.size.columns <= _MOST_COLUMNS_FOR_WAVES:
+            dimensions["periodic"] = Choices(values=[0, 8])
+            dimensions["periodic_scale"] = Range(
+                low=0.05, high=5, scale="log", when={"periodic": 8}
+            )
+        return dimensions
+
+    def _first(self, spec: StudySpec, usual: Dimensions) -> list[Params]:
+        if spec.model.get("solver", "adam") != "adam":
+            return super()._first(spec, usual)
+        if spec.space is not None and not (spec.space and usual.keys() <= spec.space.keys()):
+            return []  # The portfolio's settings are good only as wholes.
+        portfolio = json.loads(files(__package__).joinpath("portfolio.json").read_text())
+        return list(map(self.absolute, portfolio))
+
+
+def network_defaults(size: DataSize, first_format: float) -> NetworkDefaults:
+    return NetworkDefaults(size) if size.images or first_format == 1 else TableDefaults(size)

@@ -1,0 +1,6 @@
+name: stored
+data: {path: rows.csv.gz, target: outcome, drop: [spend]}
+validation: {folds: 2}
+model: {hidden_layer_sizes: [3]}
+search: {trials: 2, workers: 1}
+final: best
