@@ -12,7 +12,7 @@ from hpsearch.study import Study
 
 SHARE_OF_TIMEOUT = 0.35
 """What the plan gets after a search's timeout."""
-_SHARE_OF_LIMIT, _SHARE_AFTER_A_SAMPLE = 0.3, 0.6
+_SHARE_OF_LIMIT, _SHARE_FOR_A_BLEND, _SHARE_AFTER_A_SAMPLE = 0.3, 0.45, 0.6
 _SHARE_WITHOUT_A_TRIAL = 0.05
 _MARGIN = 1.08
 """Without it, the smallest delay would cost every worker its last task."""
@@ -88,4 +88,8 @@ def search_share(study: Study, is_sampled: bool) -> float:
     """The least that the search gets of a time limit. After a sample, the refits need the most."""
     if study.spec.final == "none":
         return 1.0
-    return 1 - (_SHARE_AFTER_A_SAMPLE if is_sampled else _SHARE_OF_LIMIT)
+    if is_sampled:
+        return 1 - _SHARE_AFTER_A_SAMPLE
+    # A blend of networks gains more from refits and seeds than from a few more trials.
+    blends = study.spec.final == "ensemble" and study.learning and study.learning.learner.has_epochs
+    return 1 - (_SHARE_FOR_A_BLEND if blends else _SHARE_OF_LIMIT)
