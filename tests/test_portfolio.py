@@ -50,12 +50,25 @@ def test_the_space_holds_the_whole_portfolio_and_the_untuned_network(rows, encod
 def test_the_portfolio_follows_a_studys_own_starts_and_its_edits_of_the_space(table):
     usual = prepared().spec
     own = {"l2": 0.05, "batch_size": 64}
-    assert prepared(search={"start": own}).spec.search.start == [own, *usual.search.start]
+    first, *others = (study := prepared(search={"start": own})).spec.search.start
+    assert others == usual.search.start
+    assert own.items() <= first.items() and "dropout" not in first
+    assert study.objective.is_untuned({name: first[name] for name in first.keys() - own})
     written = usual.as_mapping()
     assert prepared(**written).spec.search.start == usual.search.start
     narrowed = prepared(space=written["space"] | {"activation": ["relu"]}).spec.search.start
     assert narrowed == [each for each in usual.search.start if each["activation"] == "relu"]
+    del written["space"]["max_iter"]
+    assert len(prepared(space=written["space"]).spec.search.start) == len(usual.search.start)
     assert prepared(space={"l2": [0, 0.1]}).spec.search.start == []
+
+
+def test_nothing_is_searched_that_can_have_no_effect(table):
+    assert prepared(model={"periodic": 4}).space.is_active("periodic_scale", {})
+    of_levels = prepared(data=DATA | {"drop": ["a", "b"]}).space.dimensions
+    assert not of_levels.keys() & {"n_bins", "periodic", "periodic_scale"}
+    study = prepared(space={"n_bins": [0, 6]}, preprocess={"numeric": "standard"})
+    assert any("n_bins" in warning for warning in study.warnings)
 
 
 def test_a_default_grid_stays_small(table):

@@ -27,7 +27,7 @@ def prepared(study):
     [
         ({"space": {"eta": [0.1]}}, "space.eta: .*Use `learning_rate`"),
         ({"model": {"learning_rate_init": 0.1}}, "Use `learning_rate`"),
-        ({"space": {"n_bins": [8, 48]}}, "space.n_bins: .*0, or from 2 to 24; got 48"),
+        ({"space": {"n_bins": [8, 48]}}, "space.n_bins: .*from 0 to 24; got 48"),
         ({"model": {"input_groups": [4]}}, "model.input_groups: .*follows from the columns"),
         ({"space": {"lambda": [5]}}, "`l2`, which is λ/n"),
         ({"space": {"mu": [0.9]}}, "Use `momentum`"),

@@ -34,7 +34,8 @@ class InputLayout:
         """Each number's ramps merged into `n_bins`, or no details for 0. None is no change."""
         groups, places, factors, end = [], [], [], 0
         for group in self.groups:
-            size = min(group.size, n_bins) if group.is_ramps else group.size
+            # A lone ramp would pass for a number of its own.
+            size = min(group.size, max(n_bins, 2)) if group.is_ramps else group.size
             if group.is_detail and not n_bins:
                 places.append(np.zeros(group.size, int))
                 factors.append(np.zeros(group.size))

@@ -26,7 +26,7 @@ from sklearn.utils.metaestimators import available_if
 from hpsearch.nn.embeddings import first_waves
 from hpsearch.nn.fitted import FittedNetwork
 from hpsearch.nn.heads import Head
-from hpsearch.nn.parameters import FULL_BATCH_SOLVERS, check_size
+from hpsearch.nn.parameters import FULL_BATCH_SOLVERS, MAX_WAVES, check_size
 from hpsearch.nn.rows import IndexedRows
 from hpsearch.nn.targets import check_weights
 from hpsearch.nn.weights import Weights
@@ -256,10 +256,7 @@ class BaseNetwork(FittedNetwork, ABC):
         if self.reconstruction:
             heads.append(Head("linear", "inputs", features, self.reconstruction))
         rng = np.random.default_rng([seed, 1 + len(self.loss_curve_)])
-        waves, groups = self._waves, self._groups(features)
-        if self.periodic and not self.__sklearn_is_fitted__():
-            check_size([self.periodic * features, *self._hidden_sizes, 1], 1)
-            waves = first_waves(rows, groups, self.periodic, self.periodic_scale, rng)
+        waves = self._starting_waves(rows, rng)
         inputs = features + (0 if waves is None else waves.shape[1])
         sizes = [inputs, *self._hidden_sizes, sum(head.units for head in heads)]
         full_batch = self.solver in FULL_BATCH_SOLVERS
@@ -284,6 +281,22 @@ class BaseNetwork(FittedNetwork, ABC):
                     self.coefs_ = [coef.copy() for coef in self.coefs_]
                     self.intercepts_ = [intercept.copy() for intercept in self.intercepts_]
 
+    def _starting_waves(self, rows: IndexedRows, rng: np.random.Generator) -> np.ndarray | None:
+        features, waves = rows.X.shape[1], self._waves
+        groups = self._groups(features)
+        if self.periodic * features > MAX_WAVES:
+            raise ValueError(f"periodic times the {features} features is over {MAX_WAVES:,}.")
+        if waves is None and self.periodic:
+            waves = first_waves(rows, groups, self.periodic, self.periodic_scale, rng)
+        if waves is None or not self.__sklearn_is_fitted__():
+            return waves
+        if waves is not self._waves or np.sum(waves[0] == waves[0, 0]) != self.periodic:
+            raise ValueError(
+                "warm_start and partial_fit cannot change periodic. The first fit also settles "
+                "which inputs have waves, so it needs rows in which they take over two values."
+            )
+        return waves
+
     def _resumed_weights(self, sizes: list[int]) -> Weights:
         weights = self._weights()
         if self.decoder_ is not None:
@@ -293,8 +306,6 @@ class BaseNetwork(FittedNetwork, ABC):
                 "warm_start and partial_fit cannot change hidden_layer_sizes, nor switch "
                 "reconstruction on or off."
             )
-        if self._waves is not None and self.solver in FULL_BATCH_SOLVERS:
-            raise ValueError("warm_start needs sgd or adam for a network with periodic inputs.")
         return weights
 
     def _show(self, network: PackedNetwork) -> None:

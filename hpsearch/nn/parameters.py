@@ -30,6 +30,7 @@ FULL_BATCH_SOLVERS = ("lbfgs", "cg", "newton_cg", "barzilai_borwein")
 
 MAX_LAYERS = 100
 MAX_WEIGHTS = 100_000_000
+MAX_WAVES = 1_000_000
 MAX_BATCH_CELLS = 500_000_000
 
 # These make the objective random or give it corners, and full-batch solvers can bear neither.

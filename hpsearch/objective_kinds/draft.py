@@ -50,8 +50,13 @@ class Draft:
             y = hide_labels(dataset.train.y, data.labels, spec.seed, dataset.target)
             dataset = replace(dataset, train=replace(dataset.train, y=y))
         self.dataset: Dataset = dataset
+        schema = dataset.schema
+        others = set(schema.kinds.values()) - {"categorical", "boolean"}
         self.size = defaults.DataSize(
-            int(dataset.train.labelled.sum()), len(dataset.schema.kinds), dataset.images
+            int(dataset.train.labelled.sum()),
+            len(schema.kinds),
+            dataset.images,
+            has_numbers=bool(others or schema.many_levels),
         )
         classes = dataset.target.classes[0]
         self.labels = [] if classes is None else list(map(str, classes))

@@ -66,6 +66,8 @@ class NetworkKind(ObjectiveKind):
         start = rules.start(spec, usual_space, space.dimensions)
         if start != spec.search.start and not is_grid:
             draft.fill(search=spec.search.model_copy(update={"start": start}))
+        if encoding != "piecewise" and BINS in {*spec.model, *wanted}:
+            draft.warnings.append(f"Numbers are not encoded as ramps, so {BINS} changes no number.")
         metric = draft.metric(PREDICTORS)
         learner = NetworkObjective(
             fixed=spec.model,

@@ -71,8 +71,10 @@ class NetworkObjective(Learner):
         network = self.build(params, seed=0)
         network.check_params()
         n_bins = self.bins(params)
-        if type(n_bins) is not int or not (n_bins == 0 or 2 <= n_bins <= USUAL_BINS):
-            raise ValueError(f"{BINS} must be 0, or from 2 to {USUAL_BINS}; got {n_bins!r}.")
+        if type(n_bins) is not int or not 0 <= n_bins <= USUAL_BINS:
+            raise ValueError(
+                f"{BINS} must be a whole number from 0 to {USUAL_BINS}; got {n_bins!r}."
+            )
         if network.input_groups is not None:
             raise ValueError("input_groups follows from the columns, so a study cannot set it.")
         if network.augment is not None and not self.image_shape:

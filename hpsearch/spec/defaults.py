@@ -19,6 +19,8 @@ class DataSize:
     """The labelled training rows."""
     columns: int
     images: bool
+    has_numbers: bool = True
+    """Whether any column is encoded as more than zeros and ones."""
 
 
 def validation(given: ValidationSpec, size: DataSize) -> ValidationSpec:

@@ -18,6 +18,7 @@ BINS, USUAL_BINS = "n_bins", 24
 _MINI_BATCH_SOLVERS = ("sgd", "adam")
 _FEW_ROWS = 2_000
 _MOST_COLUMNS_FOR_WAVES = 100
+_SHARE_FOR_THE_PORTFOLIO = 2 / 3
 _OF_HIDDEN_UNITS = ("dropout", "dropout_schedule", "activation")
 
 # A portfolio gives these as multiples of the untuned network's, apart from the depth.
@@ -71,7 +72,8 @@ class NetworkDefaults:
 
     def start(self, spec: StudySpec, usual: Dimensions, searched: Dimensions) -> list[Params]:
         """The first trials: the study's own, and then ours, as far as the space holds them."""
-        start = list(spec.search.start)
+        unsaid = self._unsaid_in_a_start() if spec.space is None else {}
+        start = [{n: unsaid[n] for n in searched if n in unsaid} | own for own in spec.search.start]
         for settings in self._first(spec, usual):
             own = {name: settings[name] for name in searched if name in settings}
             if own not in start and all(searched[name].holds(own[name]) for name in own):
@@ -112,6 +114,10 @@ class NetworkDefaults:
             dimensions["input_noise"] = Range(low=0, high=0.2)
         return dimensions
 
+    def _unsaid_in_a_start(self) -> Params:
+        """What a study's own start does not leave to chance."""
+        return {}
+
     def _first(self, spec: StudySpec, usual: Dimensions) -> list[Params]:
         """The untuned network, then settings for exact, for smooth and for noisy data."""
         if spec.space is not None or spec.search.start:
@@ -142,8 +148,9 @@ class TableDefaults(NetworkDefaults):
 
     def space(self, model: Params, encoding: str, is_grid: bool = False) -> Dimensions:
         dimensions = super().space(model, encoding, is_grid)
-        if "periodic" not in dimensions:
-            dimensions.pop("periodic_scale", None)
+        if "periodic" in model and "periodic_scale" in dimensions:
+            scale = dimensions.pop("periodic_scale").model_copy(update={"when": {}})
+            dimensions |= {"periodic_scale": scale} if model["periodic"] else {}
         return dimensions
 
     def absolute(self, entry: Params) -> Params:
@@ -179,6 +186,8 @@ class TableDefaults(NetworkDefaults):
             "max_iter": Choices(values=[int(untuned["max_iter"] * n) for n in RELATIVE["epochs"]]),
             "embedding_size": Choices(values=[0, 4, 8]),
         }
+        if not self.size.has_numbers:
+            return dimensions
         if encoding == "piecewise":
             dimensions[BINS] = Choices(values=[0, 6, 12, USUAL_BINS])
         if self.size.columns <= _MOST_COLUMNS_FOR_WAVES:
@@ -188,11 +197,18 @@ class TableDefaults(NetworkDefaults):
             )
         return dimensions
 
+    def _unsaid_in_a_start(self) -> Params:
+        """Settings for training are meant for the untuned network."""
+        shape = {n: self.untuned()[n] for n in ("hidden_layer_sizes", "max_iter", "scaling_rate")}
+        units = {"activation": "relu", "dropout_schedule": "constant", "weight_decay": 0.0}
+        return shape | units | {"embedding_size": 0, BINS: USUAL_BINS, "periodic": 0}
+
     def _first(self, spec: StudySpec, usual: Dimensions) -> list[Params]:
         if spec.model.get("solver", "adam") != "adam":
             return super()._first(spec, usual)
-        if spec.space is not None and not (spec.space and usual.keys() <= spec.space.keys()):
-            return []  # The portfolio's settings are good only as wholes.
+        named = usual.keys() & (usual if spec.space is None else spec.space)
+        if len(named) <= _SHARE_FOR_THE_PORTFOLIO * len(usual):
+            return []  # Its settings are good as wholes, and not in pieces.
         portfolio = json.loads(files(__package__).joinpath("portfolio.json").read_text())
         return list(map(self.absolute, portfolio))
 

@@ -203,6 +203,14 @@ def test_partial_fit_goes_on_from_its_factors_and_a_warm_start_from_its_weights(
     np.testing.assert_allclose(whole.predict(X), expected, atol=1e-8)
 
 
+@pytest.mark.parametrize(("rows", "before", "after"), [(1, 4, 4), (9, 0, 4), (9, 4, 0), (9, 4, 8)])
+def test_a_later_fit_cannot_change_the_waves(rows, before, after):
+    X, y = table()
+    network = NetworkRegressor(periodic=before).partial_fit(X[:rows], y[:rows])
+    with pytest.raises(ValueError, match="cannot change periodic"):
+        network.set_params(periodic=after).partial_fit(X, y)
+
+
 def test_dropout_falls_along_the_cosine(monkeypatch):
     seen, learn = [], PackedNetwork.learn
 
@@ -220,7 +228,7 @@ def test_dropout_falls_along_the_cosine(monkeypatch):
     [
         ({"input_groups": [3, 3]}, "input_groups adds up to 6, but X has 8 features"),
         ({"periodic": 4, "solver": "lbfgs"}, "periodic cannot be used with solver='lbfgs'"),
-        ({"periodic": 10**9}, "the limits are"),
+        ({"periodic": 10**9}, "periodic times the 8 features is over 1,000,000"),
     ],
 )
 def test_settings_that_cannot_work_are_named(settings, message):
