@@ -25,6 +25,8 @@ def main(folder, label, problem, seconds, threads):
     # Without one of these, AutoGluon would leave its models out and carry on.
     for module in ("lightgbm", "catboost", "xgboost", "torch", "fastai.tabular.all"):
         __import__(module)
+    # PyTorch loads this in its first step, which AutoGluon would count, and then skip its network.
+    __import__("torch._dynamo")
     folder, began = Path(folder), time.monotonic()
     train, test = (pd.read_parquet(folder / f"{side}.parquet") for side in ("train", "test"))
     metric = "root_mean_squared_error" if problem == "regression" else "log_loss"
