@@ -32,6 +32,8 @@ class InputLayout:
 
     def coarsened(self, n_bins: int) -> "Coarsening | None":
         """Each number's ramps merged into `n_bins`, or no details for 0. None is no change."""
+        if n_bins and all(group.size <= n_bins for group in self.groups if group.is_ramps):
+            return None  # The usual case, which every trial asks about.
         groups, places, factors, end = [], [], [], 0
         for group in self.groups:
             # A lone ramp would pass for a number of its own.
