@@ -19,6 +19,7 @@ import optuna
 from hpsearch.engines.base import Event
 from hpsearch.engines.inline import InlineEngine
 from hpsearch.engines.local import LocalEngine
+from hpsearch.goals import Goals
 from hpsearch.objectives.base import Evaluation, Job, Progress, Result
 from hpsearch.search.coordinator import Coordinator, SearchPlan
 from hpsearch.search.database import Database
@@ -71,14 +72,14 @@ def search(
     """The clock at the start of a search in SQLite, and as each trial is stored."""
     space = Space(FIVE_PARAMETERS, {})
     spec = SearchSpec(trials=trials, pruner=PrunerSpec(warmup=warmup))
-    key = StudyKey("study", "minimize", {})
+    key = StudyKey("study", Goals.to("minimize"), {})
     with (
         tempfile.TemporaryDirectory() as folder,
         closing(LocalEngine(workers)) as engine,
         open_store(Database(Path(folder, "study.db")), key, space) as store,
     ):
         engine.load(Curves(pause))
-        plan = SearchPlan(space, spec, "minimize", 0, REPORTS)
+        plan = SearchPlan(space, spec, Goals.to("minimize"), 0, REPORTS)
         marks = [clock()]
         Coordinator(plan, engine, store).run(lambda _: marks.append(clock()))
     return marks
@@ -167,7 +168,7 @@ def ticks(seed: int, trials: int, workers: int, is_reproducible: bool) -> int:
     study = prepare(StudySource(written).spec, Path())
     engine = ClockedEngine(workers)
     engine.load(study.objective)
-    plan = SearchPlan(study.space, study.spec.search, study.direction, seed, study.steps)
+    plan = SearchPlan(study.space, study.spec.search, study.goals, seed, study.steps)
     Coordinator(plan, engine).run()
     return engine.ticks
 

@@ -28,7 +28,7 @@ def whole_curves(tables, name):
     search = {"sampler": "random", "trials": TRIALS, "pruner": "none"}
     study = prepared({"data": data_section(tables, name), "search": search})
     (engine := InlineEngine()).load(study.objective)
-    plan = SearchPlan(study.space, study.spec.search, study.direction, 0, study.steps)
+    plan = SearchPlan(study.space, study.spec.search, study.goals, 0, study.steps)
     (coordinator := Coordinator(plan, engine)).run()
     return study, [trial for trial in coordinator.trials if trial.state == State.COMPLETE]
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
+from hpsearch.goals import Goals
 from hpsearch.trial import Trial
 
 
@@ -28,7 +29,7 @@ class Listener:
         yield
 
     def search_starts(
-        self, earlier: Sequence[Trial], planned: int | None, timeout: float | None, direction: str
+        self, earlier: Sequence[Trial], planned: int | None, timeout: float | None, goals: Goals
     ) -> None:
         """`earlier` holds the trials of earlier runs that count towards `planned`."""
 

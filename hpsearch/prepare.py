@@ -8,6 +8,7 @@ from hpsearch.formats import EarlierRun
 from hpsearch.objective_kinds import KINDS
 from hpsearch.objective_kinds.base import Occasion
 from hpsearch.spec.dimensions import DEFAULT_POINTS, Range
+from hpsearch.spec.from_python import NOTHING, FromPython
 from hpsearch.spec.space import Params, Space
 from hpsearch.spec.study import StudySpec
 from hpsearch.study import Study
@@ -18,9 +19,12 @@ def prepare(
     trials_folder: Path,
     earlier: EarlierRun | None = None,
     deadline: float = math.inf,
+    from_python: FromPython = NOTHING,
 ) -> Study:
     """The other arguments are those of `Occasion`."""
-    study = KINDS[spec.kind].prepare(spec, Occasion(trials_folder, earlier, deadline))
+    if spec.winner is not None and spec.final is None and spec.data:
+        spec = spec.model_copy(update={"final": "best"})  # Whoever picks a trial wants one model.
+    study = KINDS[spec.kind].prepare(spec, Occasion(trials_folder, earlier, deadline, from_python))
     if spec.time_limit and spec.search.trials is None:  # The clock ends the search.
         search = study.spec.search.model_copy(update={"trials": None})
         study = replace(study, spec=study.spec.model_copy(update={"search": search}))

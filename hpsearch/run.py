@@ -2,7 +2,7 @@
 
 import math
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -14,7 +14,8 @@ from hpsearch.errors import SearchError
 from hpsearch.garbage import uncollected
 from hpsearch.listener import Listener
 from hpsearch.results.folder import RunFolder
-from hpsearch.results.summary import Best, Finding, Summary, TestScore, Verdict
+from hpsearch.results.summary import Best, Finding, FrontTrial, Summary, TestScore, Verdict
+from hpsearch.spec.from_python import FromPython
 from hpsearch.spec.source import StudySource
 from hpsearch.trial import Trial
 
@@ -47,6 +48,9 @@ class StudyResult:
         Its `kind` and `text`, and the gains from `tuning` and from `blending`.
     cuts : list of str
         What was given up to end on time.
+    front : list of records
+        With several metrics, the trials that no other beats on all of them. Each has a `number`,
+        `params`, and `values` in the order of the metrics.
     """
 
     best: Best | None
@@ -58,13 +62,21 @@ class StudyResult:
     folder: Path
     verdict: Verdict | None = None
     cuts: list[str] = field(default_factory=list)
+    front: list[FrontTrial] = field(default_factory=list)
+    _html: str | None = field(default=None, repr=False, compare=False)
+
+    def _repr_html_(self) -> str | None:
+        return self._html
 
 
 def run_study(
     study: str | os.PathLike[str] | Mapping[str, Any],
     out: str | os.PathLike[str] | None = None,
     *,
-    verbose: bool = False,
+    verbose: bool | None = None,
+    data: Any = None,
+    test: Any = None,
+    function: Callable[..., Any] | None = None,
 ) -> StudyResult:
     """Run a study, or go on with it, as `hpsearch run` does.
 
@@ -74,21 +86,30 @@ def run_study(
         A study file, or a mapping of the same keys. Its `time_limit` counts from this call.
     out : path, optional
         The run folder. By default it is ``runs/<name>``.
-    verbose : bool, default=False
-        Show progress on standard error.
+    verbose : bool, optional
+        Show progress: in a notebook's cell, or else on standard error. By default, only a
+        notebook shows it.
+    data : DataFrame or Table, optional
+        The rows, from pandas, Polars or Arrow, in place of the study's `data.path`. The index
+        is ignored, and the frame is neither changed nor stored.
+    test : DataFrame or Table, optional
+        The test rows, in place of the study's `data.test`.
+    function : callable, optional
+        What to tune, in place of a model. It gets each setting as a keyword argument. It returns
+        a number or a mapping of numbers, or yields them so that it can be pruned.
 
     Returns
     -------
     StudyResult
         Its attributes are `best`, `test`, `verdict`, `model`, `trials`, `findings`, `warnings`,
-        `cuts` and `folder`.
+        `cuts`, `front` and `folder`. In a notebook it shows itself as a summary.
 
     Raises
     ------
     ValueError
         If the study or its data is wrong.
     RuntimeError
-        If the search fails.
+        If the search fails, or no trial keeps to the study's `constraints`.
 
     Examples
     --------
@@ -103,12 +124,16 @@ def run_study(
     True
     """
     began = clock.now()
-    from hpsearch.results.trial_table import trial_table
-    from hpsearch.views.progress import TerminalListener
-
-    source = StudySource(study if isinstance(study, Mapping) else Path(study))
+    written = study if isinstance(study, Mapping) else Path(study)
+    source = StudySource(written, from_python=FromPython(data, test, function))
     folder = RunFolder.for_study(source.spec, None if out is None else Path(out))
-    summary, trials = run(source, folder, TerminalListener() if verbose else Listener(), began)
+    try:
+        summary, trials = run(source, folder, _listener(verbose), began)
+    except KeyboardInterrupt:  # Where in our code it landed is of no use to anyone.
+        raise KeyboardInterrupt("Finished trials are kept: run it again to go on.") from None
+    from hpsearch.results.trial_table import trial_table
+    from hpsearch.views.notebook import result_html
+
     model = None
     if summary.model:
         from hpsearch.results.model_file import load_model
@@ -119,13 +144,24 @@ def run_study(
         summary.best,
         summary.test,
         model,
-        trial_table(trials),
+        trial_table(trials, summary.goals),
         summary.findings,
         summary.warnings,
         folder.path,
         summary.verdict,
         summary.cuts,
+        summary.front,
+        result_html(summary, trials, folder.path),
     )
+
+
+def _listener(verbose: bool | None) -> Listener:
+    from hpsearch.views.notebook import NotebookListener, is_in_a_notebook
+    from hpsearch.views.progress import TerminalListener
+
+    if is_in_a_notebook() and (verbose or verbose is None):
+        return NotebookListener()
+    return TerminalListener() if verbose else Listener()
 
 
 def run(
@@ -142,7 +178,8 @@ def run(
             from hpsearch.session import Session, run_session
 
         trials_folder, earlier = (folder / "trials").resolve(), folder.earlier_run()
-        study = clock.awaited(lambda: prepare(spec, trials_folder, earlier, end), end)
+        given = source.from_python
+        study = clock.awaited(lambda: prepare(spec, trials_folder, earlier, end, given), end)
         if not study.done():
             raise SearchError(
                 f"the time limit of {spec.time_limit:g} s ended while hpsearch was starting and "

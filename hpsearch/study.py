@@ -1,10 +1,12 @@
 """A study that is ready to run."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from hpsearch.data.dataset import Dataset
 from hpsearch.data.encoding import TableEncoder
+from hpsearch.goals import WEIGHTS, Goals
 from hpsearch.objectives.base import Objective
 from hpsearch.objectives.learner import Learner
 from hpsearch.spec.space import Params, Space
@@ -16,7 +18,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Learning:
-    """What a study on data has, and a command's lacks."""
+    """What a study on data has, and a program's lacks."""
 
     dataset: Dataset
     learner: Learner
@@ -45,15 +47,22 @@ class Study:
     supplied: dict[str, Params] = field(default_factory=dict)
     """The values that the study left unsaid, by section."""
 
+    @cached_property
+    def goals(self) -> Goals:
+        goals = self.spec.goals
+        if self.learning is None or WEIGHTS not in goals.names:
+            return goals
+        return replace(goals, foresee=self.learning.learner.foresee)
+
     @property
     def direction(self) -> str:
-        return str(self.spec.direction)
+        return self.goals.direction
 
     def description(self) -> list[str]:
         """How the data was read and split, and what will be searched."""
         spec, names = self.spec, ", ".join(self.space.dimensions)
         plan = f"Searching {names} by {spec.search.sampler}" if names else "Running `model` once"
-        aim = f"{plan}, to {spec.direction} {spec.metric}."
+        aim = f"{plan}, to {self.goals}."
         if self.learning is None:
             return [aim, *self._supplied_lines()]
         dataset, folds = self.learning.dataset, self.learning.learner.folds

@@ -7,6 +7,9 @@ from datetime import datetime
 from enum import StrEnum
 from typing import Any
 
+RECORDED = "recorded"
+"""The key of `Trial.recorded` among a trial's or a result's details."""
+
 
 class State(StrEnum):
     """Optuna's states. WAITING marks a trial that was interrupted and will run again."""
@@ -40,6 +43,11 @@ class Trial:
         return self.state not in (State.RUNNING, State.WAITING)
 
     @property
+    def recorded(self) -> dict[str, float]:
+        """Its other values by name, such as `weights`. A pruned trial's are the last it gave."""
+        return self.details.get(RECORDED, {})
+
+    @property
     def last_step(self) -> int:
         return self.curve[-1][0] if self.curve else 0
 
@@ -60,14 +68,8 @@ def as_error(value: float | None, direction: str) -> float:
     return as_loss(value, direction) + (direction == "maximize")
 
 
-def ranked(trials: Iterable[Trial], direction: str) -> list[Trial]:
-    """The complete trials, best first. The earlier one wins a tie."""
-    complete = (trial for trial in trials if trial.state == State.COMPLETE)
-    return sorted(complete, key=lambda trial: (as_loss(trial.value, direction), trial.number))
-
-
 def worth_keeping(best: Sequence[Trial], count: int, starts: int) -> list[Trial]:
-    """`count` of the `ranked` trials, of which up to half are the best of the first `starts`.
+    """`count` of the `best` trials, of which up to half are the best of the first `starts`.
 
     A sampler's later trials are much alike, and a blend gains from members that differ.
     """

@@ -44,18 +44,30 @@ def test_python_examples_run(page, churn):
 def test_yaml_examples_are_studies_or_parts_of_one(page):
     for block in blocks(page, "yaml"):
         written = YAML(typ="safe", pure=True).load(block)
-        needed = {} if "command" in written else {"data": {"dataset": "iris"}}
+        needed = {} if {"command", "function"} & written.keys() else {"data": {"dataset": "iris"}}
         assert StudySource(needed | written).spec.name
 
 
-def test_the_first_study_runs(churn, hpsearch_cli):
-    for line in blocks(ROOT / "docs" / "commands.md", "sh")[0].splitlines():
+def run_commands(page, hpsearch_cli):
+    for line in blocks(page, "sh")[0].splitlines():
         command, _, file = line.partition(" > ")
         done = hpsearch_cli(*shlex.split(command)[1:])
         assert done.returncode == 0, done.stderr
         if file:
             Path(file).write_text(done.stdout)
+
+
+def test_the_first_study_runs(churn, hpsearch_cli):
+    run_commands(ROOT / "docs" / "commands.md", hpsearch_cli)
     assert len(pd.read_csv("predictions.csv")) == 100
+
+
+def test_the_sweep_runs(churn, hpsearch_cli):
+    page = ROOT / "docs" / "wandb.md"
+    Path("sweep.yaml").write_text(blocks(page, "yml")[0])
+    Path("train.py").write_text(f"import json\nepoch, value = 1, 7\n{blocks(page, 'text')[0]}")
+    run_commands(page, hpsearch_cli)
+    assert pd.read_csv("runs/sweep/trials.csv").value.tolist() == [7] * 4
 
 
 def test_links_lead_somewhere():

@@ -28,6 +28,7 @@ for _command in (
     studies.schema,
 ):
     app.command()(_command)
+app.command("import")(studies.import_sweep)
 
 
 def _print_version(is_asked: bool) -> None:

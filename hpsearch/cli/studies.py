@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 from typing import Annotated
 
-from typer import Option
+from typer import Argument, Option
 
 from hpsearch import clock
 from hpsearch.cli.common import AsJson, DataFile, Settings, StudyFile, tell
@@ -42,6 +42,9 @@ def run(
     time_limit: Annotated[
         str | None, Option(metavar="TIME", help="For the whole command, such as 90s or 2m.")
     ] = None,
+    winner: Annotated[
+        int | None, Option(metavar="TRIAL", help="Save this trial's model, with no new search.")
+    ] = None,
     settings: Settings = None,
 ) -> None:
     """Run a study, or go on with it."""
@@ -55,9 +58,22 @@ def run(
     flags = {"trials": trials, "workers": workers, "cluster": cluster}
     overrides = [f"search.{key}={json.dumps(v)}" for key, v in flags.items() if v is not None]
     overrides += [] if time_limit is None else [f"time_limit={json.dumps(time_limit)}"]
+    overrides += [] if winner is None else [f"winner={winner}"]
     source = StudySource(study, [*(settings or ()), *overrides])
     folder = RunFolder.for_study(source.spec, out)
     print(outcome_text(*run_source(source, folder, TerminalListener(), began), folder))
+
+
+def import_sweep(
+    sweep: Annotated[Path, Argument(metavar="SWEEP.yaml", help="A W&B sweep configuration.")],
+) -> None:
+    """Print the study file for a Weights & Biases sweep."""
+    from hpsearch.sweeps import study_for_sweep
+
+    text, messages = study_for_sweep(sweep)
+    print(text, end="")
+    for message in messages:
+        tell(message)
 
 
 def schema() -> None:

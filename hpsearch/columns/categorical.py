@@ -55,6 +55,8 @@ class CategoricalKind(ColumnKind):
         return "it looks like an ID" if distinct > 0.9 else None
 
     def kind_warning(self, column: str, cells: Cells, values: Any) -> str | None:
+        if cells.are_stored_as_levels:
+            return _digits_warning(column, cells, values)
         return _mixed_warning(column, cells) or _unread_spelling_warning(column, cells)
 
     def drift_warning(self, column: str, values: Any, profile: ColumnProfile) -> str | None:
@@ -83,6 +85,15 @@ def plain_levels(cells: list[PlainCell]) -> list[str | None]:
         None if cell is None else fold(cell) if isinstance(cell, str) else spell(cell)
         for cell in cells
     ]
+
+
+def _digits_warning(name: str, cells: Cells, values: pd.Categorical | None) -> str | None:
+    if cells.stored_as != "text" or values is None or len(values.categories) <= FEW_LEVELS:
+        return None
+    return (
+        f"Column {name!r} holds whole numbers stored as text, so it is read as categories. "
+        "If they are amounts, convert the column, or set its kind to `numeric` in `data.kinds`."
+    )
 
 
 def _unread_spelling_warning(name: str, cells: Cells) -> str | None:

@@ -27,6 +27,8 @@ _SAMPLE_ROWS = 10_000
 
 def infer_kind(cells: Cells, first_format: int = READING_FORMAT) -> str:
     """The name of the first kind that recognises these cells, which hold no missing markers."""
+    if cells.are_stored_as_levels and not KINDS["boolean"].recognises(cells):
+        return "categorical"
     if len(cells.texts) > _SAMPLE_ROWS:
         cells = cells.take(np.random.default_rng(0).integers(len(cells), size=_SAMPLE_ROWS))
     if first_format == 1 and 2 * sum(map(_is_new_spelling, cells.texts)) > len(cells.texts):

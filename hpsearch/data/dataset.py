@@ -24,6 +24,7 @@ from hpsearch.data.weights import read_weights
 from hpsearch.errors import InputError
 from hpsearch.formats import EarlierRun
 from hpsearch.spec.data import DataSpec, ValidationSpec
+from hpsearch.spec.from_python import NOTHING, FromPython
 from hpsearch.tables.builtin import load_builtin
 from hpsearch.tables.cells import Cells
 from hpsearch.tables.layout import usual_mark
@@ -61,15 +62,21 @@ def load_dataset(
     seed: int,
     keep_unlabelled: bool = False,
     earlier: EarlierRun | None = None,
+    from_python: FromPython = NOTHING,
 ) -> Dataset:
     """Read, type and split. Rows without a target are dropped, or kept for training only."""
+
+    def by_rules_of(first_format: int) -> Dataset:
+        options = replace(_read_options(data, first_format), frames=from_python.frames)
+        return _load(data, validation, seed, keep_unlabelled, options)
+
     if earlier is None or earlier.first_format >= READING_FORMAT:
-        return _load(data, validation, seed, keep_unlabelled, READING_FORMAT)
+        return by_rules_of(READING_FORMAT)
     try:
-        fresh = _load(data, validation, seed, keep_unlabelled, READING_FORMAT)
+        fresh = by_rules_of(READING_FORMAT)
     except InputError:
         fresh = None
-    dataset = _load(data, validation, seed, keep_unlabelled, earlier.first_format)
+    dataset = by_rules_of(earlier.first_format)
     if fresh is None or _reading(dataset) != _reading(fresh):
         dataset.warnings.append(
             "An earlier release began this run, so the table is read as it was then, and the "
@@ -86,10 +93,13 @@ def _reading(dataset: Dataset) -> tuple[str, str]:
 
 
 def _load(
-    data: DataSpec, validation: ValidationSpec, seed: int, keep_unlabelled: bool, first_format: int
+    data: DataSpec,
+    validation: ValidationSpec,
+    seed: int,
+    keep_unlabelled: bool,
+    options: ReadOptions,
 ) -> Dataset:
-    options = _read_options(data, first_format)
-    table = _read_source(data, options)
+    table, first_format = _read_source(data, options), options.first_format
     roles = find_roles(table, data, validation)
     task = data.task or (table.default_task if roles.targets == table.default_target else None)
     labels = {name: table.columns[name] for name in roles.targets}

@@ -14,6 +14,7 @@ from hpsearch.columns.words import split_off_words, word_column
 from hpsearch.data.typed_columns import TypedColumns
 from hpsearch.errors import InputError
 from hpsearch.tables.cells import WEAK_MARKERS, Cells, quote_some, tidy
+from hpsearch.tables.frames import from_arrow, is_arrow_table
 from hpsearch.tables.plain_cells import plain_cells
 from hpsearch.tables.table import RawTable, match_names
 
@@ -130,6 +131,8 @@ class Schema:
 
     def columns_of(self, raw: Any) -> TypedColumns:
         """As `apply`, but no DataFrame is made until one is asked for."""
+        if not isinstance(raw, pd.DataFrame) and is_arrow_table(raw):
+            raw = from_arrow(raw)
         if not isinstance(raw, pd.DataFrame):
             array = raw if isinstance(raw, np.ndarray) else np.array(raw, dtype=object)
             if self.image_shape and array.ndim > 1 and array[:1].size == len(self.kinds):

@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -120,6 +120,8 @@ def _infer_classes(
         raise InputError(f"column {name!r} is empty, so there is nothing to learn.", _KEY)
     bare = cells.without(WEAK_MARKERS)
     kind = infer_kind(bare, first_format) if bare.present().any() else "categorical"
+    if task == "regression" and bare.stored_as:  # The study's word outranks the column's type.
+        kind = infer_kind(replace(bare, stored_as=None), first_format)
     if task != "regression" and has_clock_times(bare):
         kind = "categorical"
     if kind == "date" and task != "classification":

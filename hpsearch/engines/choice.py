@@ -20,7 +20,8 @@ def start_engine(spec: StudySpec) -> Engine:
         # A lone fit may use every core, unless its last digits must repeat on any machine.
         is_lone = spec.space == {} and search.workers is None
         workers = 1 if is_lone else search.workers or defaults.workers()
-        return LocalEngine(workers, one_thread=not is_lone or search.reproducible, **options)
+        has_all_cores = is_lone or (spec.kind == "function" and workers == 1)
+        return LocalEngine(workers, one_thread=not has_all_cores or search.reproducible, **options)
     head_start.cancel()
     try:
         from hpsearch.engines.cluster import ClusterEngine

@@ -121,8 +121,8 @@ class ClusterEngine:
         future.add_done_callback(lambda _: self._inbox.put((key, None)))
 
     def _receive(self, event: tuple[float, Any]) -> None:
-        key, step, value = event[1]
-        self._inbox.put((key, Progress(step, value)))
+        key, *progress = event[1]
+        self._inbox.put((key, Progress(*progress)))
 
     def _result(self, future: Future) -> list[Any] | remote.Unprepared:
         try:

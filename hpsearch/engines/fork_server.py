@@ -13,12 +13,14 @@ import sys
 import tempfile
 from collections.abc import Sequence
 from contextlib import suppress
+from typing import IO
 
 from hpsearch.process_group import ProcessGroup
 
 # A request is a process group's number: with a socket to fork a worker into that group, and
 # without one to ask for that worker's exit status.
 NUMBER = struct.Struct("i")
+STACK_SIGNAL = signal.SIGUSR1
 _STDERR = 2
 _THREAD_LIMITS = (
     "OMP_NUM_THREADS",
@@ -40,13 +42,18 @@ class ForkServer:
         """Where workers will read it from. It has no name, so no crash can leave it behind."""
         self._start()
 
-    def fork(self, connection: socket.socket, group: int) -> None:
-        """Start a worker in a process group. If that fails, its connection closes."""
+    def fork(self, connection: socket.socket, stack_file: IO[bytes], group: int) -> None:
+        """Start a worker in a process group. If that fails, its connection closes.
+
+        It writes its stack to `stack_file` when it crashes, or gets `STACK_SIGNAL`.
+        """
         if self._group.process.poll() is not None:
             self._end()
             self._start()
         with suppress(ConnectionError):
-            socket.send_fds(self._requests, [NUMBER.pack(group)], [connection.fileno()])
+            socket.send_fds(
+                self._requests, [NUMBER.pack(group)], [connection.fileno(), stack_file.fileno()]
+            )
         self._born.add(group)
 
     def reap(self, group: int) -> int:

@@ -1,5 +1,6 @@
 """The fork server's own side: it loads what workers need, and then forks them on request."""
 
+import faulthandler
 import gc
 import os
 import pkgutil
@@ -13,7 +14,7 @@ from contextlib import suppress
 from multiprocessing.connection import Connection
 from typing import NoReturn
 
-from hpsearch.engines.fork_server import NUMBER
+from hpsearch.engines.fork_server import NUMBER, STACK_SIGNAL
 from hpsearch.engines.worker import serve
 
 
@@ -33,7 +34,7 @@ def main(requests_descriptor: int, objective: int, preload: list[str]) -> None:
     workers: dict[int, int] = {}
     with suppress(ConnectionError, struct.error):
         while True:
-            request, descriptors, _, _ = socket.recv_fds(requests, NUMBER.size, 1)
+            request, descriptors, _, _ = socket.recv_fds(requests, NUMBER.size, 2)
             (group,) = NUMBER.unpack(request)
             if not descriptors:
                 os.kill(workers[group], signal.SIGKILL)  # It may not have joined its group yet.
@@ -41,13 +42,14 @@ def main(requests_descriptor: int, objective: int, preload: list[str]) -> None:
                 requests.sendall(NUMBER.pack(os.waitstatus_to_exitcode(status)))
             elif worker := os.fork():
                 workers[group] = worker
-                os.close(descriptors[0])
+                for descriptor in descriptors:
+                    os.close(descriptor)
             else:
                 requests.close()
-                _become_worker(descriptors[0], group, objective)
+                _become_worker(descriptors[0], descriptors[1], group, objective)
 
 
-def _become_worker(connection: int, group: int, objective: int) -> NoReturn:
+def _become_worker(connection: int, stack_file: int, group: int, objective: int) -> NoReturn:
     # Held until the exit, so that the status is settled when the other end sees it close.
     channel = Connection(connection)
     status = 0
@@ -55,6 +57,10 @@ def _become_worker(connection: int, group: int, objective: int) -> NoReturn:
         with suppress(PermissionError):  # The group is gone: the worker is no longer wanted.
             os.setpgid(0, group)
         os.set_inheritable(connection, False)
+        # A process pool in a trial would hold the connection open, and so hide a crash.
+        os.register_at_fork(after_in_child=channel.close)
+        faulthandler.enable(stack_file, all_threads=False)
+        faulthandler.register(STACK_SIGNAL, stack_file, all_threads=False)
         if "numpy.random" in sys.modules:
             sys.modules["numpy.random"].seed()  # Or every worker would draw the same numbers.
         serve(channel, objective)

@@ -12,6 +12,7 @@ PRELOAD = {
     "network": ["hpsearch.objectives.network:load_compiled_kernels"],
     "estimator": ["hpsearch.objectives.estimator"],
     "command": ["hpsearch.objectives.command"],
+    "function": ["hpsearch.objectives.function"],
 }
 """By `StudySpec.kind`."""
 

@@ -1,6 +1,7 @@
 """Jobs run in worker processes on this machine."""
 
 import math
+import os
 import socket
 import sys
 import tempfile
@@ -8,13 +9,14 @@ import time
 from collections.abc import Sequence
 from contextlib import suppress
 from multiprocessing.connection import Connection, wait
+from pathlib import Path
 from typing import Any
 
 import cloudpickle
 
 from hpsearch.engines import head_start
 from hpsearch.engines.base import Event
-from hpsearch.engines.fork_server import ForkServer
+from hpsearch.engines.fork_server import STACK_SIGNAL, ForkServer
 from hpsearch.engines.shared import write_shared
 from hpsearch.engines.worker import GO, READY, STOP, Steps
 from hpsearch.errors import SearchError
@@ -23,14 +25,17 @@ from hpsearch.process_group import Guard, describe_exit
 
 _MAX_FALSE_STARTS = 3
 _GRACE_SECONDS = 0.25
+_SECONDS_FOR_A_STACK, _MOST_STACK_BYTES = 0.05, 8000
+_OWN_FRAMES = f'File "{Path(__file__).parents[1]}/'
 
 
 class _Worker:
     def __init__(self, fork_server: ForkServer) -> None:
         ours, theirs = socket.socketpair()
         self.guard = Guard()
+        self._stack_file = tempfile.TemporaryFile()  # noqa: SIM115
         with theirs:
-            fork_server.fork(theirs, self.guard.group)
+            fork_server.fork(theirs, self._stack_file, self.guard.group)
         self.connection = Connection(ours.detach())
         self.has_started = False
         self.is_ready = False
@@ -44,9 +49,20 @@ class _Worker:
         with suppress(ConnectionError):
             self.connection.send_bytes(cloudpickle.dumps(message))
 
+    def stack(self, must_ask: bool) -> str:
+        """Where the job's code was when it crashed or, if it must be asked, where it is stuck."""
+        if must_ask:
+            with suppress(ProcessLookupError, PermissionError):
+                os.killpg(self.guard.group, STACK_SIGNAL)
+            time.sleep(_SECONDS_FOR_A_STACK)
+        text = os.pread(self._stack_file.fileno(), _MOST_STACK_BYTES, 0).decode(errors="replace")
+        lines = text.partition("Extension modules:")[0].strip().splitlines()
+        return "\n".join(line for line in lines if _OWN_FRAMES not in line)
+
     def end(self) -> None:
         self.guard.end()
         self.connection.close()
+        self._stack_file.close()
 
 
 class LocalEngine:
@@ -144,9 +160,10 @@ class LocalEngine:
     def _enforce_deadline(self, worker: _Worker) -> list[Event]:
         if time.monotonic() < worker.deadline:
             return []
+        stack = worker.stack(must_ask=True) if worker.job else ""
         self._replace(worker)
         cause = f"the trial ran longer than trial_timeout ({self._trial_timeout:g} s)"
-        return [Event(worker.job.number, Failure(cause))] if worker.job else []
+        return [Event(worker.job.number, Failure(cause, stack))] if worker.job else []
 
     def _read(self, worker: _Worker) -> list[Event]:
         try:
@@ -179,8 +196,9 @@ class LocalEngine:
 
     def _recover(self, worker: _Worker, failure: Failure | None) -> list[Event]:
         """`failure` is the worker's own account of its crash, if it could give one."""
+        stack = worker.stack(must_ask=False)
         fresh, status = self._replace(worker)
-        failure = failure or Failure(f"the worker {describe_exit(status)}", crashed=True)
+        failure = failure or Failure(f"the worker {describe_exit(status)}", stack, crashed=True)
         self._false_starts += not worker.has_started
         if self._false_starts >= _MAX_FALSE_STARTS * self.size():
             raise SearchError(f"workers cannot start: {failure.cause}.")

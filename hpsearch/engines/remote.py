@@ -108,7 +108,8 @@ def _follow(engine: LocalEngine, task: RemoteTask) -> list[Any]:
             reports.append(report := event.report)
             if isinstance(report, Progress):
                 engine.go_on(job.number)
-                worker.log_event(task.topic, (task.key, int(report.step), float(report.value)))
+                news = task.key, int(report.step), float(report.value), report.recorded
+                worker.log_event(task.topic, news)
                 # Asking loads the scheduler, so it is done soon only when pruning is possible.
                 check_at = min(check_at, time.monotonic() + TICK)
         if time.monotonic() >= check_at:

@@ -106,9 +106,12 @@ def finish(
 def _last_resort(
     outlook: Outlook, executor: Executor, runs: Sequence[Run], deadline: float
 ) -> Final:
+    settings = [*(trial.params for trial in outlook.trials[:1] if trial.params), {}]
+    if outlook.study.goals.limits or outlook.picked:  # No other settings will do.
+        settings = [outlook.best[0].params]
+        runs = [run for run in runs if run.job.params in settings]
     if not runs:
-        params = outlook.trials[0].params if outlook.trials else {}
-        tasks = [pilot_task(outlook.study, each) for each in ([params, {}] if params else [{}])]
+        tasks = [pilot_task(outlook.study, each) for each in settings]
         runs = executor.run(tasks, deadline, is_enough=bool)
     if not runs and executor.failed:
         raise SearchError(

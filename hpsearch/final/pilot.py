@@ -31,10 +31,13 @@ def run_pilots(
     assert study.learning is not None
     learner, began, seconds = study.learning.learner, clock.now(), clock.until(deadline)
     spec = study.spec
-    params = Sampler(study.space, spec.search, study.direction, spec.seed, ()).propose(0) or {}
+    params = Sampler(study.space, spec.search, study.goals, spec.seed, ()).propose(0)
+    if params is None:  # All of the space breaks a limit, as the search will say.
+        return [], None
     task = pilot_task(study, params, max(_SHARE_A_PILOT * seconds, _LEAST_SECONDS))
     # Either the defaults or the space may be slow, so both are tried.
-    others = [] if learner.is_untuned(params) else [pilot_task(study, {}, task.job.seconds)]
+    is_pointless = learner.is_untuned(params) or study.goals.limits
+    others = [] if is_pointless else [pilot_task(study, {}, task.job.seconds)]
 
     def is_enough(runs: list[Run]) -> bool:
         is_late = clock.now() > began + _PATIENCE * seconds

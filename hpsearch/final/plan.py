@@ -14,7 +14,7 @@ from hpsearch.objectives.learner import Learner
 from hpsearch.search.coordinator import trial_job
 from hpsearch.spec.network_defaults import BINS
 from hpsearch.study import Learning, Study
-from hpsearch.trial import Trial, ranked, worth_keeping
+from hpsearch.trial import Trial, worth_keeping
 
 BLEND_CANDIDATES = 16
 MOST_REFITS = 25
@@ -48,6 +48,8 @@ class Outlook:
     """Whether to spend time that is left over on more seeds and refits."""
     growth: float = 1.0
     """The power of the rows that a fit's time grows with."""
+    picked: Trial | None = None
+    """The study's `winner`, with its score. No other trial has a part in the model."""
 
     @property
     def learning(self) -> Learning:
@@ -60,7 +62,7 @@ class Outlook:
 
     @property
     def best(self) -> list[Trial]:
-        return ranked(self.trials, self.study.direction)
+        return [self.picked] if self.picked else self.study.goals.ranked(self.trials)
 
     @property
     def blends(self) -> bool:
@@ -124,7 +126,9 @@ def selection_tasks(outlook: Outlook) -> list[Task]:
     pool = [trial_run(outlook, each).task for each in kept]
     tasks = [replace(pool[0], least=0), *(replace(t, priority=(Tier.LAST, 0)) for t in pool[1:])]
     if outlook.study.space.dimensions:
-        tasks += [*_fresh_runs(outlook), *(_variants(outlook) if outlook.blends else ())]
+        # Nothing vouches that a variant keeps to the limits.
+        has_variants = outlook.blends and not (study.goals.limits or outlook.picked)
+        tasks += [*_fresh_runs(outlook), *(_variants(outlook) if has_variants else ())]
     return tasks
 
 
@@ -160,6 +164,8 @@ def _fresh_runs(outlook: Outlook) -> Iterator[Task]:
     seed, best = outlook.study.spec.seed, outlook.best
     tiers = [Tier.FIRST, Tier.SECOND, *[Tier.SPARE] * (_SPARE_SEEDS * outlook.fills_time)]
     finalists = best[: min(max(len(outlook.trials) // 10, 2), _MOST_FINALISTS)]
+    if outlook.study.goals.has_several_metrics:  # A runner-up need not be on the front.
+        finalists = best[:1]
     if not outlook.learner.is_seeded:  # The best one runs only to score its training rows.
         tiers, finalists = tiers[:1], best[:1]
     for attempt, tier in enumerate(tiers):

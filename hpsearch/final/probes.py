@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from hpsearch.final.tasks import Role, Run, Task, Tier, timetable
+from hpsearch.goals import LATENCY, WEIGHTS
 from hpsearch.nn import BaseNetwork
 from hpsearch.study import Study
 from hpsearch.trial import as_error
@@ -31,7 +32,8 @@ def probe_tasks(study: Study, winner: Run, search_seconds: float, workers: int) 
         )
 
     wanted = [probe(1, _same_steps(model, share), share=share) for share in _SHARES]
-    if isinstance(model, BaseNetwork) and _may_underfit(study, winner):
+    may_grow = not {WEIGHTS, LATENCY}.intersection(study.goals.names)
+    if isinstance(model, BaseNetwork) and may_grow and _may_underfit(study, winner):
         wanted.insert(0, probe(2, _roomier(model)))
     cheap = timetable(wanted, workers, max(_LEAST_SECONDS, _SHARE_OF_SEARCH * search_seconds))
     tasks = [task for task, _ in cheap.tasks]

@@ -24,16 +24,21 @@ class Group(NamedTuple):
 def first_waves(
     rows: IndexedRows, groups: Sequence[int], count: int, scale: float, rng: np.random.Generator
 ) -> np.ndarray | None:
-    """`count` for each input that is in no group and takes over two values, as in `waves_`."""
+    """`count` for each input that `takes_waves`, as in `waves_`."""
     sample = rows._replace(index=rows.index[:: len(rows.index) // _SAMPLED_ROWS + 1]).dense_copy().X
-    is_number = ((sample > sample.min(axis=0)) & (sample < sample.max(axis=0))).any(axis=0)
-    sources = np.repeat(np.flatnonzero(is_number & (np.repeat(groups, groups) == 1)), count)
+    sources = np.repeat(np.flatnonzero(takes_waves(sample, groups)), count)
     if not len(sources):
         return None
     heights = np.full(len(sources), (2 / count) ** 0.5)  # An input's waves have a variance of 1.
     return np.array(
         [sources, heights, rng.normal(0, scale, len(sources)), rng.random(len(sources))]
     )
+
+
+def takes_waves(X: np.ndarray, groups: Sequence[int]) -> np.ndarray:
+    """For each input, whether it is in no group and has over two values."""
+    is_number = ((X.min(axis=0) < X) & (X.max(axis=0) > X)).any(axis=0)
+    return is_number & (np.repeat(groups, groups) == 1)
 
 
 def with_waves(X: np.ndarray, waves: np.ndarray | None) -> np.ndarray:

@@ -45,6 +45,8 @@ WAVES = (waves.add_waves, waves.update_waves, waves.pass_to_waves)
 _SINGLE = np.dtype(np.float32)
 _BASIC = (*SCORING[:3], losses.softmax_head, *LEARNING, *SCORING[3:])
 _FOR_TABLES = (*LOOKUP, losses.unitwise_head, units.add_noise)
+_FOR_SOME_TRIALS = (factors.update_factors, *WAVES, units.activate)
+"""The first trial does not wait for these: a worker compiles them when it meets the need."""
 
 
 def for_layers(front: Any, keeps_slopes: bool) -> list[Compiled]:
@@ -80,7 +82,8 @@ def is_compiled() -> bool:
 
 def ensure_compiled(notify: Callable[[], None]) -> None:
     """Compile what a default study needs, unless it is on disk, calling `notify` first if so."""
-    if missing := [each for each in (*_BASIC, *_FOR_TABLES) if not each.is_ready(_SINGLE)]:
+    needed = (*_BASIC, *_FOR_TABLES, *_FOR_SOME_TRIALS)
+    if missing := [each for each in needed if not each.is_ready(_SINGLE)]:
         notify()
         load_all(missing, _SINGLE)
 

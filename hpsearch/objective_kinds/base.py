@@ -9,6 +9,7 @@ from types import MappingProxyType
 
 from hpsearch.formats import EarlierRun
 from hpsearch.objectives.base import Job
+from hpsearch.spec.from_python import NOTHING, FromPython
 from hpsearch.spec.study import StudySpec
 from hpsearch.study import Study
 
@@ -22,6 +23,7 @@ class Occasion:
     earlier: EarlierRun | None = None
     deadline: float = math.inf
     """When the whole run must end, by `clock.now`."""
+    from_python: FromPython = NOTHING
 
 
 class ObjectiveKind(ABC):
@@ -35,6 +37,8 @@ class ObjectiveKind(ABC):
     epochs_parameter: str | None = None
     encoding_parameters: tuple[str, ...] = ()
     """Those that the model's constructor does not take."""
+    costs: tuple[str, ...] = ()
+    """What a trial on data can record that is no score. Less of each is better."""
 
     @abstractmethod
     def prepare(self, spec: StudySpec, occasion: Occasion) -> Study:

@@ -13,15 +13,18 @@ from hpsearch import clock
 from hpsearch.data.dataset import Dataset, load_dataset
 from hpsearch.data.encoding import TableEncoder
 from hpsearch.data.splits import Split, hide_labels, make_folds
-from hpsearch.errors import InputError
+from hpsearch.goals import WEIGHTS
 from hpsearch.objective_kinds.base import ObjectiveKind, Occasion
+from hpsearch.objective_kinds.further_goals import first_metric, settle_goals
 from hpsearch.objectives.folds import AllRows, Fold
+from hpsearch.objectives.identity import DATA_NAME
 from hpsearch.objectives.learner import Learner
 from hpsearch.objectives.metric import ABOUT_ONE_CLASS, Metric
 from hpsearch.objectives.metric_choice import MetricChoice
 from hpsearch.objectives.target_scale import choose_scale
 from hpsearch.objectives.threshold_choice import with_threshold
 from hpsearch.spec import defaults
+from hpsearch.spec.from_python import FRAMES
 from hpsearch.spec.space import Params, Space
 from hpsearch.spec.study import StudySpec
 from hpsearch.study import Learning, Study, keyed
@@ -44,7 +47,12 @@ class Draft:
         spec, data = self.spec, self.spec.data
         assert data is not None
         dataset = load_dataset(
-            data, spec.validation, spec.seed, self.keep_unlabelled, self.occasion.earlier
+            data,
+            spec.validation,
+            spec.seed,
+            self.keep_unlabelled,
+            self.occasion.earlier,
+            self.occasion.from_python,
         )
         if data.labels:
             y = hide_labels(dataset.train.y, data.labels, spec.seed, dataset.target)
@@ -78,10 +86,7 @@ class Draft:
     def metric(self, methods: tuple[str, ...] | list[str], may_take_logs: bool = True) -> Metric:
         """The study's metric, once it is known to score every set of rows that it will meet."""
         choice = self._metric_choice(methods)
-        metric = choice.choose(self.spec.metric)
-        if self.spec.direction not in (None, metric.direction):
-            raise InputError(f"{metric.name} is to {metric.direction}. Remove this.", "direction")
-        self.fill(metric=metric.name, direction=metric.direction)
+        metric = choice.choose(first_metric(self.spec))
         held = np.concatenate([held for _, held in self._splits])
         rows = self.dataset.train.without_features().take(held)
         # Format 1 scored its trials at a half, and later ones must compare with them.
@@ -90,7 +95,10 @@ class Draft:
         )
         self.warnings += [*choice.warnings(metric), *doubts]
         scale = choose_scale(metric.scorer, self.dataset.train.y, may_take_logs, self.first_format)
-        return replace(metric, outputs=replace(metric.outputs, scale=scale))
+        metric = replace(metric, outputs=replace(metric.outputs, scale=scale))
+        goals, self._measures = settle_goals(self.spec, metric, choice, self.kind.costs)
+        self.fill(**goals)
+        return metric
 
     def _metric_choice(self, methods: tuple[str, ...] | list[str]) -> MetricChoice:
         train, test, target = self.dataset.train, self.dataset.test, self.dataset.target
@@ -135,7 +143,8 @@ class Draft:
             *(self._encode(template, each, len(splits)) for each in splits), strict=True
         )
         seconds = (clock.now() - began) / sum(fold.rows for fold in folds)
-        learner = replace(learner, folds=folds, all_rows=self._all_rows(template))
+        all_rows = self._all_rows(template)
+        learner = replace(learner, folds=folds, all_rows=all_rows, measures=self._measures)
         if learner.has_epochs and learner.metric.takes_a_threshold and self.first_format > 1:
             # Such a metric is flat or jagged from epoch to epoch. And one threshold serves all the
             # folds' networks only if each stops where its probabilities are sound.
@@ -151,6 +160,8 @@ class Draft:
         spec, dataset = self.spec, self.dataset
         if spec.final == "none" or (spec.final != "best" and spec.validation.time is None):
             return None
+        if WEIGHTS in spec.goals.names:  # Their encoding may be wider than any that was counted.
+            return None
         return AllRows(dataset.train, dataset.target, template, spec.validation.shuffle, spec.seed)
 
     def _encode(self, template: TableEncoder, split: Split, copies: int) -> tuple[Any, Fold]:
@@ -164,7 +175,7 @@ class Draft:
     def _positive(self, learner: Learner, space: Space) -> dict[str, Any]:
         """Part of the identity only where it changes scores, as it may by early stopping."""
         target, searched = self.dataset.target, space.dimensions.get("scoring")
-        scorers = [learner.metric.scorer]
+        scorers = [learner.metric.scorer, *self.spec.metrics[1:]]
         if learner.has_epochs:
             scorers += searched.examples() if searched else [learner.fixed.get("scoring", "")]
         matters = target.positive_label is not None and any(s in ABOUT_ONE_CLASS for s in scorers)
@@ -183,6 +194,7 @@ class Draft:
             "data.labels": spec.data.labels,
             **({} if self.dataset.train.weights is None else {"data.weight": "set"}),
             "data": self.dataset.fingerprint,
+            DATA_NAME: "the frame" if spec.data.path == FRAMES["path"] else "the data",
             **keyed("validation", spec.validation.model_dump()),
             "preprocess.numeric": spec.preprocess.numeric,
             **{key: getattr(spec, key) for key in ("seed", "metric", "estimator")},

@@ -7,6 +7,7 @@ from sklearn.utils import get_tags
 from sklearn.utils.validation import has_fit_parameter
 
 from hpsearch.errors import InputError
+from hpsearch.goals import LATENCY, SECONDS
 from hpsearch.objective_kinds.base import ObjectiveKind, Occasion
 from hpsearch.objective_kinds.draft import PREDICTORS, Draft
 from hpsearch.objectives import estimator as estimators
@@ -22,6 +23,7 @@ from hpsearch.study import Study
 
 class EstimatorKind(ObjectiveKind):
     step = "fold"
+    costs = (SECONDS, LATENCY)
 
     def prepare(self, spec: StudySpec, occasion: Occasion) -> Study:
         assert spec.estimator and spec.data

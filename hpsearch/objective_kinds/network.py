@@ -7,8 +7,10 @@ from types import MappingProxyType
 
 from hpsearch import clock, nn
 from hpsearch.data.sparse_encoding import sparse_seconds
+from hpsearch.goals import LATENCY, SECONDS, WEIGHTS
 from hpsearch.objective_kinds.base import ObjectiveKind, Occasion
 from hpsearch.objective_kinds.draft import PREDICTORS, Draft
+from hpsearch.objective_kinds.further_goals import minds_size
 from hpsearch.objectives.network import NETWORKS, NetworkObjective, load_compiled_kernels
 from hpsearch.objectives.parameters import Parameters, check_network_sizes, check_values
 from hpsearch.spec import defaults
@@ -43,6 +45,7 @@ class NetworkKind(ObjectiveKind):
     overfitting_advice = "Search higher l2 and dropout"
     epochs_parameter = "max_iter"
     encoding_parameters = (BINS,)
+    costs = (WEIGHTS, SECONDS, LATENCY)
 
     def prepare(self, spec: StudySpec, occasion: Occasion) -> Study:
         augment = {f"augment__{name}": value for name, value in nn.Augment().get_params().items()}
@@ -58,7 +61,8 @@ class NetworkKind(ObjectiveKind):
         Parameters(own[task], is_network=True).check_names(spec)
 
         encoding = draft.encoding(_numeric_encoding(draft))
-        rules, solver = network_defaults(size, draft.first_format), spec.model.get("solver", "adam")
+        rules = network_defaults(size, draft.first_format, minds_size(spec))
+        solver = spec.model.get("solver", "adam")
         is_grid, untuned = spec.search.sampler == "grid", rules.untuned(solver)
         usual_space = rules.space(spec.model, encoding, is_grid)
         wanted = usual_space if spec.space is None else spec.space
@@ -81,7 +85,7 @@ class NetworkKind(ObjectiveKind):
         usual = {} if "solver" in space.dimensions else untuned
         draft.fill(
             model={name: each for name, each in (usual | spec.model).items() if name not in wanted},
-            final=spec.final or defaults.final(size),
+            final=spec.final or ("best" if rules.minds_size else defaults.final(size)),
         )
         networks = [learner.build(params, 0) for params in space.examples()]
         steps = max(network.max_iter for network in networks)
@@ -132,8 +136,11 @@ def _numeric_encoding(draft: Draft) -> str:
     chosen = (
         "standard" if seconds > _MOST_TIME_FOR_ENCODING * clock.until(occasion.deadline) else usual
     )
-    if occasion.earlier and occasion.earlier.numeric_encoding in ("standard", usual):
-        chosen = occasion.earlier.numeric_encoding
+    earlier = occasion.earlier.numeric_encoding if occasion.earlier else None
+    if minds_size(draft.spec) and earlier != usual:  # Ramps make the first layer far larger.
+        return "standard"
+    if earlier in ("standard", usual):
+        chosen = str(earlier)
     if chosen != usual:
         draft.cuts.append("Numbers are standardised, and not encoded as ramps, which is slower.")
         if schema.text or schema.many_levels:

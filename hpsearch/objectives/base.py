@@ -77,6 +77,8 @@ class Progress:
 
     step: int
     value: float
+    recorded: dict[str, float] = field(default_factory=dict)
+    """Other values that are known by now. Each stands until it is given again."""
 
 
 @dataclass(frozen=True)

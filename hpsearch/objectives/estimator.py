@@ -1,16 +1,13 @@
 """A trial of any scikit-learn-compatible class, judged after each fold."""
 
-import importlib
 import inspect
 import re
-import sys
 import warnings
 from dataclasses import dataclass, replace
 from pathlib import Path
 from statistics import fmean
 from typing import Any
 
-import cloudpickle
 import numpy as np
 from sklearn.utils import get_tags
 
@@ -19,6 +16,7 @@ from hpsearch.objectives.allowance import Allowance
 from hpsearch.objectives.base import Evaluation, Job, Progress, Refit
 from hpsearch.objectives.folds import Fold
 from hpsearch.objectives.learner import Learner
+from hpsearch.objectives.shipping import import_beside, send_whole_if_local
 from hpsearch.spec.space import Params
 
 _TREE_PACKAGES = ("sklearn.tree", "sklearn.ensemble", "lightgbm", "xgboost", "catboost")
@@ -61,9 +59,9 @@ class EstimatorObjective(Learner):
                 break
             model = self._fitted(job.params, self._fold_seed(job, number), fold)
             values.append(self._score(model, fold.validation))
-            models |= {number: model} if job.keep or job.trace else {}
+            models |= {number: model} if job.keep or job.trace or self.measures else {}
             allowance.count_step()
-            yield Progress(len(values), fmean(values))
+            yield Progress(len(values), fmean(values), self._recorded(models, folds))
         result = self._result(job, models, folds, values)
         return replace(result, is_partial=len(values) < len(folds))
 
@@ -103,13 +101,7 @@ def import_estimator(path: str, directory: Path) -> type:
     module_name, _, name = path.replace(":", ".").rpartition(".")
     if not module_name or module_name.startswith("."):
         raise InputError("write the class with its module, as in sklearn.svm.SVC.", "estimator")
-    if str(directory) not in sys.path:
-        sys.path.append(str(directory))
-    try:
-        module = importlib.import_module(module_name)
-    except Exception as error:
-        message = f"cannot import {module_name} ({type(error).__name__}: {error})."
-        raise InputError(message, "estimator") from None
+    module = import_beside(module_name, directory, "estimator")
     kind = getattr(module, name, None)
     if not isinstance(kind, type):
         hint = did_you_mean(name, [each for each in dir(module) if each[0].isupper()])
@@ -118,12 +110,7 @@ def import_estimator(path: str, directory: Path) -> type:
         if not hasattr(kind, method):
             message = f"{name} has no {method}. It should predict, and extend BaseEstimator."
             raise InputError(message, "estimator")
-    top = module_name.partition(".")[0]
-    if Path(module.__file__ or "").is_relative_to(directory / top) or (
-        module.__file__ == str(directory / f"{top}.py")
-    ):
-        # A cluster's workers do not have the files.
-        cloudpickle.register_pickle_by_value(sys.modules[top])
+    send_whole_if_local(module_name, directory)
     return kind
 
 

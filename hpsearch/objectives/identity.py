@@ -10,12 +10,19 @@ SOURCES = "(sources)"
 TYPE_SENSITIVE = "(type-sensitive)"
 """The entry that lists the keys for which 1 and 1.0 differ."""
 
+DATA_NAME = "(data's name)"
+"""The entry for what to call the data in a message."""
+
 Identity = dict[str, Any]
 
 
 def binding(identity: Identity) -> Identity:
     """The entries that must not change."""
-    return {key: each for key, each in identity.items() if key not in (SOURCES, TYPE_SENSITIVE)}
+    return {
+        key: each
+        for key, each in identity.items()
+        if key not in (SOURCES, TYPE_SENSITIVE, DATA_NAME)
+    }
 
 
 def changes(before: Identity, now: Identity) -> dict[str, str]:
@@ -28,7 +35,9 @@ def changes(before: Identity, now: Identity) -> dict[str, str]:
         if spell(before.get(key)) != spell(now.get(key)):
             was, becomes = (spell(each[key]) if key in each else "unset" for each in (before, now))
             said = f"{key} was {was} and is now {becomes}"
-            found[key] = "the data's content has changed" if key == "data" else said
+            found[key] = (
+                f"{now.get(DATA_NAME, 'the data')}'s content has changed" if key == "data" else said
+            )
     return found
 
 

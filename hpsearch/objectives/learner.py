@@ -3,7 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from statistics import fmean
 from typing import Any, ClassVar
 
@@ -12,12 +12,15 @@ import numpy as np
 from hpsearch import clock
 from hpsearch.data.encoding import TableEncoder
 from hpsearch.errors import did_you_mean
+from hpsearch.goals import Values
 from hpsearch.objectives.allowance import Allowance
 from hpsearch.objectives.base import Effort, Evaluation, Job, Refit, Result, derive_seed
 from hpsearch.objectives.folds import AllRows, Fold, Sample
+from hpsearch.objectives.measures import Measures
 from hpsearch.objectives.metric import Metric
 from hpsearch.spec.dimensions import canonical
 from hpsearch.spec.space import Params
+from hpsearch.trial import RECORDED
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,6 +32,7 @@ class Learner(ABC):
     folds: Sequence[Fold] = ()
     all_rows: AllRows | None = None
     """Only where the study's refits need them, since every worker gets them."""
+    measures: Measures = field(default_factory=Measures)
 
     pilot_rows: ClassVar[int]
     """So few that a first fit is quick, and enough for its time to tell."""
@@ -98,6 +102,10 @@ class Learner(ABC):
             and canonical(value) == canonical(usual[name])
             for name, value in params.items()
         )
+
+    def foresee(self, params: Params) -> Values:
+        """Those of a trial's values that its settings fix, or at least bound from above."""
+        return {}
 
     def encoder_for(self, params: Params, usual: TableEncoder) -> TableEncoder:
         """The unfitted encoder that goes with `build`."""
@@ -173,6 +181,10 @@ class Learner(ABC):
         coded = {codes[str(label).casefold()]: weight for label, weight in weights.items()}
         return settings | {"class_weight": coded}
 
+    def _recorded(self, models: dict[int, Any], folds: dict[int, Fold]) -> Values:
+        fitted = [(model, folds[number]) for number, model in models.items()]
+        return self.measures.of(fitted, self.metric) if self.measures else {}
+
     def _result(
         self,
         job: Job,
@@ -192,6 +204,8 @@ class Learner(ABC):
                 self._left_out_score(job, model, self.folds[number])
                 for number, model in models.items()
             )
+        if recorded := details.get(RECORDED, {}) | self._recorded(models, folds):
+            details[RECORDED] = recorded
         result = Result(float(np.mean(values)), details | {"folds": list(values)})
         if not job.keep:
             return result

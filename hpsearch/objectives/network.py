@@ -4,7 +4,9 @@ import math
 from collections.abc import Callable, Generator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field, replace
-from itertools import islice
+from functools import cached_property
+from itertools import islice, pairwise
+from operator import add
 from statistics import fmean
 from typing import Any
 
@@ -14,7 +16,9 @@ from sklearn.base import clone
 from hpsearch import clock, nn
 from hpsearch.data.encoding import TableEncoder
 from hpsearch.data.splits import Split
+from hpsearch.goals import WEIGHTS, Values
 from hpsearch.nn import BaseNetwork, Epoch, MultiTaskNetwork, NetworkClassifier, NetworkRegressor
+from hpsearch.nn.embeddings import takes_waves
 from hpsearch.nn.scoring import skill
 from hpsearch.objectives.allowance import Allowance
 from hpsearch.objectives.base import Evaluation, Failure, Job, Refit, Result
@@ -25,6 +29,7 @@ from hpsearch.objectives.lockstep import Training, in_lockstep
 from hpsearch.objectives.metric import SKILL
 from hpsearch.spec.network_defaults import BINS, USUAL_BINS, NetworkDefaults
 from hpsearch.spec.space import Params
+from hpsearch.trial import RECORDED
 
 NETWORKS: dict[str, type[BaseNetwork]] = {
     "classification": NetworkClassifier,
@@ -82,6 +87,24 @@ class NetworkObjective(Learner):
 
     def bins(self, params: Params) -> int:
         return (self.fixed | params).get(BINS, USUAL_BINS)
+
+    def foresee(self, params: Params) -> Values:
+        network, folds = self.build(params, 0), self.folds
+        waves = network.periodic and network.periodic * self._most_sources_of_waves
+        return {WEIGHTS: self._weights(network, max(fold.X.shape[1] for fold in folds) + waves)}
+
+    @cached_property
+    def _most_sources_of_waves(self) -> int:
+        return max(
+            int(takes_waves(fold.joined().X, fold.layout.sizes).sum()) if fold.layout else 0
+            for fold in self.folds
+        )
+
+    def _weights(self, network: BaseNetwork, inputs: int) -> int:
+        """As the network is saved: it takes all of the encoder's columns, whatever its `n_bins`."""
+        hidden = np.atleast_1d(network.hidden_layer_sizes).tolist()
+        sizes = [inputs, *hidden, sum(self.metric.outputs.widths)]
+        return int(sum((fan_in + 1) * fan_out for fan_in, fan_out in pairwise(sizes)))
 
     def is_untuned(self, params: Params) -> bool:
         others = {name: each for name, each in params.items() if name != BINS}
@@ -153,13 +176,27 @@ class NetworkObjective(Learner):
             self._train(network, fold, allowance, trace if job.trace and fold is folds[0] else None)
             for network, fold in zip(networks, folds, strict=True)
         ]
+
+        def size() -> Values:
+            waves = [0 if each.waves_ is None else each.waves_.shape[1] for each in networks]
+            inputs = max(map(add, waves, (fold.X.shape[1] for fold in given.values())))
+            return {WEIGHTS: self._weights(networks[0], inputs)}
+
+        def so_far() -> Values:
+            if not self.measures:
+                return size()
+            pairs = zip(networks, folds, strict=True)
+            fitted = [(self._in_units(each, fold.training), fold) for each, fold in pairs]
+            return size() | self.measures.of(fitted, self.metric)
+
         try:
-            values = yield from allowance.counting(in_lockstep(trainings))
+            values = yield from allowance.counting(in_lockstep(trainings, so_far))
         except nn.DivergenceError:
             return _diverged(networks[0])
         details: Params = {
             "best_step": round(fmean(each.best_iter_ for each in networks)),
             "epochs": fmean(each.n_iter_ for each in networks),
+            RECORDED: size(),
         }
         if job.trace:
             details["trace"] = trace

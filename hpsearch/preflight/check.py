@@ -34,10 +34,11 @@ def check_study(source: StudySource, notify: Callable[[str], None]) -> Check:
         study = prepare(spec, Path(scratch), deadline=began + (spec.time_limit or math.inf))
         reading_seconds = clock.now() - began
         study.kind.compile(lambda: notify("Compiling the training loop, once for this install."))
-        study.objective.warm_up()
+        if study.learning:
+            study.objective.warm_up()
         return Check(
             name=spec.name,
-            metric=str(study.spec.metric),
+            metric=study.goals.metrics[0],
             notes=study.description(),
             data=DataSummary.of(study.learning.dataset) if study.learning else None,
             warnings=study.warnings,

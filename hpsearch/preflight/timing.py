@@ -3,6 +3,7 @@
 import math
 import time
 from collections import defaultdict
+from contextlib import closing
 from dataclasses import replace
 from datetime import datetime, timedelta
 from statistics import fmean
@@ -10,6 +11,10 @@ from typing import NamedTuple
 
 from threadpoolctl import threadpool_limits
 
+from hpsearch.engines.base import TICK
+from hpsearch.engines.head_start import PRELOAD
+from hpsearch.engines.local import LocalEngine
+from hpsearch.errors import InputError
 from hpsearch.final.budget import Budget
 from hpsearch.final.effort import Pace, choose_effort, describe
 from hpsearch.final.finish import describe_dropped
@@ -93,8 +98,9 @@ def estimate(study: Study, reading_seconds: float) -> Estimate:
         count = min(
             trials or math.inf, min(searching, available) * parallel / max(usual.seconds, 1e-3)
         )
+        unlimited = replace(study, spec=study.spec.model_copy(update={"constraints": None}))
         outlook = Outlook(
-            study, _like(usual, int(min(max(count, 1), _MOST_TRIALS))), parallel, effort
+            unlimited, _like(usual, int(min(max(count, 1), _MOST_TRIALS))), parallel, effort
         )
         seconds = max(
             budget.most_for_plan(outlook, available),
@@ -174,7 +180,7 @@ def _unpruned_equivalents(study: Study, trials: int, steps: float | None) -> flo
 
 def _usual_trial(study: Study) -> _UsualTrial | None:
     search = study.spec.search.model_copy(update={"sampler": "random"})
-    sampler = Sampler(study.space, search, study.direction, study.spec.seed, ())
+    sampler = Sampler(study.space, search, study.goals, study.spec.seed, ())
     deadline, timed = time.monotonic() + _SECONDS, []
     for number in range(_SAMPLES):
         if time.monotonic() > deadline or (params := sampler.propose(number)) is None:
@@ -182,6 +188,8 @@ def _usual_trial(study: Study) -> _UsualTrial | None:
         if (trial := _time_trial(study, Job(number, params, study.spec.seed))) is None:
             return None
         timed.append(trial)
+    if not timed:
+        raise InputError("no setting in the space keeps to these limits.", "constraints")
     # The trials that escape pruning are the good ones, and those tend to train for longest.
     epochs = min(timed, key=lambda each: as_loss(each.value, study.direction)).epochs
     return _UsualTrial(
@@ -191,15 +199,29 @@ def _usual_trial(study: Study) -> _UsualTrial | None:
 
 def _time_trial(study: Study, job: Job) -> _UsualTrial | None:
     if study.learning is None:
-        began = time.monotonic()
-        outcome = run_for(study.objective, job, _SECONDS_A_COMMAND)
-        return (
-            None if isinstance(outcome, Progress | None) else _UsualTrial(time.monotonic() - began)
-        )
+        return _time_program(study, job)
     learner = study.learning.learner
     timer = _time_network if learner.has_epochs else _time_estimator
     fold = timer(replace(learner, folds=learner.folds[:1]), job)
     return fold._replace(seconds=fold.seconds * len(learner.folds))
+
+
+def _time_program(study: Study, job: Job) -> _UsualTrial | None:
+    """In a worker, since the user's code may crash, or never stop of itself."""
+    with closing(LocalEngine(1, preload=PRELOAD[study.spec.kind])) as engine:
+        engine.load(study.objective)
+        while not engine.has_room():
+            engine.events(TICK)
+        began = time.monotonic()
+        engine.start(job)
+        while time.monotonic() - began < _SECONDS_A_COMMAND:
+            for report in (event.report for event in engine.events(TICK)):
+                if isinstance(report, Failure) and not report.diverged:
+                    raise InputError(f"a first trial failed: {report.reason}")
+                if not isinstance(report, Progress):
+                    return _UsualTrial(time.monotonic() - began)
+                engine.go_on(job.number)
+    return None
 
 
 def _time_network(learner: Learner, job: Job) -> _UsualTrial:

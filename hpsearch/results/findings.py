@@ -14,7 +14,7 @@ from hpsearch.results.ranges import widened
 from hpsearch.results.summary import Diagnostics, Finding, Verdict
 from hpsearch.spec.dimensions import Choices, Range, is_number, show
 from hpsearch.spec.study import StudySpec
-from hpsearch.trial import State, Trial, as_error, as_loss, ranked
+from hpsearch.trial import State, Trial, as_error, as_loss
 
 _LEAST_TRIALS_FOR_NO_EFFECT = 25
 
@@ -38,23 +38,34 @@ class Case:
     verdict: Verdict | None = None
 
     @property
+    def metric(self) -> str:
+        return self.spec.metrics[0]
+
+    @property
+    def direction(self) -> str:
+        return self.spec.directions[0]
+
+    @property
     def space(self) -> dict[str, Range | Choices]:
         return dict(self.spec.space or {})
 
     @property
     def top(self) -> list[Trial]:
-        best = ranked(self.trials, str(self.spec.direction))
+        best = self.spec.goals.ranked(self.trials)
         return best[: min(max(len(best) // 5, 3), 10)]
 
     def error(self, value: float | None) -> float:
-        return as_error(value, str(self.spec.direction))
+        return as_error(value, self.direction)
 
 
 def advise(case: Case) -> list[Advice]:
     if chance := list(_no_better_than_chance(case)):
         return [*chance, *_diverged(case), *_underfit(case)]  # The rest would be about noise.
     rules = (_diverged, _edges, _still_improving, _drift, _overfit, _underfit, _more_data)
-    return [each for rule in (*rules, _no_better_than_untuned, _no_effect) for each in rule(case)]
+    found = [each for rule in (*rules, _no_better_than_untuned, _no_effect) for each in rule(case)]
+    # These go by the first metric alone, and may be wrong for the others and for the limits.
+    unsafe = () if case.spec.goals.is_plain else ("edge", "no_effect")
+    return [each for each in found if each.finding.kind not in unsafe]
 
 
 def _advice(kind: str, evidence: str, advice: str, **changes: Any) -> Advice:
@@ -63,10 +74,10 @@ def _advice(kind: str, evidence: str, advice: str, **changes: Any) -> Advice:
 
 def _no_better_than_chance(case: Case) -> Iterator[Advice]:
     known = case.known
-    if not beats_chance(known, str(case.spec.direction)):
+    if not beats_chance(known, case.direction):
         yield _advice(
             "chance",
-            f"Nothing clearly beat chance: the winner's validation {case.spec.metric} is "
+            f"Nothing clearly beat chance: the winner's validation {case.metric} is "
             f"{show(known.validation)}, and a constant prediction's is {show(known.chance)}.",
             "Run `hpsearch check` to see how the columns were read, and whether a simple model "
             "learns anything from them.",
@@ -178,7 +189,7 @@ def _was_varied(case: Case, name: str) -> bool:
 def _still_improving(case: Case) -> Iterator[Advice]:
     if (name := case.kind.epochs_parameter) is None or name not in case.spec.model:
         return
-    limit, direction = case.spec.model[name], str(case.spec.direction)
+    limit, direction = case.spec.model[name], case.direction
     gains = []
     for trial in case.top[:3]:
         earlier = [as_loss(value, direction) for step, value in trial.curve if step <= 0.7 * limit]
@@ -206,7 +217,7 @@ def _overfit(case: Case) -> Iterator[Advice]:
     if _is_far_worse(case, unseen, training):
         yield _advice(
             "overfit",
-            f"The winner overfits: {case.spec.metric} is {show(training)} on its training "
+            f"The winner overfits: {case.metric} is {show(training)} on its training "
             f"rows and {show(unseen)} on {rows}.",
             f"{case.kind.overfitting_advice}, or add rows.",
         )
@@ -217,7 +228,7 @@ def _drift(case: Case) -> Iterator[Advice]:
     if known.same_period and _is_far_worse(case, known.validation, known.same_period[1]):
         yield _advice(
             "drift",
-            f"The data drifts over time: {case.spec.metric} is {show(known.same_period[1])} on "
+            f"The data drifts over time: {case.metric} is {show(known.same_period[1])} on "
             f"unseen rows from the training period, and {show(known.validation)} on later rows.",
             "Retrain often, or predict the change from a recent level instead of the level.",
         )
@@ -238,7 +249,7 @@ def _underfit(case: Case) -> Iterator[Advice]:
         settings = ", ".join(f"{name} {show(each)}" for name, each in changes.items())
         yield _advice(
             "underfit",
-            f"The winner underfits: {case.spec.metric} is {show(known.training)} even on its "
+            f"The winner underfits: {case.metric} is {show(known.training)} even on its "
             f"training rows, and with more capacity its validation score goes from "
             f"{show(known.validation)} to {show(value)}.",
             f"Use {settings}.",
@@ -254,7 +265,7 @@ def _more_data(case: Case) -> Iterator[Advice]:
     if gain > 0.07 * case.error(before) and gain > 0.01 * case.error(case.known.chance):
         yield _advice(
             "more_data",
-            f"More data would help: {case.spec.metric} went from {show(before)} with {fewer:,} "
+            f"More data would help: {case.metric} went from {show(before)} with {fewer:,} "
             f"training rows to {show(after)} with {rows:,}.",
             "Collect more rows before searching further.",
         )

@@ -128,6 +128,7 @@ class RunFolder:
         if isinstance(content, Record):
             content = content.model_dump_json(indent=2) + "\n"
         try:
+            (self / name).parent.mkdir(parents=True, exist_ok=True)
             replace_file(self / name, content)
         except OSError as error:
             raise SearchError(

@@ -26,6 +26,7 @@ def next_study(
         update={
             "name": f"{written.name[: MAX_NAME - 5]}-next",
             "model": model,
+            "winner": None,
             "space": space,
             "search": written.search.model_copy(update={"start": [start] if start else []}),
         }

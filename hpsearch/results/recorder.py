@@ -15,12 +15,12 @@ from hpsearch.results.folder import RunFolder
 from hpsearch.results.model import TunedModel
 from hpsearch.results.model_file import model_bytes
 from hpsearch.results.next_study import next_study
-from hpsearch.results.summary import FORMAT, Basis, DataSummary, FinalModel, Summary
+from hpsearch.results.summary import FORMAT, Basis, DataSummary, FinalModel, Summary, front_of
 from hpsearch.results.trial_table import trial_table
 from hpsearch.spec.study import StudySpec
 from hpsearch.study import Study
 from hpsearch.tables.writing import csv_text
-from hpsearch.trial import State, Trial, count_states, ranked
+from hpsearch.trial import State, Trial, count_states
 
 _PACKAGES = ("hpsearch", "numpy", "numba", "scikit-learn", "optuna")
 
@@ -53,10 +53,16 @@ class Recorder:
             return True
 
     def record(self, trials: Sequence[Trial]) -> None:
-        self._folder.write(files.TRIALS, csv_text(trial_table(trials)))
-        changes: dict[str, Any] = {"trials": count_states(trials)}
-        if self.summary.concluded is None and (best := ranked(trials, self._study.direction)):
-            changes["best"] = best_of(self._study, best[0])
+        goals = self._study.goals
+        self._folder.write(files.TRIALS, csv_text(trial_table(trials, goals)))
+        for trial in trials:
+            if "\n" in trial.reason and not (self._folder / files.error_of(trial.number)).exists():
+                self._folder.write(files.error_of(trial.number), f"{trial.reason}\n")
+        changes: dict[str, Any] = {"trials": count_states(trials), "constraints": goals.limits}
+        changes["front"] = front_of(goals, trials)
+        if self.summary.concluded is None:
+            best = goals.ranked(trials)
+            changes["best"] = best_of(self._study, best[0]) if best else None
         self.update(**changes)
 
     def conclude(
@@ -127,12 +133,13 @@ class Recorder:
         return FinalModel(kind=kind, members=ending.members, trust=trust)
 
     def _first_summary(self, first_format: int) -> Summary:
-        spec, learning = self._study.spec, self._study.learning
+        spec, learning, goals = self._study.spec, self._study.learning, self._study.goals
         return Summary(
             first_format=first_format,
             name=spec.name,
-            metric=str(spec.metric),
-            direction=self._study.direction,
+            metric=goals.metrics[0],
+            direction=goals.direction,
+            later_metrics=dict(zip(goals.metrics[1:], goals.directions[1:], strict=True)),
             data=DataSummary.of(learning.dataset) if learning else None,
             trials=count_states([]),
         )

@@ -9,6 +9,11 @@ MODEL, REPORT, NEXT, DIAGNOSTICS = "model.skops", "report.html", "next.yaml", "d
 TASKS, SCORED_TEST = "tasks", "scored_test.npz"
 
 
+def error_of(trial: int) -> str:
+    """The file with all of a failed trial's reason, such as its traceback."""
+    return f"trials/{trial}/error.txt"
+
+
 def replace_file(path: Path, content: str | bytes) -> None:
     """After a crash at any moment, `path` holds the old content or the new, whole."""
     partial = path.with_name(f".{path.name}.partial")

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 from pydantic import BaseModel, ConfigDict
 
+from hpsearch.goals import Goals
 from hpsearch.trial import Trial
 
 if TYPE_CHECKING:
@@ -54,6 +55,15 @@ class Best(Record):
     value: float
     """The trial's score in the search. It is optimistic, since it was picked for being good."""
     command: list[str] | None = None
+
+
+class FrontTrial(Record):
+    """A trial within the limits that no other beats on one metric and matches on the rest."""
+
+    number: int
+    params: dict[str, Any]
+    values: list[float]
+    """In the order of the study's metrics."""
 
 
 class Interval(Record):
@@ -155,6 +165,14 @@ class Basis(Record):
     """The time limit or timeout, if it cut the plan short."""
     decision: dict[str, Any] | None = None
     """The study's, with the positive class."""
+    constraints: dict[str, dict[str, float]] = {}
+    winner: int | None = None
+    """The trial that the study picked itself."""
+
+    @property
+    def wishes(self) -> tuple[Any, ...]:
+        """What may change the model without any new trial."""
+        return self.decision, self.constraints, self.winner
 
 
 class Summary(Record):
@@ -164,9 +182,14 @@ class Summary(Record):
     name: str
     metric: str
     direction: str
+    later_metrics: dict[str, str] = {}
+    """Those after the first, each with its direction."""
+    constraints: dict[str, dict[str, float]] = {}
     data: DataSummary | None
     trials: dict[str, int]
     best: Best | None = None
+    front: list[FrontTrial] = []
+    """With several metrics. The best by the first comes first."""
     test: TestScore | None = None
     looks: int = 0
     """As in `test`, but it outlasts a run that makes no model."""
@@ -189,10 +212,19 @@ class Summary(Record):
     versions: dict[str, str] = {}
     concluded: Basis | None = None
 
+    @property
+    def goals(self) -> Goals:
+        later = self.later_metrics
+        return Goals([self.metric, *later], [self.direction, *later.values()], self.constraints)
+
     def rests_on(self, trials: Sequence[Trial]) -> bool:
         """Whether `best`, `test`, `model` and `findings` take all of these into account."""
         finished = sum(trial.is_finished for trial in trials)
-        return self.concluded is not None and self.concluded.trials == finished
+        basis = self.concluded
+        return basis is not None and (basis.trials, basis.constraints) == (
+            finished,
+            self.constraints,
+        )
 
 
 class Diagnostics(Record):
@@ -222,3 +254,14 @@ class Diagnostics(Record):
     """For the validation and test rows: thresholds, each with a row's cost or the metric."""
     calibration: list[tuple[float, float]] = []
     """Mean probabilities of the positive class, each with its true share of those rows."""
+
+
+def front_of(goals: Goals, trials: Sequence[Trial]) -> list[FrontTrial]:
+    return [
+        FrontTrial(
+            number=trial.number,
+            params=trial.params,
+            values=[goals.values(trial)[name] for name in goals.metrics],
+        )
+        for trial in (goals.front(trials) if goals.has_several_metrics else ())
+    ]

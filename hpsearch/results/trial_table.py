@@ -1,15 +1,17 @@
 """Trials as a DataFrame."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import pandas as pd
 
+from hpsearch.goals import SECONDS, Goals
 from hpsearch.spec.dimensions import labels
 from hpsearch.trial import Trial
 
 
-def trial_table(trials: Sequence[Trial]) -> pd.DataFrame:
-    """One row a trial. A parameter's column has its name, unless that is taken."""
+def trial_table(trials: Sequence[Trial], goals: Goals) -> pd.DataFrame:
+    """One row a trial. A parameter's or a value's column has its name, unless that is taken."""
     own = {
         "number": [trial.number for trial in trials],
         "state": [trial.state.value for trial in trials],
@@ -22,7 +24,20 @@ def trial_table(trials: Sequence[Trial]) -> pd.DataFrame:
     params = {
         f"params_{name}" if name in own | reasons else name: _column(name, trials) for name in names
     }
-    return pd.DataFrame(own | params | reasons)
+    columns: dict[str, Any] = own | params | reasons
+    for name in recorded_names(trials, goals):
+        values = [goals.values(trial).get(name) for trial in trials]
+        are_whole = all(isinstance(each, int | None) and abs(each or 0) < 2**63 for each in values)
+        column = pd.Series(values, dtype="Int64" if are_whole else float)
+        columns[f"values_{name}" if name in columns else name] = column
+    return pd.DataFrame(columns)
+
+
+def recorded_names(trials: Sequence[Trial], goals: Goals) -> list[str]:
+    """A lone metric has only the column `value`, and the clock's `seconds` is a column anyway."""
+    wanted = [] if goals.is_plain else [name for name in goals.names if name != SECONDS]
+    wanted = [name for name in wanted if name != "value"]
+    return list(dict.fromkeys([*wanted, *(name for trial in trials for name in trial.recorded)]))
 
 
 def _column(name: str, trials: Sequence[Trial]) -> list[object]:

@@ -16,8 +16,10 @@ from hpsearch.final.members import Member, fold_models
 from hpsearch.final.plan import Outlook
 from hpsearch.final.selection import Selection
 from hpsearch.final.tasks import Role, Run
+from hpsearch.goals import SECONDS
 from hpsearch.results.assessment import Bootstrap
 from hpsearch.results.summary import Interval, Verdict
+from hpsearch.trial import RECORDED
 
 MODEL, CONSTANT, WINNER, UNTUNED = "model", "constant", "winner", "untuned"
 _MOST_SEEDS = 3
@@ -60,11 +62,21 @@ def comparison(outlook: Outlook, selection: Selection | None) -> Comparison:
     elif outlook.learner.is_untuned(selection.winner.params):
         text = "Tuning made no difference: the winner is the untuned setting."
         obstacle = Verdict(kind="untuned_won", text=text)
+    elif outlook.picked:
+        obstacle = _unjudged("The winner was picked by hand, so the tuning is not judged.")
+    elif untuned and _breaks_a_limit(outlook, untuned[0]):
+        obstacle = _unjudged("The untuned model breaks a limit, so the tuning is not judged.")
     elif noise is None:
         obstacle = _unjudged(
             "Too few runs of the winner and the untuned model ended to judge the tuning."
         )
     return Comparison(winner, untuned, noise, obstacle)
+
+
+def _breaks_a_limit(outlook: Outlook, run: Run) -> bool:
+    goals, result = outlook.study.goals, run.result
+    own = {SECONDS: result.seconds, goals.metrics[0]: result.value}
+    return goals.excess(result.details.get(RECORDED, {}) | own) > 0
 
 
 def stand_ins(outlook: Outlook, run: Run) -> list[Member]:
@@ -135,8 +147,9 @@ def _seed_noise(outlook: Outlook, selection: Selection, seeds: int) -> SeedNoise
     for run in selection.runs:
         if run.task.role in (Role.FINALIST, Role.UNTUNED):
             replicates[run.task.trial].append(run.result.details["folds"])
-    for number in selection.finalists:
-        replicates[number].append(outlook.trials[number].details["folds"])
+    for trial in outlook.best:
+        if trial.number in selection.finalists:
+            replicates[trial.number].append(trial.details["folds"])
     # Folds in order of time differ too much for the earlier ones to speak for the last.
     first = 0 if outlook.study.spec.validation.time is None else -1
     tables = [np.array(each)[:, first:] for each in replicates.values()]

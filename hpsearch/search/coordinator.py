@@ -11,6 +11,7 @@ from typing import Any
 from hpsearch import clock
 from hpsearch.engines.base import TICK, Engine, Event
 from hpsearch.errors import SearchError
+from hpsearch.goals import SECONDS, Goals, Values
 from hpsearch.objectives.base import (
     FULL_EFFORT,
     Cutoffs,
@@ -29,7 +30,8 @@ from hpsearch.search.store import Store, suspended
 from hpsearch.search.writer import Writer
 from hpsearch.spec.search import SearchSpec
 from hpsearch.spec.space import Params, Space
-from hpsearch.trial import State, Trial, ranked, worth_keeping
+from hpsearch.spec.study import flow
+from hpsearch.trial import RECORDED, State, Trial, worth_keeping
 
 _FLUSH_SECONDS_WHEN_CUT_SHORT = 5
 _MAX_CURVE_POINTS = 4096
@@ -46,13 +48,17 @@ class Ending(StrEnum):
 class SearchPlan:
     space: Space
     search: SearchSpec
-    direction: str
+    goals: Goals
     seed: int
     steps: int | None
     """The most steps that a trial takes, where that is known."""
     keep: int = 0
     """How many of the best trials' models to hold on to."""
     effort: Effort = FULL_EFFORT
+
+    @property
+    def direction(self) -> str:
+        return self.goals.direction
 
 
 def trial_job(trial: Trial, seed: int, keep: bool = False, effort: Effort = FULL_EFFORT) -> Job:
@@ -65,6 +71,7 @@ class _Running:
     trial: Trial
     curve: list[tuple[int, float]] = field(default_factory=list)
     best: float | None = None
+    recorded: Values = field(default_factory=dict)
 
 
 class Coordinator:
@@ -73,11 +80,11 @@ class Coordinator:
         self.trials = list(store.trials) if store else []
         self.abandoned = store.abandoned if store else set()
         tried = [trial.params for trial in self.trials if trial.number not in self.abandoned]
-        sampler = Sampler(plan.space, plan.search, plan.direction, plan.seed, tried)
+        self._sampler = sampler = Sampler(plan.space, plan.search, plan.goals, plan.seed, tried)
         self._history = History(
             sampler,
             lambda: make_pruner(plan.search.pruner, plan.direction, plan.steps),
-            plan.direction,
+            plan.goals,
             plan.search.reproducible,
             self.abandoned,
         )
@@ -185,7 +192,7 @@ class Coordinator:
                 self._is_exhausted = True
                 return Ending.EXHAUSTED
             trial = Trial(number, params, State.RUNNING, started=datetime.now())
-            self._running[number] = _Running(trial)
+            self._running[number] = _Running(trial, recorded=self._plan.goals.foresee(params))
             self._record(trial)
             self._engine.start(self._job(trial))
 
@@ -194,7 +201,8 @@ class Coordinator:
         return self._history.sampler_for(number).propose(number, seconds)
 
     def _job(self, trial: Trial) -> Job:
-        plan, pruner = self._plan, self._history.pruner_for(trial.number)
+        plan = self._plan
+        pruner = self._history.pruner_for(trial.number, self._running[trial.number].recorded)
         # Until a trial is complete, half a trial's models are better than none.
         is_needed = plan.keep and not self._has_complete_trial()
         return replace(
@@ -210,8 +218,11 @@ class Coordinator:
         if isinstance(report, Result) and report.is_partial:
             self.partial[event.number] = report
             del self._running[event.number]
+        elif isinstance(report, Result) and (lacking := self._lacking(report)):
+            self._finish(running, State.FAIL, reason=f"it gave no finite number called '{lacking}'")
         elif isinstance(report, Result):
-            self._finish(running, State.COMPLETE, value=report.value, details=report.details)
+            details = self._why_unprunable(running) | report.details
+            self._finish(running, State.COMPLETE, value=report.value, details=details)
             self._keep(event.number, report)
         elif isinstance(report, Failure):
             self._finish(running, State.FAIL, reason=report.reason, diverged=report.diverged)
@@ -221,6 +232,19 @@ class Coordinator:
         else:
             self._engine.go_on(event.number)
             self._record(replace(running.trial, curve=tuple(running.curve)))
+
+    def _lacking(self, result: Result) -> str | None:
+        given = {self._plan.goals.metrics[0], SECONDS, *result.details.get(RECORDED, ())}
+        return next((name for name in self._plan.goals.names if name not in given), None)
+
+    def _why_unprunable(self, running: _Running) -> dict[str, str]:
+        late = [n for n in self._plan.goals.metrics[1:] if n not in (SECONDS, *running.recorded)]
+        if not (late and running.curve) or self._plan.search.pruner.name == "none":
+            return {}
+        return {
+            "warning": f"{late[0]} comes only at a trial's end, so no trial can be pruned without "
+            "risk to the front. Report it with the first step too."
+        }
 
     def _should_prune(self, running: _Running, progress: Progress) -> bool:
         if running.curve and progress.step <= running.curve[-1][0]:
@@ -232,11 +256,15 @@ class Coordinator:
         running.best = better(
             progress.value, progress.value if running.best is None else running.best
         )
-        number = running.trial.number
-        return self._history.pruner_for(number).should_prune(number, progress.step, running.best)
+        running.recorded |= progress.recorded
+        # Its seconds so far are the least that it will have taken.
+        so_far = {SECONDS: replace(running.trial, ended=datetime.now()).seconds} | running.recorded
+        pruner = self._history.pruner_for(number := running.trial.number, so_far)
+        return pruner.should_prune(number, progress.step, running.best)
 
     def _finish(self, running: _Running, state: State, **outcome: Any) -> None:
         curve = tuple(running.curve)
+        outcome.setdefault("details", {RECORDED: running.recorded} if running.recorded else {})
         trial = replace(running.trial, state=state, curve=curve, ended=datetime.now(), **outcome)
         self._record(trial)
         self._history.add(trial)
@@ -245,7 +273,7 @@ class Coordinator:
 
     def _keep(self, number: int, result: Result) -> None:
         self.kept[number] = result
-        best = ranked((self.trials[each] for each in self.kept), self._plan.direction)
+        best = self._plan.goals.ranked(self.trials[each] for each in self.kept)
         best = worth_keeping(best, self._plan.keep, len(self._plan.search.start))
         self.kept = {trial.number: self.kept[trial.number] for trial in best}
 
@@ -266,6 +294,17 @@ class Coordinator:
                 f"all {len(failed)} finished trial(s) diverged. Lower the range of the learning "
                 "rate (or of the momentum), and check that the inputs are scaled. Then raise "
                 f"`trials` or use another --out.\nThe last one {failed[-1].reason}"
+            )
+        if (
+            not failed
+            and ending == Ending.EXHAUSTED
+            and (nearest := self._sampler.nearest) is not None
+        ):
+            goals = self._plan.goals
+            return SearchError(
+                "no setting in the space keeps to the limits, so nothing was trained. The nearest "
+                f"has {' and '.join(goals.breaches(goals.foresee(nearest)))}: {flow(nearest)}. "
+                "Loosen `constraints`, or add smaller networks to `space`."
             )
         if ending == Ending.TIMEOUT:
             if self._plan.search.timeout is None:

@@ -1,11 +1,12 @@
 """What the sampler and the pruner may know when a trial is proposed and judged."""
 
-import math
 from collections.abc import Callable, Collection
 
+from hpsearch.goals import Goals, Values, is_no_worse
 from hpsearch.search.pruning import Pruner
+from hpsearch.search.rivals import Rivals
 from hpsearch.search.sampling import Sampler
-from hpsearch.trial import State, Trial, as_loss
+from hpsearch.trial import State, Trial
 
 LAG = 8
 
@@ -22,27 +23,26 @@ class History:
         self,
         sampler: Sampler,
         make_pruner: Callable[[], Pruner],
-        direction: str,
+        goals: Goals,
         reproducible: bool,
         abandoned: Collection[int],
     ) -> None:
-        self._sampler, self._direction = sampler, direction
+        self._sampler, self._goals = sampler, goals
         self._reproducible, self._abandoned = reproducible, abandoned
         self._in_order: list[Trial] = []
         self._ahead: dict[int, Trial] = {}
-        self._pruners = [make_pruner() for _ in range(LAG if reproducible else 1)]
-        self._pruners_know = [0] * len(self._pruners)
+        self._rivals = [Rivals(goals, make_pruner) for _ in range(LAG if reproducible else 1)]
+        self._rivals_know = [0] * len(self._rivals)
         self._sampler_knows = 0
-        self._best_loss = math.inf
+        self._records: list[tuple[float, ...]] = []
         self._since_best = 0
 
     def add(self, trial: Trial) -> None:
         self._ahead[trial.number if self._reproducible else len(self._in_order)] = trial
         while len(self._in_order) in self._ahead:
             self._in_order.append(trial := self._ahead.pop(len(self._in_order)))
-            loss = as_loss(trial.value if trial.state == State.COMPLETE else None, self._direction)
-            if loss < self._best_loss:
-                self._best_loss, self._since_best = loss, 0
+            if self._sets_a_record(trial):
+                self._since_best = 0
             elif trial.number not in self._abandoned:
                 self._since_best += 1
 
@@ -50,7 +50,7 @@ class History:
         return self._horizon(number) <= len(self._in_order)
 
     def since_best(self, number: int) -> int:
-        """How many trials before `number` have not bettered the best.
+        """How many trials before `number` have not bettered the best, or joined the front.
 
         A reproducible search counts unfinished ones too, so it stops where one worker would.
         """
@@ -62,12 +62,22 @@ class History:
         self._sampler_knows = self._horizon(number)
         return self._sampler
 
-    def pruner_for(self, number: int) -> Pruner:
-        place = number % len(self._pruners)
-        for trial in self._between(self._pruners_know[place], number):
-            self._pruners[place].learn(trial)
-        self._pruners_know[place] = self._horizon(number)
-        return self._pruners[place]
+    def pruner_for(self, number: int, values: Values) -> Pruner:
+        """`values` are the trial's so far."""
+        place = number % len(self._rivals)
+        for trial in self._between(self._rivals_know[place], number):
+            self._rivals[place].learn(trial)
+        self._rivals_know[place] = self._horizon(number)
+        return self._rivals[place].pruner(values)
+
+    def _sets_a_record(self, trial: Trial) -> bool:
+        if trial.state != State.COMPLETE or not self._goals.allows(trial):
+            return False
+        own = self._goals.losses(self._goals.values(trial))
+        if any(is_no_worse(each, own) for each in self._records):
+            return False
+        self._records = [own, *(each for each in self._records if not is_no_worse(own, each))]
+        return True
 
     def _horizon(self, number: int) -> int:
         return max(number - LAG + 1, 0) if self._reproducible else len(self._in_order)

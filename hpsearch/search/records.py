@@ -19,6 +19,7 @@ from optuna.distributions import (
 from optuna.study import StudyDirection
 from optuna.trial import FrozenTrial, TrialState, create_trial
 
+from hpsearch.goals import Goals
 from hpsearch.spec.dimensions import Choices, Range, exact, is_number, label, labels
 from hpsearch.spec.space import Space
 from hpsearch.trial import State, Trial
@@ -48,21 +49,36 @@ def exact_record(trial: Trial) -> dict[str, Any]:
     }
 
 
-def to_optuna(trial: Trial, distributions: Distributions, thin: bool = True) -> FrozenTrial:
+def to_optuna(
+    trial: Trial, distributions: Distributions, goals: Goals, thin: bool = True
+) -> FrozenTrial:
     places = {name: _place(each, distributions.get(name)) for name, each in trial.params.items()}
     shown = {name: place[0] for name, place in places.items() if place}
     frozen = create_trial(
         state=TrialState[trial.state],
-        value=trial.value,
+        values=_values(trial, goals),
         params=shown,
         distributions={name: distributions[name] for name in shown},
         intermediate_values=thinned(trial.curve, trial.is_finished) if thin else dict(trial.curve),
         user_attrs={"reason": trial.reason} if trial.reason else {},
         system_attrs={ATTRIBUTE: exact_record(trial)},
     )
+    if not goals.is_plain and trial.state == State.COMPLETE:
+        frozen.user_attrs |= trial.recorded
+        known = goals.excesses(goals.values(trial))
+        excesses = {name: known.get(name, 1.0) for name in goals.limits}
+        # Optuna takes constraints by name, but its Dashboard reads only this list.
+        frozen.system_attrs |= {"constraints": list(excesses.values())} if excesses else {}
     frozen.datetime_start = trial.started or frozen.datetime_start
     frozen.datetime_complete = trial.ended or frozen.datetime_complete
     return frozen
+
+
+def _values(trial: Trial, goals: Goals) -> list[float] | None:
+    """Optuna takes one for each metric or none, and a pruned trial may lack the later ones."""
+    if trial.value is None or (goals.has_several_metrics and trial.state != State.COMPLETE):
+        return None
+    return [goals.values(trial)[name] for name in goals.metrics]
 
 
 def _place(value: Any, axis: BaseDistribution | None) -> list[Any]:
@@ -83,11 +99,14 @@ def from_optuna(frozen: FrozenTrial) -> Trial:
     started, ended = frozen.datetime_start, frozen.datetime_complete
     if frozen.state.is_finished() and all(times := record.get("times", [None])):
         started, ended = map(datetime.fromisoformat, times)
+    value = frozen.values[0] if frozen.values and frozen.state.is_finished() else None
+    if value is None and is_exact and curve and frozen.state == TrialState.PRUNED:
+        value = curve[-1][1]
     trial = Trial(
         number=frozen.number,
         params=record.get("params", frozen.params),
         state=State(frozen.state.name),
-        value=frozen.value if frozen.state.is_finished() else None,
+        value=value,
         curve=tuple((step, value) for step, value in curve),
         reason=str(frozen.user_attrs.get("reason", "")) if frozen.state == TrialState.FAIL else "",
         diverged=record.get("diverged", False),
@@ -144,5 +163,6 @@ def memory_study(trials: Sequence[Trial], space: Space, direction: str) -> optun
     """An in-memory Optuna study of the trials, with whole curves."""
     study = optuna.create_study(direction=StudyDirection[direction.upper()])
     distributions = distributions_for(space, trials)
-    study.add_trials(to_optuna(trial, distributions, thin=False) for trial in trials)
+    goals = Goals.to(direction)
+    study.add_trials(to_optuna(trial, distributions, goals, thin=False) for trial in trials)
     return study

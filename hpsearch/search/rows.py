@@ -36,10 +36,11 @@ def find_study(connection: Connection, name: str) -> int | None:
     return connection.scalar(sql.select(studies.c.study_id).where(studies.c.study_name == name))
 
 
-def add_study(connection: Connection, name: str, direction: str) -> int:
+def add_study(connection: Connection, name: str, *directions: str) -> int:
     study = _new_key(connection.execute(studies.insert(), {"study_name": name}))
-    row = {"study_id": study, "direction": direction.upper(), "objective": 0}
-    connection.execute(schema.study_directions.insert(), row)
+    for place, direction in enumerate(directions):
+        row = {"study_id": study, "direction": direction.upper(), "objective": place}
+        connection.execute(schema.study_directions.insert(), row)
     return study
 
 
@@ -98,8 +99,9 @@ def _in_utc(time: datetime | None) -> datetime | None:
 
 def _put_outcome(connection: Connection, key: int, trial: FrozenTrial) -> None:
     # Optuna has a type for a report that is NaN, but cannot read such a final value.
-    if trial.value is not None and not math.isnan(trial.value):
-        _put(connection, schema.trial_values, [(key, 0, *_with_type(trial.value))])
+    if trial.values is not None and not any(map(math.isnan, trial.values)):
+        values = [(key, place, *_with_type(each)) for place, each in enumerate(trial.values)]
+        _put(connection, schema.trial_values, values)
     reports = [(key, step, *_with_type(each)) for step, each in trial.intermediate_values.items()]
     _put(connection, schema.trial_intermediate_values, reports)
     _put(connection, schema.trial_user_attributes, _as_json(key, trial.user_attrs))

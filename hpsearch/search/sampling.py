@@ -14,62 +14,68 @@ from typing import Any
 
 from numpy.random import RandomState
 
+from hpsearch.goals import Goals
 from hpsearch.objectives.base import derive_seed
 from hpsearch.search.costs import CostModel
+from hpsearch.search.pareto_tpe import ParetoTPE
 from hpsearch.search.tpe import TPE, random_point
 from hpsearch.spec.dimensions import Choices, Range
 from hpsearch.spec.search import SearchSpec
 from hpsearch.spec.space import Params, Space
-from hpsearch.trial import State, Trial, as_loss
+from hpsearch.trial import State, Trial
 
 _TPE_ATTEMPTS = 2
 _RANDOM_ATTEMPTS = 8
+_REPAIRS, _DRAWS_WITHIN_LIMITS, _MOST_CELLS_WITHIN_LIMITS = 100, 2000, 5000
 _START_DRAWS = 20
 _SMALL_SPACE = 1000
 _DRAWS_FOR_A_QUICK_ONE = 8
 
 
 class Sampler:
-    """Never proposes the same settings twice.
+    """Never proposes the same settings twice, nor any that are known to break a limit.
 
     A proposal depends only on the seed, the trial's number, the earlier proposals and what has
     been learnt, so a resumed search goes on as an unbroken one would.
     """
 
     def __init__(
-        self, space: Space, search: SearchSpec, direction: str, seed: int, tried: Iterable[Params]
+        self, space: Space, search: SearchSpec, goals: Goals, seed: int, tried: Iterable[Params]
     ) -> None:
         self._space, self._kind, self._seed = space, search.sampler, seed
-        self._direction = direction
+        self._goals = goals
+        self.nearest: Params | None = None
+        """Of the settings that were passed over for breaking a limit, those that break it least."""
         self._axes = dict(_axes(space))
         self._free = {name: size for name, size in self._axes.items() if size != 1}
-        self._tpe = TPE(list(self._free.values()))
-        self._costs = CostModel(list(self._free.values()))
-        self._at_random = partial(random_point, list(self._free.values()))
+        free = list(self._free.values())
+        self._tpe = TPE(free, goals.direction) if goals.is_plain else ParetoTPE(free, goals)
+        self._costs = CostModel(free)
+        self._at_random = partial(random_point, free)
         self._rng = RandomState()  # Seeded for each draw, which is far quicker than making one.
         self._tried = {self._space.key(params): params for params in tried}
         self._start = deque(map(space.as_listed, search.start))
         cells = space.grid() if self._kind == "grid" else []
         # In shuffled order, a grid that is cut short still covers the space.
         random.Random(seed).shuffle(cells)
-        self._cells = deque(cell for cell in cells if self._space.key(cell) not in self._tried)
+        self._cells = deque(filter(self._is_worth_trying, cells))
 
     def cells_left(self) -> int | None:
         """For a grid or a small space, how many more trials it can give."""
         wanted = [each for each in self._start if not self._has_tried(each)]
         if self._kind == "grid":
-            cells = [*map(self._on_grid, wanted), *self._cells]
+            cells = [*filter(self._is_worth_trying, map(self._on_grid, wanted)), *self._cells]
             return len(set(map(self._space.key, cells)) - self._tried.keys())
         if self._space.size > _SMALL_SPACE:
             return None
         cells = list(self._every_cell(random.Random(self._seed)))
         key = self._space.key
         between_steps = sum(all(key(c | each) != key(c) for c in cells) for each in wanted)
-        return len(set(map(key, cells)) - self._tried.keys()) + between_steps
+        return len(set(map(key, filter(self._is_worth_trying, cells)))) + between_steps
 
     def learn(self, trial: Trial) -> None:
         if self._kind == "tpe" and (point := self._point(trial.params, trial.number)) is not None:
-            self._tpe.learn(point, _rank(trial, self._direction))
+            self._tpe.learn(point, trial)
             if trial.state == State.COMPLETE:
                 self._costs.learn(point, trial.seconds)
 
@@ -80,10 +86,18 @@ class Sampler:
         """
         quick = self._quick_enough(number, seconds) if self._costs.is_short(seconds) else ()
         for params in chain(quick, self._candidates(number)):
-            if (key := self._space.key(params)) not in self._tried:
-                self._tried[key] = params
+            if self._is_worth_trying(params):
+                self._tried[self._space.key(params)] = params
                 return params
         return None
+
+    def _is_worth_trying(self, params: Params) -> bool:
+        if self._space.key(params) in self._tried:
+            return False
+        excess = self._goals.foreseen_excess(params)
+        if excess and (self.nearest is None or excess < self._goals.foreseen_excess(self.nearest)):
+            self.nearest = params
+        return not excess
 
     def _quick_enough(self, number: int, seconds: float) -> list[Params]:
         """Those of the settings still to start with, and of some draws, or else the quickest."""
@@ -114,10 +128,24 @@ class Sampler:
                 yield self._cells.popleft()
             return
         for _ in range(_TPE_ATTEMPTS if self._kind == "tpe" else 0):
-            yield self._space.settle(self._draw(self._tpe.draw, next(seeds)))
+            yield self._space.settle(drawn := self._draw(self._tpe.draw, next(seeds)))
+            if self._goals.foreseen_excess(self._space.settle(drawn)):
+                yield from self._ever_less_like(drawn, seeds, _REPAIRS)
         for _ in range(_RANDOM_ATTEMPTS):
             yield self._space.settle(self._draw(self._at_random, next(seeds)))
-        yield from self._every_cell(random.Random(next(seeds)))
+        cells = self._every_cell(random.Random(next(seeds)))
+        if self._goals.limits and self.nearest is not None:  # Perhaps no cell at all is allowed.
+            for _ in range(_DRAWS_WITHIN_LIMITS):
+                yield self._space.settle(self._draw(self._at_random, next(seeds)))
+            cells = islice(cells, _MOST_CELLS_WITHIN_LIMITS)
+        yield from cells
+
+    def _ever_less_like(self, drawn: Params, seeds: Iterator[int], count: int) -> Iterator[Params]:
+        """With more and more of the values drawn at random, to bring them within the limits."""
+        for attempt, seed in enumerate(islice(seeds, count), 1):
+            fresh, rng = self._draw(self._at_random, seed), random.Random(seed)
+            changed = {name: each for name, each in fresh.items() if rng.random() < attempt / count}
+            yield self._space.settle(drawn | changed)
 
     def _every_cell(self, rng: random.Random) -> Iterator[Params]:
         return self._space.cells(lambda name: _values(self._space.dimensions[name], rng))
@@ -174,16 +202,6 @@ class Sampler:
             if not dimension.is_special(value):
                 point[name] = dimension.to_unit(value)
         return [point[name] for name in self._free]
-
-
-def _rank(trial: Trial, direction: str) -> tuple[float, ...]:
-    """Complete trials come first, then pruned ones by how far they got, then failed ones."""
-    if trial.state == State.COMPLETE:
-        return 0, as_loss(trial.value, direction)
-    if trial.state == State.PRUNED and trial.curve:
-        step, value = trial.curve[-1]
-        return 1, -step, as_loss(value, direction)
-    return (2,)
 
 
 def _switch(name: str) -> str:

@@ -13,6 +13,7 @@ from sqlalchemy import Connection
 
 from hpsearch.errors import InputError, SearchError
 from hpsearch.formats import check_format
+from hpsearch.goals import Goals
 from hpsearch.objectives import identity
 from hpsearch.objectives.base import Effort
 from hpsearch.search import records, rows
@@ -23,6 +24,8 @@ from hpsearch.trial import State, Trial
 
 FORMAT = 2
 _SCORED = (TrialState.COMPLETE, TrialState.PRUNED)
+_NAMES = "study:metric_names"
+"""Where Optuna keeps the names of several metrics."""
 _WRITER = "hpsearch:writer"
 _AFRESH = "Undo the change, or start afresh with another --out (or, in PostgreSQL, another name)."
 
@@ -30,7 +33,7 @@ _AFRESH = "Undo the change, or start afresh with another --out (or, in PostgreSQ
 @dataclass(frozen=True)
 class StudyKey:
     name: str
-    direction: str
+    goals: Goals
     identity: dict[str, Any]
     """All that must stay the same for scores to be comparable, by study file key."""
 
@@ -61,8 +64,12 @@ class Store:
         in_use = {name: each for frozen in stored for name, each in frozen.distributions.items()}
         agreed = records.reconcile({name: wanted[name] for name in space.dimensions}, in_use)
         self._distributions = wanted if agreed is None else agreed
-        if agreed is None:
+        # Each trial's row says how far it is past the limits.
+        has_new_limits = self._attributes().get("limits", {}) != key.goals.limits
+        if agreed is None or (stored and has_new_limits):
             self._rewrite(stored)
+        if has_new_limits:
+            self._set_attributes(self._id, format=FORMAT, limits=key.goals.limits)
         self._token = uuid.uuid4().hex
         with self._engine.begin() as connection:
             self._open = rows.open_trials(connection, self._id)
@@ -136,7 +143,7 @@ class Store:
 
     def _write(self, connection: Connection, trial: Trial) -> int | None:
         """The ID of the trial's row, or None if someone else has ended it."""
-        frozen = records.to_optuna(trial, self._distributions)
+        frozen = records.to_optuna(trial, self._distributions, self._key.goals)
         if not self.has_row(trial.number):
             return rows.add_trial(connection, self._id, frozen)
         key = self._open[trial.number]
@@ -199,7 +206,11 @@ class Store:
 
     def _create(self, name: str) -> int:
         with self._engine.begin() as connection:
-            return rows.add_study(connection, name, self._key.direction)
+            study = rows.add_study(connection, name, *(goals := self._key.goals).directions)
+            if goals.has_several_metrics:
+                names = list(goals.metrics)
+                rows.set_study_attribute(connection, study_system_attributes, study, _NAMES, names)
+            return study
 
     def _attributes(self, study: int | None = None) -> dict[str, Any]:
         study = self._id if study is None else study
@@ -247,7 +258,7 @@ class Store:
         """
         storage, spare = self._storage(), self._create(self._spare)
         for trial, old in zip(self.trials, stored, strict=True):
-            frozen = records.to_optuna(trial, self._distributions)
+            frozen = records.to_optuna(trial, self._distributions, self._key.goals)
             frozen.user_attrs |= old.user_attrs
             with self._engine.begin() as connection:
                 rows.add_trial(connection, spare, frozen)

@@ -13,6 +13,8 @@ from statistics import NormalDist
 import numpy as np
 from numpy.random import RandomState
 
+from hpsearch.trial import State, Trial, as_loss
+
 Axes = Sequence[int | None]
 """For each axis its number of choices, or None if it runs from 0 to 1."""
 
@@ -33,16 +35,15 @@ def random_point(axes: Axes, rng: RandomState) -> list[float]:
 class TPE:
     """Draws candidates near the best trials, and takes the one least like the others."""
 
-    def __init__(self, axes: Axes) -> None:
-        self._axes = axes
+    def __init__(self, axes: Axes, direction: str) -> None:
+        self._axes, self._direction = axes, direction
         self._coordinates = array("d")
         self._count = 0
         self._best: list[tuple[tuple[float, ...], int]] = []
 
-    def learn(self, point: Sequence[float], rank: tuple[float, ...]) -> None:
-        """The lower the rank, the better the trial."""
+    def learn(self, point: Sequence[float], trial: Trial) -> None:
         self._coordinates.extend(point)
-        insort(self._best, (rank, self._count))
+        insort(self._best, (_rank(trial, self._direction), self._count))
         del self._best[_MOST_GOOD:]
         self._count += 1
 
@@ -57,6 +58,16 @@ class TPE:
         candidates = good.sample(rng)
         gains = good.log_density(candidates) - others.log_density(candidates)
         return candidates[gains.argmax()].tolist()
+
+
+def _rank(trial: Trial, direction: str) -> tuple[float, ...]:
+    """Complete trials come first, then pruned ones by how far they got, then failed ones."""
+    if trial.state == State.COMPLETE:
+        return 0, as_loss(trial.value, direction)
+    if trial.state == State.PRUNED and trial.curve:
+        step, value = trial.curve[-1]
+        return 1, -step, as_loss(value, direction)
+    return (2,)
 
 
 class _Parzen:

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from hpsearch.goals import Goals
 from hpsearch.results import run_files as files
 from hpsearch.results.folder import RunFolder
 from hpsearch.results.summary import Best, Summary
@@ -20,9 +21,10 @@ from hpsearch.searchcv.objective import CrossValidation
 from hpsearch.searchcv.space import brief
 from hpsearch.spec.study import StudySpec
 from hpsearch.tables.writing import csv_text
-from hpsearch.trial import State, Trial, count_states, ranked
+from hpsearch.trial import State, Trial, count_states
 
 NAME, DIRECTION = "SearchCV", "maximize"
+GOALS = Goals.to(DIRECTION)
 _WITHOUT_EFFECT = ("verbose", "n_jobs", "memory")
 
 
@@ -35,7 +37,7 @@ def stored_in(path: Path, objective: CrossValidation, given: dict[str, Any]) -> 
             _record(folder, [])  # It marks the folder as ours, so it comes first.
         elif summary.trials.get(State.COMPLETE):
             require_trials(database, NAME)
-        key = StudyKey(NAME, DIRECTION, _identity(objective, given))
+        key = StudyKey(NAME, GOALS, _identity(objective, given))
         with open_store(database, key, objective.candidates.space) as store:
             try:
                 yield store
@@ -46,7 +48,7 @@ def stored_in(path: Path, objective: CrossValidation, given: dict[str, Any]) -> 
 def _record(folder: RunFolder, trials: list[Trial]) -> None:
     best = [
         Best(number=trial.number, params=trial.params, value=trial.value or 0.0)
-        for trial in ranked(trials, DIRECTION)[:1]
+        for trial in GOALS.ranked(trials)[:1]
     ]
     summary = Summary(
         name=NAME,
@@ -58,7 +60,7 @@ def _record(folder: RunFolder, trials: list[Trial]) -> None:
     )
     folder.write(files.SUMMARY, summary)
     if trials:
-        folder.write(files.TRIALS, csv_text(trial_table(trials)))
+        folder.write(files.TRIALS, csv_text(trial_table(trials, GOALS)))
 
 
 def _identity(objective: CrossValidation, given: dict[str, Any]) -> dict[str, Any]:

@@ -29,7 +29,7 @@ def run_trials(
         engine.load(objective)
         coordinator = Coordinator(plan, engine, store)
         listener.search_starts(
-            _finished(coordinator), coordinator.planned, plan.search.timeout, plan.direction
+            _finished(coordinator), coordinator.planned, plan.search.timeout, plan.goals
         )
         try:
             coordinator.run(_watcher(listener, stop_at_failure))

@@ -8,6 +8,7 @@ from hpsearch.results import run_files as files
 from hpsearch.results.conclusion import Conclusion, conclude, without_a_model
 from hpsearch.search.coordinator import Ending
 from hpsearch.session.state import Searched, Session
+from hpsearch.session.winner import with_winner
 from hpsearch.spec.study import StudySpec
 from hpsearch.trial import State
 
@@ -23,12 +24,16 @@ def draw_conclusions(session: Session, searched: Searched, written: StudySpec) -
     if stands:
         listener.note(f"{files.MODEL} is missing or damaged, so it is made again.")
     _warn_of_trials(session, searched)
+    searched = replace(searched, outlook=(outlook := with_winner(session, outlook)))
     if not session.makes_a_model:
         _store(session, searched, without_a_model(outlook), written)
         return
     final = _carry_out_the_plan(session, searched)
     earlier = recorder.summary
-    is_alike = earlier.concluded is not None and earlier.concluded.final == session.study.spec.final
+    before, now = earlier.concluded, session.basis(outlook.trials)
+    is_alike = before is not None and all(
+        getattr(before, key) == getattr(now, key) for key in ("final", "constraints", "winner")
+    )
     had_more = bool(earlier.finalists) or (final.selection is None and earlier.best is not None)
     if final.is_starved and is_alike and had_more and earlier.model and not is_lost:
         listener.warn(
@@ -81,5 +86,6 @@ def _warn_of_trials(session: Session, searched: Searched) -> None:
     for warning in dict.fromkeys(filter(None, (t.details.get("warning") for t in trials))):
         session.listener.warn(warning)
     if failed := [t for t in trials if t.state == State.FAIL and not t.diverged]:
-        reason = failed[-1].reason.partition("\n")[0]
-        session.listener.warn(f"{len(failed)} trial(s) failed. The last: {reason}")
+        reason, _, detail = failed[-1].reason.partition("\n")
+        more = f" (see {session.folder / files.error_of(failed[-1].number)})" if detail else ""
+        session.listener.warn(f"{len(failed)} trial(s) failed. The last: {reason}{more}")

@@ -23,6 +23,7 @@ from hpsearch.search.database import Database
 from hpsearch.search.history import LAG
 from hpsearch.search.store import Store, StudyKey, open_store, require_trials
 from hpsearch.session.state import Searched, Session
+from hpsearch.session.winner import check_picked
 from hpsearch.spec.study import yaml_text
 from hpsearch.trial import Trial
 
@@ -46,19 +47,21 @@ def search(session: Session) -> Searched:
     _start_workers(session)
     database = Database(folder / files.DATABASE, spec.search.storage)
     if not (folder / files.SUMMARY).exists():
+        check_picked(study, [])
         recorder.update()  # It marks the folder as ours, so it comes first.
     if recorder.has_scores:
         require_trials(database, spec.name)
     with open_store(
-        database, StudyKey(spec.name, study.direction, study.identity), study.space
+        database, StudyKey(spec.name, study.goals, study.identity), study.space
     ) as store:
         for warning in store.warnings:
             session.listener.warn(warning)
+        check_picked(study, store.trials)
         folder.write(files.STUDY, yaml_text(spec.as_mapping()))
         before = _settle_effort(session, store)
         keep, effort = models_to_keep(study), before.outlook.effort
         plan = SearchPlan(
-            study.space, spec.search, study.direction, spec.seed, study.steps, keep, effort
+            study.space, spec.search, study.goals, spec.seed, study.steps, keep, effort
         )
         coordinator = Coordinator(plan, session.engine, store)
         recorder.record(coordinator.trials)
@@ -138,7 +141,8 @@ def _pilot(session: Session, outlook: Outlook) -> Searched:
             "once, or give a longer limit."
         )
     runs = runs or linear
-    if runs and session.makes_a_model and not (session.folder / files.MODEL).exists():
+    is_first = session.makes_a_model and not (session.folder / files.MODEL).exists()
+    if runs and is_first and not study.goals.limits:
         session.recorder.save_model(assembled(outlook.learning, {}, stopgap(outlook, runs).members))
     if pace is not None:
         seconds = clock.until(budget.end) - budget.closing_seconds()
@@ -148,9 +152,13 @@ def _pilot(session: Session, outlook: Outlook) -> Searched:
 
 
 def _run_trials(session: Session, coordinator: Coordinator, outlook: Outlook) -> Ending | None:
-    """None if a study with no budget of trials to finish only needs its model made again."""
+    """None if the study picks its winner, or has no trials to finish and only needs its model."""
     study, listener = session.study, session.listener
-    if coordinator.planned is None and session.only_lacks_its_model(coordinator.trials):
+    if study.spec.winner is not None:
+        return None
+    has_a_winner = bool(study.goals.ranked(coordinator.trials)) or not study.goals.limits
+    is_done = coordinator.planned is None and has_a_winner
+    if is_done and session.only_lacks_its_model(coordinator.trials):
         return None
     if study.spec.time_limit is None and not study.spec.search.cluster:
         _await_workers(session)
@@ -159,7 +167,7 @@ def _run_trials(session: Session, coordinator: Coordinator, outlook: Outlook) ->
     seconds = min(clock.until(session.budget.end), study.spec.search.timeout or math.inf)
     earlier = [t for t in coordinator.trials if t.number not in coordinator.abandoned]
     shown = None if math.isinf(seconds) else max(seconds, 1e-3)
-    listener.search_starts(earlier, coordinator.planned, shown, study.direction)
+    listener.search_starts(earlier, coordinator.planned, shown, study.goals)
     with ThreadPoolExecutor(1) as beside:
         # Any sooner would delay the first trials, and after the search it would idle a core.
         begin_loading = cache(lambda: beside.submit(session.load_for_results))

@@ -38,7 +38,14 @@ class Session:
     def basis(self, trials: Sequence[Trial], was_cut: bool = False) -> Basis:
         finished, final = sum(trial.is_finished for trial in trials), str(self.study.spec.final)
         seconds = self.seconds if was_cut else None
-        return Basis(trials=finished, final=final, seconds=seconds, decision=self._decision)
+        return Basis(
+            trials=finished,
+            final=final,
+            seconds=seconds,
+            decision=self._decision,
+            constraints=self.study.goals.limits,
+            winner=self.study.spec.winner,
+        )
 
     @property
     def _decision(self) -> dict[str, Any] | None:
@@ -59,12 +66,12 @@ class Session:
         return stored.model_copy(update={"seconds": None}) == self.basis(trials)
 
     def only_lacks_its_model(self, trials: Sequence[Trial]) -> bool:
-        """Whether no trial is new, and the model is lost or was made for another `decision`."""
+        """Whether no trial is new, and the model is lost or was made for other wishes."""
         stored, now = self.recorder.summary.concluded, self.basis(trials)
         if stored is None or stored.trials != now.trials:
             return False
         is_lost = self.results_stand(trials) and self.recorder.model_is_lost()
-        return is_lost or stored.decision != now.decision
+        return is_lost or stored.wishes != now.wishes
 
     def load_for_results(self) -> None:
         """Do the slow loading now, so that the end need not wait for it, or guess its time."""

@@ -162,8 +162,10 @@ class Range(_Conditional):
             return self
         if not 0 < self.step <= (self.high - self.low) * (1 + 1e-9):
             raise InputError("must be above 0 and at most high - low.", "step")
-        if self.scale != "linear":
-            raise InputError(f"does not suit a {self.scale} scale. Use `points`.", "step")
+        if self.scale == "near-one":
+            raise InputError("does not suit a near-one scale. Use `points`.", "step")
+        if self.scale == "log" and self.step > self.low:
+            raise InputError("on a log scale it may be at most low. Or use `points`.", "step")
         if self.points is not None:
             raise InputError("give `step` or `points`, not both.", "step")
         return self

@@ -4,6 +4,7 @@ import json
 import math
 from dataclasses import dataclass
 from importlib.resources import files
+from itertools import zip_longest
 from typing import Any
 
 from hpsearch.spec.defaults import DataSize
@@ -19,6 +20,9 @@ _MINI_BATCH_SOLVERS = ("sgd", "adam")
 _FEW_ROWS = 2_000
 _MOST_COLUMNS_FOR_WAVES = 100
 _SHARE_FOR_THE_PORTFOLIO = 2 / 3
+_SHAPE = "hidden_layer_sizes"
+_WIDTHS, _STARTING_WIDTHS = (4, 6, 8, 12, 16, 24, 32, 48, 64, 128, 256), (16, 8, 32, 4, 64)
+_RATE_OF_A_SMALL_NETWORK = 0.02
 _OF_HIDDEN_UNITS = ("dropout", "dropout_schedule", "activation")
 
 # A portfolio gives these as multiples of the untuned network's, apart from the depth.
@@ -35,6 +39,8 @@ class NetworkDefaults:
     """One network, and five parameters of its training. For images, and studies of format 1."""
 
     size: DataSize
+    minds_size: bool = False
+    """Whether the network's size is a metric or has a limit."""
 
     def untuned(self, solver: str = "adam") -> Params:
         size = self.size
@@ -64,6 +70,9 @@ class NetworkDefaults:
         solver = model.get("solver", "adam")
         dimensions = self._dimensions(solver, encoding, is_grid)
         unused = set() if solver in _MINI_BATCH_SOLVERS else dimensions.keys() - {"l2"}
+        if self.minds_size:
+            dimensions[_SHAPE] = Choices(values=self._shapes(dimensions.get(_SHAPE), is_grid))
+            unused.discard(_SHAPE)
         if model.get("hidden_layer_sizes") == []:
             unused.update(_OF_HIDDEN_UNITS)
         if model.get("dropout") == 0:
@@ -74,7 +83,7 @@ class NetworkDefaults:
         """The first trials: the study's own, and then ours, as far as the space holds them."""
         unsaid = self._unsaid_in_a_start() if spec.space is None else {}
         start = [{n: unsaid[n] for n in searched if n in unsaid} | own for own in spec.search.start]
-        for settings in self._first(spec, usual):
+        for settings in self._in_all_sizes(self._first(spec, usual)):
             own = {name: settings[name] for name in searched if name in settings}
             if own not in start and all(searched[name].holds(own[name]) for name in own):
                 start.append(own)
@@ -113,6 +122,22 @@ class NetworkDefaults:
             # So many inputs overfit on some tables in a way that the five cannot mend.
             dimensions["input_noise"] = Range(low=0, high=0.2)
         return dimensions
+
+    def _shapes(self, usual: Range | Choices | None, is_grid: bool) -> list[list[int]]:
+        """The usual ones, and others down to the smallest that can learn."""
+        widths = [each for each in _WIDTHS if each <= self.untuned()[_SHAPE][0]]
+        shapes = [[width] * depth for depth in (1, 2) for width in widths]
+        shapes = shapes[::3] if is_grid else shapes
+        return shapes + [each for each in getattr(usual, "values", ()) if each not in shapes]
+
+    def _in_all_sizes(self, first: list[Params]) -> list[Params]:
+        """Every second start is small, so that the front has both its ends from the outset."""
+        if not (self.minds_size and first):
+            return first
+        small = first[0] | {"dropout": 0.0, "learning_rate": _RATE_OF_A_SMALL_NETWORK}
+        ladder = [small | {_SHAPE: [width]} for width in _STARTING_WIDTHS]
+        pairs = zip_longest(first[: len(ladder)], ladder)
+        return [each for pair in pairs for each in pair if each]
 
     def _unsaid_in_a_start(self) -> Params:
         """What a study's own start does not leave to chance."""
@@ -213,5 +238,8 @@ class TableDefaults(NetworkDefaults):
         return list(map(self.absolute, portfolio))
 
 
-def network_defaults(size: DataSize, first_format: float) -> NetworkDefaults:
-    return NetworkDefaults(size) if size.images or first_format == 1 else TableDefaults(size)
+def network_defaults(
+    size: DataSize, first_format: float, minds_size: bool = False
+) -> NetworkDefaults:
+    kind = NetworkDefaults if size.images or first_format == 1 else TableDefaults
+    return kind(size, minds_size)

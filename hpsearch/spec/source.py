@@ -23,6 +23,7 @@ from ruamel.yaml.error import MarkedYAMLError, YAMLError
 
 from hpsearch.errors import InputError, did_you_mean
 from hpsearch.spec.dimensions import is_number
+from hpsearch.spec.from_python import FRAMES, NOTHING, FromPython
 from hpsearch.spec.study import StudySpec
 
 MAX_BYTES = 256 * 1024
@@ -30,6 +31,12 @@ MAX_DEPTH = 20
 MAX_VALUES = 100_000
 _CHARACTERS_A_VALUE = 64
 _TOO_MANY = f"a study may hold {MAX_VALUES:,} values, {MAX_DEPTH} levels deep."
+_ARGUMENTS = {
+    ("data",): "run_study(study, data=frame)",
+    ("data", "path"): "run_study(study, data=frame)",
+    ("data", "test"): "run_study(study, test=frame)",
+    ("function",): "run_study(study, function=train)",
+}
 _SETTINGS = ("model.", "space.", "search.start.")
 
 # Text copied from a web page holds them as indentation, or after a key.
@@ -46,7 +53,15 @@ _EXPECTED = {
 class StudySource:
     """A study file or mapping, with `overrides` (``key.path=value``) applied."""
 
-    def __init__(self, study: Path | Mapping[str, Any], overrides: Sequence[str] = ()) -> None:
+    if_empty = "a study needs data. Add `data: {path: FILE, target: COLUMN}`."
+
+    def __init__(
+        self,
+        study: Path | Mapping[str, Any],
+        overrides: Sequence[str] = (),
+        from_python: FromPython = NOTHING,
+    ) -> None:
+        self.from_python = from_python
         self.path = study if isinstance(study, Path) else None
         self._lines: dict[str, int] = {}
         self._overridden: list[str] = []
@@ -54,8 +69,8 @@ class StudySource:
         written = self._read(study) if isinstance(study, Path) else study
         with self.locating_errors():
             if not isinstance(written, Mapping):
-                raise InputError("a study needs data. Add `data: {path: FILE, target: COLUMN}`.")
-            self._written: dict[str, Any] = self._plain(written, ())
+                raise InputError(self.if_empty)
+            self.written = from_python.named_in(self._plain(written, ()))
             for override in overrides:
                 self._override(override)
 
@@ -63,7 +78,7 @@ class StudySource:
     def spec(self) -> StudySpec:
         named = {"name": self.path.stem} if self.path else {}
         with self.locating_errors():
-            spec = validated(StudySpec, named | self._written)
+            spec = validated(StudySpec, named | self.written)
         folder = self.path.parent if self.path else Path()
         return _anchored(spec, (folder / spec.directory.expanduser()).resolve())
 
@@ -151,6 +166,8 @@ class StudySource:
             return str(value)
         if value is None or isinstance(value, str | int | float):
             return value
+        if path in _ARGUMENTS:
+            raise InputError(f"pass this beside the study: {_ARGUMENTS[path]}.", ".".join(path))
         raise InputError("write a number, text, list or mapping here.", ".".join(path))
 
     def _override(self, override: str) -> None:
@@ -159,7 +176,7 @@ class StudySource:
             raise InputError("--set takes key.path=value, as in --set search.sampler=grid.")
         self._overridden.append(key)
         *parents, last = key.split(".")
-        section = self._written
+        section = self.written
         for name in parents:
             if not isinstance(section.get(name), dict):
                 short_form = name == "pruner" and section.get(name)
@@ -282,6 +299,7 @@ def _anchored(spec: StudySpec, directory: Path) -> StudySpec:
     update: dict[str, Any] = {"directory": directory}
     if spec.data is not None:
         paths = {key: each for key, each in spec.data if isinstance(each, Path)}
-        absolute = {key: directory / each.expanduser() for key, each in paths.items()}
+        files = {key: each for key, each in paths.items() if each not in FRAMES.values()}
+        absolute = {key: directory / each.expanduser() for key, each in files.items()}
         update["data"] = spec.data.model_copy(update=absolute)
     return spec.model_copy(update=update)

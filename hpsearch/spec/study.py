@@ -10,17 +10,23 @@ from pydantic import BeforeValidator, Field, field_validator, model_validator
 from ruamel.yaml import YAML
 
 from hpsearch.errors import InputError
+from hpsearch.goals import Goals
 from hpsearch.spec.data import DataSpec, PreprocessSpec, ValidationSpec
 from hpsearch.spec.decision import DecisionSpec
 from hpsearch.spec.dimensions import Dimension, is_number
+from hpsearch.spec.limit import LimitSpec
 from hpsearch.spec.search import Duration, SearchSpec
 from hpsearch.spec.section import AnyCase, Section
 
 MAX_DIMENSIONS = 200
+MAX_METRICS = 8
 MAX_NAME = 100
 _BARE = re.compile(r"[A-Za-z/][\w./-]*", re.ASCII)
 _KEYWORDS = ("true", "false", "null", "yes", "no", "on", "off", "y", "n")
-Direction = Literal["minimize", "maximize"]
+_PROGRAMS = {"command": "program", "function": "function"}
+"""The keys that tune something other than a model of `data`, and the word for each."""
+
+Direction = Annotated[Literal["minimize", "maximize"], AnyCase]
 
 Text = Annotated[
     str,
@@ -48,10 +54,17 @@ class StudySpec(Section):
     """Tune this class instead of the network, as in sklearn.svm.SVC. This runs its code."""
     command: list[Text] | None = Field(default=None, min_length=1)
     """Tune a program: its arguments, with {name} for a parameter. This runs the program."""
-    metric: str | None = None
-    """A scikit-learn scorer's name, with `neg_` optional, or the name that a command reports."""
-    direction: Annotated[Direction, AnyCase] | None = None
-    """Needed for a command only."""
+    function: str | None = None
+    """Tune a Python function, as in train.objective. This runs its code."""
+    metric: str | list[str] | None = None
+    """A scikit-learn scorer's name, with `neg_` optional, or a name that the trials report.
+
+    Of a list, the first prunes and picks the winner.
+    """
+    direction: Direction | list[Direction] | None = None
+    """Needed for a command or a function: one for all the metrics, or one for each."""
+    constraints: dict[str, LimitSpec] | None = None
+    """Limits on recorded values, as in {weights: {max: 20000}}."""
     decision: DecisionSpec | None = None
     """For two classes: the costs of a false positive and a false negative, or a threshold."""
     model: dict[str, Any] = Field(default={})
@@ -61,6 +74,8 @@ class StudySpec(Section):
     search: SearchSpec = SearchSpec()
     final: Annotated[Literal["best", "ensemble", "none"], AnyCase] | None = None
     """Refit the winner, blend the best trials' models, or make no model."""
+    winner: int | None = Field(default=None, ge=0, strict=True)
+    """Make this stored trial the winner and the saved model. No new trial runs."""
 
     @model_validator(mode="before")
     @classmethod
@@ -91,17 +106,44 @@ class StudySpec(Section):
             raise InputError(f"put quotes around braces and around true or false, {example}")
         return given
 
+    @field_validator("metric", "direction", mode="before")
+    @classmethod
+    def _one_or_several(cls, given: Any) -> Any:
+        if not isinstance(given, list):
+            return given
+        if not 0 < len(given) <= MAX_METRICS or not all(isinstance(each, str) for each in given):
+            raise InputError(f"write a name, or a list of up to {MAX_METRICS} names.")
+        return given[0] if len(given) == 1 else given
+
+    @field_validator("direction", mode="before")
+    @classmethod
+    def _check_each_direction(cls, given: Any) -> Any:
+        """Left to pydantic, an error in a list would be told as that of a single name."""
+        for each in given if isinstance(given, list) else ():
+            if str(each).strip().lower() not in ("minimize", "maximize"):
+                raise InputError(f"'{each}' is not known. Choose from: minimize, maximize.")
+        return given
+
+    @model_validator(mode="after")
+    def _check_metrics(self) -> Self:
+        if len(set(self.metrics)) < len(self.metrics):
+            raise InputError("a metric is listed twice. Remove one.", "metric")
+        if isinstance(self.direction, list) and len(self.direction) != len(self.metrics):
+            message = f"give one for each of the {len(self.metrics)} metric(s), or one for all."
+            raise InputError(message, "direction")
+        return self
+
     @model_validator(mode="after")
     def _check_combination(self) -> Self:
-        if self.command is not None:
-            self._check_command()
+        if self.kind in _PROGRAMS:
+            self._check_program()
         elif self.data is None:
             raise InputError("a study needs data. Add `data: {path: FILE, target: COLUMN}`.")
         if self.decision and self.data is None:
             raise InputError("this is for a model of two classes, made from `data`.", "decision")
         if self.decision and self.final == "none":
             raise InputError("`final: none` makes no model. Remove one of them.", "decision")
-        if self.space is None and (self.command or self.estimator):
+        if self.space is None and self.kind != "network":
             raise InputError("only the network has a default space. Add `space`.", "space")
         for name in self.space or ():
             if name in self.model:
@@ -109,30 +151,50 @@ class StudySpec(Section):
                 raise InputError(message, f"space.{name}")
         return self
 
-    def _check_command(self) -> None:
-        for key in ("data", "estimator", "validation", "preprocess"):
+    def _check_program(self) -> None:
+        kind, noun = self.kind, _PROGRAMS[self.kind]
+        rivals = [key for key in _PROGRAMS if key != kind and getattr(self, key)]
+        for key in ("data", "estimator", "validation", "preprocess", *rivals):
             if key in self.model_fields_set:
-                raise InputError("has no use beside `command`. Remove one of them.", key)
+                raise InputError(f"has no use beside `{kind}`. Remove one of them.", key)
         if self.metric is None:
-            raise InputError("add `metric`, the name that the program reports.", "command")
+            raise InputError(f"add `metric`, the name of what the {noun} reports.", kind)
         if self.direction is None:
-            raise InputError("add `direction: minimize` or `direction: maximize`.", "command")
+            raise InputError("add `direction: minimize` or `direction: maximize`.", kind)
         if self.final not in (None, "none"):
-            raise InputError("a command makes no final model. Remove this key.", "final")
+            raise InputError(f"a {noun} makes no final model. Remove this key.", "final")
 
     @property
     def kind(self) -> str:
         """What is tuned."""
-        return "command" if self.command else "estimator" if self.estimator else "network"
+        return next((key for key in (*_PROGRAMS, "estimator") if getattr(self, key)), "network")
+
+    @property
+    def metrics(self) -> list[str]:
+        return [self.metric] if isinstance(self.metric, str) else self.metric or []
+
+    @property
+    def directions(self) -> list[str]:
+        """One for each metric, if any is given."""
+        if isinstance(self.direction, str):
+            return [self.direction] * max(len(self.metrics), 1)
+        return list(self.direction or ())
+
+    @property
+    def goals(self) -> Goals:
+        constraints = (self.constraints or {}).items()
+        limits = {name: limit.model_dump(exclude_none=True) for name, limit in constraints}
+        return Goals(self.metrics, self.directions, limits)
 
     def as_mapping(self) -> dict[str, Any]:
         """Plain values that read back as the same study, without any database password."""
-        unused = {"validation", "preprocess"} if self.command else set()
+        unused = {"validation", "preprocess"} if self.data is None else set()
         return self.model_dump(mode="json", exclude_none=True, exclude=unused)
 
 
-def yaml_text(mapping: dict[str, Any]) -> str:
+def yaml_text(mapping: dict[str, Any], version: tuple[int, int] | None = None) -> str:
     writer = YAML(typ="safe", pure=True)
+    writer.version = version
     writer.default_flow_style = None
     writer.width = 100
     writer.representer.sort_base_mapping_type_on_output = False

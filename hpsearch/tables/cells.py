@@ -45,6 +45,8 @@ class Cells:
     """The column's decimal mark, if it is known."""
     written: pd.Categorical | None = None
     """For possible class labels, each text as it stood: 01 is not yet 1, nor NA a gap."""
+    stored_as: str | None = None
+    """`category` or `text`, where the source has types and this column has one of those."""
 
     @classmethod
     def of(cls, values: Any, decimal: str | None = None, are_labels: bool = False) -> Self:
@@ -127,6 +129,14 @@ class Cells:
         if self.codes is None:
             return np.zeros(0, int)
         return np.bincount(self.codes + 1, minlength=len(self.texts) + 1)[1:]
+
+    @property
+    def are_stored_as_levels(self) -> bool:
+        """Whether their type says so. Whole numbers that were kept as text are codes."""
+        if self.stored_as != "text":
+            return self.stored_as == "category"
+        are_digits = all(map(is_long_integer, self.texts))
+        return are_digits and not np.any(self.numbers[np.isfinite(self.numbers)] % 1)
 
     def number_count(self) -> int:
         """How many cells hold a number."""

@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 
 from hpsearch.errors import InputError
-from hpsearch.tables.cells import Cells
+from hpsearch.tables.frames import table_of_series
 from hpsearch.tables.limits import check_table_size
-from hpsearch.tables.table import RawTable, ReadOptions, assemble
+from hpsearch.tables.table import RawTable, ReadOptions
 
 
 def read_parquet(path: Path, options: ReadOptions) -> RawTable:
@@ -35,11 +35,12 @@ def read_parquet(path: Path, options: ReadOptions) -> RawTable:
         names, values = [str(frame.index.name), *names], [pd.Series(levels[0]), *values]
     if options.first_format == 1:
         values = list(map(_as_stored, values))
-    spelt = options.label_positions(names, len(names))
-    return assemble(
-        names,
-        [Cells.of_whole(each, options.decimal, i in spelt) for i, each in enumerate(values)],
-    )
+    else:  # pandas restores only categories of text.
+        noted = (layout.schema_arrow.pandas_metadata or {}).get("columns", ())
+        levels_in = {e.get("field_name") for e in noted if e.get("pandas_type") == "categorical"}
+        pairs = zip(names, values, strict=True)
+        values = [each.astype("category") if name in levels_in else each for name, each in pairs]
+    return table_of_series(names, values, options)
 
 
 def _as_stored(values: pd.Series) -> pd.Series:

@@ -14,6 +14,7 @@ import pandas as pd
 from hpsearch.errors import InputError, did_you_mean
 from hpsearch.tables.cells import Cells, quote_some, tidy
 from hpsearch.tables.delimited import read_delimited
+from hpsearch.tables.frames import read_frame
 from hpsearch.tables.idx import is_idx, read_idx
 from hpsearch.tables.layout import decimal_marks, find_layout
 from hpsearch.tables.limits import MAX_CELLS, check_table_size
@@ -79,6 +80,8 @@ def _labels(values: np.ndarray) -> Cells:
 
 
 def _read(path: Path, options: ReadOptions) -> RawTable:
+    if path in options.frames:
+        return read_frame(options.frames[path], options)
     with path.open("rb") as file:
         start = file.read(8)
     if start.startswith(b"PAR1"):

@@ -1,8 +1,9 @@
 """A table as it was read, and how its columns are named and found."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -40,6 +41,8 @@ class ReadOptions:
     """Columns that may hold class labels, whose spelling is kept in `Cells.written`."""
     first_format: int = READING_FORMAT
     """The format whose rules the file is read by."""
+    frames: Mapping[Path, Any] = field(default_factory=dict)
+    """Tables in memory, by the paths that stand for them."""
 
     def label_positions(
         self, header: Sequence[str] | None, width: int, rows: Sequence[Sequence[Any]] = ()

@@ -7,16 +7,18 @@ from statistics import fmean
 
 from hpsearch.results import run_files as files
 from hpsearch.results.folder import RunFolder
-from hpsearch.results.summary import NO_TRIAL, Interval, Summary
+from hpsearch.results.summary import NO_TRIAL, Interval, Summary, front_of
 from hpsearch.spec.dimensions import show, show_setting
 from hpsearch.terminal import printable
-from hpsearch.trial import Trial, count_states, ranked
+from hpsearch.trial import Trial, count_states
 from hpsearch.views.decision import cost_rows, decision_text
+from hpsearch.views.front import front_rows, limits_text, value_cells
 from hpsearch.views.text import aligned, command_line, counted
 
 LEADERS = 10
 _MOST_SETTINGS_ACROSS, _LEADERS_ACROSS = 8, 4
 """With more settings, the leaderboard has a row for each."""
+_MOST_OF_A_FRONT = 30
 _COLUMNS = 5
 _WIDTH = 100
 _STATE_WORDS = {"FAIL": "failed", "WAITING": "interrupted"}
@@ -24,7 +26,7 @@ _STATE_WORDS = {"FAIL": "failed", "WAITING": "interrupted"}
 
 def outcome_text(summary: Summary, trials: Sequence[Trial], folder: RunFolder) -> str:
     is_concluded = summary.rests_on(trials)
-    blocks = [_leaderboard(summary, trials, is_concluded)]
+    blocks = [_leaderboard(summary, trials, is_concluded), _front(summary, trials, is_concluded)]
     if is_concluded:
         blocks += [
             _scores(summary),
@@ -42,10 +44,11 @@ def outcome_json(summary: Summary, trials: Sequence[Trial]) -> str:
     """The summary, brought up to date with the trials, and a leaderboard."""
     leaders = [
         {"number": trial.number, "params": trial.params, "value": trial.value}
-        for trial in ranked(trials, summary.direction)[:LEADERS]
+        for trial in summary.goals.ranked(trials)[:LEADERS]
     ]
     shown = json.loads(summary.model_dump_json())
     shown |= {"trials": count_states(trials), "leaderboard": leaders}
+    shown |= {"front": [each.model_dump() for each in front_of(summary.goals, trials)]}
     if not summary.rests_on(trials):
         shown |= {"best": leaders[0] if leaders else None, "test": None}
         shown |= {"findings": [], "columns": [], "columns_note": "", "decision": None}
@@ -102,6 +105,8 @@ def choice_text(summary: Summary) -> str:
     """How the winner was chosen, and what the model is."""
     if summary.best is None:
         return "No trial ended in time."
+    if summary.concluded and summary.concluded.winner is not None:
+        return f"Trial {summary.best.number} is the winner, as the study asks."
     text = f"Trial {summary.best.number} wins"
     if len(summary.finalists) > 1:
         values = [each for each in summary.finalists[0].values if each is not None]
@@ -125,22 +130,39 @@ def _blend_text(weights: dict[int, float]) -> str:
 
 def _leaderboard(summary: Summary, trials: Sequence[Trial], is_concluded: bool) -> list[str]:
     heading = f"{summary.name}: {trial_counts(trials)}"
-    leaders = ranked(trials, summary.direction)[:LEADERS]
+    goals = summary.goals
+    leaders = goals.ranked(trials)[:LEADERS]
     names = list(dict.fromkeys(name for trial in leaders for name in trial.params))
     winner = summary.best.number if summary.best and is_concluded else None
     rows = [
         [
             f"{trial.number}{' *' if trial.number == winner else ''}",
-            show(trial.value),
+            *value_cells(goals, trial),
             *(show_setting(trial.params[name]) if name in trial.params else "" for name in names),
         ]
         for trial in leaders
     ]
-    cells = [["trial", summary.metric, *names], *rows]
+    cells = [["trial", *goals.names, *names], *rows]
     table = aligned(cells) if rows else []
     if len(names) > _MOST_SETTINGS_ACROSS:
         table = aligned(list(zip(*cells[: 1 + _LEADERS_ACROSS], strict=True)))
-    return [heading, *filter(None, [positive_text(summary)]), *table]
+    limits = textwrap.wrap(limits_text(goals, trials), _WIDTH)
+    return [heading, *filter(None, [positive_text(summary)]), *table, *limits]
+
+
+def _front(summary: Summary, trials: Sequence[Trial], is_concluded: bool) -> list[str]:
+    winner = summary.best.number if summary.best and is_concluded else None
+    if not (rows := front_rows(summary.goals, trials, winner)):
+        return []
+    shown, more = rows[: 1 + _MOST_OF_A_FRONT], len(rows) - 1 - _MOST_OF_A_FRONT
+    ending = [f"  and {more:,} more, in {files.SUMMARY}"] if more > 0 else []
+    advice = ["To save another as the model, run again with --winner TRIAL."] * bool(summary.model)
+    return [
+        "The front, where no trial is better on every metric:",
+        *aligned(shown),
+        *ending,
+        *advice,
+    ]
 
 
 def _scores(summary: Summary) -> list[str]:

@@ -5,9 +5,10 @@ from dataclasses import dataclass, field
 from itertools import accumulate
 from typing import Any
 
+from hpsearch.goals import Goals
 from hpsearch.results.summary import Diagnostics
 from hpsearch.spec.dimensions import Choices, Range, is_number, show
-from hpsearch.trial import State, Trial
+from hpsearch.trial import Trial
 
 Points = Sequence[tuple[float, float]]
 _MOST_CURVES = 200
@@ -43,14 +44,13 @@ class Plot:
 class SearchPlots:
     trials: Sequence[Trial]
     winner: int | None
-    metric: str
-    direction: str
+    goals: Goals
     step: str
     """What a trial's steps are: epochs, folds or a program's steps."""
 
     def history(self) -> Plot:
-        complete = [trial for trial in self.trials if trial.state == State.COMPLETE]
-        better = min if self.direction == "minimize" else max
+        complete = sorted(self.goals.ranked(self.trials), key=lambda trial: trial.number)
+        better = min if self.goals.direction == "minimize" else max
         values = accumulate((trial.value or 0.0 for trial in complete), better)
         best = [(trial.number, value) for trial, value in zip(complete, values, strict=True)]
         series = [Series("guide", best, is_line=True), *self._dots(lambda trial: trial.number)]
@@ -100,8 +100,8 @@ class SearchPlots:
         ]
 
     def _plot(self, title: str, x_label: str, series: list[Series], **options: Any) -> Plot:
-        worse = 1 if self.direction == "minimize" else -1
-        return Plot(title, x_label, self.metric, series, worse=worse, **options)
+        worse = 1 if self.goals.direction == "minimize" else -1
+        return Plot(title, x_label, self.goals.metrics[0], series, worse=worse, **options)
 
 
 def winner_plots(known: Diagnostics, curve: Points, metric: str, step: str) -> list[Plot]:

@@ -2,7 +2,6 @@
 
 import sys
 import time
-from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
@@ -13,11 +12,13 @@ from rich.spinner import Spinner
 from rich.table import Table
 from rich.text import Text
 
+from hpsearch.goals import Goals
 from hpsearch.listener import Listener
 from hpsearch.spec.dimensions import show
 from hpsearch.terminal import printable
-from hpsearch.trial import State, Trial, ranked
-from hpsearch.views.text import counted, duration, settings
+from hpsearch.trial import State, Trial
+from hpsearch.views.tally import Tally
+from hpsearch.views.text import counted, settings
 
 
 class TerminalListener(Listener):
@@ -27,8 +28,6 @@ class TerminalListener(Listener):
         self._live: Live | None = None
         self._stage = ""
         self._spinner = Spinner("dots")
-        self._counts: Counter[State] = Counter()
-        self._best: list[Trial] = []
 
     def note(self, text: str) -> None:
         self._say(text)
@@ -53,28 +52,24 @@ class TerminalListener(Listener):
             yield
 
     def search_starts(
-        self, earlier: Sequence[Trial], planned: int | None, timeout: float | None, direction: str
+        self, earlier: Sequence[Trial], planned: int | None, timeout: float | None, goals: Goals
     ) -> None:
-        self._planned, self._timeout, self._direction = planned, timeout, direction
-        self._counts = Counter(trial.state for trial in earlier if trial.is_finished)
-        self._best = ranked(earlier, direction)[:1]
-        self._done_before, self._began = self._counts.total(), time.monotonic()
-        if self._done_before:
-            self._say(f"Resuming after {counted(self._done_before, 'finished trial')}.")
+        self._tally = Tally(earlier, planned, timeout, goals)
+        if done := self._tally.done_before:
+            self._say(f"Resuming after {counted(done, 'finished trial')}.")
         if sys.stderr.isatty():
             self._live = self._live_line(self._status)
             self._live.start()
 
     def trial_stored(self, trial: Trial) -> None:
-        self._counts[trial.state] += 1
-        self._best = ranked([*self._best, trial], self._direction)[:1]
+        self._tally.add(trial)
         if self._live is not None:
             return
         outcome = {
             State.COMPLETE: show(trial.value),
             State.PRUNED: f"pruned at step {trial.last_step}",
         }.get(trial.state, "failed: " + trial.reason.partition("\n")[0])
-        self._say(f"Trial {trial.number}: {outcome} | {settings(trial.params)} | {self._tally()}")
+        self._say(f"Trial {trial.number}: {outcome} | {settings(trial.params)} | {self._tally}")
 
     def close(self) -> None:
         if self._live is not None:
@@ -91,26 +86,8 @@ class TerminalListener(Listener):
     def _status(self) -> Table:
         if self._stage:
             return _row(self._spinner, Text(self._stage))
-        bar = ProgressBar(total=1, completed=self._share_done(), width=20)
-        return _row(self._spinner, bar, Text(self._tally()))
-
-    def _share_done(self) -> float:
-        by_trials = self._counts.total() / self._planned if self._planned else 0
-        by_time = (time.monotonic() - self._began) / self._timeout if self._timeout else 0
-        return max(by_trials, by_time)
-
-    def _tally(self) -> str:
-        done, elapsed = self._counts.total(), time.monotonic() - self._began
-        parts = [
-            f"{done}{f'/{self._planned}' if self._planned else ''} done",
-            f"{self._counts[State.PRUNED]} pruned",
-            *([f"{self._counts[State.FAIL]} failed"] if self._counts[State.FAIL] else []),
-            *(f"best {show(trial.value)}" for trial in self._best),
-        ]
-        left = [self._timeout - elapsed] if self._timeout else []
-        if self._planned and done > self._done_before:
-            left.append((self._planned - done) * elapsed / (done - self._done_before))
-        return ", ".join([*parts, f"{duration(max(min(left), 0))} left"] if left else parts)
+        bar = ProgressBar(total=1, completed=self._tally.share_done, width=20)
+        return _row(self._spinner, bar, Text(str(self._tally)))
 
 
 def _row(*parts: RenderableType) -> Table:

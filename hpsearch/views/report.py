@@ -11,12 +11,14 @@ from hpsearch.objective_kinds import KINDS
 from hpsearch.results.effects import Effect, effects
 from hpsearch.results.run_files import STUDY
 from hpsearch.results.summary import Diagnostics, Summary
+from hpsearch.results.trial_table import recorded_names
 from hpsearch.spec.dimensions import is_number, show
 from hpsearch.spec.study import StudySpec, yaml_text
-from hpsearch.trial import State, Trial, ranked
+from hpsearch.trial import State, Trial
 from hpsearch.views import drawing
 from hpsearch.views.column_charts import effect_plot, importance_bars, level_bars
 from hpsearch.views.decision import cost_rows, decision_plots, decision_text
+from hpsearch.views.front import front_plots, limits_text
 from hpsearch.views.outcome import (
     choice_text,
     interval_notes,
@@ -41,7 +43,8 @@ def report_html(
 ) -> str:
     """`found` holds the parameters' effects, if they have been worked out already."""
     is_concluded = summary.rests_on(trials)
-    leader = ranked(trials, summary.direction)[:1]
+    goals = summary.goals
+    leader = goals.ranked(trials)[:1]
     winner = (
         trials[summary.best.number] if summary.best and is_concluded else next(iter(leader), None)
     )
@@ -52,9 +55,8 @@ def report_html(
     found = effects(space, trials, summary.direction) if found is None else found
     importance = {name: each.importance for name, each in found.items()}
     by_importance = sorted(space, key=lambda name: -importance.get(name, 0))
-    plots = SearchPlots(
-        trials, winner.number if winner else None, summary.metric, summary.direction, step
-    )
+    number = winner.number if winner else None
+    plots = SearchPlots(trials, number, goals, step)
     against = [
         plots.against(n, titles[n], space[n]) for n in by_importance[:_MOST_PARAMETER_CHARTS]
     ]
@@ -78,6 +80,11 @@ def report_html(
         ],
         winner=winner,
         symbols=symbols,
+        goals=goals,
+        limits=limits_text(goals, trials),
+        front=goals.front(trials) if goals.has_several_metrics else [],
+        front_charts=list(filter(None, map(drawing.draw, front_plots(goals, trials, number)))),
+        recorded=[name for name in recorded_names(trials, goals) if name != summary.metric],
         counts=trial_counts(trials),
         saved=_steps_saved(trials, step),
         search_charts=list(filter(None, map(drawing.draw, [plots.history(), plots.curves()]))),
@@ -107,7 +114,7 @@ def _steps_saved(trials: Sequence[Trial], step: str) -> str:
 
 
 @cache
-def template() -> Template:
+def template(name: str = "report.html") -> Template:
     environment = Environment(
         loader=PackageLoader("hpsearch.views"),
         autoescape=True,
@@ -117,4 +124,4 @@ def template() -> Template:
     )
     environment.filters |= {"show": show, "command_line": command_line}
     environment.tests["numeric"] = is_number
-    return environment.get_template("report.html", globals={"frame": drawing})
+    return environment.get_template(name, globals={"frame": drawing})

@@ -4,10 +4,12 @@ import signal
 import subprocess
 import sys
 from contextlib import ExitStack
+from importlib import import_module
 
 import psutil
 import pytest
 
+from hpsearch import run_study
 from hpsearch.results.stored import StoredRun
 
 distributed = pytest.importorskip("distributed", reason="the cluster extra is not installed")
@@ -84,6 +86,26 @@ def test_a_cluster_gives_the_same_network_trials_as_one_process(
 
     assert outcome("far") == outcome("near")
     assert outcome("far")[1]["PRUNED"] > 0
+
+
+def test_a_closure_that_uses_a_local_module_is_pruned_by_its_later_metric(
+    cluster, in_tmp, monkeypatch
+):
+    (in_tmp / "beside.py").write_text(
+        "import time\n"
+        "def trainer(size):\n"
+        "    def train(x):\n"
+        "        for step in range(1, 4):\n"
+        "            yield {'loss': x / step, 'size': size}\n"
+        "            time.sleep(600 * (x > 1))\n"
+        "    return train\n"
+    )
+    monkeypatch.syspath_prepend(in_tmp)
+    pruner = {"startup": 1, "warmup": 1}
+    search = {"cluster": cluster.address, "workers": 1, "pruner": pruner, "start": [{"x": 1}]}
+    study = {"metric": ["loss", "size"], "direction": "minimize", "space": {"x": [1, 2]}}
+    result = run_study(study | {"search": search}, function=import_module("beside").trainer(7))
+    assert result.trials[["state", "size"]].values.tolist() == [["COMPLETE", 7], ["PRUNED", 7]]
 
 
 def test_pruning_stops_the_work_and_each_worker_loads_the_study_once(cluster, study, start):

@@ -19,6 +19,7 @@ from sklearn.tree import DecisionTreeClassifier
 from hpsearch import NetworkClassifier, SearchCV
 from hpsearch.engines.inline import InlineEngine
 from hpsearch.engines.shared import read_shared, write_shared
+from hpsearch.goals import Goals
 from hpsearch.objectives.base import Failure, Job, Objective, Progress, Result, reports
 from hpsearch.prepare import prepare
 from hpsearch.search.coordinator import Coordinator, SearchPlan
@@ -36,6 +37,7 @@ import json, math, sys
 for step in 1, 2, 3:
     print("hpsearch:", json.dumps({"step": step, "loss": math.sqrt(float(sys.argv[1])) / step}))
 """
+FUNCTION = "import math\ndef train(x):\n    yield from (math.sqrt(x) / step for step in (1, 2, 3))"
 
 
 @dataclass
@@ -51,7 +53,8 @@ class Case:
 
 
 @pytest.fixture(
-    scope="module", params=["network", "estimator", "command", "search by fold", "search by epoch"]
+    scope="module",
+    params=["network", "estimator", "command", "function", "search by fold", "search by epoch"],
 )
 def case(request, tmp_path_factory):
     folder = tmp_path_factory.mktemp("trials")
@@ -75,6 +78,10 @@ def case(request, tmp_path_factory):
             (folder / "train.py").write_text(PROGRAM)
             command = [sys.executable, "-S", str(folder / "train.py"), "{x}"]
             return of_study("x", [1, 4, -1], command=command, metric="loss", direction="minimize")
+        case "function":
+            (folder / "contract.py").write_text(FUNCTION)
+            keys = {"metric": "loss", "direction": "minimize", "directory": folder}
+            return of_study("x", [1, 4, -1], function="contract.train", **keys)
         case "search by fold":
             return of_search("max_depth", [1, 3, -1], DecisionTreeClassifier())
     model = make_pipeline(StandardScaler(), NetworkClassifier(**NETWORK))
@@ -125,7 +132,7 @@ def test_the_coordinator_can_search_it(case):
     engine = InlineEngine()
     engine.load(case.objective)
     space = Space({case.name: Choices(values=case.values)}, {})
-    plan = SearchPlan(space, SearchSpec(sampler="grid"), "minimize", seed=0, steps=STEPS)
+    plan = SearchPlan(space, SearchSpec(sampler="grid"), Goals.to("minimize"), seed=0, steps=STEPS)
     coordinator = Coordinator(plan, engine)
     coordinator.run()
     states = {trial.params[case.name]: trial.state for trial in coordinator.trials}

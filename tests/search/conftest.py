@@ -3,6 +3,7 @@ import random
 import pytest
 
 from hpsearch.engines.base import Event
+from hpsearch.goals import Goals
 from hpsearch.objectives.base import Failure, Progress, Result
 from hpsearch.search.coordinator import Coordinator, SearchPlan
 from hpsearch.search.database import Database
@@ -74,7 +75,7 @@ def search():
         study = {"command": ["x"], "metric": "m", "direction": direction}
         spec = StudySpec.model_validate(study | {"space": space, "search": settings})
         typed = Space(with_types(spec.space, lambda name: None), {})
-        plan = SearchPlan(typed, spec.search, direction, 0, steps)
+        plan = SearchPlan(typed, spec.search, Goals.to(direction), 0, steps)
         engine = ShuffledEngine(curve_of, workers, order, interrupt_after)
 
         def coordinate(store):
@@ -84,7 +85,9 @@ def search():
 
         if database is None:
             return coordinate(None)
-        with open_store(database, StudyKey("s", direction, identity or {}), typed) as store:
+        with open_store(
+            database, StudyKey("s", Goals.to(direction), identity or {}), typed
+        ) as store:
             return coordinate(store)
 
     return run

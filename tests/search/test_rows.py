@@ -11,6 +11,7 @@ import pytest
 import sqlalchemy
 
 from hpsearch.errors import SearchError
+from hpsearch.goals import Goals
 from hpsearch.search import schema
 from hpsearch.search.store import StudyKey, open_store, read_trials
 from hpsearch.spec.dimensions import Range
@@ -18,7 +19,7 @@ from hpsearch.spec.space import Space
 from hpsearch.trial import State, Trial
 
 LINE = Space({"x": Range(low=0.0, high=1.0)}, {})
-KEY = StudyKey("s", "minimize", {})
+KEY = StudyKey("s", Goals.to("minimize"), {})
 
 
 def contents(file):
@@ -95,7 +96,8 @@ def test_a_new_study_loads_neither_alembic_nor_the_orm(tmp_path):
     program = (
         "import pathlib, sys\n"
         "from hpsearch.search.store import Database, Space, State, StudyKey, Trial, open_store\n"
-        "key = StudyKey('s', 'minimize', {})\n"
+        "from hpsearch.goals import Goals\n"
+        "key = StudyKey('s', Goals.to('minimize'), {})\n"
         "with open_store(Database(pathlib.Path(sys.argv[1])), key, Space({}, {})) as store:\n"
         "    store.write(Trial(0, {}, State.COMPLETE, 0.5))\n"
         "    store.look_for_changes()\n"

@@ -8,6 +8,7 @@ import pytest
 from numpy.random import RandomState
 
 from hpsearch.errors import SearchError
+from hpsearch.goals import Goals
 from hpsearch.objectives.base import Failure, derive_seed
 from hpsearch.search.coordinator import Ending
 from hpsearch.search.sampling import Sampler
@@ -86,7 +87,7 @@ def test_tpe_proposes_what_optunas_does(direction, trials):
     space = Space({"x": unit, "k": Choices(values=[0, 1, 2]), "y": unit}, {})
     axes = dict.fromkeys("xky", optuna.distributions.FloatDistribution(0, 1))
     axes["k"] = optuna.distributions.CategoricalDistribution([0, 1, 2])
-    ours = Sampler(space, SearchSpec(), direction, 7, ())
+    ours = Sampler(space, SearchSpec(), Goals.to(direction), 7, ())
     peer, rng = optuna.create_study(direction=direction), random.Random(0)
     for number in range(trials):
         peer.sampler = optuna.samplers.TPESampler(seed=derive_seed(7, "proposal", number, 0))
@@ -108,11 +109,11 @@ def test_tpe_proposes_what_optunas_does(direction, trials):
 
 def test_tpe_forgets_old_trials_but_never_the_best():
     def draws(old_and_poor):
-        tpe, rng = TPE([None]), RandomState(0)
+        tpe, rng = TPE([None], "minimize"), RandomState(0)
         for x in rng.uniform(0.7, 0.8, 25):
-            tpe.learn([x], (0,))
+            tpe.learn([x], Trial(0, {}, State.COMPLETE, 0.0))
         for x in [*old_and_poor, *rng.rand(MEMORY)]:
-            tpe.learn([x], (1,))
+            tpe.learn([x], Trial(0, {}, State.COMPLETE, 1.0))
         return [tpe.draw(rng)[0] for _ in range(20)]
 
     assert draws([0.75] * 100) == draws([0.1] * 3000)
@@ -182,7 +183,7 @@ def test_tpe_passes_over_settings_that_the_time_left_is_too_short_for():
         {"units": Choices(values=[1, 10]), "x": Range(low=0.0, high=1.0, type="float")}, {}
     )
     search = SearchSpec(start=[{"units": 10, "x": 0.5}, {"units": 1, "x": 0.5}])
-    hurried, easy = (Sampler(space, search, "minimize", 0, ()) for _ in range(2))
+    hurried, easy = (Sampler(space, search, Goals.to("minimize"), 0, ()) for _ in range(2))
     began = datetime.now()
     for number in range(8):
         units = [1, 10][number % 2]

@@ -1,0 +1,137 @@
+"""A trial that calls a Python function. It returns its values, or yields them to be pruned."""
+
+import inspect
+import os
+import sys
+import traceback
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
+from contextlib import ExitStack, chdir, closing, contextmanager, suppress
+from dataclasses import dataclass
+from functools import cached_property
+from numbers import Integral
+from pathlib import Path
+from typing import Any
+
+from hpsearch.objectives.base import Evaluation, Failure, Job
+from hpsearch.objectives.reporting import Reports
+from hpsearch.objectives.shipping import unpacked
+from hpsearch.spec.space import Params
+
+_STANDARD_STREAMS = (1, 2)
+
+
+@dataclass(frozen=True)
+class FunctionObjective:
+    packed: bytes
+    """Each worker unpacks its own copy, so the function may change what it has captured."""
+    metrics: Sequence[str]
+    fixed: Params
+    built_in: Sequence[str]
+    """Which of `seed`, `trial` and `trial_dir` it asks for."""
+    trials_folder: Path
+    directory: Path | None
+    """Where it runs, if not where the study was started."""
+
+    @cached_property
+    def _function(self) -> Callable[..., Any]:
+        return unpacked(self.packed)
+
+    def warm_up(self) -> None:
+        self._function  # noqa: B018
+
+    def evaluate(self, job: Job) -> Evaluation:
+        folder = self.trials_folder / str(job.number)
+        offered = {"seed": job.seed, "trial": job.number, "trial_dir": folder}
+        arguments = {name: offered[name] for name in self.built_in} | self.fixed | job.params
+        with ExitStack() as stack:
+            stack.enter_context(_output_in(folder))
+            if self.directory and self.directory.is_dir():  # A cluster's worker may lack it.
+                stack.enter_context(chdir(self.directory))
+            try:
+                return (yield from self._follow(self._function(**arguments)))
+            except MemoryError:
+                raise
+            except (Exception, SystemExit, KeyboardInterrupt) as error:
+                return _failure(error)
+
+    def _follow(self, returned: Any) -> Evaluation:
+        reports = Reports(self.metrics[0], "function")
+        if isinstance(returned, Iterator):
+            with closing(_delegating(returned)) as steps:
+                while True:
+                    try:
+                        report = self._report(next(steps))
+                    except StopIteration as stop:
+                        returned = stop.value
+                        break
+                    if isinstance(report, Failure):
+                        return report
+                    progress = reports.add({"step": max(reports.last_step, 0) + 1} | report)
+                    if isinstance(progress, Failure):
+                        return progress
+                    yield progress
+        if returned is not None or reports.is_empty:
+            if isinstance(report := self._report(returned), Failure):
+                return report
+            if isinstance(fault := reports.add(report), Failure):
+                return fault
+        return reports.result()
+
+    def _report(self, given: Any) -> dict[str, Any] | Failure:
+        if isinstance(given, Mapping):
+            return {str(name): _as_number(each) for name, each in given.items()}
+        numbers = list(map(_as_number, given if isinstance(given, tuple | list) else [given]))
+        is_numeric = all(type(each) in (int, float) for each in numbers)
+        if is_numeric and len(numbers) in (1, len(self.metrics)):
+            return dict(zip(self.metrics, numbers, strict=False))
+        what = "nothing" if given is None else f"a {type(given).__name__}"
+        return Failure(
+            f"the function gave {what}. Return or yield a number, or a mapping such as "
+            f"{{'{self.metrics[0]}': 0.5}}"
+        )
+
+
+def _delegating(steps: Iterator[Any]) -> Generator[Any, None, Any]:
+    """Any iterator as a generator, which can be closed."""
+    return (yield from steps)
+
+
+def _as_number(given: Any) -> Any:
+    """NumPy's scalars and PyTorch's tensors of one element as plain numbers. The rest stay."""
+    if isinstance(given, bool) or not hasattr(given, "__float__") or isinstance(given, str):
+        return given
+    with suppress(TypeError, ValueError, RuntimeError):
+        return int(given) if isinstance(given, Integral) else float(given)
+    return given
+
+
+def _failure(error: BaseException) -> Failure:
+    told = traceback.TracebackException.from_exception(error)
+    told.stack[:] = [frame for frame in told.stack if frame.filename != inspect.getfile(_failure)]
+    return Failure(f"{type(error).__name__}: {error}".splitlines()[0], "".join(told.format()))
+
+
+@contextmanager
+def _output_in(folder: Path) -> Iterator[None]:
+    """All that this process and its children print goes to the trial's log, if there is any."""
+    folder.mkdir(parents=True, exist_ok=True)
+    log, saved = folder / "output.log", [os.dup(stream) for stream in _STANDARD_STREAMS]
+    try:
+        with log.open("wb") as file:
+            _redirect([file.fileno()] * len(saved))
+        yield
+    finally:
+        _redirect(saved)
+        for descriptor in saved:
+            os.close(descriptor)
+        with suppress(OSError):
+            if not log.stat().st_size:
+                log.unlink()
+                folder.rmdir()
+
+
+def _redirect(descriptors: Sequence[int]) -> None:
+    sys.stdout.flush()
+    sys.stderr.flush()
+    for descriptor, stream in zip(descriptors, _STANDARD_STREAMS, strict=True):
+        os.dup2(descriptor, stream)

@@ -1,0 +1,104 @@
+"""A command's arguments, with {name} or {name:spelling} for each setting."""
+
+import json
+import os
+import re
+from collections.abc import Callable, Collection, Sequence
+from typing import Any
+
+from hpsearch.errors import InputError, did_you_mean
+from hpsearch.spec.space import Params
+from hpsearch.spec.study import yaml_text
+
+BUILT_IN = ("seed", "trial", "trial_dir")
+"""A parameter may be called `seed`, and then takes its place."""
+_VARIABLE = re.compile(r"\{env:(\w+)\}")
+_PLACEHOLDER = re.compile(r"\{\{|\}\}|\{([^{}]*)\}|[{}]")
+
+
+def _as_wandb_config(settings: Params) -> str:
+    """In YAML 1.1, which W&B reads. A name with a dot may be meant as it is, or as nested."""
+    both = settings | nested(settings)
+    return yaml_text({name: {"value": each} for name, each in both.items()}, version=(1, 1))
+
+
+FILES: dict[str, tuple[str, Callable[[Params], str]]] = {
+    "params_file": ("params.json", lambda settings: json.dumps(nested(settings))),
+    "wandb_config_file": ("wandb-config.yaml", _as_wandb_config),
+}
+"""Placeholder -> a file in the trial's folder, and its text for the trial's settings."""
+ALL_SETTINGS = ("params", *FILES)
+"""These give every setting at once. A parameter may take one of their names for itself."""
+
+
+def _flag(name: str, value: Any) -> str | None:
+    return f"--{name}" if value is True else None if value is False else f"--{name}={value}"
+
+
+_SPELLINGS: dict[str, Callable[[str, Any], str | None]] = {
+    "": lambda name, value: value if isinstance(value, str) else json.dumps(value),
+    "python": lambda name, value: str(value),
+    "flag": _flag,
+}
+"""None leaves the argument out."""
+
+
+def names_in(command: Sequence[str], known: Collection[str]) -> set[str]:
+    """Those that the placeholders use. One that names nothing is refused."""
+    used = set()
+    for index, argument in enumerate(command):
+        for match in _PLACEHOLDER.finditer(argument):
+            if match[0] in ("{{", "}}"):
+                continue
+            if (name := _parts(match[1] or "", known)[0]) not in known:
+                hint = f"{did_you_mean(name, known)} " if name else ""
+                message = f"{match[0]} names no parameter. {hint}Double a literal brace."
+                if _VARIABLE.fullmatch(match[0]):
+                    message = f"the environment variable {name.removeprefix('env:')} is not set."
+                raise InputError(message, f"command.{index}")
+            used.add(name)
+    return used
+
+
+def filled(argument: str, values: Params) -> str | None:
+    """None if it holds a parameter that has no value, or a flag that is off."""
+    pieces, end = [], 0
+    for match in _PLACEHOLDER.finditer(argument):
+        text: str | None = match[0][0]
+        if match[1]:
+            name, spelling = _parts(match[1], values)
+            text = _SPELLINGS[spelling](name, values[name]) if name in values else None
+        if text is None:
+            return None
+        pieces += [argument[end : match.start()], text]
+        end = match.end()
+    return "".join([*pieces, argument[end:]])
+
+
+def environment_for(command: Sequence[str]) -> dict[str, str]:
+    """The values of its {env:NAME} placeholders, as far as they are set."""
+    wanted = (name for argument in command for name in _VARIABLE.findall(argument))
+    return {f"env:{name}": os.environ[name] for name in wanted if name in os.environ}
+
+
+def nested(settings: Params) -> Params:
+    """With `{"a": {"b": 1}}` for `{"a.b": 1}`, unless `a` is a setting too."""
+    tree: Params = {}
+    for name, value in settings.items():
+        *parents, last = name.split(".")
+        if any(".".join(parents[: depth + 1]) in settings for depth in range(len(parents))):
+            parents, last = [], name
+        branch = tree
+        for parent in parents:
+            branch = branch.setdefault(parent, {})
+        branch[last] = value
+    return tree
+
+
+def _parts(inside: str, known: Collection[str]) -> tuple[str, str]:
+    name, _, spelling = inside.rpartition(":")
+    return (
+        (name, spelling)
+        if name and spelling in _SPELLINGS and inside not in known
+        else (inside, "")
+    )

@@ -1,0 +1,92 @@
+"""What a program or a function says of a trial, turned into progress and a result."""
+
+import math
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from hpsearch.errors import did_you_mean
+from hpsearch.objectives.base import Failure, Progress, Result
+from hpsearch.spec.dimensions import is_number
+from hpsearch.trial import RECORDED
+
+MAX_NAMES = 1000
+_LIKE_STEP = re.compile(r"(?i)(\w*_)?(epoch|step|iter(ation)?|round|batch|fold)s?")
+
+
+class Reports:
+    """A report maps names to numbers, and may have a `step`. Each name's last number counts."""
+
+    def __init__(self, metric: str, reporter: str) -> None:
+        """`reporter` is the word for what reports, in messages."""
+        self._metric, self._reporter = metric, reporter
+        self._values: dict[str, float] = {}
+        self.last_step = -1
+        self._rising = self._others = 0
+        self._like_step: str | None = None
+
+    @property
+    def is_empty(self) -> bool:
+        return not self._values
+
+    def add(self, report: Mapping[str, Any]) -> Progress | Failure | None:
+        """None is a report that cannot prune, as it lacks the metric or a higher step."""
+        if failure := self._fault(report):
+            return failure
+        numbers = {name: each for name, each in report.items() if is_number(each)}
+        step = numbers.pop("step", None)
+        self._values |= numbers
+        if len(self._values) > MAX_NAMES:
+            return Failure(f"a trial may report numbers under {MAX_NAMES:,} names at most")
+        if self._metric not in report:
+            return None
+        if step is not None and step > self.last_step:
+            self.last_step, self._rising = int(step), self._rising + 1
+            return Progress(self.last_step, float(report[self._metric]), self._recorded())
+        self._others += 1
+        self._like_step = self._like_step or next(filter(_LIKE_STEP.fullmatch, numbers), None)
+        return None
+
+    def result(self) -> Result | Failure:
+        if self._metric not in self._values:
+            hint = f". {did_you_mean(self._metric, self._values)}" if self._values else ""
+            return Failure(f"the reports have no number called '{self._metric}'{hint}")
+        details = {"warning": self._warning(), RECORDED: self._recorded()}
+        given = {key: each for key, each in details.items() if each}
+        return Result(float(self._values[self._metric]), given)
+
+    def _recorded(self) -> dict[str, float]:
+        finite = {name: each for name, each in self._values.items() if math.isfinite(each)}
+        return {} if finite.keys() == {self._metric} else finite
+
+    def _fault(self, report: Mapping[str, Any]) -> Failure | None:
+        step, value = report.get("step"), report.get(self._metric, 0)
+        if not is_number(value):
+            return Failure(f"malformed report: it has no number called '{self._metric}'")
+        if step is not None and not (is_number(step) and 0 <= step < 2**31 and step == int(step)):
+            return Failure("malformed report: `step` must be a whole number from 0 to 2^31")
+        if not math.isfinite(value):
+            cause = f"diverged: the {self._reporter} reported NaN or infinity"
+            return Failure(cause, diverged=True)
+        return None
+
+    def _warning(self) -> str | None:
+        reporter = self._reporter
+        if self._rising:
+            if self._others <= max(self._rising, 2):
+                return None
+            return (
+                f'Most of the {reporter}\'s reports have no higher "step" than the one before, so '
+                'pruning ignores them. Let "step" rise through the whole trial.'
+            )
+        if self._like_step:
+            return (
+                f'The {reporter} reports "{self._like_step}" but no "step", so no trial can be '
+                'pruned. Call it "step".'
+            )
+        if self._others > 1:
+            return (
+                f'The {reporter}\'s reports have no "step", so no trial can be pruned. Add a '
+                'rising whole number, as in {"step": 3, ...}.'
+            )
+        return None

@@ -1,0 +1,69 @@
+"""The user's own code: finding it by its name, and getting it into a worker."""
+
+import importlib
+import inspect
+import pickle
+import sys
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+import cloudpickle
+
+from hpsearch.errors import InputError
+
+_KEY = "function"
+
+
+def import_beside(name: str, directory: Path, key: str) -> ModuleType:
+    """A module beside the study file is found too."""
+    if str(directory) not in sys.path:
+        sys.path.append(str(directory))
+    try:
+        return importlib.import_module(name)
+    except (Exception, SystemExit) as error:
+        message = f"cannot import {name} ({type(error).__name__}: {error})."
+        raise InputError(message, key) from None
+
+
+def send_whole_if_local(name: str, directory: Path) -> None:
+    """A cluster's workers do not have the files beside the study."""
+    top = name.partition(".")[0]
+    file = Path(getattr(sys.modules.get(name), "__file__", None) or "")
+    if file.is_relative_to(directory / top) or file == directory / f"{top}.py":
+        cloudpickle.register_pickle_by_value(sys.modules[top])
+
+
+def packed(function: Callable[..., Any]) -> bytes:
+    try:
+        return cloudpickle.dumps(function)
+    except Exception as error:
+        raise InputError(
+            f"it cannot be sent to a worker, as it uses something that cannot be copied ({error}). "
+            "Make that inside the function.",
+            _KEY,
+        ) from None
+
+
+def unpacked(content: bytes) -> Callable[..., Any]:
+    """The function, with the helpers that came with it put back in their module.
+
+    A process pool that the function starts looks them up there by name.
+    """
+    function = pickle.loads(content)
+    names = getattr(plain_function(function), "__globals__", {})
+    if "__name__" in names:
+        module = sys.modules.setdefault(names["__name__"], ModuleType(names["__name__"]))
+        vars(module).update(
+            {name: each for name, each in names.items() if name not in vars(module)}
+        )
+    return function
+
+
+def plain_function(function: Any) -> Any:
+    """What does the work in a partial, a decorated function or a callable object."""
+    while isinstance(function := inspect.unwrap(function), partial):
+        function = function.func
+    return function if inspect.isroutine(function) else function.__call__

@@ -1,0 +1,73 @@
+"""The front of a study with several metrics, and the limits, for people to read."""
+
+from collections.abc import Sequence
+
+from hpsearch.goals import Goals
+from hpsearch.spec.dimensions import show
+from hpsearch.trial import State, Trial
+from hpsearch.views.plots import Plot, Series
+from hpsearch.views.text import settings
+
+
+def value_cells(goals: Goals, trial: Trial) -> list[str]:
+    """One for each of `goals.names`."""
+    values = goals.values(trial)
+    return [_number(values[name]) if name in values else "" for name in goals.names]
+
+
+def front_rows(goals: Goals, trials: Sequence[Trial], winner: int | None) -> list[list[str]]:
+    """Below a header. Empty with one metric."""
+    front = goals.front(trials) if goals.has_several_metrics else []
+    rows = [[f"{t.number}{' *' * (t.number == winner)}", *value_cells(goals, t)] for t in front]
+    return [["trial", *goals.names], *rows] if rows else []
+
+
+def limits_text(goals: Goals, trials: Sequence[Trial]) -> str:
+    complete = [trial for trial in trials if trial.state == State.COMPLETE]
+    if not (past := sum(not goals.allows(trial) for trial in complete)):
+        return ""
+    if past == len(complete):
+        return nearest_text(goals, trials)
+    return f"{past:,} of the {len(complete):,} complete trials break a limit, and cannot win."
+
+
+def nearest_text(goals: Goals, trials: Sequence[Trial]) -> str:
+    """For when no trial keeps to the limits. Empty if none is complete."""
+    if (nearest := goals.nearest(trials)) is None:
+        return ""
+    return (
+        f"No trial keeps to the limits. The nearest is trial {nearest.number}, which has "
+        f"{goals.shortfall(nearest)}. Its {goals.metrics[0]} is {show(nearest.value)}, with "
+        f"{settings(nearest.params) or 'the fixed settings'}."
+    )
+
+
+def front_plots(goals: Goals, trials: Sequence[Trial], winner: int | None) -> list[Plot]:
+    """The first metric against each later one, or each limited value."""
+    complete = [trial for trial in trials if trial.state == State.COMPLETE]
+    front = goals.front(trials) if goals.has_several_metrics else []
+    groups = {
+        "pruned": [trial for trial in complete if not goals.allows(trial)],
+        "complete": [trial for trial in complete if goals.allows(trial)],
+        "guide": front,
+        "winner": [trial for trial in complete if trial.number == winner],
+    }
+    words = {"winner": "winner", "guide": "front", "complete": "others", "pruned": "past a limit"}
+    legend = {role: word for role, word in words.items() if groups[role]}
+    first, plots = goals.metrics[0], []
+    for name in goals.names[1:]:
+        points = {
+            role: sorted((v[name], v[first]) for v in map(goals.values, group) if name in v)
+            for role, group in groups.items()
+        }
+        series = [Series(role, each) for role, each in points.items()]
+        if list(goals.metrics[1:]) == [name]:
+            series.insert(0, Series("guide", points["guide"], is_line=True))
+        across = [x for each in points.values() for x, _ in each]
+        is_wide = bool(across) and 0 < 10 * min(across) < max(across)
+        plots.append(Plot(f"{first} against {name}", name, first, series, legend, x_log=is_wide))
+    return plots
+
+
+def _number(value: float) -> str:
+    return f"{value:,}" if isinstance(value, int) else show(value)

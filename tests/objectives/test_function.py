@@ -1,0 +1,158 @@
+import ctypes
+import os
+import threading
+import time
+from functools import partial
+
+import numpy as np
+import pytest
+
+from hpsearch import run_study
+from hpsearch.results.stored import StoredRun
+
+GRID = {"sampler": "grid", "workers": 1}
+
+
+def tune(function, space=None, **others):
+    study = {"space": space or {"x": [1, 2, 3]}, "metric": "loss", "direction": "minimize"}
+    return run_study(study | {"search": GRID} | others, "run", function=function)
+
+
+def reasons(result):
+    failed = result.trials[result.trials.state == "FAIL"].itertuples()
+    return {t.x: (result.folder / f"trials/{t.number}/error.txt").read_text() for t in failed}
+
+
+def returns_after_yielding(x):
+    yield 9.0
+    return {"loss": x, "size": 7}
+
+
+class Callable:
+    def __call__(self, x):
+        return x
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: x,
+        lambda x: np.float32(x),
+        lambda x: {"loss": np.array(x), "note": "text", "curve": np.ones(3)},
+        lambda **settings: settings["x"],
+        lambda x: (x + 1 / step - 1 / 3 for step in (1, 2, 3)),
+        lambda x: iter([{"step": 0, "loss": 5}, {"step": 10, "loss": x}]),
+        partial(lambda scale, x: scale * x, 1),
+        returns_after_yielding,
+        Callable(),
+    ],
+)
+def test_each_way_to_give_a_value(function, in_tmp, inline):
+    result = tune(function)
+    assert result.best.params == {"x": 1}
+    assert result.trials.value.tolist() == pytest.approx(result.trials.x.tolist())
+    assert result.model is None and not result.warnings
+
+
+def test_every_number_is_a_column_and_a_taken_name_is_kept_apart(in_tmp, inline):
+    trials = tune(lambda x: {"loss": x, "x": 2 * x, "seconds": 0.5, "size": 10 * x}).trials
+    assert (trials["size"] == 10 * trials.x).all() and (trials.values_x == 2 * trials.x).all()
+    assert (trials.values_seconds == 0.5).all() and (trials.loss == trials.value).all()
+
+
+def test_it_gets_fixed_settings_and_only_the_built_in_ones_that_it_needs(in_tmp, inline):
+    def train(x, epochs, trial, trial_dir, seed=5):
+        (trial_dir / "weights").write_text(f"{trial} {epochs} {seed}")
+        return x
+
+    tune(train, model={"epochs": 4})
+    assert (in_tmp / "run/trials/2/weights").read_text() == "2 4 5"
+
+
+@pytest.mark.parametrize(
+    ("function", "space", "message"),
+    [
+        (lambda lr: 0, {"lr_": [1]}, "space.lr_: .* no such argument.* Did you mean 'lr'"),
+        (lambda x, y: 0, None, "it needs 'y'"),
+        (lambda x, y: 0, {"x": [1, 2], "y": {"values": [1], "when": {"x": 1}}}, "a default"),
+        ("train", None, "pass the function itself"),
+        (lambda x, lock=threading.Lock(): 0, None, "cannot be sent to a worker"),  # noqa: B008
+    ],
+)
+def test_a_mismatch_is_refused_before_any_trial(function, space, message, in_tmp, inline):
+    with pytest.raises(ValueError, match=message):
+        tune(function, space)
+    assert not (in_tmp / "run").exists()
+
+
+@pytest.mark.parametrize(
+    ("function", "message"),
+    [
+        (lambda x: None, "gave nothing"),
+        (lambda x: "0.5", "gave a str"),
+        (lambda x: {"los": x}, "no number called 'loss'. Did you mean 'los'"),
+    ],
+)
+def test_what_is_no_score_is_told(function, message, in_tmp, inline):
+    with pytest.raises(RuntimeError, match=message):
+        tune(function)
+
+
+def test_an_exception_an_exit_a_crash_and_a_hang_each_cost_one_trial(in_tmp):
+    def stuck():
+        time.sleep(60)
+
+    def crashing():
+        ctypes.string_at(0)
+
+    def train(x):
+        print("working on", x)
+        {1: lambda: 1 / 0, 2: crashing, 3: stuck, 4: lambda: exit(3)}.get(x, int)()
+        return x
+
+    search = GRID | {"workers": 2, "trial_timeout": 1}
+    result = tune(train, {"x": [1, 2, 3, 4, 5, 6]}, search=search)
+    found = reasons(result)
+    assert sorted(found) == [1, 2, 3, 4] and result.best.params == {"x": 5}
+    assert found[1].startswith("ZeroDivisionError") and "in train" in found[1]
+    assert "signal 11" in found[2] and "in crashing" in found[2]
+    assert "trial_timeout" in found[3] and "in stuck" in found[3]
+    assert "hpsearch/" not in "".join(found.values())
+    log = in_tmp / "run" / "trials" / str(result.best.number) / "output.log"
+    assert log.read_text() == "working on 5\n"
+
+
+def test_a_study_file_names_a_function_that_has_its_own_process_pool(write_study, hpsearch_cli):
+    study = "function: pooled.objective\nmetric: loss\ndirection: minimize\nspace: {x: [1, 2]}"
+    path = write_study(study)
+    (path.parent / "offset.txt").write_text("10")
+    (path.parent / "pooled.py").write_text(
+        "from concurrent.futures import ProcessPoolExecutor\n"
+        "def square(x): return x * x\n"
+        "def objective(x):\n"
+        "    with ProcessPoolExecutor(2) as pool:\n"
+        "        return sum(pool.map(square, [x, x])) + int(open('offset.txt').read())\n"
+    )
+    (path.parent / "elsewhere").mkdir()
+    os.chdir("elsewhere")
+    assert hpsearch_cli("check", path).returncode == 0
+    assert hpsearch_cli("run", path, "--workers", 1).returncode == 0
+    assert sorted(t.value for t in StoredRun(path.parent / "elsewhere/runs/study").trials()) == [
+        12,
+        18,
+    ]
+
+
+def test_an_edit_is_told_and_another_function_is_refused(in_tmp, inline, hpsearch_cli):
+    def train(x):
+        return x
+
+    tune(train)
+
+    def train(x):
+        return -x
+
+    with pytest.raises(ValueError, match='function was "train" and is now "lambda"'):
+        tune(lambda x: x)
+    assert "The function train changed" in tune(train, {"x": [1, 2, 3, 4]}).warnings[0]
+    assert "got its function from Python" in hpsearch_cli("run", "run/study.yaml").stderr

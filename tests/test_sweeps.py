@@ -1,0 +1,197 @@
+import ast
+import json
+import math
+import sys
+
+import numpy as np
+import pytest
+from ruamel.yaml import YAML
+from scipy import stats
+
+from hpsearch.results.stored import StoredRun
+from hpsearch.spec.source import StudySource
+
+SCRIPT = """
+import json, os, sys
+folder = os.path.dirname(os.environ["WANDB_SWEEP_PARAM_PATH"])
+json.dump(sys.argv[1:], open(folder + "/arguments.json", "w"))
+for epoch, value in enumerate([3, 2, 1]):
+    LINE
+"""
+BASE = {"program": "train.py", "method": "random", "metric": {"name": "val/loss"}, "run_cap": 2}
+LOG = stats.loguniform
+
+
+@pytest.fixture
+def imported(write_study, hpsearch_cli, in_tmp):
+    def convert(**keys):
+        done = hpsearch_cli("import", write_study(BASE | keys, "sweep"))
+        assert done.returncode == 0, done.stderr
+        (in_tmp / "train.py").write_text(
+            SCRIPT.replace("LINE", done.stderr.splitlines()[-1].strip())
+        )
+        done.path = write_study(done.stdout)
+        done.spec = StudySource(done.path).spec
+        return done
+
+    return convert
+
+
+def draws(imported, **entry):
+    dimension = imported(parameters={"x": entry}).spec.space["x"]
+    return [dimension.from_unit(unit) for unit in (np.arange(2000) + 0.5) / 2000]
+
+
+@pytest.mark.parametrize(
+    ("entry", "peer"),
+    [
+        ({"min": 0.0, "max": 2.0}, stats.uniform(0, 2)),
+        ({"distribution": "uniform", "min": 1, "max": 5}, stats.uniform(1, 4)),
+        ({"distribution": "log_uniform", "min": -9, "max": -2}, LOG(math.exp(-9), math.exp(-2))),
+        ({"distribution": "log_uniform_values", "min": 1e-5, "max": 0.1}, LOG(1e-5, 0.1)),
+        ({"distribution": "inv_log_uniform", "min": 2, "max": 5}, LOG(math.exp(-5), math.exp(-2))),
+        ({"distribution": "inv_log_uniform_values", "min": 0.01, "max": 1}, LOG(0.01, 1)),
+    ],
+)
+def test_a_continuous_distribution_is_kept_exactly(imported, entry, peer):
+    assert stats.kstest(draws(imported, **entry), peer.cdf).statistic < 0.002
+
+
+@pytest.mark.parametrize(
+    ("entry", "peer", "q"),
+    [
+        ({"min": 2, "max": 40}, stats.uniform(2, 38), 1),
+        ({"distribution": "int_uniform", "min": 0, "max": 30}, stats.uniform(0, 30), 1),
+        (
+            {"distribution": "q_uniform", "min": 0.12, "max": 2, "q": 0.1},
+            stats.uniform(0.12, 1.88),
+            0.1,
+        ),
+        ({"distribution": "q_log_uniform", "min": 3, "max": 6}, LOG(math.exp(3), math.exp(6)), 1),
+        ({"distribution": "q_log_uniform_values", "min": 32, "max": 256, "q": 8}, LOG(32, 256), 8),
+    ],
+)
+def test_a_rounded_one_gives_multiples_of_q(imported, entry, peer, q):
+    ours = draws(imported, **entry)
+    theirs = np.round(peer.ppf(np.linspace(0, 1, 2000)) / q) * q
+    assert {type(each) for each in ours} == {type(q)}
+    assert np.unique(ours) == pytest.approx(np.unique(theirs))
+    assert stats.ks_2samp(np.round(ours, 9), theirs.round(9)).statistic < 0.07
+
+
+@pytest.mark.parametrize(
+    ("entry", "peer"),
+    [
+        ({"distribution": "normal", "mu": 5, "sigma": 2}, stats.norm(5, 2)),
+        ({"distribution": "q_normal", "sigma": 2, "q": 2}, stats.norm(0, 2)),
+        ({"distribution": "log_normal", "mu": -3}, stats.lognorm(1, scale=math.exp(-3))),
+        (
+            {"distribution": "q_log_normal", "mu": 9, "sigma": 0.5},
+            stats.lognorm(0.5, scale=math.exp(9)),
+        ),
+        ({"distribution": "beta", "a": 2, "b": 5}, stats.beta(2, 5)),
+        ({"distribution": "q_beta", "a": 9, "b": 9, "q": 0.001}, stats.beta(9, 9)),
+    ],
+)
+def test_one_with_no_equivalent_covers_its_bulk_and_is_told(imported, entry, peer):
+    done = imported(parameters={"x": entry})
+    dimension = done.spec.space["x"]
+    assert [dimension.low, dimension.high] == pytest.approx(peer.ppf([0.00135, 0.99865]), rel=0.01)
+    assert "has no equivalent" in done.stderr and "# Warning: parameters.x" in done.stdout
+
+
+SETTINGS = {
+    "lr": {"values": [1e-05]},
+    "on": {"value": True},
+    "off": {"distribution": "constant", "value": False},
+    "seed": {"value": None},
+    "net": {"parameters": {"kind": {"value": "a 'b'"}, "sizes": {"values": [[1, 2]]}}},
+}
+VALUES = {
+    "lr": 1e-5,
+    "on": True,
+    "off": False,
+    "seed": None,
+    "net": {"kind": "a 'b'", "sizes": [1, 2]},
+}
+
+
+def test_each_macro_gives_the_arguments_that_an_agent_would(
+    imported, hpsearch_cli, inline, in_tmp, monkeypatch
+):
+    pairs = [f"{name}={value}" for name, value in VALUES.items()]
+    macros = {
+        "${args}": [f"--{pair}" for pair in pairs],
+        "${args_no_hyphens}": pairs,
+        "${args_append_hydra}": [f"+{pair}" for pair in pairs],
+        "${args_override_hydra}": [f"++{pair}" for pair in pairs],
+        "${args_no_equals}": [part for pair in pairs for part in f"--{pair}".split("=")],
+        "${args_no_boolean_flags}": ["--lr=1e-05", "--on", "--seed=None", f"--{pairs[-1]}"],
+        "${args_json}": [json.dumps(VALUES)],
+        "--data=${envvar:DATA_HOME}/{x}": ["--data=/data/{x}"],
+    }
+    monkeypatch.setenv("DATA_HOME", "/data")
+    command = ["${env}", sys.executable, "${program}", *macros, "${args_json_file}"]
+    done = imported(parameters=SETTINGS, command=command)
+    assert hpsearch_cli("run", done.path, "--out", "run").returncode == 0
+    *arguments, file = json.loads((in_tmp / "run/trials/0/arguments.json").read_text())
+    assert arguments == [each for wanted in macros.values() for each in wanted]
+    assert ast.literal_eval(arguments[4].removeprefix("--net=")) == VALUES["net"]
+    assert json.loads((in_tmp / file).read_text()) == VALUES
+    config = YAML(typ="safe", pure=True).load(in_tmp / "run/trials/0/wandb-config.yaml")
+    assert {name: config[name]["value"] for name in VALUES} == VALUES
+
+
+def test_a_grid_runs_each_cell_with_the_usual_command(imported, hpsearch_cli, inline):
+    parameters = {"n": {"min": 1, "max": 2}, "kind": {"values": ["a", "b"]}}
+    done = imported(parameters=parameters, method="grid", run_cap=None, name="my/sweep")
+    assert "Warning" not in done.stderr
+    assert hpsearch_cli("run", done.path).returncode == 0
+    trials = StoredRun(done.path).trials()
+    assert len(trials) == 4 and {trial.curve for trial in trials} == {((0, 3), (1, 2), (2, 1))}
+
+
+@pytest.mark.parametrize(
+    ("stopping", "warmup"), [({"min_iter": 4}, 4), ({"max_iter": 27, "s": 2}, 3)]
+)
+def test_hyperband_begins_at_the_first_bracket(imported, stopping, warmup):
+    stopping = {"type": "hyperband", **stopping}
+    pruner = imported(parameters=SETTINGS, early_terminate=stopping).spec.search.pruner
+    assert (pruner.name, pruner.warmup) == ("hyperband", warmup)
+
+
+def test_nothing_is_dropped_in_silence(imported):
+    done = imported(
+        parameters={"x": {"values": [1, 2], "probabilities": [0.9, 0.1], "typo": 1}},
+        method="bayes",
+        metric={"name": "acc", "goal": "maximize", "target": 0.9, "impute": "best"},
+        early_terminate={"type": "hyperband", "min_iter": 1, "eta": 2, "strict": True},
+        description="two\nlines: {",
+        entity="team",
+        project="p",
+        command=["${program}", "${nonsense}"],
+        run_cap=None,
+    )
+    lost = "parameters.x.probabilities parameters.x.typo method metric.target metric.impute "
+    lost += (
+        "early_terminate.eta early_terminate.strict description entity project command.1 run_cap"
+    )
+    for key in lost.split():
+        assert f"Warning: {key} " in done.stderr and f"# Warning: {key} " in done.stdout
+    assert (done.spec.direction, done.spec.search.sampler) == ("maximize", "tpe")
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("", "this is no sweep"),
+        ("data: {dataset: iris}", "this is no sweep"),
+        ("parameters:\n  x: {distribution: loguniform}", "sweep.yaml:2: parameters.x.distribution"),
+        ("parameters: {x: {distribution: log_uniform_values, min: 0, max: 1}}", "min above 0"),
+        ("parameters: {x: {min: 1}}", "add `max`"),
+        ("parameters: {x: {value: 1}}", "add `program`"),
+    ],
+)
+def test_a_mistake_is_named(text, message, write_study, hpsearch_cli):
+    done = hpsearch_cli("import", write_study(text, "sweep"))
+    assert (done.returncode, done.stdout) == (2, "") and message in done.stderr
