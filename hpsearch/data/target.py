@@ -120,8 +120,10 @@ def _infer_classes(
         raise InputError(f"column {name!r} is empty, so there is nothing to learn.", _KEY)
     bare = cells.without(WEAK_MARKERS)
     kind = infer_kind(bare, first_format) if bare.present().any() else "categorical"
-    if task == "regression" and bare.stored_as:  # The study's word outranks the column's type.
+    if bare.are_stored_as_levels and (task == "regression" or not bare.spellings()):
+        # Classes keep their own type, and the study's word outranks the column's.
         kind = infer_kind(replace(bare, stored_as=None), first_format)
+        task = task or "classification"
     if task != "regression" and has_clock_times(bare):
         kind = "categorical"
     if kind == "date" and task != "classification":

@@ -68,7 +68,7 @@ def test_parquet_arrow_and_polars_give_the_same_rows(frame, in_tmp):
     assert dataset_of(path="rows.parquet").fingerprint == wanted
     assert dataset_of(pa.Table.from_pandas(frame)).fingerprint == wanted
     words = frame.astype({"shop": str, "y": str}).astype({"shop": "category"})
-    assert dataset_of(pl.from_pandas(words)).fingerprint == wanted
+    assert dataset_of(pl.from_pandas(words)).fingerprint == dataset_of(words).fingerprint
 
 
 def test_a_study_is_that_of_the_parquet_files_and_leaves_the_frames_alone(frame, in_tmp, inline):

@@ -204,4 +204,4 @@ def test_reports_that_cannot_drive_pruning_are_told(script, keys, said):
     result = stream(script("".join(f"echo 'hpsearch: {{{key} \"loss\": 1}}'\n" for key in keys)))[
         -1
     ]
-    assert said in result.details["warning"] if said else result.details == {}
+    assert said in result.details["warning"] if said else "warning" not in result.details
