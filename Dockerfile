@@ -2,7 +2,7 @@ FROM python:3.13-slim
 
 COPY pyproject.toml README.md /source/
 COPY hpsearch /source/hpsearch
-RUN pip install --no-cache-dir "/source[cluster,postgres]" \
+RUN pip install --no-cache-dir "/source[cluster,onnx,postgres,service]" \
     && rm -r /source \
     && useradd --create-home --uid 1000 hpsearch \
     && mkdir -p /work/runs /var/cache/hpsearch \
@@ -16,6 +16,6 @@ RUN python -c "from hpsearch.nn import ensure_compiled; ensure_compiled(lambda: 
 
 WORKDIR /work
 VOLUME /work/runs
-EXPOSE 8080
+EXPOSE 5000 8080
 ENTRYPOINT ["hpsearch"]
 CMD ["--help"]

@@ -25,6 +25,8 @@ for _command in (
     runs.report,
     runs.dashboard,
     models.predict,
+    models.export,
+    models.serve_model,
     studies.schema,
 ):
     app.command()(_command)

@@ -23,6 +23,8 @@ AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
 Trusted = Annotated[
     list[str] | None, Option(metavar="TYPE", help="Let the model hold this type. Repeatable.")
 ]
+Host = Annotated[str, Option(help="The address to listen on.")]
+Port = Annotated[int, Option(min=0, max=65535, help="The port to listen on. 0 is any free one.")]
 
 
 def tell(text: str) -> None:

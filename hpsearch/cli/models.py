@@ -2,12 +2,17 @@
 
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
-from hpsearch.cli.common import DataFile, RunPath, Trusted, tell
+from hpsearch.cli.common import DataFile, Host, Port, RunPath, Trusted, tell
+from hpsearch.errors import InputError
+from hpsearch.extras import require_extra
 from hpsearch.terminal import printable
+
+if TYPE_CHECKING:
+    from hpsearch.results.model import TunedModel
 
 
 def predict(
@@ -23,17 +28,10 @@ def predict(
     ] = None,
 ) -> None:
     """Predict for each row of a file."""
-    from hpsearch.results.model_file import is_early, load_model
     from hpsearch.results.predictions import predict_file, write_predictions
     from hpsearch.tables.writing import csv_text
 
-    model = load_model(run, trust or ())
-    if is_early(run):
-        tell(
-            "Warning: The run has not ended, so this is an early model: a quick fit on a sample, "
-            "untuned and untested. Wait for the run, or run the study again."
-        )
-    table, warnings = predict_file(model, data, proba, sheet, interval)
+    table, warnings = predict_file(_model(run, trust), data, proba, sheet, interval)
     for warning in warnings:
         tell(f"Warning: {warning}")
     if output is not None:
@@ -43,3 +41,45 @@ def predict(
         print(printable(csv_text(table)), end="")
     else:
         print(csv_text(table), end="")
+
+
+def export(
+    run: RunPath,
+    output: Annotated[Path, Option("--output", "-o", help="The file to write.")] = Path(
+        "model.onnx"
+    ),
+    trust: Trusted = None,
+) -> None:
+    """Write the model as one ONNX file, which takes the raw columns."""
+    require_extra("onnx")
+    from hpsearch.export import export_model
+
+    if output.suffix.lower() != ".onnx":
+        raise InputError("the model is written as ONNX. Give the file a name that ends in .onnx.")
+    for note in export_model(_model(run, trust), output):
+        tell(note)
+
+
+def serve_model(
+    run: RunPath, host: Host = "127.0.0.1", port: Port = 5000, trust: Trusted = None
+) -> None:
+    """Answer requests for predictions, as MLflow's scoring server does.
+
+    If HPSEARCH_TOKEN is set, requests must carry it.
+    """
+    require_extra("service")
+    from hpsearch.serving import model_server
+
+    model_server.serve_model(_model(run, trust), host, port, tell)
+
+
+def _model(run: Path, trust: list[str] | None) -> "TunedModel":
+    from hpsearch.results.model_file import is_early, load_model
+
+    model = load_model(run, trust or ())
+    if is_early(run):
+        tell(
+            "Warning: The run has not ended, so this is an early model: a quick fit on a sample, "
+            "untuned and untested. Wait for the run, or run the study again."
+        )
+    return model

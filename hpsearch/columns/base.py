@@ -34,6 +34,7 @@ class ColumnProfile:
     is_precise: bool = False
     sizes: list[float] | None = None
     levels: list[str] | None = None
+    spellings: str | None = None
     words: list[str] | None = None
     has_many_levels: bool = False
     has_named_levels: bool = False

@@ -45,7 +45,11 @@ class CategoricalKind(ColumnKind):
         self, column: str, cells: Cells, values: Any, known: ColumnProfile
     ) -> ColumnProfile:
         levels = values.categories
-        return ColumnProfile(levels=levels.tolist() if len(levels) <= _MOST_REMEMBERED else None)
+        numbers = map(spell, pd.unique(cells.numbers[~np.isnan(cells.numbers)]))
+        return ColumnProfile(
+            levels=levels.tolist() if len(levels) <= _MOST_REMEMBERED else None,
+            spellings="\n".join(sorted([*cells.texts, *numbers])),
+        )
 
     def why_useless(self, column: str, present: Any) -> str | None:
         levels = present.categories

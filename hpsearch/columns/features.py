@@ -63,7 +63,7 @@ class Features:
             self.warnings.append(warning)
         profile = kind.describe(name, cells, values, known)
         if kind.name == "categorical" and self.first_format > 1 and _has_many_levels(values):
-            named = are_names(values.categories)
+            named = not given_kind and are_names(values.categories)
             profile = replace(profile, has_many_levels=True, has_named_levels=named)
             self.warnings.append(_many_levels_warning(name, values, named))
         self.profiles[name] = replace(profile, words=words or None)

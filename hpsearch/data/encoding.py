@@ -26,14 +26,14 @@ from hpsearch.data.steps import find_steps
 from hpsearch.data.typed_columns import TypedColumns
 from hpsearch.tables.limits import check_encoded_size
 
-_STANDARD_LIMIT = 100.0
-_CYCLES = {"year": 365.2425, "week": 7.0, "day": 1.0}
+STANDARD_LIMIT = 100.0
+CYCLES = {"year": 365.2425, "week": 7.0, "day": 1.0}
 _EPOCH, _A_MONDAY = np.datetime64(0, "ms"), np.datetime64("1970-01-05")
 _DAY, _MONTH = np.timedelta64(1, "D"), np.timedelta64(1, "M")
 _CALENDAR = ("elapsed", "month", "day", "day_of_week", "hour")
 
 
-class _Lookups(NamedTuple):
+class Lookups(NamedTuple):
     """What a fitted encoder would otherwise work out for each call. It is never stored."""
 
     numbers: list[str]
@@ -153,18 +153,18 @@ class TableEncoder(TransformerMixin, BaseEstimator):
 
     def __getstate__(self) -> dict[str, Any]:
         state = dict(super().__getstate__())
-        state.pop("_lookups", None)
+        state.pop("lookups", None)
         return state
 
     @cached_property
-    def _lookups(self) -> _Lookups:
+    def lookups(self) -> Lookups:
         start, levels = self.numeric_width_ + 2 * sum(map(len, self.cycles_.values())), []
         for name, width in self.level_widths_.items():
             places = {level: start + i for i, level in enumerate(self.levels_[name])}
             levels.append((name, places, start + len(places) if width > len(places) else None))
             start += width
         counts = [len(thresholds) for thresholds, _ in self.steps_]
-        return _Lookups(
+        return Lookups(
             self._named("numeric", "boolean"),
             PiecewiseColumns(self.piecewise_) if self.numeric == "piecewise" else None,
             levels,
@@ -194,7 +194,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):
     def _fit_plain(self, X: pd.DataFrame, y: Any) -> None:
         """This allocates nothing large."""
         self.sparse_ = None
-        self.__dict__.pop("_lookups", None)
+        self.__dict__.pop("lookups", None)
         if self.numeric not in ("standard", "piecewise", "none"):
             raise ValueError(f"numeric must be standard, piecewise or none, not {self.numeric!r}")
         self.calendar_ = {name: _varying_parts(X[name].to_numpy()) for name in self._named("date")}
@@ -228,11 +228,11 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         start = self.numeric_width_
         for name, cycles in self.cycles_.items():
             for cycle in cycles:
-                angle = 2 * np.pi * _date_part(X.values(name), "elapsed") / _CYCLES[cycle]
+                angle = 2 * np.pi * _date_part(X.values(name), "elapsed") / CYCLES[cycle]
                 out[:, start], out[:, start + 1] = np.sin(angle), np.cos(angle)
                 out[np.isnan(angle), start : start + 2] = 0
                 start += 2
-        for name, places, other in self._lookups.levels:
+        for name, places, other in self.lookups.levels:
             X.mark_levels(name, places, other, out)
         return out
 
@@ -268,7 +268,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):
 
     def _write_numeric(self, X: TypedColumns, out: np.ndarray) -> None:
         """The first `numeric_width_` columns of `out`, and the steps."""
-        numeric, lookups = out[:, : self.numeric_width_], self._lookups
+        numeric, lookups = out[:, : self.numeric_width_], self.lookups
         if self._is_plain_images():
             numeric[:] = X.frame[list(self.schema.kinds)].to_numpy()
             np.copyto(numeric, 0, where=np.isnan(numeric))
@@ -291,7 +291,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):
             np.copyto(block, self.mean_, where=missing)
         if self.numeric == "standard":
             with np.errstate(over="ignore"):
-                block, limit = (block - self.mean_) / self.scale_, _STANDARD_LIMIT
+                block, limit = (block - self.mean_) / self.scale_, STANDARD_LIMIT
         out[:, : block.shape[1]] = np.clip(block, -limit, limit, out=block)
         out[:, block.shape[1] :] = missing[:, self.with_gaps_]
 

@@ -11,7 +11,7 @@ from hpsearch.tables.table import ReadOptions
 
 
 def read_rows(
-    path: Path, schema: Schema, sheet: str | None = None
+    path: Path, schema: Schema, sheet: str | None = None, is_strict: bool = False
 ) -> tuple[pd.DataFrame, list[str]]:
     """A file's rows, typed as in training, and warnings about them."""
     options = ReadOptions(
@@ -24,7 +24,7 @@ def read_rows(
     )
     table = read_table(path, options, key=None)
     try:
-        frame, warnings = schema.apply_to_table(table)
+        frame, warnings = schema.apply_to_table(table, is_strict)
     except InputError as error:
         raise InputError(f"{path.name}: {error}") from None
     return frame, table.skipped + table.warnings + warnings

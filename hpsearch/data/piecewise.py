@@ -12,7 +12,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 _CELLS_A_BLOCK = 1 << 19
 _CELLS_IN_CACHE = 1 << 15
 _FIT_ROWS = 100_000
-_SOFT_LIMIT, _FARTHEST = 3.0, 1e9
+SOFT_LIMIT, _FARTHEST = 3.0, 1e9
 _RAMPS_AT_FULL_HEIGHT = 6
 
 
@@ -154,42 +154,42 @@ class PiecewiseColumns:
     def __init__(self, encoder: PiecewiseLinearEncoder) -> None:
         ramps = np.array([len(means) for means in encoder.ramp_means_], np.intp)
         widths = 1 + ramps + encoder.has_missing_
-        self._source = np.repeat(np.arange(len(widths)), widths)
-        self._values = values = np.cumsum(widths) - widths
-        self._when_missing = np.zeros(len(self._source))
-        self._when_missing[(values + widths - 1)[encoder.has_missing_]] = 1
+        self.source = np.repeat(np.arange(len(widths)), widths)
+        self.values = values = np.cumsum(widths) - widths
+        self.when_missing = np.zeros(len(self.source))
+        self.when_missing[(values + widths - 1)[encoder.has_missing_]] = 1
         # An indicator keeps these, and so is 0 wherever its source is known.
-        self._origin, self._low, self._high, self._mean = np.zeros((4, len(self._source)))
-        self._unit, self._height = np.ones((2, len(self._source)))
-        self._origin[values], self._unit[values] = encoder.center_, encoder.scale_
-        self._low[values], self._high[values] = -_FARTHEST, _FARTHEST
+        self.origin, self.low, self.high, self.mean = np.zeros((4, len(self.source)))
+        self.unit, self.height = np.ones((2, len(self.source)))
+        self.origin[values], self.unit[values] = encoder.center_, encoder.scale_
+        self.low[values], self.high[values] = -_FARTHEST, _FARTHEST
         for first, edges, means in zip(
             values + 1, encoder.edges_, encoder.ramp_means_, strict=True
         ):
             own = slice(first, first + len(means))
             with np.errstate(over="ignore"):
-                self._origin[own], self._unit[own] = edges[:-1], np.diff(edges)
-            self._high[own], self._height[own], self._mean[own] = 1, ramp_height(len(means)), means
+                self.origin[own], self.unit[own] = edges[:-1], np.diff(edges)
+            self.high[own], self.height[own], self.mean[own] = 1, ramp_height(len(means)), means
 
     def write(self, X: np.ndarray, out: np.ndarray) -> None:
-        step = max(_CELLS_IN_CACHE // max(len(self._source), 1), 1)
+        step = max(_CELLS_IN_CACHE // max(len(self.source), 1), 1)
         with np.errstate(over="ignore"):
             for start in range(0, len(X), step):
                 rows = slice(start, start + step)
                 out[rows] = self._encoded(np.ascontiguousarray(X[rows], np.float64))
 
     def _encoded(self, X: np.ndarray) -> np.ndarray:
-        cells = X.take(self._source, axis=1)
-        cells -= self._origin
-        cells /= self._unit
-        np.maximum(cells, self._low, out=cells)
-        np.minimum(cells, self._high, out=cells)
-        cells *= self._height
-        cells -= self._mean
-        z = cells.take(self._values, axis=1)
-        cells[:, self._values] = z / np.sqrt(1 + np.square(z / _SOFT_LIMIT))
+        cells = X.take(self.source, axis=1)
+        cells -= self.origin
+        cells /= self.unit
+        np.maximum(cells, self.low, out=cells)
+        np.minimum(cells, self.high, out=cells)
+        cells *= self.height
+        cells -= self.mean
+        z = cells.take(self.values, axis=1)
+        cells[:, self.values] = z / np.sqrt(1 + np.square(z / SOFT_LIMIT))
         if (missing := np.isnan(X)).any():
-            np.copyto(cells, self._when_missing, where=missing.take(self._source, axis=1))
+            np.copyto(cells, self.when_missing, where=missing.take(self.source, axis=1))
         return cells
 
 

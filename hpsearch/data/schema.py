@@ -46,6 +46,8 @@ class Schema:
     sizes: dict[str, list[float]] = field(default_factory=dict)
     levels: dict[str, list[str]] = field(default_factory=dict)
     """These two say what training's values were like, to warn of later ones that are not."""
+    spellings: dict[str, str] = field(default_factory=dict, compare=False, repr=False)
+    """Categorical column -> its levels as training spelt them, one a line. Only export uses it."""
     units: dict[str, str] = field(default_factory=dict)
     """Numeric column -> its unit, which is empty for plain numbers."""
     fractions: list[str] = field(default_factory=list)
@@ -94,6 +96,7 @@ class Schema:
             first_years={name: each.first_year for name, each in found if each.first_year},
             sizes={name: each.sizes for name, each in found if each.sizes is not None},
             levels={name: each.levels for name, each in found if each.levels is not None},
+            spellings={name: each.spellings for name, each in found if each.spellings},
             units={name: each.unit for name, each in found if each.unit is not None},
             words={name: each.words for name, each in found if each.words},
             fractions=[name for name, each in found if each.is_fraction],
@@ -168,8 +171,19 @@ class Schema:
         )
         return self._finished(columns, rows, warnings)
 
-    def apply_to_table(self, table: RawTable) -> tuple[pd.DataFrame, list[str]]:
-        """Type a table from our reader, with warnings about cells that do not fit."""
+    def strictly(self, lists: Mapping[str, list[Any]], rows: int) -> TypedColumns:
+        """As `columns_of_lists`, but a cell that does not fit is an error, and nothing warns."""
+        columns, _ = self._typed(
+            lambda name: Cells.of_whole(pd.Series(lists[name], dtype=object), self.decimal),
+            lists if rows <= FEW_ROWS else {},
+            is_strict=True,
+        )
+        return TypedColumns(columns, rows, self.kinds)
+
+    def apply_to_table(
+        self, table: RawTable, is_strict: bool = False
+    ) -> tuple[pd.DataFrame, list[str]]:
+        """Type a table from our reader, with warnings about cells that do not fit, or an error."""
         if table.images is not None:
             return self.apply(table.images), []
         columns = list(table.columns.values())
@@ -178,7 +192,7 @@ class Schema:
                 break
             columns.pop()  # a separator at the end of each line
         positions = self.locate(self.kinds, list(table.columns)[: len(columns)], table.has_header)
-        typed, warnings = self._typed(lambda name: columns[positions[name]], {})
+        typed, warnings = self._typed(lambda name: columns[positions[name]], {}, is_strict)
         return pd.DataFrame(typed, copy=False), warnings
 
     def locate(self, wanted: Iterable[str], names: list[str], named: bool) -> dict[str, int]:
@@ -210,7 +224,10 @@ class Schema:
         return next((names for names in layouts if len(names) == width), None)
 
     def _typed(
-        self, cells_of: Callable[[str], Cells], lists: Mapping[str, Sequence[Any]]
+        self,
+        cells_of: Callable[[str], Cells],
+        lists: Mapping[str, Sequence[Any]],
+        is_strict: bool = False,
     ) -> tuple[dict[str, Any], list[str]]:
         """Each typed column, and warnings. A column in `lists` is spared `Cells` if it is plain."""
         columns: dict[str, Any] = {}
@@ -229,6 +246,10 @@ class Schema:
             if profile.words:
                 cells, word_levels[word_column(name)] = split_off_words(cells, profile.words)
             values, strays = kind.parse(name, cells, profile)
+            if strays and is_strict:
+                raise InputError(
+                    f"column {name!r} is {kind.in_a_sentence}, but has {quote_some(strays)}."
+                )
             if strays:
                 warnings.append(kind.strays_warning(name, strays))
             if warning := kind.drift_warning(name, values, profile):

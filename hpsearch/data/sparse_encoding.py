@@ -23,9 +23,9 @@ _OUTPUTS_AT_NO_COST = 4
 _LEAST_ROWS, _SCALED_ROWS = 2_000, 10_000
 _LEAST_REPEATED = 0.05
 _CELLS_A_ROW = 16
-_FARTHEST = 4.0
+FARTHEST = 4.0
 # Scores outweigh standardised numbers, so that a network leans on them first.
-_SCORE_GAIN = 3.0
+SCORE_GAIN = 3.0
 _SECONDS_A_WORD, _SECONDS_A_COEFFICIENT, _TERMS_A_WORD = 1.2e-6, 1.5e-6, 4
 
 
@@ -112,10 +112,10 @@ class SparseEncoder:
     def _scores(self, X: pd.DataFrame, plain: np.ndarray, coefficients: np.ndarray) -> np.ndarray:
         blocks = row_blocks(len(X), _CELLS_A_ROW)
         scores = [self._design(X.iloc[rows], plain[rows]).times(coefficients) for rows in blocks]
-        return _SCORE_GAIN * np.vstack(scores)
+        return SCORE_GAIN * np.vstack(scores)
 
     def _design(self, X: pd.DataFrame, plain: np.ndarray) -> Design:
-        scaled = np.nan_to_num((plain - self.centre) / self.scale).clip(-_FARTHEST, _FARTHEST)
+        scaled = np.nan_to_num((plain - self.centre) / self.scale).clip(-FARTHEST, FARTHEST)
         blocks: list[Block] = [(scaled.astype(np.float32),)]
         blocks += [(table.one_hot(X[name]),) for name, table in self.levels.items()]
         for name, text in self.texts.items():

@@ -8,12 +8,14 @@ from hpsearch import clock
 from hpsearch.final.plan import Outlook, forecast
 from hpsearch.final.tasks import Task
 from hpsearch.objectives.base import Result
+from hpsearch.objectives.teaching import rows_to_teach
 from hpsearch.study import Study
 
 SHARE_OF_TIMEOUT = 0.35
 """What the plan gets after a search's timeout."""
 _SHARE_OF_LIMIT, _SHARE_FOR_A_BLEND, _SHARE_AFTER_A_SAMPLE = 0.3, 0.45, 0.6
 _SHARE_WITHOUT_A_TRIAL = 0.05
+_SHARE_FOR_TEACHING, _SECONDS_A_TAUGHT_ROW = 0.25, 2e-5
 _MARGIN = 1.08
 """Without it, the smallest delay would cost every worker its last task."""
 # Measured: the intervals, the findings, the report and the exit; and saving one network.
@@ -61,12 +63,22 @@ class Budget:
             return 0.0
         if not outlook.best:
             return _SHARE_WITHOUT_A_TRIAL * seconds
-        most = self.most_for_plan(outlook, seconds)
-        return _MARGIN * forecast(outlook, most / _MARGIN, is_done).seconds
+        most = self.most_for_plan(outlook, seconds - self.teaching_seconds)
+        plan = forecast(outlook, most / _MARGIN, is_done)
+        return _MARGIN * plan.seconds + self.teaching_seconds
 
     def most_for_plan(self, outlook: Outlook, seconds: float) -> float:
         share = 1 - search_share(self.study, outlook.is_sampled)
         return min(share * seconds, self.after_timeout)
+
+    @property
+    def teaching_seconds(self) -> float:
+        """What is saved for a compact model. It also gets any time that the blend leaves."""
+        if self.study.spec.final != "compact" or self.study.learning is None:
+            return 0.0
+        limit = self.study.spec.time_limit or math.inf
+        wanted = _SECONDS_A_TAUGHT_ROW * rows_to_teach(len(self.study.learning.dataset.train))
+        return min(wanted, _SHARE_FOR_TEACHING * limit, self.after_timeout / 2)
 
     @property
     def after_timeout(self) -> float:
@@ -91,5 +103,5 @@ def search_share(study: Study, is_sampled: bool) -> float:
     if is_sampled:
         return 1 - _SHARE_AFTER_A_SAMPLE
     # A blend of networks gains more from refits and seeds than from a few more trials.
-    blends = study.spec.final == "ensemble" and study.learning and study.learning.learner.has_epochs
+    blends = study.spec.blends and study.learning and study.learning.learner.has_epochs
     return 1 - (_SHARE_FOR_A_BLEND if blends else _SHARE_OF_LIMIT)

@@ -37,6 +37,8 @@ class Final:
     warnings: list[str] = field(default_factory=list)
     is_starved: bool = True
     """Whether time ran out before the winner was confirmed, or before a refit that it needs."""
+    teacher: Sequence[Member] = ()
+    """The blend's members, if the model is a compact one."""
 
     @property
     def runs(self) -> list[Run]:
@@ -45,7 +47,7 @@ class Final:
             [*self.selection.winner_runs, *self.selection.untuned_runs] if self.selection else []
         )
         return [
-            *(m.run for m in self.members),
+            *(m.run for m in (*self.members, *self.teacher)),
             *(run for run, _ in self.blend),
             *judged,
             *self.probes,
@@ -63,8 +65,13 @@ def finish(
     """The tasks get `seconds` at most, and end in time for the budget's end."""
     timeout = clock.now() + seconds
 
+    def run_tasks(tasks: list[Task], deadline: float) -> list[Run]:
+        has_blend = outlook.has_blend and any(map(executor.has, selection_tasks(outlook)))
+        return executor.run(filter(executor.has, tasks) if has_blend else tasks, deadline)
+
     def deadline(runs: Sequence[Run], models: int | None = None) -> float:
-        return min(timeout, budget.end - budget.closing_seconds((r.result for r in runs), models))
+        closing = budget.closing_seconds((each.result for each in runs), models)
+        return min(timeout, budget.end - closing) - budget.teaching_seconds
 
     if not outlook.best:
         return _last_resort(outlook, executor, stopgaps, min(timeout, budget.end))
@@ -73,7 +80,7 @@ def finish(
     finalists = {task.trial for task, _ in plan.selection.tasks if task.role == Role.FINALIST}
     if len(finalists) > 1:
         announce(f"Running the {len(finalists)} best trials again on fresh seeds")
-    ended = executor.run(selection_tasks(outlook), first_end - plan.refits.seconds - plan.pause)
+    ended = run_tasks(selection_tasks(outlook), first_end - plan.refits.seconds - plan.pause)
     runs = [run for run in ended if not run.result.is_partial]
     selection = select(outlook.best, runs, list(executor.failed), outlook.study.direction)
 
@@ -91,7 +98,7 @@ def finish(
     tested = [*selection.winner_runs[:2], *selection.untuned_runs[:2], *chosen]
     models = sum(len(fold_models(outlook, run)) for run in tested)
     models += len(timetable(tasks, outlook.workers, left).tasks)
-    later = executor.run(tasks, deadline(chosen, models))
+    later = run_tasks(tasks, deadline(chosen, models))
     refits = [run for run in later if run.task.role == Role.REFIT]
     members = members_of(outlook, blend, refits)
     probes = [run for run in later if run.task.role == Role.PROBE]

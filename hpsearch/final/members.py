@@ -3,8 +3,10 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from hpsearch.data.encoding import TableEncoder
 from hpsearch.final.plan import Blend, Outlook
-from hpsearch.final.tasks import Run
+from hpsearch.final.tasks import Role, Run
+from hpsearch.study import Learning
 from hpsearch.trial import as_error
 
 _REFIT_WEIGHT = 2.0
@@ -21,6 +23,15 @@ class Member(NamedTuple):
     fold: int | None
     """Whose encoding it takes. None stands for that of its run's result."""
     run: Run
+
+    @property
+    def encoding(self) -> tuple[int | None, bool]:
+        """Equal for members whose encoders are alike. A student's need not be like a refit's."""
+        return self.fold, self.run.task.role == Role.STUDENT
+
+
+def encoder_of(learning: Learning, member: Member) -> TableEncoder:
+    return member.run.result.encoder if member.fold is None else learning.fold_encoders[member.fold]
 
 
 def members_of(outlook: Outlook, blend: Blend, refits: Sequence[Run]) -> list[Member]:

@@ -50,6 +50,8 @@ class Outlook:
     """The power of the rows that a fit's time grows with."""
     picked: Trial | None = None
     """The study's `winner`, with its score. No other trial has a part in the model."""
+    has_blend: bool = False
+    """Whether an earlier run blended these trials, and its tasks are to be used as they are."""
 
     @property
     def learning(self) -> Learning:
@@ -66,7 +68,7 @@ class Outlook:
 
     @property
     def blends(self) -> bool:
-        return self.study.spec.final == "ensemble"
+        return self.study.spec.blends
 
     @property
     def is_sampled(self) -> bool:
@@ -93,7 +95,7 @@ class Plan:
 
 def models_to_keep(study: Study) -> int:
     """Of how many of the best trials the plan wants the fold models."""
-    return {"ensemble": BLEND_CANDIDATES, "best": 1}.get(str(study.spec.final), 0)
+    return BLEND_CANDIDATES if study.spec.blends else int(study.spec.final == "best")
 
 
 def forecast(outlook: Outlook, seconds: float, is_done: Callable[[Task], bool]) -> Plan:

@@ -23,6 +23,8 @@ class Role(StrEnum):
     VARIANT = "variant"
     """A network unlike the trials', for the blend."""
     REFIT = "refit"
+    STUDENT = "student"
+    """One network that is taught by the blend."""
     PROBE = "probe"
     """Evidence for a finding."""
 

@@ -84,7 +84,10 @@ class FittedNetwork(Hyperparameters):
         return [np.vstack(layer) for layer in layers]
 
     def _layers(self) -> Iterable[tuple[np.ndarray, np.ndarray]]:
-        """As `_weights`, without its copies. Only a lone layer is published in other units."""
+        """Each layer's weights and biases, as the forward pass takes them.
+
+        They differ from `coefs_` only in a regressor's lone layer, which is published in units.
+        """
         if len(self.coefs_) == 1:
             layer = self._weights()[0].astype(self.dtype)
             return [(layer[:-1], layer[-1])]
@@ -141,3 +144,10 @@ class FittedNetwork(Hyperparameters):
         network = PackedNetwork(weights, activation, dtype, 1, waves=waves)
         heads = pack_heads([Head(*head) for head in self.heads_])
         return lambda X: network.evaluate(IndexedRows.without_targets(X), heads)[0]
+
+
+def forward_parts(
+    network: FittedNetwork,
+) -> tuple[np.ndarray | None, list[tuple[np.ndarray, np.ndarray]]]:
+    """Its waves and its layers, for another implementation of the forward pass."""
+    return network._waves, list(network._layers())

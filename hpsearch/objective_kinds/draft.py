@@ -13,7 +13,8 @@ from hpsearch import clock
 from hpsearch.data.dataset import Dataset, load_dataset
 from hpsearch.data.encoding import TableEncoder
 from hpsearch.data.splits import Split, hide_labels, make_folds
-from hpsearch.goals import WEIGHTS
+from hpsearch.errors import InputError
+from hpsearch.goals import SECONDS, WEIGHTS
 from hpsearch.objective_kinds.base import ObjectiveKind, Occasion
 from hpsearch.objective_kinds.further_goals import first_metric, settle_goals
 from hpsearch.objectives.folds import AllRows, Fold
@@ -98,6 +99,8 @@ class Draft:
         metric = replace(metric, outputs=replace(metric.outputs, scale=scale))
         goals, self._measures = settle_goals(self.spec, metric, choice, self.kind.costs)
         self.fill(**goals)
+        if self.spec.final == "compact":
+            _check_teachable(self.spec, metric)
         return metric
 
     def _metric_choice(self, methods: tuple[str, ...] | list[str]) -> MetricChoice:
@@ -199,3 +202,14 @@ class Draft:
             "preprocess.numeric": spec.preprocess.numeric,
             **{key: getattr(spec, key) for key in ("seed", "metric", "estimator")},
         }
+
+
+def _check_teachable(spec: StudySpec, metric: Metric) -> None:
+    if metric.outputs.task == "classification" and metric.outputs.method != "predict_proba":
+        raise InputError(
+            "a compact model learns probabilities, and this estimator has none.", "final"
+        )
+    limits = spec.goals.limits.items()
+    if others := [n for n, bounds in limits if n != SECONDS and (n != WEIGHTS or "min" in bounds)]:
+        message = f"nothing vouches that a compact model keeps to the limit on {others[0]}."
+        raise InputError(f"{message} Use `final: best`, or give only a max for weights.", "final")

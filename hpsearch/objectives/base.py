@@ -69,6 +69,8 @@ class Job:
     seconds: float = field(default=math.inf, compare=False)
     """A job that would take longer may end early, with a partial result."""
     cutoffs: Cutoffs = field(default_factory=Cutoffs, compare=False, repr=False)
+    instead: "Objective | None" = field(default=None, compare=False, repr=False)
+    """What evaluates it, if not the study's objective. `params` must tell it from other jobs."""
 
 
 @dataclass(frozen=True)
@@ -134,7 +136,7 @@ class Objective(Protocol):
 def reports(objective: Objective, job: Job) -> Generator[Progress | Result | Failure | None]:
     """An evaluation as one stream that ends with its outcome, whatever goes wrong in it."""
     try:
-        with closing(objective.evaluate(job)) as evaluation:
+        with closing((job.instead or objective).evaluate(job)) as evaluation:
             yield from _checked(evaluation)
     except MemoryError:
         yield Failure("the trial ran out of memory", crashed=True)

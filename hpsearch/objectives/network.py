@@ -5,7 +5,7 @@ from collections.abc import Callable, Generator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import islice, pairwise
+from itertools import islice
 from operator import add
 from statistics import fmean
 from typing import Any
@@ -20,6 +20,7 @@ from hpsearch.goals import WEIGHTS, Values
 from hpsearch.nn import BaseNetwork, Epoch, MultiTaskNetwork, NetworkClassifier, NetworkRegressor
 from hpsearch.nn.embeddings import takes_waves
 from hpsearch.nn.scoring import skill
+from hpsearch.nn.student import weight_count
 from hpsearch.objectives.allowance import Allowance
 from hpsearch.objectives.base import Evaluation, Failure, Job, Refit, Result
 from hpsearch.objectives.coarse_folds import CoarseFolds, coarsened, tell_groups, widen
@@ -103,8 +104,7 @@ class NetworkObjective(Learner):
     def _weights(self, network: BaseNetwork, inputs: int) -> int:
         """As the network is saved: it takes all of the encoder's columns, whatever its `n_bins`."""
         hidden = np.atleast_1d(network.hidden_layer_sizes).tolist()
-        sizes = [inputs, *hidden, sum(self.metric.outputs.widths)]
-        return int(sum((fan_in + 1) * fan_out for fan_in, fan_out in pairwise(sizes)))
+        return weight_count(inputs, hidden, sum(self.metric.outputs.widths))
 
     def is_untuned(self, params: Params) -> bool:
         others = {name: each for name, each in params.items() if name != BINS}

@@ -103,12 +103,14 @@ def estimate(study: Study, reading_seconds: float) -> Estimate:
             unlimited, _like(usual, int(min(max(count, 1), _MOST_TRIALS))), parallel, effort
         )
         seconds = max(
-            budget.most_for_plan(outlook, available),
+            budget.most_for_plan(outlook, available - budget.teaching_seconds),
             min(available - searching, budget.after_timeout) if available > searching else 0,
         )
         plan = forecast(outlook, seconds, lambda task: task.role == Role.TRIAL)
         finishing = [*_by_role(plan.selection), *_by_role(plan.refits)]
         dropped = describe_dropped([*plan.selection.dropped, *plan.refits.dropped])
+    if teaching := budget.teaching_seconds:
+        finishing.append(Stage(name=Role.STUDENT, tasks=min(parallel, 2), seconds=teaching))
     searching = min(searching, available - sum(stage.seconds for stage in finishing))
     stages = [
         Stage(name="start", seconds=start),

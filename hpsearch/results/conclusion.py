@@ -5,12 +5,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
+from sklearn.base import clone
 
 from hpsearch.data.rows import Rows
 from hpsearch.final.budget import extras_deadline
 from hpsearch.final.finish import Final
-from hpsearch.final.members import Member
+from hpsearch.final.members import Member, encoder_of
 from hpsearch.final.plan import Blend, Outlook
+from hpsearch.final.tasks import Role
 from hpsearch.results.assessment import Bootstrap
 from hpsearch.results.calibration import add_intervals, coverage
 from hpsearch.results.decision import (
@@ -25,7 +27,7 @@ from hpsearch.results.diagnosis import beats_chance, diagnose, with_errors
 from hpsearch.results.held_out import HeldOut
 from hpsearch.results.importance import Explanation, explain
 from hpsearch.results.model import TunedModel
-from hpsearch.results.scored_rows import encoder_of, outputs_in_time
+from hpsearch.results.scored_rows import outputs_in_time
 from hpsearch.results.scored_test import ScoredTest
 from hpsearch.results.summary import (
     NO_TRIAL,
@@ -38,6 +40,7 @@ from hpsearch.results.summary import (
     Verdict,
 )
 from hpsearch.results.verdict import (
+    BLEND,
     CONSTANT,
     MODEL,
     UNTUNED,
@@ -51,6 +54,8 @@ from hpsearch.search.coordinator import trial_job
 from hpsearch.spec.space import Params
 from hpsearch.study import Learning, Study
 from hpsearch.trial import Trial
+
+_SHAPE = "hidden_layer_sizes"
 
 
 @dataclass(frozen=True)
@@ -66,6 +71,7 @@ class Conclusion:
     explanation: Explanation = field(default_factory=Explanation)
     scored_test: ScoredTest | None = None
     decision: Decision | None = None
+    student_layers: list[int] | None = None
 
 
 def without_a_model(outlook: Outlook) -> Conclusion:
@@ -77,8 +83,10 @@ def conclude(outlook: Outlook, final: Final, look: int, deadline: float) -> Conc
     learning, selection = outlook.learning, final.selection
     known, compared = diagnose(outlook, final), comparison(outlook, selection)
     winner = selection.winner if selection else next(iter(outlook.best), None)
-    model = assembled(learning, winner.params if winner else {}, final.members, final.blend)
-    held = HeldOut.of(learning, _or_stopgap(final.blend, final.members))
+    blended = final.teacher or final.members
+    blend = _or_stopgap(final.blend, blended)
+    model = assembled(learning, winner.params if winner else {}, final.members, blend)
+    held = HeldOut.of(learning, blend)
     metric, threshold = learning.learner.metric, model.threshold
     shown = {"validation": out_of_fold(learning, held)} if metric.rule else {}
     add_intervals(model, learning, held, extras_deadline(outlook, len(final.members), deadline))
@@ -90,6 +98,8 @@ def conclude(outlook: Outlook, final: Final, look: int, deadline: float) -> Conc
         shown["test"] = rows, (own := outputs[MODEL][0])
         judged = metric.judged(own, threshold)
         kept = ScoredTest.of(outlook.study.spec, learning.dataset, metric.plain, scored, judged)
+        if final.teacher:
+            outputs[BLEND] = [metric.judged(outputs[BLEND][0], threshold)]
         scores = Bootstrap(metric.plain, rows, outputs | {MODEL: [judged]}, deadline)
         verdict = decide(scores, compared, "test", beats_chance(known, outlook.study.direction))
         test = _test_score(scores, verdict, len(rows), look, covered)
@@ -115,13 +125,14 @@ def conclude(outlook: Outlook, final: Final, look: int, deadline: float) -> Conc
         diagnostics=known.model_copy(update={"column_effects": explanation.effects} | curves),
         finalists=[Finalist(number=number, values=values) for number, values in finalists],
         model=model,
-        members=_weights_by_trial(final.members) if selection else {},
+        members=_weights_by_trial(blended) if selection else {},
         test=test,
         verdict=verdict,
         cuts=cuts,
         explanation=explanation,
         scored_test=kept,
         decision=decision_of(metric, threshold, shown.get("test")),
+        student_layers=final.members[0].run.job.params[_SHAPE] if final.teacher else None,
     )
 
 
@@ -141,6 +152,10 @@ def assembled(
     """`params` are the settings that its `fit` would train anew. A stopgap has no `blend`."""
     learner = learning.learner
     recipe, encoder = learner.build(params, seed=0), learner.encoder_for(params, learning.encoder)
+    if members[0].run.task.role == Role.STUDENT and not learner.has_epochs:
+        # No trace of the other estimator is left, so its library is not needed to load the model.
+        student = getattr(members[0].model, "model", members[0].model)
+        recipe, encoder = clone(student), clone(encoder_of(learning, members[0]))
     threshold = threshold_of(learning, _or_stopgap(blend, members))
     model = TunedModel(encoder, recipe, learning.dataset.target, learner.metric.outputs, threshold)
     encoders = {member.fold: encoder_of(learning, member) for member in members}
@@ -159,6 +174,7 @@ def _test_outputs(
     learning = outlook.learning
     blends = {
         MODEL: [final.members],
+        BLEND: [list(final.teacher)] if final.teacher else [],
         WINNER: [stand_ins(outlook, run) for run in compared.winner],
         UNTUNED: [stand_ins(outlook, run) for run in compared.untuned],
     }
@@ -182,6 +198,7 @@ def _test_score(
         constant=baselines[CONSTANT],
         untuned=baselines.get(UNTUNED),
         winner=baselines.get(WINNER),
+        blend=baselines.get(BLEND),
         verdict=verdict.text,
         looks=look,
         coverage=covered,

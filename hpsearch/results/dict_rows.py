@@ -28,7 +28,7 @@ def typed_columns(schema: Schema, raw: Any) -> TypedColumns:
         is_table = raw and all(map(is_list_like, raw.values()))
         raw = _of_columns(raw) if is_table else [raw]
     if isinstance(raw, list | tuple) and any(isinstance(row, Mapping) for row in raw):
-        return schema.columns_of_lists(_of_records(raw, list(schema.kinds)), len(raw))
+        return schema.columns_of_lists(columns_of_records(raw, list(schema.kinds)), len(raw))
     if isinstance(raw, list) and not raw:
         raw = pd.DataFrame(columns=list(schema.kinds))
     return schema.columns_of(raw)
@@ -41,7 +41,7 @@ def _of_columns(columns: Mapping[Any, Any]) -> pd.DataFrame:
         raise InputError(f"the dict's lists do not make a table: {error}.") from None
 
 
-def _of_records(records: Sequence[Any], wanted: list[str]) -> dict[str, list[Any]]:
+def columns_of_records(records: Sequence[Any], wanted: list[str]) -> dict[str, list[Any]]:
     """None is a gap. So is a key that only some rows lack, but one that all lack is a mistake."""
     keys_by_layout: dict[tuple[Any, ...], dict[str, Any]] = {}
     rows = []

@@ -21,6 +21,7 @@ from hpsearch.objectives.outputs import Outputs
 from hpsearch.objectives.target_scale import LogScaleModel
 from hpsearch.results.dict_rows import typed_columns, typed_rows
 from hpsearch.results.intervals import Calibration, bounds, check_level, gap_warning, level_warning
+from hpsearch.results.packing import unpacked
 
 _CELLS_A_BLOCK = 1 << 24
 
@@ -256,6 +257,10 @@ class TunedModel(BaseEstimator):
     def n_features_in_(self) -> int:
         """The number of columns that the model reads."""
         return len(self.encoder.schema.kinds)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        members = {"members_": unpacked(state["members_"])} if "members_" in state else {}
+        super().__setstate__(state | members)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -8,22 +8,29 @@ import zipfile
 import zlib
 from collections.abc import Iterable
 from contextlib import suppress
+from copy import copy
 from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
+from hpsearch.data.typed_columns import Typed
 from hpsearch.errors import InputError
 from hpsearch.formats import check_format
 from hpsearch.results import plain_archive
-from hpsearch.results.model import TunedModel
+from hpsearch.results.model import TunedModel, blended_outputs
 from hpsearch.results.model_versions import installed_versions, mismatch, noted_versions
+from hpsearch.results.packing import packed, unpacked
 from hpsearch.results.run_files import MODEL, SUMMARY
 from hpsearch.results.stored_types import SCHEMA, trusted_types, with_current_paths
 from hpsearch.results.tree_bounds import trees_are_sound
 
 FORMAT = 2
 _FORMAT_MEMBER = "hpsearch.json"
+_MOST_CHANGE = 3e-5
+"""Of an output's range. It leaves room under 1e-4 for the rows that are not checked."""
 
 
 def archive_of(value: Any) -> bytes:
@@ -34,15 +41,30 @@ def archive_of(value: Any) -> bytes:
         return _skops().dumps(value)
 
 
-def model_bytes(model: TunedModel) -> tuple[bytes, list[str]]:
-    """The file's content, and the types in it that a user must name to load it."""
-    content = io.BytesIO(archive_of(model))
+def model_bytes(model: TunedModel, rows: Typed | None = None) -> tuple[bytes, list[str]]:
+    """The file's content, and the types in it that a user must name to load it.
+
+    A blend's weights are packed, if that leaves its outputs for `rows` as good as the same.
+    """
+    content = io.BytesIO(archive_of(model if rows is None else _tightest(model, rows)))
     with zipfile.ZipFile(content, "a") as archive:
         header = {"format": FORMAT, "versions": installed_versions(archive.read(SCHEMA))}
         archive.writestr(_FORMAT_MEMBER, json.dumps(header))
     kind = type(model.estimator)
     is_ours = f"{kind.__module__}.{kind.__name__}" in trusted_types()
     return content.getvalue(), [] if is_ours else _untrusted(content.getvalue(), ())
+
+
+def _tightest(model: TunedModel, rows: Typed) -> TunedModel:
+    if len(model.members_) == 1:
+        return model
+    tight, restored = copy(model), copy(model)
+    tight.members_ = packed(model.members_)
+    restored.members_ = unpacked(tight.members_)
+    before, after = (blended_outputs(each, rows) for each in (model, restored))
+    are_numbers = np.repeat(np.equal(model.outputs.widths, 1), model.outputs.widths)
+    ranges = np.where(are_numbers, np.ptp(before, axis=0), 1)
+    return tight if (np.abs(after - before) <= _MOST_CHANGE * ranges).all() else model
 
 
 def load_model(run: str | os.PathLike[str], trusted: Iterable[str] = ()) -> TunedModel:

@@ -31,7 +31,7 @@ def dumps(model: Any) -> bytes:
     with zipfile.ZipFile(content := io.BytesIO(), "w") as archive:
         root = _Writer(archive).node(model)
         root |= {"protocol": _PROTOCOL, "_skops_version": version("skops")}
-        archive.writestr(SCHEMA, json.dumps(root))
+        archive.writestr(SCHEMA, json.dumps(root), zipfile.ZIP_DEFLATED, compresslevel=1)
     return content.getvalue()
 
 

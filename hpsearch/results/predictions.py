@@ -2,9 +2,11 @@
 
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from hpsearch.data.later_rows import read_rows
+from hpsearch.data.typed_columns import Typed
 from hpsearch.errors import InputError
 from hpsearch.results.model import (
     TunedModel,
@@ -21,15 +23,24 @@ from hpsearch.tables.writing import csv_text
 def predict_file(
     model: TunedModel, path: Path, proba: bool, sheet: str | None = None, level: float | None = None
 ) -> tuple[pd.DataFrame, list[str]]:
-    """A column for each target, and warnings.
-
-    `proba` adds one for each class, and `level` two for each number's interval.
-    """
+    """As `prediction_table`, with the warnings about the file too."""
     if proba and not hasattr(model, "predict_proba"):
         raise InputError("--proba needs a classifier that gives probabilities.")
     if level is not None:
         check_intervals(model, level)
     typed, warnings = read_rows(path, model.encoder.schema, sheet)
+    table, doubts = prediction_table(model, typed, proba, level)
+    return pd.DataFrame(table), warnings + doubts
+
+
+def prediction_table(
+    model: TunedModel, typed: Typed, proba: bool, level: float | None
+) -> tuple[dict[str, np.ndarray], list[str]]:
+    """A column for each target, and warnings.
+
+    `proba` adds one for each class, and `level` two for each number's interval.
+    """
+    warnings: list[str] = []
     target, outputs = model.target, blended_outputs(model, typed)
     parts = model.outputs.by_target(outputs)
     columns = dict(zip(target.names, decided(model, outputs), strict=True))
@@ -45,7 +56,7 @@ def predict_file(
             if taken := [name for name in names if name in columns]:
                 raise InputError(f"--interval would overwrite the predictions of {taken[0]!r}.")
             columns |= dict(zip(names, ends[:, i].T, strict=True))
-    return pd.DataFrame(columns), warnings
+    return columns, warnings
 
 
 def write_predictions(table: pd.DataFrame, output: Path, source: Path) -> None:

@@ -6,6 +6,8 @@ from collections.abc import Sequence
 from importlib.metadata import version
 from typing import Any
 
+import pandas as pd
+
 from hpsearch.listener import Listener
 from hpsearch.results import run_files as files
 from hpsearch.results.conclusion import Conclusion, best_of
@@ -22,6 +24,7 @@ from hpsearch.study import Study
 from hpsearch.tables.writing import csv_text
 from hpsearch.trial import State, Trial, count_states
 
+_ROWS_TO_CHECK_A_FILE = 200
 _PACKAGES = ("hpsearch", "numpy", "numba", "scikit-learn", "optuna")
 
 
@@ -104,7 +107,7 @@ class Recorder:
     def save_model(self, model: TunedModel) -> list[str] | None:
         """The types that a user must name to load it, or None if it cannot be saved."""
         try:
-            content, trust = model_bytes(model)
+            content, trust = model_bytes(model, self._some_rows())
         except Exception as error:
             self._listener.warn(f"The model cannot be saved: skops cannot store it ({error}).")
             return None
@@ -122,6 +125,11 @@ class Recorder:
         self.summary = self.summary.model_copy(update=changes | {"format": FORMAT})
         self._folder.write(files.SUMMARY, self.summary)
 
+    def _some_rows(self) -> pd.DataFrame:
+        assert self._study.learning is not None
+        rows = self._study.learning.dataset.train.X
+        return rows.iloc[:: len(rows) // _ROWS_TO_CHECK_A_FILE + 1]
+
     def _final_model(self, ending: Conclusion) -> FinalModel | None:
         if ending.model is None:
             if (self._folder / files.MODEL).exists():
@@ -130,7 +138,13 @@ class Recorder:
         if (trust := self.save_model(ending.model)) is None:
             return None
         kind = "best" if len(ending.model.members_) == 1 else "ensemble"
-        return FinalModel(kind=kind, members=ending.members, trust=trust)
+        return FinalModel(
+            kind="compact" if ending.student_layers else kind,
+            members=ending.members,
+            trust=trust,
+            size=(self._folder / files.MODEL).stat().st_size,
+            layers=ending.student_layers,
+        )
 
     def _first_summary(self, first_format: int) -> Summary:
         spec, learning, goals = self._study.spec, self._study.learning, self._study.goals

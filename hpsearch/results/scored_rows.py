@@ -6,9 +6,8 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from hpsearch import clock
-from hpsearch.data.encoding import TableEncoder
 from hpsearch.data.rows import Rows
-from hpsearch.final.members import Member
+from hpsearch.final.members import Member, encoder_of
 from hpsearch.study import Learning
 
 Blends = Mapping[str, Sequence[Sequence[Member]]]
@@ -48,18 +47,15 @@ def outputs_in_time(
     }
 
 
-def encoder_of(learning: Learning, member: Member) -> TableEncoder:
-    return member.run.result.encoder if member.fold is None else learning.fold_encoders[member.fold]
-
-
 def _outputs(learning: Learning, blends: Blends, rows: Rows) -> dict[str, list[np.ndarray]]:
     """Each encoding is made once, and each model asked once."""
     layout = learning.learner.metric.outputs
     members = {id(m.model): m for seeds in blends.values() for blend in seeds for m in blend}
     found: dict[int, np.ndarray] = {}
-    for fold, example in {member.fold: member for member in members.values()}.items():
+    for encoding, example in {member.encoding: member for member in members.values()}.items():
         encoded = encoder_of(learning, example).transform(rows.X)
-        found |= {key: layout.of(m.model, encoded) for key, m in members.items() if m.fold == fold}
+        own = {key: each for key, each in members.items() if each.encoding == encoding}
+        found |= {key: layout.of(each.model, encoded) for key, each in own.items()}
     zero = np.zeros((len(rows), sum(layout.widths)))
     return {
         name: [sum((m.weight * found[id(m.model)] for m in blend), zero) for blend in seeds]

@@ -24,6 +24,7 @@ OURS = (
     "hpsearch.objectives.target_scale.LogScaleModel",
     "hpsearch.objectives.target_scale.TargetScale",
     "hpsearch.results.model.TunedModel",
+    "hpsearch.results.packing.PackedLayer",
 )
 """Every path of ours that a release has written. None is ever changed or removed."""
 

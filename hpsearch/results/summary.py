@@ -85,6 +85,8 @@ class TestScore(Interval):
     untuned: Baseline | None
     winner: Baseline | None = None
     """The winner's settings, trained as the untuned ones are."""
+    blend: Baseline | None = None
+    """The blend that taught a compact model."""
     verdict: str
     looks: int
     """How many of this study's models have been scored on the test rows."""
@@ -126,10 +128,15 @@ class Finalist(Record):
 
 class FinalModel(Record):
     kind: str
+    """best, ensemble or compact. A compact model's `members` are those of its teacher."""
     members: dict[int, float]
     """Trial number -> its weight in the blend. Networks that were no trial are under NO_TRIAL."""
     trust: list[str]
     """Types in the model file that a user must name to load it."""
+    size: int | None = None
+    """The file's, in bytes."""
+    layers: list[int] | None = None
+    """A compact model's hidden layers."""
 
 
 class ColumnImportance(Record):
@@ -172,7 +179,7 @@ class Basis(Record):
     @property
     def wishes(self) -> tuple[Any, ...]:
         """What may change the model without any new trial."""
-        return self.decision, self.constraints, self.winner
+        return self.final, self.decision, self.constraints, self.winner
 
 
 class Summary(Record):

@@ -22,6 +22,7 @@ from hpsearch.results.summary import Interval, Verdict
 from hpsearch.trial import RECORDED
 
 MODEL, CONSTANT, WINNER, UNTUNED = "model", "constant", "winner", "untuned"
+BLEND = "blend"
 _MOST_SEEDS = 3
 _LEAST_FOR_A_VERDICT = 5
 """Rows or groups. Of four, chance alone puts all on one side in one study out of eight."""

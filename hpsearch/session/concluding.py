@@ -2,7 +2,9 @@
 
 from dataclasses import replace
 
+from hpsearch import clock
 from hpsearch.final import effort as efforts
+from hpsearch.final.compact import with_student
 from hpsearch.final.finish import Final, finish
 from hpsearch.results import run_files as files
 from hpsearch.results.conclusion import Conclusion, conclude, without_a_model
@@ -11,6 +13,8 @@ from hpsearch.session.state import Searched, Session
 from hpsearch.session.winner import with_winner
 from hpsearch.spec.study import StudySpec
 from hpsearch.trial import State
+
+_MODELS_FOR_A_VERDICT = 20
 
 
 def draw_conclusions(session: Session, searched: Searched, written: StudySpec) -> None:
@@ -47,14 +51,23 @@ def draw_conclusions(session: Session, searched: Searched, written: StudySpec) -
 
 def _carry_out_the_plan(session: Session, searched: Searched) -> Final:
     seconds = session.budget.after_timeout + (session.seconds if searched.ending is None else 0)
+    timeout, outlook = clock.now() + seconds, searched.outlook
+    if session.has_blend(outlook.trials):
+        outlook = replace(outlook, has_blend=True, fills_time=True)
     final = finish(
-        searched.outlook,
+        outlook,
         session.executor,
         session.budget,
         seconds,
         searched.stopgaps,
         session.listener.stage,
     )
+    if session.study.spec.final == "compact":
+        session.listener.stage("Teaching one network to imitate the blend")
+        results = [each.run.result for each in final.members]
+        closing = session.budget.closing_seconds(results, len(results) + _MODELS_FOR_A_VERDICT)
+        deadline = min(timeout, session.budget.end - closing)
+        final = with_student(outlook, final, session.executor, deadline)
     session.engine.close()
     for warning in final.warnings:
         session.listener.warn(warning)

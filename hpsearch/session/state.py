@@ -73,6 +73,13 @@ class Session:
         is_lost = self.results_stand(trials) and self.recorder.model_is_lost()
         return is_lost or stored.wishes != now.wishes
 
+    def has_blend(self, trials: Sequence[Trial]) -> bool:
+        """Whether the run only goes from a blend of these trials to its student, or back."""
+        stored, now = self.recorder.summary.concluded, self.basis(trials)
+        if stored is None or {stored.final, now.final} != {"ensemble", "compact"}:
+            return False
+        return stored.model_copy(update={"final": now.final, "seconds": None}) == now
+
     def load_for_results(self) -> None:
         """Do the slow loading now, so that the end need not wait for it, or guess its time."""
         from hpsearch.views.report import template

@@ -72,8 +72,8 @@ class StudySpec(Section):
     space: dict[str, Dimension] | None = Field(default=None, max_length=MAX_DIMENSIONS)
     """Replaces the default space. {} runs `model` once."""
     search: SearchSpec = SearchSpec()
-    final: Annotated[Literal["best", "ensemble", "none"], AnyCase] | None = None
-    """Refit the winner, blend the best trials' models, or make no model."""
+    final: Annotated[Literal["best", "ensemble", "compact", "none"], AnyCase] | None = None
+    """Refit the winner, blend the best trials, teach that blend to one network, or make none."""
     winner: int | None = Field(default=None, ge=0, strict=True)
     """Make this stored trial the winner and the saved model. No new trial runs."""
 
@@ -168,6 +168,10 @@ class StudySpec(Section):
     def kind(self) -> str:
         """What is tuned."""
         return next((key for key in (*_PROGRAMS, "estimator") if getattr(self, key)), "network")
+
+    @property
+    def blends(self) -> bool:
+        return self.final in ("ensemble", "compact")
 
     @property
     def metrics(self) -> list[str]:

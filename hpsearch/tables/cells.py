@@ -27,6 +27,7 @@ WEAK_MARKERS = frozenset({"none", "missing", "-", "--", "–", "—", ".", ".."}
 """These mean "missing" in a feature or among numbers, but can be a class's name."""
 
 FIRST_ROUNDED = 2.0**53
+_LARGEST = float(np.finfo(float).max)
 
 
 @dataclass(frozen=True)
@@ -246,7 +247,8 @@ def _sort_out(values: list[Any], decimal: str | None) -> tuple[np.ndarray, list[
     for i in np.flatnonzero(np.isnan(numbers)).tolist():
         value = values[i]
         if isinstance(value, abstract.Real | Decimal) and not isinstance(value, bool):
-            numbers[i] = float(value)
+            is_too_large = isinstance(value, int) and abs(value) > _LARGEST
+            numbers[i] = math.inf if is_too_large else float(value)
             continue
         text = tidy(value.decode(errors="replace") if isinstance(value, bytes) else str(value))
         numbers[i] = number = parse_number(text, decimal)

@@ -90,12 +90,13 @@ def score_rows(summary: Summary) -> list[tuple[str, Interval]]:
     if test:
         rows |= {
             "tuned" if summary.best else "the model": test,
+            "its teacher": test.blend,
             "winner alone": test.winner,
             "untuned": test.untuned,
             "constant": test.constant,
         }
     if verdict:
-        is_blend = summary.model is not None and summary.model.kind == "ensemble"
+        is_blend = summary.model is not None and summary.model.kind != "best"
         step = "blending" if is_blend else "refitting"
         rows |= {"gain from tuning": verdict.tuning, f"gain from {step}": verdict.blending}
     return [(name, interval) for name, interval in rows.items() if interval is not None]
@@ -106,7 +107,8 @@ def choice_text(summary: Summary) -> str:
     if summary.best is None:
         return "No trial ended in time."
     if summary.concluded and summary.concluded.winner is not None:
-        return f"Trial {summary.best.number} is the winner, as the study asks."
+        asked = f"Trial {summary.best.number} is the winner, as the study asks."
+        return f"{asked} {_compact_text(summary)}".strip()
     text = f"Trial {summary.best.number} wins"
     if len(summary.finalists) > 1:
         values = [each for each in summary.finalists[0].values if each is not None]
@@ -115,7 +117,22 @@ def choice_text(summary: Summary) -> str:
     text += f". Its score in the search, {show(summary.best.value)}, is optimistic."
     if summary.model and summary.model.kind == "ensemble" and summary.model.members:
         text += f" {_blend_text(summary.model.members)}"
-    return text
+    return f"{text} {_compact_text(summary)}".strip()
+
+
+def _compact_text(summary: Summary) -> str:
+    model, test = summary.model, summary.test
+    if model is None or not model.layers:
+        return ""
+    text = (
+        f"The model is one network of {' × '.join(map(str, model.layers))} units, in "
+        f"{(model.size or 0) / 1e6:.2g} MB, that the blend has taught."
+    )
+    if test is None or test.blend is None:
+        return text
+    gain = test.blend.gain
+    loss = Interval(value=-gain.value, low=-gain.high, high=-gain.low)
+    return f"{text} On the test rows it loses {interval_text(loss)} to the blend."
 
 
 def _blend_text(weights: dict[int, float]) -> str:

@@ -1,0 +1,1 @@
+"""A saved model behind HTTP, in MLflow's scoring protocol."""
