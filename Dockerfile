@@ -5,7 +5,7 @@ COPY hpsearch /source/hpsearch
 RUN pip install --no-cache-dir "/source[cluster,onnx,postgres,service]" \
     && rm -r /source \
     && useradd --create-home --uid 1000 hpsearch \
-    && mkdir -p /work/runs /var/cache/hpsearch \
+    && mkdir -p /work/runs /work/service /var/cache/hpsearch \
     && chown -R hpsearch /work /var/cache/hpsearch
 COPY studies /opt/studies
 
@@ -15,7 +15,7 @@ ENV NUMBA_CACHE_DIR=/var/cache/hpsearch
 RUN python -c "from hpsearch.nn import ensure_compiled; ensure_compiled(lambda: None)"
 
 WORKDIR /work
-VOLUME /work/runs
-EXPOSE 5000 8080
+VOLUME /work/runs /work/service
+EXPOSE 5000 8000 8080
 ENTRYPOINT ["hpsearch"]
 CMD ["--help"]

@@ -21,8 +21,9 @@ from hpsearch.engines.inline import InlineEngine
 from hpsearch.engines.local import LocalEngine
 from hpsearch.goals import Goals
 from hpsearch.objectives.base import Evaluation, Job, Progress, Result
-from hpsearch.search.coordinator import Coordinator, SearchPlan
+from hpsearch.search.coordinator import Coordinator
 from hpsearch.search.database import Database
+from hpsearch.search.referee import SearchPlan
 from hpsearch.search.store import StudyKey, open_store
 from hpsearch.spec.dimensions import Choices, Range
 from hpsearch.spec.search import PrunerSpec, SearchSpec

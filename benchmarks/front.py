@@ -19,7 +19,8 @@ from scipy.stats import wilcoxon
 
 from hpsearch.engines.choice import start_engine
 from hpsearch.prepare import prepare
-from hpsearch.search.coordinator import Coordinator, SearchPlan
+from hpsearch.search.coordinator import Coordinator
+from hpsearch.search.referee import SearchPlan
 from hpsearch.spec.source import StudySource
 
 BOX = {"log_loss": (0.01, math.log(10)), "weights": (100, 100_000)}

@@ -15,8 +15,9 @@ from statistics import fmean
 from harness import data_section, prepared
 
 from hpsearch.engines.inline import InlineEngine
-from hpsearch.search.coordinator import Coordinator, SearchPlan
+from hpsearch.search.coordinator import Coordinator
 from hpsearch.search.pruning import make_pruner
+from hpsearch.search.referee import SearchPlan
 from hpsearch.spec.search import PrunerSpec
 from hpsearch.trial import State, Trial
 

@@ -9,6 +9,7 @@ TYPE_CHECKING = False  # While `typing` loaded, Ctrl-C would still give a traceb
 if TYPE_CHECKING:
     from typing import Any
 
+    from hpsearch.client.trials import Client
     from hpsearch.data.piecewise import PiecewiseLinearEncoder
     from hpsearch.nn import (
         Augment,
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "Augment",
+    "Client",
     "DivergenceError",
     "MultiTaskNetwork",
     "NetworkClassifier",
@@ -36,6 +38,7 @@ __all__ = [
 # Imported on first use, so that `hpsearch --help` does not wait for scikit-learn and Numba.
 _HOMES = {
     "Augment": "hpsearch.nn",
+    "Client": "hpsearch.client.trials",
     "DivergenceError": "hpsearch.nn",
     "MultiTaskNetwork": "hpsearch.nn",
     "NetworkClassifier": "hpsearch.nn",

@@ -4,7 +4,7 @@ from importlib.util import find_spec
 
 from hpsearch.errors import InputError
 
-_MODULES = {"onnx": ("onnx", "onnxruntime"), "service": ("fastapi", "httpx", "uvicorn")}
+_MODULES = {"onnx": ("onnx", "onnxruntime"), "service": ("fastapi", "python_multipart", "uvicorn")}
 
 
 def has_extra(name: str) -> bool:

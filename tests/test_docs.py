@@ -48,7 +48,11 @@ def test_python_examples_run(page, churn, hpsearch_cli, monkeypatch):
 def test_yaml_examples_are_studies_or_parts_of_one(page):
     for block in blocks(page, "yaml"):
         written = YAML(typ="safe", pure=True).load(block)
-        needed = {} if {"command", "function"} & written.keys() else {"data": {"dataset": "iris"}}
+        needed = (
+            {}
+            if {"command", "function", "external"} & written.keys()
+            else {"data": {"dataset": "iris"}}
+        )
         assert StudySource(needed | written).spec.name
 
 

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 from typer import Option
 
-from hpsearch.cli import models, runs, studies
+from hpsearch.cli import models, runs, service, studies
 
 app = typer.Typer(
     help="Hyperparameter search from a table or small images to a tuned neural network.",
@@ -28,8 +28,15 @@ for _command in (
     models.export,
     models.serve_model,
     studies.schema,
+    service.serve,
+    service.submit,
+    service.cancel,
+    service.resume,
+    service.pull,
+    service.agent,
 ):
     app.command()(_command)
+app.command("list")(service.list_studies)
 app.command("import")(studies.import_sweep)
 
 

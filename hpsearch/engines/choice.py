@@ -11,6 +11,9 @@ from hpsearch.spec.study import StudySpec
 
 
 def start_engine(spec: StudySpec) -> Engine:
+    if spec.external:
+        message = "the service's clients run these trials. Send the study with `hpsearch submit`."
+        raise InputError(message, "external")
     search = spec.search
     options: dict[str, Any] = {
         "preload": head_start.PRELOAD[spec.kind],

@@ -22,7 +22,7 @@ from hpsearch.process_group import ProcessGroup
 NUMBER = struct.Struct("i")
 STACK_SIGNAL = signal.SIGUSR1
 _STDERR = 2
-_THREAD_LIMITS = (
+THREAD_LIMITS = (
     "OMP_NUM_THREADS",
     "OPENBLAS_NUM_THREADS",
     "MKL_NUM_THREADS",
@@ -37,7 +37,7 @@ class ForkServer:
 
     def __init__(self, preload: Sequence[str], one_thread: bool) -> None:
         self.preload, self.one_thread = list(preload), one_thread
-        self._environment = os.environ | dict.fromkeys(_THREAD_LIMITS if one_thread else (), "1")
+        self._environment = os.environ | dict.fromkeys(THREAD_LIMITS if one_thread else (), "1")
         self.objective = tempfile.TemporaryFile()  # noqa: SIM115
         """Where workers will read it from. It has no name, so no crash can leave it behind."""
         self._start()

@@ -109,4 +109,6 @@ def _many_levels(
 
 def _by_number(vocabulary: Vocabulary) -> list[str | None]:
     """The level that each number stands for. No level has two spaces in it."""
-    return [None if number == GAP else "never  seen" for number in range(FIRST)] + [*vocabulary.levels]
+    return [None if number == GAP else "never  seen" for number in range(FIRST)] + [
+        *vocabulary.levels
+    ]

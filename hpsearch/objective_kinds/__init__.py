@@ -3,6 +3,7 @@
 from hpsearch.objective_kinds.base import ObjectiveKind
 from hpsearch.objective_kinds.command import CommandKind
 from hpsearch.objective_kinds.estimator import EstimatorKind
+from hpsearch.objective_kinds.external import ExternalKind
 from hpsearch.objective_kinds.function import FunctionKind
 from hpsearch.objective_kinds.network import NetworkKind
 
@@ -11,5 +12,6 @@ KINDS: dict[str, ObjectiveKind] = {
     "estimator": EstimatorKind(),
     "command": CommandKind(),
     "function": FunctionKind(),
+    "external": ExternalKind(),
 }
 """By `StudySpec.kind`."""

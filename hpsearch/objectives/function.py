@@ -4,16 +4,15 @@ import inspect
 import os
 import sys
 import traceback
-from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import ExitStack, chdir, closing, contextmanager, suppress
 from dataclasses import dataclass
 from functools import cached_property
-from numbers import Integral
 from pathlib import Path
 from typing import Any
 
 from hpsearch.objectives.base import Evaluation, Failure, Job
-from hpsearch.objectives.reporting import Reports
+from hpsearch.objectives.reporting import Reports, as_report
 from hpsearch.objectives.shipping import unpacked
 from hpsearch.spec.space import Params
 
@@ -60,7 +59,7 @@ class FunctionObjective:
             with closing(_delegating(returned)) as steps:
                 while True:
                     try:
-                        report = self._report(next(steps))
+                        report = as_report(next(steps), self.metrics, "function")
                     except StopIteration as stop:
                         returned = stop.value
                         break
@@ -71,38 +70,16 @@ class FunctionObjective:
                         return progress
                     yield progress
         if returned is not None or reports.is_empty:
-            if isinstance(report := self._report(returned), Failure):
+            if isinstance(report := as_report(returned, self.metrics, "function"), Failure):
                 return report
             if isinstance(fault := reports.add(report), Failure):
                 return fault
         return reports.result()
 
-    def _report(self, given: Any) -> dict[str, Any] | Failure:
-        if isinstance(given, Mapping):
-            return {str(name): _as_number(each) for name, each in given.items()}
-        numbers = list(map(_as_number, given if isinstance(given, tuple | list) else [given]))
-        is_numeric = all(type(each) in (int, float) for each in numbers)
-        if is_numeric and len(numbers) in (1, len(self.metrics)):
-            return dict(zip(self.metrics, numbers, strict=False))
-        what = "nothing" if given is None else f"a {type(given).__name__}"
-        return Failure(
-            f"the function gave {what}. Return or yield a number, or a mapping such as "
-            f"{{'{self.metrics[0]}': 0.5}}"
-        )
-
 
 def _delegating(steps: Iterator[Any]) -> Generator[Any, None, Any]:
     """Any iterator as a generator, which can be closed."""
     return (yield from steps)
-
-
-def _as_number(given: Any) -> Any:
-    """NumPy's scalars and PyTorch's tensors of one element as plain numbers. The rest stay."""
-    if isinstance(given, bool) or not hasattr(given, "__float__") or isinstance(given, str):
-        return given
-    with suppress(TypeError, ValueError, RuntimeError):
-        return int(given) if isinstance(given, Integral) else float(given)
-    return given
 
 
 def _failure(error: BaseException) -> Failure:

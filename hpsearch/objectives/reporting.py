@@ -2,11 +2,12 @@
 
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from hpsearch.errors import did_you_mean
 from hpsearch.objectives.base import Failure, Progress, Result
+from hpsearch.scalars import as_number
 from hpsearch.spec.dimensions import is_number
 from hpsearch.trial import RECORDED
 
@@ -90,3 +91,15 @@ class Reports:
                 'rising whole number, as in {"step": 3, ...}.'
             )
         return None
+
+
+def as_report(given: Any, metrics: Sequence[str], reporter: str) -> dict[str, Any] | Failure:
+    """From a mapping, the first metric's value, or a sequence with each metric's."""
+    if isinstance(given, Mapping):
+        return {str(name): as_number(each) for name, each in given.items()}
+    numbers = list(map(as_number, given if isinstance(given, tuple | list) else [given]))
+    if all(map(is_number, numbers)) and len(numbers) in (1, len(metrics)):
+        return dict(zip(metrics, numbers, strict=False))
+    what = "nothing" if given is None else f"a {type(given).__name__}"
+    example = f"{{'{metrics[0]}': 0.5}}"
+    return Failure(f"the {reporter} gave {what}. Give a number, or a mapping such as {example}")

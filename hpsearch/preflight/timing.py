@@ -181,6 +181,8 @@ def _unpruned_equivalents(study: Study, trials: int, steps: float | None) -> flo
 
 
 def _usual_trial(study: Study) -> _UsualTrial | None:
+    if study.spec.external:
+        return None
     search = study.spec.search.model_copy(update={"sampler": "random"})
     sampler = Sampler(study.space, search, study.goals, study.spec.seed, ())
     deadline, timed = time.monotonic() + _SECONDS, []

@@ -14,14 +14,18 @@ def error_of(trial: int) -> str:
     return f"trials/{trial}/error.txt"
 
 
-def replace_file(path: Path, content: str | bytes) -> None:
-    """After a crash at any moment, `path` holds the old content or the new, whole."""
+def replace_file(path: Path, content: str | bytes, sync: bool = True) -> None:
+    """After a crash at any moment, `path` holds the old content or the new, whole.
+
+    Without `sync`, that holds for a crash of ours, but not of the machine.
+    """
     partial = path.with_name(f".{path.name}.partial")
     try:
         with partial.open("wb") as file:
             file.write(content.encode() if isinstance(content, str) else content)
             file.flush()
-            os.fsync(file.fileno())
+            if sync:
+                os.fsync(file.fileno())
         partial.replace(path)
     finally:
         with suppress(OSError):

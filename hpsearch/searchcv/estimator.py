@@ -21,8 +21,8 @@ from sklearn.utils.validation import check_is_fitted
 from hpsearch.errors import InputError
 from hpsearch.listener import Listener
 from hpsearch.nn import ensure_compiled
-from hpsearch.search.coordinator import SearchPlan
 from hpsearch.search.records import memory_study
+from hpsearch.search.referee import SearchPlan
 from hpsearch.searchcv.delegation import BestEstimatorMixin
 from hpsearch.searchcv.epochs import EpochCrossValidation
 from hpsearch.searchcv.failures import RefitIndexError, RefitTypeError, warn_of_failures

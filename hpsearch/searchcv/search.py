@@ -9,7 +9,8 @@ from hpsearch.engines.inline import InlineEngine
 from hpsearch.engines.local import LocalEngine
 from hpsearch.errors import SearchError
 from hpsearch.listener import Listener
-from hpsearch.search.coordinator import Coordinator, SearchPlan
+from hpsearch.search.coordinator import Coordinator
+from hpsearch.search.referee import SearchPlan
 from hpsearch.search.store import Store
 from hpsearch.searchcv.failures import is_unfittable
 from hpsearch.searchcv.objective import CrossValidation

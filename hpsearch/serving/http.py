@@ -10,9 +10,8 @@ from collections.abc import AsyncIterator, Callable
 from contextlib import suppress
 
 import uvicorn
-from fastapi import FastAPI, Request
+from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
-from fastapi.responses import JSONResponse
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
@@ -23,7 +22,8 @@ _SECONDS_TO_FINISH = 60
 _KEEP_ALIVE_SECONDS = 75
 """Longer than a client or a load balancer keeps an idle connection, so that they close it first."""
 
-ErrorBody = Callable[[int, str], dict[str, str]]
+ErrorAnswer = Callable[[Request, int, str], Response]
+"""From a request, a status and a message."""
 
 
 def listen(host: str, port: int) -> tuple[socket.socket, str, bool]:
@@ -89,26 +89,28 @@ async def bounded_body(request: Request, most: int) -> bytes:
     return b"".join([chunk async for chunk in bounded_chunks(request, most)])
 
 
-def answer_errors(app: FastAPI, body_of: ErrorBody) -> None:
-    def answer(status: int, message: str, headers: object = None) -> JSONResponse:
-        printable = message.encode(errors="backslashreplace").decode()
-        return JSONResponse(body_of(status, printable), status, headers)  # type: ignore[arg-type]
+def answer_errors(app: FastAPI, answer: ErrorAnswer) -> None:
+    def told(request: Request, status: int, message: str) -> Response:
+        return answer(request, status, message.encode(errors="backslashreplace").decode())
 
     @app.exception_handler(HTTPException)
-    async def refused(request: Request, error: HTTPException) -> JSONResponse:
-        return answer(error.status_code, error.detail, error.headers)
+    async def refused(request: Request, error: HTTPException) -> Response:
+        response = told(request, error.status_code, error.detail)
+        response.headers.update(error.headers or {})
+        return response
 
     @app.exception_handler(InputError)
-    async def bad_input(request: Request, error: InputError) -> JSONResponse:
-        return answer(400, ": ".join(filter(None, [error.key, str(error)])))
+    async def bad_input(request: Request, error: InputError) -> Response:
+        message = ": ".join(filter(None, [error.key, str(error)]))
+        return told(request, getattr(error, "status", 400), message)
 
     @app.exception_handler(RequestValidationError)
-    async def bad_argument(request: Request, error: RequestValidationError) -> JSONResponse:
+    async def bad_argument(request: Request, error: RequestValidationError) -> Response:
         first = error.errors()[0]
-        return answer(
-            400, f"{'.'.join(map(str, first['loc'][1:] or first['loc']))}: {first['msg']}."
-        )
+        return told(request, 400, f"{first['loc'][-1]}: {first['msg']}.")
 
     @app.exception_handler(Exception)
-    async def fault(request: Request, error: Exception) -> JSONResponse:
-        return answer(500, f"the server failed ({type(error).__name__}). Its log says where.")
+    async def fault(request: Request, error: Exception) -> Response:
+        return told(
+            request, 500, f"the server failed ({type(error).__name__}). Its log says where."
+        )

@@ -39,7 +39,7 @@ def serve_model(model: TunedModel, host: str, port: int, announce: Callable[[str
 def model_app(model: TunedModel, token: str) -> FastAPI:
     targets = ", ".join(model.target.names)
     app = FastAPI(title=f"Predict {targets}", version=version("hpsearch"), openapi_url=None)
-    http.answer_errors(app, _error_body)
+    http.answer_errors(app, _error)
     invocations, row = Invocations(), _row_schema(model)
 
     async def check_token(request: Request) -> None:
@@ -93,10 +93,11 @@ def model_app(model: TunedModel, token: str) -> FastAPI:
     return app
 
 
-def _error_body(status: int, message: str) -> dict[str, str]:
+def _error(request: Request, status: int, message: str) -> Response:
     """MLflow's two keys, and the service's."""
     codes = {401: "UNAUTHENTICATED", 404: "ENDPOINT_NOT_FOUND", 500: "INTERNAL_ERROR"}
-    return {"error_code": codes.get(status, "BAD_REQUEST"), "message": message, "error": message}
+    code = codes.get(status, "BAD_REQUEST")
+    return JSONResponse({"error_code": code, "message": message, "error": message}, status)
 
 
 def _row_schema(model: TunedModel) -> dict[str, Any]:

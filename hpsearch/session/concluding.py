@@ -8,7 +8,7 @@ from hpsearch.final.compact import with_student
 from hpsearch.final.finish import Final, finish
 from hpsearch.results import run_files as files
 from hpsearch.results.conclusion import Conclusion, conclude, without_a_model
-from hpsearch.search.coordinator import Ending
+from hpsearch.search.referee import Ending
 from hpsearch.session.state import Searched, Session
 from hpsearch.session.winner import with_winner
 from hpsearch.spec.study import StudySpec

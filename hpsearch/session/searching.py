@@ -1,9 +1,9 @@
 """A run's first half: a pilot if time is short, then the trials."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import cache
 
@@ -18,9 +18,10 @@ from hpsearch.final.tasks import Role, Task
 from hpsearch.objectives.base import FULL_EFFORT
 from hpsearch.results import run_files as files
 from hpsearch.results.conclusion import assembled
-from hpsearch.search.coordinator import Coordinator, Ending, SearchPlan
+from hpsearch.search.coordinator import Coordinator
 from hpsearch.search.database import Database
 from hpsearch.search.history import LAG
+from hpsearch.search.referee import Ending, SearchPlan
 from hpsearch.search.store import Store, StudyKey, open_store, require_trials
 from hpsearch.session.state import Searched, Session
 from hpsearch.session.winner import check_picked
@@ -37,27 +38,29 @@ _SECONDS_BEFORE_ASKING_WHY = 0.5
 """To ask whether the kernels are compiled is to import Numba, which would delay a warm start."""
 
 
-def search(session: Session) -> Searched:
-    study, spec, folder, recorder = (
-        session.study,
-        session.study.spec,
-        session.folder,
-        session.recorder,
-    )
-    _start_workers(session)
+@contextmanager
+def opened_store(session: Session) -> Iterator[Store]:
+    """The study's trials, once the folder is known to be its own and has its study.yaml."""
+    study, spec, folder = session.study, session.study.spec, session.folder
     database = Database(folder / files.DATABASE, spec.search.storage)
     if not (folder / files.SUMMARY).exists():
         check_picked(study, [])
-        recorder.update()  # It marks the folder as ours, so it comes first.
-    if recorder.has_scores:
+        session.recorder.update()  # It marks the folder as ours, so it comes first.
+    if session.recorder.has_scores:
         require_trials(database, spec.name)
-    with open_store(
-        database, StudyKey(spec.name, study.goals, study.identity), study.space
-    ) as store:
+    key = StudyKey(spec.name, study.goals, study.identity)
+    with open_store(database, key, study.space) as store:
         for warning in store.warnings:
             session.listener.warn(warning)
         check_picked(study, store.trials)
         folder.write(files.STUDY, yaml_text(spec.as_mapping()))
+        yield store
+
+
+def search(session: Session) -> Searched:
+    study, spec, recorder = session.study, session.study.spec, session.recorder
+    _start_workers(session)
+    with opened_store(session) as store:
         before = _settle_effort(session, store)
         keep, effort = models_to_keep(study), before.outlook.effort
         plan = SearchPlan(

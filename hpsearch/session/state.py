@@ -17,7 +17,7 @@ from hpsearch.results.folder import RunFolder
 from hpsearch.results.recorder import Recorder
 from hpsearch.results.summary import Basis
 from hpsearch.results.task_files import TaskFiles
-from hpsearch.search.coordinator import Ending
+from hpsearch.search.referee import Ending
 from hpsearch.study import Study
 from hpsearch.trial import Trial
 

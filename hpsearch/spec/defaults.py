@@ -7,6 +7,7 @@ from hpsearch.spec.data import ValidationSpec
 from hpsearch.spec.search import SearchSpec
 
 TRIALS = 60
+LEASE_SECONDS = 60.0
 WARMUP_FOLDS, WARMUP_STEPS = 1, 2
 _MOST_ROWS_FOR_FOLDS = 10_000
 _MOST_PIECEWISE_CELLS = 100_000_000

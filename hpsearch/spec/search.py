@@ -59,6 +59,8 @@ class SearchSpec(Section):
     """For this run's search: seconds, or a number with s, m or h."""
     trial_timeout: Duration | None = None
     """A trial that runs longer fails."""
+    lease: Duration | None = None
+    """The silence after which the service hands a client's trial out again. Default: 60."""
     patience: int | None = Field(default=None, ge=1)
     """Stop after this many trials without a better one."""
     start: list[dict[str, Any]] = Field(default=[])

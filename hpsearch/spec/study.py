@@ -23,7 +23,7 @@ MAX_METRICS = 8
 MAX_NAME = 100
 _BARE = re.compile(r"[A-Za-z/][\w./-]*", re.ASCII)
 _KEYWORDS = ("true", "false", "null", "yes", "no", "on", "off", "y", "n")
-_PROGRAMS = {"command": "program", "function": "function"}
+_PROGRAMS = {"command": "program", "function": "function", "external": "client"}
 """The keys that tune something other than a model of `data`, and the word for each."""
 
 Direction = Annotated[Literal["minimize", "maximize"], AnyCase]
@@ -56,6 +56,8 @@ class StudySpec(Section):
     """Tune a program: its arguments, with {name} for a parameter. This runs the program."""
     function: str | None = None
     """Tune a Python function, as in train.objective. This runs its code."""
+    external: bool | None = None
+    """Clients of the service run the trials, through ask, report and tell."""
     metric: str | list[str] | None = None
     """A scikit-learn scorer's name, with `neg_` optional, or a name that the trials report.
 
@@ -139,6 +141,8 @@ class StudySpec(Section):
             self._check_program()
         elif self.data is None:
             raise InputError("a study needs data. Add `data: {path: FILE, target: COLUMN}`.")
+        if self.search.lease is not None and not self.external and self.data is not None:
+            raise InputError("this is for `external: true`. Remove it.", "search.lease")
         if self.decision and self.data is None:
             raise InputError("this is for a model of two classes, made from `data`.", "decision")
         if self.decision and self.final == "none":

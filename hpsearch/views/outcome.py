@@ -24,7 +24,7 @@ _WIDTH = 100
 _STATE_WORDS = {"FAIL": "failed", "WAITING": "interrupted"}
 
 
-def outcome_text(summary: Summary, trials: Sequence[Trial], folder: RunFolder) -> str:
+def outcome_text(summary: Summary, trials: Sequence[Trial], folder: RunFolder | None) -> str:
     is_concluded = summary.rests_on(trials)
     blocks = [_leaderboard(summary, trials, is_concluded), _front(summary, trials, is_concluded)]
     if is_concluded:
@@ -35,7 +35,7 @@ def outcome_text(summary: Summary, trials: Sequence[Trial], folder: RunFolder) -
             _columns(summary),
             _cuts(summary),
             _findings(summary),
-            _next_commands(summary, folder),
+            _next_commands(summary, folder) if folder else [],
         ]
     return printable("\n\n".join("\n".join(block) for block in blocks if block))
 

@@ -14,11 +14,10 @@ from rich.text import Text
 
 from hpsearch.goals import Goals
 from hpsearch.listener import Listener
-from hpsearch.spec.dimensions import show
 from hpsearch.terminal import printable
-from hpsearch.trial import State, Trial
+from hpsearch.trial import Trial
 from hpsearch.views.tally import Tally
-from hpsearch.views.text import counted, settings
+from hpsearch.views.text import counted, trial_line
 
 
 class TerminalListener(Listener):
@@ -57,7 +56,8 @@ class TerminalListener(Listener):
         self._tally = Tally(earlier, planned, timeout, goals)
         if done := self._tally.done_before:
             self._say(f"Resuming after {counted(done, 'finished trial')}.")
-        if sys.stderr.isatty():
+        self._stage = ""
+        if sys.stderr.isatty() and self._live is None:
             self._live = self._live_line(self._status)
             self._live.start()
 
@@ -65,11 +65,7 @@ class TerminalListener(Listener):
         self._tally.add(trial)
         if self._live is not None:
             return
-        outcome = {
-            State.COMPLETE: show(trial.value),
-            State.PRUNED: f"pruned at step {trial.last_step}",
-        }.get(trial.state, "failed: " + trial.reason.partition("\n")[0])
-        self._say(f"Trial {trial.number}: {outcome} | {settings(trial.params)} | {self._tally}")
+        self._say(f"{trial_line(trial)} | {self._tally}")
 
     def close(self) -> None:
         if self._live is not None:

@@ -5,7 +5,7 @@ from functools import cache
 from pathlib import Path
 from statistics import fmean
 
-from jinja2 import Environment, PackageLoader, StrictUndefined, Template
+from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined, Template
 
 from hpsearch.objective_kinds import KINDS
 from hpsearch.results.effects import Effect, effects
@@ -113,10 +113,15 @@ def _steps_saved(trials: Sequence[Trial], step: str) -> str:
     )
 
 
-@cache
 def template(name: str = "report.html") -> Template:
+    return templates().get_template(name)
+
+
+@cache
+def templates(*packages: str) -> Environment:
+    """Ours, and those of any other packages. Whatever they are given is escaped."""
     environment = Environment(
-        loader=PackageLoader("hpsearch.views"),
+        loader=ChoiceLoader([PackageLoader(each) for each in (*packages, "hpsearch.views")]),
         autoescape=True,
         undefined=StrictUndefined,
         trim_blocks=True,
@@ -124,4 +129,5 @@ def template(name: str = "report.html") -> Template:
     )
     environment.filters |= {"show": show, "command_line": command_line}
     environment.tests["numeric"] = is_number
-    return environment.get_template(name, globals={"frame": drawing})
+    environment.globals["frame"] = drawing
+    return environment

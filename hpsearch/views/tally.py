@@ -16,12 +16,12 @@ class Tally:
     ) -> None:
         self._planned, self._timeout, self._goals = planned, timeout, goals
         self._counts = Counter(trial.state for trial in earlier if trial.is_finished)
-        self._best = goals.ranked(earlier)[:1]
+        self.best = goals.ranked(earlier)[:1]
         self.done_before, self._began = self._counts.total(), time.monotonic()
 
     def add(self, trial: Trial) -> None:
         self._counts[trial.state] += 1
-        self._best = self._goals.ranked([*self._best, trial])[:1]
+        self.best = self._goals.ranked([*self.best, trial])[:1]
 
     @property
     def share_done(self) -> float:
@@ -35,7 +35,7 @@ class Tally:
             f"{done}{f'/{self._planned}' if self._planned else ''} done",
             f"{self._counts[State.PRUNED]} pruned",
             *([f"{self._counts[State.FAIL]} failed"] if self._counts[State.FAIL] else []),
-            *(f"best {show(trial.value)}" for trial in self._best),
+            *(f"best {show(trial.value)}" for trial in self.best),
         ]
         left = [self._timeout - elapsed] if self._timeout else []
         if self._planned and done > self.done_before:

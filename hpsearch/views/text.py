@@ -4,12 +4,21 @@ import shlex
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from hpsearch.spec.dimensions import show_setting
+from hpsearch.spec.dimensions import show, show_setting
 from hpsearch.terminal import printable
+from hpsearch.trial import State, Trial
 
 
 def settings(params: dict[str, Any]) -> str:
     return " ".join(f"{name}={show_setting(value)}" for name, value in params.items())
+
+
+def trial_line(trial: Trial) -> str:
+    outcome = {
+        State.COMPLETE: show(trial.value),
+        State.PRUNED: f"pruned at step {trial.last_step}",
+    }.get(trial.state, "failed: " + trial.reason.partition("\n")[0])
+    return f"Trial {trial.number}: {outcome} | {settings(trial.params)}"
 
 
 def counted(count: int, noun: str) -> str:

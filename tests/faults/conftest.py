@@ -8,6 +8,7 @@ from contextlib import suppress
 from itertools import count
 from pathlib import Path
 
+import httpx
 import optuna
 import psutil
 import pytest
@@ -29,6 +30,7 @@ SLOW_IMPORTS = [
     "hpsearch.prepare",
     "hpsearch.run",
     "hpsearch.session",
+    "hpsearch.service.server",
     "hpsearch.engines.cluster",
     "hpsearch.results.model_file",
     "hpsearch.search.dashboard",
@@ -129,6 +131,42 @@ class ShellStudy:
 
     def states(self, storage=None):
         return [trial.state.name for trial in self.trials(storage)]
+
+
+class Server:
+    """The service on one port and folder, however often it is started."""
+
+    token = "a-token-for-tests"
+
+    def __init__(self, start, folder, port):
+        self._start, self.folder, self._port = start, folder, port
+        self.url, headers = f"http://127.0.0.1:{port}", {"Authorization": f"Bearer {self.token}"}
+        limits = httpx.Limits(max_keepalive_connections=0)
+        self.api = httpx.Client(
+            base_url=f"{self.url}/api/v1", headers=headers, timeout=PATIENCE, limits=limits
+        )
+
+    def start(self, *options, token=token):
+        prelude = f"import os; os.environ['HPSEARCH_TOKEN'] = {token!r}"
+        self.command = self._start(
+            "serve", self.folder, "--port", self._port, *options, prelude=prelude
+        )
+        self.command.wait_to_say("The service is at")
+
+    def states(self):
+        return [each["state"] for each in self.api.get("/studies").json()]
+
+    def counts(self, name):
+        return self.api.get(f"/studies/{name}").json()["trials"]
+
+
+@pytest.fixture
+def server(start, in_tmp, free_port, monkeypatch):
+    server = Server(start, in_tmp / "service", free_port())
+    monkeypatch.setenv("HPSEARCH_SERVER", server.url)
+    monkeypatch.setenv("HPSEARCH_TOKEN", server.token)
+    with server.api:
+        yield server
 
 
 @pytest.fixture(scope="session")

@@ -22,7 +22,8 @@ from hpsearch.engines.shared import read_shared, write_shared
 from hpsearch.goals import Goals
 from hpsearch.objectives.base import Failure, Job, Objective, Progress, Result, reports
 from hpsearch.prepare import prepare
-from hpsearch.search.coordinator import Coordinator, SearchPlan
+from hpsearch.search.coordinator import Coordinator
+from hpsearch.search.referee import SearchPlan
 from hpsearch.spec.dimensions import Choices
 from hpsearch.spec.search import SearchSpec
 from hpsearch.spec.source import StudySource

@@ -5,8 +5,9 @@ import pytest
 from hpsearch.engines.base import Event
 from hpsearch.goals import Goals
 from hpsearch.objectives.base import Failure, Progress, Result
-from hpsearch.search.coordinator import Coordinator, SearchPlan
+from hpsearch.search.coordinator import Coordinator
 from hpsearch.search.database import Database
+from hpsearch.search.referee import SearchPlan
 from hpsearch.search.store import StudyKey, open_store
 from hpsearch.spec.space import Space, with_types
 from hpsearch.spec.study import StudySpec

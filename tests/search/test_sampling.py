@@ -10,7 +10,7 @@ from numpy.random import RandomState
 from hpsearch.errors import SearchError
 from hpsearch.goals import Goals
 from hpsearch.objectives.base import Failure, derive_seed
-from hpsearch.search.coordinator import Ending
+from hpsearch.search.referee import Ending
 from hpsearch.search.sampling import Sampler
 from hpsearch.search.tpe import MEMORY, TPE
 from hpsearch.spec.dimensions import Choices, Range

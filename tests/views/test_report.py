@@ -1,37 +1,28 @@
-import shutil
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
-from playwright.sync_api import sync_playwright
 
 from hpsearch import run_study
 
 MARKUP = "</script><img src=x onerror=alert(1)>"
-QUIET = ["--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync"]
-QUIET += ["--disable-background-networking", "--disable-component-update"]
 
 pytestmark = pytest.mark.usefixtures("inline", "in_tmp")
 
 
 @pytest.fixture
-def open_page():
-    chromium = shutil.which("chromium") or shutil.which("chromium-browser")
-    if chromium is None:
-        pytest.skip("Chromium is not on the PATH")
-    problems = []
-    with sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=chromium, args=QUIET).new_page()
-        page.on("console", lambda message: problems.append(message.text))
-        page.on("pageerror", problems.append)
-        page.on("request", lambda sent: sent.url.endswith("report.html") or problems.append(sent))
+def open_page(browser):
+    page, problems = browser.new_page(), []
+    page.on("console", lambda message: problems.append(message.text))
+    page.on("pageerror", problems.append)
+    page.on("request", lambda sent: sent.url.endswith("report.html") or problems.append(sent))
 
-        def go(folder):
-            page.goto((Path(folder) / "report.html").resolve().as_uri())
-            return page
+    def go(folder):
+        page.goto((Path(folder) / "report.html").resolve().as_uri())
+        return page
 
-        yield go
+    yield go
     assert problems == []
 
 

@@ -1,0 +1,133 @@
+"""The commands that run the service, or talk to it."""
+
+import json
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option
+
+from hpsearch.cli.common import AsJson, Host, Port, Settings, StudyFile, tell
+from hpsearch.extras import require_extra
+from hpsearch.terminal import printable
+
+if TYPE_CHECKING:
+    from hpsearch.client.connection import Connection
+
+Server = Annotated[
+    str | None,
+    Option(
+        metavar="URL", help="The service. Default: HPSEARCH_SERVER. The token is HPSEARCH_TOKEN."
+    ),
+]
+Name = Annotated[str, Argument(metavar="NAME", help="The study's name on the service.")]
+_SECONDS_FOR_A_GLANCE, _SECONDS_FOR_A_RESTART = 1, 600
+
+
+def serve(
+    folder: Annotated[
+        Path, Argument(metavar="FOLDER", help="Where the queue and the studies are kept.")
+    ],
+    host: Host = "127.0.0.1",
+    port: Port = 8000,
+    workers: Annotated[int | None, Option(min=1, help="The cores to use. Default: all.")] = None,
+    cluster: Annotated[
+        str | None, Option(help="A Dask scheduler's address, for the trials.")
+    ] = None,
+    allow_code: Annotated[
+        bool, Option("--allow-code", help="Let studies run a command, a function or an estimator.")
+    ] = False,
+) -> None:
+    """Run the service: a queue of studies, an API and a web page.
+
+    Its token is HPSEARCH_TOKEN, or else one that it makes and keeps in FOLDER.
+    """
+    require_extra("service")
+    from hpsearch.service import server
+    from hpsearch.service.scheduler import Resources
+    from hpsearch.spec import defaults
+
+    server.serve(
+        folder, host, port, Resources(workers or defaults.workers(), cluster, allow_code), tell
+    )
+
+
+def submit(
+    study: StudyFile,
+    wait: Annotated[
+        bool, Option("--wait", help="Show its progress, and then its results.")
+    ] = False,
+    server: Server = None,
+    settings: Settings = None,
+) -> None:
+    """Check a study, and send it to the service with its data. It prints the study's name."""
+    from hpsearch.client.studies import follow, submit_study
+    from hpsearch.spec.source import StudySource
+    from hpsearch.views.text import command_line
+
+    source, connection = StudySource(study, settings or ()), _connection(server)
+    status = submit_study(source, connection)
+    print(printable(name := status["name"]), flush=True)
+    if status["state"] not in ("queued", "running"):
+        tell(f"The service has this study already, and it is {status['state']}.")
+    if wait:
+        connection.patience = _SECONDS_FOR_A_RESTART
+        print(follow(connection, name))
+        print(printable(f"\nTo fetch its run folder: {command_line(['hpsearch', 'pull', name])}"))
+
+
+def list_studies(as_json: AsJson = False, server: Server = None) -> None:
+    """Print the service's studies."""
+    from hpsearch.views.listing import listing_text
+
+    studies = _connection(server).get("/studies")
+    print(json.dumps(studies, indent=2) if as_json else listing_text(studies))
+
+
+def cancel(name: Name, server: Server = None) -> None:
+    """Stop a study on the service. Its finished trials are kept."""
+    _act(name, "cancel", server)
+
+
+def resume(name: Name, server: Server = None) -> None:
+    """Go on with a study that was cancelled or has failed."""
+    _act(name, "resume", server)
+
+
+def pull(
+    name: Name,
+    out: Annotated[Path | None, Option(help="The folder to make. Default: runs/<name>.")] = None,
+    server: Server = None,
+) -> None:
+    """Fetch a study from the service, as an ordinary run folder."""
+    from hpsearch.client.studies import pull_study
+
+    pull_study(_connection(server), name, folder := out or Path("runs", name))
+    print(printable(str(folder)))
+
+
+def agent(
+    study: StudyFile,
+    workers: Annotated[int | None, Option(help="Trials at a time. Default: the cores.")] = None,
+    server: Server = None,
+) -> None:
+    """Run this file's command or function here, for the service's study of the same name."""
+    from hpsearch.client.agent import run_agent
+    from hpsearch.spec.source import StudySource
+
+    source = StudySource(study, [] if workers is None else [f"search.workers={workers}"])
+    (connection := _connection(server)).get("/studies", limit=1)
+    connection.patience = _SECONDS_FOR_A_RESTART
+    run_agent(source, connection, tell)
+
+
+def _connection(server: str | None) -> "Connection":
+    from hpsearch.client.connection import Connection
+
+    return Connection(server, None, _SECONDS_FOR_A_GLANCE)
+
+
+def _act(name: str, action: str, server: str | None) -> None:
+    from hpsearch.client.connection import study_path
+
+    status = _connection(server).post(study_path(name, action))
+    print(printable(f"{status['name']}: {status['state']}"))

@@ -1,0 +1,1 @@
+"""The service from the outside: `Client`, and the commands that talk to a server."""

@@ -1,0 +1,118 @@
+"""`hpsearch agent`: a local command or function runs the trials of a study on the service.
+
+All that it takes from the server is settings, and only such as lie in the local file's space.
+"""
+
+import math
+from collections.abc import Callable
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+from hpsearch import clock
+from hpsearch.client.connection import Connection, pauses, study_path
+from hpsearch.client.leased import LeasedTrial, StudyOverError, ask
+from hpsearch.client.studies import for_the_server
+from hpsearch.engines.base import TICK, Engine, Event
+from hpsearch.engines.choice import start_engine
+from hpsearch.errors import InputError, SearchError
+from hpsearch.objectives.base import Failure, Job, Progress, derive_seed
+from hpsearch.prepare import prepare
+from hpsearch.spec.dimensions import show
+from hpsearch.spec.source import StudySource
+from hpsearch.spec.study import flow
+from hpsearch.study import Study
+from hpsearch.trial import RECORDED
+from hpsearch.views.text import settings
+
+_MOST_FAILURES_IN_A_ROW = 5
+
+
+def run_agent(source: StudySource, connection: Connection, tell: Callable[[str], None]) -> None:
+    """The study is submitted first, unless the service has one of that name."""
+    spec = source.spec
+    with source.locating_errors():
+        if spec.kind not in ("command", "function"):
+            raise InputError(
+                "an agent runs a `command` or a `function`, and this study has neither."
+            )
+        study = prepare(spec, Path("runs", f"{spec.name}-agent", "trials").resolve())
+    if connection.send("GET", study_path(spec.name), expected=[404]).status_code == 404:
+        written = for_the_server(source)
+        written = {key: each for key, each in written.items() if key != spec.kind}
+        search = {
+            key: each for key, each in (written.get("search") or {}).items() if key != "workers"
+        }
+        connection.post("/studies", written | {"external": True, "search": search})
+    tell(f"Running trials of '{spec.name}' for {connection.url}.")
+    with closing(start_engine(spec)) as engine:
+        engine.load(study.objective)
+        tell(_Agent(study, engine, connection, tell).work())
+
+
+class _Agent:
+    def __init__(
+        self, study: Study, engine: Engine, connection: Connection, tell: Callable[[str], None]
+    ) -> None:
+        self._study, self._engine, self._connection, self._tell = study, engine, connection, tell
+        self._held: dict[int, LeasedTrial] = {}
+        self._failures = 0
+
+    def work(self) -> str:
+        """Returns how the study ended."""
+        waits, ask_at = iter(pauses()), -math.inf
+        while True:
+            while self._engine.has_room() and clock.now() >= ask_at:
+                try:
+                    trial = ask(self._connection, self._study.spec.name)
+                except StudyOverError as over:
+                    return str(over).capitalize()
+                if trial:
+                    self._start(trial)
+                    waits = iter(pauses())
+                else:
+                    ask_at = clock.now() + next(waits)
+            for event in self._engine.events(TICK):
+                if event.number in self._held:
+                    self._relay(event, self._held[event.number])
+            for number in [n for n, trial in self._held.items() if trial.is_over]:
+                self._engine.stop(number)
+                del self._held[number]
+
+    def _start(self, trial: LeasedTrial) -> None:
+        spec = self._study.spec
+        params = {name: each for name, each in trial.params.items() if name not in spec.model}
+        if not self._study.space.holds(params):
+            trial.release()
+            raise InputError(
+                f"the service sent {flow(params)}, which this file's space does not hold, so "
+                "nothing was run. Give the agent the file that the study was made from."
+            )
+        if earlier := self._held.pop(trial.number, None):  # Its lease ran out, and it came back.
+            earlier.release()
+            self._engine.stop(trial.number)
+        self._held[trial.number] = trial
+        self._engine.start(Job(trial.number, params, derive_seed(spec.seed, "trial", trial.number)))
+
+    def _relay(self, event: Event, trial: LeasedTrial) -> None:
+        report, metric = event.report, self._study.goals.metrics[0]
+        if trial.is_over:
+            return
+        if isinstance(report, Progress):
+            if not trial.report(report.step, report.recorded | {metric: report.value}):
+                self._engine.go_on(event.number)
+                return
+            outcome = f"stopped at step {report.step}"
+        elif isinstance(report, Failure):
+            trial.tell(error=report.reason)
+            outcome = f"failed: {report.cause}"
+        else:
+            values: dict[str, Any] = report.details.get(RECORDED, {}) | {metric: report.value}
+            trial.tell(values)
+            outcome = show(report.value)
+        self._tell(f"Trial {trial.number}: {outcome} | {settings(trial.params)}")
+        is_at_fault = isinstance(report, Failure) and not report.diverged
+        self._failures = self._failures + 1 if is_at_fault else 0
+        if isinstance(report, Failure) and self._failures >= _MOST_FAILURES_IN_A_ROW:
+            # A broken agent would otherwise use up the whole study.
+            raise SearchError(f"{self._failures} trials in a row failed here: {report.reason}")

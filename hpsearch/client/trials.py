@@ -1,0 +1,101 @@
+"""`Client`."""
+
+import time
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from hpsearch.client.connection import Connection, pauses, study_path
+from hpsearch.client.leased import LeasedTrial, StudyOverError, ask
+
+
+class Client:
+    """Run the trials of a study on an hpsearch service.
+
+    Every request is safe to repeat, and is repeated while the service cannot be reached. Threads
+    may share one client.
+
+    Parameters
+    ----------
+    url : str, optional
+        The service's address. By default, the environment's ``HPSEARCH_SERVER``.
+    token : str, optional
+        By default, the environment's ``HPSEARCH_TOKEN``.
+    patience : float, default=600
+        The seconds for which a request is tried again, before a RuntimeError.
+
+    Examples
+    --------
+    >>> from hpsearch import Client
+    >>> client = Client("http://127.0.0.1:8000", "the token")
+    >>> for trial in client.trials("parabola"):  # doctest: +SKIP
+    ...     trial.tell((trial.params["x"] - 1) ** 2)
+    """
+
+    def __init__(
+        self, url: str | None = None, token: str | None = None, patience: float = 600
+    ) -> None:
+        self._connection = Connection(url, token, patience)
+
+    def submit(self, study: Mapping[str, Any]) -> str:
+        """Send a study that names no file. Sending the same one again changes nothing.
+
+        Parameters
+        ----------
+        study : mapping
+            The keys of a study file.
+
+        Returns
+        -------
+        str
+            Its name.
+        """
+        return str(self._connection.post("/studies", dict(study))["name"])
+
+    def status(self, name: str) -> dict[str, Any]:
+        """Say how a study stands.
+
+        Parameters
+        ----------
+        name : str
+            The study's.
+
+        Returns
+        -------
+        dict
+            Its `state`, its count of `trials` by state, and its `best` trial.
+        """
+        return dict(self._connection.get(study_path(name)))
+
+    def trials(self, name: str) -> Iterator[LeasedTrial]:
+        """Ask for trials until the study is over, and keep each one's lease alive meanwhile.
+
+        A trial that the loop passes by with no result fails. If the loop is left, by an exception
+        too, its trial is handed out again once the lease runs out.
+
+        Parameters
+        ----------
+        name : str
+            That of a study with ``external: true``.
+
+        Yields
+        ------
+        trial
+            It has `number` and `params`. `report(step, value)` returns True if it is to stop.
+            Otherwise `tell(value)` or `tell(error=text)` ends it.
+        """
+        waits = iter(pauses())
+        while True:
+            try:
+                trial = ask(self._connection, name)
+            except StudyOverError:
+                return
+            if trial is None:
+                time.sleep(next(waits))
+                continue
+            try:
+                yield trial
+                if not trial.is_over:
+                    trial.tell(error="the client went on without calling tell")
+            finally:
+                trial.release()
+            waits = iter(pauses())

@@ -1,0 +1,163 @@
+"""What the API and the page can do with studies."""
+
+import logging
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from hpsearch.prepare import prepare
+from hpsearch.service.admission import admitted, file_ids
+from hpsearch.service.desk import Desk
+from hpsearch.service.folder import ServiceFolder
+from hpsearch.service.queue import Entry, StudyQueue, StudyState
+from hpsearch.service.refusal import RefusedError
+from hpsearch.service.results import StudyResults
+from hpsearch.service.scheduler import Resources, Scheduler
+from hpsearch.service.tables import open_database
+from hpsearch.service.uploads import Uploads
+from hpsearch.spec.source import validated
+from hpsearch.spec.study import StudySpec
+from hpsearch.trial import Trial
+
+MAX_UNFINISHED = 1000
+_TICK_SECONDS, _TICKS_A_FLUSH = 0.1, 10
+
+
+class Service:
+    def __init__(self, folder: ServiceFolder, resources: Resources) -> None:
+        self.folder, self.resources, self.uploads = folder, resources, Uploads(folder)
+        self._engine = open_database(folder.queue)
+        folder.lay_out()
+        self.queue, self.results = (
+            StudyQueue(self._engine),
+            StudyResults(folder, resources.allows_code),
+        )
+        self._scheduler, self._desks = Scheduler(folder, self.queue, resources), dict[str, Desk]()
+        self._stopping = threading.Event()
+        self._threads = [
+            threading.Thread(target=self._keep, args=[job])
+            for job in (self._run_queue, self._mind_leases)
+        ]
+        self._remove_unused_files()
+        for thread in self._threads:
+            thread.start()
+
+    def submit(self, study: dict[str, Any]) -> tuple[Entry, bool]:
+        """The study's entry, and whether it is new."""
+        spec = admitted(study, self.uploads, self.resources.allows_code)
+        if spec.external:  # No process of its own will find its mistakes.
+            prepare(spec, self.folder.code)
+        with self.queue.lock:
+            entries = self.queue.entries()
+            for other in (each for each in entries if each.name.casefold() == spec.name.casefold()):
+                if validated(StudySpec, other.study) == validated(StudySpec, study):
+                    return other, False
+                message = (
+                    f"another study is called {other.name!r}. Choose a new name, or delete it."
+                )
+                raise RefusedError(409, message, "name")
+            self._check_room()
+            state = StudyState.RUNNING if spec.external else StudyState.QUEUED
+            self.queue.add(entry := Entry(spec.name, study, state))
+            return entry, True
+
+    def cancel(self, name: str) -> Entry:
+        with self.queue.lock:
+            if (entry := self.queue.get(name)).is_over:
+                return entry
+            entry = self.queue.change(name, state=StudyState.CANCELLED)
+            self._scheduler.stop(name)
+        if entry.is_external:
+            self.desk(name).cancel()
+        return entry
+
+    def resume(self, name: str) -> Entry:
+        """One that was cancelled or has failed goes on, with its whole time limit."""
+        with self.queue.lock:
+            if (entry := self.queue.get(name)).state not in (
+                StudyState.CANCELLED,
+                StudyState.FAILED,
+            ):
+                return entry
+            self._check_room()
+            state = StudyState.RUNNING if entry.is_external else StudyState.QUEUED
+            return self.queue.change(name, state=state, reason="", queued=time.time(), spent=0.0)
+
+    def delete(self, name: str) -> None:
+        with self.queue.lock:
+            if self.queue.get(name).state == StudyState.RUNNING:
+                raise RefusedError(409, "the study is running. Cancel it first.")
+            self._scheduler.end(name)
+            self.folder.remove(name)
+            self.queue.remove(name)
+            self._desks.pop(name, None)
+            self._remove_unused_files()
+
+    def trials(self, name: str) -> list[Trial]:
+        self.queue.get(name)
+        in_memory = desk.trials if (desk := self._desks.get(name)) else None
+        return self.results.trials(name) if in_memory is None else in_memory
+
+    def desk(self, name: str) -> Desk:
+        with self.queue.lock:
+            if not self.queue.get(name).is_external:
+                raise RefusedError(
+                    409, "the server runs this study. Only `external: true` has clients."
+                )
+            if name not in self._desks:
+                self._desks[name] = Desk(name, self.folder, self.queue, self._engine)
+            return self._desks[name]
+
+    def close(self) -> None:
+        self._stopping.set()
+        for thread in self._threads:
+            thread.join()
+        for desk in self._desks.values():
+            desk.close()
+        with self.queue.lock:
+            self._scheduler.close()
+        self.queue.flush()
+        self._engine.dispose()
+
+    def _keep(self, job: Callable[[int], None]) -> None:
+        ticks = 0
+        while not self._stopping.wait(_TICK_SECONDS):
+            with _logging_faults():
+                job(ticks := ticks + 1)
+
+    def _run_queue(self, ticks: int) -> None:
+        with self.queue.lock:
+            self._scheduler.tick()
+        if ticks % _TICKS_A_FLUSH == 0:
+            self.queue.flush()
+
+    def _mind_leases(self, ticks: int) -> None:
+        for entry in self.queue.entries() if ticks % _TICKS_A_FLUSH == 1 else ():
+            has_begun = (
+                entry.is_external
+                and not entry.is_over
+                and self.folder.run(entry.name).path.exists()
+            )
+            if has_begun:
+                with _logging_faults():
+                    self.desk(entry.name).tick()
+
+    def _check_room(self) -> None:
+        if sum(not each.is_over for each in self.queue.entries()) >= MAX_UNFINISHED:
+            message = f"the queue is full: {MAX_UNFINISHED:,} studies have not ended. Cancel some."
+            raise RefusedError(429, message)
+
+    def _remove_unused_files(self) -> None:
+        used = {each for entry in self.queue.entries() for each in file_ids(entry.study).values()}
+        self.uploads.remove_all_but(used)
+
+
+@contextmanager
+def _logging_faults() -> Iterator[None]:
+    """One study's trouble must not stop the others."""
+    try:
+        yield
+    except Exception:
+        logging.getLogger(__name__).exception("The service met a fault, and goes on.")

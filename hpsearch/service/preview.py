@@ -1,0 +1,44 @@
+"""Print, as JSON, how a data file's columns are read. Its argument is the file."""
+
+import json
+import sys
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from hpsearch.columns.features import Features
+from hpsearch.errors import InputError
+from hpsearch.tables.reading import read_table
+from hpsearch.tables.table import READING_FORMAT, ReadOptions
+
+_EXAMPLES, _SAMPLE_ROWS = 3, 200
+
+
+def preview(path: Path) -> dict[str, Any]:
+    table, features = read_table(path, ReadOptions(), key=None), Features(READING_FORMAT)
+    columns, warnings = [], [*table.notes, *table.skipped, *table.warnings]
+    for name, cells in table.columns.items():
+        try:
+            features.add(name, cells, None, None)
+        except InputError as error:
+            warnings.append(str(error))
+        examples = pd.Series(cells.take(slice(_SAMPLE_ROWS)).labels()).dropna().unique()
+        columns.append(
+            {
+                "name": name,
+                "kind": features.kinds.get(name)
+                or f"left out: {features.left_out.get(name, 'see below')}",
+                "gaps": int((~cells.present()).sum()),
+                "examples": [str(each)[:40] for each in examples[:_EXAMPLES]],
+            }
+        )
+        features.values.clear()
+    return {"rows": len(table), "columns": columns, "warnings": warnings + features.warnings}
+
+
+if __name__ == "__main__":
+    try:
+        print(json.dumps(preview(Path(sys.argv[1]))))
+    except InputError as refusal:
+        sys.exit(f"Error: {refusal}")

@@ -1,0 +1,117 @@
+"""What a study has made so far, read from its run folder while its process may be writing."""
+
+import sqlite3
+from collections.abc import Sequence
+from contextlib import closing
+from functools import lru_cache
+from pathlib import Path
+
+from hpsearch.errors import SearchError
+from hpsearch.extras import require_extra
+from hpsearch.results import run_files as files
+from hpsearch.results.model import TunedModel
+from hpsearch.results.model_file import load_model
+from hpsearch.search.database import Database
+from hpsearch.search.store import read_trials
+from hpsearch.service.children import run_module
+from hpsearch.service.folder import ServiceFolder
+from hpsearch.service.refusal import RefusedError
+from hpsearch.trial import Trial
+
+ONNX = "model.onnx"
+_KEPT_MODELS, _KEPT_STUDIES = 4, 16
+Stamp = tuple[tuple[int, int], ...]
+
+
+class StudyResults:
+    """Every `name` is that of a study in the queue."""
+
+    def __init__(self, folder: ServiceFolder, allows_code: bool) -> None:
+        self._folder, self._allows_code = folder, allows_code
+        self._trials = lru_cache(_KEPT_STUDIES)(self._read_trials)
+        self._model = lru_cache(_KEPT_MODELS)(self._load_model)
+
+    def trials(self, name: str) -> list[Trial]:
+        run = self._folder.run(name)
+        if not (run / files.STUDY).exists():  # It is written once the database has its tables.
+            return []
+        return self._trials(name, _stamp(run / files.DATABASE, run / f"{files.DATABASE}-wal"))
+
+    def model(self, name: str) -> TunedModel:
+        return self._model(name, _stamp(self._model_file(name)))
+
+    def names(self, name: str) -> list[str]:
+        """Its files, less the lock, the cache of tasks and SQLite's own."""
+        root = self._folder.run(name).path
+        found = [*root.glob("*"), *root.glob("trials/**/*")]
+        kept = (each for each in found if each.is_file() and each.resolve() == each)
+        names = (each.relative_to(root).as_posix() for each in kept)
+        return sorted(n for n in names if not n.startswith((".", f"{files.DATABASE}-")))
+
+    def file(self, name: str, file: str, scratch: Path) -> Path:
+        """One that must be made first is made in `scratch`."""
+        run = self._folder.run(name)
+        if file == ONNX:
+            require_extra("onnx")
+            self._tool(["export", *self._model_arguments(name), "-o", scratch / ONNX])
+            return scratch / ONNX
+        path = run.path.joinpath(*file.split("/"))
+        is_listed = (
+            file.isprintable() and len(file) < 255 and not file.startswith((".", files.TASKS))
+        )
+        if not (is_listed and path.resolve() == path and ".." not in path.parts and path.is_file()):
+            raise RefusedError(404, f"the study has no file {file!r}.")
+        if file != files.DATABASE:
+            return path
+        # Its latest trials may be in the write-ahead log.
+        with (
+            closing(sqlite3.connect(path)) as live,
+            closing(sqlite3.connect(scratch / file)) as copy,
+        ):
+            live.backup(copy)
+        return scratch / file
+
+    def predictions(self, name: str, rows: Path, output: Path, options: Sequence[str]) -> list[str]:
+        """Returns the warnings."""
+        said = self._tool(["predict", *self._model_arguments(name), rows, "-o", output, *options])[
+            1
+        ]
+        return [line for line in said.splitlines() if line.startswith("Warning")]
+
+    def comparison(self, names: Sequence[str]) -> str:
+        return self._tool(["compare", "--", *names])[0]
+
+    def _tool(self, arguments: Sequence[object]) -> tuple[str, str]:
+        return run_module("hpsearch", arguments, self._folder.studies)
+
+    def _model_file(self, name: str) -> Path:
+        if not (path := self._folder.run(name) / files.MODEL).is_file():
+            raise RefusedError(409, "the study has no model, or none yet.")
+        return path
+
+    def _model_arguments(self, name: str) -> list[object]:
+        return [self._model_file(name), *(f"--trust={each}" for each in self._trusted(name))]
+
+    def _trusted(self, name: str) -> list[str]:
+        summary = self._folder.run(name).summary()
+        return summary.model.trust if summary and summary.model and self._allows_code else []
+
+    def _load_model(self, name: str, stamp: Stamp) -> TunedModel:
+        return load_model(self._model_file(name), self._trusted(name))
+
+    def _read_trials(self, name: str, stamp: Stamp) -> list[Trial]:
+        try:
+            return read_trials(Database(self._folder.run(name) / files.DATABASE), name)
+        except SearchError as error:
+            raise RefusedError(409, f"its trials cannot be read: {error}") from None
+
+
+def _stamp(*paths: Path) -> Stamp:
+    """It changes whenever one of the files does."""
+    stamps = []
+    for path in paths:
+        try:
+            stamps.append(((found := path.stat()).st_mtime_ns, found.st_size))
+        except FileNotFoundError:
+            stamps.append((0, 0))
+    return tuple(stamps)

@@ -1,0 +1,73 @@
+"""What every page has: its template, its headers, and a form that is known to be our own."""
+
+import secrets
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from typing import Any
+from urllib.parse import quote
+
+from fastapi import Request
+from fastapi.responses import HTMLResponse
+from starlette.datastructures import FormData, UploadFile
+
+from hpsearch.service.access import Keys
+from hpsearch.service.core import Service
+from hpsearch.service.refusal import RefusedError
+from hpsearch.serving.http import is_token
+from hpsearch.views.report import templates
+from hpsearch.views.text import duration
+
+_POLICY = (
+    "default-src 'none'; img-src data:; style-src 'unsafe-inline'; script-src 'nonce-{}'; "
+    "connect-src 'self'; form-action 'self'; frame-ancestors 'none'; base-uri 'none'"
+)
+_FORM_BYTES, _BYTES_A_CHUNK = 2**20, 2**20
+
+
+def study_url(name: str) -> str:
+    return f"/studies/{quote(name, safe='')}"
+
+
+class Site:
+    def __init__(self, service: Service, keys: Keys) -> None:
+        self.service, self.keys = service, keys
+        self._templates = templates("hpsearch.service")
+        self._templates.filters |= {"study_url": study_url, "duration": duration}
+
+    def page(
+        self, request: Request, template: str, status: int = 200, **values: Any
+    ) -> HTMLResponse:
+        nonce = secrets.token_hex(16)
+        html = self._templates.get_template(template).render(
+            nonce=nonce, form_key=self.keys.form_key(request), **values
+        )
+        headers = {"Content-Security-Policy": _POLICY.format(nonce), "Cache-Control": "no-store"}
+        return HTMLResponse(html.encode(errors="backslashreplace"), status, headers)
+
+    @asynccontextmanager
+    async def form(
+        self, request: Request, file_bytes: int = 0, is_login: bool = False
+    ) -> AsyncIterator[FormData]:
+        if "content-length" not in request.headers:
+            raise RefusedError(411, "a form must state its length.")
+        if int(request.headers["content-length"]) > file_bytes + _FORM_BYTES:
+            raise RefusedError(413, f"this form may hold {file_bytes or _FORM_BYTES:,} bytes.")
+        async with request.form(max_files=2) as form:
+            if not (is_login or is_token(text_of(form, "form_key"), self.keys.form_key(request))):
+                raise RefusedError(403, "this form is not from this session. Load its page again.")
+            yield form
+
+    async def stored(self, form: FormData, field: str) -> str | None:
+        """The ID of a form's file, if one was chosen."""
+        if not isinstance(file := form.get(field), UploadFile) or not file.filename:
+            return None
+
+        async def chunks() -> AsyncIterator[bytes]:
+            while chunk := await file.read(_BYTES_A_CHUNK):
+                yield chunk
+
+        return await self.service.uploads.add(file.filename, chunks())
+
+
+def text_of(form: FormData, field: str) -> str:
+    return value if isinstance(value := form.get(field), str) else ""

@@ -1,0 +1,139 @@
+"""The pages that show studies, and that act on them."""
+
+import math
+from pathlib import Path
+from typing import Annotated, Any
+
+from anyio import to_thread
+from fastapi import APIRouter, Query, Request, Response
+from fastapi.responses import RedirectResponse
+
+from hpsearch.errors import InputError
+from hpsearch.results import run_files as files
+from hpsearch.service.api import file_response, made_in_scratch
+from hpsearch.service.core import Service
+from hpsearch.service.queue import Entry, StudyState
+from hpsearch.service.site import Site, study_url, text_of
+from hpsearch.service.uploads import MAX_BYTES
+from hpsearch.spec.source import validated
+from hpsearch.spec.study import StudySpec, yaml_text
+from hpsearch.views import drawing, outcome
+from hpsearch.views.events import event_line, read_events
+from hpsearch.views.front import front_plots, limits_text, value_cells
+from hpsearch.views.plots import SearchPlots
+
+_STUDIES_A_PAGE, _MOST_COMPARED = 50, 10
+_LOG_BYTES, _LOG_LINES = 200_000, 200
+
+
+def study_pages(site: Site) -> APIRouter:
+    router = APIRouter(include_in_schema=False)
+    _add_views(router, site)
+    _add_actions(router, site)
+    return router
+
+
+def _add_views(router: APIRouter, site: Site) -> None:
+    service = site.service
+
+    @router.get("/")
+    async def studies(request: Request, page: Annotated[int, Query(ge=1)] = 1) -> Response:
+        entries = service.queue.entries()[::-1]
+        shown = entries[(page - 1) * _STUDIES_A_PAGE :][:_STUDIES_A_PAGE]
+        pages = math.ceil(len(entries) / _STUDIES_A_PAGE)
+        return site.page(request, "studies.html", entries=shown, page=page, pages=pages)
+
+    @router.get("/studies/{name}")
+    def study(request: Request, name: str) -> Response:
+        return site.page(request, "study.html", **_facts(service, service.queue.get(name)))
+
+    @router.get("/studies/{name}/files/{file:path}")
+    def file(name: str, file: str) -> Response:
+        return file_response(service, name, file)
+
+    @router.get("/compare")
+    def compare(request: Request, name: Annotated[list[str] | None, Query()] = None) -> Response:
+        names = [service.queue.get(each).name for each in dict.fromkeys(name or ())]
+        if not 2 <= len(names) <= _MOST_COMPARED:
+            raise InputError(f"tick 2 to {_MOST_COMPARED} studies that are done, to compare them.")
+        return site.page(
+            request, "compare.html", names=names, text=service.results.comparison(names)
+        )
+
+
+def _add_actions(router: APIRouter, site: Site) -> None:
+    service = site.service
+
+    @router.get("/studies/{name}/delete")
+    async def confirm(request: Request, name: str) -> Response:
+        return site.page(request, "delete.html", entry=service.queue.get(name))
+
+    @router.post("/studies/{name}/predict")
+    async def predict(request: Request, name: str) -> Response:
+        study = service.queue.get(name).name
+        async with site.form(request, MAX_BYTES) as form:
+            rows = service.uploads.path(await site.stored(form, "rows") or "")
+            extras = {"proba": ["--proba"], "interval": ["--interval", "0.9"]}
+            options = extras.get(text_of(form, "extra"), [])
+        if rows is None:
+            raise InputError("choose a file of rows first.")
+
+        def make(scratch: Path) -> Path:
+            service.results.predictions(study, rows, scratch / "predictions.csv", options)
+            return scratch / "predictions.csv"
+
+        return await to_thread.run_sync(made_in_scratch, service, make)
+
+    @router.post("/studies/{name}/{action}")
+    async def act(request: Request, name: str, action: str) -> Response:
+        actions = {"cancel": service.cancel, "resume": service.resume, "delete": service.delete}
+        async with site.form(request):
+            if action not in actions:
+                raise InputError("a study can be cancelled, resumed or deleted.")
+        await to_thread.run_sync(actions[action], name)
+        return RedirectResponse("/" if action == "delete" else study_url(name), 303)
+
+
+def _facts(service: Service, entry: Entry) -> dict[str, Any]:
+    name, spec = entry.name, validated(StudySpec, entry.study)
+    trials, run = service.trials(name), service.folder.run(name)
+    summary = run.summary()
+    is_concluded = summary is not None and entry.state == StudyState.DONE
+    events = read_events(service.folder.events(name), -_LOG_BYTES)[0][-_LOG_LINES:]
+    limit = spec.time_limit or spec.search.timeout
+    waiting = (each for each in service.queue.entries() if each.state == StudyState.QUEUED)
+    facts = {
+        "entry": entry,
+        "ahead": sum(each.queued < entry.queued for each in waiting),
+        "limit": limit,
+        "seconds_left": limit and max(limit - entry.spent, 0),
+        "log": list(map(event_line, events)),
+        "study": yaml_text(entry.study),
+        "counts": outcome.trial_counts(trials),
+        "files": [
+            each for each in (files.REPORT, files.MODEL, files.TRIALS) if (run / each).exists()
+        ],
+        "summary": summary if is_concluded else None,
+        "leaders": [],
+        "charts": [],
+    }
+    if summary is None:
+        return facts
+    goals, winner = summary.goals, summary.best.number if summary.best and is_concluded else None
+    leaders = goals.ranked(trials)[: outcome.LEADERS]
+    winner = leaders[0].number if winner is None and leaders else winner
+    plots = [
+        SearchPlots(trials, winner, goals, "step").history(),
+        *front_plots(goals, trials, winner),
+    ]
+    return facts | {
+        "goals": goals,
+        "winner": winner,
+        "leaders": [(trial, value_cells(goals, trial)) for trial in leaders],
+        "settings": list(dict.fromkeys(each for trial in leaders for each in trial.params)),
+        "limits": limits_text(goals, trials),
+        "charts": list(filter(None, map(drawing.draw, plots))),
+        "verdict": outcome.verdict_text(summary),
+        "choice": outcome.choice_text(summary),
+        "scores": outcome.score_rows(summary),
+    }
