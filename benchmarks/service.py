@@ -216,7 +216,9 @@ def proxy(url, port):
 
 def clients(folder):
     print(
-        "| Sampler | Ours, trials a second | Errors | The proxy | Errors | Ratio |\n" + "|---" * 6 + "|"
+        "| Sampler | Ours, trials a second | Errors | The proxy | Errors | Ratio |\n"
+        + "|---" * 6
+        + "|"
     )
     for sampler in ("random", "tpe"):
         with Server(folder / sampler) as server:
@@ -235,7 +237,7 @@ def clients(folder):
             peer.kill()
         print(
             f"| {sampler} | {ours[0]:.0f} | {ours[1]} | {theirs[0]:.1f} | {theirs[1]} "
- f"| {ours[0] / theirs[0]:.1f} |"
+            f"| {ours[0] / theirs[0]:.1f} |"
         )
 
 
@@ -261,7 +263,7 @@ def lists(folder):
     for what, few, many in zip(("The list", "The page"), found[50], found[500], strict=True):
         print(
             f"{what} takes {few:.1f} ms with 50 studies and {many:.1f} ms with 500: "
- f"{many / few:.1f} times."
+            f"{many / few:.1f} times."
         )
 
 

@@ -119,6 +119,7 @@ def test_random_tables_and_networks_agree_with_python(seed):
         "data": data,
         "model": model | ({"loss": keys.pop("loss")} if "loss" in keys else {}),
         "preprocess": {"numeric": ["piecewise", "standard"][seed % 2]},
+        "validation": {"holdout": 0.02} if rows > 250 else {"folds": 2},
         "final": ["ensemble", "best"][seed % 4 // 3],
     }
     fitted = run_study(study | keys, data=train.assign(**targets)).model

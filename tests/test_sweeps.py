@@ -18,7 +18,12 @@ json.dump(sys.argv[1:], open(folder + "/arguments.json", "w"))
 for epoch, value in enumerate([3, 2, 1]):
     LINE
 """
-BASE = {"program": "train.py", "method": "random", "metric": {"name": "val/loss"}, "run_cap": 2}
+BASE = {
+    "program": "train.py",
+    "method": "random",
+    "metric": {"name": "val/loss", "goal": "minimize"},
+    "run_cap": 2,
+}
 LOG = stats.loguniform
 
 
@@ -105,6 +110,7 @@ SETTINGS = {
     "on": {"value": True},
     "off": {"distribution": "constant", "value": False},
     "seed": {"value": None},
+    "a.b": {"value": 2},
     "net": {"parameters": {"kind": {"value": "a 'b'"}, "sizes": {"values": [[1, 2]]}}},
 }
 VALUES = {
@@ -112,6 +118,7 @@ VALUES = {
     "on": True,
     "off": False,
     "seed": None,
+    "a.b": 2,
     "net": {"kind": "a 'b'", "sizes": [1, 2]},
 }
 
@@ -126,7 +133,13 @@ def test_each_macro_gives_the_arguments_that_an_agent_would(
         "${args_append_hydra}": [f"+{pair}" for pair in pairs],
         "${args_override_hydra}": [f"++{pair}" for pair in pairs],
         "${args_no_equals}": [part for pair in pairs for part in f"--{pair}".split("=")],
-        "${args_no_boolean_flags}": ["--lr=1e-05", "--on", "--seed=None", f"--{pairs[-1]}"],
+        "${args_no_boolean_flags}": [
+            "--lr=1e-05",
+            "--on",
+            "--seed=None",
+            "--a.b=2",
+            f"--{pairs[-1]}",
+        ],
         "${args_json}": [json.dumps(VALUES)],
         "--data=${envvar:DATA_HOME}/{x}": ["--data=/data/{x}"],
     }
@@ -136,15 +149,15 @@ def test_each_macro_gives_the_arguments_that_an_agent_would(
     assert hpsearch_cli("run", done.path, "--out", "run").returncode == 0
     *arguments, file = json.loads((in_tmp / "run/trials/0/arguments.json").read_text())
     assert arguments == [each for wanted in macros.values() for each in wanted]
-    assert ast.literal_eval(arguments[4].removeprefix("--net=")) == VALUES["net"]
+    assert ast.literal_eval(arguments[5].removeprefix("--net=")) == VALUES["net"]
     assert json.loads((in_tmp / file).read_text()) == VALUES
     config = YAML(typ="safe", pure=True).load(in_tmp / "run/trials/0/wandb-config.yaml")
-    assert {name: config[name]["value"] for name in VALUES} == VALUES
+    assert {name: each["value"] for name, each in config.items()} == VALUES
 
 
 def test_a_grid_runs_each_cell_with_the_usual_command(imported, hpsearch_cli, inline):
     parameters = {"n": {"min": 1, "max": 2}, "kind": {"values": ["a", "b"]}}
-    done = imported(parameters=parameters, method="grid", run_cap=None, name="my/sweep")
+    done = imported(parameters=parameters, method="grid", run_cap=None, name="my sweep")
     assert "Warning" not in done.stderr
     assert hpsearch_cli("run", done.path).returncode == 0
     trials = StoredRun(done.path).trials()

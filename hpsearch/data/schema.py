@@ -14,7 +14,7 @@ from hpsearch.columns.words import split_off_words, word_column
 from hpsearch.data.typed_columns import TypedColumns
 from hpsearch.errors import InputError
 from hpsearch.tables.cells import WEAK_MARKERS, Cells, quote_some, tidy
-from hpsearch.tables.frames import from_arrow, is_arrow_table
+from hpsearch.tables.frames import from_arrow, is_arrow_table, refuse_if_lazy
 from hpsearch.tables.plain_cells import plain_cells
 from hpsearch.tables.table import RawTable, match_names
 
@@ -137,6 +137,7 @@ class Schema:
         if not isinstance(raw, pd.DataFrame) and is_arrow_table(raw):
             raw = from_arrow(raw)
         if not isinstance(raw, pd.DataFrame):
+            refuse_if_lazy(raw)
             array = raw if isinstance(raw, np.ndarray) else np.array(raw, dtype=object)
             if self.image_shape and array.ndim > 1 and array[:1].size == len(self.kinds):
                 return TypedColumns.of(self.scale_images(array))

@@ -24,7 +24,7 @@ from hpsearch.objectives.teaching import Lesson, Teacher, distance
 
 MOST_WEIGHTS = 220_000
 """With the encoder they fill less than 1 MB, as a model file or as ONNX."""
-_WIDTHS = (256, 64)
+_WIDTHS = (256, 96)
 _DEPTH_OF_A_NOVICE = 2
 _MOST_ROWS, _MOST_CELLS = 100_000, 60_000_000
 _TOLERANCE = 0.004

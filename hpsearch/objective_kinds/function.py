@@ -1,11 +1,15 @@
 """Studies that tune a Python function."""
 
-import hashlib
 import inspect
 from collections.abc import Callable
-from contextlib import chdir
+from contextlib import chdir, suppress
+from functools import partial
 from inspect import Parameter
 from typing import Any
+
+import joblib
+import numpy as np
+import pandas as pd
 
 from hpsearch.errors import InputError, did_you_mean
 from hpsearch.objective_kinds.base import Occasion
@@ -20,6 +24,7 @@ from hpsearch.spec.space import Space
 from hpsearch.spec.study import StudySpec
 
 _KEY = "function"
+_VALUES = (int, float, str, np.number, np.ndarray, pd.DataFrame, pd.Series)
 Function = Callable[..., Any]
 
 
@@ -77,6 +82,8 @@ def _built_in_arguments(function: Function, spec: StudySpec, space: Space) -> li
     for name, key in keys.items():
         if name not in named and not takes_any:
             hint = f" {did_you_mean(name, named)}" if named else ""
+            if list(named) == ["trial"]:
+                hint = f" Write `def objective({', '.join(keys)})`: here `trial` is only a number."
             message = "the function has no such argument. It gets each setting by its name."
             raise InputError(f"{message}{hint}", key)
     required = [name for name, each in named.items() if each.default is Parameter.empty]
@@ -91,8 +98,16 @@ def _built_in_arguments(function: Function, spec: StudySpec, space: Space) -> li
 
 
 def _source_digest(function: Function, name: str) -> dict[str, str]:
-    try:
-        source = inspect.getsource(shipping.plain_function(function))
-    except (OSError, TypeError):  # It was typed at a prompt, or is compiled.
-        return {}
-    return {f"The function {name}": hashlib.sha256(source.encode()).hexdigest()}
+    """Of its source, and of the numbers, texts and tables that it takes from around it."""
+    plain, source, around = shipping.plain_function(function), "", {}
+    with suppress(OSError, TypeError):  # It was typed at a prompt, or is compiled.
+        source = inspect.getsource(plain)
+    with suppress(TypeError, ValueError):
+        found = inspect.getclosurevars(plain)
+        around = {**found.globals, **found.nonlocals}
+    if isinstance(function, partial):
+        around |= function.keywords | {
+            f"argument {i}": each for i, each in enumerate(function.args)
+        }
+    values = {key: each for key, each in around.items() if isinstance(each, _VALUES)}
+    return {f"The function {name}, or a value that it uses,": joblib.hash([source, values])}

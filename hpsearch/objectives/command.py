@@ -42,7 +42,7 @@ class CommandObjective:
     def check(self, searched: Sequence[str]) -> None:
         """Refuse a placeholder with no parameter, and a parameter with no placeholder."""
         own = [*searched, *self.fixed]
-        groups = nested(dict.fromkeys(own))
+        groups = nested(dict.fromkeys(own), self.command)
         others = [*BUILT_IN, *ALL_SETTINGS, *environment_for(self.command)]
         used = names_in(self.command, [*own, *groups, *others])
         gets_all = used.intersection(ALL_SETTINGS).difference(own)
@@ -61,7 +61,9 @@ class CommandObjective:
         folder, settings = self._folder(job), self.fixed | job.params
         values = {"seed": job.seed, "trial": job.number, "trial_dir": str(folder)}
         values |= {name: str(folder / file) for name, (file, _) in FILES.items()}
-        values |= environment_for(self.command) | {"params": (tree := nested(settings))}
+        values |= environment_for(self.command) | {
+            "params": (tree := nested(settings, self.command))
+        }
         values |= tree | settings
         arguments = (filled(argument, values) for argument in self.command)
         return [argument for argument in arguments if argument is not None]
@@ -73,7 +75,8 @@ class CommandObjective:
         self._folder(job).mkdir(parents=True, exist_ok=True)
         for name, (file, text_of) in FILES.items():
             if any(f"{{{name}}}" in argument for argument in self.command):
-                (self._folder(job) / file).write_text(text_of(self.fixed | job.params))
+                tree = nested(self.fixed | job.params, self.command)
+                (self._folder(job) / file).write_text(text_of(tree))
         with (self._folder(job) / "output.log").open("w+b", buffering=0) as log:
             arguments = self.arguments(job)
             try:

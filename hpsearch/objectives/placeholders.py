@@ -16,17 +16,16 @@ _VARIABLE = re.compile(r"\{env:(\w+)\}")
 _PLACEHOLDER = re.compile(r"\{\{|\}\}|\{([^{}]*)\}|[{}]")
 
 
-def _as_wandb_config(settings: Params) -> str:
-    """In YAML 1.1, which W&B reads. A name with a dot may be meant as it is, or as nested."""
-    both = settings | nested(settings)
-    return yaml_text({name: {"value": each} for name, each in both.items()}, version=(1, 1))
+def _as_wandb_config(tree: Params) -> str:
+    """In YAML 1.1, which W&B reads."""
+    return yaml_text({name: {"value": each} for name, each in tree.items()}, version=(1, 1))
 
 
 FILES: dict[str, tuple[str, Callable[[Params], str]]] = {
-    "params_file": ("params.json", lambda settings: json.dumps(nested(settings))),
+    "params_file": ("params.json", json.dumps),
     "wandb_config_file": ("wandb-config.yaml", _as_wandb_config),
 }
-"""Placeholder -> a file in the trial's folder, and its text for the trial's settings."""
+"""Placeholder -> a file in the trial's folder, and its text for the `nested` settings."""
 ALL_SETTINGS = ("params", *FILES)
 """These give every setting at once. A parameter may take one of their names for itself."""
 
@@ -81,12 +80,16 @@ def environment_for(command: Sequence[str]) -> dict[str, str]:
     return {f"env:{name}": os.environ[name] for name in wanted if name in os.environ}
 
 
-def nested(settings: Params) -> Params:
-    """With `{"a": {"b": 1}}` for `{"a.b": 1}`, unless `a` is a setting too."""
+def nested(settings: Params, command: Sequence[str]) -> Params:
+    """With `{"a": {"b": 1}}` for `{"a.b": 1}`, unless `a` is a setting or {a.b} is used."""
+    found = (match for argument in command for match in _PLACEHOLDER.findall(argument))
+    alone = {_parts(each, settings)[0] for each in found}
     tree: Params = {}
     for name, value in settings.items():
         *parents, last = name.split(".")
-        if any(".".join(parents[: depth + 1]) in settings for depth in range(len(parents))):
+        if name in alone or any(
+            ".".join(parents[: depth + 1]) in settings for depth in range(len(parents))
+        ):
             parents, last = [], name
         branch = tree
         for parent in parents:

@@ -24,10 +24,10 @@ from hpsearch.objectives.target_scale import LogScaleModel
 _PASSES, _LEAST_TAUGHT, _MOST_TAUGHT = 200, 400_000, 3_000_000
 _NEW_ROWS, _HELD_OUT_ROWS = 2048, 1500
 _MEMBERS_A_ROUND = 8
-_REPLAYS = 3
+_REPLAYS = 7
 """Each round also takes the rows of so many earlier ones, which cost nothing to label."""
 _MOST_REMEMBERED_CELLS = 40_000_000
-_RATE, _BATCH, _WARM_UP = 0.003, 256, 0.05
+_RATE, _BATCH, _WARM_UP = 0.002, 256, 0.05
 _TINY = 1e-7
 
 

@@ -104,6 +104,11 @@ class Recorder:
             concluded=basis,
         )
 
+    def add_warnings(self) -> None:
+        """This run's, for its caller, beside results that an earlier run stored."""
+        warnings = dict.fromkeys([*self.summary.warnings, *self._listener.warnings])
+        self.summary = self.summary.model_copy(update={"warnings": list(warnings)})
+
     def save_model(self, model: TunedModel) -> list[str] | None:
         """The types that a user must name to load it, or None if it cannot be saved."""
         try:

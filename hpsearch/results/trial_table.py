@@ -30,6 +30,11 @@ def trial_table(trials: Sequence[Trial], goals: Goals) -> pd.DataFrame:
         are_whole = all(isinstance(each, int | None) and abs(each or 0) < 2**63 for each in values)
         column = pd.Series(values, dtype="Int64" if are_whole else float)
         columns[f"values_{name}" if name in columns else name] = column
+    if goals.limits:
+        columns.setdefault("within_limits", list(map(goals.allows, trials)))
+    if goals.has_several_metrics:
+        front = {trial.number for trial in goals.front(trials)}
+        columns.setdefault("on_front", [trial.number in front for trial in trials])
     return pd.DataFrame(columns)
 
 

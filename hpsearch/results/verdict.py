@@ -65,8 +65,9 @@ def comparison(outlook: Outlook, selection: Selection | None) -> Comparison:
         obstacle = Verdict(kind="untuned_won", text=text)
     elif outlook.picked:
         obstacle = _unjudged("The winner was picked by hand, so the tuning is not judged.")
-    elif untuned and _breaks_a_limit(outlook, untuned[0]):
-        obstacle = _unjudged("The untuned model breaks a limit, so the tuning is not judged.")
+    elif untuned and (breaches := _breaches(outlook, untuned[0])):
+        why = f"the untuned model breaks a limit: it has {breaches[0]}"
+        obstacle = _unjudged(f"The tuning is not judged, as {why}.")
     elif noise is None:
         obstacle = _unjudged(
             "Too few runs of the winner and the untuned model ended to judge the tuning."
@@ -74,10 +75,10 @@ def comparison(outlook: Outlook, selection: Selection | None) -> Comparison:
     return Comparison(winner, untuned, noise, obstacle)
 
 
-def _breaks_a_limit(outlook: Outlook, run: Run) -> bool:
+def _breaches(outlook: Outlook, run: Run) -> list[str]:
     goals, result = outlook.study.goals, run.result
     own = {SECONDS: result.seconds, goals.metrics[0]: result.value}
-    return goals.excess(result.details.get(RECORDED, {}) | own) > 0
+    return goals.breaches(result.details.get(RECORDED, {}) | own)
 
 
 def stand_ins(outlook: Outlook, run: Run) -> list[Member]:

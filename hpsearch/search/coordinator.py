@@ -158,9 +158,9 @@ class Coordinator:
         failed = [trial for trial in counted if trial.state == State.FAIL]
         if failed and all(trial.diverged for trial in failed):
             return SearchError(
-                f"all {len(failed)} finished trial(s) diverged. Lower the range of the learning "
-                "rate (or of the momentum), and check that the inputs are scaled. Then raise "
-                f"`trials` or use another --out.\nThe last one {failed[-1].reason}"
+                f"all {len(failed)} finished trial(s) diverged. Lower the range of any learning "
+                "rate or momentum, and check that the inputs are finite and scaled. Then raise "
+                f"`trials` or use another run folder.\nThe last one {failed[-1].reason}"
             )
         if (
             not failed

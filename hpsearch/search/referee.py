@@ -8,6 +8,7 @@ from datetime import datetime
 from enum import StrEnum
 from typing import Any
 
+from hpsearch.errors import did_you_mean
 from hpsearch.goals import SECONDS, Goals, Values
 from hpsearch.objectives.base import FULL_EFFORT, Cutoffs, Effort, Failure, Progress, Result
 from hpsearch.search.history import History
@@ -131,7 +132,9 @@ class Referee:
         if isinstance(report, Failure):
             return self._finish(running, State.FAIL, reason=report.reason, diverged=report.diverged)
         if isinstance(report, Result) and (lacking := self.lacking(report)):
-            reason = f"it gave no finite number called '{lacking}'"
+            known = report.details.get(RECORDED, {})
+            reason = f"the trial gave no finite number called '{lacking}', which the study names."
+            reason += f" {did_you_mean(lacking, known)}" if known else ""
             return self._finish(running, State.FAIL, reason=reason)
         if isinstance(report, Result):
             details = self._why_unprunable(running) | report.details

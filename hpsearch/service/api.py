@@ -72,7 +72,9 @@ def _add_studies(router: APIRouter, service: Service) -> None:
             {"id": await service.uploads.add(name, bounded_chunks(request, MAX_BYTES))}, 201
         )
 
-    again: dict[Any, Any] = {200: {"model": messages.StudyStatus, "description": "It was submitted before."}}
+    again: dict[Any, Any] = {
+        200: {"model": messages.StudyStatus, "description": "It was submitted before."}
+    }
 
     @router.post("/studies", status_code=201, responses=again, openapi_extra=taking(_STUDY), **one)
     async def submit(request: Request) -> Response:

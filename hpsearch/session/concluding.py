@@ -24,6 +24,7 @@ def draw_conclusions(session: Session, searched: Searched, written: StudySpec) -
     if stands and not is_lost:
         more = "--trials" if searched.ending != Ending.TIMEOUT else "the time limit"
         listener.note(f"No trial is new, so the results stand. Raise {more} for more.")
+        recorder.add_warnings()
         return
     if stands:
         listener.note(f"{files.MODEL} is missing or damaged, so it is made again.")

@@ -5,7 +5,6 @@ from dataclasses import replace
 
 from hpsearch.errors import InputError, SearchError
 from hpsearch.final.plan import Outlook, trial_run
-from hpsearch.results import run_files as files
 from hpsearch.session.state import Session
 from hpsearch.study import Study
 from hpsearch.trial import State, Trial
@@ -36,10 +35,12 @@ def with_winner(session: Session, outlook: Outlook) -> Outlook:
         return replace(outlook, picked=_to_its_end(session, outlook, study.spec.winner))
     if goals.limits and not outlook.best:
         found = nearest_text(goals, outlook.trials) or "No trial ended in time."
-        stale = f" {files.MODEL} is an earlier run's." if session.recorder.summary.model else ""
+        stale = " The model and the report are an earlier run's." * bool(
+            session.recorder.summary.concluded
+        )
         raise SearchError(
-            f"{found[0].lower()}{found[1:]}\nThe trials are kept. Loosen `constraints` or run "
-            f"more of them.{stale}"
+            f"{found[0].lower()}{found[1:]}\nThe trials are kept. Loosen `constraints`, or "
+            f"search on if they can be met.{stale}"
         )
     return outlook
 

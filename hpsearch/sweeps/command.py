@@ -37,8 +37,6 @@ def command_for(command: Any, program: Any, names: Sequence[str], warn: Warn) ->
             arguments += [part.replace("NAME", n) for n in names for part in _FOR_EACH[macro]]
         elif macro in _FOR_ALL:
             arguments.append(_FOR_ALL[macro])
-            if dotted := [name for name in names if "." in name]:
-                warn(f"command.{place}", f"gives {dotted[0]} as a nested object, for its dot.")
         elif macro == "program":
             if program is None:
                 raise InputError("add `program`, the script that a run starts.")
@@ -47,6 +45,8 @@ def command_for(command: Any, program: Any, names: Sequence[str], warn: Warn) ->
             arguments.append("python" if shutil.which("python") else "python3")
         elif macro != "env":
             warn(f"command.{place}", f"is {written}, which W&B does not know, and is left out.")
+    for name in (each for each in names if "." in each and f"{{{each}:" not in " ".join(arguments)):
+        warn(f"parameters.{name}", "has a dot, so JSON and wandb.config have it as a nested one.")
     return arguments
 
 

@@ -1,7 +1,6 @@
 """The study that runs a sweep's program, with a comment on all that it does differently."""
 
 import json
-import re
 import textwrap
 from pathlib import Path
 from typing import Any
@@ -53,7 +52,9 @@ def study_for_sweep(path: Path) -> tuple[str, list[str]]:
 
 def _study(sweep: dict[str, Any], path: Path, warn: Warn) -> dict[str, Any]:
     """It takes from `sweep` each key that it uses."""
-    name = re.sub(r"[^\w .-]+", "-", str(sweep.pop("name", None) or path.stem))[:MAX_NAME]
+    given = str(sweep.pop("name", None) or path.stem)
+    if (name := " ".join(given.replace("/", "-").split())[:MAX_NAME]) != given:
+        warn("name", f"must suit a folder, so it is {name!r}.")
     parameters, written = SweepParameters(warn), sweep.pop("parameters")
     parameters.add_all(written)
     names = list(map(str, written))
@@ -79,6 +80,8 @@ def _metric(given: Any, warn: Warn) -> dict[str, Any]:
     if not isinstance(given, dict) or "name" not in given:
         raise InputError("write it as in {name: val_loss, goal: minimize}.", "metric")
     rest = dict(given)
+    if "goal" not in rest:
+        warn("metric.goal", "is not given, so the metric is minimized, as in W&B.")
     name, goal = str(rest.pop("name")), str(rest.pop("goal", "minimize")).strip().lower()
     if goal not in ("minimize", "maximize"):
         raise InputError(f"'{goal}' is not known. Write minimize or maximize.", "metric.goal")

@@ -20,13 +20,24 @@ def read_frame(given: Any, options: ReadOptions) -> RawTable:
         )
     if not (isinstance(given, pd.DataFrame) or is_arrow_table(given)):
         raise InputError(
-            f"it is a {type(given).__name__}. Pass a pandas or Polars DataFrame or an Arrow "
-            "table, or name a file in the study's `data` section."
+            f"its type is {type(given).__name__}. Pass a pandas or Polars DataFrame or an Arrow "
+            f"table{_advice(given) or ', or name a file in the `data` section of the study'}."
         )
     frame = from_arrow(given) if is_arrow_table(given) else given
     check_table_size(*frame.shape)
+    if hidden := set(options.expected).intersection(frame.index.names).difference(frame.columns):
+        raise InputError(f"{hidden.pop()!r} is its index, which is ignored. Use reset_index().")
     columns = [column.copy() for _, column in frame.items()]
     return table_of_series(list(map(str, frame.columns)), columns, options)
+
+
+def refuse_if_lazy(given: Any) -> None:
+    if advice := _advice(given):
+        raise InputError(f"pass the rows themselves{advice}.")
+
+
+def _advice(given: Any) -> str:
+    return ": call .collect() on it first" if hasattr(given, "collect") else ""
 
 
 def is_arrow_table(given: Any) -> bool:

@@ -35,6 +35,7 @@ def read_table(path: Path, options: ReadOptions, key: str | None) -> RawTable:
         if not len(table):
             raise InputError("it has no rows of data.")
     except InputError as error:
+        key = None if options.frames.get(path) is not None else key  # The study never named it.
         raise InputError(
             f"cannot read {path.name}: {error}", key=key and (error.key or key)
         ) from None

@@ -22,6 +22,11 @@ def front_rows(goals: Goals, trials: Sequence[Trial], winner: int | None) -> lis
     return [["trial", *goals.names], *rows] if rows else []
 
 
+def front_text(goals: Goals) -> str:
+    rivals = "trial within the limits" if goals.limits else "trial"
+    return f"No {rivals} betters one of these in {' or '.join(goals.metrics)} without a loss."
+
+
 def limits_text(goals: Goals, trials: Sequence[Trial]) -> str:
     complete = [trial for trial in trials if trial.state == State.COMPLETE]
     if not (past := sum(not goals.allows(trial) for trial in complete)):

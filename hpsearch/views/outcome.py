@@ -12,7 +12,7 @@ from hpsearch.spec.dimensions import show, show_setting
 from hpsearch.terminal import printable
 from hpsearch.trial import Trial, count_states
 from hpsearch.views.decision import cost_rows, decision_text
-from hpsearch.views.front import front_rows, limits_text, value_cells
+from hpsearch.views.front import front_rows, front_text, limits_text, value_cells
 from hpsearch.views.text import aligned, command_line, counted
 
 LEADERS = 10
@@ -175,7 +175,7 @@ def _front(summary: Summary, trials: Sequence[Trial], is_concluded: bool) -> lis
     ending = [f"  and {more:,} more, in {files.SUMMARY}"] if more > 0 else []
     advice = ["To save another as the model, run again with --winner TRIAL."] * bool(summary.model)
     return [
-        "The front, where no trial is better on every metric:",
+        f"The front. {front_text(summary.goals)}",
         *aligned(shown),
         *ending,
         *advice,

@@ -53,7 +53,7 @@ class TerminalListener(Listener):
     def search_starts(
         self, earlier: Sequence[Trial], planned: int | None, timeout: float | None, goals: Goals
     ) -> None:
-        self._tally = Tally(earlier, planned, timeout, goals)
+        self._tally, self._goals = Tally(earlier, planned, timeout, goals), goals
         if done := self._tally.done_before:
             self._say(f"Resuming after {counted(done, 'finished trial')}.")
         self._stage = ""
@@ -65,7 +65,7 @@ class TerminalListener(Listener):
         self._tally.add(trial)
         if self._live is not None:
             return
-        self._say(f"{trial_line(trial)} | {self._tally}")
+        self._say(f"{trial_line(trial, self._goals)} | {self._tally}")
 
     def close(self) -> None:
         if self._live is not None:

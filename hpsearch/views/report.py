@@ -18,7 +18,7 @@ from hpsearch.trial import State, Trial
 from hpsearch.views import drawing
 from hpsearch.views.column_charts import effect_plot, importance_bars, level_bars
 from hpsearch.views.decision import cost_rows, decision_plots, decision_text
-from hpsearch.views.front import front_plots, limits_text
+from hpsearch.views.front import front_plots, front_text, limits_text
 from hpsearch.views.outcome import (
     choice_text,
     interval_notes,
@@ -83,6 +83,7 @@ def report_html(
         goals=goals,
         limits=limits_text(goals, trials),
         front=goals.front(trials) if goals.has_several_metrics else [],
+        front_text=front_text(goals),
         front_charts=list(filter(None, map(drawing.draw, front_plots(goals, trials, number)))),
         recorded=[name for name in recorded_names(trials, goals) if name != summary.metric],
         counts=trial_counts(trials),

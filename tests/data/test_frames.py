@@ -100,8 +100,12 @@ def test_the_same_frame_resumes_and_a_changed_one_is_refused(frame, in_tmp, inli
 
 
 def test_what_is_no_frame_is_refused_with_the_way_round(frame, in_tmp, inline):
-    with pytest.raises(ValueError, match=r"it is a ndarray. Pass a pandas"):
+    with pytest.raises(ValueError, match=r"its type is ndarray. Pass a pandas"):
         run_study(STUDY, data=np.ones((5, 2)))
+    with pytest.raises(ValueError, match="'y' is its index"):
+        run_study(STUDY, data=frame.set_index("y"))
+    with pytest.raises(ValueError, match=r"call \.collect\(\)"):
+        run_study(STUDY, data=pl.LazyFrame({"y": [1]}))
     with pytest.raises(ValueError, match=r"run_study\(study, data=frame\)"):
         run_study({"data": {"path": frame}})
     with pytest.raises(ValueError, match=r"data.target: name the column to predict"):

@@ -154,5 +154,18 @@ def test_an_edit_is_told_and_another_function_is_refused(in_tmp, inline, hpsearc
 
     with pytest.raises(ValueError, match='function was "train" and is now "lambda"'):
         tune(lambda x: x)
-    assert "The function train changed" in tune(train, {"x": [1, 2, 3, 4]}).warnings[0]
+    assert (
+        "The function train, or a value that it uses, changed"
+        in tune(train, {"x": [1, 2, 3, 4]}).warnings[0]
+    )
     assert "got its function from Python" in hpsearch_cli("run", "run/study.yaml").stderr
+
+
+@pytest.mark.parametrize("change", [lambda n: n, lambda n: np.full(3, n)])
+def test_a_change_in_what_a_closure_uses_is_told(change, in_tmp, inline):
+    def closure(shift):
+        return lambda x: x + np.mean(shift)
+
+    tune(closure(change(0)))
+    assert not tune(closure(change(0)), {"x": [1, 2, 3, 4]}).warnings
+    assert "changed since" in tune(closure(change(1)), {"x": [1, 2, 3, 4]}).warnings[0]
