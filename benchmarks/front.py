@@ -1,8 +1,8 @@
 """The front of log loss against weights on digits: our default search against random search.
 
-    python benchmarks/front.py [--seeds 10] [--trials 60]
+    python benchmarks/front.py [--seeds 10] [--trials 40]
 
-All have the same space, folds, pruner and number of trials. `Random` has no starting settings,
+All have the same space, validation rows, pruner and number of trials. `Random` has no starting settings,
 and `Random after our starts` has the default ones. The hypervolume is the share of a box that the
 front dominates. The box runs from 0.01 to a constant prediction's ln 10 in log loss, and from 100
 to 100,000 weights, both on log scales.
@@ -24,6 +24,7 @@ from hpsearch.search.referee import SearchPlan
 from hpsearch.spec.source import StudySource
 
 BOX = {"log_loss": (0.01, math.log(10)), "weights": (100, 100_000)}
+VALIDATION = {"validation": {"holdout": 0.25}}
 SEARCHES = {
     "Ours": {},
     "Random": {"sampler": "random", "start": []},
@@ -60,12 +61,12 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("--seeds", type=int, default=10)
     parser.add_argument("--first-seed", type=int, default=0)
-    parser.add_argument("--trials", type=int, default=60)
+    parser.add_argument("--trials", type=int, default=40)
     given = parser.parse_args()
     results = {name: [] for name in SEARCHES}
     for seed in range(given.first_seed, given.first_seed + given.seeds):
         written = {"data": {"dataset": "digits"}, "metric": list(BOX), "seed": seed}
-        spec = StudySource(written | {"search": {"trials": given.trials}}).spec
+        spec = StudySource(written | {"search": {"trials": given.trials}} | VALIDATION).spec
         study = prepare(spec, Path())
         for name, changes in SEARCHES.items():
             results[name].append(searched(study, changes))

@@ -40,4 +40,4 @@ def test_a_diverged_network_never_wins(write_study, hpsearch_cli, inline, rates,
     result = hpsearch_cli("run", "study.yaml")
     assert result.returncode == status
     assert "failed: diverged at learning_rate 1e+09" in result.stderr
-    assert ("Lower the range of the learning rate" in result.stderr) == (status == 1)
+    assert ("Lower the range of any learning rate" in result.stderr) == (status == 1)

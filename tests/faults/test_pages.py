@@ -50,7 +50,8 @@ def test_from_a_table_to_predictions(page, server):
     page.get_by_label("Time limit").fill("1h")
     page.keyboard.press("Enter")
     expect(page.locator("#leaderboard tr.winner")).to_be_visible()
-    assert "min left" in page.inner_text("#progress") and "Trial 0" in page.inner_text("#log")
+    expect(page.locator("#log")).to_contain_text("Trial ")
+    assert "min left" in page.inner_text("#progress")
     assert page.locator("#progress svg").count() and fits_a_phone(page)
     page.press("#cancel", "Enter")
     expect(page.locator("#state")).to_have_text("cancelled")
@@ -65,7 +66,7 @@ def test_from_a_table_to_predictions(page, server):
     page.set_input_files("[name=path]", "t.csv")
     page.get_by_text("Start this study").click()
     assert (
-        "line 4: final: " in page.inner_text(".problem")
+        "line 4: final: " in page.inner_text("[role=alert]")
         and page.inner_text("mark") == "final: bset"
     )
     page.fill("#study", text.replace("bset", "best"))

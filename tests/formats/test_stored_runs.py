@@ -5,6 +5,7 @@ import json
 import shutil
 import sys
 import types
+from contextlib import closing
 from pathlib import Path
 
 import pandas as pd
@@ -14,6 +15,10 @@ from hpsearch import load_model
 from hpsearch.results import model_file, stored_types, summary
 from hpsearch.results.stored import StoredRun
 from hpsearch.search import store
+from hpsearch.service import tables
+from hpsearch.service.core import Service
+from hpsearch.service.folder import ServiceFolder
+from hpsearch.service.scheduler import Resources
 from hpsearch.spec.source import StudySource
 
 FOLDERS = sorted(Path(__file__).parent.glob("[0-9]*"))
@@ -32,6 +37,19 @@ def stored(request, in_tmp):
 
 def finished_trials():
     return [trial for trial in StoredRun(Path("run")).trials() if trial.is_finished]
+
+
+@pytest.mark.parametrize("number", range(1, tables.FORMAT + 1))
+def test_a_stored_queue_opens_with_its_leases(number, in_tmp):
+    shutil.copytree(Path(__file__).with_name(f"queue-{number}"), "service")
+    with closing(Service(ServiceFolder(in_tmp / "service"), Resources(workers=1))) as service:
+        states = {entry.name: entry.state for entry in service.queue.entries()}
+        assert states == {"ended": "done", "leased": "running", "stopped": "cancelled"}
+        assert service.queue.get("ended").shown["best"]["value"] == 1
+        held = service.desk("leased").ask("held")
+        service.desk("leased").tell(held["number"], held["lease"], 0.25, None)
+        assert [trial.curve for trial in service.trials("leased")] == [(), ((1, 0.5),)]
+        assert service.queue.get("leased").state == "done"
 
 
 def test_the_current_format_has_a_folder():

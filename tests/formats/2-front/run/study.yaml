@@ -1,0 +1,35 @@
+name: stored
+seed: 0
+directory: ..
+data:
+  path: rows.csv.gz
+  target: outcome
+  task: classification
+  drop: [spend]
+  test: 0.2
+  kinds: {}
+  missing: []
+  not_missing: []
+validation: {folds: 2, shuffle: true}
+preprocess: {numeric: standard}
+metric: [log_loss, weights]
+direction: [minimize, minimize]
+constraints:
+  weights: {max: 3000}
+model: {solver: adam, schedule: cosine, early_stopping: true, max_iter: 6, n_iter_no_change: 20, 
+    averaging: 0.15, learning_rate: 0.003, batch_size: 32, momentum: 0.9, dropout: 0.1, scaling_rate: 
+    6.0}
+space:
+  hidden_layer_sizes:
+  - [3]
+  - [46, 46]
+  l2: [0, 0.01]
+search:
+  sampler: tpe
+  pruner: {name: median, startup: 5, warmup: 2}
+  trials: 2
+  start:
+  - hidden_layer_sizes: [46, 46]
+  workers: 1
+  reproducible: false
+final: ensemble
