@@ -2,10 +2,10 @@
 
     python benchmarks/front.py [--seeds 10] [--trials 40]
 
-All have the same space, validation rows, pruner and number of trials. `Random` has no starting settings,
-and `Random after our starts` has the default ones. The hypervolume is the share of a box that the
-front dominates. The box runs from 0.01 to a constant prediction's ln 10 in log loss, and from 100
-to 100,000 weights, both on log scales.
+All have the same space, validation rows, pruner and number of trials. `Random` has no starting
+settings, and `Random after our starts` has the default ones. The hypervolume is the share of a box
+that the front dominates. The box runs from 0.01 to a constant prediction's ln 10 in log loss, and
+from 100 to 100,000 weights, both on log scales.
 """
 
 import argparse

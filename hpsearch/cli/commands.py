@@ -32,6 +32,7 @@ for _command in (
     service.submit,
     service.cancel,
     service.resume,
+    service.delete,
     service.pull,
     service.agent,
 ):

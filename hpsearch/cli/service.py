@@ -93,6 +93,14 @@ def resume(name: Name, server: Server = None) -> None:
     _act(name, "resume", server)
 
 
+def delete(name: Name, server: Server = None) -> None:
+    """Remove a study from the service, with its trials and model. It must not be running."""
+    from hpsearch.client.connection import study_path
+
+    _connection(server).send("DELETE", study_path(name))
+    print(printable(f"{name}: deleted"))
+
+
 def pull(
     name: Name,
     out: Annotated[Path | None, Option(help="The folder to make. Default: runs/<name>.")] = None,

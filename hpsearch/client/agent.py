@@ -37,17 +37,19 @@ def run_agent(source: StudySource, connection: Connection, tell: Callable[[str],
                 "an agent runs a `command` or a `function`, and this study has neither."
             )
         study = prepare(spec, Path("runs", f"{spec.name}-agent", "trials").resolve())
-    if connection.send("GET", study_path(spec.name), expected=[404]).status_code == 404:
-        written = for_the_server(source)
-        written = {key: each for key, each in written.items() if key != spec.kind}
-        search = {
-            key: each for key, each in (written.get("search") or {}).items() if key != "workers"
-        }
-        connection.post("/studies", written | {"external": True, "search": search})
+    written = {key: each for key, each in for_the_server(source).items() if key != spec.kind}
+    search = {key: each for key, each in (written.get("search") or {}).items() if key != "workers"}
+    external = written | {"external": True, "search": search}
+    if connection.send("POST", "/studies", external, [409]).status_code == 409:
+        tell(f"Warning: The service's '{spec.name}' differs from this file, and is what counts.")
     tell(f"Running trials of '{spec.name}' for {connection.url}.")
     with closing(start_engine(spec)) as engine:
         engine.load(study.objective)
-        tell(_Agent(study, engine, connection, tell).work())
+        _Agent(study, engine, connection, tell).work()
+    status = connection.get(study_path(spec.name))
+    if status["state"] == "failed":
+        raise SearchError(f"the study failed: {status['reason']}")
+    tell(f"The study is {status['state']}.")
 
 
 class _Agent:
@@ -58,15 +60,15 @@ class _Agent:
         self._held: dict[int, LeasedTrial] = {}
         self._failures = 0
 
-    def work(self) -> str:
-        """Returns how the study ended."""
+    def work(self) -> None:
+        """Until the study is over."""
         waits, ask_at = iter(pauses()), -math.inf
         while True:
             while self._engine.has_room() and clock.now() >= ask_at:
                 try:
                     trial = ask(self._connection, self._study.spec.name)
-                except StudyOverError as over:
-                    return str(over).capitalize()
+                except StudyOverError:
+                    return
                 if trial:
                     self._start(trial)
                     waits = iter(pauses())

@@ -99,7 +99,8 @@ def follow(connection: Connection, name: str) -> str:
                 break
             time.sleep(_POLL_SECONDS * is_all)
     if state != "done":
-        raise SearchError(news["status"]["reason"] or f"the study was {state}.")
+        stopped = f"the study was {state}. `hpsearch resume` goes on with it."
+        raise SearchError(news["status"]["reason"] or stopped)
     content = connection.send("GET", study_path(name, "files", files.SUMMARY)).content
     return outcome_text(Summary.model_validate_json(content), list(_trials(connection, name)), None)
 

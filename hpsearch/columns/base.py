@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections import Counter
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -80,6 +81,12 @@ class ColumnKind(ABC):
     def kind_warning(self, column: str, cells: Cells, values: Any) -> str | None:
         """A warning if the column was recognised as this kind, and could well be another."""
         return None
+
+    def refuse_doubtful(
+        self, column: str, texts: Callable[[], Sequence[str]], known: ColumnProfile
+    ) -> None:
+        """Raise if some cell's meaning would depend on the other rows."""
+        return
 
     def drift_warning(self, column: str, values: Any, profile: ColumnProfile) -> str | None:
         """A warning if later values are unlike training's."""

@@ -1,5 +1,6 @@
 """Columns of dates, with or without a time."""
 
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,7 @@ from hpsearch.tables.dates import (
     are_dates,
     date_style,
     dates_from_numbers,
+    doubtful_date,
     first_year_around,
     parse_dates,
     parse_plain_dates,
@@ -51,6 +53,15 @@ class DateKind(ColumnKind):
         except InputError:
             return None
         return parse_plain_dates([None if cell is None else str(cell) for cell in cells], style)
+
+    def refuse_doubtful(
+        self, column: str, texts: Callable[[], Sequence[str]], known: ColumnProfile
+    ) -> None:
+        if date := doubtful_date(texts(), known.date_order):
+            raise InputError(
+                f"column {column!r} has {date}, where the day or the month could come first. "
+                "Write dates as 2025-04-03."
+            )
 
     def describe(
         self, column: str, cells: Cells, values: Any, known: ColumnProfile

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any, Self
 from warnings import warn
 
@@ -234,8 +235,14 @@ class Schema:
         columns: dict[str, Any] = {}
         word_levels: dict[str, Any] = {}
         markers, warnings = WEAK_MARKERS.union(self.missing), []
+
+        def texts_of(name: str) -> Sequence[str]:
+            return [tidy(str(c)) for c in lists[name]] if name in lists else cells_of(name).texts
+
         for name, profile in self.profiles().items():
             kind = KINDS[self.kinds[name]]
+            if is_strict:
+                kind.refuse_doubtful(name, partial(texts_of, name), profile)
             if name in lists and not self.image_shape:
                 plain = plain_cells(lists[name], markers)
                 if plain and (values := kind.parse_plain(plain, profile)) is not None:

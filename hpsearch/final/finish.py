@@ -78,7 +78,7 @@ def finish(
     first_end = deadline([*stopgaps, *executor.offered])
     plan = forecast(outlook, clock.until(first_end), executor.has)
     finalists = {task.trial for task, _ in plan.selection.tasks if task.role == Role.FINALIST}
-    if len(finalists) > 1:
+    if len(finalists) > 1 and not outlook.has_blend:
         announce(f"Running the {len(finalists)} best trials again on fresh seeds")
     ended = run_tasks(selection_tasks(outlook), first_end - plan.refits.seconds - plan.pause)
     runs = [run for run in ended if not run.result.is_partial]

@@ -5,7 +5,6 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from hpsearch.errors import did_you_mean
 from hpsearch.objectives.base import Failure, Progress, Result
 from hpsearch.scalars import as_number
 from hpsearch.spec.dimensions import is_number
@@ -50,7 +49,7 @@ class Reports:
 
     def result(self) -> Result | Failure:
         if self._metric not in self._values:
-            hint = f". {did_you_mean(self._metric, self._values)}" if self._values else ""
+            hint = f", only {', '.join(map(repr, list(self._values)[:20]))}" if self._values else ""
             return Failure(f"the reports have no number called '{self._metric}'{hint}")
         details = {"warning": self._warning(), RECORDED: self._recorded()}
         given = {key: each for key, each in details.items() if each}

@@ -41,8 +41,10 @@ def _of_columns(columns: Mapping[Any, Any]) -> pd.DataFrame:
         raise InputError(f"the dict's lists do not make a table: {error}.") from None
 
 
-def columns_of_records(records: Sequence[Any], wanted: list[str]) -> dict[str, list[Any]]:
-    """None is a gap. So is a key that only some rows lack, but one that all lack is a mistake."""
+def columns_of_records(
+    records: Sequence[Any], wanted: list[str], is_json: bool = False
+) -> dict[str, list[Any]]:
+    """None is a gap. So is a key that only some rows lack, unless nobody would see the warning."""
     keys_by_layout: dict[tuple[Any, ...], dict[str, Any]] = {}
     rows = []
     for number, record in enumerate(records):
@@ -56,16 +58,23 @@ def columns_of_records(records: Sequence[Any], wanted: list[str]) -> dict[str, l
         row = {name: record[key] for name, key in keys_by_layout[layout].items()}
         if nested := [name for name, value in row.items() if is_list_like(value)]:
             raise InputError(f"row {number} has several values for {quote_some(nested)}. Give one.")
+        if is_json and len(row) < len(wanted):
+            absent = [name for name in wanted if name not in row]
+            raise _lack(f"row {number} lacks", absent, set(layout).difference(wanted), "null")
         rows.append(row)
     found = keys_by_layout.values()
     if absent := [name for name in wanted if all(name not in keys for keys in found)]:
         spare = {str(key) for layout in keys_by_layout for key in layout}.difference(wanted)
-        near = get_close_matches(absent[0], sorted(spare), n=1)
-        hint = f" Is {near[0]!r} a misspelling?" if near else ""
-        raise InputError(
-            f"the rows lack the key(s) {quote_some(absent, 10)}.{hint} Give None for a value "
-            "that is not known."
-        )
+        raise _lack("the rows lack", absent, spare, "None")
     if patchy := [name for name in wanted if any(name not in keys for keys in found)]:
         warn(f"Some rows lack the key(s) {quote_some(patchy, 10)}, taken as gaps.", stacklevel=2)
     return {name: [row.get(name) for row in rows] for name in wanted}
+
+
+def _lack(subject: str, absent: list[str], spare: set[str], gap: str) -> InputError:
+    near = get_close_matches(absent[0], sorted(spare), n=1)
+    hint = f" Is {near[0]!r} a misspelling?" if near else ""
+    return InputError(
+        f"{subject} the key(s) {quote_some(absent, 10)}.{hint} Give {gap} for a value that is "
+        "not known."
+    )

@@ -108,7 +108,7 @@ def load_model(run: str | os.PathLike[str], trusted: Iterable[str] = ()) -> Tune
     except FileNotFoundError:
         raise InputError(
             f"there is no model {path}. A run makes one when it ends, unless it tunes a command "
-            "or a function, or has `final: none`."
+            "or a function, or has `final: none`. If it was interrupted, run it again to resume it."
         ) from None
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}.") from None

@@ -4,6 +4,7 @@ import hashlib
 import hmac
 import secrets
 import time
+from urllib.parse import urlencode
 
 from fastapi import Request, Response
 from fastapi.responses import JSONResponse, RedirectResponse
@@ -66,6 +67,7 @@ class Gate:
         if is_page and self._keys.is_session(request.cookies.get(COOKIE, "")):
             return None
         if is_page:
-            return RedirectResponse("/login", 303)
+            is_a_link = request.method == "GET" and path.startswith("/studies/")
+            return RedirectResponse("/login" + f"?{urlencode({'then': path})}" * is_a_link, 303)
         message = "the token is missing or wrong. Send it as `Authorization: Bearer TOKEN`."
         return JSONResponse({"error": message}, 401, {"WWW-Authenticate": "Bearer"})

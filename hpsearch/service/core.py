@@ -81,6 +81,9 @@ class Service:
                 StudyState.FAILED,
             ):
                 return entry
+            if entry.is_external and entry.state == StudyState.FAILED:
+                why = "its trials are used up. Delete it, or submit it under a new name."
+                raise RefusedError(409, f"this study cannot go on, as {why}")
             self._check_room()
             state = StudyState.RUNNING if entry.is_external else StudyState.QUEUED
             return self.queue.change(name, state=state, reason="", queued=time.time(), spent=0.0)

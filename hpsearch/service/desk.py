@@ -24,8 +24,8 @@ from hpsearch.trial import Trial
 
 _IDLE_SECONDS = 60
 _WHY_GONE = {
-    LOST: "the lease ran out, so the result is stale.",
-    WITHDRAWN: "the study was cancelled.",
+    LOST: "the lease or the `trial_timeout` ran out, so the result is stale.",
+    WITHDRAWN: "the trial was taken back when the study was cancelled.",
     PRUNED: "the trial was pruned.",
 }
 
@@ -53,13 +53,14 @@ class Desk:
                 study.renewed(lease.lease)
             elif study:
                 lease = study.ask(key)
-        if lease:
+        if lease and study and lease.outcome is None:
             told = {"number": lease.number, "params": lease.params, "lease": lease.lease}
             return told | {"lease_seconds": lease_seconds(self._spec)}
         if (entry := self._queue.get(self._name)).is_over:
-            raise RefusedError(
-                410, f"the study is over: it is {entry.state}. {entry.reason}".strip()
-            )
+            said = f"failed: {entry.reason}" if entry.reason else f"is {entry.state}."
+            raise RefusedError(410, f"the study {said}")
+        if lease:
+            raise RefusedError(409, "this key's lease has ended. Ask with a new key.")
         return None
 
     def report(self, number: int, token: str, step: int | None, value: Any) -> bool:

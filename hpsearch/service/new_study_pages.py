@@ -10,6 +10,7 @@ from fastapi import APIRouter, Request, Response
 from fastapi.responses import RedirectResponse
 
 from hpsearch.errors import InputError
+from hpsearch.service.admission import admitted, with_paths
 from hpsearch.service.children import run_module
 from hpsearch.service.refusal import RefusedError
 from hpsearch.service.site import Site, study_url, text_of
@@ -110,9 +111,23 @@ def _submit_text(site: Site, text: str, ids: dict[str, str]) -> str:
             if chosen and isinstance(study.get("data"), dict):
                 study["data"] |= chosen
             with source.locating_errors():
+                _check_data(site, study)
                 return site.service.submit(study)[0].name
         except InputError as error:
             told = str(error).replace(f"{path}: ", "").replace(f"{path}:", "line ")
             raise InputError(
-                told.replace("the ID of an uploaded file", "a file chosen below")
+                re.sub("this must be the ID of an uploaded file.*", "choose its file below.", told)
             ) from None
+
+
+def _check_data(site: Site, study: dict[str, Any]) -> None:
+    """A misspelt target is told now, and not when the study's turn comes."""
+    spec = admitted(study, site.service.uploads, site.service.resources.allows_code)
+    if spec.kind == "network" and spec.data and spec.data.path:
+        with site.service.folder.scratch_folder() as scratch:
+            (path := scratch / "study.json").write_text(
+                json.dumps(with_paths(study, site.service.uploads), default=str)
+            )
+            problem = json.loads(run_module("hpsearch.service.trying", [path], scratch)[0])
+        if problem:
+            raise InputError(problem["message"], problem["key"])

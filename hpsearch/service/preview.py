@@ -17,7 +17,9 @@ _EXAMPLES, _SAMPLE_ROWS = 3, 200
 
 def preview(path: Path) -> dict[str, Any]:
     table, features = read_table(path, ReadOptions(), key=None), Features(READING_FORMAT)
-    columns, warnings = [], [*table.notes, *table.skipped, *table.warnings]
+    # The page itself shows which row is the header.
+    skipped = [each for each in table.skipped if "for the header" not in each]
+    columns, warnings = [], [*table.notes, *skipped, *table.warnings]
     for name, cells in table.columns.items():
         try:
             features.add(name, cells, None, None)

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from contextlib import closing
 from importlib.metadata import version
 from pathlib import Path
+from urllib.parse import quote
 
 import sqlalchemy as sql
 from fastapi import APIRouter, FastAPI, Request, Response
@@ -112,7 +113,8 @@ def _login_pages(site: Site) -> APIRouter:
         async with site.form(request, is_login=True) as form:
             if not site.keys.accepts(text_of(form, "token").strip()):
                 return site.page(request, "login.html", 401, is_wrong=True)
-        response = RedirectResponse("/", 303)
+        then = request.query_params.get("then", "")
+        response = RedirectResponse(quote(then) if then.startswith("/studies/") else "/", 303)
         is_secure = "https" in (request.url.scheme, request.headers.get("x-forwarded-proto"))
         response.set_cookie(
             COOKIE,

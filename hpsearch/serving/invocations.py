@@ -6,11 +6,13 @@ from anyio import CapacityLimiter, to_thread
 from fastapi import Request, Response
 from starlette.exceptions import HTTPException
 
+from hpsearch.errors import InputError, did_you_mean
 from hpsearch.results.model import TunedModel
 from hpsearch.serving.http import bounded_body
 from hpsearch.serving.scoring import CSV, JSON, MAX_BYTES, Question, answer
 
 _SMALL_BYTES = 64 * 1024
+_OPTIONS = ("proba", "interval")
 
 
 class Invocations:
@@ -25,6 +27,8 @@ class Invocations:
         content_type = request.headers.get("content-type", "").partition(";")[0].strip().lower()
         if content_type not in (CSV, JSON):
             raise HTTPException(415, f"set Content-Type to {JSON} or {CSV}, not {content_type!r}.")
+        for name in request.query_params.keys() - _OPTIONS:
+            raise InputError(f"there is no option {name!r}. {did_you_mean(name, _OPTIONS)}")
         question = Question(await bounded_body(request, MAX_BYTES), content_type, proba, interval)
         turns = self._for_small if len(question.body) <= _SMALL_BYTES else self._for_large
         return Response(

@@ -123,4 +123,6 @@ def _example(model: TunedModel) -> dict[str, Any]:
     }
     usual |= {name: next(iter(levels), None) for name, levels in encoder.levels_.items()}
     row = {name: _EXAMPLES.get(kind, usual.get(name)) for name, kind in schema.kinds.items()}
+    # FastAPI drops a null from its description, and an empty text is a gap too.
+    row = {name: "" if value is None else value for name, value in row.items()}
     return {"dataframe_records": [row]}

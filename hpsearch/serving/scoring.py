@@ -72,6 +72,8 @@ def _of_csv(schema: Schema, body: bytes) -> Typed:
     # A compressed body could unpack to far more than the limit.
     if body.startswith((b"\x1f\x8b", b"BZh", b"\xfd7zXZ", b"PK\x03\x04", b"PAR1")):
         raise InputError("the body is not plain text. Send it as CSV, uncompressed.")
+    if schema.has_header and b"\n" not in body and b"\r" not in body:
+        raise InputError("the body is one line. With curl, use --data-binary, since -d joins them.")
     _check_rows(body.count(b"\n") - 1)
     with tempfile.TemporaryDirectory() as folder:
         (path := Path(folder, "the body")).write_bytes(body)
@@ -116,7 +118,9 @@ def _of_json(schema: Schema, given: dict[str, Any]) -> Typed:
     _check_rows(len(rows))
     if not rows or isinstance(rows[0], dict):
         lists = (
-            columns_of_records(rows, list(schema.kinds)) if rows else {n: [] for n in schema.kinds}
+            columns_of_records(rows, list(schema.kinds), is_json=True)
+            if rows
+            else {n: [] for n in schema.kinds}
         )
     elif schema.image_shape and names is None:
         return _images(schema, rows)

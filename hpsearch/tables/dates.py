@@ -79,6 +79,19 @@ def date_style(
     return DateStyle(order, first_year or _first_year(name, texts, order))
 
 
+def doubtful_date(texts: Sequence[str], order: str | None) -> str | None:
+    """A date whose day and month only the other texts could settle, or would swap."""
+    found = [each for text in texts if (each := _YEAR_LAST.fullmatch(respelled(text)))]
+    proven = {"dmy" for each in found if int(each["a"]) > 12}
+    proven |= {"mdy" for each in found if int(each["b"]) > 12}
+    for each in found if order != "ymd" else ():
+        a, b = int(each["a"]), int(each["b"])
+        alone = order or ("dmy" if each["mark"] == "." else None)
+        if a != b and max(a, b) <= 12 and (alone is None or proven - {alone}):
+            return each[0]
+    return None
+
+
 def first_year_around(dates: np.ndarray) -> int:
     """The start of a century that holds these dates, and leaves most room for later ones."""
     years = dates[~np.isnat(dates)].astype("datetime64[Y]").astype(int) + 1970

@@ -21,6 +21,7 @@ _MOST_SETTINGS_ACROSS, _LEADERS_ACROSS = 8, 4
 _MOST_OF_A_FRONT = 30
 _COLUMNS = 5
 _WIDTH = 100
+_LARGE_LOSS = 0.02
 _STATE_WORDS = {"FAIL": "failed", "WAITING": "interrupted"}
 
 
@@ -97,8 +98,9 @@ def score_rows(summary: Summary) -> list[tuple[str, Interval]]:
         }
     if verdict:
         is_blend = summary.model is not None and summary.model.kind != "best"
-        step = "blending" if is_blend else "refitting"
-        rows |= {"gain from tuning": verdict.tuning, f"gain from {step}": verdict.blending}
+        step = "from blending" if is_blend else "from refitting"
+        step = "over the winner" if test and test.blend else step
+        rows |= {"gain from tuning": verdict.tuning, f"gain {step}": verdict.blending}
     return [(name, interval) for name, interval in rows.items() if interval is not None]
 
 
@@ -132,7 +134,10 @@ def _compact_text(summary: Summary) -> str:
         return text
     gain = test.blend.gain
     loss = Interval(value=-gain.value, low=-gain.high, high=-gain.low)
-    return f"{text} On the test rows it loses {interval_text(loss)} to the blend."
+    text += f" On the test rows it loses {interval_text(loss)} to the blend."
+    if loss.low > 0 and loss.value > _LARGE_LOSS * abs(test.blend.value):
+        text += " That is a clear loss: if size allows, use `final: ensemble`, which exports too."
+    return text
 
 
 def _blend_text(weights: dict[int, float]) -> str:

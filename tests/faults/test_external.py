@@ -86,13 +86,14 @@ def test_a_lost_lease_is_handed_out_again_three_times_and_its_result_is_stale(se
     assert len(leases) == 3 and all(each["params"] == leases[0]["params"] for each in leases)
     assert calls.tell(leases[0], value=1) == calls.send("report", leases[1]).status_code == 409
     assert "its lease ran out 3 times" in server.api.get(calls.url).json()["reason"]
+    assert "used up" in server.api.post(f"{calls.url}/resume").json()["error"]
 
     calls = Calls(server, "paused", trials=1)
     first = calls.ask("a")
     server.api.post(f"{calls.url}/cancel")
     assert (calls.send("report", first).json(), calls.ask("b")) == ({"stop": True}, 410)
     server.api.post(f"{calls.url}/resume")
-    assert calls.tell(first, value=1) == 409
+    assert calls.tell(first, value=1) == calls.ask("a") == 409
     assert (
         calls.tell(again := calls.ask("b"), value=1) == 200 and again["params"] == first["params"]
     )
@@ -157,9 +158,9 @@ def test_the_manuals_loops_run(server, repository):
     if not (shutil.which("curl") and shutil.which("jq")):
         pytest.skip("curl and jq are not both on the PATH")
     Calls(server, "shell", trials=3)
-    subprocess.run(
-        ["bash", "-c", re.search(r"```bash\n(.*?)```", page, re.S)[1]], check=True, timeout=60
-    )
+    loop = re.search(r"```bash\n(.*?)```", page, re.S)[1]
+    assert subprocess.run(["bash", "-c", f"HPSEARCH_TOKEN=bad\n{loop}"], timeout=60).returncode == 1
+    subprocess.run(["bash", "-c", loop], check=True, timeout=60)
     assert server.counts("shell")["COMPLETE"] == 3
 
 

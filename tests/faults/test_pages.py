@@ -69,6 +69,9 @@ def test_from_a_table_to_predictions(page, server):
         "line 4: final: " in page.inner_text("[role=alert]")
         and page.inner_text("mark") == "final: bset"
     )
+    page.fill("#study", text.replace("bset", "best").replace("target: y", "target: why"))
+    page.get_by_text("Start this study").click()
+    assert "line 2: data.target: " in page.inner_text("[role=alert]")
     page.fill("#study", text.replace("bset", "best"))
     page.get_by_text("Start this study").click()
     data = {
@@ -105,6 +108,9 @@ def test_the_session_serves_no_other_site(server):
     server.api.post("/studies", json=study)
     with httpx.Client(base_url=server.url) as browser:
         cookie = browser.post("/login", data={"token": server.token}).headers["set-cookie"]
+        for then, wanted in {"/studies/a b": "/studies/a%20b", "//example.org": "/"}.items():
+            sent = browser.post("/login", params={"then": then}, data={"token": server.token})
+            assert sent.headers["location"] == wanted
         assert "HttpOnly" in cookie and "SameSite" in cookie and server.token not in cookie
         assert "waiting for a client" in browser.get("/studies/study").text
         assert browser.post("/studies/study/cancel", data={"form_key": "guess"}).status_code == 403

@@ -94,7 +94,9 @@ def test_probabilities_and_intervals(runs):
         ("", "{", "not valid JSON"),
         ("", "[" * 100_000, "not valid JSON"),
         ("", "[1]", "exactly one of the keys"),
-        ("", '{"dataframe_records": [{"size": 1}]}', "lack the key(s) '<b>city'"),
+        ("", '{"dataframe_records": [{"size": 1}]}', "lacks the key(s) '<b>city'"),
+        ("", '{"instances": [{"size": 1, "<b>city": 1}, {"sise": 1, "<b>city": 1}]}', "'sise' a"),
+        ("?probas=true", '{"inputs": []}', "Did you mean 'proba'"),
         ("", '{"dataframe_records": [{"size": "tall", "<b>city": 1}]}', "column 'size' is numeric"),
         ("", '{"dataframe_records": [{"size": [1], "<b>city": 1}]}', "several values for 'size'"),
         ("", '{"dataframe_records": [{"size": 1%s, "<b>city": 1}]}' % ("0" * 400), "'size'"),
@@ -114,6 +116,30 @@ def test_a_mistake_is_a_400_that_names_it(runs, query, text, words):
         f"/invocations{query}", content=text, headers={"Content-Type": "application/json"}
     )
     assert answer.status_code == 400 and words in answer.json()["message"]
+
+
+@pytest.mark.parametrize(
+    ("spelling", "accepted"), [("%Y-%m-%d", []), ("%d/%m/%Y", ["25/02/2023", "2023-01-01"])]
+)
+def test_a_date_never_takes_its_meaning_from_the_other_rows(tmp_path, spelling, accepted):
+    days = pd.date_range("2023-01-01", periods=360)
+    rows = pd.DataFrame({"day": days.strftime(spelling), "y": np.arange(360.0)})
+    rows["code"] = [f"c{each}" for each in RNG.integers(120, size=360)]
+    rows.to_csv(tmp_path / "t.csv", index=False)
+    study = {"data": {"path": tmp_path / "t.csv", "target": "y"}, "model": {"max_iter": 5}}
+    run_study(study | {"space": {}, "search": {"workers": 1}}, tmp_path / "run")
+    client, model = served(tmp_path / "run")
+    for other in ("25/02/2023", "02/25/2023", "2023-01-01"):
+        records = [{"day": day, "code": "c1"} for day in ("03/12/2023", other)]
+        answer = client.post("/invocations", json={"instances": records})
+        if other in accepted:
+            wanted = model.predict({"day": "2023-12-03", "code": "c1"})[0]
+            assert answer.json()["predictions"][0] == pytest.approx(wanted, rel=1e-4)
+        else:
+            assert "Write dates as" in answer.json()["message"]
+    described = client.get("/openapi.json").json()["paths"]["/invocations"]["post"]["requestBody"]
+    example = described["content"]["application/json"]["example"]
+    assert client.post("/invocations", json=example).status_code == 200
 
 
 def test_the_token_guards_all_but_ping_and_the_page_has_the_columns(runs):

@@ -108,15 +108,22 @@ def test_agents_run_a_local_command_and_nothing_that_the_server_sends(
     study.write(trials=8, pruner={"startup": 2, "warmup": 1})
     assert "without --allow-code" in hpsearch_cli("submit", "study.yaml").stderr
     done = hpsearch_cli("agent", "study.yaml")
-    assert done.returncode == 0 and "it is done" in done.stderr, done.stderr
+    assert done.returncode == 0 and "study is done" in done.stderr, done.stderr
     counts = server.counts("study")
     assert counts["PRUNED"] and counts["COMPLETE"] + counts["PRUNED"] == len(study.starts()) == 8
 
     foreign = {"external": True, "metric": "loss", "direction": "minimize", "name": "other"}
     server.api.post("/studies", json=foreign | {"space": {"x": ["$(touch owned)"]}})
     Path("study.yaml").rename("other.yaml")
-    assert "space does not hold" in hpsearch_cli("agent", "other.yaml").stderr
+    refused = hpsearch_cli("agent", "other.yaml").stderr
+    assert "differs from this file" in refused and "space does not hold" in refused
     assert len(study.starts()) == 8
+
+    broken = "command: ['false']\nmetric: loss\ndirection: minimize\nspace: {x: [1, 2]}"
+    Path("broken.yaml").write_text(broken)
+    failed = hpsearch_cli("agent", "broken.yaml")
+    assert failed.returncode == 1 and "the study failed: no trial completed" in failed.stderr
+    assert hpsearch_cli("delete", "broken").returncode == 0 and len(server.states()) == 2
 
 
 def test_a_wrong_address_or_token_is_told(server, hpsearch_cli, monkeypatch):

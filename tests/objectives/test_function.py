@@ -90,7 +90,7 @@ def test_a_mismatch_is_refused_before_any_trial(function, space, message, in_tmp
     [
         (lambda x: None, "gave nothing"),
         (lambda x: "0.5", "gave a str"),
-        (lambda x: {"los": x}, "no number called 'loss'. Did you mean 'los'"),
+        (lambda x: {"los": x}, "no number called 'loss', only 'los'"),
     ],
 )
 def test_what_is_no_score_is_told(function, message, in_tmp, inline):

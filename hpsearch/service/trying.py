@@ -1,0 +1,16 @@
+"""Print, as JSON, what is wrong with a study and its data, or null. Its argument is the study."""
+
+import json
+import sys
+from pathlib import Path
+
+from hpsearch.errors import InputError
+from hpsearch.prepare import prepare
+from hpsearch.spec.source import StudySource
+
+if __name__ == "__main__":
+    try:
+        prepare(StudySource(json.loads(Path(sys.argv[1]).read_text())).spec, Path())
+        print("null")
+    except InputError as refusal:
+        print(json.dumps({"message": str(refusal), "key": refusal.key}))
