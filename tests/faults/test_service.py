@@ -119,7 +119,7 @@ def test_agents_run_a_local_command_and_nothing_that_the_server_sends(
     assert "differs from this file" in refused and "space does not hold" in refused
     assert len(study.starts()) == 8
 
-    broken = "command: ['false']\nmetric: loss\ndirection: minimize\nspace: {x: [1, 2]}"
+    broken = "command: ['false', '{x}']\nmetric: loss\ndirection: minimize\nspace: {x: [1, 2]}"
     Path("broken.yaml").write_text(broken)
     failed = hpsearch_cli("agent", "broken.yaml")
     assert failed.returncode == 1 and "the study failed: no trial completed" in failed.stderr
@@ -172,4 +172,5 @@ def test_every_route_but_health_and_login_needs_the_token(server):
             answer = httpx.request(method, server.url + path.replace("{number}", "0"))
             assert answer.status_code == (200 if path.endswith("/health") else 401), path
     for page in ("/", "/new", "/studies/a", "/studies/a/files/report.html", "/compare"):
-        assert httpx.get(server.url + page, auth=("", server.token)).headers["location"] == "/login"
+        sent_to = httpx.get(server.url + page, auth=("", server.token)).headers["location"]
+        assert httpx.URL(sent_to).path == "/login"

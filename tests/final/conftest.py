@@ -79,7 +79,7 @@ def clock(monkeypatch, in_tmp):
 
     dates = SimpleNamespace(now=lambda: datetime(2030, 1, 1) + timedelta(seconds=fake.time))
     monkeypatch.setattr("hpsearch.clock.now", lambda: fake.time)
-    monkeypatch.setattr("hpsearch.search.coordinator.datetime", dates)
+    monkeypatch.setattr("hpsearch.search.referee.datetime", dates)
     monkeypatch.setattr("hpsearch.run.start_engine", lambda spec: VirtualEngine(fake))
     monkeypatch.setattr(NetworkObjective, "epochs", timed_epochs)
     return fake
