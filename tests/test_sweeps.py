@@ -155,6 +155,11 @@ def test_each_macro_gives_the_arguments_that_an_agent_would(
     assert {name: each["value"] for name, each in config.items()} == VALUES
 
 
+def test_a_name_is_made_to_suit_a_folder(imported):
+    done = imported(name="bert/lr\t👩\u200d🎨")
+    assert done.spec.name == "bert-lr 👩🎨" and "must suit a folder" in done.stderr
+
+
 def test_a_grid_runs_each_cell_with_the_usual_command(imported, hpsearch_cli, inline):
     parameters = {"n": {"min": 1, "max": 2}, "kind": {"values": ["a", "b"]}}
     done = imported(parameters=parameters, method="grid", run_cap=None, name="my sweep")

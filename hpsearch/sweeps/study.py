@@ -53,7 +53,8 @@ def study_for_sweep(path: Path) -> tuple[str, list[str]]:
 def _study(sweep: dict[str, Any], path: Path, warn: Warn) -> dict[str, Any]:
     """It takes from `sweep` each key that it uses."""
     given = str(sweep.pop("name", None) or path.stem)
-    if (name := " ".join(given.replace("/", "-").split())[:MAX_NAME]) != given:
+    spaced = " ".join(given.replace("/", "-").split())
+    if (name := "".join(filter(str.isprintable, spaced))[:MAX_NAME]) != given:
         warn("name", f"must suit a folder, so it is {name!r}.")
     parameters, written = SweepParameters(warn), sweep.pop("parameters")
     parameters.add_all(written)

@@ -24,7 +24,7 @@ def front_rows(goals: Goals, trials: Sequence[Trial], winner: int | None) -> lis
 
 def front_text(goals: Goals) -> str:
     rivals = "trial within the limits" if goals.limits else "trial"
-    return f"No {rivals} betters one of these in {' or '.join(goals.metrics)} without a loss."
+    return f"No {rivals} is better than one of these in one metric and as good in the rest."
 
 
 def limits_text(goals: Goals, trials: Sequence[Trial]) -> str:

@@ -206,3 +206,17 @@ def test_workers_that_go_by_a_host_name_all_get_trials(study, start, free_port, 
         cluster.close()
     assert study.states() == ["COMPLETE", "WAITING", "COMPLETE", "COMPLETE"]
     assert len(study.starts()) == 4
+
+
+def test_the_service_sends_its_trials_to_the_cluster(cluster, server, wait_for):
+    server.start("--cluster", cluster.address, "--allow-code")
+    (server.folder / "code" / "where.py").write_text(
+        "import psutil\n"
+        "def on_dask(x):\n"
+        f"    workers = {[worker.pid for worker in cluster.workers]}\n"
+        "    return sum(each.pid in workers for each in psutil.Process().parents())\n"
+    )
+    study = {"function": "where:on_dask", "metric": "found", "direction": "maximize"}
+    server.api.post("/studies", json=study | {"space": {"x": [1, 2]}}).raise_for_status()
+    wait_for(lambda: server.states() in (["done"], ["failed"]))
+    assert [trial["value"] for trial in server.api.get("/studies/study/trials").json()] == [1, 1]
