@@ -242,15 +242,19 @@ def clients(folder):
 
 
 def lists(folder):
-    def milliseconds(path):
+    def milliseconds(path, read):
         times = []
-        for _ in range(200):
+        for _ in range(500):
             began = time.perf_counter()
-            answer = server.http.get(path).raise_for_status()
-            answer.json() if path.startswith("/api") else answer.text
+            read(server.http.get(path).raise_for_status())
             times.append(time.perf_counter() - began)
         return 1000 * median(times)
 
+    requests = {
+        "The list": ("/api/v1/studies", httpx.Response.read),
+        "The list, parsed by the client,": ("/api/v1/studies", httpx.Response.json),
+        "The page": ("/", httpx.Response.read),
+    }
     with Server(folder) as server:
         client, found = Client(server.url, TOKEN), {}
         for number in range(1, 501):
@@ -259,8 +263,8 @@ def lists(folder):
             ):
                 trial.tell(loss(trial.params))
             if number in (50, 500):
-                found[number] = [milliseconds(path) for path in ("/api/v1/studies", "/")]
-    for what, few, many in zip(("The list", "The page"), found[50], found[500], strict=True):
+                found[number] = [milliseconds(*each) for each in requests.values()]
+    for what, few, many in zip(requests, found[50], found[500], strict=True):
         print(
             f"{what} takes {few:.1f} ms with 50 studies and {many:.1f} ms with 500: "
             f"{many / few:.1f} times."

@@ -64,7 +64,7 @@ class Entry:
     @cached_property
     def as_json(self) -> bytes:
         """Kept, so that a long list costs little more than a short one."""
-        return json.dumps(self.shown).encode()
+        return json.dumps(self.shown, separators=(",", ":")).encode()
 
 
 class StudyQueue:
