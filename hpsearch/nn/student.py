@@ -18,7 +18,8 @@ class Student(BaseNetwork):
         waves, kinds = network.waves_, [kind for kind, _, _ in network.heads_]
         periodic = 0 if waves is None else int(np.sum(waves[0] == waves[0, 0]))
         shape: dict[str, Any] = {"hidden_layer_sizes": widths, "activation": network.activation}
-        student = cls(**shape, periodic=periodic, **training)
+        # Its targets have no noise, so a penalty would only hold it away from them.
+        student = cls(**shape, periodic=periodic, l2=0.0, **training)
         student._model, student.n_features_in_ = network, network.n_features_in_
         student.heads_ = [[kind, "columns", units] for kind, _, units in network.heads_]
         student.waves_, student.decoder_ = deepcopy(waves), None

@@ -27,7 +27,7 @@ _MEMBERS_A_ROUND = 8
 _REPLAYS = 7
 """Each round also takes the rows of so many earlier ones, which cost nothing to label."""
 _MOST_REMEMBERED_CELLS = 40_000_000
-_RATE, _BATCH, _WARM_UP = 0.002, 256, 0.05
+_RATE, _BATCH, _WARM_UP = 0.001, 256, 0.05
 _TINY = 1e-7
 
 

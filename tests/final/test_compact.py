@@ -106,6 +106,15 @@ def test_a_wider_student_starts_as_the_same_function_and_learns_soft_targets(kin
     assert np.abs(getattr(student.graduated(), predict)(X) - wanted.squeeze()).mean() < 0.01
 
 
+def test_a_student_that_agrees_with_its_teacher_is_not_pulled_away():
+    X = np.random.default_rng(0).normal(size=(500, 2)).astype(np.float32)
+    network = NetworkRegressor(hidden_layer_sizes=[4], max_iter=3, random_state=0).fit(X, X[:, 0])
+    student = Student.taking_after(network, [4], solver="sgd", learning_rate=0.01, random_state=0)
+    for _ in range(10):
+        student.partial_fit(X, network.predict(X)[:, None])
+    np.testing.assert_allclose(student.coefs_[0], network.coefs_[0], atol=1e-5)
+
+
 def test_a_few_members_give_the_whole_blend_on_average():
     class Constant(float):
         def predict(self, X):
