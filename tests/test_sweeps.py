@@ -156,7 +156,7 @@ def test_each_macro_gives_the_arguments_that_an_agent_would(
 
 
 def test_a_name_is_made_to_suit_a_folder(imported):
-    done = imported(name="bert/lr\t👩\u200d🎨")
+    done = imported(parameters={"n": {"min": 1, "max": 2}}, name="bert/lr\t👩\u200d🎨")
     assert done.spec.name == "bert-lr 👩🎨" and "must suit a folder" in done.stderr
 
 

@@ -157,7 +157,10 @@ class StudySource:
         if self._values > MAX_VALUES or len(path) > MAX_DEPTH:
             raise InputError(_TOO_MANY)
         if isinstance(value, Mapping):
-            return {key: self._plain(each, (*path, str(key))) for key, each in value.items()}
+            return {
+                _pairs_joined(key): self._plain(each, (*path, str(key)))
+                for key, each in value.items()
+            }
         if isinstance(value, list | tuple | range):
             return [self._plain(each, (*path, str(index))) for index, each in enumerate(value)]
         if hasattr(value, "tolist"):
@@ -165,7 +168,7 @@ class StudySource:
         if isinstance(value, Path | datetime.date):
             return str(value)
         if value is None or isinstance(value, str | int | float):
-            return value
+            return _pairs_joined(value)
         if path in _ARGUMENTS:
             raise InputError(f"pass this beside the study: {_ARGUMENTS[path]}.", ".".join(path))
         raise InputError("write a number, text, list or mapping here.", ".".join(path))
@@ -221,6 +224,13 @@ def validated(model: Any, written: Any) -> Any:
 
 def _yaml() -> YAML:
     return YAML(typ="safe", pure=True)
+
+
+def _pairs_joined(value: Any) -> Any:
+    """JSON escapes an emoji as a surrogate pair, which the YAML reader leaves in two halves."""
+    if not isinstance(value, str):
+        return value
+    return value.encode("utf-16", "surrogatepass").decode("utf-16", "surrogatepass")
 
 
 def _children(node: Any) -> list[Any]:

@@ -177,3 +177,8 @@ def test_the_shipped_schema_is_current_and_accepts_the_shipped_studies(repositor
         jsonschema.validate(YAML(typ="safe", pure=True).load(study), schema)
     with pytest.raises(jsonschema.ValidationError):
         jsonschema.validate({"data": {"dataset": "iris"}, "serch": {}}, schema)
+
+
+def test_a_study_saved_as_json_keeps_characters_that_json_escapes_in_pairs(write_study):
+    study = {"data": {"path": "a.csv", "target": "liked 👍"}, "space": {"𝜂": ["𠮷", "\udc80"]}}
+    assert StudySource(write_study(study)).written == study
