@@ -6,7 +6,7 @@ A fit imports the solvers as it starts. They load Numba, which a saved model can
 from __future__ import annotations
 
 import warnings
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Callable, Generator, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
@@ -17,15 +17,13 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import (
     Tags,
     _safe_indexing,  # Public, in spite of its name.
-    check_consistent_length,
-    check_random_state,
     indexable,
 )
 from sklearn.utils.metaestimators import available_if
 
 from hpsearch.nn.embeddings import first_waves
-from hpsearch.nn.fitted import FittedNetwork
 from hpsearch.nn.heads import Head
+from hpsearch.nn.intake import RowIntake
 from hpsearch.nn.parameters import FULL_BATCH_SOLVERS, MAX_WAVES, check_size
 from hpsearch.nn.rows import IndexedRows
 from hpsearch.nn.targets import check_weights
@@ -45,7 +43,7 @@ class Epoch:
     score: float | None
 
 
-class BaseNetwork(FittedNetwork, ABC):
+class BaseNetwork(RowIntake):
     """A multilayer perceptron. A subclass says what its heads are and how targets reach them."""
 
     def fit(
@@ -177,68 +175,15 @@ class BaseNetwork(FittedNetwork, ABC):
         return tags
 
     @abstractmethod
-    def _read_targets(self, y: Any) -> Any:
-        """`y`, checked, in the form that the next two methods take."""
-
-    @abstractmethod
-    def _learn_targets(self, y: Any, weights: np.ndarray, classes: Any) -> None:
-        """Set `heads_`, and whatever `_encode` needs."""
-
-    @abstractmethod
-    def _encode(self, y: Any) -> np.ndarray:
-        """The columns that the heads read, with NaN for gaps."""
-
-    @abstractmethod
     def _quick_score(self, targets: np.ndarray) -> Callable[[np.ndarray], float] | None:
         """`scoring` on these encoded targets as a function of the heads' outputs, if it can be."""
 
     def _head_weights(self) -> list[float]:
         return [1.0]
 
-    def _class_weights(self, targets: np.ndarray, weights: np.ndarray) -> np.ndarray | float:
-        return 1.0
-
     def _weight_unit(self) -> float:
         """What a trained weight of 1 comes to in `coefs_`."""
         return 1.0
-
-    def _rows(self, X: Any, y: Any, weights: np.ndarray | None) -> IndexedRows:
-        """Validation rows have no `weights`."""
-        check_consistent_length(X, y)
-        columns = 1 if y.ndim == 1 else y.shape[1]
-        if columns != (expected := sum(Head(*head).columns for head in self.heads_)):
-            raise ValueError(f"y has {columns} columns, but the network has {expected} targets.")
-        targets = self._encode(y)
-        weights = np.ones(len(targets)) if weights is None else weights
-        weights = weights * self._class_weights(targets, weights)
-        targets = np.array(targets, X.dtype, order="C")
-        return IndexedRows(X, targets, weights.astype(X.dtype), np.flatnonzero(weights))
-
-    def _prepare(
-        self, X: Any, y: Any, sample_weight: Any, classes: Any, resume: bool
-    ) -> tuple[IndexedRows, int]:
-        """Check the input and, unless a fit is resumed, start afresh. Returns rows and a seed."""
-        self.check_params()
-        if y is None:
-            name = type(self).__name__
-            raise ValueError(f"{name} requires y to be passed, but the target y is None.")
-        fresh = not (resume and self.__sklearn_is_fitted__())
-        if fresh:
-            self._forget()
-        X, y = self._features(X, reset=fresh), self._read_targets(y)
-        check_consistent_length(X, y)
-        weights = check_weights(sample_weight, X.shape[0])
-        if fresh:
-            self._learn_targets(y, weights, classes)
-            self.loss_curve_, self.validation_scores_ = [], None
-        rows = self._rows(X, y, weights)
-        if fresh and not len(rows.labelled().index):
-            raise ValueError("No row has both a label and a weight above zero.")
-        return rows, int(check_random_state(self.random_state).randint(2**31))
-
-    def _forget(self) -> None:
-        for name in [name for name in vars(self) if name.endswith("_") and name[0] != "_"]:
-            delattr(self, name)
 
     def _heads(self, smoothing: float = 0.0) -> list[Head]:
         return [
