@@ -52,6 +52,15 @@ def test_a_stored_queue_opens_with_its_leases(number, in_tmp):
         assert service.queue.get("leased").state == "done"
 
 
+def test_a_stored_queue_keeps_its_uploads_and_models(in_tmp):
+    shutil.copytree(Path(__file__).with_name("queue-1-table"), "service")
+    with closing(Service(ServiceFolder(in_tmp / "service"), Resources(workers=1))) as service:
+        entry = service.queue.get("churn")
+        rows = pd.read_csv(service.uploads.path(entry.study["data"]["path"]))
+        assert (entry.state, len(service.trials("churn"))) == ("done", 2)
+    assert set(load_model("service/studies/churn").predict(rows)) <= {"left", "stayed"}
+
+
 def test_the_current_format_has_a_folder():
     current = max(summary.FORMAT, store.FORMAT, model_file.FORMAT)
     assert str(current) in [folder.name.partition("-")[0] for folder in FOLDERS]
