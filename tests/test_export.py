@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 from hpsearch import load_model, run_study
-from hpsearch.export import blend
+from hpsearch.export import blend, checking, columns
 from hpsearch.export.file import onnx_bytes
 
 pytestmark = [
@@ -56,6 +56,8 @@ def feed_for(session, frame):
         values = frame[each.name]
         if each.type == "tensor(string)":
             values = values.astype(object).where(values.notna(), "").map(str).to_numpy(object)
+        elif each.type == "tensor(double)" and values.dtype.kind in "if":
+            values = values.to_numpy(float)
         elif each.type == "tensor(double)":
             values = ((pd.to_datetime(values) - pd.Timestamp(0)) / pd.Timedelta("1s")).to_numpy()
         else:
@@ -145,6 +147,31 @@ def test_the_command_writes_images_with_their_metadata(hpsearch_cli):
     facts = session.get_modelmeta().custom_metadata_map
     assert json.loads(facts["classes"]) == list(range(10)) and facts["version"]
     assert json.loads(facts["columns"]) == {"images": [8, 8]}
+
+
+@pytest.mark.parametrize("numeric", ["piecewise", "standard"])
+def test_numbers_that_a_float_would_blur_are_taken_as_doubles(numeric, monkeypatch):
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame(
+        {
+            "seconds": 1_700_000_000 + rng.integers(600, size=300),
+            "plain": rng.choice([-99.9, 0.1, 2.3, 7.7], 300),
+            "latitude": 40.7 + rng.random(300) / 1000,
+        }
+    )
+    study = QUICK | {
+        "data": {"target": "y", "missing": [-99.9]},
+        "preprocess": {"numeric": numeric},
+    }
+    model = run_study(study, data=frame.assign(y=frame.seconds % 1000 > 300)).model
+    inputs = onnxruntime.InferenceSession(onnx_bytes(model)[0]).get_inputs()
+    assert [each.type[7:-1] for each in inputs] == ["double", "float", "double"]
+    assert_agrees(model, frame)
+
+    monkeypatch.setattr(columns, "input_type", lambda *column: np.float32)
+    monkeypatch.setattr(checking, "input_type", lambda *column: np.float32)
+    with pytest.raises(RuntimeError, match="nothing was written"):
+        onnx_bytes(model)
 
 
 def test_a_column_may_have_an_outputs_name():

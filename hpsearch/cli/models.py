@@ -74,12 +74,9 @@ def serve_model(
 
 
 def _model(run: Path, trust: list[str] | None) -> "TunedModel":
-    from hpsearch.results.model_file import is_early, load_model
+    from hpsearch.results.model_file import read_model
 
-    model = load_model(run, trust or ())
-    if is_early(run):
-        tell(
-            "Warning: The run has not ended, so this is an early model: a quick fit on a sample, "
-            "untuned and untested. Wait for the run, or run the study again."
-        )
+    model = read_model(run, trust or ())
+    if model.caveat_:
+        tell(f"Warning: {model.caveat_}")
     return model

@@ -9,7 +9,7 @@ import pandas as pd
 
 from hpsearch.data.encoding import TableEncoder
 from hpsearch.errors import SearchError
-from hpsearch.export.columns import IMAGES, INPUT_TYPES
+from hpsearch.export.columns import IMAGES, input_type
 from hpsearch.export.levels import MOST_MATCHED, Vocabulary
 from hpsearch.results.model import TunedModel, blended_outputs, decided
 
@@ -27,9 +27,14 @@ def check(content: bytes, model: TunedModel, vocabularies: dict[str, Vocabulary]
     options = onnxruntime.SessionOptions()
     options.log_severity_level = 3
     session = onnxruntime.InferenceSession(content, options, providers=["CPUExecutionProvider"])
-    found, worst = iter(session.run(None, feed)), 0.0
+    # Only the graph's rows are rounded, so that what an input's type loses is counted.
+    schema = model.encoder.schema
+    taken = {
+        n: v if n not in schema.kinds else v.astype(input_type(schema, n)) for n, v in feed.items()
+    }
+    found, worst = iter(session.run(None, taken)), 0.0
     with warnings.catch_warnings(action="ignore"):
-        outputs = blended_outputs(model, model.encoder.schema.columns_of(_for_python(model, feed)))
+        outputs = blended_outputs(model, schema.columns_of(_for_python(model, feed)))
     parts = list(zip(model.outputs.by_target(outputs), decided(model, outputs), strict=True))
     if numbers := [part for part, _ in parts if part.shape[1] == 1]:
         wanted = np.hstack(numbers)
@@ -72,7 +77,7 @@ def made_up_rows(
             values = np.round(values.clip(-80_000, 80_000) * 86400) if kind == "date" else values
         gap = "" if kind == "categorical" else np.nan
         values = np.where(rng.random(CHECKED_ROWS) < _SHARE_OF_GAPS, gap, values)
-        feed[name] = values.astype(INPUT_TYPES[kind])[:, None]
+        feed[name] = values[:, None]
     return feed
 
 

@@ -1,17 +1,19 @@
 """The graph's inputs, and what all of a blend's encoders take from them."""
 
 from functools import cached_property
+from itertools import groupby
 
 import numpy as np
 
 from hpsearch.columns.words import word_column
+from hpsearch.data.schema import Schema
 from hpsearch.export.graph import Graph, Value, described
 from hpsearch.export.levels import GAP, Vocabulary, level_numbers
 from hpsearch.results.model import TunedModel
 from hpsearch.tables.numerals import parse_number
 
 IMAGES, ROWS = "images", "rows"
-INPUT_TYPES = {
+_INPUT_TYPES = {
     "numeric": np.float32,
     "boolean": np.float32,
     "date": np.float64,
@@ -20,11 +22,16 @@ INPUT_TYPES = {
 _SECONDS_A_DAY = 86400
 
 
+def input_type(schema: Schema, column: str) -> type:
+    """A number is a double only where the Python model, too, finds a float too coarse."""
+    return np.float64 if column in schema.precise else _INPUT_TYPES[schema.kinds[column]]
+
+
 class InputColumns:
     def __init__(self, graph: Graph, model: TunedModel) -> None:
         self.graph, self.schema = graph, model.encoder.schema
         kinds = {} if self.schema.image_shape else self.schema.kinds
-        self._inputs = {name: graph.named(name, INPUT_TYPES[kind]) for name, kind in kinds.items()}
+        self._inputs = {name: graph.named(name, input_type(self.schema, name)) for name in kinds}
         self.vocabularies = {
             name: Vocabulary.of(name, self.schema, model.encoders_)
             for name, kind in kinds.items()
@@ -55,15 +62,21 @@ class InputColumns:
         kinds = {n: kind for n, kind in self.schema.kinds.items() if kind in ("numeric", "boolean")}
         if not kinds:
             return None
-        values = self.graph.side_by_side([self._inputs[name] for name in kinds])
-        values = values.unless(values.test("IsInf"), np.nan)
-        for marker in (parse_number(each, ".") for each in self.schema.missing):
-            values = (
-                values if np.isnan(marker) else values.unless(values.test("Equal", marker), np.nan)
-            )
+        runs = groupby((self._inputs[name] for name in kinds), lambda each: each.dtype)
+        values = self.graph.side_by_side(
+            [self._with_gaps(self.graph.side_by_side(list(run))) for _, run in runs]
+        )
         if any(are_booleans := [kind == "boolean" for kind in kinds.values()]):
             is_no_bit = (values * (values - 1)).then("Abs").test("Greater", 0)
             values = values.unless(is_no_bit.test("And", are_booleans), np.nan)
+        return values
+
+    def _with_gaps(self, values: Value) -> Value:
+        """As doubles. A marker such as -99.9 is compared in the inputs' own type."""
+        values = values.unless(values.test("IsInf"), np.nan)
+        for marker in (parse_number(each, ".") for each in self.schema.missing):
+            if not np.isnan(marker):
+                values = values.unless(values.test("Equal", marker), np.nan)
         return values.to(np.float64)
 
     @cached_property

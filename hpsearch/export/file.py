@@ -41,6 +41,8 @@ def onnx_bytes(model: TunedModel) -> tuple[bytes, list[str]]:
     _refuse_what_has_no_graph(model)
     columns, ends = InputColumns(graph := Graph(), model), []
     notes = [f"Warning: {each}" for each in _warnings(columns)]
+    if precise := columns.schema.precise:
+        notes.append(f"A float would blur {quote_some(precise)}, so the graph takes doubles there.")
     for name, (value, shape) in model_outputs(columns, model).items():
         while name in model.encoder.schema.kinds:
             notes.append(f"Warning: A column is called {name!r}, so that output is {name + '_'!r}.")
@@ -84,11 +86,6 @@ def _refuse_what_has_no_graph(model: TunedModel) -> None:
 
 def _warnings(columns: InputColumns) -> Iterator[str]:
     schema = columns.schema
-    if schema.precise:
-        yield (
-            f"The column(s) {quote_some(schema.precise)} have more digits than a float input "
-            "holds, so predictions may differ. Subtract an offset before training."
-        )
     for name, words in schema.words.items():
         yield f"Column {name!r} takes only numbers, so its words ({quote_some(words)}) become gaps."
     for name, vocabulary in columns.vocabularies.items():
@@ -105,6 +102,7 @@ def _metadata(model: TunedModel) -> dict[str, str]:
         "columns": {"images": schema.image_shape} if schema.image_shape else schema.kinds,
         "positive": target.positive_label,
         "threshold": model.threshold,
+        "warning": model.caveat_,
     }
     known = {name: json.dumps(each) for name, each in facts.items() if each is not None}
     return {"version": version("hpsearch"), "task": target.task, **known}

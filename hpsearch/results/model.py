@@ -64,6 +64,8 @@ class TunedModel(BaseEstimator):
         For each numeric target, what `predict_interval` needs. Only a study makes it.
     interval_caveats_ : list of str
         What weakens those intervals, such as groups, time or few rows.
+    caveat_ : str or None
+        The warning that comes with an early, untested model. None for a run's final model.
     classes_ : ndarray or list
         The classes, or a list with an entry for each of several targets. A regression has none.
     feature_names_in_ : ndarray of shape (n_features_in_,)
@@ -88,6 +90,7 @@ class TunedModel(BaseEstimator):
 
     intervals_: list[Calibration]
     interval_caveats_: list[str]
+    caveat_: str | None = None
     threshold: float | None = None  # Format 1 stored none.
 
     def __init__(
@@ -134,6 +137,7 @@ class TunedModel(BaseEstimator):
         self.members_: list[tuple[Any, float, int]] = [(fitted, 1.0, 0)]
         if hasattr(self, "intervals_"):  # They were the replaced estimators'.
             del self.intervals_, self.interval_caveats_
+        vars(self).pop("caveat_", None)
         return self
 
     def predict(self, X: Any) -> np.ndarray:

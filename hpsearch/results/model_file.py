@@ -13,22 +13,23 @@ from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
+from warnings import warn
 
 import numpy as np
 
 from hpsearch.data.typed_columns import Typed
-from hpsearch.errors import InputError
+from hpsearch.errors import InputError, SearchError
 from hpsearch.formats import check_format
 from hpsearch.results import plain_archive
+from hpsearch.results.early import HEADER, early_caveat
 from hpsearch.results.model import TunedModel, blended_outputs
 from hpsearch.results.model_versions import installed_versions, mismatch, noted_versions
 from hpsearch.results.packing import packed, unpacked
-from hpsearch.results.run_files import MODEL, SUMMARY
+from hpsearch.results.run_files import MODEL
 from hpsearch.results.stored_types import SCHEMA, trusted_types, with_current_paths
 from hpsearch.results.tree_bounds import trees_are_sound
 
-FORMAT = 2
-_FORMAT_MEMBER = "hpsearch.json"
+FORMAT = 3
 _MOST_CHANGE = 3e-5
 """Of an output's range. It leaves room under 1e-4 for the rows that are not checked."""
 
@@ -41,18 +42,37 @@ def archive_of(value: Any) -> bytes:
         return _skops().dumps(value)
 
 
-def model_bytes(model: TunedModel, rows: Typed | None = None) -> tuple[bytes, list[str]]:
-    """The file's content, and the types in it that a user must name to load it.
+def model_bytes(
+    model: TunedModel, rows: Typed | None = None, is_early: bool = False
+) -> tuple[bytes, list[str]]:
+    """The content of a file that loads, and the types in it that a user must name to load it.
 
     A blend's weights are packed, if that leaves its outputs for `rows` as good as the same.
     """
-    content = io.BytesIO(archive_of(model if rows is None else _tightest(model, rows)))
-    with zipfile.ZipFile(content, "a") as archive:
+    archived, trust = loadable_archive(model if rows is None else _tightest(model, rows))
+    with zipfile.ZipFile(content := io.BytesIO(archived), "a") as archive:
         header = {"format": FORMAT, "versions": installed_versions(archive.read(SCHEMA))}
-        archive.writestr(_FORMAT_MEMBER, json.dumps(header))
-    kind = type(model.estimator)
-    is_ours = f"{kind.__module__}.{kind.__name__}" in trusted_types()
-    return content.getvalue(), [] if is_ours else _untrusted(content.getvalue(), ())
+        archive.writestr(HEADER, json.dumps(header | {"early": is_early}))
+    return content.getvalue(), trust
+
+
+def loadable_archive(value: Any) -> tuple[bytes, list[str]]:
+    """As `archive_of`, with the types to trust. It raises if the archive would not load.
+
+    skops writes whatever has a name, so only loading tells. `plain_archive` reads all it writes.
+    """
+    try:
+        with suppress(plain_archive.NotPlainError):
+            return plain_archive.dumps(value), []
+        trust = _untrusted(content := _skops().dumps(value), ())
+        _skops().loads(content, trusted=[*trusted_types(), *trust])
+    except Exception as error:  # An estimator's state may raise anything.
+        raise SearchError(
+            f"the model cannot be saved so that it loads again ({type(error).__name__}: {error}). "
+            "An estimator must not keep a lambda, a local function or class, or an open resource: "
+            "define such code at the top of a module. `final: none` tunes without saving a model."
+        ) from None
+    return content, trust
 
 
 def _tightest(model: TunedModel, rows: Typed) -> TunedModel:
@@ -89,6 +109,11 @@ def load_model(run: str | os.PathLike[str], trusted: Iterable[str] = ()) -> Tune
         If the model is missing or damaged, holds a type that is not trusted, or needs
         other versions of hpsearch or its libraries.
 
+    Warns
+    -----
+    UserWarning
+        If it is the untested model that a run with a `time_limit` saves before its search.
+
     Examples
     --------
     >>> from tempfile import TemporaryDirectory
@@ -100,7 +125,16 @@ def load_model(run: str | os.PathLike[str], trusted: Iterable[str] = ()) -> Tune
     >>> model.classes_.tolist()
     [0, 1, 2]
     """
+    model = read_model(run, trusted)
+    if model.caveat_:
+        warn(model.caveat_, stacklevel=2)
+    return model
+
+
+def read_model(run: str | os.PathLike[str], trusted: Iterable[str] = ()) -> TunedModel:
+    """As `load_model`, for a caller that passes the model's `caveat_` on."""
     path = _model_path(run)
+    caveat = early_caveat(path)  # First, since a run may replace the early model at any moment.
     trusted = [trusted] if isinstance(trusted, str) else list(trusted)
     _offer_study_modules(path.parent, trusted)
     try:
@@ -112,17 +146,10 @@ def load_model(run: str | os.PathLike[str], trusted: Iterable[str] = ()) -> Tune
         ) from None
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}.") from None
-    return _load(content, path, trusted)
-
-
-def is_early(run: str | os.PathLike[str]) -> bool:
-    """Whether the model is the one that a run with a time limit saves before its search."""
-    path = _model_path(run)
-    # A model does not need its run's summary.
-    with suppress(OSError, ValueError, LookupError, TypeError):
-        summary = json.loads(path.with_name(SUMMARY).read_bytes())
-        return path.name == MODEL and summary["concluded"] is None
-    return False
+    model = _load(content, path, trusted)
+    if caveat := caveat or early_caveat(path):
+        model.caveat_ = caveat
+    return model
 
 
 def _model_path(run: str | os.PathLike[str]) -> Path:
@@ -157,7 +184,7 @@ def _load(content: bytes, path: Path, trusted: list[str]) -> TunedModel:
     damaged = InputError(f"{path} is damaged, or is not a model by hpsearch.")
     try:
         with zipfile.ZipFile(io.BytesIO(content)) as archive:
-            header = json.loads(archive.read(_FORMAT_MEMBER))
+            header = json.loads(archive.read(HEADER))
             check_format(header.get("format"), FORMAT, str(path))
             advice = mismatch(header.get("versions") or noted_versions(archive.read(SCHEMA)))
         content = with_current_paths(content)

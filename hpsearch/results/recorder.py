@@ -109,13 +109,9 @@ class Recorder:
         warnings = dict.fromkeys([*self.summary.warnings, *self._listener.warnings])
         self.summary = self.summary.model_copy(update={"warnings": list(warnings)})
 
-    def save_model(self, model: TunedModel) -> list[str] | None:
-        """The types that a user must name to load it, or None if it cannot be saved."""
-        try:
-            content, trust = model_bytes(model, self._some_rows())
-        except Exception as error:
-            self._listener.warn(f"The model cannot be saved: skops cannot store it ({error}).")
-            return None
+    def save_model(self, model: TunedModel, is_early: bool = True) -> list[str]:
+        """The types that a user must name to load it. One that would not load replaces nothing."""
+        content, trust = model_bytes(model, self._some_rows(), is_early)
         self._folder.write(files.MODEL, content)
         return trust
 
@@ -140,8 +136,7 @@ class Recorder:
             if (self._folder / files.MODEL).exists():
                 self._listener.warn(f"{files.MODEL} is that of an earlier run.")
             return None
-        if (trust := self.save_model(ending.model)) is None:
-            return None
+        trust = self.save_model(ending.model, is_early=False)
         kind = "best" if len(ending.model.members_) == 1 else "ensemble"
         return FinalModel(
             kind="compact" if ending.student_layers else kind,
