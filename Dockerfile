@@ -17,5 +17,9 @@ RUN python -c "from hpsearch.nn import ensure_compiled; ensure_compiled(lambda: 
 WORKDIR /work
 VOLUME /work/runs /work/service
 EXPOSE 5000 8000 8080
-ENTRYPOINT ["hpsearch"]
+# SageMaker expects root: build with --build-arg RUN_AS=root.
+ARG RUN_AS=hpsearch
+USER $RUN_AS
+# SageMaker starts the image with the one argument `serve`, and has put the model in /opt/ml/model.
+ENTRYPOINT ["sh", "-c", "[ \"$*\" = serve ] && [ -d /opt/ml/model ] && set -- serve-model /opt/ml/model --host 0.0.0.0 --port \"${SAGEMAKER_BIND_TO_PORT:-8080}\"; exec hpsearch \"$@\"", "hpsearch"]
 CMD ["--help"]

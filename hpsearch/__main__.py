@@ -1,3 +1,4 @@
 from hpsearch.cli import main
 
-main()
+if __name__ == "__main__":  # A server's worker process imports this file.
+    main()

@@ -30,6 +30,8 @@ class ColumnProfile:
 
     date_order: str | None = None
     first_year: int | None = None
+    earliest_year: int | None = None
+    decimal: str | None = None
     unit: str | None = None
     is_fraction: bool = False
     is_precise: bool = False
@@ -83,9 +85,12 @@ class ColumnKind(ABC):
         return None
 
     def refuse_doubtful(
-        self, column: str, texts: Callable[[], Sequence[str]], known: ColumnProfile
+        self, column: str, texts: Callable[[], Sequence[str]], known: ColumnProfile, is_file: bool
     ) -> None:
-        """Raise if some cell's meaning would depend on the other rows."""
+        """Raise if some cell's meaning would depend on the other rows.
+
+        A file has one author, so its rows may settle for one another what training left open.
+        """
         return
 
     def drift_warning(self, column: str, values: Any, profile: ColumnProfile) -> str | None:

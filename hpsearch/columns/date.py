@@ -1,6 +1,7 @@
 """Columns of dates, with or without a time."""
 
 from collections.abc import Callable, Sequence
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -26,6 +27,8 @@ from hpsearch.tables.dates import (
 )
 from hpsearch.tables.plain_cells import PlainCell
 
+_OPPOSITE = {"dmy": "mdy", "mdy": "dmy"}
+
 
 class DateKind(ColumnKind):
     """Days, instants and periods such as months."""
@@ -39,6 +42,10 @@ class DateKind(ColumnKind):
     def parse(self, column: str, cells: Cells, known: ColumnProfile) -> Parsed:
         style = date_style(column, cells.texts, known.date_order, known.first_year)
         values = parse_dates(cells.texts, style)
+        if known.first_year and style.order in _OPPOSITE and (left := np.isnat(values)).any():
+            # A later 12/25/2024 needs no order, whichever the other rows have.
+            opposite = style._replace(order=_OPPOSITE[style.order])
+            values[left] = parse_dates(list(compress(cells.texts, left)), opposite)
         counted = dates_from_numbers(cells.numbers)
         strays = stray_texts(cells, np.isnat(values)) + stray_numbers(cells, np.isnat(counted))
         return np.where(np.isnat(counted), cells.per_row(values, "NaT"), counted), strays
@@ -55,9 +62,10 @@ class DateKind(ColumnKind):
         return parse_plain_dates([None if cell is None else str(cell) for cell in cells], style)
 
     def refuse_doubtful(
-        self, column: str, texts: Callable[[], Sequence[str]], known: ColumnProfile
+        self, column: str, texts: Callable[[], Sequence[str]], known: ColumnProfile, is_file: bool
     ) -> None:
-        if date := doubtful_date(texts(), known.date_order):
+        date = doubtful_date(texts(), known.date_order)
+        if date and (known.date_order or "." in date[:3] or not is_file):
             raise InputError(
                 f"column {column!r} has {date}, where the day or the month could come first. "
                 "Write dates as 2025-04-03."
@@ -68,4 +76,6 @@ class DateKind(ColumnKind):
     ) -> ColumnProfile:
         first_year = first_year_around(values)
         order = date_style(column, cells.texts, known.date_order, first_year).order
-        return ColumnProfile(date_order=order, first_year=first_year)
+        years = values[~np.isnat(values)].astype("datetime64[Y]").astype(int) + 1970
+        earliest = int(years.min()) if len(years) else None
+        return ColumnProfile(date_order=order, first_year=first_year, earliest_year=earliest)

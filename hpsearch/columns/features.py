@@ -66,7 +66,7 @@ class Features:
             named = not given_kind and are_names(values.categories)
             profile = replace(profile, has_many_levels=True, has_named_levels=named)
             self.warnings.append(_many_levels_warning(name, values, named))
-        self.profiles[name] = replace(profile, words=words or None)
+        self.profiles[name] = replace(profile, words=words or None, decimal=cells.decimal)
         self.kinds[name], self.values[name] = kind.name, kind.compact(values, profile)
 
     def left_out_warnings(self) -> list[str]:

@@ -1,5 +1,6 @@
 """The feature columns and their kinds, as learnt from the training file and stored in a model."""
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -16,8 +17,9 @@ from hpsearch.data.typed_columns import TypedColumns
 from hpsearch.errors import InputError
 from hpsearch.tables.cells import WEAK_MARKERS, Cells, quote_some, tidy
 from hpsearch.tables.frames import from_arrow, is_arrow_table, refuse_if_lazy
+from hpsearch.tables.numerals import parse_number, split_unit, with_exponent
 from hpsearch.tables.plain_cells import plain_cells
-from hpsearch.tables.table import RawTable, match_names
+from hpsearch.tables.table import RawTable, match_names, name_key
 
 FEW_ROWS = 64
 """Up to so many are typed sooner a cell at a time than a column at a time."""
@@ -44,6 +46,10 @@ class Schema:
     date_orders: dict[str, str | None] = field(default_factory=dict)
     first_years: dict[str, int] = field(default_factory=dict)
     """For each date column, the start of the century that years of two digits lie in."""
+    earliest_years: dict[str, int] = field(default_factory=dict, compare=False)
+    """For each date column. They tell seconds since 1970 from milliseconds."""
+    decimals: dict[str, str] = field(default_factory=dict, compare=False)
+    """The decimal mark of each column that had another than `decimal`."""
     sizes: dict[str, list[float]] = field(default_factory=dict)
     levels: dict[str, list[str]] = field(default_factory=dict)
     """These two say what training's values were like, to warn of later ones that are not."""
@@ -95,6 +101,8 @@ class Schema:
             precise=[name for name, each in found if each.is_precise],
             date_orders={name: each.date_order for name, each in found if each.first_year},
             first_years={name: each.first_year for name, each in found if each.first_year},
+            earliest_years={name: each.earliest_year for name, each in found if each.earliest_year},
+            decimals={n: e.decimal for n, e in found if e.decimal and e.decimal != self.decimal},
             sizes={name: each.sizes for name, each in found if each.sizes is not None},
             levels={name: each.levels for name, each in found if each.levels is not None},
             spellings={name: each.spellings for name, each in found if each.spellings},
@@ -112,6 +120,7 @@ class Schema:
             name: ColumnProfile(
                 date_order=self.date_orders.get(name),
                 first_year=self.first_years.get(name),
+                earliest_year=self.earliest_years.get(name),
                 unit=self.units.get(name),
                 is_fraction=name in fractions,
                 is_precise=name in precise,
@@ -146,17 +155,13 @@ class Schema:
                 raise InputError(f"expected rows and columns, not an array of shape {array.shape}.")
             raw = pd.DataFrame(array, copy=False)
         labels = raw.columns.tolist()
-        names = [tidy(str(name)) for name in labels]
-        named = not all(isinstance(name, int) for name in labels) or (
-            self.has_header and set(self.kinds) <= set(names)
-        )
-        positions = self.locate(self.kinds, names, named)
+        positions = self.positions_in(labels)
         if self.image_shape and all(dtype.kind in "iuf" for dtype in raw.dtypes):
             pixels = raw.iloc[:, list(positions.values())].to_numpy(np.float32)
             return TypedColumns.of(self.scale_images(pixels))
         by_position = raw.to_numpy(object).T.tolist() if len(raw) <= FEW_ROWS else None
         columns, warnings = self._typed(
-            lambda name: Cells.of_whole(raw.iloc[:, positions[name]], self.decimal),
+            lambda name: self._cells(name, raw.iloc[:, positions[name]]),
             {name: by_position[i] for name, i in positions.items()} if by_position else {},
         )
         for name in set(self.word_columns).intersection(labels):  # The rows were typed already.
@@ -169,18 +174,18 @@ class Schema:
             # As objects, since one None would turn a column of long codes into rounded floats.
             return self.columns_of(pd.DataFrame(lists, dtype=object))
         columns, warnings = self._typed(
-            lambda name: Cells.of_whole(pd.Series(lists[name], dtype=object), self.decimal), lists
+            lambda name: self._cells(name, pd.Series(lists[name], dtype=object)), lists
         )
         return self._finished(columns, rows, warnings)
 
-    def strictly(self, lists: Mapping[str, list[Any]], rows: int) -> TypedColumns:
-        """As `columns_of_lists`, but a cell that does not fit is an error, and nothing warns."""
-        columns, _ = self._typed(
-            lambda name: Cells.of_whole(pd.Series(lists[name], dtype=object), self.decimal),
+    def strictly(self, lists: Mapping[str, list[Any]], rows: int) -> tuple[TypedColumns, list[str]]:
+        """As `columns_of_lists`, with its warnings. A cell that does not fit is an error."""
+        columns, warnings = self._typed(
+            lambda name: self._cells(name, pd.Series(lists[name], dtype=object)),
             lists if rows <= FEW_ROWS else {},
             is_strict=True,
         )
-        return TypedColumns(columns, rows, self.kinds)
+        return TypedColumns(columns, rows, self.kinds), warnings
 
     def apply_to_table(
         self, table: RawTable, is_strict: bool = False
@@ -194,8 +199,20 @@ class Schema:
                 break
             columns.pop()  # a separator at the end of each line
         positions = self.locate(self.kinds, list(table.columns)[: len(columns)], table.has_header)
-        typed, warnings = self._typed(lambda name: columns[positions[name]], {}, is_strict)
+        typed, warnings = self._typed(
+            lambda name: columns[positions[name]], {}, is_strict, is_file=not is_strict
+        )
         return pd.DataFrame(typed, copy=False), warnings
+
+    def positions_in(self, labels: Sequence[Any]) -> dict[str, int]:
+        """Where each feature stands among columns in memory. Labels 0, 1, ... need be no names."""
+        names = [tidy(str(label)) for label in labels]
+        named = not all(isinstance(label, int) for label in labels) or (
+            self.has_header and set(self.kinds) <= set(names)
+        )
+        if named:
+            refuse_repeats(self.kinds, names)
+        return self.locate(self.kinds, names, named)
 
     def locate(self, wanted: Iterable[str], names: list[str], named: bool) -> dict[str, int]:
         """The position of each wanted column: by name, or by the count of unnamed columns."""
@@ -225,11 +242,32 @@ class Schema:
         layouts = (list(self.kinds), self.file_columns, without_targets)
         return next((names for names in layouts if len(names) == width), None)
 
+    def _cells(self, name: str, values: pd.Series) -> Cells:
+        """A column in memory. Training settles 1,234, and its other cells can only cast doubt."""
+        if values.dtype == object and pd.api.types.infer_dtype(values).startswith("mixed"):
+            # True equals 1, so pandas would read both as whichever comes first.
+            spelt = [str(each) if isinstance(each, bool | np.bool_) else each for each in values]
+            values = pd.Series(spelt, dtype=object)
+        trained = self.decimals.get(name, self.decimal)
+        cells = Cells.of_whole(values, trained)
+        if cells.decimal in (trained, trained or "."):
+            return cells
+        for text in (each for each in values.tolist() if isinstance(each, str)):
+            number = split_unit(with_exponent(tidy(text)))[0]
+            if abs(parse_number(number, ".") - parse_number(number, ",")) > 0:
+                raise InputError(
+                    f"column {name!r} has {quote_some([text])}, which could have decimals or "
+                    "thousands, and other cells have another decimal mark than training had. "
+                    "Give them as numbers."
+                )
+        return cells
+
     def _typed(
         self,
         cells_of: Callable[[str], Cells],
         lists: Mapping[str, Sequence[Any]],
         is_strict: bool = False,
+        is_file: bool = False,
     ) -> tuple[dict[str, Any], list[str]]:
         """Each typed column, and warnings. A column in `lists` is spared `Cells` if it is plain."""
         columns: dict[str, Any] = {}
@@ -241,8 +279,7 @@ class Schema:
 
         for name, profile in self.profiles().items():
             kind = KINDS[self.kinds[name]]
-            if is_strict:
-                kind.refuse_doubtful(name, partial(texts_of, name), profile)
+            kind.refuse_doubtful(name, partial(texts_of, name), profile, is_file)
             if name in lists and not self.image_shape:
                 plain = plain_cells(lists[name], markers)
                 if plain and (values := kind.parse_plain(plain, profile)) is not None:
@@ -255,9 +292,8 @@ class Schema:
                 cells, word_levels[word_column(name)] = split_off_words(cells, profile.words)
             values, strays = kind.parse(name, cells, profile)
             if strays and is_strict:
-                raise InputError(
-                    f"column {name!r} is {kind.in_a_sentence}, but has {quote_some(strays)}."
-                )
+                what = kind.in_a_sentence + (f", in {profile.unit}" if profile.unit else "")
+                raise InputError(f"column {name!r} is {what}, but has {quote_some(strays)}.")
             if strays:
                 warnings.append(kind.strays_warning(name, strays))
             if warning := kind.drift_warning(name, values, profile):
@@ -271,3 +307,11 @@ class Schema:
         for warning in warnings:
             warn(warning, stacklevel=3)
         return TypedColumns(columns, rows, self.kinds)
+
+
+def refuse_repeats(wanted: Iterable[str], names: Sequence[str]) -> None:
+    """Raise if two of these tidy names could each be a wanted column."""
+    exact, wanted = Counter(names), dict.fromkeys(wanted)
+    loose = Counter(name_key(name) for name in names if name not in wanted)
+    if twice := [name for name in wanted if (exact[name] or loose[name_key(name)]) > 1]:
+        raise InputError(f"the column(s) {quote_some(twice)} are given twice.")

@@ -8,7 +8,7 @@ from warnings import warn
 import pandas as pd
 from pandas.api.types import is_list_like
 
-from hpsearch.data.schema import Schema
+from hpsearch.data.schema import Schema, refuse_repeats
 from hpsearch.data.typed_columns import TypedColumns
 from hpsearch.errors import InputError
 from hpsearch.tables.cells import quote_some, tidy
@@ -28,10 +28,18 @@ def typed_columns(schema: Schema, raw: Any) -> TypedColumns:
         is_table = raw and all(map(is_list_like, raw.values()))
         raw = _of_columns(raw) if is_table else [raw]
     if isinstance(raw, list | tuple) and any(isinstance(row, Mapping) for row in raw):
-        return schema.columns_of_lists(columns_of_records(raw, list(schema.kinds)), len(raw))
+        return schema.columns_of_lists(columns_of_records(raw, schema), len(raw))
     if isinstance(raw, list) and not raw:
         raw = pd.DataFrame(columns=list(schema.kinds))
     return schema.columns_of(raw)
+
+
+def takes_lists(schema: Schema, name: str) -> bool:
+    """Whether a cell of this column can be a list, such as one of tags, or a record."""
+    if schema.kinds[name] not in ("categorical", "text"):
+        return False
+    levels = schema.levels.get(name)
+    return not levels or any(level.startswith(("[", "(", "{")) for level in levels)
 
 
 def _of_columns(columns: Mapping[Any, Any]) -> pd.DataFrame:
@@ -42,22 +50,26 @@ def _of_columns(columns: Mapping[Any, Any]) -> pd.DataFrame:
 
 
 def columns_of_records(
-    records: Sequence[Any], wanted: list[str], is_json: bool = False
+    records: Sequence[Any], schema: Schema, is_json: bool = False
 ) -> dict[str, list[Any]]:
     """None is a gap. So is a key that only some rows lack, unless nobody would see the warning."""
     keys_by_layout: dict[tuple[Any, ...], dict[str, Any]] = {}
-    rows = []
+    wanted, rows = list(schema.kinds), []
     for number, record in enumerate(records):
         if not isinstance(record, Mapping):
             raise InputError(
                 f"row {number} is a {type(record).__name__}, among rows that are dicts."
             )
         if (layout := tuple(record)) not in keys_by_layout:
+            refuse_repeats(wanted, [tidy(str(key)) for key in layout])
             keys = {tidy(str(key)): key for key in layout}
             keys_by_layout[layout] = {n: keys[k] for n, k in match_names(wanted, keys).items()}
         row = {name: record[key] for name, key in keys_by_layout[layout].items()}
-        if nested := [name for name, value in row.items() if is_list_like(value)]:
-            raise InputError(f"row {number} has several values for {quote_some(nested)}. Give one.")
+        nested = (name for name, value in row.items() if is_list_like(value))
+        if several := [name for name in nested if not takes_lists(schema, name)]:
+            raise InputError(
+                f"row {number} has several values for {quote_some(several)}. Give one."
+            )
         if is_json and len(row) < len(wanted):
             absent = [name for name in wanted if name not in row]
             raise _lack(f"row {number} lacks", absent, set(layout).difference(wanted), "null")

@@ -1,22 +1,25 @@
 """The pages that show studies, and that act on them."""
 
 import math
+from collections.abc import AsyncIterator
 from pathlib import Path
 from typing import Annotated, Any
 
-from anyio import to_thread
+from anyio import open_file, to_thread
 from fastapi import APIRouter, Query, Request, Response
-from fastapi.responses import RedirectResponse
+from fastapi.responses import FileResponse, RedirectResponse
 
 from hpsearch.errors import InputError
 from hpsearch.results import run_files as files
 from hpsearch.service.api import file_response, made_in_scratch
 from hpsearch.service.core import Service
 from hpsearch.service.queue import Entry, StudyState
+from hpsearch.service.refusal import RefusedError
 from hpsearch.service.site import Site, study_url, text_of
 from hpsearch.service.uploads import MAX_BYTES
 from hpsearch.spec.source import validated
 from hpsearch.spec.study import StudySpec, yaml_text
+from hpsearch.terminal import printable
 from hpsearch.views import drawing, outcome
 from hpsearch.views.events import event_line, read_events
 from hpsearch.views.front import front_plots, limits_text, value_cells
@@ -24,6 +27,8 @@ from hpsearch.views.plots import SearchPlots
 
 _STUDIES_A_PAGE, _MOST_COMPARED = 50, 10
 _LOG_BYTES, _LOG_LINES = 200_000, 200
+_PREDICTIONS = "predictions.csv"
+_SHEET_CHARACTERS = 200
 
 
 def study_pages(site: Site) -> APIRouter:
@@ -75,14 +80,25 @@ def _add_actions(router: APIRouter, site: Site) -> None:
             rows = service.uploads.path(await site.stored(form, "rows") or "")
             extras = {"proba": ["--proba"], "interval": ["--interval", "0.9"]}
             options = extras.get(text_of(form, "extra"), [])
+            if sheet := text_of(form, "sheet").strip():
+                options.append(f"--sheet={printable(sheet[:_SHEET_CHARACTERS])}")
         if rows is None:
             raise InputError("choose a file of rows first.")
+        with service.folder.scratch_folder() as scratch:
+            made = scratch / _PREDICTIONS
+            warnings = await to_thread.run_sync(
+                service.results.predictions, study, rows, made, options
+            )
+            if not warnings:
+                return made_in_scratch(service, lambda _: made)
+            file_id = await service.uploads.add(_PREDICTIONS, _chunks(made))
+        return site.page(request, "predicted.html", name=study, warnings=warnings, file_id=file_id)
 
-        def make(scratch: Path) -> Path:
-            service.results.predictions(study, rows, scratch / "predictions.csv", options)
-            return scratch / "predictions.csv"
-
-        return await to_thread.run_sync(made_in_scratch, service, make)
+    @router.get("/studies/{name}/predictions/{file_id}")
+    def predictions(name: str, file_id: str) -> Response:
+        if (path := service.uploads.path(file_id)) is None:
+            raise RefusedError(404, "these predictions are gone. Send the rows again.")
+        return FileResponse(path, filename=_PREDICTIONS)
 
     @router.post("/studies/{name}/{action}")
     async def act(request: Request, name: str, action: str) -> Response:
@@ -92,6 +108,12 @@ def _add_actions(router: APIRouter, site: Site) -> None:
                 raise InputError("a study can be cancelled, resumed or deleted.")
         await to_thread.run_sync(actions[action], name)
         return RedirectResponse("/" if action == "delete" else study_url(name), 303)
+
+
+async def _chunks(path: Path) -> AsyncIterator[bytes]:
+    async with await open_file(path, "rb") as file:
+        while chunk := await file.read(2**20):
+            yield chunk
 
 
 def _facts(service: Service, entry: Entry) -> dict[str, Any]:

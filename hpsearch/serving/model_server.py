@@ -66,7 +66,7 @@ def model_app(model: TunedModel, token: str) -> FastAPI:
         proba: Annotated[bool, Query(description="Give each class's probability.")] = False,
         interval: Annotated[float | None, Query(description="Such as 0.9, for numbers.")] = None,
     ) -> Response:
-        """Gives `{"predictions": [...]}`, with an entry for each row."""
+        """Gives `{"predictions": [...]}`, with an entry for each row, and any `warnings`."""
         return await invocations.answer(model, request, proba, interval)
 
     @app.get("/openapi.json", include_in_schema=False, **guarded)
@@ -95,7 +95,8 @@ def model_app(model: TunedModel, token: str) -> FastAPI:
 
 def _error(request: Request, status: int, message: str) -> Response:
     """MLflow's two keys, and the service's."""
-    codes = {401: "UNAUTHENTICATED", 404: "ENDPOINT_NOT_FOUND", 500: "INTERNAL_ERROR"}
+    codes = {401: "UNAUTHENTICATED", 404: "ENDPOINT_NOT_FOUND"}
+    codes |= {500: "INTERNAL_ERROR", 503: "TEMPORARILY_UNAVAILABLE"}
     code = codes.get(status, "BAD_REQUEST")
     return JSONResponse({"error_code": code, "message": message, "error": message}, status)
 
