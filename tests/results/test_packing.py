@@ -37,7 +37,7 @@ def test_a_blend_is_stored_in_half_the_bytes_only_if_it_predicts_the_same(
     stored = run_study(
         study | {"validation": {"folds": 2}}, "run", data=frame.assign(y=X[:, 0] > 0)
     )
-    ((model, rows),) = made
+    ((model, rows, _),) = made
     whole, content = save(model)[0], (in_tmp / "run" / "model.skops").read_bytes()
     assert len(content) < 0.5 * len(whole)
     np.testing.assert_allclose(
