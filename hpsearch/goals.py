@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from operator import le
 from typing import Any, Self
 
-from hpsearch.trial import State, Trial, as_loss
+from hpsearch.trial import State, Trial, as_loss, in_play
 
 SECONDS, WEIGHTS, LATENCY = "seconds", "weights", "latency"
 
@@ -87,7 +87,7 @@ class Goals:
 
     def ranked(self, trials: Iterable[Trial]) -> list[Trial]:
         """The complete trials within the limits, best first. Later metrics settle a tie."""
-        allowed = (each for each in trials if each.state == State.COMPLETE and self.allows(each))
+        allowed = filter(self.allows, complete(trials))
         return sorted(allowed, key=lambda trial: (self.losses(self.values(trial)), trial.number))
 
     def front(self, trials: Iterable[Trial]) -> list[Trial]:
@@ -101,9 +101,8 @@ class Goals:
 
     def nearest(self, trials: Iterable[Trial]) -> Trial | None:
         """The complete trial that is least past the limits."""
-        complete = (trial for trial in trials if trial.state == State.COMPLETE)
         return min(
-            complete,
+            complete(trials),
             key=lambda trial: (self._distance(trial), self.losses(self.values(trial))),
             default=None,
         )
@@ -126,6 +125,11 @@ class Goals:
     def _distance(self, trial: Trial) -> float:
         values = self.values(trial)
         return self.excess(values) if self.limits.keys() <= values.keys() else math.inf
+
+
+def complete(trials: Iterable[Trial]) -> list[Trial]:
+    """The trials whose scores compete."""
+    return [trial for trial in in_play(trials) if trial.state == State.COMPLETE]
 
 
 def is_no_worse(losses: Sequence[float], others: Sequence[float]) -> bool:

@@ -77,6 +77,7 @@ def run_study(
     data: Any = None,
     test: Any = None,
     function: Callable[..., Any] | None = None,
+    same_code: bool = False,
 ) -> StudyResult:
     """Run a study, or go on with it, as `hpsearch run` does.
 
@@ -97,6 +98,9 @@ def run_study(
     function : callable, optional
         What to tune, in place of a model. It gets each setting as a keyword argument. It returns
         a number or a mapping of numbers, or yields them so that it can be pruned.
+    same_code : bool, default False
+        Say that the last edit of the function, script or estimator changes no score, so that the
+        trials from before it still count. The run folder remembers this.
 
     Returns
     -------
@@ -128,7 +132,7 @@ def run_study(
     source = StudySource(written, from_python=FromPython(data, test, function))
     folder = RunFolder.for_study(source.spec, None if out is None else Path(out))
     try:
-        summary, trials = run(source, folder, _listener(verbose), began)
+        summary, trials = run(source, folder, _listener(verbose), began, same_code)
     except KeyboardInterrupt:  # Where in our code it landed is of no use to anyone.
         raise KeyboardInterrupt("Finished trials are kept: run it again to go on.") from None
     from hpsearch.results.trial_table import trial_table
@@ -165,7 +169,11 @@ def _listener(verbose: bool | None) -> Listener:
 
 
 def run(
-    source: StudySource, folder: RunFolder, listener: Listener, began: float
+    source: StudySource,
+    folder: RunFolder,
+    listener: Listener,
+    began: float,
+    same_code: bool = False,
 ) -> tuple[Summary, list[Trial]]:
     """The study's time limit counts from `began`."""
     spec = source.spec
@@ -185,4 +193,4 @@ def run(
                 f"the time limit of {spec.time_limit:g} s ended while hpsearch was starting and "
                 "reading the data. Raise `time_limit`."
             )
-        return run_session(Session(study.result(), folder, engine, listener, end), spec)
+        return run_session(Session(study.result(), folder, engine, listener, end, same_code), spec)

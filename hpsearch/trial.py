@@ -9,6 +9,9 @@ from typing import Any
 
 RECORDED = "recorded"
 """The key of `Trial.recorded` among a trial's or a result's details."""
+OUTSIDE = "its settings are outside the space"
+"""One reason for `Trial.set_aside`. Any other names the code that was edited."""
+SET_ASIDE = "SET ASIDE"
 
 
 class State(StrEnum):
@@ -37,6 +40,12 @@ class Trial:
     """What the objective added, such as `folds` (each fold's value) and `best_step`."""
     started: datetime | None = None
     ended: datetime | None = None
+    seconds: float = 0.0
+    """By `clock.now`. The two times are for display, since a wall clock can jump."""
+    code: int = 0
+    """Which version of the user's code it was stored under."""
+    set_aside: str = ""
+    """Why it can neither win nor count against the budget, as the study now stands."""
 
     @property
     def is_finished(self) -> bool:
@@ -51,9 +60,14 @@ class Trial:
     def last_step(self) -> int:
         return self.curve[-1][0] if self.curve else 0
 
-    @property
-    def seconds(self) -> float:
-        return (self.ended - self.started).total_seconds() if self.started and self.ended else 0.0
+
+def in_play(trials: Iterable[Trial]) -> list[Trial]:
+    """Those that are not set aside."""
+    return [trial for trial in trials if not trial.set_aside]
+
+
+def numbers_set_aside(trials: Iterable[Trial]) -> list[int]:
+    return [trial.number for trial in trials if trial.set_aside]
 
 
 def as_loss(value: float | None, direction: str) -> float:
@@ -80,6 +94,6 @@ def worth_keeping(best: Sequence[Trial], count: int, starts: int) -> list[Trial]
 
 
 def count_states(trials: Iterable[Trial]) -> dict[str, int]:
-    """COMPLETE, PRUNED and FAIL always, and the other states where they occur."""
+    """COMPLETE, PRUNED and FAIL always, and the other states and SET_ASIDE where they occur."""
     usual = dict.fromkeys((State.COMPLETE.value, State.PRUNED.value, State.FAIL.value), 0)
-    return usual | Counter(trial.state.value for trial in trials)
+    return usual | Counter(SET_ASIDE if trial.set_aside else trial.state.value for trial in trials)

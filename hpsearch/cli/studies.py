@@ -45,6 +45,9 @@ def run(
     winner: Annotated[
         int | None, Option(metavar="TRIAL", help="Save this trial's model, with no new search.")
     ] = None,
+    same_code: Annotated[
+        bool, Option("--same-code", help="The last edit of your code changes no score.")
+    ] = False,
     settings: Settings = None,
 ) -> None:
     """Run a study, or go on with it."""
@@ -61,7 +64,7 @@ def run(
     overrides += [] if winner is None else [f"winner={winner}"]
     source = StudySource(study, [*(settings or ()), *overrides])
     folder = RunFolder.for_study(source.spec, out)
-    print(outcome_text(*run_source(source, folder, TerminalListener(), began), folder))
+    print(outcome_text(*run_source(source, folder, TerminalListener(), began, same_code), folder))
 
 
 def import_sweep(

@@ -4,7 +4,7 @@ from hpsearch.objective_kinds.base import Occasion
 from hpsearch.objective_kinds.program import ProgramKind
 from hpsearch.objectives.base import Job, Objective
 from hpsearch.objectives.command import CommandObjective
-from hpsearch.objectives.identity import SOURCES, Identity
+from hpsearch.objectives.identity import SOURCES, Identity, Sources
 from hpsearch.objectives.sources import digests, scripts
 from hpsearch.spec.space import Space
 from hpsearch.spec.study import StudySpec
@@ -27,7 +27,7 @@ class CommandKind(ProgramKind):
         return study.objective.arguments(job)
 
 
-def _sources(objective: CommandObjective, space: Space) -> dict[str, str]:
+def _sources(objective: CommandObjective, space: Space) -> Sources:
     lines = (objective.arguments(Job(0, params, seed=0)) for params in space.examples())
     files = {file for line in lines if line for file in scripts(line, objective.directory)}
     written_by_trials = {file for file in files if file.is_relative_to(objective.trials_folder)}

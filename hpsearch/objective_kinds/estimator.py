@@ -14,7 +14,7 @@ from hpsearch.objectives import estimator as estimators
 from hpsearch.objectives.identity import SOURCES, TYPE_SENSITIVE
 from hpsearch.objectives.number_types import number_types
 from hpsearch.objectives.parameters import Parameters, check_values
-from hpsearch.objectives.sources import digests, module_files
+from hpsearch.objectives.sources import forget_if_edited, local_sources
 from hpsearch.spec import defaults
 from hpsearch.spec.space import Space, type_warnings
 from hpsearch.spec.study import StudySpec
@@ -28,6 +28,8 @@ class EstimatorKind(ObjectiveKind):
     def prepare(self, spec: StudySpec, occasion: Occasion) -> Study:
         assert spec.estimator and spec.data
         data = spec.data
+        module = spec.estimator.replace(":", ".").rpartition(".")[0]
+        forget_if_edited(module, spec.directory)
         kind = estimators.import_estimator(spec.estimator, spec.directory)
         own = estimators.parameter_defaults(kind)
         parameters = Parameters(
@@ -81,10 +83,9 @@ class EstimatorKind(ObjectiveKind):
             "none" if estimators.is_tree_model(kind) or draft.size.images else "standard"
         )
         study = draft.finish(learner, space, steps, spec.model, tags.input_tags.allow_nan)
-        module = str(spec.estimator).replace(":", ".").rpartition(".")[0]
         sensitive = filter(parameters.is_type_sensitive, spec.model)
         identity = study.identity | {
-            SOURCES: digests(module_files(module, spec.directory), spec.directory),
+            SOURCES: local_sources([module], spec.directory),
             TYPE_SENSITIVE: [f"model.{name}" for name in sensitive],
         }
         return replace(study, identity=identity)

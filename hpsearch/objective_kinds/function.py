@@ -17,9 +17,10 @@ from hpsearch.objective_kinds.program import ProgramKind
 from hpsearch.objectives import shipping
 from hpsearch.objectives.base import Objective
 from hpsearch.objectives.function import FunctionObjective
-from hpsearch.objectives.identity import SOURCES, Identity
+from hpsearch.objectives.identity import SOURCES, Identity, Sources
+from hpsearch.objectives.live_code import LiveCode
 from hpsearch.objectives.placeholders import BUILT_IN
-from hpsearch.objectives.sources import digests, module_files
+from hpsearch.objectives.sources import forget_if_edited, local_sources
 from hpsearch.spec.space import Space
 from hpsearch.spec.study import StudySpec
 
@@ -48,8 +49,10 @@ class FunctionKind(ProgramKind):
             occasion.trials_folder,
             None if given else spec.directory,
         )
-        files = digests(module_files(module, spec.directory), spec.directory)
-        return objective, {_KEY: name, SOURCES: _source_digest(given, name) if given else files}
+        if given:
+            return objective, {_KEY: name, SOURCES: _live_sources(given, name)}
+        files = local_sources([module.removesuffix(".py")], spec.directory)
+        return objective, {_KEY: name, SOURCES: files | {"the function's module": [module]}}
 
 
 def _imported(path: str, spec: StudySpec) -> Function:
@@ -62,6 +65,7 @@ def _imported(path: str, spec: StudySpec) -> Function:
         )
     if not module_name or module_name.startswith(".") or name == "py" or "/" in path:
         raise InputError("write the module and the function, as in train.objective.", _KEY)
+    forget_if_edited(module_name.removesuffix(".py"), spec.directory)
     with chdir(spec.directory):
         module = shipping.import_beside(module_name.removesuffix(".py"), spec.directory, _KEY)
     if not callable(function := getattr(module, name, None)):
@@ -97,7 +101,13 @@ def _built_in_arguments(function: Function, spec: StudySpec, space: Space) -> li
     return [name for name in required if name not in keys]
 
 
-def _source_digest(function: Function, name: str) -> dict[str, str]:
+def _live_sources(function: Function, name: str) -> Sources:
+    code = LiveCode()
+    own = [_text_digest(function), code.digest(function)]
+    return {f"The function {name}, or a value that it uses,": own} | code.files
+
+
+def _text_digest(function: Function) -> str:
     """Of its source, and of the numbers, texts and tables that it takes from around it."""
     plain, source, around = shipping.plain_function(function), "", {}
     with suppress(OSError, TypeError):  # It was typed at a prompt, or is compiled.
@@ -110,4 +120,4 @@ def _source_digest(function: Function, name: str) -> dict[str, str]:
             f"argument {i}": each for i, each in enumerate(function.args)
         }
     values = {key: each for key, each in around.items() if isinstance(each, _VALUES)}
-    return {f"The function {name}, or a value that it uses,": joblib.hash([source, values])}
+    return str(joblib.hash([source, values]))

@@ -5,6 +5,7 @@ import math
 import traceback
 from collections.abc import Generator, Iterator
 from contextlib import closing
+from copy import deepcopy
 from dataclasses import dataclass, field, replace
 from typing import Any, Protocol
 
@@ -135,6 +136,7 @@ class Objective(Protocol):
 
 def reports(objective: Objective, job: Job) -> Generator[Progress | Result | Failure | None]:
     """An evaluation as one stream that ends with its outcome, whatever goes wrong in it."""
+    job = replace(job, params=deepcopy(job.params))  # The space and the trial hold the same lists.
     try:
         with closing((job.instead or objective).evaluate(job)) as evaluation:
             yield from _checked(evaluation)

@@ -3,6 +3,7 @@
 import inspect
 import re
 import warnings
+from copy import deepcopy
 from dataclasses import dataclass, replace
 from pathlib import Path
 from statistics import fmean
@@ -115,6 +116,7 @@ def import_estimator(path: str, directory: Path) -> type:
 
 
 def instantiate(kind: type, settings: Params) -> Any:
+    settings = deepcopy(settings)  # An estimator may change a list that it is given.
     nested = {name: value for name, value in settings.items() if "__" in name}
     model = kind(**{name: value for name, value in settings.items() if name not in nested})
     model.set_params(**nested)

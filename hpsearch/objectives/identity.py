@@ -6,7 +6,7 @@ from typing import Any
 from hpsearch.spec.dimensions import canonical, exact
 
 SOURCES = "(sources)"
-"""The entry for a digest of each source file. An edit is told, and not refused."""
+"""The entry for the `Sources`. An edit sets trials aside, and is not refused."""
 TYPE_SENSITIVE = "(type-sensitive)"
 """The entry that lists the keys for which 1 and 1.0 differ."""
 
@@ -14,6 +14,25 @@ DATA_NAME = "(data's name)"
 """The entry for what to call the data in a message."""
 
 Identity = dict[str, Any]
+Sources = dict[str, list[str]]
+"""By the name of a file or a function, its digests: of its text, and then of what it means."""
+
+
+def edited(before: Sources, now: Sources) -> list[str]:
+    """The sources that differ, by the last digest that both sides have.
+
+    One that only one side has is no edit, since a choice in the space may name a script.
+    """
+    shared = before.keys() & now.keys()
+    if before and not shared:
+        return sorted(now)
+    return sorted(n for n in shared if len(set([*zip(before[n], now[n], strict=False)][-1])) > 1)
+
+
+def meaning(identity: Identity) -> Identity:
+    """Without the digests that a comment would change."""
+    sources = identity.get(SOURCES, {})
+    return identity | {SOURCES: {name: digests[-1] for name, digests in sources.items()}}
 
 
 def binding(identity: Identity) -> Identity:

@@ -2,16 +2,31 @@
 
 import ast
 import hashlib
+import importlib
 import os
 import re
+import site
+import sys
+import sysconfig
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
+from functools import cache
+from importlib.util import cache_from_source
 from itertools import pairwise
 from pathlib import Path
+from types import ModuleType
+
+from hpsearch.objectives.identity import Sources
 
 _SCRIPT = re.compile(r".*\.(py|sh|bash|zsh|r|jl|[mc]?js|ts|pl|rb|lua|m|php|awk|go|java|jar)", re.I)
 _INTERPRETER = re.compile(r"(.*/)?(python[\d.]*|(ba|da|z|k)?sh|Rscript|julia|node|perl|ruby|lua)")
 _BEFORE_OUTPUT = re.compile(r"\d?>+|-o|--?([\w-]*[_-])?(out|log|save|export|write|dest)[\w-]*")
+_RUNNER = re.compile(r"run|(check_)?(call|output)|[Pp]open|system|run_path|spec_from_file_location")
+_LONGEST_SCRIPT = 1 << 20
+"""A larger file that is not Python is a program, and is not searched for the scripts it calls."""
+_OURS = Path(__file__).resolve().parents[1]
+_imported: dict[Path, str] = {}
+"""The digest that each file had when this process last imported a study's code from it."""
 
 
 def scripts(arguments: Sequence[str], directory: Path) -> Iterator[Path]:
@@ -38,27 +53,125 @@ def module_files(name: str, root: Path) -> Iterator[Path]:
         yield root / "__init__.py"
 
 
-def digests(files: Iterable[Path], directory: Path) -> dict[str, str]:
-    """Of those files that exist and the local modules that they import, by relative path."""
-    found: dict[str, str] = {}
-    waiting = [(file, file.parent) for file in files]
+def digests(files: Iterable[Path], directory: Path) -> Sources:
+    """Of those files that exist, and the local ones that they import or run, by relative path."""
+    found: Sources = {}
+    paths = [Path(each) for each in os.environ.get("PYTHONPATH", "").split(os.pathsep) if each]
+    usual = {directory, *(directory / each for each in paths if not _is_library(directory / each))}
+    waiting = [(file, usual | {file.parent}) for file in files]
     while waiting:
-        file, home = waiting.pop()
+        file, roots = waiting.pop()
         with suppress(OSError, ValueError, SyntaxError):  # Running it will say what is wrong.
             name = os.path.relpath(file, directory)
-            if name not in found and file.is_file():
-                with file.open("rb") as content:
-                    found[name] = hashlib.file_digest(content, "sha256").hexdigest()
-                if file.suffix == ".py":
-                    waiting += [(each, home) for each in _imports(file, {home, directory})]
+            if name in found or not file.is_file() or file.resolve().is_relative_to(_OURS):
+                continue
+            with file.open("rb") as content:
+                found[name] = [hashlib.file_digest(content, "sha256").hexdigest()]
+                content.seek(0)
+                is_python = file.suffix == ".py" or re.match(b"#!.*python", content.readline(200))
+            if is_python:
+                tree = ast.parse(file.read_bytes())
+                found[name].append(hashlib.sha256(ast.unparse(tree).encode()).hexdigest())
+                roots = roots | set(_added_roots(tree, {*file.parents[:2], directory}))
+                waiting += [(each, roots) for each in _imports(tree, file, roots)]
+                lines = [_texts(call) for call in _calls(tree, _RUNNER)]
+            elif file.stat().st_size < _LONGEST_SCRIPT:
+                text = re.sub(
+                    r"(?m)^\s*#.*|\$\(dirname [^)]*\)\S*?/|\$\{?\w+\}?\"?/", "", file.read_text()
+                )
+                lines = [re.sub(r"[(),]", " ", line).split() for line in text.splitlines()]
+            else:
+                continue
+            places = {file.parent, directory}
+            run = [each for line in lines if line for at in places for each in scripts(line, at)]
+            waiting += [(each, usual | {each.parent}) for each in run if _is_near(each, places)]
     return found
 
 
-def _imports(file: Path, roots: set[Path]) -> Iterator[Path]:
-    for node in ast.walk(ast.parse(file.read_bytes())):
+def local_sources(modules: Iterable[str], directory: Path | None = None) -> Sources:
+    """Of those modules that are the user's own: in `directory`, or elsewhere on the module path."""
+    names, found = list(modules), {}
+    roots = [root for root in map(Path, reversed(sys.path)) if not _is_library(root)]
+    for root in [*roots, *filter(None, [directory])]:
+        found |= digests((file for name in names for file in module_files(name, root)), root)
+    return found
+
+
+def forget_if_edited(module: str, directory: Path) -> None:
+    """Make the next import read a module again, if it or a helper was edited since the last study.
+
+    Otherwise a notebook would run the old code, and store its scores as those of the new.
+    """
+    sources = digests(module_files(module, directory), directory)
+    now = {(directory / name).resolve(): each[0] for name, each in sources.items()}
+    if any(_imported.get(file, digest) != digest for file, digest in now.items()):
+        for name, each in list(sys.modules.items()):
+            if name != "__main__" and (file := _file_of(each)) and file.resolve() in now:
+                del sys.modules[name]
+                with suppress(OSError):  # It passes for fresh after an edit within one second.
+                    Path(cache_from_source(str(file))).unlink()
+        importlib.invalidate_caches()
+    _imported.update(now)
+
+
+def is_installed(module: ModuleType) -> bool:
+    """Whether it is part of Python, of an installed package or of hpsearch."""
+    file = _file_of(module)
+    return _is_library(file) if file else module.__name__ in sys.builtin_module_names
+
+
+def _file_of(module: ModuleType) -> Path | None:
+    file = getattr(module, "__dict__", {}).get("__file__")
+    return Path(file) if isinstance(file, str) else None
+
+
+def _is_library(path: Path) -> bool:
+    path = path.resolve()
+    is_package = not {"site-packages", "dist-packages"}.isdisjoint(path.parts)
+    return is_package or any(map(path.is_relative_to, _libraries()))
+
+
+@cache
+def _libraries() -> list[Path]:
+    places = [sysconfig.get_path("stdlib"), *site.getsitepackages(), _OURS]
+    return [Path(each).resolve() for each in places]
+
+
+def _is_near(file: Path, places: set[Path]) -> bool:
+    """An interpreter that a script names by its whole path is not the user's code."""
+    is_inside = any(map(file.is_relative_to, places)) and not _INTERPRETER.fullmatch(file.name)
+    return is_inside or bool(_SCRIPT.fullmatch(file.name))
+
+
+def _imports(tree: ast.AST, file: Path, roots: set[Path]) -> Iterator[Path]:
+    for call in _calls(tree, re.compile("import_module|__import__")):
+        yield from (f for name in _texts(call) for root in roots for f in module_files(name, root))
+    for node in ast.walk(tree):
         if not isinstance(node, ast.Import | ast.ImportFrom):
             continue
         level, package = getattr(node, "level", 0), getattr(node, "module", None) or ""
         for root in file.parents[level - 1 : level] if level else roots:
             for alias in node.names:
                 yield from module_files(f"{package}.{alias.name}", root)
+
+
+def _added_roots(tree: ast.AST, places: set[Path]) -> Iterator[Path]:
+    """The folders that a script may mean where it extends `sys.path`."""
+    for call in _calls(tree, re.compile("insert|append")):
+        if ast.unparse(call.func).startswith("sys.path."):
+            yield from (place.joinpath(*_texts(call)) for place in places)
+
+
+def _calls(tree: ast.AST, names: re.Pattern[str]) -> Iterator[ast.Call]:
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Call) and names.fullmatch(
+            getattr(node.func, "attr", getattr(node.func, "id", ""))
+        ):
+            yield node
+
+
+def _texts(node: ast.AST) -> list[str]:
+    """The strings in an expression, from left to right."""
+    if isinstance(node, ast.Constant):
+        return [node.value] if isinstance(node.value, str) else []
+    return [text for each in ast.iter_child_nodes(node) for text in _texts(each)]

@@ -5,7 +5,6 @@ import time
 from collections import defaultdict
 from contextlib import closing
 from dataclasses import replace
-from datetime import datetime, timedelta
 from statistics import fmean
 from typing import NamedTuple
 
@@ -143,11 +142,10 @@ def _within(
 
 def _like(usual: _UsualTrial, count: int) -> list[Trial]:
     """Trials as the plan will find them."""
-    epochs, began = usual.epochs or 1, datetime.now()
+    epochs = usual.epochs or 1
     details = {"epochs": epochs, "best_step": math.ceil(_SHARE_TO_THE_BEST_EPOCH * epochs)}
-    ended = began + timedelta(seconds=usual.seconds)
     return [
-        Trial(number, {}, State.COMPLETE, 0.0, details=details, started=began, ended=ended)
+        Trial(number, {}, State.COMPLETE, 0.0, details=details, seconds=usual.seconds)
         for number in range(count)
     ]
 

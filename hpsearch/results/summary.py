@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING, Any, Self
 from pydantic import BaseModel, ConfigDict
 
 from hpsearch.goals import Goals
-from hpsearch.trial import Trial
+from hpsearch.trial import Trial, numbers_set_aside
 
 if TYPE_CHECKING:
     from hpsearch.data.dataset import Dataset
 
-FORMAT = 2
+FORMAT = 3
 NO_TRIAL = -1
 
 
@@ -175,6 +175,8 @@ class Basis(Record):
     constraints: dict[str, dict[str, float]] = {}
     winner: int | None = None
     """The trial that the study picked itself."""
+    set_aside: list[int] = []
+    """Those of the trials that had no part in them."""
 
     @property
     def wishes(self) -> tuple[Any, ...]:
@@ -228,10 +230,21 @@ class Summary(Record):
         """Whether `best`, `test`, `model` and `findings` take all of these into account."""
         finished = sum(trial.is_finished for trial in trials)
         basis = self.concluded
-        return basis is not None and (basis.trials, basis.constraints) == (
-            finished,
-            self.constraints,
-        )
+        now = finished, self.constraints, numbers_set_aside(trials)
+        return basis is not None and (basis.trials, basis.constraints, basis.set_aside) == now
+
+    def is_outdated(self, trials: Sequence[Trial]) -> bool:
+        """Whether the winner or a member of the model has been set aside."""
+        used = [
+            *(self.model.members if self.model else ()),
+            *([self.best.number] if self.best else ()),
+        ]
+        return not set(used).isdisjoint(numbers_set_aside(trials))
+
+    def without_conclusions(self) -> Self:
+        kept = ("first_format", "name", "metric", "direction", "later_metrics", "data", "trials")
+        looks = self.test.looks if self.test else self.looks
+        return type(self)(**{key: self[key] for key in kept}, looks=looks)
 
 
 class Diagnostics(Record):

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from hpsearch.objectives.base import Result
+from hpsearch.objectives.identity import meaning
 from hpsearch.results import plain_archive
 from hpsearch.results.model_file import archive_of
 from hpsearch.results.stored_types import trusted_types
@@ -24,7 +25,8 @@ class TaskFiles:
     def __init__(self, folder: Path, study: Study, versions: dict[str, str]) -> None:
         # A `decision` can turn an estimator's outputs from votes into margins.
         method = study.learning.learner.metric.outputs.method if study.learning else None
-        self._folder, self._salt = folder, canonical([study.identity, method, versions, FORMAT])
+        self._folder = folder
+        self._salt = canonical([meaning(study.identity), method, versions, FORMAT])
         self._package = study.spec.estimator and study.spec.estimator.partition(".")[0]
 
     def has(self, key: str) -> bool:

@@ -30,6 +30,8 @@ def trial_table(trials: Sequence[Trial], goals: Goals) -> pd.DataFrame:
         are_whole = all(isinstance(each, int | None) and abs(each or 0) < 2**63 for each in values)
         column = pd.Series(values, dtype="Int64" if are_whole else float)
         columns[f"values_{name}" if name in columns else name] = column
+    if any(trial.set_aside for trial in trials):
+        columns.setdefault("set_aside", [trial.set_aside for trial in trials])
     if goals.limits:
         columns.setdefault("within_limits", list(map(goals.allows, trials)))
     if goals.has_several_metrics:

@@ -20,7 +20,7 @@ from hpsearch.search.referee import Ending, Referee, SearchPlan
 from hpsearch.search.store import Store, suspended
 from hpsearch.search.writer import Writer
 from hpsearch.spec.study import flow
-from hpsearch.trial import State, Trial, worth_keeping
+from hpsearch.trial import State, Trial, in_play, worth_keeping
 
 _FLUSH_SECONDS_WHEN_CUT_SHORT = 5
 
@@ -73,7 +73,7 @@ class Coordinator:
         return ending
 
     def _has_complete_trial(self) -> bool:
-        return any(trial.state == State.COMPLETE for trial in self.trials)
+        return any(each.state == State.COMPLETE and not each.set_aside for each in self.trials)
 
     def _search(self, on_stored: Callable[[Trial], None]) -> Ending | None:
         """Returns None if trials keep failing."""
@@ -154,7 +154,7 @@ class Coordinator:
                 # Once the cause is mended, these settings deserve another go.
                 self._store.abandon(self._failures.victims())
             return SearchError(f"{len(run)} trial(s) in a row failed: {run[-1].reason}")
-        counted = (trial for trial in self.trials if trial.number not in self.abandoned)
+        counted = (trial for trial in in_play(self.trials) if trial.number not in self.abandoned)
         failed = [trial for trial in counted if trial.state == State.FAIL]
         if failed and all(trial.diverged for trial in failed):
             return SearchError(

@@ -16,10 +16,13 @@ class FailureWatch:
 
     Trials are taken in the order of their numbers. Failures tend to end first, so in the order
     of ending a few bad settings among many workers would look like a run.
+
+    Each run that was given up makes the next one longer. So bad settings that only look like a
+    broken study are got past, and can be tried again at the end without stopping the search.
     """
 
     def __init__(self, earlier: Iterable[Trial], abandoned: Collection[int]) -> None:
-        self._abandoned = abandoned
+        self._abandoned, self._given_up = abandoned, 0
         self._ahead: dict[int, Trial] = {}
         self._next = 0
         self._has_score = False
@@ -41,14 +44,17 @@ class FailureWatch:
         return [trial.number for trial in (*self.run, *later)]
 
     def _take(self, trial: Trial) -> None:
-        if trial.diverged or trial.reason == STOPPED or trial.number in self._abandoned:
+        if trial.set_aside or trial.diverged or trial.reason == STOPPED:
+            return
+        if trial.number in self._abandoned:
+            self._given_up += 1
             return
         if trial.state != State.FAIL:
             self.run, self._has_score = [], True
             return
         self.run = [*self.run, trial] if self._continues(trial) else [trial]
         limit = _FAILURES_LATER if self._has_score else _FAILURES_AT_FIRST
-        self.is_broken = len(self.run) >= limit
+        self.is_broken = len(self.run) >= limit + self._given_up
 
     def _continues(self, trial: Trial) -> bool:
         return bool(self.run) and _cause(trial) == _cause(self.run[-1])

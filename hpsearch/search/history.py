@@ -6,7 +6,7 @@ from hpsearch.goals import Goals, Values, is_no_worse
 from hpsearch.search.pruning import Pruner
 from hpsearch.search.rivals import Rivals
 from hpsearch.search.sampling import Sampler
-from hpsearch.trial import State, Trial
+from hpsearch.trial import OUTSIDE, Trial, in_play
 
 LAG = 8
 
@@ -43,7 +43,7 @@ class History:
             self._in_order.append(trial := self._ahead.pop(len(self._in_order)))
             if self._sets_a_record(trial):
                 self._since_best = 0
-            elif trial.number not in self._abandoned:
+            elif not (trial.set_aside or trial.number in self._abandoned):
                 self._since_best += 1
 
     def is_ready_for(self, number: int) -> bool:
@@ -58,20 +58,21 @@ class History:
 
     def sampler_for(self, number: int) -> Sampler:
         for trial in self._between(self._sampler_knows, number):
-            self._sampler.learn(trial)
+            if trial.set_aside in ("", OUTSIDE):  # It is a score of today's code.
+                self._sampler.learn(trial)
         self._sampler_knows = self._horizon(number)
         return self._sampler
 
     def pruner_for(self, number: int, values: Values) -> Pruner:
         """`values` are the trial's so far."""
         place = number % len(self._rivals)
-        for trial in self._between(self._rivals_know[place], number):
+        for trial in in_play(self._between(self._rivals_know[place], number)):
             self._rivals[place].learn(trial)
         self._rivals_know[place] = self._horizon(number)
         return self._rivals[place].pruner(values)
 
     def _sets_a_record(self, trial: Trial) -> bool:
-        if trial.state != State.COMPLETE or not self._goals.allows(trial):
+        if not self._goals.ranked([trial]):
             return False
         own = self._goals.losses(self._goals.values(trial))
         if any(is_no_worse(each, own) for each in self._records):

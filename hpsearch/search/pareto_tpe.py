@@ -1,5 +1,6 @@
 """Optuna's own TPE, for several metrics or for limits."""
 
+import math
 from collections.abc import Sequence
 
 import optuna
@@ -9,7 +10,10 @@ from optuna.trial import TrialState, create_trial
 
 from hpsearch.goals import Goals
 from hpsearch.search.tpe import Axes
-from hpsearch.trial import State, Trial
+from hpsearch.trial import State, Trial, as_loss
+
+_UNKNOWN = 1e300
+"""An excess beyond any that is measured, and short of a failure's."""
 
 
 class ParetoTPE:
@@ -24,15 +28,21 @@ class ParetoTPE:
         }
 
     def learn(self, point: Sequence[float], trial: Trial) -> None:
-        """A trial without all its values counts as pruned, which ranks it below the others."""
+        """Optuna ranks trials within the limits first, the complete before the pruned, and then the
+        others by their excess. So one that is not known to be within them must be given an excess.
+        """
         goals, values = self._goals, self._goals.values(trial)
         is_whole = trial.state == State.COMPLETE and values.keys() >= set(goals.names)
+        excess = goals.excess(values) if values.keys() >= goals.limits.keys() else _UNKNOWN
+        # Optuna cannot rank pruned trials by their reports if there are several metrics.
+        last = () if is_whole or goals.has_several_metrics else trial.curve[-1:]
         frozen = create_trial(
             state=TrialState.COMPLETE if is_whole else TrialState.PRUNED,
             values=goals.losses(values) if is_whole else None,
+            intermediate_values={step: as_loss(value, goals.direction) for step, value in last},
             params=dict(zip(self._axes, point, strict=True)),
             distributions=self._axes,
-            constraints=goals.excesses(values) if is_whole else None,
+            constraints={"excess": math.inf if trial.state == State.FAIL else excess},
         )
         self._study.add_trial(frozen)
 

@@ -44,6 +44,8 @@ def exact_record(trial: Trial) -> dict[str, Any]:
         "curve": trial.curve if trial.is_finished else (),
         "diverged": trial.diverged,
         "details": trial.details,
+        "seconds": trial.seconds,
+        "code": trial.code,
         # An end that is missing here, but not in Optuna's column, was made by someone else.
         "times": [time and time.isoformat() for time in (trial.started, trial.ended)],
     }
@@ -113,10 +115,18 @@ def from_optuna(frozen: FrozenTrial) -> Trial:
         details=record.get("details", {}),
         started=started,
         ended=ended,
+        seconds=record.get("seconds", _seconds_between(started, ended)),
+        code=record.get("code", 0),
     )
     if is_stopped:  # A value that was typed in is no score: there is no fit behind it.
         return replace(trial, state=State.FAIL, value=None, reason=trial.reason or STOPPED)
     return trial
+
+
+def _seconds_between(started: datetime | None, ended: datetime | None) -> float:
+    """For a trial with no stored duration. It ends before it starts if the clocks went back."""
+    seconds = ended.timestamp() - started.timestamp() if started and ended else 0.0
+    return round(seconds if seconds >= 0 else seconds % 3600, 6)
 
 
 def distributions_for(space: Space, trials: Iterable[Trial]) -> Distributions:

@@ -8,6 +8,7 @@ from datetime import datetime
 from enum import StrEnum
 from typing import Any
 
+from hpsearch import clock
 from hpsearch.errors import did_you_mean
 from hpsearch.goals import SECONDS, Goals, Values
 from hpsearch.objectives.base import FULL_EFFORT, Cutoffs, Effort, Failure, Progress, Result
@@ -16,9 +17,10 @@ from hpsearch.search.pruning import make_pruner
 from hpsearch.search.sampling import Sampler
 from hpsearch.spec.search import SearchSpec
 from hpsearch.spec.space import Space
-from hpsearch.trial import RECORDED, State, Trial
+from hpsearch.trial import RECORDED, State, Trial, in_play
 
 _MAX_CURVE_POINTS = 4096
+_BEST_OF_OTHER_CODE = 3
 
 
 class Ending(StrEnum):
@@ -49,17 +51,32 @@ class SearchPlan:
 class _Running:
     trial: Trial
     recorded: Values
+    began: float
     curve: list[tuple[int, float]] = field(default_factory=list)
     best: float | None = None
+
+
+def _to_start_with(plan: SearchPlan, trials: list[Trial]) -> list[dict[str, Any]]:
+    """TPE also tries again the settings that other code did best with.
+
+    It does not learn those scores: were they on a better scale, it would never leave them.
+    """
+    usable = plan.search.sampler == "tpe"
+    others = [t for t in trials if usable and t.set_aside and plan.space.holds(t.params)]
+    best = plan.goals.ranked(replace(trial, set_aside="") for trial in others)
+    return [*plan.search.start, *(trial.params for trial in best[:_BEST_OF_OTHER_CODE])]
 
 
 class Referee:
     def __init__(
         self, plan: SearchPlan, trials: Iterable[Trial] = (), abandoned: Collection[int] = ()
     ) -> None:
-        self._plan, self.trials, self._abandoned = plan, list(trials), abandoned
-        tried = [trial.params for trial in self.trials if trial.number not in abandoned]
-        self.sampler = Sampler(plan.space, plan.search, plan.goals, plan.seed, tried)
+        self._plan, self.trials = plan, list(trials)
+        tried = [trial.params for trial in in_play(self.trials) if trial.number not in abandoned]
+        self._uncounted = len(self.trials) - len(tried)
+        failed = [trial.params for trial in in_play(self.trials) if trial.number in abandoned]
+        search = plan.search.model_copy(update={"start": _to_start_with(plan, self.trials)})
+        self.sampler = Sampler(plan.space, search, plan.goals, plan.seed, tried, failed)
         self._history = History(
             self.sampler,
             lambda: make_pruner(plan.search.pruner, plan.direction, plan.steps),
@@ -80,7 +97,7 @@ class Referee:
     def why_no_more(self) -> Ending | None:
         """Why no further trial is to begin, if so."""
         search = self._plan.search
-        begun = len(self.trials) - len(self._waiting) - len(self._abandoned)
+        begun = len(self.trials) - len(self._waiting) - self._uncounted
         if begun >= (self.planned or math.inf):
             return Ending.BUDGET if self.planned == search.trials else Ending.EXHAUSTED
         if self._waiting:
@@ -150,7 +167,7 @@ class Referee:
 
     def _run(self, number: int, params: dict[str, Any]) -> Trial:
         trial = Trial(number, params, State.RUNNING, started=datetime.now())
-        self.running[number] = _Running(trial, self._plan.goals.foresee(params))
+        self.running[number] = _Running(trial, self._plan.goals.foresee(params), clock.now())
         return self._record(trial)
 
     def _why_unprunable(self, running: _Running) -> dict[str, str]:
@@ -174,14 +191,15 @@ class Referee:
         )
         running.recorded |= progress.recorded
         # Its seconds so far are the least that it will have taken.
-        so_far = {SECONDS: replace(running.trial, ended=datetime.now()).seconds} | running.recorded
+        so_far = {SECONDS: clock.now() - running.began} | running.recorded
         pruner = self._history.pruner_for(number := running.trial.number, so_far)
         return pruner.should_prune(number, progress.step, running.best)
 
     def _finish(self, running: _Running, state: State, **outcome: Any) -> Trial:
         curve = tuple(running.curve)
         outcome.setdefault("details", {RECORDED: running.recorded} if running.recorded else {})
-        trial = replace(running.trial, state=state, curve=curve, ended=datetime.now(), **outcome)
+        outcome |= {"ended": datetime.now(), "seconds": clock.now() - running.began}
+        trial = replace(running.trial, state=state, curve=curve, **outcome)
         self._history.add(trial)
         del self.running[trial.number]
         return self._record(trial)

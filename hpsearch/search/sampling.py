@@ -6,8 +6,8 @@ every scale suits every sampler, and history stays usable when the space is edit
 
 import math
 import random
-from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections import Counter, deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from itertools import chain, count, islice
 from typing import Any
@@ -37,10 +37,19 @@ class Sampler:
 
     A proposal depends only on the seed, the trial's number, the earlier proposals and what has
     been learnt, so a resumed search goes on as an unbroken one would.
+
+    `failed` are the settings of trials that were given up, which may have been at fault or not.
+    They come after all others or, if they are under `start`, once some trial has a score.
     """
 
     def __init__(
-        self, space: Space, search: SearchSpec, goals: Goals, seed: int, tried: Iterable[Params]
+        self,
+        space: Space,
+        search: SearchSpec,
+        goals: Goals,
+        seed: int,
+        tried: Iterable[Params],
+        failed: Sequence[Params] = (),
     ) -> None:
         self._space, self._kind, self._seed = space, search.sampler, seed
         self._goals = goals
@@ -54,15 +63,21 @@ class Sampler:
         self._at_random = partial(random_point, free)
         self._rng = RandomState()  # Seeded for each draw, which is far quicker than making one.
         self._tried = {self._space.key(params): params for params in tried}
-        self._start = deque(map(space.as_listed, search.start))
+        self._failures = Counter(map(space.key, failed))
+        start = list(map(space.as_listed, search.start))
+        by_key = {space.key(params): params for params in failed}
+        self._start = deque(each for each in start if not self._is_among(each, by_key))
+        self._put_off = [each for each in start if self._is_among(each, by_key)]
         cells = space.grid() if self._kind == "grid" else []
         # In shuffled order, a grid that is cut short still covers the space.
         random.Random(seed).shuffle(cells)
+        if failed:
+            cells.sort(key=self._times_failed)
         self._cells = deque(filter(self._is_worth_trying, cells))
 
     def cells_left(self) -> int | None:
         """For a grid or a small space, how many more trials it can give."""
-        wanted = [each for each in self._start if not self._has_tried(each)]
+        wanted = [each for each in (*self._start, *self._put_off) if not self._has_tried(each)]
         if self._kind == "grid":
             cells = [*filter(self._is_worth_trying, map(self._on_grid, wanted)), *self._cells]
             return len(set(map(self._space.key, cells)) - self._tried.keys())
@@ -74,6 +89,9 @@ class Sampler:
         return len(set(map(key, filter(self._is_worth_trying, cells)))) + between_steps
 
     def learn(self, trial: Trial) -> None:
+        if trial.value is not None:
+            self._start += self._put_off
+            self._put_off = []
         if self._kind == "tpe" and (point := self._point(trial.params, trial.number)) is not None:
             self._tpe.learn(point, trial)
             if trial.state == State.COMPLETE:
@@ -85,11 +103,14 @@ class Sampler:
         TPE passes over those that are unlikely to end within `seconds`.
         """
         quick = self._quick_enough(number, seconds) if self._costs.is_short(seconds) else ()
-        for params in chain(quick, self._candidates(number)):
+        for params in chain(quick, self._candidates(number), self._last_starts(number)):
             if self._is_worth_trying(params):
                 self._tried[self._space.key(params)] = params
                 return params
         return None
+
+    def _times_failed(self, params: Params) -> int:
+        return self._failures[self._space.key(params)]
 
     def _is_worth_trying(self, params: Params) -> bool:
         if self._space.key(params) in self._tried:
@@ -111,7 +132,25 @@ class Sampler:
         return [each for each, cost in zip(settings, costs, strict=True) if cost <= allowed]
 
     def _candidates(self, number: int) -> Iterator[Params]:
-        seeds = self._seeds(number, "proposal")
+        yield from self._starts(number)
+        if self._kind == "grid":
+            while self._cells:
+                yield self._cells.popleft()
+            return
+        failed = []
+        for params in self._draws(number):
+            if self._failures and self._times_failed(params):
+                failed.append(params)
+            else:
+                yield params
+        yield from sorted(failed, key=self._times_failed)
+
+    def _last_starts(self, number: int) -> Iterator[Params]:
+        self._start += self._put_off
+        self._put_off = []
+        yield from self._starts(number)
+
+    def _starts(self, number: int) -> Iterator[Params]:
         while self._start:
             wanted = self._start.popleft()
             if self._has_tried(wanted):
@@ -123,10 +162,9 @@ class Sampler:
             draws = (self._draw(self._at_random, seed) for seed in self._seeds(number, "start"))
             filled = [self._space.settle(draw | wanted) for draw in islice(draws, _START_DRAWS)]
             yield max(filled, key=lambda params: len(params.keys() & wanted))
-        if self._kind == "grid":
-            while self._cells:
-                yield self._cells.popleft()
-            return
+
+    def _draws(self, number: int) -> Iterator[Params]:
+        seeds = self._seeds(number, "proposal")
         for _ in range(_TPE_ATTEMPTS if self._kind == "tpe" else 0):
             yield self._space.settle(drawn := self._draw(self._tpe.draw, next(seeds)))
             if self._goals.foreseen_excess(self._space.settle(drawn)):
@@ -154,6 +192,9 @@ class Sampler:
         return (derive_seed(self._seed, purpose, number, attempt) for attempt in count())
 
     def _has_tried(self, wanted: Params) -> bool:
+        return self._is_among(wanted, self._tried)
+
+    def _is_among(self, wanted: Params, trials: dict[str, Params]) -> bool:
         """Whether a trial had these settings, as far as their conditions let them be active."""
         parts = self._space.dimensions.keys()
         enabled = {
@@ -162,7 +203,7 @@ class Sampler:
             if not (wanted.keys() >= self._space.dimensions[name].when.keys() & parts)
             or self._space.is_active(name, wanted)
         }
-        return any(self._space.key(each | enabled) == key for key, each in self._tried.items())
+        return any(self._space.key(each | enabled) == key for key, each in trials.items())
 
     def _on_grid(self, wanted: Params) -> Params:
         first = {name: each.grid()[0] for name, each in self._space.dimensions.items()}

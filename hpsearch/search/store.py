@@ -16,13 +16,13 @@ from hpsearch.formats import check_format
 from hpsearch.goals import Goals
 from hpsearch.objectives import identity
 from hpsearch.objectives.base import Effort
-from hpsearch.search import records, rows
+from hpsearch.search import records, rows, standing
 from hpsearch.search.database import FAULTS, Database, WriteAccess
 from hpsearch.search.schema import study_system_attributes, study_user_attributes
-from hpsearch.spec.space import Space
+from hpsearch.spec.space import Params, Space
 from hpsearch.trial import State, Trial
 
-FORMAT = 2
+FORMAT = 3
 _SCORED = (TrialState.COMPLETE, TrialState.PRUNED)
 _NAMES = "study:metric_names"
 """Where Optuna keeps the names of several metrics."""
@@ -36,6 +36,9 @@ class StudyKey:
     goals: Goals
     identity: dict[str, Any]
     """All that must stay the same for scores to be comparable, by study file key."""
+    start: Sequence[Params] = ()
+    same_code: bool = False
+    """Whether the user says that the last edit of their code changes no score."""
 
 
 class Store:
@@ -48,7 +51,6 @@ class Store:
         self._key, self._note_scored = key, note_scored
         self.overruled: dict[int, Trial] = {}
         """The trials that someone else has ended, as the Dashboard can, by number."""
-        self.warnings: list[str] = []
         self._spare = _spare_name(key.name)
         self._finish_rewrite()
         found = self._find(key.name)
@@ -77,9 +79,17 @@ class Store:
                 connection, study_system_attributes, self._id, _WRITER, self._token
             )
         self._scored = sum(trial.value is not None for trial in self.trials)
-        self._new_sources = self._compare_sources()
+        sources = key.identity.get(identity.SOURCES, {})
+        versions = standing.stored_versions(self._attributes())
+        versions = standing.with_today(versions, sources, self.trials, key.same_code)
+        self._code = versions[-1].number
         self.suspend()
         self._drop_interrupted_outside(space)
+        aside = standing.set_aside(self.trials, versions, space, key.start)
+        # Stored, so that a reader needs neither the space nor the code.
+        self._set_attributes(self._id, format=FORMAT, code=list(map(asdict, versions)), aside=aside)
+        self.trials = standing.marked(self.trials, aside)
+        self.warnings = standing.warnings_of(aside)
 
     @property
     def abandoned(self) -> set[int]:
@@ -109,7 +119,8 @@ class Store:
 
     def write(self, *trials: Trial) -> None:
         """Store trials as they now stand, in one transaction. New trials must come in order."""
-        if not (wanted := [trial for trial in trials if trial.number not in self.overruled]):
+        wanted = [replace(t, code=self._code) for t in trials if t.number not in self.overruled]
+        if not wanted:
             return
         try:
             with self._engine.begin() as connection:
@@ -130,7 +141,8 @@ class Store:
             else:
                 self._open[trial.number] = key
         if scores:
-            self._count_scores(scores)
+            self._scored += scores
+            self._note_scored(self._scored)
 
     def look_for_changes(self) -> None:
         """Notice what others have done to the study. On a server, this also renews a lost lock."""
@@ -148,13 +160,6 @@ class Store:
             return rows.add_trial(connection, self._id, frozen)
         key = self._open[trial.number]
         return key if rows.update_trial(connection, key, frozen) else None
-
-    def _count_scores(self, scores: int) -> None:
-        self._scored += scores
-        self._note_scored(self._scored)
-        if self._new_sources:
-            self._set_attributes(self._id, sources=self._new_sources)
-            self._new_sources = {}
 
     def _give_way(self, number: int) -> None:
         trial = records.from_optuna(self._storage().get_trial(self._open[number]))
@@ -178,21 +183,6 @@ class Store:
                 f"another run took over the study '{self._key.name}' while this one had lost its "
                 "lock. This run has stopped writing. Run the same command to go on."
             )
-
-    def _compare_sources(self) -> dict[str, str]:
-        """Warn of edited code. Return the digests that are to be stored with the next score."""
-        before = self._attributes().get("sources", {})
-        now = self._key.identity.get(identity.SOURCES, {})
-        edited = sorted(name for name in now.keys() & before if before[name] != now[name])
-        if edited and self._scored:
-            self.warnings.append(
-                f"{', '.join(edited)} changed since the last stored trial ran. The {self._scored} "
-                "stored score(s) are kept. If the edit affects them, use another --out."
-            )
-            return before | now
-        if now:
-            self._set_attributes(self._id, sources=before | now)
-        return {}
 
     def _read_trials(self) -> list[FrozenTrial]:
         with self._engine.connect() as connection:
@@ -246,7 +236,7 @@ class Store:
         """A range is often narrowed because of the very trial that had to be interrupted."""
         abandoned = self.abandoned
         for trial in [self.trials[number] for number in self._open]:
-            if trial.number in abandoned or not space.holds(trial.params):
+            if trial.number in abandoned or not space.holds(trial.params, self._key.start):
                 self.abandon([trial.number])
                 reason = "it was interrupted, and the space no longer holds its settings"
                 self.write(replace(trial, state=State.FAIL, reason=reason))
@@ -309,7 +299,8 @@ def read_trials(database: Database, name: str) -> list[Trial]:
             raise SearchError(f"{database} holds no study called '{name}'.")
         attributes = storage.get_study_user_attrs(study).get(records.ATTRIBUTE, {})
         check_format(attributes.get("format", FORMAT), FORMAT, f"the study '{name}'")
-        return list(map(records.from_optuna, storage.get_all_trials(study, deepcopy=False)))
+        trials = list(map(records.from_optuna, storage.get_all_trials(study, deepcopy=False)))
+        return standing.marked(trials, attributes.get("aside", {}))
 
 
 def require_trials(database: Database, name: str) -> None:

@@ -1,7 +1,10 @@
 """SearchCV's run folder, and what must stay the same for a search to go on in it."""
 
+import inspect
+import sys
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +14,9 @@ import pandas as pd
 from scipy import sparse
 
 from hpsearch.goals import Goals
+from hpsearch.objectives.identity import SOURCES, Sources
+from hpsearch.objectives.live_code import LiveCode
+from hpsearch.objectives.sources import is_installed
 from hpsearch.results import run_files as files
 from hpsearch.results.folder import RunFolder
 from hpsearch.results.summary import Best, Summary
@@ -37,7 +43,7 @@ def stored_in(path: Path, objective: CrossValidation, given: dict[str, Any]) -> 
             _record(folder, [])  # It marks the folder as ours, so it comes first.
         elif summary.trials.get(State.COMPLETE):
             require_trials(database, NAME)
-        key = StudyKey(NAME, GOALS, _identity(objective, given))
+        key = StudyKey(NAME, GOALS, _identity(objective, given) | {SOURCES: _sources(objective)})
         with open_store(database, key, objective.candidates.space) as store:
             try:
                 yield store
@@ -79,6 +85,33 @@ def _identity(objective: CrossValidation, given: dict[str, Any]) -> dict[str, An
         if name not in searched:
             identity[f"estimator.{name}"] = _describe(value)
     return identity | {name: _describe(value) for name, value in given.items()}
+
+
+def _sources(objective: CrossValidation) -> Sources:
+    """Of the user's own classes and functions in the estimator, the space and the scorers."""
+    candidates, code = objective.candidates, LiveCode(runs_here=True)
+    choices = list(map(candidates.meant, candidates.space.examples()))
+    found: dict[str, set[str]] = {}
+    for each in _definitions([objective.estimator, objective.scorers.guiding, choices]):
+        if not ((module := sys.modules.get(each.__module__)) and is_installed(module)):
+            found.setdefault(each.__qualname__, set()).add(code.digest(each))
+    return {name: [code.digest(digests)] for name, digests in found.items()} | code.files
+
+
+def _definitions(value: Any) -> Iterator[Any]:
+    inside: Any = ()
+    if inspect.isfunction(value) or isinstance(value, type):
+        yield value
+    elif isinstance(value, Mapping | list | tuple):
+        inside = value.values() if isinstance(value, Mapping) else value
+    elif isinstance(value, partial):
+        inside = [value.func, value.args, value.keywords]
+    elif hasattr(value, "get_params"):
+        inside = [type(value), _settings(value)]
+    elif callable(value):  # A scorer holds its function.
+        inside = [type(value), *filter(inspect.isfunction, getattr(value, "__dict__", {}).values())]
+    for each in inside:
+        yield from _definitions(each)
 
 
 def _settings(estimator: Any) -> dict[str, Any]:

@@ -15,7 +15,7 @@ from hpsearch.search.store import Store
 from hpsearch.searchcv.failures import is_unfittable
 from hpsearch.searchcv.objective import CrossValidation
 from hpsearch.searchcv.outcomes import reason_of, record_of
-from hpsearch.trial import State, Trial
+from hpsearch.trial import State, Trial, in_play
 
 
 def run_trials(
@@ -71,7 +71,9 @@ def _start_engine(objective: CrossValidation, plan: SearchPlan) -> Engine:
 def _finished(coordinator: Coordinator) -> list[Trial]:
     trials = coordinator.trials
     return [
-        each for each in trials if each.is_finished and each.number not in coordinator.abandoned
+        each
+        for each in in_play(trials)
+        if each.is_finished and each.number not in coordinator.abandoned
     ]
 
 

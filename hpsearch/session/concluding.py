@@ -12,7 +12,7 @@ from hpsearch.search.referee import Ending
 from hpsearch.session.state import Searched, Session
 from hpsearch.session.winner import with_winner
 from hpsearch.spec.study import StudySpec
-from hpsearch.trial import State
+from hpsearch.trial import State, in_play
 
 _MODELS_FOR_A_VERDICT = 20
 
@@ -55,6 +55,7 @@ def _carry_out_the_plan(session: Session, searched: Searched) -> Final:
     timeout, outlook = clock.now() + seconds, searched.outlook
     if session.has_blend(outlook.trials):
         outlook = replace(outlook, has_blend=True, fills_time=True)
+    outlook = replace(outlook, trials=in_play(outlook.trials))
     final = finish(
         outlook,
         session.executor,
@@ -78,7 +79,8 @@ def _carry_out_the_plan(session: Session, searched: Searched) -> Final:
 def _assess(session: Session, searched: Searched, final: Final, is_new: bool) -> Conclusion:
     """Making a lost model again informs no choice, so it is no new look at the test rows."""
     look = max(session.recorder.looks + is_new, 1)
-    ending = conclude(searched.outlook, final, look, session.budget.end)
+    outlook = replace(searched.outlook, trials=in_play(searched.outlook.trials))
+    ending = conclude(outlook, final, look, session.budget.end)
     if ending.test and look > 1:
         session.listener.warn(
             f"The test rows have now scored {look} models of this study. If their scores "
@@ -92,11 +94,11 @@ def _store(session: Session, searched: Searched, ending: Conclusion, written: St
     of_trials = efforts.describe(study, searched.outlook.effort) if ending.best else []
     cuts = [*study.cuts, *of_trials, *ending.cuts]
     basis = session.basis(trials, was_cut=bool(ending.cuts))
-    session.recorder.conclude(written, replace(ending, cuts=cuts), trials, basis)
+    session.recorder.conclude(written, replace(ending, cuts=cuts), in_play(trials), basis)
 
 
 def _warn_of_trials(session: Session, searched: Searched) -> None:
-    trials = [trial for trial in searched.outlook.trials if trial.number not in searched.abandoned]
+    trials = [t for t in in_play(searched.outlook.trials) if t.number not in searched.abandoned]
     for warning in dict.fromkeys(filter(None, (t.details.get("warning") for t in trials))):
         session.listener.warn(warning)
     if failed := [t for t in trials if t.state == State.FAIL and not t.diverged]:

@@ -26,13 +26,14 @@ from hpsearch.search.store import Store, StudyKey, open_store, require_trials
 from hpsearch.session.state import Searched, Session
 from hpsearch.session.winner import check_picked
 from hpsearch.spec.study import yaml_text
-from hpsearch.trial import Trial
+from hpsearch.trial import Trial, in_play
 
 _ENDINGS = {
     Ending.TIMEOUT: "The search has used its time.",
     Ending.PATIENCE: "The search ran out of patience: the best trial had stood for long enough.",
     Ending.EXHAUSTED: "The space is used up: every setting in it has been tried.",
 }
+_OUTDATED_MODEL = f"outdated-{files.MODEL}"
 _COMPILING = "Compiling the training loop, once for this install"
 _SECONDS_BEFORE_ASKING_WHY = 0.5
 """To ask whether the kernels are compiled is to import Numba, which would delay a warm start."""
@@ -48,13 +49,27 @@ def opened_store(session: Session) -> Iterator[Store]:
         session.recorder.update()  # It marks the folder as ours, so it comes first.
     if session.recorder.has_scores:
         require_trials(database, spec.name)
-    key = StudyKey(spec.name, study.goals, study.identity)
+    key = StudyKey(spec.name, study.goals, study.identity, spec.search.start, session.same_code)
     with open_store(database, key, study.space) as store:
         for warning in store.warnings:
             session.listener.warn(warning)
         check_picked(study, store.trials)
         folder.write(files.STUDY, yaml_text(spec.as_mapping()))
+        if session.recorder.summary.is_outdated(store.trials):
+            _withdraw_results(session, store.trials)
         yield store
+
+
+def _withdraw_results(session: Session, trials: list[Trial]) -> None:
+    """If this run ends early, no result of other code or another space may pass for its own."""
+    folder, recorder = session.folder, session.recorder
+    if (folder / files.MODEL).exists():
+        (folder / files.MODEL).replace(folder / _OUTDATED_MODEL)
+        session.listener.note(f"The model of those trials is kept as {_OUTDATED_MODEL}.")
+    for name in (files.REPORT, files.NEXT, files.DIAGNOSTICS, files.SCORED_TEST):
+        (folder / name).unlink(missing_ok=True)
+    recorder.summary = recorder.summary.without_conclusions()
+    recorder.record(trials)
 
 
 def search(session: Session) -> Searched:
@@ -168,7 +183,7 @@ def _run_trials(session: Session, coordinator: Coordinator, outlook: Outlook) ->
     if math.isfinite(session.seconds):
         session.load_for_results()
     seconds = min(clock.until(session.budget.end), study.spec.search.timeout or math.inf)
-    earlier = [t for t in coordinator.trials if t.number not in coordinator.abandoned]
+    earlier = [t for t in in_play(coordinator.trials) if t.number not in coordinator.abandoned]
     shown = None if math.isinf(seconds) else max(seconds, 1e-3)
     listener.search_starts(earlier, coordinator.planned, shown, study.goals)
     with ThreadPoolExecutor(1) as beside:
@@ -200,7 +215,9 @@ def _deadline(session: Session, coordinator: Coordinator, outlook: Outlook) -> C
     def deadline() -> float:
         # The plan changes only with the best trials, and with each ten more.
         if (state := (*coordinator.kept, len(coordinator.trials) // 10)) not in known:
-            now = replace(outlook, trials=coordinator.trials, workers=session.engine.size())
+            now = replace(
+                outlook, trials=in_play(coordinator.trials), workers=session.engine.size()
+            )
             closing = budget.closing_seconds(coordinator.kept.values())
             known[state] = (
                 budget.end - closing - budget.plan_seconds(now, seconds - closing, is_done)

@@ -19,14 +19,21 @@ from hpsearch.results.summary import Basis
 from hpsearch.results.task_files import TaskFiles
 from hpsearch.search.referee import Ending
 from hpsearch.study import Study
-from hpsearch.trial import Trial
+from hpsearch.trial import Trial, numbers_set_aside
 
 
 class Session:
     def __init__(
-        self, study: Study, folder: RunFolder, engine: Engine, listener: Listener, end: float
+        self,
+        study: Study,
+        folder: RunFolder,
+        engine: Engine,
+        listener: Listener,
+        end: float,
+        same_code: bool = False,
     ) -> None:
-        """`end` is when the whole run must be over, by `clock.now`."""
+        """`end` is when the whole run must be over, by `clock.now`. `same_code` is `StudyKey`'s."""
+        self.same_code = same_code
         self.study, self.folder, self.engine, self.listener = study, folder, engine, listener
         self.budget, self.recorder = Budget(study, end), Recorder(study, folder, listener)
         self.tasks = TaskFiles(folder / files.TASKS, study, self.recorder.versions)
@@ -45,6 +52,7 @@ class Session:
             decision=self._decision,
             constraints=self.study.goals.limits,
             winner=self.study.spec.winner,
+            set_aside=numbers_set_aside(trials),
         )
 
     @property
@@ -68,7 +76,7 @@ class Session:
     def only_lacks_its_model(self, trials: Sequence[Trial]) -> bool:
         """Whether no trial is new, and the model is lost or was made for other wishes."""
         stored, now = self.recorder.summary.concluded, self.basis(trials)
-        if stored is None or stored.trials != now.trials:
+        if stored is None or (stored.trials, stored.set_aside) != (now.trials, now.set_aside):
             return False
         is_lost = self.results_stand(trials) and self.recorder.model_is_lost()
         return is_lost or stored.wishes != now.wishes

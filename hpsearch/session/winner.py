@@ -20,6 +20,8 @@ def check_picked(study: Study, trials: Sequence[Trial]) -> None:
         stored = f"trials 0 to {len(trials) - 1}" if trials else "no trial yet. Search first"
         raise InputError(f"the run folder has {stored}.", _KEY)
     trial = trials[number]
+    if trial.set_aside:
+        raise InputError(f"trial {number} is set aside: {trial.set_aside}. Pick another.", _KEY)
     if trial.value is None:
         what = "failed" if trial.is_finished else "was interrupted"
         raise InputError(f"trial {number} {what}. Pick one with a score.", _KEY)

@@ -117,6 +117,9 @@ class Choices(_Conditional):
     def holds(self, value: Any) -> bool:
         return self.position(value) is not None
 
+    def yields(self, value: Any) -> bool:
+        return self.holds(value)
+
     def grid(self) -> list[Any]:
         return self.values
 
@@ -214,6 +217,12 @@ class Range(_Conditional):
 
     def holds(self, value: Any) -> bool:
         return self.is_special(value) or self._spans(value)
+
+    def yields(self, value: Any) -> bool:
+        """As `holds`, but a value between two steps is not one of the range's."""
+        if not (self._stride and self._spans(value)):
+            return self.holds(value)
+        return math.isclose(value, self._nearest(value), rel_tol=1e-11, abs_tol=self._stride * 1e-6)
 
     def every_value(self) -> Iterator[Any]:
         """All values of a discrete range, one at a time."""

@@ -91,11 +91,17 @@ class Space:
         """How many settings it holds at most. Conditions make them fewer."""
         return math.prod(dimension.size for dimension in self.dimensions.values())
 
-    def holds(self, params: Params) -> bool:
+    def holds(self, params: Params, start: Iterable[Params] = ()) -> bool:
+        """Whether a search could try these settings. `start` may name values between steps."""
         active = {
             name: each for name, each in self.dimensions.items() if self.is_active(name, params)
         }
-        return active.keys() == params.keys() and all(active[n].holds(params[n]) for n in active)
+        if active.keys() != params.keys() or self.key(params) != self.key(self.as_listed(params)):
+            return False
+        odd = {name: each for name, each in params.items() if not active[name].yields(each)}
+        return not odd or any(
+            all(name in wanted and wanted[name] == odd[name] for name in odd) for wanted in start
+        )
 
     def settle(self, values: Params) -> Params:
         """Keep those of `values`, one for each dimension, whose conditions hold."""

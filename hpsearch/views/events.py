@@ -3,7 +3,6 @@
 import json
 from collections.abc import Sequence
 from contextlib import suppress
-from datetime import datetime, timedelta
 from pathlib import Path
 from typing import Any
 
@@ -26,12 +25,12 @@ def trial_json(trial: Trial) -> Json:
         "steps": trial.last_step,
         "seconds": round(trial.seconds, 3),
         "reason": trial.reason,
+        **({"set_aside": trial.set_aside} if trial.set_aside else {}),
     }
 
 
 def trial_of(told: Json) -> Trial:
-    """Of its curve it has only the last point, and of its times only their difference."""
-    began = datetime.now()
+    """Of its curve it has only the last point."""
     return Trial(
         told["number"],
         told["params"],
@@ -40,8 +39,7 @@ def trial_of(told: Json) -> Trial:
         curve=((told["steps"], told["value"]),) if told["steps"] else (),
         reason=told["reason"],
         details={RECORDED: told["recorded"]},
-        started=began,
-        ended=began + timedelta(seconds=told["seconds"]),
+        seconds=told["seconds"],
     )
 
 

@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
-from hpsearch.goals import Goals
+from hpsearch.goals import Goals, complete
 from hpsearch.spec.dimensions import show
-from hpsearch.trial import State, Trial
+from hpsearch.trial import Trial
 from hpsearch.views.plots import Plot, Series
 from hpsearch.views.text import settings
 
@@ -28,12 +28,12 @@ def front_text(goals: Goals) -> str:
 
 
 def limits_text(goals: Goals, trials: Sequence[Trial]) -> str:
-    complete = [trial for trial in trials if trial.state == State.COMPLETE]
-    if not (past := sum(not goals.allows(trial) for trial in complete)):
+    scored = complete(trials)
+    if not (past := sum(not goals.allows(trial) for trial in scored)):
         return ""
-    if past == len(complete):
+    if past == len(scored):
         return nearest_text(goals, trials)
-    return f"{past:,} of the {len(complete):,} complete trials break a limit, and cannot win."
+    return f"{past:,} of the {len(scored):,} complete trials break a limit, and cannot win."
 
 
 def nearest_text(goals: Goals, trials: Sequence[Trial]) -> str:
@@ -49,13 +49,13 @@ def nearest_text(goals: Goals, trials: Sequence[Trial]) -> str:
 
 def front_plots(goals: Goals, trials: Sequence[Trial], winner: int | None) -> list[Plot]:
     """The first metric against each later one, or each limited value."""
-    complete = [trial for trial in trials if trial.state == State.COMPLETE]
+    scored = complete(trials)
     front = goals.front(trials) if goals.has_several_metrics else []
     groups = {
-        "pruned": [trial for trial in complete if not goals.allows(trial)],
-        "complete": [trial for trial in complete if goals.allows(trial)],
+        "pruned": [trial for trial in scored if not goals.allows(trial)],
+        "complete": [trial for trial in scored if goals.allows(trial)],
         "guide": front,
-        "winner": [trial for trial in complete if trial.number == winner],
+        "winner": [trial for trial in scored if trial.number == winner],
     }
     words = {"winner": "winner", "guide": "front", "complete": "others", "pruned": "past a limit"}
     legend = {role: word for role, word in words.items() if groups[role]}

@@ -8,7 +8,7 @@ from typing import Any
 from hpsearch.goals import Goals
 from hpsearch.results.summary import Diagnostics
 from hpsearch.spec.dimensions import Choices, Range, is_number, show
-from hpsearch.trial import Trial
+from hpsearch.trial import Trial, in_play
 
 Points = Sequence[tuple[float, float]]
 _MOST_CURVES = 200
@@ -93,7 +93,9 @@ class SearchPlots:
         return "winner" if trial.number == self.winner else trial.state.lower()
 
     def _dots(self, place: Any) -> list[Series]:
-        placed = [(self._role(t), place(t), t.value) for t in self.trials if t.value is not None]
+        placed = [
+            (self._role(t), place(t), t.value) for t in in_play(self.trials) if t.value is not None
+        ]
         return [
             Series(role, [(x, y) for own, x, y in placed if own == role and x is not None])
             for role in ("pruned", "complete", "winner")

@@ -14,7 +14,7 @@ from hpsearch.results.summary import Diagnostics, Summary
 from hpsearch.results.trial_table import recorded_names
 from hpsearch.spec.dimensions import is_number, show
 from hpsearch.spec.study import StudySpec, yaml_text
-from hpsearch.trial import State, Trial
+from hpsearch.trial import State, Trial, in_play
 from hpsearch.views import drawing
 from hpsearch.views.column_charts import effect_plot, importance_bars, level_bars
 from hpsearch.views.decision import cost_rows, decision_plots, decision_text
@@ -48,6 +48,7 @@ def report_html(
     winner = (
         trials[summary.best.number] if summary.best and is_concluded else next(iter(leader), None)
     )
+    counts, trials = trial_counts(trials), in_play(trials)
     known = known if is_concluded else Diagnostics()
     step, symbols = KINDS[spec.kind].step, KINDS[spec.kind].symbols
     space = spec.space or {}
@@ -86,7 +87,7 @@ def report_html(
         front_text=front_text(goals),
         front_charts=list(filter(None, map(drawing.draw, front_plots(goals, trials, number)))),
         recorded=[name for name in recorded_names(trials, goals) if name != summary.metric],
-        counts=trial_counts(trials),
+        counts=counts,
         saved=_steps_saved(trials, step),
         search_charts=list(filter(None, map(drawing.draw, [plots.history(), plots.curves()]))),
         importance=[(titles[name], importance[name]) for name in by_importance if importance],

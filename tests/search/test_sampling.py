@@ -1,5 +1,4 @@
 import random
-from datetime import datetime, timedelta
 from itertools import product
 from statistics import median
 
@@ -184,12 +183,11 @@ def test_tpe_passes_over_settings_that_the_time_left_is_too_short_for():
     )
     search = SearchSpec(start=[{"units": 10, "x": 0.5}, {"units": 1, "x": 0.5}])
     hurried, easy = (Sampler(space, search, Goals.to("minimize"), 0, ()) for _ in range(2))
-    began = datetime.now()
     for number in range(8):
         units = [1, 10][number % 2]
-        ended, params = began + timedelta(seconds=units), {"units": units, "x": number / 8}
+        params = {"units": units, "x": number / 8}
         for sampler in (hurried, easy):
-            sampler.learn(Trial(number, params, State.COMPLETE, -units, started=began, ended=ended))
+            sampler.learn(Trial(number, params, State.COMPLETE, -units, seconds=units))
     assert easy.propose(8, seconds=15) == search.start[0]
     assert hurried.propose(8, seconds=3) == search.start[1]
     assert [hurried.propose(n, seconds)["units"] for n, seconds in ((9, 3), (10, 0.01))] == [1, 1]

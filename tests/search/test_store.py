@@ -2,6 +2,7 @@ import re
 import shutil
 import sqlite3
 from contextlib import closing
+from dataclasses import replace
 from itertools import count
 
 import optuna
@@ -72,10 +73,11 @@ def test_a_crash_at_any_write_of_a_rewrite_loses_nothing(search, database, tmp_p
     for crash_at in count():
         writes, copy = count(), Database(shutil.copy(database.file, tmp_path / f"{crash_at}.db"))
         try:
-            search(falling, edited, database=copy, trials=2)
+            search(falling, edited, database=copy, trials=1)
             break
         except KeyboardInterrupt:
-            assert search(falling, edited, database=copy, trials=2).trials == before
+            after = search(falling, edited, database=copy, trials=1).trials
+            assert [replace(trial, set_aside="") for trial in after] == before
     assert crash_at >= 10
 
 
