@@ -1,7 +1,5 @@
 """Whole runs on a fake clock, on which only training takes time."""
 
-from datetime import datetime, timedelta
-from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -77,9 +75,7 @@ def clock(monkeypatch, in_tmp):
             fake.time += len(fold.y) * fake.seconds_a_row
             yield epoch
 
-    dates = SimpleNamespace(now=lambda: datetime(2030, 1, 1) + timedelta(seconds=fake.time))
     monkeypatch.setattr("hpsearch.clock.now", lambda: fake.time)
-    monkeypatch.setattr("hpsearch.search.referee.datetime", dates)
     monkeypatch.setattr("hpsearch.run.start_engine", lambda spec: VirtualEngine(fake))
     monkeypatch.setattr(NetworkObjective, "epochs", timed_epochs)
     return fake

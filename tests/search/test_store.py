@@ -1,3 +1,4 @@
+import math
 import re
 import shutil
 import sqlite3
@@ -51,10 +52,13 @@ def test_history_carries_on_in_an_edited_space(search, database, edit):
     before = search(falling, SPACE, database=database, sampler="random", trials=10).trials
     space = {name: each for name, each in (SPACE | edit).items() if each is not None}
     after = search(falling, space, database=database, sampler="tpe", trials=12).trials
-    assert after[:10] == before
+    lists = [len(each) if isinstance(each, list) else 12 for each in space.values()]
+    total = min(math.prod(lists), 12)
+    assert [replace(trial, set_aside="") for trial in after[:10]] == before
+    assert sum(not trial.set_aside for trial in after) == total
     assert all(trial.params.keys() == space.keys() for trial in after[10:])
     assert read_trials(database, "s") == after
-    assert len(load(database).trials) == 12
+    assert len(load(database).trials) == len(after)
     assert optuna.get_all_study_names(f"sqlite:///{database.file}") == ["s"]
 
 
