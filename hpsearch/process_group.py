@@ -7,6 +7,8 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
+TOKEN_VARIABLE = "HPSEARCH_TOKEN"
+"""It holds the service's token, which no child is told."""
 # `read` returns when the parent's end of the pipe closes, which even `kill -9` brings about.
 _GUARD = ("/bin/sh", "-c", "trap '' HUP INT TERM USR1; read _; kill -s KILL 0")
 
@@ -20,7 +22,7 @@ class Guard:
     def __init__(self) -> None:
         quiet = subprocess.DEVNULL
         self._shell = subprocess.Popen(
-            _GUARD, stdin=subprocess.PIPE, stdout=quiet, stderr=quiet, process_group=0
+            _GUARD, stdin=subprocess.PIPE, stdout=quiet, stderr=quiet, env={}, process_group=0
         )
         self.group = self._shell.pid
 
@@ -35,6 +37,8 @@ class ProcessGroup:
     """A program and all that it starts, under a guard."""
 
     def __init__(self, arguments: Sequence[str], **options: Any) -> None:
+        given = options.get("env") or os.environ
+        options["env"] = {name: each for name, each in given.items() if name != TOKEN_VARIABLE}
         self._guard = Guard()
         try:
             self.process = subprocess.Popen(

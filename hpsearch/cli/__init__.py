@@ -16,15 +16,16 @@ class _Interrupted(BaseException):
 
 
 def main() -> None:
+    arguments, sys.argv = sys.argv[1:], sys.argv[:1]  # The user's code may parse `sys.argv`.
     try:
         _on_signals(_interrupt)
         gc.set_threshold(50_000)  # At the default, collections take a tenth of the start-up.
         sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
-        if sys.argv[1:2] == ["run"] and not {"-h", "--help"} & set(sys.argv):
+        if arguments[:1] == ["run"] and not {"-h", "--help"} & set(arguments):
             from hpsearch.engines import head_start
 
             head_start.begin()
-        status = call(sys.argv[1:])
+        status = call(arguments)
         if _was_interrupted():
             raise _Interrupted
         _flush()
@@ -35,7 +36,7 @@ def main() -> None:
             _on_signals(signal.SIG_DFL)
             raise
         signal.alarm(0)
-        resumes = sys.argv[1:2] == ["run"]
+        resumes = arguments[:1] == ["run"]
         advice = " Finished trials are kept: run the same command to go on." if resumes else ""
         try:
             _flush()

@@ -81,8 +81,9 @@ class ForkServer:
         self._born: set[int] = set()
         program = (
             f"import sys; sys.path[:] = {list(map(str, sys.path))!r}; "
-            "from hpsearch.engines.forking import main; "
-            f"main({theirs.fileno()}, {self.objective.fileno()}, {self.preload!r})"
+            # A name here would shadow one of the user's script, whose functions share this module.
+            "__import__('importlib').import_module('hpsearch.engines.forking')"
+            f".main({theirs.fileno()}, {self.objective.fileno()}, {self.preload!r})"
         )
         with theirs:
             self._group = ProcessGroup(

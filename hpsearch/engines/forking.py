@@ -9,26 +9,29 @@ import socket
 import struct
 import sys
 import traceback
-import warnings
 from contextlib import suppress
 from multiprocessing.connection import Connection
 from typing import NoReturn
 
 from hpsearch.engines.fork_server import NUMBER, STACK_SIGNAL
+from hpsearch.engines.head_start import PRELOAD
+from hpsearch.engines.isolation import forget_the_parent, unshown_warnings
 from hpsearch.engines.worker import serve
 
 
 def main(requests_descriptor: int, objective: int, preload: list[str]) -> None:
-    # Hundreds of trials would repeat the same warning. The final fit shows it once.
-    warnings.simplefilter("ignore")
-    # Collections would slow the imports, and later copy the pages that workers share.
-    gc.disable()
-    for name in preload:
-        if callable(found := pkgutil.resolve_name(name)):
-            # Workers will meet the same error, and they can tell it.
-            with suppress(Exception):
-                found()
-    gc.freeze()
+    forget_the_parent()
+    os.set_inheritable(objective, False)
+    gc.disable()  # Collections would slow the imports.
+    with unshown_warnings():
+        for name in preload:
+            if callable(found := pkgutil.resolve_name(name)):
+                # Workers will meet the same error, and they can tell it.
+                with suppress(Exception):
+                    found()
+    gc.freeze()  # Or collections would copy the pages that workers share.
+    if preload != PRELOAD["network"]:  # The user's code gets the collector as Python has it.
+        gc.unfreeze()
     gc.enable()
     requests = socket.socket(fileno=requests_descriptor)
     workers: dict[int, int] = {}
@@ -56,7 +59,8 @@ def _become_worker(connection: int, stack_file: int, group: int, objective: int)
     try:
         with suppress(PermissionError):  # The group is gone: the worker is no longer wanted.
             os.setpgid(0, group)
-        os.set_inheritable(connection, False)
+        for descriptor in (connection, stack_file):
+            os.set_inheritable(descriptor, False)
         # A process pool in a trial would hold the connection open, and so hide a crash.
         os.register_at_fork(after_in_child=channel.close)
         faulthandler.enable(stack_file, all_threads=False)

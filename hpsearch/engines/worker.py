@@ -7,14 +7,16 @@ its outcome, and `READY` whenever it has no job.
 import math
 import sys
 import time
-from contextlib import closing, suppress
+from contextlib import closing, nullcontext, suppress
 from multiprocessing.connection import Connection
 from typing import NamedTuple
 
 import cloudpickle
 
+from hpsearch.engines.isolation import own_state, unshown_warnings
 from hpsearch.engines.shared import read_shared
 from hpsearch.objectives.base import Cutoffs, Failure, Job, Objective, Progress, Result, reports
+from hpsearch.objectives.function import FunctionObjective
 from hpsearch.trial import as_loss
 
 READY, GO, STOP = "ready", "go", "stop"
@@ -24,11 +26,12 @@ _LONGEST_HOLD = 0.1
 
 def serve(connection: Connection, objective_descriptor: int) -> None:
     with suppress(EOFError, ConnectionError):
-        sys.path += connection.recv()
+        sys.path += [each for each in connection.recv() if each not in sys.path]
         try:
-            objective = read_shared(objective_descriptor)
-            objective.warm_up()
-        except Exception as error:
+            with unshown_warnings():
+                objective = read_shared(objective_descriptor)
+                objective.warm_up()
+        except (Exception, SystemExit) as error:
             connection.send(Failure(f"{type(error).__name__}: {error}"))
             return
         while True:
@@ -46,7 +49,10 @@ class Steps(NamedTuple):
 
 def _run(objective: Objective, job: Job, connection: Connection) -> None:
     reporter = _Reporter(connection, job.cutoffs)
-    with closing(reports(objective, job)) as stream:
+    # A function's go to its trial's log. On the terminal hundreds of trials would repeat the same
+    # warning, which the final fit shows once.
+    warned = nullcontext() if isinstance(objective, FunctionObjective) else unshown_warnings()
+    with own_state(job.seed), warned, closing(reports(objective, job)) as stream:
         for report in stream:
             if not reporter.tell(report):
                 return

@@ -8,7 +8,6 @@ from pathlib import Path
 from types import MappingProxyType
 
 from hpsearch.formats import EarlierRun
-from hpsearch.objectives.base import Job
 from hpsearch.spec.from_python import NOTHING, FromPython
 from hpsearch.spec.study import StudySpec
 from hpsearch.study import Study
@@ -52,7 +51,3 @@ class ObjectiveKind(ABC):
 
     def load_for_models(self) -> None:  # noqa: B027
         """Load what this process needs to score and save the trials' models."""
-
-    def command_line(self, study: Study, job: Job) -> list[str] | None:
-        """What repeats a job outside hpsearch, if anything does."""
-        return None

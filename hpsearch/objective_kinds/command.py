@@ -8,7 +8,6 @@ from hpsearch.objectives.identity import SOURCES, Identity, Sources
 from hpsearch.objectives.sources import digests, scripts
 from hpsearch.spec.space import Space
 from hpsearch.spec.study import StudySpec
-from hpsearch.study import Study
 
 
 class CommandKind(ProgramKind):
@@ -22,13 +21,10 @@ class CommandKind(ProgramKind):
         objective.check(list(space.dimensions))
         return objective, {"command": spec.command, SOURCES: _sources(objective, space)}
 
-    def command_line(self, study: Study, job: Job) -> list[str]:
-        assert isinstance(study.objective, CommandObjective)
-        return study.objective.arguments(job)
-
 
 def _sources(objective: CommandObjective, space: Space) -> Sources:
     lines = (objective.arguments(Job(0, params, seed=0)) for params in space.examples())
     files = {file for line in lines if line for file in scripts(line, objective.directory)}
     written_by_trials = {file for file in files if file.is_relative_to(objective.trials_folder)}
-    return digests(files - written_by_trials, objective.directory)
+    found, mask = digests(files - written_by_trials, objective.directory), objective.mask()
+    return {mask(name): digest for name, digest in found.items()}

@@ -6,6 +6,7 @@ import sys
 import traceback
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import ExitStack, chdir, closing, contextmanager, suppress
+from copy import deepcopy
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -41,7 +42,8 @@ class FunctionObjective:
     def evaluate(self, job: Job) -> Evaluation:
         folder = self.trials_folder / str(job.number)
         offered = {"seed": job.seed, "trial": job.number, "trial_dir": folder}
-        arguments = {name: offered[name] for name in self.built_in} | self.fixed | job.params
+        arguments = {name: offered[name] for name in self.built_in} | deepcopy(self.fixed)
+        arguments |= job.params
         with ExitStack() as stack:
             stack.enter_context(_output_in(folder))
             if self.directory and self.directory.is_dir():  # A cluster's worker may lack it.
@@ -108,7 +110,8 @@ def _output_in(folder: Path) -> Iterator[None]:
 
 
 def _redirect(descriptors: Sequence[int]) -> None:
-    sys.stdout.flush()
-    sys.stderr.flush()
+    for text in (sys.stdout, sys.stderr):
+        with suppress(AttributeError, ValueError):  # The function may have put a file there.
+            text.flush()
     for descriptor, stream in zip(descriptors, _STANDARD_STREAMS, strict=True):
         os.dup2(descriptor, stream)

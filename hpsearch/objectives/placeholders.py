@@ -1,9 +1,8 @@
 """A command's arguments, with {name} or {name:spelling} for each setting."""
 
 import json
-import os
 import re
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
 from hpsearch.errors import InputError, did_you_mean
@@ -52,8 +51,6 @@ def names_in(command: Sequence[str], known: Collection[str]) -> set[str]:
             if (name := _parts(match[1] or "", known)[0]) not in known:
                 hint = f"{did_you_mean(name, known)} " if name else ""
                 message = f"{match[0]} names no parameter. {hint}Double a literal brace."
-                if _VARIABLE.fullmatch(match[0]):
-                    message = f"the environment variable {name.removeprefix('env:')} is not set."
                 raise InputError(message, f"command.{index}")
             used.add(name)
     return used
@@ -74,10 +71,36 @@ def filled(argument: str, values: Params) -> str | None:
     return "".join([*pieces, argument[end:]])
 
 
-def environment_for(command: Sequence[str]) -> dict[str, str]:
-    """The values of its {env:NAME} placeholders, as far as they are set."""
-    wanted = (name for argument in command for name in _VARIABLE.findall(argument))
-    return {f"env:{name}": os.environ[name] for name in wanted if name in os.environ}
+def variables_in(command: Sequence[str]) -> list[str]:
+    """The names in its {env:NAME} placeholders."""
+    found = (match[0] for argument in command for match in _PLACEHOLDER.finditer(argument))
+    return [variable[1] for each in found if (variable := _VARIABLE.fullmatch(each))]
+
+
+def arguments_for(
+    command: Sequence[str],
+    settings: Params,
+    seed: int,
+    trial: int | str,
+    folder: str,
+    variables: Mapping[str, str],
+) -> list[str]:
+    """An argument that holds an inactive parameter is left out."""
+    values: Params = {"seed": seed, "trial": trial, "trial_dir": folder}
+    values |= {name: f"{folder}/{file}" for name, (file, _) in FILES.items()}
+    values |= {f"env:{name}": each for name, each in variables.items()}
+    values |= {"params": (tree := nested(settings, command))} | tree | settings
+    arguments = (filled(argument, values) for argument in command)
+    return [argument for argument in arguments if argument is not None]
+
+
+def files_for(command: Sequence[str], settings: Params) -> dict[str, str]:
+    """The name and the text of each file that it expects in the trial's folder."""
+    return {
+        file: text_of(nested(settings, command))
+        for name, (file, text_of) in FILES.items()
+        if any(f"{{{name}}}" in argument for argument in command)
+    }
 
 
 def nested(settings: Params, command: Sequence[str]) -> Params:

@@ -1,7 +1,9 @@
 """What a program or a function says of a trial, turned into progress and a result."""
 
+import difflib
 import math
 import re
+import sys
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -50,6 +52,9 @@ class Reports:
     def result(self) -> Result | Failure:
         if self._metric not in self._values:
             hint = f", only {', '.join(map(repr, list(self._values)[:20]))}" if self._values else ""
+            names = {name.lower(): name for name in self._values}
+            for near in difflib.get_close_matches(self._metric.lower(), names, 1):
+                hint += f". Is {names[near]!r} meant? Spell it as the study's `metric` does"
             return Failure(f"the reports have no number called '{self._metric}'{hint}")
         details = {"warning": self._warning(), RECORDED: self._recorded()}
         given = {key: each for key, each in details.items() if each}
@@ -60,6 +65,8 @@ class Reports:
         return {} if finite.keys() == {self._metric} else finite
 
     def _fault(self, report: Mapping[str, Any]) -> Failure | None:
+        if any(isinstance(n, int) and abs(n) > sys.float_info.max for n in report.values()):
+            return Failure("malformed report: a whole number in it is too large")
         step, value = report.get("step"), report.get(self._metric, 0)
         if not is_number(value):
             return Failure(f"malformed report: it has no number called '{self._metric}'")

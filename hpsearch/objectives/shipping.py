@@ -2,6 +2,7 @@
 
 import importlib
 import inspect
+import os
 import pickle
 import sys
 from collections.abc import Callable
@@ -13,6 +14,7 @@ from typing import Any
 import cloudpickle
 
 from hpsearch.errors import InputError
+from hpsearch.process_group import TOKEN_VARIABLE
 
 _KEY = "function"
 
@@ -21,11 +23,18 @@ def import_beside(name: str, directory: Path, key: str) -> ModuleType:
     """A module beside the study file is found too."""
     if str(directory) not in sys.path:
         sys.path.append(str(directory))
+    # As in a worker, it sees neither this process's arguments nor the service's token.
+    arguments, sys.argv = sys.argv, sys.argv[:1]
+    token = os.environ.pop(TOKEN_VARIABLE, None)
     try:
         return importlib.import_module(name)
     except (Exception, SystemExit) as error:
         message = f"cannot import {name} ({type(error).__name__}: {error})."
         raise InputError(message, key) from None
+    finally:
+        sys.argv = arguments
+        if token is not None:
+            os.environ[TOKEN_VARIABLE] = token
 
 
 def send_whole_if_local(name: str, directory: Path) -> None:

@@ -27,6 +27,7 @@ from hpsearch.results.diagnosis import beats_chance, diagnose, with_errors
 from hpsearch.results.held_out import HeldOut
 from hpsearch.results.importance import Explanation, explain
 from hpsearch.results.model import TunedModel
+from hpsearch.results.repeating import with_repetition
 from hpsearch.results.scored_rows import outputs_in_time
 from hpsearch.results.scored_test import ScoredTest
 from hpsearch.results.summary import (
@@ -50,7 +51,6 @@ from hpsearch.results.verdict import (
     decide,
     stand_ins,
 )
-from hpsearch.search.coordinator import trial_job
 from hpsearch.spec.space import Params
 from hpsearch.study import Learning, Study
 from hpsearch.trial import Trial
@@ -137,13 +137,11 @@ def conclude(outlook: Outlook, final: Final, look: int, deadline: float) -> Conc
 
 
 def best_of(study: Study, winner: Trial) -> Best:
-    command = study.kind.command_line(study, trial_job(winner, study.spec.seed))
     assert winner.value is not None
     params = dict(winner.params)
     encoding = {name: params.pop(name) for name in study.kind.encoding_parameters if name in params}
-    return Best(
-        number=winner.number, params=params, encoding=encoding, value=winner.value, command=command
-    )
+    best = Best(number=winner.number, params=params, encoding=encoding, value=winner.value)
+    return with_repetition(best, study.spec)
 
 
 def assembled(

@@ -54,7 +54,10 @@ class Best(Record):
     """Its other settings. They stand apart so that `params` suit the model's constructor."""
     value: float
     """The trial's score in the search. It is optimistic, since it was picked for being good."""
+    repeat: list[str] = []
+    """For a program: the lines for a shell that repeat the trial."""
     command: list[str] | None = None
+    """The same as arguments, if it needs no shell."""
 
 
 class FrontTrial(Record):

@@ -195,12 +195,9 @@ def _scores(summary: Summary) -> list[str]:
     elif rows:
         lines += ["", f"Validation {summary.metric}:", *aligned(rows)]
     lines += textwrap.wrap(verdict_text(summary), _WIDTH)
-    if summary.best and summary.best.command:
-        lines += [
-            "",
-            "To repeat it, in the study's folder:",
-            f"  {command_line(summary.best.command)}",
-        ]
+    if summary.best and summary.best.repeat:
+        lines += ["", "To repeat it, in the study's folder:"]
+        lines += [f"  {line}" for line in summary.best.repeat]
     return lines
 
 

@@ -1,5 +1,9 @@
 import ctypes
+import json
 import os
+import signal
+import subprocess
+import sys
 import threading
 import time
 from functools import partial
@@ -169,3 +173,69 @@ def test_a_change_in_what_a_closure_uses_is_told(change, in_tmp, inline):
     tune(closure(change(0)))
     assert not tune(closure(change(0)), {"x": [1, 2, 3, 4]}).warnings
     assert "changed since" in tune(closure(change(1)), {"x": [1, 2, 3, 4]}).warnings[0]
+
+
+NOSY = """
+import argparse, gc, json, logging, os, random, signal, sys, warnings
+import numpy as np
+
+argparse.ArgumentParser().parse_args()
+assert "HPSEARCH_TOKEN" not in os.environ
+
+def state():
+    argparse.ArgumentParser().parse_args()
+    os.umask(mask := os.umask(0))
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.warn("heard")
+    return {
+        "variables": {n: v for n, v in os.environ.items() if n[-7:] not in ("THREADS", "U_COUNT")},
+        "signals": [str(signal.getsignal(number)) for number in (1, 2, 13, 15)],
+        "blocked": list(signal.pthread_sigmask(signal.SIG_BLOCK, [])),
+        "descriptors": [n for n in range(3, 99) if os.path.exists(f"/dev/fd/{n}")
+                        and os.get_inheritable(n)],
+        "rest": [sys.argv[1:], sys.stdin.read(), len(caught), len(logging.root.handlers),
+                 logging.root.level, np.geterr(), gc.isenabled(), gc.get_freeze_count(),
+                 gc.get_threshold(), os.getcwd(), mask],
+    }
+
+def objective(x, trial_dir):
+    (trial_dir / "state").write_text(json.dumps(state()))
+    import settings
+    assert os.environ["FROM_AN_IMPORT"]
+    draws = {"loss": random.random(), "other": np.random.rand()}
+    warnings.warn("for the log")
+    logging.basicConfig(filename=trial_dir / "own.log", level="INFO")
+    logging.info(x)
+    random.seed(0), np.random.seed(0), np.seterr(all="raise"), warnings.simplefilter("ignore")
+    os.chdir("/"), os.umask(0), gc.disable(), sys.argv.append("--x"), sys.stdin.close()
+    os.environ["LEFT"] = "1"
+    signal.signal(15, signal.SIG_IGN), signal.pthread_sigmask(signal.SIG_BLOCK, [1])
+    with open(trial_dir / "printed", "w") as sys.stdout:
+        return draws
+"""
+
+
+def test_each_trial_finds_a_process_as_a_script_would(write_study, hpsearch_process, in_tmp):
+    def as_a_background_job():
+        for number in (signal.SIGHUP, signal.SIGINT):
+            signal.signal(number, signal.SIG_IGN)
+        signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGUSR2])
+
+    (in_tmp / "nosy.py").write_text(NOSY)
+    (in_tmp / "settings.py").write_text("import os; os.environ['FROM_AN_IMPORT'] = '1'")
+    study = {"function": "nosy.objective", "metric": "loss", "direction": "minimize"}
+    path = write_study(study | {"space": {"x": [1, 2, 3]}, "search": GRID})
+    variables = {name: os.environ[name] for name in ("PATH", "PYTHONPATH") if name in os.environ}
+    options = {"env": variables | {"HPSEARCH_TOKEN": "t"}, "preexec_fn": as_a_background_job}
+    ended = hpsearch_process("run", path, input="typed", **options)
+    assert ended.returncode == 0 and "failed" not in ended.stderr, ended.stderr
+    program = "import nosy, signal; signal.signal(1, signal.SIG_DFL); "
+    program += "signal.signal(2, signal.default_int_handler); print(nosy.json.dumps(nosy.state()))"
+    alone = subprocess.check_output([sys.executable, "-c", program], env=variables, input=b"")
+    trials = StoredRun(in_tmp / "runs/study").trials()
+    for trial in trials:
+        folder = in_tmp / f"runs/study/trials/{trial.number}"
+        assert json.loads((folder / "state").read_text()) == json.loads(alone)
+        assert (folder / "own.log").read_text() == f"INFO:root:{trial.params['x']}\n"
+        assert "for the log" in (folder / "output.log").read_text()
+    assert len({value for trial in trials for value in trial.recorded.values()}) == 6
