@@ -42,6 +42,9 @@ def serve(
     Its token is HPSEARCH_TOKEN, or else one that it makes and keeps in FOLDER.
     """
     require_extra("service")
+    from hpsearch.serving.first_process import reap_orphans
+
+    reap_orphans()
     from hpsearch.service import server
     from hpsearch.service.scheduler import Resources
     from hpsearch.spec import defaults
@@ -107,7 +110,7 @@ def pull(
     server: Server = None,
 ) -> None:
     """Fetch a study from the service, as an ordinary run folder."""
-    from hpsearch.client.studies import pull_study
+    from hpsearch.client.pulling import pull_study
 
     pull_study(_connection(server), name, folder := out or Path("runs", name))
     print(printable(str(folder)))

@@ -4,13 +4,15 @@ All that it takes from the server is settings, and only such as lie in the local
 """
 
 import math
-from collections.abc import Callable
-from contextlib import closing
+import os
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
 from hpsearch import clock
-from hpsearch.client.connection import Connection, pauses, study_path
+from hpsearch.client.connection import TOKEN_VARIABLE, Connection, pauses, study_path
 from hpsearch.client.leased import LeasedTrial, StudyOverError, ask
 from hpsearch.client.studies import for_the_server
 from hpsearch.engines.base import TICK, Engine, Event
@@ -18,9 +20,9 @@ from hpsearch.engines.choice import start_engine
 from hpsearch.errors import InputError, SearchError
 from hpsearch.objectives.base import Failure, Job, Progress, derive_seed
 from hpsearch.prepare import prepare
-from hpsearch.spec.dimensions import show
-from hpsearch.spec.source import StudySource
-from hpsearch.spec.study import flow
+from hpsearch.spec.dimensions import canonical, show
+from hpsearch.spec.source import StudySource, validated
+from hpsearch.spec.study import StudySpec, flow
 from hpsearch.study import Study
 from hpsearch.trial import RECORDED
 from hpsearch.views.text import settings
@@ -28,6 +30,18 @@ from hpsearch.views.text import settings
 _MOST_FAILURES_IN_A_ROW = 5
 
 
+@contextmanager
+def _token_hidden() -> Iterator[None]:
+    """A function's module is imported in this very process."""
+    token = os.environ.pop(TOKEN_VARIABLE, None)
+    try:
+        yield
+    finally:
+        if token is not None:
+            os.environ[TOKEN_VARIABLE] = token
+
+
+@_token_hidden()
 def run_agent(source: StudySource, connection: Connection, tell: Callable[[str], None]) -> None:
     """The study is submitted first, unless the service has one of that name."""
     spec = source.spec
@@ -40,16 +54,40 @@ def run_agent(source: StudySource, connection: Connection, tell: Callable[[str],
     written = {key: each for key, each in for_the_server(source).items() if key != spec.kind}
     search = {key: each for key, each in (written.get("search") or {}).items() if key != "workers"}
     external = written | {"external": True, "search": search}
-    if connection.send("POST", "/studies", external, [409]).status_code == 409:
+    answer = connection.send("POST", "/studies", external, [409])
+    if answer.is_success:
+        study_id = answer.json()["id"]
+    else:
+        theirs = connection.get(study_path(spec.name, "study"))
+        study_id = theirs["id"]
+        with source.locating_errors():
+            _check_same_scores(spec, validated(StudySpec, theirs["study"]))
         tell(f"Warning: The service's '{spec.name}' differs from this file, and is what counts.")
     tell(f"Running trials of '{spec.name}' for {connection.url}.")
     with closing(start_engine(spec)) as engine:
         engine.load(study.objective)
-        _Agent(study, engine, connection, tell).work()
+        _Agent(study, engine, connection, tell).work(study_id)
     status = connection.get(study_path(spec.name))
     if status["state"] == "failed":
         raise SearchError(f"the study failed: {status['reason']}")
     tell(f"The study is {status['state']}.")
+
+
+def _check_same_scores(ours: StudySpec, theirs: StudySpec) -> None:
+    """The space and the search may differ, as they do not change what a score means."""
+    meanings = {
+        "metric": (ours.metrics, theirs.metrics),
+        "direction": (ours.directions, theirs.directions),
+        "constraints": (ours.goals.limits, theirs.goals.limits),
+        "model": (ours.model, theirs.model),
+    }
+    for key, (own, other) in meanings.items():
+        if canonical(own) != canonical(other):
+            raise InputError(
+                f"the service's '{ours.name}' has {flow(other)} here, so nothing was run. Use the "
+                "file that it was made from, or give this study another `name`.",
+                key,
+            )
 
 
 class _Agent:
@@ -60,13 +98,13 @@ class _Agent:
         self._held: dict[int, LeasedTrial] = {}
         self._failures = 0
 
-    def work(self) -> None:
+    def work(self, study_id: str) -> None:
         """Until the study is over."""
         waits, ask_at = iter(pauses()), -math.inf
         while True:
             while self._engine.has_room() and clock.now() >= ask_at:
                 try:
-                    trial = ask(self._connection, self._study.spec.name)
+                    trial = ask(self._connection, self._study.spec.name, study_id)
                 except StudyOverError:
                     return
                 if trial:
@@ -109,9 +147,13 @@ class _Agent:
             trial.tell(error=report.reason)
             outcome = f"failed: {report.cause}"
         else:
-            values: dict[str, Any] = report.details.get(RECORDED, {}) | {metric: report.value}
-            trial.tell(values)
-            outcome = show(report.value)
+            # A value that has ceased to be finite must not keep its last report's.
+            values: dict[str, Any] = dict.fromkeys(self._study.goals.names, math.nan)
+            with warnings.catch_warnings(record=True, action="always") as said:
+                trial.tell(values | report.details.get(RECORDED, {}) | {metric: report.value})
+            outcome = str(said[0].message) if said else show(report.value)
+            if trial.mistake:
+                report, outcome = Failure(trial.mistake), f"failed: {trial.mistake}"
         self._tell(f"Trial {trial.number}: {outcome} | {settings(trial.params)}")
         is_at_fault = isinstance(report, Failure) and not report.diverged
         self._failures = self._failures + 1 if is_at_fault else 0

@@ -1,20 +1,25 @@
 """Requests to the service, repeated while it cannot be reached."""
 
-import json
+import ipaddress
 import os
 import random
+import ssl
 import time
 from collections.abc import Callable, Collection, Iterable
+from contextlib import suppress
 from typing import Any
 from urllib.parse import quote
 
 import httpx
 
 from hpsearch.errors import InputError, SearchError
+from hpsearch.spec import exact_json
 
 SERVER_VARIABLE, TOKEN_VARIABLE = "HPSEARCH_SERVER", "HPSEARCH_TOKEN"
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.05, 2.0
 _ANSWER_SECONDS = 120
+_SECONDS_FOR_TLS = 5
+"""A wrong scheme or certificate does not mend itself."""
 _WORTH_A_RETRY = (500, 502, 503, 504, 507)
 
 
@@ -30,6 +35,28 @@ def pauses() -> Iterable[float]:
         pause = min(2 * pause, _LONGEST_PAUSE)
 
 
+def _address(url: str) -> httpx.URL:
+    """No message repeats it, as it may hold a secret. Only this machine is plain HTTP unasked."""
+    if any(mark in url for mark in "@?#"):
+        raise InputError(
+            "the service's address may hold no user name, password or query. Remove that, and "
+            f"put the token in {TOKEN_VARIABLE}."
+        )
+    with suppress(httpx.InvalidURL, ValueError):
+        found = httpx.URL(url if "://" in url else f"https://{url}")
+        if found.scheme in ("http", "https") and found.host:
+            return httpx.URL(f"http://{url}") if "://" not in url and _is_local(found) else found
+    raise InputError("the service's address is not valid. Write it as https://HOST:PORT.")
+
+
+def _is_local(url: httpx.URL) -> bool:
+    try:
+        address = ipaddress.ip_address(url.host)
+    except ValueError:
+        return url.host == "localhost"
+    return address.is_loopback or address.is_unspecified
+
+
 class Connection:
     def __init__(self, url: str | None, token: str | None, patience: float) -> None:
         """`patience` is the seconds for which a request is tried again."""
@@ -38,16 +65,18 @@ class Connection:
         token = (token or os.environ.get(TOKEN_VARIABLE, "")).strip()
         if not (token and token.isascii() and token.isprintable()):
             raise InputError(f"set {TOKEN_VARIABLE} to the service's token.")
-        self.url = (url if "://" in url else f"http://{url}").rstrip("/").removesuffix("/api/v1")
-        self.patience = patience
-        try:
-            self._http = httpx.Client(
-                base_url=f"{self.url}/api/v1",
-                headers={"Authorization": f"Bearer {token}"},
-                timeout=httpx.Timeout(_ANSWER_SECONDS, connect=10),
-            )
-        except httpx.InvalidURL as error:
-            raise InputError(f"{url!r} is no address: {error}.") from None
+        address, self.patience = _address(url.strip()), patience
+        self.url = str(address).rstrip("/").removesuffix("/api/v1")
+        is_guessed = "://" not in url and address.scheme == "https"
+        self._hint = " If it has no TLS, and the network is safe, write http://." * is_guessed
+        # A proxy can read plain HTTP, and only tunnels TLS. A transport of our own takes no proxy.
+        is_direct = address.scheme == "http" or _is_local(address)
+        self._http = httpx.Client(
+            base_url=f"{self.url}/api/v1",
+            headers={"Authorization": f"Bearer {token}"},
+            timeout=httpx.Timeout(_ANSWER_SECONDS, connect=10),
+            transport=httpx.HTTPTransport() if is_direct else None,
+        )
 
     def get(self, path: str, **query: Any) -> Any:
         return self._parsed(self.send("GET", path, params=query))
@@ -70,7 +99,7 @@ class Connection:
         The body is JSON, or else `chunks`. Their `length` lets the server refuse them at once.
         """
         deadline, waits = time.monotonic() + self.patience, iter(pauses())
-        text = None if body is None else json.dumps(body)
+        text = None if body is None else exact_json.dumps(body)
         headers = {"Content-Type": "application/json"} if text else {}
         headers |= {"Content-Length": str(length)} if chunks else {}
         while True:
@@ -85,9 +114,10 @@ class Connection:
                     raise InputError(self.problem(response))
                 trouble = self.problem(response)
             except httpx.TransportError as error:
-                trouble = (
-                    f"cannot reach the service at {self.url}: {error or type(error).__name__}."
-                )
+                said = f"{error or type(error).__name__}.{self._hint}"
+                trouble = f"cannot reach the service at {self.url}: {said}"
+                if isinstance(error.__context__ and error.__context__.__context__, ssl.SSLError):
+                    deadline = min(deadline, time.monotonic() + _SECONDS_FOR_TLS)
             if time.monotonic() >= deadline:
                 raise SearchError(trouble)
             time.sleep(next(waits))
@@ -107,6 +137,6 @@ class Connection:
 
     def _parsed(self, response: httpx.Response) -> Any:
         try:
-            return response.json()
+            return exact_json.loads(response.content)
         except ValueError:
             raise InputError(self.problem(response)) from None

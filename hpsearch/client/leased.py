@@ -1,18 +1,25 @@
 """One trial that a client holds."""
 
+import math
 import threading
 import uuid
 import warnings
-from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
+import httpx
+
 from hpsearch.client.connection import Connection, study_path
 from hpsearch.errors import InputError, SearchError
+from hpsearch.objectives.base import Failure
+from hpsearch.objectives.reporting import as_report
 from hpsearch.scalars import as_number
+from hpsearch.spec import exact_json
+from hpsearch.spec.dimensions import is_number
 
 _RENEWALS_A_LEASE = 4
 _MOST_ERROR = 20_000
+_UNREADABLE = (400, 413)
 
 
 class LeasedTrial:
@@ -25,10 +32,14 @@ class LeasedTrial:
         The settings to try, the study's fixed ones included.
     is_over : bool
         Whether it has been told, pruned or taken back.
+    mistake : str or None
+        Why it failed, if a value that it gave was no result.
     """
 
     def __init__(self, connection: Connection, study: str, leased: dict[str, Any]) -> None:
-        self.number, self.params = int(leased["number"]), dict(leased["params"])
+        self.number, self._metrics = int(leased["number"]), leased["metrics"]
+        self.params = dict(leased.get("exact_params", leased["params"]))
+        self.mistake: str | None = None
         self._connection, self._lease = connection, leased["lease"]
         self._path, self._ended = study_path(study, "trials", self.number), threading.Event()
         pause = min(leased["lease_seconds"] / _RENEWALS_A_LEASE, 60)
@@ -51,9 +62,13 @@ class LeasedTrial:
         Returns
         -------
         bool
-            True means stop: the trial was pruned or taken back, and needs no `tell`.
+            True means stop: the trial was pruned, failed or was taken back, and needs no `tell`.
         """
-        return self.is_over or self._report({"step": as_number(step), "value": _plain(value)})
+        if not self.is_over:
+            # Whatever is no number fails the trial, as NaN does.
+            step = as_number(step) if is_number(as_number(step)) else math.nan
+            self._give("report", value, step=step)
+        return self.is_over
 
     def tell(self, value: Any = None, *, error: str | None = None) -> None:
         """End the trial. If its lease was lost, the result is dropped with a warning.
@@ -65,48 +80,66 @@ class LeasedTrial:
         error : str, optional
             Why it failed, in place of a value.
         """
-        told = {"value": _plain(value)} if error is None else {"error": str(error)[:_MOST_ERROR]}
-        answer = self._connection.send(
-            "POST", f"{self._path}/tell", {"lease": self._lease} | told, [409]
-        )
-        self.release()
-        if answer.status_code == 409:
-            why = self._connection.problem(answer)
-            warnings.warn(f"The result of trial {self.number} was refused: {why}", stacklevel=2)
+        if error is None:
+            self._give("tell", value)
+        else:
+            self._fail(str(error))
 
     def release(self) -> None:
         """Stop renewing the lease. A trial that has not ended is then handed out again."""
         self._ended.set()
 
-    def _report(self, told: dict[str, Any]) -> bool:
-        answer = self._connection.send(
-            "POST", f"{self._path}/report", {"lease": self._lease} | told, [409]
+    def _give(self, action: str, value: Any, **more: float) -> None:
+        """As for a function, a value that is no result fails this trial alone."""
+        if isinstance(report := as_report(value, self._metrics, "client"), Failure):
+            self.mistake = report.cause
+            self._fail(report.cause)
+        else:
+            numbers = {name: each if is_number(each) else None for name, each in report.items()}
+            answer = self._send(action, {"value": numbers, **more}, _UNREADABLE)
+            if answer.status_code in _UNREADABLE:
+                self.mistake = self._connection.problem(answer)
+                self._fail(self.mistake)
+            else:
+                self.mistake = answer.json().get("mistake")
+        if self.mistake:
+            warnings.warn(f"Trial {self.number} failed: {self.mistake}", stacklevel=3)
+
+    def _fail(self, reason: str) -> None:
+        self._send(
+            "tell", {"error": reason.encode(errors="backslashreplace").decode()[:_MOST_ERROR]}
         )
-        if stop := answer.status_code == 409 or bool(answer.json()["stop"]):
+
+    def _send(
+        self, action: str, told: dict[str, Any], expected: tuple[int, ...] = ()
+    ) -> httpx.Response:
+        body = {"lease": self._lease} | told
+        answer = self._connection.send("POST", f"{self._path}/{action}", body, [409, *expected])
+        is_lost = answer.status_code == 409
+        if is_lost or (answer.is_success and (action == "tell" or answer.json()["stop"])):
             self.release()
-        return stop
+        if is_lost and action == "tell":
+            why = self._connection.problem(answer)
+            warnings.warn(f"The result of trial {self.number} was refused: {why}", stacklevel=4)
+        return answer
 
     def _renew(self, pause: float) -> None:
         while not self._ended.wait(pause):
             # The trial's own next call meets the same trouble, and can raise it.
             with suppress(InputError, SearchError, RuntimeError):
-                self._report({})
+                self._send("report", {})
 
 
 class StudyOverError(Exception):
     """No further trial will be handed out."""
 
 
-def ask(connection: Connection, study: str) -> LeasedTrial | None:
+def ask(connection: Connection, study: str, study_id: str) -> LeasedTrial | None:
     """None if there is no trial to be had just now."""
-    answer = connection.send("POST", study_path(study, "ask"), {"key": uuid.uuid4().hex}, [410])
+    body = {"key": uuid.uuid4().hex, "id": study_id}
+    answer = connection.send("POST", study_path(study, "ask"), body, [410])
     if answer.status_code == 410:
         raise StudyOverError(connection.problem(answer))
-    return None if answer.status_code == 204 else LeasedTrial(connection, study, answer.json())
-
-
-def _plain(value: Any) -> Any:
-    if isinstance(value, Mapping):
-        numbers = {str(name): as_number(each) for name, each in value.items()}
-        return {name: each for name, each in numbers.items() if type(each) in (int, float)}
-    return list(map(as_number, value)) if isinstance(value, list | tuple) else as_number(value)
+    if answer.status_code == 204:
+        return None
+    return LeasedTrial(connection, study, exact_json.loads(answer.content))

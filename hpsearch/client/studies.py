@@ -1,12 +1,11 @@
-"""Sending a study to the service, following it, and fetching its run folder."""
+"""Sending a study to the service, and following it."""
 
-import hashlib
-import tempfile
+import re
 import time
 from collections.abc import Iterator
 from contextlib import closing
 from itertools import count
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import Any
 
 from rich.console import Console
@@ -25,7 +24,7 @@ from hpsearch.views.progress import TerminalListener
 
 _BYTES_A_CHUNK, _TRIALS_A_PAGE = 1 << 18, 5000
 _POLL_SECONDS = 0.3
-_MARK = ".pulled"
+_FILE_ID = re.compile(r"[0-9a-f]{64}")
 
 
 def for_the_server(source: StudySource) -> dict[str, Any]:
@@ -38,12 +37,14 @@ def submit_study(source: StudySource, connection: Connection) -> dict[str, Any]:
     """Returns the study's status."""
     spec, study = source.spec, for_the_server(source)
     connection.get("/studies", limit=1)  # A wrong address or token is told before the slow parts.
-    if spec.kind == "network":  # The other kinds name code, which need only be on the server.
+    named = {key: each for key, each in spec.data or () if isinstance(each, Path)}
+    paths = {k: p for k, p in named.items() if p.exists() or not _FILE_ID.fullmatch(p.name)}
+    # The other kinds name code, which need only be on the server, as an uploaded file's ID is.
+    if spec.kind == "network" and paths == named:
         from hpsearch.prepare import prepare
 
         with source.locating_errors():
             prepare(spec, Path())
-    paths = {key: each for key, each in spec.data or () if isinstance(each, Path)}
     with source.locating_errors():
         if paths:
             study["data"] = study["data"] | {k: _upload(connection, p, k) for k, p in paths.items()}
@@ -111,44 +112,3 @@ def _trials(connection: Connection, name: str) -> Iterator[Trial]:
         yield from map(trial_of, page)
         if len(page) < _TRIALS_A_PAGE:
             return
-
-
-def pull_study(connection: Connection, name: str, out: Path) -> None:
-    """The folder appears whole, or not at all. It replaces only an unchanged earlier pull."""
-    names = connection.get(study_path(name, "files"))
-    if files.STUDY not in names:
-        raise InputError(f"'{name}' has not begun, so it has no run folder yet.")
-    if out.exists() and not (out.is_dir() and _is_replaceable(out)):
-        raise InputError(f"{out} holds other work. Use another --out, or remove it.")
-    try:
-        out.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=out.parent, prefix=".pull-") as scratch:
-            fresh = Path(scratch, "new")
-            for file in names:
-                parts = PurePosixPath(file).parts
-                if ".." in parts or file.startswith("/"):
-                    raise SearchError(f"the service named a file outside the run folder: {file!r}.")
-                (path := fresh.joinpath(*parts)).parent.mkdir(parents=True, exist_ok=True)
-                path.write_bytes(connection.send("GET", study_path(name, "files", file)).content)
-            (fresh / _MARK).write_text(_fingerprint(fresh))
-            if out.exists():
-                out.rename(Path(scratch, "old"))
-            fresh.rename(out)
-    except OSError as error:
-        raise InputError(f"cannot write {out}: {error.strerror}.") from None
-
-
-def _is_replaceable(folder: Path) -> bool:
-    if not (folder / _MARK).is_file():
-        return not any(folder.iterdir())
-    return (folder / _MARK).read_text() == _fingerprint(folder)
-
-
-def _fingerprint(folder: Path) -> str:
-    """A run or a file of the user's changes it. Reading the database, as `show` does, does not."""
-    digest = hashlib.sha256()
-    for path in sorted(folder.rglob("*")):
-        if path.is_file() and not path.name.startswith((".", files.DATABASE)):
-            digest.update(f"{path.relative_to(folder)} {path.stat().st_size} ".encode())
-            digest.update(path.read_bytes() if path.name == files.SUMMARY else b"")
-    return digest.hexdigest()

@@ -2,10 +2,14 @@
 
 import time
 from collections.abc import Iterator, Mapping
+from pathlib import Path
 from typing import Any
 
 from hpsearch.client.connection import Connection, pauses, study_path
 from hpsearch.client.leased import LeasedTrial, StudyOverError, ask
+from hpsearch.errors import SearchError
+
+_MOST_UNUSABLE = 5
 
 
 class Client:
@@ -36,20 +40,24 @@ class Client:
     ) -> None:
         self._connection = Connection(url, token, patience)
 
-    def submit(self, study: Mapping[str, Any]) -> str:
-        """Send a study that names no file. Sending the same one again changes nothing.
+    def submit(self, study: Mapping[str, Any] | str | Path) -> str:
+        """Send a study, with the files that it names. Sending the same one again changes nothing.
 
         Parameters
         ----------
-        study : mapping
-            The keys of a study file.
+        study : mapping or path
+            A study file, or its keys.
 
         Returns
         -------
         str
             Its name.
         """
-        return str(self._connection.post("/studies", dict(study))["name"])
+        from hpsearch.client.studies import submit_study
+        from hpsearch.spec.source import StudySource
+
+        source = StudySource(Path(study) if isinstance(study, str) else study)
+        return str(submit_study(source, self._connection)["name"])
 
     def status(self, name: str) -> dict[str, Any]:
         """Say how a study stands.
@@ -70,7 +78,8 @@ class Client:
         """Ask for trials until the study is over, and keep each one's lease alive meanwhile.
 
         A trial that the loop passes by with no result fails. If the loop is left, by an exception
-        too, its trial is handed out again once the lease runs out.
+        too, its trial is handed out again once the lease runs out. A value that is no result fails
+        its trial with a warning, and the loop ends with a RuntimeError if its first five are such.
 
         Parameters
         ----------
@@ -83,10 +92,11 @@ class Client:
             It has `number` and `params`. `report(step, value)` returns True if it is to stop.
             Otherwise `tell(value)` or `tell(error=text)` ends it.
         """
-        waits = iter(pauses())
+        waits, study_id = iter(pauses()), self.status(name)["id"]
+        ended = unusable = 0
         while True:
             try:
-                trial = ask(self._connection, name)
+                trial = ask(self._connection, name, study_id)
             except StudyOverError:
                 return
             if trial is None:
@@ -98,4 +108,7 @@ class Client:
                     trial.tell(error="the client went on without calling tell")
             finally:
                 trial.release()
+            ended, unusable = ended + 1, unusable + (trial.mistake is not None)
+            if ended == unusable == _MOST_UNUSABLE:  # It would use up the whole study.
+                raise SearchError(f"the first {ended} trials gave no result: {trial.mistake}")
             waits = iter(pauses())

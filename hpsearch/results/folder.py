@@ -24,6 +24,7 @@ from hpsearch.results.run_files import (
     SUMMARY,
     TRIALS,
     replace_file,
+    sync_folder,
 )
 from hpsearch.results.summary import FORMAT, Diagnostics, Record, Summary
 from hpsearch.spec.source import StudySource
@@ -74,6 +75,7 @@ class RunFolder:
         is_new = not self.path.exists()
         try:
             self.path.mkdir(parents=True, exist_ok=True)
+            sync_folder(self.path.parent)
             if not os.access(self.path, os.W_OK):
                 raise PermissionError(errno.EACCES, "the folder is read-only")
             lock.acquire()

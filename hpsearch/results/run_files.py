@@ -14,6 +14,16 @@ def error_of(trial: int) -> str:
     return f"trials/{trial}/error.txt"
 
 
+def sync_folder(path: Path) -> None:
+    """Until then, a power cut can undo a new name in it, or the removal of one."""
+    with suppress(OSError):  # Some file systems cannot.
+        descriptor = os.open(path, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
+
+
 def replace_file(path: Path, content: str | bytes, sync: bool = True) -> None:
     """After a crash at any moment, `path` holds the old content or the new, whole.
 
@@ -27,6 +37,8 @@ def replace_file(path: Path, content: str | bytes, sync: bool = True) -> None:
             if sync:
                 os.fsync(file.fileno())
         partial.replace(path)
+        if sync:
+            sync_folder(path.parent)
     finally:
         with suppress(OSError):
             partial.unlink()

@@ -157,10 +157,8 @@ class Database:
         try:
             if alone:  # A write-ahead log can then be read without shared memory.
                 connection.execute("PRAGMA locking_mode = EXCLUSIVE")
-            # With a write-ahead log this survives any crash of ours, with no sync for each commit.
-            connection.execute(
-                f"PRAGMA synchronous = {'FULL' if self._is_on_network else 'NORMAL'}"
-            )
+            # A trial that is said to be stored survives a power cut. The writer's batches share it.
+            connection.execute("PRAGMA synchronous = FULL")
         except sqlite3.Error:
             connection.close()
             raise

@@ -3,41 +3,71 @@
 import hashlib
 import hmac
 import secrets
+import threading
 import time
+from contextlib import suppress
+from typing import Any
 from urllib.parse import urlencode
 
+import sqlalchemy as sql
 from fastapi import Request, Response
 from fastapi.responses import JSONResponse, RedirectResponse
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+from hpsearch.service.tables import sessions
 from hpsearch.serving.http import is_token, offered_token
 
 API, COOKIE = "/api/v1", "hpsearch_session"
 SESSION_SECONDS = 30 * 24 * 3600
+_MOST_SESSIONS, _TOKEN_NAME = 10_000, "default"
 _OPEN_PATHS = ("/login", "/ping", "/health", f"{API}/health")
 
 
 class Keys:
-    """A session is signed with the token, so it outlasts a restart, and ends with a new token."""
+    """A session is stored as a hash that the token keys, so a new token ends them all."""
 
-    def __init__(self, token: str) -> None:
-        self._token = token
+    def __init__(self, token: str, engine: sql.Engine) -> None:
+        self._token, self._engine, self._lock = token, engine, threading.Lock()
+        with engine.connect() as connection:
+            rows = connection.execute(sessions.select().order_by(sessions.c.expires))
+            self._expiry: dict[str, float] = {row.digest: row.expires for row in rows}
 
     def accepts(self, token: str) -> bool:
         return is_token(token, self._token)
 
     def new_session(self) -> str:
-        stem = f"{int(time.time()) + SESSION_SECONDS}.{secrets.token_hex(16)}"
-        return f"{stem}.{self._signed('session', stem)}"
+        cookie, now = secrets.token_hex(32), time.time()
+        row: dict[str, Any] = {
+            "digest": self._signed("session", cookie),
+            "expires": now + SESSION_SECONDS,
+        }
+        # On a full disk it lasts until a restart, so that someone can log in and make room.
+        with self._lock, suppress(sql.exc.OperationalError):
+            self._expiry[row["digest"]] = row["expires"]
+            with self._engine.begin() as connection:
+                connection.execute(sessions.insert(), row | {"token": _TOKEN_NAME})
+            while (oldest := next(iter(self._expiry.items())))[1] < now or len(
+                self._expiry
+            ) > _MOST_SESSIONS:
+                self._forget(oldest[0])
+        return cookie
+
+    def end_session(self, cookie: str) -> None:
+        with self._lock:
+            if (digest := self._signed("session", cookie)) in self._expiry:
+                self._forget(digest)
 
     def is_session(self, cookie: str) -> bool:
-        stem, _, signature = cookie.rpartition(".")
-        is_ours = is_token(signature, self._signed("session", stem))
-        return is_ours and int(stem.partition(".")[0]) > time.time()
+        return self._expiry.get(self._signed("session", cookie), 0) > time.time()
 
     def form_key(self, request: Request) -> str:
         """Each form carries it, and another site cannot know it."""
         return self._signed("form", request.cookies.get(COOKIE, ""))
+
+    def _forget(self, digest: str) -> None:
+        with self._engine.begin() as connection:
+            connection.execute(sessions.delete().where(sessions.c.digest == digest))
+        del self._expiry[digest]
 
     def _signed(self, purpose: str, text: str) -> str:
         key, message = (

@@ -20,6 +20,7 @@ from hpsearch.service.messages import json_body, message, taking
 from hpsearch.service.uploads import MAX_BYTES
 from hpsearch.serving.http import bounded_chunks
 from hpsearch.serving.invocations import Invocations, request_body
+from hpsearch.spec import exact_json
 from hpsearch.spec.source import StudySource
 from hpsearch.views.events import read_events, trial_json
 
@@ -42,6 +43,7 @@ _STUDY = {
 _FILE_HEADERS = {
     "Content-Security-Policy": "sandbox allow-scripts",
     "X-Content-Type-Options": "nosniff",
+    "Cache-Control": "no-store",
 }
 
 
@@ -62,6 +64,7 @@ def _json(content: Any, status: int = 200) -> Response:
 
 
 def _add_studies(router: APIRouter, service: Service) -> None:
+    in_turn = CapacityLimiter(1)  # Checking a large study keeps the interpreter busy.
     one: dict[str, Any] = {"response_model": messages.StudyStatus}
     raw = taking({"type": "string", "format": "binary"}, "application/octet-stream")
 
@@ -79,7 +82,9 @@ def _add_studies(router: APIRouter, service: Service) -> None:
     @router.post("/studies", status_code=201, responses=again, openapi_extra=taking(_STUDY), **one)
     async def submit(request: Request) -> Response:
         study = await json_body(request)
-        entry, is_new = await to_thread.run_sync(lambda: service.submit(StudySource(study).written))
+        entry, is_new = await to_thread.run_sync(
+            lambda: service.submit(StudySource(study).written), limiter=in_turn
+        )
         return _json(entry.as_json, 201 if is_new else 200)
 
     @router.get("/studies", response_model=list[messages.StudyStatus])
@@ -93,6 +98,12 @@ def _add_studies(router: APIRouter, service: Service) -> None:
     @router.get("/studies/{name}", **one)
     async def study(name: str) -> Response:
         return _json(service.queue.get(name).as_json)
+
+    @router.get("/studies/{name}/study")
+    def submitted(name: str) -> Response:
+        """The `study` as it was submitted, and its `id`."""
+        entry = service.queue.get(name)
+        return _json(exact_json.dumps({"id": entry.id, "study": entry.study}).encode())
 
     @router.post("/studies/{name}/cancel", **one)
     def cancel(name: str) -> Response:
@@ -160,10 +171,18 @@ def _add_trials(router: APIRouter, service: Service) -> None:
     )
     async def ask(name: str, request: Request) -> Response:
         """Lease a trial of an external study. Status 410 means that the study is over."""
-        key = (await message(request, messages.Ask)).key
-        own = uuid.uuid4().hex if key is None else str(key)
-        leased = await to_thread.run_sync(lambda: service.desk(name).ask(own), limiter=few)
-        return Response(status_code=204) if leased is None else _json(leased)
+        asked = await message(request, messages.Ask)
+        key = uuid.uuid4().hex if asked.key is None else str(asked.key)
+        leased = await to_thread.run_sync(
+            lambda: service.desk(name).ask(key, asked.id), limiter=few
+        )
+        if leased is None:
+            return Response(status_code=204)
+        # `params` stays plain JSON, for clients in any language.
+        plain = json.loads(json.dumps(leased))
+        if exact_json.dumps(plain) != exact_json.dumps(leased):
+            plain["exact_params"] = leased["params"]
+        return _json(exact_json.dumps(plain).encode())
 
     @router.post(
         "/studies/{name}/trials/{number}/report",
@@ -173,20 +192,20 @@ def _add_trials(router: APIRouter, service: Service) -> None:
     async def report(name: str, number: int, request: Request) -> Response:
         """Renew the lease and, with a `step` and its `value`, let the trial be pruned."""
         told = await message(request, messages.StepReport)
-        stop = await to_thread.run_sync(
+        ruling = await to_thread.run_sync(
             lambda: service.desk(name).report(number, told.lease, told.step, told.value),
             limiter=few,
         )
-        return _json({"stop": stop})
+        return _json(ruling)
 
     @router.post("/studies/{name}/trials/{number}/tell", openapi_extra=takes(messages.Tell))
     async def tell(name: str, number: int, request: Request) -> Response:
         """End the trial. A repeat is 200, and a lost lease or another result is 409."""
         told = await message(request, messages.Tell)
-        await to_thread.run_sync(
+        answer = await to_thread.run_sync(
             lambda: service.desk(name).tell(number, told.lease, told.value, told.error), limiter=few
         )
-        return _json({"number": number})
+        return _json(answer)
 
 
 def file_response(service: Service, name: str, file: str) -> Response:

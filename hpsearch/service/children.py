@@ -3,16 +3,27 @@
 import os
 import subprocess
 import sys
-from collections.abc import Sequence
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
+import psutil  # type: ignore[import-untyped]
+
+from hpsearch import clock
 from hpsearch.engines.fork_server import THREAD_LIMITS
 from hpsearch.errors import InputError
 from hpsearch.process_group import ProcessGroup, describe_exit
+from hpsearch.service.refusal import RefusedError
 from hpsearch.serving.http import TOKEN_VARIABLE
 
-_TOOL_SECONDS = 600
+_TOOL_SECONDS, _LOOK_SECONDS = 600, 0.02
+_AT_ONCE, _MOST_WAITING = 2, 8
+_LEAST_MEMORY, _MOST_MEMORY, _MEMORY_A_BYTE = 2**30, 4 * 2**30, 20
+_ELSEWHERE = "Do it on your own machine, with the `hpsearch` command."
+_running = threading.Semaphore(_AT_ONCE)
+_admitted = threading.Semaphore(_AT_ONCE + _MOST_WAITING)
 
 
 def start_module(
@@ -27,18 +38,50 @@ def start_module(
 
 
 def run_module(module: str, arguments: Sequence[object], directory: Path) -> tuple[str, str]:
-    """Its standard output and error. If it fails, what it said is raised."""
+    """Its standard output and error. If it fails, what it said is raised.
+
+    The memory that it may take grows with the size of the files among its `arguments`.
+    """
+    size = sum(
+        each.stat().st_size for each in arguments if isinstance(each, Path) and each.is_file()
+    )
+    memory = min(_LEAST_MEMORY + _MEMORY_A_BYTE * size, _MOST_MEMORY)
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "errors": "replace"}
-    group = start_module(module, arguments, 1, cwd=directory, **pipes)
-    try:
-        output, said = group.process.communicate(timeout=_TOOL_SECONDS)
-    except subprocess.TimeoutExpired:
-        raise InputError(
-            f"that took over {_TOOL_SECONDS} s. Pull the run, and do it there."
-        ) from None
-    finally:
-        status = group.end()
+    with _turn():
+        group = start_module(module, arguments, 1, cwd=directory, **pipes)
+        with group.process:
+            try:
+                output, said = _watched(group.process, memory)
+            finally:
+                status = group.end()
     if status:
         _, is_ours, message = said.rpartition("Error: ")
         raise InputError(message.strip() if is_ours else f"the process {describe_exit(status)}.")
     return output, said
+
+
+@contextmanager
+def _turn() -> Iterator[None]:
+    """Each that waits holds one of the threads that the other routes need too."""
+    if not _admitted.acquire(blocking=False):
+        raise RefusedError(503, "the server is busy with other files. Try again in a minute.")
+    try:
+        with _running:
+            yield
+    finally:
+        _admitted.release()
+
+
+def _watched(process: "subprocess.Popen[str]", memory: int) -> tuple[str, str]:
+    """A limit on its address space would count what libraries reserve and never use."""
+    deadline = clock.now() + _TOOL_SECONDS
+    with suppress(OSError):  # When memory runs out, Linux is to end it, and not the server.
+        Path(f"/proc/{process.pid}/oom_score_adj").write_text("1000")
+    while clock.now() < deadline:
+        with suppress(subprocess.TimeoutExpired):
+            return process.communicate(timeout=_LOOK_SECONDS)
+        with suppress(psutil.Error):
+            if psutil.Process(process.pid).memory_info().rss > memory:
+                said = f"that needs over {memory / 2**30:.1f} GB of the server's memory."
+                raise RefusedError(413, f"{said} {_ELSEWHERE}")
+    raise InputError(f"that took over {_TOOL_SECONDS} s. {_ELSEWHERE}")

@@ -11,12 +11,15 @@ from hpsearch.prepare import prepare
 from hpsearch.service.admission import admitted, file_ids
 from hpsearch.service.desk import Desk
 from hpsearch.service.folder import ServiceFolder
+from hpsearch.service.leases import LeaseBook
 from hpsearch.service.queue import Entry, StudyQueue, StudyState
 from hpsearch.service.refusal import RefusedError
 from hpsearch.service.results import StudyResults
 from hpsearch.service.scheduler import Resources, Scheduler
+from hpsearch.service.strays import stray_entries
 from hpsearch.service.tables import open_database
 from hpsearch.service.uploads import Uploads
+from hpsearch.spec import exact_json
 from hpsearch.spec.source import validated
 from hpsearch.spec.study import StudySpec
 from hpsearch.trial import Trial
@@ -28,12 +31,14 @@ _TICK_SECONDS, _TICKS_A_FLUSH = 0.1, 10
 class Service:
     def __init__(self, folder: ServiceFolder, resources: Resources) -> None:
         self.folder, self.resources, self.uploads = folder, resources, Uploads(folder)
-        self._engine = open_database(folder.queue)
+        self.engine = open_database(folder)
         folder.lay_out()
         self.queue, self.results = (
-            StudyQueue(self._engine),
+            StudyQueue(folder),
             StudyResults(folder, resources.allows_code),
         )
+        for entry in stray_entries(folder, self.queue):
+            self.queue.add(entry)
         self._scheduler, self._desks = Scheduler(folder, self.queue, resources), dict[str, Desk]()
         self._stopping = threading.Event()
         self._threads = [
@@ -52,11 +57,12 @@ class Service:
         with self.queue.lock:
             entries = self.queue.entries()
             for other in (each for each in entries if each.name.casefold() == spec.name.casefold()):
-                if validated(StudySpec, other.study) == validated(StudySpec, study):
+                if _is_same(other.study, study):
                     return other, False
-                message = (
-                    f"another study is called {other.name!r}. Choose a new name, or delete it."
-                )
+                message = f"another study is called {other.name!r}. Give this one a new name."
+                raise RefusedError(409, message, "name")
+            if self.folder.run(spec.name).path.exists():
+                message = "the server has a run folder of this name. Give this study a new name."
                 raise RefusedError(409, message, "name")
             self._check_room()
             state = StudyState.RUNNING if spec.external else StudyState.QUEUED
@@ -82,7 +88,7 @@ class Service:
             ):
                 return entry
             if entry.is_external and entry.state == StudyState.FAILED:
-                why = "its trials are used up. Delete it, or submit it under a new name."
+                why = "its trials are used up. Submit it under a new name."
                 raise RefusedError(409, f"this study cannot go on, as {why}")
             self._check_room()
             state = StudyState.RUNNING if entry.is_external else StudyState.QUEUED
@@ -90,12 +96,13 @@ class Service:
 
     def delete(self, name: str) -> None:
         with self.queue.lock:
-            if self.queue.get(name).state == StudyState.RUNNING:
+            if (entry := self.queue.get(name)).state == StudyState.RUNNING:
                 raise RefusedError(409, "the study is running. Cancel it first.")
             self._scheduler.end(name)
             self.folder.remove(name)
             self.queue.remove(name)
             self._desks.pop(name, None)
+            LeaseBook(self.engine, entry.id).clear()
             self._remove_unused_files()
 
     def trials(self, name: str) -> list[Trial]:
@@ -110,7 +117,7 @@ class Service:
                     409, "the server runs this study. Only `external: true` has clients."
                 )
             if name not in self._desks:
-                self._desks[name] = Desk(name, self.folder, self.queue, self._engine)
+                self._desks[name] = Desk(name, self.folder, self.queue, self.engine)
             return self._desks[name]
 
     def close(self) -> None:
@@ -122,7 +129,7 @@ class Service:
         with self.queue.lock:
             self._scheduler.close()
         self.queue.flush()
-        self._engine.dispose()
+        self.engine.dispose()
 
     def _keep(self, job: Callable[[int], None]) -> None:
         ticks = 0
@@ -155,6 +162,11 @@ class Service:
     def _remove_unused_files(self) -> None:
         used = {each for entry in self.queue.entries() for each in file_ids(entry.study).values()}
         self.uploads.remove_all_but(used)
+
+
+def _is_same(one: dict[str, Any], other: dict[str, Any]) -> bool:
+    is_same_text = exact_json.dumps(one) == exact_json.dumps(other)  # NaN equals nothing.
+    return is_same_text or validated(StudySpec, one) == validated(StudySpec, other)
 
 
 @contextmanager

@@ -10,15 +10,15 @@ import sqlalchemy as sql
 
 from hpsearch import clock
 from hpsearch.errors import InputError, SearchError
-from hpsearch.objectives.base import Failure, Progress, Result
-from hpsearch.objectives.reporting import Reports, as_report
+from hpsearch.objectives.base import Failure
+from hpsearch.objectives.reporting import as_report
 from hpsearch.service.external import ExternalStudy, lease_seconds
 from hpsearch.service.folder import ServiceFolder
 from hpsearch.service.leases import LOST, PRUNED, WITHDRAWN, Lease, LeaseBook
 from hpsearch.service.queue import StudyQueue, StudyState
 from hpsearch.service.refusal import RefusedError
 from hpsearch.service.standing import StandingLog, final_standing
-from hpsearch.spec.dimensions import canonical
+from hpsearch.spec.dimensions import canonical, is_number
 from hpsearch.spec.source import StudySource
 from hpsearch.trial import Trial
 
@@ -35,7 +35,8 @@ class Desk:
         self, name: str, folder: ServiceFolder, queue: StudyQueue, engine: sql.Engine
     ) -> None:
         self._name, self._folder, self._queue = name, folder, queue
-        self._spec, self._book = StudySource(queue.get(name).study).spec, LeaseBook(engine, name)
+        entry = queue.get(name)
+        self._spec, self._book = StudySource(entry.study).spec, LeaseBook(engine, entry.id)
         self._open: ExternalStudy | None = None
         self._lock = threading.Lock()
         self._needs_a_look = folder.run(name).path.exists()
@@ -45,8 +46,10 @@ class Desk:
         """None unless it is open."""
         return list(study.trials) if (study := self._open) else None
 
-    def ask(self, key: str) -> dict[str, Any] | None:
+    def ask(self, key: str, study_id: str | None = None) -> dict[str, Any] | None:
         """None is "ask again soon"."""
+        if study_id not in (None, self._book.study):
+            raise RefusedError(409, "the study was deleted, and another has its name.")
         with self._in_use() as study:
             lease = self._book.by_key(key)
             if study and lease:
@@ -55,7 +58,10 @@ class Desk:
                 lease = study.ask(key)
         if lease and study and lease.outcome is None:
             told = {"number": lease.number, "params": lease.params, "lease": lease.lease}
-            return told | {"lease_seconds": lease_seconds(self._spec)}
+            return told | {
+                "metrics": self._spec.metrics,
+                "lease_seconds": lease_seconds(self._spec),
+            }
         if (entry := self._queue.get(self._name)).is_over:
             said = f"failed: {entry.reason}" if entry.reason else f"is {entry.state}."
             raise RefusedError(410, f"the study {said}")
@@ -63,36 +69,34 @@ class Desk:
             raise RefusedError(409, "this key's lease has ended. Ask with a new key.")
         return None
 
-    def report(self, number: int, token: str, step: int | None, value: Any) -> bool:
-        """Whether the trial is to stop."""
+    def report(self, number: int, token: str, step: float | None, value: Any) -> dict[str, Any]:
+        """Whether the trial is to `stop`, and the `mistake` if the value has failed it."""
         if (step is None) != (value is None):
             raise InputError("give both `step` and `value`, or neither to renew the lease.")
-        heard = None if step is None else self._heard(value, step)[0]
-        with self._in_use() as study:
-            lease = self._lease(study, number, token)
-            if study and lease.outcome is None and isinstance(heard, Progress):
-                study.report(lease, heard)
-            elif study and lease.outcome is None and isinstance(heard, Failure):
-                study.tell(lease, heard, _digest(value, None))
+        report = None if step is None else self._as_report(value)
+        if isinstance(report, dict):
+            report["step"] = step
+        lease, mistake = self._give(number, token, report, is_last=False)
         if lease.outcome == LOST:
             raise RefusedError(409, _WHY_GONE[LOST])
-        return lease.outcome is not None
+        return {"stop": lease.outcome is not None} | mistake
 
-    def tell(self, number: int, token: str, value: Any, error: str | None) -> None:
+    def tell(self, number: int, token: str, value: Any, error: str | None) -> dict[str, Any]:
+        """The trial's `number`, and the `mistake` if the value has failed it."""
         if (value is None) == (error is None):
             raise InputError("give `value` or `error`, and not both.")
-        outcome, digest = self._outcome(value, error), _digest(value, error)
-        with self._in_use() as study:
-            lease = self._lease(study, number, token)
-            if study and lease.outcome is None:
-                if isinstance(outcome, Result) and (name := study.referee.lacking(outcome)):
-                    raise InputError(f"it needs a finite number called '{name}'.", "value")
-                study.tell(lease, outcome, digest)
-        if lease.outcome != digest:
+        if error is None:
+            report = self._as_report(value)
+        else:
+            cause, _, detail = error.strip().partition("\n")
+            report = Failure(cause or "the client told of an error", detail)
+        lease, mistake = self._give(number, token, report, is_last=True)
+        if lease.outcome != _digest(report):
             why = _WHY_GONE.get(
                 lease.outcome or WITHDRAWN, "another result was told for this trial."
             )
             raise RefusedError(409, why)
+        return {"number": number} | (mistake if error is None else {})
 
     def tick(self) -> None:
         """Let leases and time limits run out while no client calls."""
@@ -168,25 +172,24 @@ class Desk:
             lease.outcome = WITHDRAWN
         return lease
 
-    def _outcome(self, value: Any, error: str | None) -> Result | Failure:
-        if error is not None:
-            cause, _, detail = error.strip().partition("\n")
-            return Failure(cause or "the client told of an error", detail)
-        heard, reports = self._heard(value, None)
-        outcome = heard if isinstance(heard, Failure) else reports.result()
-        if isinstance(outcome, Failure) and not outcome.diverged:
-            raise InputError(outcome.cause, "value")
-        return outcome
+    def _as_report(self, value: Any) -> dict[str, Any] | Failure:
+        if isinstance(report := as_report(value, self._spec.metrics, "client"), Failure):
+            return report
+        return {name: each if is_number(each) else None for name, each in report.items()}
 
-    def _heard(self, value: Any, step: int | None) -> tuple[Progress | Failure | None, Reports]:
-        """A mistake is refused, and costs no trial. NaN is a trial that diverged."""
-        metrics = self._spec.metrics
-        reports, report = Reports(metrics[0], "client"), as_report(value, metrics, "client")
-        heard = report if isinstance(report, Failure) else reports.add(report | {"step": step})
-        if isinstance(heard, Failure) and not heard.diverged:
-            raise InputError(heard.cause, "value")
-        return heard, reports
+    def _give(
+        self, number: int, token: str, report: dict[str, Any] | Failure | None, is_last: bool
+    ) -> tuple[Lease, dict[str, str]]:
+        mistake = None
+        with self._in_use() as study:
+            lease = self._lease(study, number, token)
+            if study and lease.outcome is None and isinstance(report, Failure):
+                mistake = study.tell(lease, report, _digest(report)).reason
+            elif study and lease.outcome is None and isinstance(report, dict):
+                mistake = study.hear(lease, report, _digest(report), is_last)
+        return lease, {"mistake": mistake} if mistake else {}
 
 
-def _digest(value: Any, error: str | None) -> str:
-    return hashlib.sha256(canonical([value, error]).encode(errors="replace")).hexdigest()[:32]
+def _digest(report: dict[str, Any] | Failure) -> str:
+    text = canonical(report.reason if isinstance(report, Failure) else report)
+    return hashlib.sha256(text.encode(errors="replace")).hexdigest()[:32]

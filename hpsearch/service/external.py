@@ -9,6 +9,7 @@ import secrets
 from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
+from typing import Any
 
 from hpsearch import clock
 from hpsearch.engines.inline import InlineEngine
@@ -16,6 +17,7 @@ from hpsearch.errors import SearchError
 from hpsearch.final.plan import Outlook
 from hpsearch.listener import Listener
 from hpsearch.objectives.base import Failure, Progress, Result
+from hpsearch.objectives.reporting import Reports
 from hpsearch.prepare import prepare
 from hpsearch.results.folder import RunFolder
 from hpsearch.results.summary import Summary
@@ -38,6 +40,7 @@ class _Held:
     lease: Lease
     began: float
     heard: float
+    reports: Reports
 
 
 class ExternalStudy:
@@ -87,9 +90,9 @@ class ExternalStudy:
             return None
         self._store.write(trial)
         params = self.study.spec.model | trial.params
-        lease = Lease(secrets.token_hex(16), self.study.spec.name, key, trial.number, params, [])
+        lease = Lease(secrets.token_hex(16), self._book.study, key, trial.number, params, [])
         self._book.add(lease)
-        self._held[lease.lease] = _Held(lease, clock.now(), clock.now())
+        self._hold(lease)
         return lease
 
     def renewed(self, lease: str) -> Lease | None:
@@ -99,7 +102,21 @@ class ExternalStudy:
             held.heard = clock.now()
         return held.lease if held else None
 
-    def report(self, lease: Lease, progress: Progress) -> None:
+    def hear(self, lease: Lease, report: dict[str, Any], digest: str, is_last: bool) -> str | None:
+        """As for a function's report. Returns why it is no result, if that fails the trial."""
+        reports = self._held[lease.lease].reports
+        heard: Progress | Result | Failure | None = reports.add(report)
+        if is_last and not isinstance(heard, Failure):
+            heard = reports.result()
+        if isinstance(heard, Progress):
+            self._report(lease, heard)
+        elif heard is not None:
+            trial = self.tell(lease, heard, digest)
+            has_diverged = isinstance(heard, Failure) and heard.diverged
+            return trial.reason if trial.state == State.FAIL and not has_diverged else None
+        return None
+
+    def _report(self, lease: Lease, progress: Progress) -> None:
         trial = self.referee.hear(lease.number, progress)
         if trial.is_finished:
             self._settle(lease, trial, PRUNED)
@@ -109,9 +126,10 @@ class ExternalStudy:
                 del lease.curve[1::2]
             self._book.save(lease)
 
-    def tell(self, lease: Lease, outcome: Result | Failure, digest: str) -> None:
+    def tell(self, lease: Lease, outcome: Result | Failure, digest: str) -> Trial:
         trial = self.referee.hear(lease.number, outcome)
         self._settle(lease, replace(trial, details=trial.details | {_TOLD: digest}), digest)
+        return trial
 
     def expire(self) -> None:
         """Take back the leases that have run out."""
@@ -148,6 +166,11 @@ class ExternalStudy:
         searched = Searched(Outlook(self.study, self.trials, 1), ending=self.ending)
         return end_session(self._session, searched, self._written)[0]
 
+    def _hold(self, lease: Lease) -> Reports:
+        reports = Reports(self.study.goals.metrics[0], "client")
+        self._held[lease.lease] = _Held(lease, clock.now(), clock.now(), reports)
+        return reports
+
     def _why_no_more(self) -> Ending | None:
         return Ending.TIMEOUT if clock.now() >= self._deadline else self.referee.why_no_more()
 
@@ -172,8 +195,9 @@ class ExternalStudy:
             self._book.save(lease)
             return
         self._store.write(trial := self.referee.resume(lease.number))
-        self._held[lease.lease] = _Held(lease, clock.now(), clock.now())
+        reports = self._hold(lease)
         for report in lease.curve:
+            reports.add(report[2] | {"step": report[0], self.study.goals.metrics[0]: report[1]})
             if (trial := self.referee.hear(lease.number, Progress(*report))).is_finished:
                 self._settle(lease, trial, PRUNED)
                 return

@@ -13,8 +13,9 @@ from filelock import FileLock, Timeout
 
 from hpsearch.errors import InputError
 from hpsearch.results.folder import RunFolder
+from hpsearch.results.run_files import sync_folder
 
-_PARTS = ("studies", "logs", "files", "code", "scratch")
+_PARTS = ("entries", "studies", "logs", "files", "code", "scratch")
 
 
 @dataclass(frozen=True)
@@ -45,6 +46,13 @@ class ServiceFolder:
     def run(self, name: str) -> RunFolder:
         return RunFolder(self.studies / name)
 
+    @property
+    def entries(self) -> Path:
+        return self.path / "entries"
+
+    def entry(self, name: str) -> Path:
+        return self.entries / f"{name}.json"
+
     def events(self, name: str) -> Path:
         return self.path / "logs" / f"{name}.events"
 
@@ -73,7 +81,8 @@ class ServiceFolder:
         lock = FileLock(self.path / ".lock", blocking=False)
         try:
             self.path.mkdir(parents=True, exist_ok=True)
-            if (self.path / "scratch").exists() and not self.queue.exists():
+            is_ours = self.queue.exists() or (self.entries.is_dir() and self.studies.is_dir())
+            if (self.path / "scratch").exists() and not is_ours:
                 raise InputError(f"{self.path} holds other things. Give a new or empty folder.")
             lock.acquire()
         except Timeout:
@@ -91,6 +100,8 @@ class ServiceFolder:
         shutil.rmtree(self.path / "scratch", ignore_errors=True)
         for part in _PARTS:
             (self.path / part).mkdir(exist_ok=True)
+        sync_folder(self.path)
+        sync_folder(self.path.parent)
 
     def token(self) -> str:
         """Made once, and readable by its owner alone."""
@@ -100,11 +111,15 @@ class ServiceFolder:
         descriptor = os.open(self.token_file, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600)
         with os.fdopen(descriptor, "w") as file:
             file.write(f"{(made := secrets.token_hex(24))}\n")
+            file.flush()
+            os.fsync(descriptor)
+        sync_folder(self.path)
         return made
 
     def remove(self, name: str) -> None:
         """The run folder goes in one step, so a crash leaves it whole or not at all."""
         with suppress(FileNotFoundError):
             shutil.rmtree(self.run(name).path.rename(self.scratch()), ignore_errors=True)
+        sync_folder(self.studies)
         for path in (self.events(name), self.standing(name), self.output(name)):
             path.unlink(missing_ok=True)

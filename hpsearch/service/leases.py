@@ -31,7 +31,12 @@ class Lease:
 
 class LeaseBook:
     def __init__(self, engine: sql.Engine, study: str) -> None:
-        self._engine, self._study = engine, study
+        """`study` is its ID."""
+        self._engine, self.study = engine, study
+
+    def clear(self) -> None:
+        with self._engine.begin() as connection:
+            connection.execute(leases.delete().where(_IN_STUDY), {"name": self.study})
 
     def add(self, lease: Lease) -> None:
         with self._engine.begin() as connection:
@@ -45,21 +50,21 @@ class LeaseBook:
             )
 
     def by_key(self, key: str) -> Lease | None:
-        return next(iter(self._select(_BY_KEY, own=key, name=self._study)), None)
+        return next(iter(self._select(_BY_KEY, own=key, name=self.study)), None)
 
     def by_lease(self, lease: str) -> Lease | None:
         return next(
-            (each for each in self._select(_BY_LEASE, own=lease) if each.study == self._study), None
+            (each for each in self._select(_BY_LEASE, own=lease) if each.study == self.study), None
         )
 
     def open_ones(self) -> list[Lease]:
         query = leases.select().where(_IN_STUDY, leases.c.outcome.is_(None))
-        return self._select(query, name=self._study)
+        return self._select(query, name=self.study)
 
     def losses(self) -> Counter[int]:
         """By trial."""
         query = leases.select().where(_IN_STUDY, leases.c.outcome == LOST)
-        return Counter(each.number for each in self._select(query, name=self._study))
+        return Counter(each.number for each in self._select(query, name=self.study))
 
     def _select(self, query: sql.Select, **values: str) -> list[Lease]:
         with self._engine.connect() as connection:

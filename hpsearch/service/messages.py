@@ -9,12 +9,13 @@ from pydantic import BaseModel, ConfigDict, Field
 from hpsearch.errors import InputError
 from hpsearch.service.queue import StudyState
 from hpsearch.serving.http import bounded_body
+from hpsearch.spec import exact_json
 from hpsearch.spec.source import MAX_BYTES, validated
 from hpsearch.trial import State
 
 Message = TypeVar("Message", bound=BaseModel)
 Number = Annotated[float, Field(strict=True)]
-Value = Number | list[Number] | dict[str, Number]
+_VALUE = "A number, one for each metric, or numbers by name. Anything else fails the trial."
 Token = Annotated[str, Field(min_length=1, max_length=200)]
 
 
@@ -24,17 +25,18 @@ class _Request(BaseModel):
 
 class Ask(_Request):
     key: Token | int | None = Field(None, description="Your own. The same key gets the same trial.")
+    id: Token | None = Field(None, description="The study's. Another of its name then gives 409.")
 
 
 class StepReport(_Request):
     lease: Token
-    step: int | None = Field(None, ge=0, lt=2**31, strict=True)
-    value: Value | None = None
+    step: Number | None = None
+    value: Any = Field(None, description=_VALUE)
 
 
 class Tell(_Request):
     lease: Token
-    value: Value | None = Field(None, description="A number, or one for each metric.")
+    value: Any = Field(None, description=_VALUE)
     error: str | None = None
 
 
@@ -48,6 +50,7 @@ class StoredFile(BaseModel):
 
 class StudyStatus(BaseModel):
     name: str
+    id: str
     state: StudyState
     trials: dict[str, int]
     best: dict[str, Any] | None
@@ -71,19 +74,21 @@ class TrialStatus(BaseModel):
 class Leased(BaseModel):
     number: int
     params: dict[str, Any]
+    metrics: list[str]
     lease: str
     lease_seconds: float
 
 
 class Ruling(BaseModel):
     stop: bool
+    mistake: str | None = None
 
 
 async def json_body(request: Request) -> Any:
     """Whatever its content type, since `curl -d` sends a form's. An empty one is `{}`."""
     body = await bounded_body(request, MAX_BYTES)
     try:
-        parsed = json.loads(body or b"{}")
+        parsed = exact_json.loads(body or b"{}")
         json.dumps(parsed, ensure_ascii=False).encode()  # Half a surrogate pair cannot be stored.
     except (ValueError, RecursionError) as error:
         raise InputError(f"the body is not valid JSON: {error}.") from None

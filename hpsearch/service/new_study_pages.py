@@ -5,22 +5,24 @@ import re
 from pathlib import Path
 from typing import Any
 
-from anyio import to_thread
+from anyio import CapacityLimiter, to_thread
 from fastapi import APIRouter, Request, Response
 from fastapi.responses import RedirectResponse
 
 from hpsearch.errors import InputError
-from hpsearch.service.admission import admitted, with_paths
+from hpsearch.service.admission import admitted, file_ids, with_paths
 from hpsearch.service.children import run_module
 from hpsearch.service.refusal import RefusedError
 from hpsearch.service.site import Site, study_url, text_of
 from hpsearch.service.uploads import MAX_BYTES
+from hpsearch.spec import exact_json
 from hpsearch.spec.source import StudySource
 from hpsearch.spec.study import MAX_NAME
 
 
 def new_study_pages(site: Site) -> APIRouter:
     router, service = APIRouter(include_in_schema=False), site.service
+    in_turn = CapacityLimiter(2)  # Reading a large study keeps the interpreter busy.
 
     @router.get("/new")
     async def choice(request: Request) -> Response:
@@ -48,7 +50,7 @@ def new_study_pages(site: Site) -> APIRouter:
         data = {"path": file_id, "target": chosen["target"]} | ({"drop": drop} if drop else {})
         study = {"name": chosen["name"].strip(), "time_limit": chosen["time_limit"], "data": data}
         try:
-            entry, _ = await to_thread.run_sync(service.submit, study)
+            entry, _ = await to_thread.run_sync(service.submit, study, limiter=in_turn)
         except InputError as error:
             chosen["error"] = ": ".join(filter(None, [error.key, str(error)]))
             return await to_thread.run_sync(_columns_page, site, request, file_id, chosen)
@@ -63,7 +65,7 @@ def new_study_pages(site: Site) -> APIRouter:
                 for key in ("path", "test")
             }
         try:
-            name = await to_thread.run_sync(_submit_text, site, text, ids)
+            name = await to_thread.run_sync(_submit_text, site, text, ids, limiter=in_turn)
         except InputError as error:
             line = int(found[1]) if (found := re.match(r"line (\d+)", str(error))) else None
             return site.page(
@@ -80,7 +82,7 @@ def _columns_page(site: Site, request: Request, file_id: str, chosen: dict[str, 
     try:
         table = json.loads(run_module("hpsearch.service.preview", [path], path.parent)[0])
     except InputError as error:
-        return site.page(request, "new.html", 400, table_error=str(error))
+        return site.page(request, "new.html", getattr(error, "status", 400), table_error=str(error))
     usual: dict[str, Any] = {
         "name": _free_name(site, path),
         "target": table["columns"][-1]["name"] if table["columns"] else "",
@@ -126,8 +128,9 @@ def _check_data(site: Site, study: dict[str, Any]) -> None:
     if spec.kind == "network" and spec.data and spec.data.path:
         with site.service.folder.scratch_folder() as scratch:
             (path := scratch / "study.json").write_text(
-                json.dumps(with_paths(study, site.service.uploads), default=str)
+                exact_json.dumps(with_paths(study, site.service.uploads))
             )
-            problem = json.loads(run_module("hpsearch.service.trying", [path], scratch)[0])
+            data = map(site.service.uploads.path, file_ids(study).values())
+            problem = json.loads(run_module("hpsearch.service.trying", [path, *data], scratch)[0])
         if problem:
             raise InputError(problem["message"], problem["key"])

@@ -1,5 +1,9 @@
-"""The studies that the service knows. They are read from memory, and written through to disk."""
+"""The studies that the service knows. They are read from memory, and written through to disk.
 
+Each has a file of its own, so that putting back an older copy of anything drops no later study.
+"""
+
+import hashlib
 import json
 import threading
 import time
@@ -8,12 +12,14 @@ from dataclasses import asdict, dataclass, field, replace
 from datetime import UTC, datetime
 from enum import StrEnum
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
-import sqlalchemy as sql
-
-from hpsearch.service import tables
+from hpsearch.errors import InputError
+from hpsearch.results.run_files import replace_file, sync_folder
+from hpsearch.service.folder import ServiceFolder
 from hpsearch.service.refusal import RefusedError
+from hpsearch.spec import exact_json
 from hpsearch.trial import count_states
 
 
@@ -41,6 +47,11 @@ class Entry:
     """Its `trials` and its `best`, and more once it has run."""
 
     @property
+    def id(self) -> str:
+        """It tells this study from any other of the same name, on any service."""
+        return hashlib.sha256(f"{self.name} {self.submitted!r}".encode()).hexdigest()[:32]
+
+    @property
     def is_external(self) -> bool:
         return bool(self.study.get("external"))
 
@@ -52,6 +63,7 @@ class Entry:
     def shown(self) -> dict[str, Any]:
         return {
             "name": self.name,
+            "id": self.id,
             "state": self.state,
             "trials": self.standing.get("trials") or count_states([]),
             "best": self.standing.get("best"),
@@ -67,14 +79,25 @@ class Entry:
         return json.dumps(self.shown, separators=(",", ":")).encode()
 
 
+def write_entry(folder: ServiceFolder, entry: Entry) -> None:
+    replace_file(folder.entry(entry.name), exact_json.dumps(asdict(entry)))
+
+
+def _read_entry(path: Path) -> Entry:
+    try:
+        return Entry(**exact_json.loads(path.read_bytes()))
+    except (ValueError, TypeError):
+        advice = "Restore a copy, or remove it: the study is then found from its run folder."
+        raise InputError(f"{path} is damaged. {advice}") from None
+
+
 class StudyQueue:
-    def __init__(self, engine: sql.Engine) -> None:
-        self._engine, self._unsaved = engine, set[str]()
+    def __init__(self, folder: ServiceFolder) -> None:
+        self._folder, self._unsaved = folder, set[str]()
         self.lock = threading.RLock()
         """Hold it from a look at a study's state until the change that depends on it."""
-        with engine.connect() as connection:
-            rows = connection.execute(tables.studies.select().order_by(tables.studies.c.submitted))
-            self._entries = {row["name"]: Entry(**row) for row in rows.mappings()}
+        found = map(_read_entry, folder.entries.glob("[!.]*.json"))
+        self._entries = {each.name: each for each in sorted(found, key=lambda e: e.submitted)}
 
     def entries(self) -> list[Entry]:
         """The oldest first."""
@@ -90,8 +113,7 @@ class StudyQueue:
 
     def add(self, entry: Entry) -> None:
         with self.lock:
-            with self._engine.begin() as connection:
-                connection.execute(tables.studies.insert(), asdict(entry))
+            self._save(entry)
             self._entries[entry.name] = entry
 
     def change(self, name: str, **changes: Any) -> Entry:
@@ -109,20 +131,17 @@ class StudyQueue:
                 self._unsaved.add(name)
 
     def flush(self) -> None:
-        with self.lock, suppress(sql.exc.OperationalError):  # The disk may have room next time.
+        with self.lock, suppress(OSError):  # The disk may have room next time.
             for name in list(self._unsaved):
                 self._save(self._entries[name])
 
     def remove(self, name: str) -> None:
         with self.lock:
-            with self._engine.begin() as connection:
-                connection.execute(tables.studies.delete().where(tables.studies.c.name == name))
-                connection.execute(tables.leases.delete().where(tables.leases.c.study == name))
+            self._folder.entry(name).unlink(missing_ok=True)
+            sync_folder(self._folder.entries)
             del self._entries[name]
             self._unsaved.discard(name)
 
     def _save(self, entry: Entry) -> None:
-        with self._engine.begin() as connection:
-            own = tables.studies.c.name == entry.name
-            connection.execute(tables.studies.update().where(own), asdict(entry))
+        write_entry(self._folder, entry)
         self._unsaved.discard(entry.name)

@@ -17,6 +17,7 @@ from filelock import FileLock
 
 from hpsearch import clock
 from hpsearch.errors import InputError, SearchError
+from hpsearch.spec import exact_json
 
 _LEAST_SECONDS = 15
 """What a restart leaves of a time limit, at least: enough to start and to save a model."""
@@ -30,8 +31,10 @@ def main() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with suppress(OSError):  # When memory runs out, Linux is to end a study, and not the server.
         Path("/proc/self/oom_score_adj").write_text("800")
+    folder, order = map(Path, sys.argv[1:])
+    del sys.argv[1:]  # An estimator's code may parse them.
     try:
-        _run(Path(sys.argv[1]), json.loads(Path(sys.argv[2]).read_text()), began)
+        _run(folder, exact_json.loads(order.read_text()), began)
         os._exit(0)
     except KeyboardInterrupt:
         reason = "it was interrupted."

@@ -16,6 +16,7 @@ from hpsearch.service.folder import ServiceFolder
 from hpsearch.service.queue import Entry, StudyQueue, StudyState
 from hpsearch.service.standing import final_standing
 from hpsearch.service.uploads import Uploads
+from hpsearch.spec import exact_json
 
 _SECONDS_TO_STOP = 10
 
@@ -116,7 +117,8 @@ class Scheduler:
                 return False
             study = with_paths(entry.study, uploads) | {"directory": str(folder.code)}
             order = folder.scratch()
-            order.write_text(json.dumps({"study": study, "search": search, "spent": entry.spent}))
+            told = {"study": study, "search": search, "spent": entry.spent}
+            order.write_text(exact_json.dumps(told))
             with folder.output(name).open("ab") as output:
                 options = {"cwd": folder.code, "stdout": subprocess.PIPE, "stderr": output}
                 group = start_module(

@@ -11,6 +11,7 @@ from pathlib import Path
 from urllib.parse import quote
 
 import sqlalchemy as sql
+from anyio import to_thread
 from fastapi import APIRouter, FastAPI, Request, Response
 from fastapi.responses import JSONResponse, RedirectResponse
 
@@ -57,7 +58,7 @@ def service_app(service: Service, token: str) -> FastAPI:
         redoc_url=None,
         redirect_slashes=False,
     )
-    site = Site(service, Keys(token))
+    site = Site(service, Keys(token, service.engine))
     app.add_middleware(Gate, keys=site.keys)
 
     @app.get("/ping", include_in_schema=False)
@@ -104,6 +105,9 @@ def service_app(service: Service, token: str) -> FastAPI:
 def _login_pages(site: Site) -> APIRouter:
     router = APIRouter(include_in_schema=False)
 
+    async def end_session(request: Request) -> None:
+        await to_thread.run_sync(site.keys.end_session, request.cookies.get(COOKIE, ""))
+
     @router.get("/login")
     async def login_page(request: Request) -> Response:
         return site.page(request, "login.html")
@@ -116,9 +120,10 @@ def _login_pages(site: Site) -> APIRouter:
         then = request.query_params.get("then", "")
         response = RedirectResponse(quote(then) if then.startswith("/studies/") else "/", 303)
         is_secure = "https" in (request.url.scheme, request.headers.get("x-forwarded-proto"))
+        await end_session(request)  # Or Log out would miss the one that this replaces.
         response.set_cookie(
             COOKIE,
-            site.keys.new_session(),
+            await to_thread.run_sync(site.keys.new_session),
             SESSION_SECONDS,
             secure=is_secure,
             httponly=True,
@@ -129,7 +134,8 @@ def _login_pages(site: Site) -> APIRouter:
     @router.post("/logout")
     async def logout(request: Request) -> Response:
         async with site.form(request):
-            response = RedirectResponse("/login", 303)
+            await end_session(request)
+        response = RedirectResponse("/login", 303)
         response.delete_cookie(COOKIE)
         return response
 

@@ -9,11 +9,13 @@ from urllib.parse import quote
 from fastapi import Request
 from fastapi.responses import HTMLResponse
 from starlette.datastructures import FormData, UploadFile
+from starlette.types import Message
 
 from hpsearch.service.access import Keys
 from hpsearch.service.core import Service
 from hpsearch.service.refusal import RefusedError
-from hpsearch.serving.http import is_token
+from hpsearch.serving.http import bounded_chunks, is_token
+from hpsearch.tables.limits import MAX_COLUMNS
 from hpsearch.views.report import templates
 from hpsearch.views.text import duration
 
@@ -22,6 +24,8 @@ _POLICY = (
     "connect-src 'self'; form-action 'self'; frame-ancestors 'none'; base-uri 'none'"
 )
 _FORM_BYTES, _BYTES_A_CHUNK = 2**20, 2**20
+_LOGIN_BYTES = 16 * 1024
+_FIELDS_BESIDE_FILES = 16
 
 
 def study_url(name: str) -> str:
@@ -48,11 +52,17 @@ class Site:
     async def form(
         self, request: Request, file_bytes: int = 0, is_login: bool = False
     ) -> AsyncIterator[FormData]:
-        if "content-length" not in request.headers:
-            raise RefusedError(411, "a form must state its length.")
-        if int(request.headers["content-length"]) > file_bytes + _FORM_BYTES:
-            raise RefusedError(413, f"this form may hold {file_bytes or _FORM_BYTES:,} bytes.")
-        async with request.form(max_files=2) as form:
+        # Only the files of a multipart form go to disk. All else is held in memory.
+        is_multipart = request.headers.get("content-type", "").lower().startswith("multipart/")
+        most = _LOGIN_BYTES if is_login else _FORM_BYTES + file_bytes * is_multipart
+        chunks = bounded_chunks(request, most)
+
+        async def receive() -> Message:
+            chunk = await anext(chunks, None)
+            return {"type": "http.request", "body": chunk or b"", "more_body": chunk is not None}
+
+        fields = _FIELDS_BESIDE_FILES if is_multipart else MAX_COLUMNS + _FIELDS_BESIDE_FILES
+        async with Request(request.scope, receive).form(max_files=2, max_fields=fields) as form:
             if not (is_login or is_token(text_of(form, "form_key"), self.keys.form_key(request))):
                 raise RefusedError(403, "this form is not from this session. Load its page again.")
             yield form

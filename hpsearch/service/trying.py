@@ -1,4 +1,4 @@
-"""Print, as JSON, what is wrong with a study and its data, or null. Its argument is the study."""
+"""Print, as JSON, what is wrong with a study and its data, or null. It is the first argument."""
 
 import json
 import sys
@@ -6,11 +6,12 @@ from pathlib import Path
 
 from hpsearch.errors import InputError
 from hpsearch.prepare import prepare
+from hpsearch.spec import exact_json
 from hpsearch.spec.source import StudySource
 
 if __name__ == "__main__":
     try:
-        prepare(StudySource(json.loads(Path(sys.argv[1]).read_text())).spec, Path())
+        prepare(StudySource(exact_json.loads(Path(sys.argv[1]).read_text())).spec, Path())
         print("null")
     except InputError as refusal:
         print(json.dumps({"message": str(refusal), "key": refusal.key}))

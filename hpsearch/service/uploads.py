@@ -11,6 +11,7 @@ from pathlib import Path
 from anyio import to_thread
 
 from hpsearch.errors import InputError
+from hpsearch.results.run_files import sync_folder
 from hpsearch.service.folder import ServiceFolder
 
 MAX_BYTES = 2 * 2**30
@@ -35,10 +36,12 @@ class Uploads:
                     raise InputError("the file is empty.")
                 file.flush()
                 await to_thread.run_sync(os.fsync, file.fileno())
+            await to_thread.run_sync(sync_folder, scratch)
             if (place := self._folder.files / digest.hexdigest()).exists():
                 place.touch()
             else:
                 scratch.rename(place)
+        await to_thread.run_sync(sync_folder, self._folder.files)
         return digest.hexdigest()
 
     def path(self, file_id: str) -> Path | None:

@@ -54,11 +54,7 @@ def test_every_call_can_be_repeated_and_a_restart_changes_nothing(server):
         assert calls.send("report", first, step=step, value=1).json() == {"stop": False}
     assert [calls.tell(first, value=each) for each in (1, 1.0, 2)] == [200, 200, 409]
     assert calls.tell(second | {"lease": third["lease"]}, value=1) == 409
-    assert [
-        calls.tell(second),
-        calls.tell(second, value="1"),
-        calls.tell(second, value={"a": 1}),
-    ] == [400] * 3
+    assert [calls.tell(second), calls.tell(second, value=1, error="both")] == [400] * 2
     assert calls.send("report", second, step=1, value=0.5).json() == {"stop": False}
 
     server.command.end_by(signal.SIGKILL, -signal.SIGKILL)

@@ -115,6 +115,6 @@ def test_the_session_serves_no_other_site(server):
         assert "waiting for a client" in browser.get("/studies/study").text
         assert browser.post("/studies/study/cancel", data={"form_key": "guess"}).status_code == 403
         assert browser.post("/api/v1/studies/study/cancel").status_code == 401
-        forged = cookie.partition(";")[0].replace("=1", "=9")
+        forged = cookie.partition(";")[0] + "0"
     assert httpx.get(server.url, headers={"Cookie": forged}).status_code == 303
     assert server.states() == ["running"]
