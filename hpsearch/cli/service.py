@@ -111,8 +111,12 @@ def pull(
 ) -> None:
     """Fetch a study from the service, as an ordinary run folder."""
     from hpsearch.client.pulling import pull_study
+    from hpsearch.results.early import early_caveat
+    from hpsearch.results.run_files import MODEL
 
     pull_study(_connection(server), name, folder := out or Path("runs", name))
+    if caveat := early_caveat(folder / MODEL):
+        tell(f"Warning: {caveat}")
     print(printable(str(folder)))
 
 

@@ -13,10 +13,13 @@ from fastapi.responses import FileResponse
 from fastapi.security import HTTPBearer
 from starlette.background import BackgroundTask
 
+from hpsearch.results.early import early_caveat
+from hpsearch.results.run_files import MODEL
 from hpsearch.service import messages
 from hpsearch.service.access import API
 from hpsearch.service.core import Service
 from hpsearch.service.messages import json_body, message, taking
+from hpsearch.service.results import ONNX
 from hpsearch.service.uploads import MAX_BYTES
 from hpsearch.serving.http import bounded_chunks
 from hpsearch.serving.invocations import Invocations, request_body
@@ -210,7 +213,12 @@ def _add_trials(router: APIRouter, service: Service) -> None:
 
 def file_response(service: Service, name: str, file: str) -> Response:
     study = service.queue.get(name).name
-    return made_in_scratch(service, lambda scratch: service.results.file(study, file, scratch))
+    caveat = early_caveat(service.folder.run(study) / MODEL) if file in (MODEL, ONNX) else None
+    response = made_in_scratch(service, lambda scratch: service.results.file(study, file, scratch))
+    if caveat:
+        response.headers["Content-Disposition"] = f'attachment; filename="early-{file}"'
+        response.headers["X-Hpsearch-Warning"] = caveat
+    return response
 
 
 def made_in_scratch(service: Service, make: Callable[[Path], Path]) -> Response:

@@ -230,7 +230,7 @@ def test_format_1_is_migrated_even_when_it_is_put_back_later(home, repository):
 def test_what_is_acknowledged_has_been_synced(home, monkeypatch):
     synced = set()
     monkeypatch.setattr(os, "fsync", lambda descriptor: synced.add(os.fstat(descriptor).st_ino))
-    Path("t.csv").write_text("x,y\n" + "".join(f"{n},{n % 7 / 2}\n" for n in range(100)))
+    Path("t.csv").write_text("x,y\n" + "".join(f"{n % 9 / 4},{n % 7 / 2}\n" for n in range(100)))
     Client().submit({"data": {"path": Path("t.csv"), "target": "y"}})
     (upload,), entry = home.folder.glob("files/*/t.csv"), home.folder / "entries/study.json"
     assert {p.stat().st_ino for p in (upload, *upload.parents[:2], entry, entry.parent)} <= synced
