@@ -38,6 +38,9 @@ class ColumnProfile:
     sizes: list[float] | None = None
     levels: list[str] | None = None
     spellings: str | None = None
+    rare_spellings: np.ndarray | None = None
+    literals: Sequence[str] | None = None
+    """None until training has looked for them."""
     words: list[str] | None = None
     has_many_levels: bool = False
     has_named_levels: bool = False

@@ -2,12 +2,25 @@
 
 import re
 from collections import Counter
+from dataclasses import replace
+from itertools import compress
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from hpsearch.columns.base import FEW_LEVELS, ColumnKind, ColumnProfile, Parsed
+from hpsearch.columns.hashing import (
+    are_among,
+    are_common,
+    hashed,
+    is_among,
+    is_hashed,
+    level_keys,
+    spelling_hashes,
+    stored_names,
+)
+from hpsearch.columns.literals import find_literals
 from hpsearch.tables.cells import Cells, fold, quote_some
 from hpsearch.tables.date_spellings import english_month
 from hpsearch.tables.numerals import is_number, spell, split_unit
@@ -20,6 +33,7 @@ _AMOUNT = re.compile(
     r"|\d+\.?(?: ?[^\W\d_]+,? |['′] ?)\d.{0,12}"  # 5 ft 11 in
     r"|[^\d\s]{1,4} ?[\d,]+[.,]\d\d"  # RM5.50
 )
+_FRACTION = re.compile(r"-?\d+\.\d*[1-9]")
 _DAY_OF_MONTH = re.compile(r"\d\d?[-/. ]+(\w+)\.?|(\w+)[-/. ]+\d\d?")
 
 
@@ -32,23 +46,33 @@ class CategoricalKind(ColumnKind):
         return True
 
     def parse(self, column: str, cells: Cells, known: ColumnProfile) -> Parsed:
-        return to_levels(cells), Counter()
+        return to_levels(cells.as_written(_literals(cells, known))), Counter()
 
     def parse_plain(self, cells: list[PlainCell], known: ColumnProfile) -> Any:
+        if known.literals and any(isinstance(cell, float) for cell in cells):
+            return None
         levels = plain_levels(cells)
         if known.levels is None:
             return levels
-        are_new = [level not in known.levels for level in levels if level is not None]
+        are_new = [not is_among(level, known.levels) for level in levels if level is not None]
         return None if 2 * sum(are_new) > len(are_new) else levels
 
     def describe(
         self, column: str, cells: Cells, values: Any, known: ColumnProfile
     ) -> ColumnProfile:
         levels = values.categories
-        numbers = map(spell, pd.unique(cells.numbers[~np.isnan(cells.numbers)]))
-        return ColumnProfile(
-            levels=levels.tolist() if len(levels) <= _MOST_REMEMBERED else None,
-            spellings="\n".join(sorted([*cells.texts, *numbers])),
+        counts = np.bincount(values.codes[values.codes >= 0], minlength=len(levels))
+        is_common, literals = are_common(counts), _literals(cells, known)
+        # A level of one row is as good as new, and a column that is read as text has no graph.
+        is_needed = (counts > 1) | known.has_many_levels | levels.isin(literals)
+        is_needed &= not known.has_named_levels
+        common, is_few = set(levels[is_common]), len(levels) <= _MOST_REMEMBERED
+        return replace(
+            known,
+            literals=sorted(each if each in common else hashed(each) for each in literals),
+            levels=sorted(stored_names(levels, counts)) if is_few else None,
+            spellings="\n".join(sorted(_usual_spellings(cells, common))),
+            rare_spellings=_rare_spellings(cells, levels[is_needed & ~is_common].tolist()),
         )
 
     def why_useless(self, column: str, present: Any) -> str | None:
@@ -67,15 +91,15 @@ class CategoricalKind(ColumnKind):
         """If most cells hold levels that training did not have."""
         if (known := profile.levels) is None:
             return None
-        is_new = ~values.categories.isin(known)
+        is_new = ~are_among(values.categories, known)
         in_cells = is_new[values.codes[values.codes >= 0]]
         if 2 * in_cells.sum() <= len(in_cells):
             return None
+        named = [level for level in known if not is_hashed(level)]
         return (
             f"Column {column!r} mostly holds values that training never saw, which the model "
-            f"cannot tell apart: {quote_some(values.categories[is_new], 3)}. "
-            f"Training had {quote_some(known, 3)}."
-        )
+            f"cannot tell apart: {quote_some(values.categories[is_new], 3)}."
+        ) + f" Training had {quote_some(named, 3)}." * bool(named)
 
 
 def to_levels(cells: Cells) -> pd.Categorical:
@@ -89,6 +113,39 @@ def plain_levels(cells: list[PlainCell]) -> list[str | None]:
         None if cell is None else fold(cell) if isinstance(cell, str) else spell(cell)
         for cell in cells
     ]
+
+
+def _literals(cells: Cells, known: ColumnProfile) -> list[str]:
+    """The spellings here that are levels as they stand, though they read as numbers."""
+    if known.literals is None:
+        return find_literals(cells)
+    written = list(cells.spellings()) if known.literals else []
+    return list(compress(written, are_among(written, known.literals))) if written else []
+
+
+def _usual_spellings(cells: Cells, levels: set[str]) -> list[str]:
+    """These levels, as the cells spell them."""
+    texts = [text for text in cells.texts if fold(text) in levels]
+    return [*texts, *levels.difference(map(fold, texts))]
+
+
+def _rare_spellings(cells: Cells, levels: list[str]) -> np.ndarray | None:
+    """As `Schema.rare_spellings`, with the forms that a graph cannot work out for itself."""
+    if not levels:
+        return None
+    level_of = {
+        level + zeros: level
+        for level in filter(_FRACTION.fullmatch, levels)
+        for zeros in ("0", "00")
+    }
+    odd = {level for level in levels if not level.isascii() or len(level) <= 2}
+    cases = [form for level in odd for form in (level.upper(), level.title(), level.capitalize())]
+    wanted, accented = set(levels), [text for text in cells.texts if not text.isascii()]
+    level_of |= {text: fold(text) for text in cases + accented if fold(text) in wanted}
+    level_of |= {level: level for level in levels}
+    keys = level_keys(list(level_of.values())).view(np.int64)
+    hashes, firsts = np.unique(spelling_hashes(list(level_of)), return_index=True)
+    return np.column_stack([hashes, keys[firsts]])
 
 
 def _digits_warning(name: str, cells: Cells, values: pd.Categorical | None) -> str | None:

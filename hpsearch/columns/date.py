@@ -14,6 +14,7 @@ from hpsearch.columns.base import (
     stray_numbers,
     stray_texts,
 )
+from hpsearch.columns.hashing import is_among
 from hpsearch.errors import InputError
 from hpsearch.tables.cells import Cells, fold
 from hpsearch.tables.dates import (
@@ -52,7 +53,7 @@ class DateKind(ColumnKind):
 
     def parse_plain(self, cells: list[PlainCell], known: ColumnProfile) -> np.ndarray | None:
         texts = [cell for cell in cells if isinstance(cell, str)]
-        has_words = known.words and any(fold(text) in known.words for text in texts)
+        has_words = known.words and any(is_among(fold(text), known.words) for text in texts)
         if has_words or len(texts) + cells.count(None) < len(cells):
             return None
         try:

@@ -7,7 +7,9 @@ import numpy as np
 import pandas as pd
 
 from hpsearch.columns.base import ENOUGH_ROWS, FEW_LEVELS, MOST_LEVELS, ColumnKind, ColumnProfile
+from hpsearch.columns.hashing import stored_names
 from hpsearch.columns.kinds import KINDS, infer_kind
+from hpsearch.columns.literals import find_literals, look_like_codes
 from hpsearch.columns.numeric import ID_NAME
 from hpsearch.columns.text import are_mixed_codes, are_names
 from hpsearch.columns.words import are_few, frequent_words, split_off_words, word_column
@@ -35,6 +37,13 @@ class Features:
         may_change = not given_kind and self.first_format > 1
         if may_change and kind.name == "categorical" and _is_text(name, cells):
             kind = KINDS["text"]
+        literals = find_literals(cells) if kind.name == "numeric" and not given_kind else []
+        if are_codes := look_like_codes(cells, literals):
+            kind = KINDS["categorical"]
+            self.warnings.append(
+                f"Column {name!r} has {literals[0]} beside another spelling of that number, so it "
+                "is read as categories. For amounts, set its kind to `numeric` in `data.kinds`."
+            )
         values, strays = kind.parse(name, cells, known)
         words = frequent_words(cells, values, strays) if may_change else []
         if words and are_few(values):
@@ -59,13 +68,14 @@ class Features:
         elif not given_kind and (reason := _why_useless(name, kind, values)):
             self.left_out[name] = reason
             return
-        if not given_kind and (warning := kind.kind_warning(name, cells, values)):
+        if not (given_kind or are_codes) and (warning := kind.kind_warning(name, cells, values)):
             self.warnings.append(warning)
-        profile = kind.describe(name, cells, values, known)
         if kind.name == "categorical" and self.first_format > 1 and _has_many_levels(values):
             named = not given_kind and are_names(values.categories)
-            profile = replace(profile, has_many_levels=True, has_named_levels=named)
+            known = replace(known, has_many_levels=True, has_named_levels=named)
             self.warnings.append(_many_levels_warning(name, values, named))
+        profile = kind.describe(name, cells, values, known)
+        words = stored_names(levels.categories, levels.value_counts()) if words else []
         self.profiles[name] = replace(profile, words=words or None, decimal=cells.decimal)
         self.kinds[name], self.values[name] = kind.name, kind.compact(values, profile)
 

@@ -1,7 +1,7 @@
 """Words that are frequent among numbers or dates. They are levels, and not mistakes."""
 
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -10,6 +10,7 @@ import pandas as pd
 
 from hpsearch.columns.base import FEW_LEVELS
 from hpsearch.columns.categorical import to_levels
+from hpsearch.columns.hashing import are_among
 from hpsearch.tables.cells import Cells, fold
 
 _NO_ANSWER = {"unknown", "unk", "not available", "not applicable", "no data", "n.d.", "nd", "tbd"}
@@ -42,9 +43,9 @@ def word_column(name: str) -> str:
     return f"{name}  (words)"
 
 
-def split_off_words(cells: Cells, words: Collection[str]) -> tuple[Cells, pd.Categorical]:
+def split_off_words(cells: Cells, words: Sequence[str]) -> tuple[Cells, pd.Categorical]:
     """The cells without these words, and the words as levels."""
-    is_word = np.array([fold(text) in words for text in cells.texts], bool)
+    is_word = are_among([fold(text) for text in cells.texts], words)
     only_words = replace(cells.keep_texts(is_word), numbers=np.full(len(cells), np.nan))
     return cells.keep_texts(~is_word), to_levels(only_words)
 

@@ -198,7 +198,8 @@ def _read_options(data: DataSpec, first_format: int) -> ReadOptions:
         skip=data.skip,
         sheet=data.sheet,
         expected=[name for name in targets if isinstance(name, str)],
-        labels=[each for each in targets if each is not None and data.task != "regression"],
+        labels=[each for each in targets if each is not None and data.task != "regression"]
+        + [name for name, kind in data.kinds.items() if kind == "categorical"],
         first_format=first_format,
     )
 

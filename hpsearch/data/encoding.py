@@ -10,6 +10,7 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
 from hpsearch.columns.base import MOST_LEVELS
+from hpsearch.columns.hashing import hashed
 from hpsearch.columns.numeric import FLOAT32_MAX
 from hpsearch.data.cross_fitting import CrossFit
 from hpsearch.data.input_layout import InputGroup, InputLayout
@@ -24,6 +25,7 @@ from hpsearch.data.schema import Schema
 from hpsearch.data.sparse_encoding import SparseEncoder, repeats
 from hpsearch.data.steps import find_steps
 from hpsearch.data.typed_columns import TypedColumns
+from hpsearch.tables.cells import fold
 from hpsearch.tables.limits import check_encoded_size
 
 STANDARD_LIMIT = 100.0
@@ -202,7 +204,8 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         self.levels_, self.level_widths_ = {}, {}
         texts = [name for name in self.schema.text if repeats(X[name])]
         for name in self._named("categorical") + texts + self.schema.word_columns:
-            self.levels_[name], has_rare = _frequent_levels(X[name], self.max_levels)
+            levels, has_rare = _frequent_levels(X[name], self.max_levels)
+            self.levels_[name] = self._as_stored(name, levels)
             self.level_widths_[name] = len(self.levels_[name]) + has_rare
         typed, numbers = TypedColumns.of(X), self._named("numeric", "boolean")
         self.numeric_width_ = self._fit_numeric(self._numeric_columns(typed, numbers))
@@ -219,6 +222,11 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         ]
         others = 2 * sum(map(len, self.cycles_.values())) + sum(map(len, found))
         self.width_: int = self.numeric_width_ + others + sum(self.level_widths_.values())
+
+    def _as_stored(self, column: str, levels: list[str | None]) -> list[str | None]:
+        """With each level hashed that the schema does not name."""
+        named = set(map(fold, self.schema.spellings.get(column, "").split("\n")))
+        return [level if level is None or level in named else hashed(level) for level in levels]
 
     def _with_plain(self, X: TypedColumns) -> np.ndarray:
         """The output, in which the columns of `sparse_` are still zero."""

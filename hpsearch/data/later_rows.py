@@ -17,6 +17,7 @@ def read_rows(
     options = ReadOptions(
         sheet=sheet,
         expected=list(schema.kinds),
+        labels=list(schema.literals),
         likely_decimal=schema.decimal,
         likely_separator=schema.separator,
         likely_encoding=schema.encoding,

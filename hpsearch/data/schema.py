@@ -27,7 +27,7 @@ FEW_ROWS = 64
 
 @dataclass(frozen=True)
 class Schema:
-    """How raw rows become typed rows. Its fields are a stored format: plain values only."""
+    """How raw rows become typed rows. Its fields are a stored format: plain values and arrays."""
 
     kinds: dict[str, str]
     """Feature column -> the name of its kind, in the model's order."""
@@ -54,7 +54,14 @@ class Schema:
     levels: dict[str, list[str]] = field(default_factory=dict)
     """These two say what training's values were like, to warn of later ones that are not."""
     spellings: dict[str, str] = field(default_factory=dict, compare=False, repr=False)
-    """Categorical column -> its levels as training spelt them, one a line. Only export uses it."""
+    """Categorical column -> its common levels as training spelt them, one a line.
+
+    A model holds any other level, here and elsewhere, only as `columns/hashing.py` hashes it.
+    """
+    rare_spellings: dict[str, np.ndarray] = field(default_factory=dict, compare=False, repr=False)
+    """For export: rows of a spelling's hash, and the key of the rare level that it spells."""
+    literals: dict[str, list[str]] = field(default_factory=dict)
+    """Categorical column -> the levels, such as 1.10 beside 1.1, that count as they are written."""
     units: dict[str, str] = field(default_factory=dict)
     """Numeric column -> its unit, which is empty for plain numbers."""
     fractions: list[str] = field(default_factory=list)
@@ -106,6 +113,8 @@ class Schema:
             sizes={name: each.sizes for name, each in found if each.sizes is not None},
             levels={name: each.levels for name, each in found if each.levels is not None},
             spellings={name: each.spellings for name, each in found if each.spellings},
+            rare_spellings={n: e.rare_spellings for n, e in found if e.rare_spellings is not None},
+            literals={name: list(each.literals) for name, each in found if each.literals},
             units={name: each.unit for name, each in found if each.unit is not None},
             words={name: each.words for name, each in found if each.words},
             fractions=[name for name, each in found if each.is_fraction],
@@ -126,6 +135,7 @@ class Schema:
                 is_precise=name in precise,
                 sizes=self.sizes.get(name),
                 levels=self.levels.get(name),
+                literals=self.literals.get(name, ()),
                 words=self.words.get(name),
                 has_many_levels=name in self.many_levels,
                 has_named_levels=name in self.named_levels,

@@ -34,6 +34,7 @@ def read_test_file(
         raise InputError("this is the training file. Give another, or a share.", key="data.test")
     # Without a header, the file has its targets where the training file does.
     labels: list[int | str] = [*target.names, *map(schema.file_columns.index, target.names)]
+    labels += schema.literals
     options = replace(
         options, likely_decimal=schema.decimal, likely_separator=schema.separator, labels=labels
     )

@@ -13,6 +13,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from scipy.sparse import csr_array, vstack
 
+from hpsearch.columns.hashing import level_keys
+
 BUCKETS = 1 << 20
 _MOST_CHARACTERS = 10_000
 _GRAM_LENGTHS = (2, 3, 4)
@@ -34,7 +36,7 @@ class Terms:
     @cached_property
     def keys(self) -> np.ndarray:
         """A hash of each whole text."""
-        return _hashes(np.append(np.asarray(self._texts, object), ""))
+        return level_keys(np.append(np.asarray(self._texts, object), ""))
 
     @cached_property
     def chunks(self) -> csr_array:

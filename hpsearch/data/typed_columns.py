@@ -7,6 +7,9 @@ from typing import Any, TypeAlias
 import numpy as np
 import pandas as pd
 
+from hpsearch.columns.hashing import hashed, is_hashed, level_keys
+from hpsearch.data.terms import terms_of
+
 
 class TypedColumns:
     """Numbers and dates are arrays. Levels are a `Categorical`, or a list with None for a gap.
@@ -47,8 +50,14 @@ class TypedColumns:
         """Which rows of a column have this level. None asks for the gaps of any column."""
         column = self._columns[name]
         if isinstance(column, list):
+            if level and is_hashed(level):
+                column = [each and hashed(each) for each in column]
             return np.array([each == level for each in column], bool)
-        return np.asarray(pd.isna(column) if level is None else column == level, bool)
+        if level is None:
+            return np.asarray(pd.isna(column), bool)
+        levels = pd.Series(column, copy=False)
+        (code,) = _codes(levels, [level])
+        return np.asarray(levels.array.codes == code) & (code >= 0)
 
     def with_gaps(self) -> list[str]:
         """The columns that have any."""
@@ -61,14 +70,15 @@ class TypedColumns:
         column = self._columns[name]
         if isinstance(column, list):
             for row, level in enumerate(column):
-                if (place := places.get(level, other)) is not None:
+                stored = level if level is None or level in places else hashed(level)
+                if (place := places.get(stored, other)) is not None:
                     out[row, place] = 1
             return
-        levels = column.array if isinstance(column, pd.Series) else column
+        levels = (column := pd.Series(column, copy=False)).array
         other = -1 if other is None else other
         by_code = np.full(len(levels.categories) + 1, other)
         named = [level for level in places if level is not None]
-        found = levels.categories.get_indexer(named)
+        found = _codes(column, named)
         by_code[found[found >= 0]] = np.array([places[level] for level in named], int)[found >= 0]
         by_code[-1] = places.get(None, other)
         marked = by_code[levels.codes]
@@ -83,6 +93,16 @@ class TypedColumns:
         codes = [-1 if level is None else levels.index(level) for level in column]
         is_text = self._kinds.get(name) == "text"
         return pd.Categorical.from_codes(codes, pd.Index(levels, dtype=str), ordered=is_text)
+
+
+def _codes(column: pd.Series, stored: list[str]) -> np.ndarray:
+    """The code of each of a model's levels, some of which may be hashed, or -1."""
+    if not any(map(is_hashed, stored)):
+        return np.asarray(column.array.categories.get_indexer(stored))
+    keys, wanted = terms_of(column).keys[:-1], level_keys(stored)
+    found = np.flatnonzero(np.isin(keys, wanted))
+    code_of = dict(zip(keys[found].tolist(), found.tolist(), strict=True))
+    return np.array([code_of.get(key, -1) for key in wanted.tolist()], int)
 
 
 Typed: TypeAlias = pd.DataFrame | TypedColumns

@@ -82,7 +82,9 @@ def made_up_rows(
 
 
 def _texts(vocabulary: Vocabulary) -> list[str]:
-    levels = vocabulary.levels[:MOST_MATCHED]
+    # Common levels stay common among many rare ones.
+    named, rare = vocabulary.named[:MOST_MATCHED], vocabulary.rare[:MOST_MATCHED]
+    levels = named * (1 + len(rare) // max(len(named), 1)) + rare
     odd = [f"  {each.swapcase()} " for each in levels if each.isascii() and len(each) > 2]
     unseen = ["a level that is new"] * (1 + len(levels) // 5)
     return [*levels, *odd[::2], *unseen, "N/A", *vocabulary.spellings[:MOST_MATCHED]]

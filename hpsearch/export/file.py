@@ -9,6 +9,7 @@ from typing import Any
 from onnx import helper
 
 from hpsearch.errors import InputError
+from hpsearch.export import hashing
 from hpsearch.export.blend import model_outputs
 from hpsearch.export.checking import CHECKED_ROWS, check
 from hpsearch.export.columns import InputColumns
@@ -49,9 +50,11 @@ def onnx_bytes(model: TunedModel) -> tuple[bytes, list[str]]:
             name += "_"
         graph.nodes.append(helper.make_node("Identity", [value.name], [name]))
         ends.append(described(graph.named(name, value.dtype), shape))
+    hashes = any(each.hashes for each in columns.vocabularies.values())
+    opsets = _OPSETS | ({hashing.DOMAIN: 1} if hashes else {})
     made = helper.make_model(
         helper.make_graph(graph.nodes, "model", columns.descriptions(), ends, graph.constants),
-        opset_imports=[helper.make_opsetid(*each) for each in _OPSETS.items()],
+        opset_imports=[helper.make_opsetid(*each) for each in opsets.items()],
         ir_version=_IR_VERSION,
         producer_name="hpsearch",
         producer_version=version("hpsearch"),
@@ -75,7 +78,8 @@ def _refuse_what_has_no_graph(model: TunedModel) -> None:
             f"cannot export the text column(s) {quote_some(schema.text)}. In a new run, list them "
             f"in `data.drop`, or as `categorical` in `data.kinds`. {_OR_SERVE}"
         )
-    if named := schema.named_levels or [n for n in schema.many_levels if n not in schema.spellings]:
+    spelt = schema.spellings.keys() | schema.rare_spellings.keys()
+    if named := schema.named_levels or [n for n in schema.many_levels if n not in spelt]:
         raise InputError(
             f"cannot export the column(s) {quote_some(named)}, whose levels' names are read as "
             f"text. In a new run, list them as `categorical` in `data.kinds`. {_OR_SERVE}"
@@ -86,10 +90,10 @@ def _refuse_what_has_no_graph(model: TunedModel) -> None:
 
 def _warnings(columns: InputColumns) -> Iterator[str]:
     schema = columns.schema
-    for name, words in schema.words.items():
-        yield f"Column {name!r} takes only numbers, so its words ({quote_some(words)}) become gaps."
+    for name in schema.words:
+        yield f"Column {name!r} takes only numbers, so its words become gaps."
     for name, vocabulary in columns.vocabularies.items():
-        if len(vocabulary.levels) > MOST_MATCHED:
+        if len(vocabulary.named) > MOST_MATCHED:
             yield f"Column {name!r} has so many levels that each must be spelt as in training."
 
 

@@ -1,19 +1,23 @@
 """From a categorical column's text to its level's number, inside the graph.
 
 The usual spellings are looked up. Any other is matched by regular expressions, since the one
-operator that changes letter case needs a locale.
+operator that changes letter case needs a locale. A rare level is found by its spelling's hash.
 """
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from itertools import filterfalse
+from typing import Any
 
 import numpy as np
 from onnx import helper
 
+from hpsearch.columns.hashing import is_among, is_hashed, name_of, spelling_hashes
 from hpsearch.data.encoding import TableEncoder
 from hpsearch.data.schema import Schema
 from hpsearch.export.graph import Graph, Value, described
+from hpsearch.export.hashing import hash_of, respelt
 from hpsearch.tables.cells import MARKERS, WEAK_MARKERS, fold
 
 UNSEEN, GAP, FIRST = 0, 1, 2
@@ -26,51 +30,66 @@ _SPECIAL = re.compile(r"[\\.+*?()|\[\]{}^$]")
 
 @dataclass(frozen=True)
 class Vocabulary:
-    levels: list[str]
-    """From number `FIRST` on. Those with inputs of their own come first."""
+    named: list[str]
+    """Those with inputs of their own come first."""
     spellings: list[str]
     markers: list[str]
+    rare: list[str] = field(default_factory=list)
+    """Their hashed names."""
+    hashes: dict[int, int] = field(default_factory=dict)
+    """The hash of a rare level's spelling -> the level's number."""
+    literals: list[str] = field(default_factory=list)
 
     @classmethod
     def of(cls, column: str, schema: Schema, encoders: Sequence[TableEncoder]) -> "Vocabulary":
         spellings = schema.spellings[column].split("\n") if column in schema.spellings else []
         own = [level for each in encoders for level in each.levels_[column] if level is not None]
-        levels = list(dict.fromkeys([*own, *map(fold, spellings)]))
-        return cls(levels, spellings, sorted({*MARKERS, *WEAK_MARKERS, *schema.missing}))
+        named = list(dict.fromkeys([*filterfalse(is_hashed, own), *map(fold, spellings)]))
+        spelt, keys = schema.rare_spellings.get(column, np.empty((0, 2), np.int64)).T
+        names = list(map(name_of, keys.astype(np.uint64).tolist()))
+        rare = list(dict.fromkeys([*filter(is_hashed, own), *names]))
+        numbers = {name: number for number, name in enumerate(rare, FIRST + len(named))}
+        hashes = dict(zip(spelt.tolist(), map(numbers.__getitem__, names), strict=True))
+        # A hashed name stands for its level, as in Python, which lets the check reach it.
+        hashes |= zip(spelling_hashes(rare[:MOST_MATCHED]).tolist(), numbers.values(), strict=False)
+        markers = sorted({*MARKERS, *WEAK_MARKERS, *schema.missing})
+        return cls(named, spellings, markers, rare, hashes, schema.literals.get(column, []))
+
+    @property
+    def levels(self) -> list[str]:
+        """From number `FIRST` on."""
+        return self.named + self.rare
 
     def numbers(self, text: Value) -> Value:
         """For each row, `UNSEEN`, `GAP` or its level's number."""
-        keys = dict(self._usual_spellings())
-        return text.then(
-            "LabelEncoder",
-            dtype=np.int64,
-            domain="ai.onnx.ml",
-            keys_strings=list(keys),
-            values_int64s=list(keys.values()),
-            default_int64=UNSEEN,
-        )
+        return _looked_up(text, "keys_strings", dict(self._usual_spellings()))
 
     def matched(self, text: Value, found: Value) -> Value:
-        """`found`, with what it lacks. Each expression tells one bit of a level's number."""
+        """`found`, with what it lacks. 1.10 is sought as written before it is taken for 1.1."""
+        named, tries = dict(enumerate(self.named[:MOST_MATCHED], FIRST)), []
+        if exact := {n: _escaped(level) for n, level in named.items() if level in self.literals}:
+            tries.append(_by_patterns(text, exact))
+        if self.hashes and any(map(is_hashed, self.literals)):
+            tries.append(_looked_up(hash_of(text), "keys_int64s", self.hashes))
         patterns = {GAP: "(?i:{})".format("|".join(map(_escaped, self.markers)))}
-        patterns |= dict(enumerate(map(self._pattern, self.levels[:MOST_MATCHED]), FIRST))
-        total = found * 0
-        for bit in (1 << place for place in range(max(patterns).bit_length())):
-            either = "|".join(pattern for number, pattern in patterns.items() if number & bit)
-            has_bit = text.test("RegexFullMatch", pattern=f"{_SPACE}*(?:{either}){_SPACE}*")
-            total = total + has_bit.to(np.int64) * bit
-        # A text that is two levels at once, as only odd alphabets allow, is neither.
-        total = total.unless(total.test("Greater", max(patterns)), UNSEEN)
-        return found.unless(found.test("Equal", UNSEEN), total)
+        patterns |= {n: self._pattern(level) for n, level in named.items() if n not in exact}
+        tries.append(_by_patterns(text, patterns))
+        if self.hashes:
+            tries.append(_looked_up(hash_of(respelt(text)), "keys_int64s", self.hashes))
+        for numbers in tries:
+            found = found.unless(found.test("Equal", UNSEEN), numbers)
+        return found
 
     def _usual_spellings(self) -> Iterator[tuple[str, int]]:
-        numbers = {level: number for number, level in enumerate(self.levels, FIRST)}
-        digits = max((len(level) for level in self.levels if level.isdigit()), default=0)
-        for text in [*self.levels, *self.spellings]:
+        numbers = {level: number for number, level in enumerate(self.named, FIRST)}
+        digits = max((len(level) for level in self.named if level.isdigit()), default=0)
+        for text in [*self.named, *self.spellings]:
             cases = (
-                [text, text.upper(), text.title()] if len(self.levels) <= MOST_MATCHED else [text]
+                [text, text.upper(), text.title()] if len(self.named) <= MOST_MATCHED else [text]
             )
-            forms = [f"{text}.0", text.zfill(digits)] if text.isdigit() else []
+            is_whole = text.isdigit() and text not in self.literals
+            forms = [f"{text}.0", text.zfill(digits)] if is_whole else []
+            forms = [each for each in forms if not is_among(each, self.literals)]
             number = numbers[fold(text)] if fold(text) in numbers else numbers[text]
             yield from ((each, number) for each in cases if fold(each) == fold(text))
             yield from ((each, number) for each in [text, *forms])
@@ -103,6 +122,25 @@ def level_numbers(graph: Graph, columns: dict[Value, Vocabulary]) -> Value:
     }
     lacks_some = found.then("ReduceMin", keepdims=0).test("Equal", UNSEEN)
     return lacks_some.then("If", dtype=np.int64, **branches)
+
+
+def _looked_up(keys: Value, attribute: str, numbers: dict[Any, int]) -> Value:
+    table: dict[str, Any] = {attribute: list(numbers), "values_int64s": list(numbers.values())}
+    return keys.then(
+        "LabelEncoder", dtype=np.int64, domain="ai.onnx.ml", default_int64=UNSEEN, **table
+    )
+
+
+def _by_patterns(text: Value, patterns: dict[int, str]) -> Value:
+    """The number whose pattern the text fits. Each expression tells one bit of it."""
+    bits = []
+    for bit in (1 << place for place in range(max(patterns).bit_length())):
+        if either := "|".join(pattern for number, pattern in patterns.items() if number & bit):
+            has_bit = text.test("RegexFullMatch", pattern=f"{_SPACE}*(?:{either}){_SPACE}*")
+            bits.append(has_bit.to(np.int64) * bit)
+    total = sum(bits[1:], bits[0])
+    # A text that is two levels at once, as only odd alphabets allow, is neither.
+    return total.unless(total.test("Greater", max(patterns)), UNSEEN)
 
 
 def _escaped(text: str) -> str:

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from hpsearch import clock
+from hpsearch.columns.hashing import are_common
 from hpsearch.results.summary import ColumnEffect
 from hpsearch.results.swaps import CallTime, Swapper
 from hpsearch.study import Learning
@@ -53,11 +54,12 @@ def column_effects(
 
 
 def _typical(column: pd.Series) -> np.ndarray:
-    """Rows that hold the column's quantiles, or its commonest levels."""
+    """Rows that hold the column's quantiles, or its commonest levels. A rare one is not named."""
     known = column.dropna()
     if column.dtype.kind not in "fM":
-        counts = known.value_counts().iloc[:_LEVELS]
-        return np.array([(known == level).idxmax() for level in counts.index[counts > 0]], int)
+        counts = known.value_counts()
+        shown = counts.index[are_common(counts)][:_LEVELS]
+        return np.array([(known == level).idxmax() for level in shown], int)
     if known.nunique() > len(_QUANTILES):
         known = known.sort_values(kind="stable").iloc[(_QUANTILES * len(known)).astype(int)]
     return known.drop_duplicates().sort_values().index.to_numpy()

@@ -8,6 +8,7 @@ from warnings import warn
 import pandas as pd
 from pandas.api.types import is_list_like
 
+from hpsearch.columns.hashing import is_hashed
 from hpsearch.data.schema import Schema, refuse_repeats
 from hpsearch.data.typed_columns import TypedColumns
 from hpsearch.errors import InputError
@@ -38,7 +39,7 @@ def takes_lists(schema: Schema, name: str) -> bool:
     """Whether a cell of this column can be a list, such as one of tags, or a record."""
     if schema.kinds[name] not in ("categorical", "text"):
         return False
-    levels = schema.levels.get(name)
+    levels = [level for level in schema.levels.get(name, ()) if not is_hashed(level)]
     return not levels or any(level.startswith(("[", "(", "{")) for level in levels)
 
 

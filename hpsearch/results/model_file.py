@@ -49,6 +49,7 @@ def model_bytes(
 
     A blend's weights are packed, if that leaves its outputs for `rows` as good as the same.
     """
+    model = _with_one_schema(model)
     archived, trust = loadable_archive(model if rows is None else _tightest(model, rows))
     with zipfile.ZipFile(content := io.BytesIO(archived), "a") as archive:
         header = {"format": FORMAT, "versions": installed_versions(archive.read(SCHEMA))}
@@ -73,6 +74,15 @@ def loadable_archive(value: Any) -> tuple[bytes, list[str]]:
             "define such code at the top of a module. `final: none` tunes without saving a model."
         ) from None
     return content, trust
+
+
+def _with_one_schema(model: TunedModel) -> TunedModel:
+    """Each encoder has a copy, whose arrays would be written again."""
+    model, schema = copy(model), model.encoder.schema
+    model.encoders_ = list(map(copy, model.encoders_))
+    for encoder in model.encoders_:
+        encoder.schema = schema if encoder.schema == schema else encoder.schema
+    return model
 
 
 def _tightest(model: TunedModel, rows: Typed) -> TunedModel:

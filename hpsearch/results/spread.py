@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from hpsearch.columns.hashing import are_common, hashed
 from hpsearch.data.typed_columns import TypedColumns
 
 Term = dict[str, Any]
@@ -100,9 +101,13 @@ def _candidates(typed: pd.DataFrame, predicted: np.ndarray) -> list[Term]:
         if column.dtype.kind in "fM":
             own = _ramps(name, _numbers(column.to_numpy()))
         else:
-            counts = column.value_counts().iloc[:_LEVELS]
-            common = counts.index[counts >= _LEAST_ROWS_A_TERM]
-            own = [{"column": name, "level": str(level)} for level in common]
+            counts = column.value_counts()
+            top = zip(counts.iloc[:_LEVELS].items(), are_common(counts), strict=False)
+            own = [
+                {"column": name, "level": str(level) if is_common else hashed(str(level))}
+                for (level, rows), is_common in top
+                if rows >= _LEAST_ROWS_A_TERM
+            ]
         if column.isna().sum() >= _LEAST_ROWS_A_TERM:
             own.insert(1, {"column": name, "level": None})
         terms += own[:room]

@@ -11,6 +11,7 @@ from fastapi.responses import FileResponse, RedirectResponse
 
 from hpsearch.errors import InputError
 from hpsearch.results import run_files as files
+from hpsearch.results.early import early_caveat
 from hpsearch.service.api import file_response, made_in_scratch
 from hpsearch.service.core import Service
 from hpsearch.service.queue import Entry, StudyState
@@ -135,6 +136,7 @@ def _facts(service: Service, entry: Entry) -> dict[str, Any]:
         "files": [
             each for each in (files.REPORT, files.MODEL, files.TRIALS) if (run / each).exists()
         ],
+        "caveat": early_caveat(run / files.MODEL),
         "summary": summary if is_concluded else None,
         "leaders": [],
         "charts": [],

@@ -5,6 +5,7 @@ import os
 import warnings
 from collections.abc import Callable
 from importlib.metadata import version
+from itertools import filterfalse
 from typing import Annotated, Any
 
 from fastapi import Depends, FastAPI, Query, Request, Response
@@ -12,6 +13,7 @@ from fastapi.responses import HTMLResponse, JSONResponse, PlainTextResponse, Red
 from jinja2 import Environment, PackageLoader
 from starlette.exceptions import HTTPException
 
+from hpsearch.columns.hashing import is_hashed
 from hpsearch.results.model import TunedModel
 from hpsearch.serving import http
 from hpsearch.serving.invocations import Invocations, request_body
@@ -107,7 +109,8 @@ def _row_schema(model: TunedModel) -> dict[str, Any]:
         column: dict[str, Any] = {"type": [_TYPES.get(kind, "string"), "null"], "description": kind}
         if unit := schema.units.get(name):
             column["description"] += f", in {unit}"
-        if levels := schema.spellings.get(name, "").splitlines() or schema.levels.get(name):
+        named = filterfalse(is_hashed, schema.levels.get(name, ()))
+        if levels := schema.spellings.get(name, "").splitlines() or list(named):
             column["examples"] = levels[:_MOST_LEVELS_SHOWN]
         columns[name] = column
     return {"type": "object", "required": list(columns), "properties": columns}
@@ -122,7 +125,8 @@ def _example(model: TunedModel) -> dict[str, Any]:
         name: float(f"{each:.4g}")
         for name, each in zip(encoder.lookups.numbers, centres, strict=False)
     }
-    usual |= {name: next(iter(levels), None) for name, levels in encoder.levels_.items()}
+    for name, levels in encoder.levels_.items():
+        usual[name] = next(filterfalse(is_hashed, filter(None, levels)), None)
     row = {name: _EXAMPLES.get(kind, usual.get(name)) for name, kind in schema.kinds.items()}
     # FastAPI drops a null from its description, and an empty text is a gap too.
     row = {name: "" if value is None else value for name, value in row.items()}

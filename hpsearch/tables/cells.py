@@ -2,6 +2,7 @@
 
 import math
 import numbers as abstract
+import re
 import unicodedata
 from array import array
 from collections.abc import Collection, Iterable, Sequence
@@ -26,6 +27,11 @@ MARKERS = frozenset(
 WEAK_MARKERS = frozenset({"none", "missing", "-", "--", "–", "—", ".", ".."})
 """These mean "missing" in a feature or among numbers, but can be a class's name."""
 
+EXTRA_ZEROS = re.compile(r"\s*[-+]?(0\d+|\d*[.,]\d*[1-9]0+)\s*")
+"""As in 007 and 1.10, which may be codes. A gap or a spreadsheet makes 1.0 of 1, which is none."""
+MOST_CODES = 50
+"""More numbers than these are amounts, however they are spelt, unless the study says otherwise."""
+
 FIRST_ROUNDED = 2.0**53
 _LARGEST = float(np.finfo(float).max)
 
@@ -45,7 +51,10 @@ class Cells:
     decimal: str | None = None
     """The column's decimal mark, if it is known."""
     written: pd.Categorical | None = None
-    """For possible class labels, each text as it stood: 01 is not yet 1, nor NA a gap."""
+    """For possible class labels, each text as it stood: 01 is not yet 1, nor NA a gap.
+
+    Other columns keep only the texts with `EXTRA_ZEROS`.
+    """
     stored_as: str | None = None
     """`category` or `text`, where the source has types and this column has one of those."""
 
@@ -69,7 +78,7 @@ class Cells:
             np.append(text_codes, -1).astype(np.int32)[codes] if len(kept) else None,
             list(kept),
             decimal,
-            _written(codes, distinct, numbers) if are_labels else None,
+            _written(codes, distinct, numbers, are_labels),
         )
 
     @classmethod
@@ -164,7 +173,8 @@ class GrowingCells:
     """Collects a column from a file that is read in pieces."""
 
     def __init__(self, decimal: str | None, are_labels: bool = False) -> None:
-        self._written: list[pd.Categorical] | None = [] if are_labels else None
+        self._are_labels = are_labels
+        self._written: list[tuple[pd.Categorical | None, int]] = []
         self._decimal = decimal
         self._numbers = array("d")
         self._codes = array("i")
@@ -172,9 +182,8 @@ class GrowingCells:
 
     def extend(self, values: pd.Series) -> None:
         """Add the next rows."""
-        piece = Cells.of(values, self._decimal, self._written is not None)
-        if self._written is not None:
-            self._written.append(piece.written)
+        piece = Cells.of(values, self._decimal, self._are_labels)
+        self._written.append((piece.written, len(piece)))
         if piece.texts:
             self._pad_codes()
             codes = [self._code_of.setdefault(text, len(self._code_of)) for text in piece.texts]
@@ -187,7 +196,15 @@ class GrowingCells:
         if self._code_of:
             self._pad_codes()
             codes = np.frombuffer(self._codes, np.intc)
-        written = pd.api.types.union_categoricals(self._written) if self._written else None
+        written = None
+        if any(own is not None for own, _ in self._written):
+            none = pd.Index([], dtype=object)
+            written = pd.api.types.union_categoricals(
+                [
+                    pd.Categorical.from_codes(np.full(rows, -1), none) if own is None else own
+                    for own, rows in self._written
+                ]
+            )
         return Cells(
             np.frombuffer(self._numbers), codes, list(self._code_of), self._decimal, written
         )
@@ -223,10 +240,17 @@ def quote_some(texts: Iterable[Any], limit: int = 5) -> str:
     return ", ".join(quoted) + (f" and {len(shown) - limit:,} more" if len(shown) > limit else "")
 
 
-def _written(codes: np.ndarray, distinct: list[Any], numbers: np.ndarray) -> pd.Categorical:
+def _written(
+    codes: np.ndarray, distinct: list[Any], numbers: np.ndarray, are_labels: bool
+) -> pd.Categorical | None:
     """So many numbers that they cannot be classes are spared the work."""
+    is_kept = (np.isnan(numbers) | (len(distinct) <= 2 * MAX_CLASSES)) & are_labels
+    for i in np.flatnonzero(~is_kept & ~np.isnan(numbers)).tolist():
+        is_kept[i] = isinstance(text := distinct[i], str) and bool(EXTRA_ZEROS.fullmatch(text))
+    if not (are_labels or is_kept.any()):
+        return None
     tidied: list[str | None] = [None] * len(distinct)
-    for i in np.flatnonzero(np.isnan(numbers) | (len(distinct) <= 2 * MAX_CLASSES)).tolist():
+    for i in np.flatnonzero(is_kept).tolist():
         if isinstance(text := distinct[i], str | bytes):
             tidied[i] = (
                 tidy(text if isinstance(text, str) else text.decode(errors="replace")) or None

@@ -3,13 +3,14 @@
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from hpsearch.errors import InputError, did_you_mean
-from hpsearch.tables.cells import Cells, tidy
+from hpsearch.tables.cells import EXTRA_ZEROS, MOST_CODES, Cells, tidy
 from hpsearch.tables.extra_rows import ends_with_totals, repeated_headers, starts_with_a_rule
 
 _UNNAMED = re.compile(r"|Unnamed: \d+(\.\d+)?|__index_level_\d+__")
@@ -47,7 +48,10 @@ class ReadOptions:
     def label_positions(
         self, header: Sequence[str] | None, width: int, rows: Sequence[Sequence[Any]] = ()
     ) -> set[int]:
-        """Where `labels` may stand in a file. Dropping an unnamed column shifts positions."""
+        """Where `labels` may stand in a file, and where `rows` have a few codes such as 1.10.
+
+        Dropping an unnamed column shifts positions.
+        """
         names = [f"column{i}" for i in range(width)] if header is None else list(header)
         wanted = {name_key(str(each)) for each in self.labels}
         found = {i for i, name in enumerate(names) if name_key(name) in wanted}
@@ -60,6 +64,11 @@ class ReadOptions:
         for number in numbers:
             first = number if number >= 0 else width + number - slack
             found.update(range(first, first + slack + 1))
+        for i, column in enumerate(zip_longest(*rows, fillvalue="")):
+            if len(own := set(column)) <= 2 * MOST_CODES and any(
+                map(EXTRA_ZEROS.fullmatch, map(str, own))
+            ):
+                found.add(i)
         return found
 
 
