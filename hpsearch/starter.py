@@ -44,10 +44,8 @@ def _data_section(study: Study, given: dict[str, Any]) -> list[str]:
     if reasons:
         lines.append("  drop:")
         lines += [f"    - {flow(name)}  # {_one_line(why)}" for name, why in reasons.items()]
-    explained = tuple(dataset.left_out.values())
-    for warning in study.warnings:
-        if not any(why in warning for why in explained):
-            lines += _comment(f"Warning: {warning}", indent="  ")
+    for remark in [*dataset.notes, *study.cuts, *(f"Warning: {each}" for each in study.warnings)]:
+        lines += _comment(remark, indent="  ")
     return lines
 
 

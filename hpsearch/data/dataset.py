@@ -18,6 +18,7 @@ from hpsearch.data.roles import Roles, find_roles, read_groups
 from hpsearch.data.rows import Rows
 from hpsearch.data.schema import Schema
 from hpsearch.data.second_file import read_test_file
+from hpsearch.data.sentinels import find_sentinels
 from hpsearch.data.splits import Split, hold_out
 from hpsearch.data.target import Target, describe_task, has_label, infer_target
 from hpsearch.data.weights import read_weights
@@ -101,6 +102,10 @@ def _load(
 ) -> Dataset:
     table, first_format = _read_source(data, options), options.first_format
     roles = find_roles(table, data, validation)
+    for name in [*roles.targets, *roles.features, roles.group]:
+        if name is not None and roles.kinds.get(name) not in ("text", "categorical"):
+            table.columns[name].refuse_unknown_type(name)
+    data, sentinels = _without_sentinels(table, roles, data)
     task = data.task or (table.default_task if roles.targets == table.default_target else None)
     labels = {name: table.columns[name] for name in roles.targets}
     target, target_warnings = infer_target(labels, task, data, first_format)
@@ -154,7 +159,7 @@ def _load(
         warnings.append(f"{lost:,} rows are left out, {_why_lost(table, roles)}.")
     train, held = _divide(table, schema, features.values, bare, split)
     if table.images is None:
-        warnings += give_away_warnings(train, target)
+        warnings += give_away_warnings(train, target, sentinels)
     return Dataset(
         train=train,
         test=held if len(held) else test,
@@ -217,6 +222,23 @@ def _read_source(data: DataSpec, options: ReadOptions) -> RawTable:
         for name, cells in table.columns.items():
             table.columns[name] = cells.without(missing)
     return table
+
+
+def _without_sentinels(
+    table: RawTable, roles: Roles, data: DataSpec
+) -> tuple[DataSpec, list[float]]:
+    """The study with the sure sentinels in `missing`, and those that stay in the table."""
+    kept, denied = [], markers(data.not_missing)
+    for found in find_sentinels(table.columns, roles.targets, roles.features):
+        if found.spelling not in denied:
+            table.warnings.append(found.warning())
+        if found.spelling in denied or not found.is_sure:
+            kept.append(found.value)
+            continue
+        data = data.model_copy(update={"missing": [*data.missing, found.spelling]})
+        for name, cells in table.columns.items():
+            table.columns[name] = cells.without([found.spelling])
+    return data, kept
 
 
 def _keep_rows(table: RawTable, kept: np.ndarray) -> None:

@@ -1,19 +1,25 @@
 """The rows of a file that a model is to predict."""
 
+from collections import Counter
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
 from hpsearch.data.schema import Schema
 from hpsearch.errors import InputError
+from hpsearch.tables.cells import quote_some
 from hpsearch.tables.reading import read_table
-from hpsearch.tables.table import ReadOptions
+from hpsearch.tables.table import RawTable, ReadOptions, match_names, name_key
 
 
 def read_rows(
-    path: Path, schema: Schema, sheet: str | None = None, is_strict: bool = False
+    path: Path, schema: Schema, sheet: str | None = None, is_strict: bool = False, **known: Any
 ) -> tuple[pd.DataFrame, list[str]]:
-    """A file's rows, typed as in training, and warnings about them."""
+    """A file's rows, typed as in training, and warnings. Row n of them is row n of the file.
+
+    `known` holds further fields of `ReadOptions`, such as `encoding` and `limits`.
+    """
     options = ReadOptions(
         sheet=sheet,
         expected=list(schema.kinds),
@@ -21,11 +27,30 @@ def read_rows(
         likely_decimal=schema.decimal,
         likely_separator=schema.separator,
         likely_encoding=schema.encoding,
+        likely_header=schema.has_header,
         first_format=schema.first_format,
+        keeps_rows=True,
+        **known,
     )
     table = read_table(path, options, key=None)
     try:
+        _check_shape(table, schema, is_strict)
         frame, warnings = schema.apply_to_table(table, is_strict)
     except InputError as error:
         raise InputError(f"{path.name}: {error}") from None
     return frame, table.skipped + table.warnings + warnings
+
+
+def _check_shape(table: RawTable, schema: Schema, is_strict: bool) -> None:
+    """Refuse two columns for one feature, unless training had both, and name a cut line."""
+    trained = Counter(map(name_key, schema.file_columns))
+    given = Counter(map(name_key, table.columns))
+    twice = [name for name in table.repeated_names if f"{name}.1" not in schema.file_columns]
+    twice += [key for key, count in given.items() if count > max(trained[key], 1)]
+    if doubtful := match_names(schema.kinds, twice):
+        raise InputError(f"the column(s) {quote_some(doubtful)} are given twice. Keep one.")
+    if rows := table.cut_rows:
+        problem = f"{len(rows):,} row(s) have fewer fields than the others, first row {rows[0]:,}"
+        if is_strict:
+            raise InputError(f"{problem}. Give every field, empty or not.")
+        table.warnings.append(f"{problem}. Their last columns are taken as missing.")

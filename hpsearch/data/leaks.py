@@ -1,5 +1,7 @@
 """Find a column that alone almost gives the target away."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import pandas as pd
 
@@ -12,8 +14,11 @@ _MAX_COLUMNS = 2_000
 _EXPLAINED = 0.93
 
 
-def give_away_warnings(rows: Rows, target: Target) -> list[str]:
-    """Learn a look-up table from one column on half of the rows, and try it on the others."""
+def give_away_warnings(rows: Rows, target: Target, sentinels: Sequence[float] = ()) -> list[str]:
+    """Learn a look-up table from one column on half of the rows, and try it on the others.
+
+    A target that is one of the `sentinels` may only say that the whole row is missing.
+    """
     labelled = np.flatnonzero(rows.labelled)
     sample = rows.take(np.random.default_rng(0).permutation(labelled)[:_SAMPLE_ROWS])
     targets = sample.y.reshape(len(sample), -1).T
@@ -21,7 +26,9 @@ def give_away_warnings(rows: Rows, target: Target) -> list[str]:
     for name in sample.X.columns[:_MAX_COLUMNS]:
         bins = _bins(sample.X[name])
         for target_name, classes, y in zip(target.names, target.classes, targets, strict=True):
-            known = ~np.isnan(y)
+            known = ~np.isnan(y) & ~np.isin(
+                y, np.array(sentinels if classes is None else [], y.dtype)
+            )
             if known.sum() < _FEWEST_ROWS:
                 continue
             explain = _explained_variance if classes is None else _explained_errors

@@ -7,12 +7,17 @@ import unicodedata
 from array import array
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field, replace
+from datetime import date, time, timedelta
 from decimal import Decimal
+from enum import Enum
+from pathlib import PurePath
 from typing import Any, Self
+from uuid import UUID
 
 import numpy as np
 import pandas as pd
 
+from hpsearch.errors import InputError
 from hpsearch.tables.limits import MAX_CLASSES
 from hpsearch.tables.numerals import parse_number, shown_decimal, spell
 
@@ -34,6 +39,11 @@ MOST_CODES = 50
 
 FIRST_ROUNDED = 2.0**53
 _LARGEST = float(np.finfo(float).max)
+_SINGLE_VALUES = (
+    *(str, abstract.Real, Decimal, np.bool_, Enum, UUID, PurePath),
+    *(date, time, timedelta, np.datetime64, np.timedelta64, pd.Period, pd.Interval),
+)
+"""The types whose text or number says all that they hold."""
 
 
 @dataclass(frozen=True)
@@ -57,6 +67,8 @@ class Cells:
     """
     stored_as: str | None = None
     """`category` or `text`, where the source has types and this column has one of those."""
+    unknown_type: str | None = None
+    """The type of some cells, such as vectors, whose text only stands in for them."""
 
     @classmethod
     def of(cls, values: Any, decimal: str | None = None, are_labels: bool = False) -> Self:
@@ -68,9 +80,14 @@ class Cells:
                 return cls(numbers, decimal=decimal)
         try:
             codes, distinct = pd.factorize(values)
-        except TypeError:  # unhashable cells, such as lists
-            codes, distinct = pd.factorize(pd.Series(values).map(str))
-        distinct = list(pd.Index(distinct, tupleize_cols=False))
+            given = distinct = list(pd.Index(distinct, tupleize_cols=False))
+            if tuple in set(map(type, distinct)):
+                raise TypeError
+        except (TypeError, NotImplementedError):  # cells of several values, such as lists
+            cells = pd.Series(list(values), dtype=object)
+            given = cells.dropna().tolist()
+            codes, distinct = pd.factorize(cells.map(_spelt, na_action="ignore"))
+            distinct = list(distinct)
         numbers, texts = _sort_out(distinct, decimal)
         text_codes, kept = pd.factorize(np.array(texts, dtype=object))
         return cls(
@@ -79,6 +96,7 @@ class Cells:
             list(kept),
             decimal,
             _written(codes, distinct, numbers, are_labels),
+            unknown_type=_unknown_type(given),
         )
 
     @classmethod
@@ -90,6 +108,16 @@ class Cells:
 
     def __len__(self) -> int:
         return len(self.numbers)
+
+    def refuse_unknown_type(self, name: str) -> None:
+        """Stop at a column whose cells are no numbers, texts or dates."""
+        if self.unknown_type:
+            raise InputError(
+                f"column {name!r} holds values of type {self.unknown_type}, such as "
+                f"{quote_some(self.texts, 1)}. Give each number or text a column of its own, or "
+                "add the column to `data.drop`.",
+                key="data.path",
+            )
 
     def take(self, rows: np.ndarray | slice) -> Self:
         """These rows, with only the texts that they use."""
@@ -238,6 +266,25 @@ def quote_some(texts: Iterable[Any], limit: int = 5) -> str:
     shown = [str(each) for each in texts]
     quoted = [repr(each if len(each) <= 60 else each[:57] + "...") for each in shown[:limit]]
     return ", ".join(quoted) + (f" and {len(shown) - limit:,} more" if len(shown) > limit else "")
+
+
+def _are_tags(value: Any) -> bool:
+    is_list = isinstance(value, list | tuple) or (isinstance(value, np.ndarray) and value.ndim == 1)
+    return is_list and all(isinstance(each, str) for each in value)
+
+
+def _spelt(value: Any) -> str:
+    """Tags read the same from a list, a tuple and an array."""
+    return str(list(map(str, value))) if _are_tags(value) else str(value)
+
+
+def _unknown_type(values: list[Any]) -> str | None:
+    others = {each for each in set(map(type, values)) if not issubclass(each, _SINGLE_VALUES)}
+    for value in values if others else ():
+        is_text = isinstance(value, bytes) and value.decode(errors="ignore").encode() == value
+        if type(value) in others and not (is_text or _are_tags(value)):
+            return type(value).__name__
+    return None
 
 
 def _written(

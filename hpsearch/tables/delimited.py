@@ -1,11 +1,10 @@
 """CSV, TSV and their kin, read in pieces so that numbers are never all held as text."""
 
 import codecs
-import csv
 import io
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from itertools import chain, islice
 from pathlib import Path
@@ -26,14 +25,20 @@ from hpsearch.tables.cells import (
 )
 from hpsearch.tables.compression import open_unpacked
 from hpsearch.tables.layout import decimal_marks, find_layout, usual_mark
-from hpsearch.tables.limits import check_table_size
+from hpsearch.tables.lines import (
+    LONGEST_LINE,
+    SEPARATORS,
+    Records,
+    blank_line,
+    choose_dialect,
+    fields,
+)
 from hpsearch.tables.table import RawTable, ReadOptions, assemble
 
-# Commas and spaces come last because they also occur inside numbers and text.
-_SEPARATORS = {"\t": "tabs", ";": "semicolons", "|": "bars", ",": "commas", " ": "spaces"}
 _BLOCK = 1 << 20
-_LONGEST_LINE = 1 << 24
 _SAMPLE_ROWS = 2_000
+_FENCE = re.compile(r"(?m)^```\w*\n")
+_RULE = re.compile(r"[-+=|: \t]*---[-+=|: \t]*\n")
 _CELLS_A_PIECE = 1_000_000
 _MARKER_SPELLINGS = sorted(MARKERS | {each.upper() for each in MARKERS} | {"NaN"})
 
@@ -46,6 +51,8 @@ def read_delimited(path: Path, options: ReadOptions) -> RawTable:
             for _ in islice(file, options.skip or 0):
                 pass
             table = _read_text(_blocks(file), options)
+    except LookupError:
+        raise InputError(f"{encoding!r} is not a text encoding.", key="data.encoding") from None
     except UnicodeError:
         raise InputError(
             f"it is not {encoding} text. Set `data.encoding`, or save it as UTF-8.",
@@ -87,93 +94,68 @@ def _detect_encoding(path: Path, likely: str | None) -> str:
 def _blocks(file: IO[str]) -> Iterator[str]:
     """The text in runs of whole lines."""
     while block := file.read(_BLOCK):
-        rest = file.readline(_LONGEST_LINE)
-        if len(rest) == _LONGEST_LINE:
-            raise InputError(f"a line is longer than the limit of {_LONGEST_LINE:,} characters.")
+        rest = file.readline(LONGEST_LINE)
+        if len(rest) == LONGEST_LINE:
+            raise InputError(f"a line is longer than the limit of {LONGEST_LINE:,} characters.")
         yield (block + rest).replace("\0", "").removesuffix("\n") + "\n"
 
 
-def _blank_row(separator: str) -> str:
-    """The pattern of a line of bare separators, or a code fence. A row of markers is not blank."""
-    # No possessive repeats in this file: Python before 3.11.5 matches them wrongly.
-    bare = rf"[ \t{re.escape(separator)}]*"
-    return rf'\n(?:{bare}(?:""{bare})*|```\w*)(?=\n)'
-
-
-def _without_blank_rows(text: str, separator: str) -> str:
-    return re.sub(_blank_row(separator), "", "\n" + text)[1:]
-
-
 class _Body:
-    """The runs of text below the header, without their blank rows, which it counts."""
+    """The runs of lines below the header. Blank rows are counted and left out, or else kept."""
 
-    def __init__(self, blocks: Iterator[str], separator: str, lines_above: int) -> None:
-        self._blocks, self._separator, self._lines_above = blocks, separator, lines_above
-        self.blank_rows = 0
+    def __init__(
+        self, blocks: Iterable[str], separator: str, width: int, needed: int, options: ReadOptions
+    ) -> None:
+        self._blocks, self._separator, self._width = blocks, separator, width
+        self._limits, self._keeps_rows = options.limits, options.keeps_rows
+        self._blank, self._needed = blank_line(separator), needed
+        self._rows = self._characters = self.blank_rows = 0
+        self.cut_rows: list[int] = []
 
     def __iter__(self) -> Iterator[str]:
-        blank = re.compile(_blank_row(self._separator))
-        start = rf"(?<=[\n{re.escape(self._separator)}]) *"
-        quoted = re.compile(rf'{start}"(?:[^"]|"")[^"]*(?:""[^"]*)*"')
-        line = rf"(?:{blank.pattern})*(?!{blank.pattern})\n.*"
-        above = re.compile(rf"(?:{line}){{{self._lines_above}}}")
-        text = ""
-        for i, block in enumerate(self._blocks):
-            text = above.sub("", "\n" + block, count=1) if i == 0 else "\n" + block
-            kept, count = blank.subn("", text)
-            if count:  # A blank line within quotes is no row.
-                self.blank_rows += len(blank.findall(quoted.sub("text", text)))
-            yield kept[1:]
-        # Nor are the line ends after the last row.
-        self.blank_rows -= text[len(text.rstrip("\n ")) :].count("\n") - 1 if text else 0
+        pending = 0  # Empty lines are rows only if something follows them.
+        for block in self._blocks:
+            if filled := block.rstrip("\n "):
+                end = block.index("\n", len(filled)) + 1
+                yield self._as_rows(pending, block[:end])
+                pending, block = 0, block[end:]
+            pending += block.count("\n")
 
-
-def _records(text: str, separator: str) -> Iterator[tuple[list[str], int]]:
-    """Each row's fields, and the number of lines up to its end."""
-    reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
-    try:
-        for row in reader:
-            yield row, reader.line_num
-    except csv.Error:  # an overlong field: the rows before it are sample enough
-        return
-
-
-def _choose_separator(text: str, likely: str | None) -> str:
-    """The separator that gives most rows the same number of fields, above one.
-
-    DuckDB's sniffer splits `1,5;2,5` at the commas, and `csv.Sniffer` gives up at a title.
-    """
-
-    def steadiness(separator: str) -> float:
-        records = islice(_records(_without_blank_rows(text, separator), separator), 200)
-        widths = [len(row) for row, _ in records]
-        counts = Counter(width for width in widths if width > 1)
-        if not counts:
-            return 0
-        if separator == " ":
-            return 0.5 * (max(counts.values()) >= 0.9 * len(widths) and widths[0] > 1)
-        return (max(counts.values()) + counts.total()) / (2 * len(widths))
-
-    unusual = [likely] if likely and likely not in _SEPARATORS else []
-    scores = {separator: steadiness(separator) for separator in [*unusual, *_SEPARATORS]}
-    best = max(scores.values())
-    # Tags such as a|b can split every row of data, but leave the header whole.
-    least = best if best == 1 else 0.95 * best
-    return next(s for s, score in scores.items() if score >= least) if best > 0.2 else ","
+    def _as_rows(self, empty_lines: int, text: str) -> str:
+        above = self._rows
+        if not self._keeps_rows:
+            text, count = self._blank.subn("", text)
+            self.blank_rows += empty_lines + count
+            empty_lines = 0
+        self._rows += empty_lines + text.count("\n")
+        self._characters += empty_lines + len(text)
+        self._limits.check_table(self._rows, self._width, self._characters)
+        if not self._keeps_rows:
+            return text
+        text = self._blank.sub('""\n', "\n" * empty_lines + text)
+        for row, line in enumerate(text.split("\n")[:-1], above + 1):
+            if line != '""' and len(fields(line, self._separator)) < self._needed:
+                self.cut_rows.append(row)
+        return text
 
 
 def _read_text(blocks: Iterator[str], options: ReadOptions) -> RawTable:
     head = next(blocks, "").lstrip("\ufeff")
     declared = re.match(r'"?sep=(.)"?.*\n', head)
     head = head[declared.end() :] if declared else head
-    separator = options.separator or (declared[1] if declared else None)
-    separator = separator or _choose_separator(head, options.likely_separator)
-    top = _without_blank_rows(head, separator)
-    records = list(islice(_records(top, separator), _SAMPLE_ROWS))
-    if not records:
-        raise InputError("it is empty." if not top else "it does not look like a table.")
-    check_table_size(0, max(len(row) for row, _ in records))
-    rows = [[cell.strip() for cell in row] for row, _ in records]
+    given = options.separator or (declared[1] if declared else None)
+    dialect = choose_dialect(_FENCE.sub("", head), given, options.likely_separator)
+    separator, records = dialect.separator, Records(head, blocks, dialect)
+    texts = (_FENCE.sub("", text) if "```" in text else text for text in records)
+    head = next(texts)
+    blank = blank_line(separator)
+    filled = (line for line in re.finditer(r".+\n", head) if not blank.match(line[0]))
+    lines = list(islice(filled, _SAMPLE_ROWS))
+    if not lines and not (options.keeps_rows and separator in head):
+        raise InputError("it is empty.")
+    rows = [[cell.strip() for cell in fields(line[0][:-1], separator)] for line in lines]
+    rows = rows or [[""] * len(fields(head.strip("\n").partition("\n")[0], separator))]
+    options.limits.check_table(0, max(map(len, rows)))
     layout = find_layout(rows, options)
     header = None if layout.header is None else [tidy(cell) for cell in rows[layout.header]]
     body = rows[layout.first_row :]
@@ -186,24 +168,36 @@ def _read_text(blocks: Iterator[str], options: ReadOptions) -> RawTable:
     marks = decimal_marks(body, widest + 1, options)
     if separator != "," and not any(marks):
         _refuse_unclear_points(body, header, separator)
-    lines_above = records[layout.first_row - 1][1] if layout.first_row else 0
-    text = _Body(chain([head], blocks), separator, lines_above)
     exact = {i for row in body[:200] for i, cell in enumerate(row) if is_long_integer(cell)}
     width = len(header) if header else Counter(map(len, body)).most_common(1)[0][0]
     labels = options.label_positions(header, width, body)
-    columns, multiline = _parse(iter(text), separator, marks, exact, labels)
+
+    start = lines[layout.first_row - 1].end() if layout.first_row else 0
+    is_printed = dialect.is_aligned or separator in "| "
+    if options.keeps_rows and header and is_printed and (rule := _RULE.match(head, start)):
+        start = rule.end()  # No spreadsheet shows it as a row.
+    below: Iterable[str] = chain([head[start:]], texts)
+    if options.keeps_rows and _is_double_spaced(head, len(lines), width):
+        below = (re.sub(r"(?m)^\n", "", text) for text in below)
+    named = max((i + 1 for i, name in enumerate(header or ()) if name), default=width)
+    text = _Body(below, separator, widest, named, options)
+    columns = _parse(iter(text), separator, marks, exact, labels)
     _refuse_overflow(columns[width:], width)
 
-    table = assemble(header, columns[:width])
-    table.separator = separator
+    table = assemble(header, columns[:width], options)
+    table.separator, table.cut_rows = separator, text.cut_rows
     table.count_empty_rows(text.blank_rows)
-    if swallowed := [cell for cell in multiline if _holds_rows(cell, separator, width)]:
-        rows_inside = sum(cell.count("\n") for cell in swallowed)
+    if records.strays:
         table.warnings.append(
-            f"{rows_inside:,} line(s) look like rows, but lie within quotation marks and are read "
-            f"as part of a cell, as in {quote_some(swallowed, 1)}. Look for a stray one."
+            f"{len(records.strays):,} stray quotation mark(s) are read as part of a cell, as in "
+            f"{quote_some(records.strays, 1)}."
         )
-    style = _SEPARATORS.get(separator, repr(separator))
+    if records.doubtful:
+        table.warnings.append(
+            f"{len(records.doubtful):,} cell(s) within quotation marks have several lines, as "
+            f"from {quote_some(records.doubtful, 1)} on. Each is one row."
+        )
+    style = "blanks" if dialect.is_aligned else SEPARATORS.get(separator, repr(separator))
     if style != "commas" or usual_mark(marks) == ",":
         commas = ", with decimal commas" if usual_mark(marks) == "," else ""
         table.notes.append(f"Fields are separated by {style}{commas}.")
@@ -211,9 +205,11 @@ def _read_text(blocks: Iterator[str], options: ReadOptions) -> RawTable:
     return table
 
 
-def _holds_rows(cell: str, separator: str, width: int) -> bool:
-    """Whether a cell of several lines has the separators that so many rows would have."""
-    return cell.count(separator) >= max(cell.count("\n") - 1, 1) * (width - 1)
+def _is_double_spaced(text: str, rows: int, width: int) -> bool:
+    """Whether an empty line follows every line, as Python's csv module may write on Windows."""
+    if re.search(r"[^\n]\n[^\n]", text):
+        return False
+    return width > 1 or (rows > 2 and text.endswith("\n\n"))
 
 
 def _refuse_unclear_points(rows: list[list[str]], header: list[str] | None, separator: str) -> None:
@@ -252,17 +248,12 @@ class _Stream(io.RawIOBase):
 
 def _parse(
     text: Iterator[str], separator: str, marks: list[str | None], exact: set[int], labels: set[int]
-) -> tuple[list[Cells], list[str]]:
-    """The columns, and the cells that span lines.
-
-    The columns in `exact` have numbers that pandas would round if there is a gap.
-    """
+) -> list[Cells]:
+    """The columns in `exact` have numbers that pandas would round if there is a gap."""
     usual = usual_mark(marks) or "."
     as_text = exact | labels | {i for i, mark in enumerate(marks) if (mark or ".") != usual}
     columns = [GrowingCells(mark, i in labels) for i, mark in enumerate(marks)]
-    multiline: list[str] = []
     header = separator.join(f"c{i}" for i in range(len(marks))) + "\n"
-    rows = 0
     try:
         with pd.read_csv(
             _Stream(chain([header], text)),
@@ -278,20 +269,14 @@ def _parse(
             chunksize=max(_CELLS_A_PIECE // len(marks), 1_000),
         ) as pieces:
             for piece in pieces:
-                rows += len(piece)
-                check_table_size(rows, len(marks) - 1)
                 for column, (_, values) in zip(columns, piece.items(), strict=True):
                     column.extend(values)
-                    if values.dtype.kind == "O":
-                        multiline += [each for each in values.unique() if "\n" in str(each)]
     except pd.errors.ParserError as error:
         raise InputError(_explain(str(error))) from None
-    return [column.finish() for column in columns], multiline
+    return [column.finish() for column in columns]
 
 
 def _explain(parser_error: str) -> str:
-    if found := re.search(r"EOF inside string starting at row (\d+)", parser_error):
-        return f"a quotation mark in data row {found[1]} is never closed."
     if found := re.search(r"in line (\d+), saw (\d+)", parser_error):
         return _too_many_fields(int(found[1]) - 1, "the rows before it")
     return parser_error.strip()

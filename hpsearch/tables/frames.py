@@ -8,7 +8,6 @@ import pandas as pd
 
 from hpsearch.errors import InputError
 from hpsearch.tables.cells import Cells
-from hpsearch.tables.limits import check_table_size
 from hpsearch.tables.table import RawTable, ReadOptions, assemble
 
 
@@ -24,7 +23,7 @@ def read_frame(given: Any, options: ReadOptions) -> RawTable:
             f"table{_advice(given) or ', or name a file in the `data` section of the study'}."
         )
     frame = from_arrow(given) if is_arrow_table(given) else given
-    check_table_size(*frame.shape)
+    options.limits.check_table(*frame.shape)
     if hidden := set(options.expected).intersection(frame.index.names).difference(frame.columns):
         raise InputError(f"{hidden.pop()!r} is its index, which is ignored. Use reset_index().")
     columns = [column.copy() for _, column in frame.items()]
@@ -63,7 +62,7 @@ def table_of_series(
     cells = [Cells.of_whole(each, options.decimal, i in spelt) for i, each in enumerate(columns)]
     if options.first_format > 1:
         cells = list(map(_believed, cells, columns))
-    return assemble(names, cells)
+    return assemble(names, cells, options)
 
 
 def _believed(cells: Cells, column: pd.Series) -> Cells:

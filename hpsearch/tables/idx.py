@@ -7,7 +7,7 @@ import numpy as np
 
 from hpsearch.errors import InputError
 from hpsearch.tables.compression import open_unpacked
-from hpsearch.tables.limits import check_table_size
+from hpsearch.tables.limits import DEFAULT_LIMITS, Limits
 
 _TYPES = {0x08: "u1", 0x09: "i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E: ">f8"}
 
@@ -19,14 +19,14 @@ def is_idx(path: Path) -> bool:
     return len(start) == 4 and start[:2] == b"\0\0" and start[2] in _TYPES and 1 <= start[3] <= 4
 
 
-def read_idx(path: Path) -> np.ndarray:
+def read_idx(path: Path, limits: Limits = DEFAULT_LIMITS) -> np.ndarray:
     """The file's array."""
     if not is_idx(path):
         raise InputError("it is not an IDX file.")
     with open_unpacked(path) as file:
         _, _, code, dimensions = file.read(4)
         shape = [int.from_bytes(file.read(4)) for _ in range(dimensions)]
-        check_table_size(shape[0], math.prod(shape[1:]))
+        limits.check_table(shape[0], math.prod(shape[1:]))
         dtype = np.dtype(_TYPES[code])
         size = math.prod(shape) * dtype.itemsize
         content = file.read(size + 1)

@@ -2,10 +2,11 @@
 
 from collections import Counter
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise, zip_longest
 from statistics import median_high
 
+from hpsearch.errors import InputError
 from hpsearch.tables.cells import is_marker, quote_some
 from hpsearch.tables.dates import is_date
 from hpsearch.tables.numerals import is_number, parse_number, shown_decimal, split_unit
@@ -26,6 +27,8 @@ class Layout:
     first_row: int
     is_guess: bool = False
     """Whether only its look makes the header one: it has no expected name."""
+    data_above: int = 0
+    """How many of the rows above the header look like data."""
 
     def report_to(self, table: RawTable) -> None:
         """Add what a user should know about it to the table's notes and warnings."""
@@ -36,7 +39,12 @@ class Layout:
         if self.is_guess:
             names = quote_some(table.columns, 3)
             table.skipped.append(f"Took 1 row for the header, and not for data: {names}.")
-        if above := self.first_row if self.header is None else self.header:
+        if self.data_above:
+            table.warnings.append(
+                f"Skipped {self.header} row(s) above the header, and {self.data_above} of them "
+                "look like data. If they are, move the header above them."
+            )
+        elif above := self.first_row if self.header is None else self.header:
             table.skipped.append(f"Skipped {above} row(s) above the table.")
         if self.header is not None and self.first_row > self.header + 1:
             table.warnings.append("The row below the header seems to hold units, and is left out.")
@@ -48,19 +56,40 @@ def find_layout(rows: Sequence[Row], options: ReadOptions) -> Layout:
     profile = _Profile(rows)
     top = rows[: 1 if options.skip is not None else _MAX_ROWS_ABOVE]
     wide = [i for i, row in enumerate(top) if profile.is_wide(row)] or [0]
-    if options.header is False:
-        return Layout(None, wide[0])
-
-    header = _row_with_names(rows, wide, options.expected)
-    is_guess = header is None and not options.header
-    if header is None:
+    header = None if options.header is False else _row_with_names(rows, wide, options.expected)
+    is_guess = header is None and options.header is None
+    if header is None and options.header is not False:
         data = next((i for i in wide if profile.is_data(rows[i])), len(rows))
-        above = [i for i in wide if i < data]
-        if not above and not options.header:
-            return Layout(None, wide[0])
-        header = max(above or wide[:1], key=lambda i: len(set(rows[i]) - {""}))
-    has_units = header + 2 < len(rows) and profile.is_units(rows[header + 1])
-    return Layout(header, header + 1 + has_units, is_guess)
+        if (above := [i for i in wide if i < data]) or options.header:
+            header = max(above or wide[:1], key=lambda i: len(set(rows[i]) - {""}))
+    is_doubted = is_guess and not options.likely_header
+    if header is not None and is_doubted and not profile.is_surely_names(rows[header]):
+        header = None
+    if header is None:
+        layout = Layout(None, wide[0])
+    else:
+        has_units = header + 2 < len(rows) and profile.is_units(rows[header + 1])
+        data_above = sum(profile.is_like_the_body(rows[i]) for i in wide if i < header)
+        layout = Layout(header, header + 1 + has_units, is_guess, data_above)
+    return _with_every_row(layout, rows, profile) if options.keeps_rows else layout
+
+
+def _with_every_row(layout: Layout, rows: Sequence[Row], profile: "_Profile") -> Layout:
+    """Only a header, and titles above it, are no rows."""
+    if layout.data_above:
+        raise InputError(
+            f"{layout.data_above} row(s) above its header look like data. Move the header above "
+            "them, or delete them."
+        )
+    if layout.header is not None:
+        return replace(layout, first_row=layout.header + 1)
+    for row in rows[: layout.first_row]:
+        if not profile.could_be_data(row):
+            raise InputError(
+                f"it has no header, and {quote_some(filter(None, row), 1)} could be a title or a "
+                "row. Add the columns' names above the first row, or delete the title."
+            )
+    return Layout(None, 0)
 
 
 def decimal_marks(rows: Sequence[Row], width: int, options: ReadOptions) -> list[str | None]:
@@ -88,6 +117,8 @@ def _telling(column: Row) -> list[str]:
 def _row_with_names(rows: Sequence[Row], among: list[int], names: Collection[str]) -> int | None:
     """The row that holds at least half of the expected column names."""
     keys = {name_key(name) for name in names if not is_number(name)}
+    if not keys and len(names) > 1:  # Names that are numbers prove a header only all together.
+        return next((i for i in among if set(names) <= set(rows[i])), None)
     hits = {i: len(keys.intersection(map(name_key, rows[i]))) for i in among}
     best = max(among, key=lambda i: (hits[i], _filled(rows[i])))
     return best if keys and 2 * hits[best] >= min(len(keys), _PROFILE_COLUMNS) else None
@@ -101,7 +132,8 @@ def _is_amount(cell: str) -> bool:
     return is_number(split_unit(cell)[0])
 
 
-def _is_value(cell: str) -> bool:
+def is_value(cell: str) -> bool:
+    """Whether a cell is a number, an amount or a date."""
     return _is_amount(cell) or is_date(cell)
 
 
@@ -122,8 +154,8 @@ class _Profile:
                 self._fits[i] = is_number
             elif 2 * sum(map(_is_amount, cells)) > len(cells):
                 self._fits[i] = _is_amount
-            elif 2 * sum(map(_is_value, cells)) > len(cells):
-                self._fits[i] = _is_value
+            elif 2 * sum(map(is_value, cells)) > len(cells):
+                self._fits[i] = is_value
             elif cells and 2 * len(set(cells)) <= len(cells):
                 self._levels[i] = Counter(everything[i])
 
@@ -145,6 +177,22 @@ class _Profile:
         if values <= words or len(row) < self._fields - 1:
             return False
         return any(seen) or not self._counts_up(row, named=words + len(seen) > 0)
+
+    def is_like_the_body(self, row: Row) -> bool:
+        """Whether the row is data on evidence, and not for want of any."""
+        has_all_fields = len(row) >= self._fields and _filled(row) > 1
+        return has_all_fields and self.is_data(row) and not all(map(is_marker, row))
+
+    def could_be_data(self, row: Row) -> bool:
+        """Whether nothing in a row with few cells speaks against it."""
+        return len(row) >= self._fields and not self._values_and_words(row)[1]
+
+    def is_surely_names(self, row: Row) -> bool:
+        """Whether the row counts up, or has only words above numbers and no known level."""
+        values, words = self._values_and_words(row)
+        if any(self._levels_seen(row)):
+            return False
+        return (words > 0 and not values) or self._counts_up(row, named=words > 0)
 
     def is_units(self, row: Row) -> bool:
         """Whether the row has words where the table has numbers, and nothing like data."""

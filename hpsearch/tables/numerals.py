@@ -55,7 +55,8 @@ def split_unit(text: str) -> tuple[str, str]:
         if (found := _PREFIXED.fullmatch(text)) and is_number(found[1] + found[3]):
             return found[1] + found[3], found[2]
         if (found := _SUFFIXED.fullmatch(text)) and is_number(found[1]):
-            return found[1], found[2]
+            is_imaginary = text == found[1] + "j"
+            return (text, "") if is_imaginary else (found[1], found[2])
     return text, ""
 
 

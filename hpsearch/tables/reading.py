@@ -3,24 +3,23 @@
 import lzma
 import zipfile
 import zlib
-from collections.abc import Mapping, Sequence
-from datetime import timedelta
+from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from hpsearch.errors import InputError, did_you_mean
-from hpsearch.tables.cells import Cells, quote_some, tidy
+from hpsearch.tables import not_tables
+from hpsearch.tables.cells import Cells, quote_some
+from hpsearch.tables.compression import check_unpacked, open_unpacked
 from hpsearch.tables.delimited import read_delimited
 from hpsearch.tables.frames import read_frame
 from hpsearch.tables.idx import is_idx, read_idx
-from hpsearch.tables.layout import decimal_marks, find_layout
-from hpsearch.tables.limits import MAX_CELLS, check_table_size
-from hpsearch.tables.numerals import spell
+from hpsearch.tables.limits import DEFAULT_LIMITS, Limits
 from hpsearch.tables.parquet import read_parquet
-from hpsearch.tables.table import RawTable, ReadOptions, assemble, match_names
+from hpsearch.tables.table import RawTable, ReadOptions, assemble
+from hpsearch.tables.workbook import check_sheets, read_workbook
 
 DAMAGE = (EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile)
 _FEATURE_ARRAYS = ("x", "x_train", "train_x", "images", "train_images", "data", "features", "arr_0")
@@ -50,13 +49,15 @@ def read_table(path: Path, options: ReadOptions, key: str | None) -> RawTable:
     return table
 
 
-def table_from_arrays(features: np.ndarray, targets: np.ndarray | None) -> RawTable:
+def table_from_arrays(
+    features: np.ndarray, targets: np.ndarray | None, limits: Limits = DEFAULT_LIMITS
+) -> RawTable:
     """Columns x0, x1, ... or, from more than two dimensions, images; then y, or y0, y1, ..."""
     if features.ndim == 0 or not features.size:
         raise InputError("its array of features is empty.")
     table = RawTable({}, has_header=False)
     flat = features.reshape(len(features), -1)
-    check_table_size(*flat.shape)
+    limits.check_table(*flat.shape)
     if features.ndim <= 2:
         table.columns = {f"x{i}": Cells.of(column) for i, column in enumerate(flat.T)}
     elif features.dtype.kind in "biuf" and np.isfinite([features.min(), features.max()]).all():
@@ -83,96 +84,31 @@ def _labels(values: np.ndarray) -> Cells:
 def _read(path: Path, options: ReadOptions) -> RawTable:
     if path in options.frames:
         return read_frame(options.frames[path], options)
+    not_tables.refuse_folder(path)
+    limits = replace(options.limits, file_bytes=path.stat().st_size)
+    options = replace(options, limits=limits)
     with path.open("rb") as file:
         start = file.read(8)
     if start.startswith(b"PAR1"):
         return read_parquet(path, options)
     if start.startswith(b"PK\x03\x04"):
         with zipfile.ZipFile(path) as archive:
-            members = archive.infolist()
-        if sum(member.file_size for member in members) > 8 * MAX_CELLS:
-            raise InputError(f"it unpacks to more than the limit of {8 * MAX_CELLS:,} bytes.")
-        if all(member.filename.endswith(".npy") for member in members):
-            return _read_npz(path, options)
-        return _read_workbook(path, options)
+            if all(name.endswith(".npy") for name in archive.namelist()):
+                limits.check_unpacked(sum(member.file_size for member in archive.infolist()))
+                return _read_npz(path, options)
+            not_tables.refuse_unless_workbook(archive.namelist())
+            check_sheets(archive, limits)
+        return read_workbook(path, options)
     if start.startswith(b"\xd0\xcf\x11\xe0"):
-        return _read_workbook(path, options)
-    if path.suffix.lower() in (".json", ".jsonl", ".npy", ".pdf", ".pkl", ".feather", ".h5"):
-        raise InputError("save it as CSV, TSV, Parquet, Excel or .npz.")
+        return read_workbook(path, options)
+    with open_unpacked(path) as unpacked:
+        not_tables.refuse_known(unpacked.read(512))
+    if path.suffix.lower() in (".json", ".jsonl", ".pkl"):
+        raise InputError(f"it is a {path.suffix} file. {not_tables.SAVE_IT}")
+    check_unpacked(path, limits)
     if is_idx(path):
-        return table_from_arrays(read_idx(path), None)
+        return table_from_arrays(read_idx(path, limits), None)
     return read_delimited(path, options)
-
-
-def _read_workbook(path: Path, options: ReadOptions) -> RawTable:
-    from python_calamine import CalamineError, CalamineWorkbook
-
-    try:
-        with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as book:
-            names = book.sheet_names
-            sheets = [book.get_sheet_by_name(name) for name in _sheet_choices(names, options.sheet)]
-            promises = {each.name: _promise(each, options.expected) for each in sheets}
-            sheet = max(sheets, key=lambda each: promises[each.name])
-            check_table_size(sheet.height, sheet.width)
-            grid = sheet.to_python(skip_empty_area=options.skip is None)[options.skip or 0 :]
-    except CalamineError as error:
-        raise InputError(
-            f"it is not a workbook that can be opened ({error}). If it is a zip archive, unpack it."
-        ) from None
-    filled = [i for i, row in enumerate(grid) if any(str(cell).strip() for cell in row)]
-    grid = [grid[i] for i in filled]
-    if not grid:
-        raise InputError(f"sheet {sheet.name!r} is empty.")
-    top = [[spell(c) if isinstance(c, float) else tidy(str(c)) for c in row] for row in grid[:200]]
-    layout = find_layout(top, options)
-    body = grid[layout.first_row :]
-    typed = [[cell.strip() if isinstance(cell, str) else "" for cell in row] for row in body[:2000]]
-    marks = decimal_marks(typed, len(grid[0]), options)
-    header = None if layout.header is None else top[layout.header]
-    labels = options.label_positions(header, len(grid[0]), body)
-    columns = [
-        Cells.of(_sheet_column(values, options), marks[i], i in labels)
-        for i, values in enumerate(zip(*body, strict=True))
-    ]
-    table = assemble(header, columns)
-    rows = filled[max(layout.first_row - 1, 0) :]
-    table.count_empty_rows(rows[-1] - rows[0] + 1 - len(rows))
-    alike = [name for name, (found, _) in promises.items() if 0 < found == promises[sheet.name][0]]
-    if len(alike) > 1:
-        table.warnings.append(
-            f"Sheets {quote_some(alike)} all fit, and only the largest, {sheet.name!r}, is read. "
-            "Choose one with `data.sheet`, or with --sheet when you predict."
-        )
-    elif len(names) > 1:
-        table.notes.append(f"Read sheet {sheet.name!r}, of {quote_some(names)}.")
-    layout.report_to(table)
-    return table
-
-
-def _sheet_column(values: Sequence[Any], options: ReadOptions) -> pd.Series:
-    """Python would spell a duration of 90 minutes as the time of day 1:30:00."""
-    if options.first_format > 1:
-        values = [pd.Timedelta(each) if isinstance(each, timedelta) else each for each in values]
-    return pd.Series(values, dtype=object)
-
-
-def _promise(sheet: Any, expected: Sequence[str]) -> tuple[int, int]:
-    """How many of the expected names are near a sheet's top, and then its size."""
-    top = (str(cell) for row in sheet.to_python(nrows=50) for cell in row)
-    is_table = sheet.height > 1 and sheet.width > 1
-    return len(match_names(expected, top)) * is_table, sheet.height * sheet.width
-
-
-def _sheet_choices(names: list[str], wanted: int | str | None) -> list[str]:
-    if wanted is None:
-        return names
-    if isinstance(wanted, int) and -len(names) <= wanted < len(names):
-        return [names[wanted]]
-    if found := match_names([str(wanted)], names):
-        return list(found.values())
-    raise InputError(
-        f"it has no sheet {wanted!r}. {did_you_mean(str(wanted), names)}", "data.sheet"
-    )
 
 
 def _read_npz(path: Path, options: ReadOptions) -> RawTable:
@@ -188,9 +124,10 @@ def _read_npz(path: Path, options: ReadOptions) -> RawTable:
     shapes = {array.shape for array in arrays.values()}
     is_columns = len(shapes) == 1 and len(min(shapes)) == 1
     if is_columns and (features is None or len(arrays) > 2):
+        options.limits.check_table(min(shapes)[0], len(arrays))
         labels = options.label_positions(list(arrays), len(arrays))
         columns = [Cells.of(each, None, i in labels) for i, each in enumerate(arrays.values())]
-        return assemble(list(arrays), columns)
+        return assemble(list(arrays), columns, options)
     if features is None:
         raise InputError(f"it needs arrays called X and y, and has {quote_some(arrays)}.")
     pairs = ([folded[x], folded[y]] for x, y in _TEST_ARRAYS if x in folded and y in folded)
@@ -204,7 +141,7 @@ def _read_npz(path: Path, options: ReadOptions) -> RawTable:
             )
         except (ValueError, TypeError):
             raise InputError("its training and test arrays do not match in shape.") from None
-    table = table_from_arrays(features, targets)
+    table = table_from_arrays(features, targets, options.limits)
     table.standard_test_rows = len(test[0]) if test else 0
     if unread := [f"{name} {each.shape}" for name, each in arrays.items() if id(each) not in read]:
         table.skipped.append(f"Skipped the array(s) {quote_some(unread, 10)}.")

@@ -12,6 +12,7 @@ import numpy as np
 from hpsearch.errors import InputError, did_you_mean
 from hpsearch.tables.cells import EXTRA_ZEROS, MOST_CODES, Cells, tidy
 from hpsearch.tables.extra_rows import ends_with_totals, repeated_headers, starts_with_a_rule
+from hpsearch.tables.limits import DEFAULT_LIMITS, Limits
 
 _UNNAMED = re.compile(r"|Unnamed: \d+(\.\d+)?|__index_level_\d+__")
 _POSITION = re.compile(r"-?\d{1,9}")
@@ -44,6 +45,11 @@ class ReadOptions:
     """The format whose rules the file is read by."""
     frames: Mapping[Path, Any] = field(default_factory=dict)
     """Tables in memory, by the paths that stand for them."""
+    limits: Limits = DEFAULT_LIMITS
+    keeps_rows: bool = False
+    """Whether output must line up with the rows, so that all below the header is a row."""
+    likely_header: bool = True
+    """If not, a first row that could be a header or data is data."""
 
     def label_positions(
         self, header: Sequence[str] | None, width: int, rows: Sequence[Sequence[Any]] = ()
@@ -88,6 +94,9 @@ class RawTable:
     skipped: list[str] = field(default_factory=list)
     """Notes on rows that hold no data. They are warnings where output must line up with rows."""
     warnings: list[str] = field(default_factory=list)
+    repeated_names: list[str] = field(default_factory=list)
+    cut_rows: list[int] = field(default_factory=list)
+    """The rows, counted from 1, that lack fields. They are looked for only with `keeps_rows`."""
 
     def __len__(self) -> int:
         if self.images is not None:
@@ -136,7 +145,9 @@ def match_names(wanted: Iterable[str], names: Iterable[str]) -> dict[str, str]:
     return {name: spelling for name, spelling in found.items() if spelling is not None}
 
 
-def assemble(header: Sequence[str] | None, columns: Sequence[Cells]) -> RawTable:
+def assemble(
+    header: Sequence[str] | None, columns: Sequence[Cells], options: ReadOptions
+) -> RawTable:
     """Name the columns, and leave behind what an export adds: an index, margins and totals."""
     table = RawTable({}, has_header=header is not None)
     for i, cells in enumerate(columns):
@@ -153,11 +164,30 @@ def assemble(header: Sequence[str] | None, columns: Sequence[Cells]) -> RawTable
             repeats += 1
             unique = f"{name}.{repeats}"
         if repeats:
+            table.repeated_names.append(name)
             table.warnings.append(f"Another column is also called {name!r}; it is now {unique!r}.")
         table.columns[unique] = cells
-    if len(table) > 2:
+    if options.keeps_rows and len(table):
+        _name_extra_rows(table)
+    elif len(table) > 2:
         _leave_out_extra_rows(table)
     return table
+
+
+def _name_extra_rows(table: RawTable) -> None:
+    columns = list(table.columns.values())
+    extra = repeated_headers(table.columns)
+    extra[0] |= starts_with_a_rule(columns)
+    extra[-1] |= len(table) > 2 and ends_with_totals(columns)
+    empty = np.ones(len(table), bool)
+    for cells in columns:
+        empty &= ~cells.present()
+    for rows, what in [(extra, "look like a header, a rule or totals"), (empty, "are empty")]:
+        if rows.any():
+            table.warnings.append(
+                f"{rows.sum():,} row(s) {what}, first row {rows.argmax() + 1:,}. Each gets a "
+                "prediction, so that the output lines up with the input."
+            )
 
 
 def _leave_out_extra_rows(table: RawTable) -> None:

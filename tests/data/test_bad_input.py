@@ -36,7 +36,7 @@ CASES = {
     "pickled arrays": (npz(X=np.array([{}, {}])), {}, "unsafe", "data.path"),
     "unknown arrays": (npz(a=np.eye(3)), {}, "X and y", "data.path"),
     "unequal arrays": (npz(X=np.eye(3), y=np.ones(2)), {}, "3 rows", "data.path"),
-    "open quote": (GOOD + '1,"r,a\n', {}, "row 31 is never closed", "data.path"),
+    "open quote": (GOOD + '1,"r\n', {}, "'1,\"r' is never closed", "data.path"),
     "extra field": (GOOD + "1,r,g,a\n", {}, "row 31 has more fields", "data.path"),
     "no target": (GOOD, {"target": None}, "'size', 'colour', 'y'", "data.target"),
     "misspelt target": (GOOD, {"target": "color"}, "Did you mean 'colour'", "data.target"),

@@ -109,6 +109,13 @@ FORMS = {
     "parquet with an index": lambda f: f.set_index(["city", "age"]).to_parquet(),
     "npz of columns": npz_of_columns,
 }
+EXTRA_ROWS = {name: [48] for name in FORMS if name.startswith("totals row")} | {
+    "empty rows": [0, 1, 2, 51],
+    "units row": [0],
+    "joined files": [20],
+    "rule below the header": [0],
+}
+"""The rows that training leaves out, and that keep their place in a file for prediction."""
 
 
 def assert_holds(typed, clean):
@@ -127,7 +134,8 @@ def test_a_form_gives_the_clean_values(form, clean, load, save):
     assert dataset.target.classes[0][dataset.train.y].tolist() == clean.churn.tolist()
     assert dataset.fingerprint == reference.fingerprint
     assert bool(dataset.warnings) == form.startswith(("units row", "totals row", "joined"))
-    assert_holds(read_rows(save(content), reference.schema)[0], clean)
+    typed = read_rows(save(content), reference.schema)[0]
+    assert_holds(typed.drop(index=EXTRA_ROWS.get(form, [])).reset_index(drop=True), clean)
 
 
 @pytest.mark.parametrize("options", [{}, {"sep": ";", "decimal": ","}, {"lineterminator": ",\n"}])

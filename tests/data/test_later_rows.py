@@ -145,12 +145,12 @@ def test_rows_like_trainings_draw_no_warning(draw, rows, load, save):
     assert read_rows(save(frame[500:], "later.csv"), load(frame[:500], 0).schema)[1] == []
 
 
-def test_of_sheets_that_all_fit_one_is_named_and_can_be_chosen(clean, trained, tmp_path):
+def test_of_sheets_that_all_fit_one_must_be_chosen(clean, trained, tmp_path):
     with pd.ExcelWriter(book := tmp_path / "book.xlsx") as writer:
         clean.to_excel(writer, sheet_name="history", index=False)
         clean[:5].drop(columns="churn").to_excel(writer, sheet_name="new", index=False)
-    typed, [warning] = read_rows(book, trained.schema)
-    assert (len(typed), "'history', 'new'" in warning) == (48, True)
+    with pytest.raises(InputError, match=r"'history', 'new'.*--sheet"):
+        read_rows(book, trained.schema)
     typed, warnings = read_rows(book, trained.schema, sheet="New")
     assert (len(typed), warnings) == (5, [])
 

@@ -101,17 +101,17 @@ def test_skipped_rows_are_counted_in_every_file(lines, said, write, load, save):
     dataset = load(write(lines), test=later)
     assert [note for note in dataset.notes if "Skipped" in note] == [said]
     assert dataset.warnings == [f"later.csv: {said}"]
-    typed, warnings = read_rows(later, dataset.schema)
-    assert (len(typed), warnings) == (30, [said])
+    rows_below_the_header = lines.index(ROWS[-1]) - lines.index("x,other,y")
+    assert len(read_rows(later, dataset.schema)[0]) == rows_below_the_header
 
 
 def test_a_blank_line_within_quotes_is_no_row(with_column, load):
     assert not any("Skipped" in note for note in load(with_column(["a\n\nb", "c"])).notes)
 
 
-def test_rows_between_stray_quotes_are_counted(load):
+def test_rows_between_stray_quotes_are_kept(load):
     dataset = load("\n".join(["x,other,y", *ROWS, '1,"2,a', *ROWS[:4], '1,2",a']))
-    assert dataset.warnings[0].startswith("5 line(s) look like rows")
+    assert (dataset.rows, dataset.warnings[0][:17]) == (36, "1 stray quotation")
 
 
 def test_a_first_row_that_is_taken_for_a_header_is_named(load, save):
