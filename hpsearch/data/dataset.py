@@ -230,7 +230,10 @@ def _without_sentinels(
     """The study with the sure sentinels in `missing`, and those that stay in the table."""
     kept, denied = [], markers(data.not_missing)
     for found in find_sentinels(table.columns, roles.targets, roles.features):
-        if found.spelling not in denied:
+        if found.spelling in denied:  # It stays a number, and does not become a class's name.
+            others = [each for each in data.not_missing if found.spelling not in markers([each])]
+            data = data.model_copy(update={"not_missing": others})
+        else:
             table.warnings.append(found.warning())
         if found.spelling in denied or not found.is_sure:
             kept.append(found.value)

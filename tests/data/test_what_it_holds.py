@@ -50,6 +50,7 @@ def test_a_usual_code_in_the_target_and_the_features_is_missing(code, load):
 def test_a_sentinel_that_stays_makes_no_leaks(code, keys, said, load):
     dataset = load(sensors(code), **keys)
     assert (dataset.rows, [str(code) in each for each in dataset.warnings]) == (400, [True] * said)
+    assert (dataset.target.task, dataset.train.y[0]) == ("regression", pytest.approx(code))
 
 
 def test_a_real_leak_shows_beside_a_sentinel(load):

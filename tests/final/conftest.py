@@ -1,6 +1,5 @@
 """Whole runs on a fake clock, on which only training takes time."""
 
-
 import numpy as np
 import pandas as pd
 import pytest
