@@ -68,6 +68,9 @@ def serve_model(
     If HPSEARCH_TOKEN is set, requests must carry it.
     """
     require_extra("service")
+    from hpsearch.serving.first_process import reap_orphans
+
+    reap_orphans()
     from hpsearch.serving import model_server
 
     model_server.serve_model(_model(run, trust), host, port, tell)

@@ -5,14 +5,13 @@ All that it takes from the server is settings, and only such as lie in the local
 
 import math
 import os
-import warnings
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
 from hpsearch import clock
-from hpsearch.client.connection import TOKEN_VARIABLE, Connection, pauses, study_path
+from hpsearch.client.connection import Connection, pauses, study_path
 from hpsearch.client.leased import LeasedTrial, StudyOverError, ask
 from hpsearch.client.studies import for_the_server
 from hpsearch.engines.base import TICK, Engine, Event
@@ -20,6 +19,7 @@ from hpsearch.engines.choice import start_engine
 from hpsearch.errors import InputError, SearchError
 from hpsearch.objectives.base import Failure, Job, Progress, derive_seed
 from hpsearch.prepare import prepare
+from hpsearch.process_group import TOKEN_VARIABLE
 from hpsearch.spec.dimensions import canonical, show
 from hpsearch.spec.source import StudySource, validated
 from hpsearch.spec.study import StudySpec, flow
@@ -149,9 +149,8 @@ class _Agent:
         else:
             # A value that has ceased to be finite must not keep its last report's.
             values: dict[str, Any] = dict.fromkeys(self._study.goals.names, math.nan)
-            with warnings.catch_warnings(record=True, action="always") as said:
-                trial.tell(values | report.details.get(RECORDED, {}) | {metric: report.value})
-            outcome = str(said[0].message) if said else show(report.value)
+            trial.tell(values | report.details.get(RECORDED, {}) | {metric: report.value})
+            outcome = show(report.value)
             if trial.mistake:
                 report, outcome = Failure(trial.mistake), f"failed: {trial.mistake}"
         self._tell(f"Trial {trial.number}: {outcome} | {settings(trial.params)}")

@@ -13,9 +13,10 @@ from urllib.parse import quote
 import httpx
 
 from hpsearch.errors import InputError, SearchError
+from hpsearch.process_group import TOKEN_VARIABLE
 from hpsearch.spec import exact_json
 
-SERVER_VARIABLE, TOKEN_VARIABLE = "HPSEARCH_SERVER", "HPSEARCH_TOKEN"
+SERVER_VARIABLE = "HPSEARCH_SERVER"
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.05, 2.0
 _ANSWER_SECONDS = 120
 _SECONDS_FOR_TLS = 5

@@ -66,8 +66,8 @@ class LeasedTrial:
         """
         if not self.is_over:
             # Whatever is no number fails the trial, as NaN does.
-            step = as_number(step) if is_number(as_number(step)) else math.nan
-            self._give("report", value, step=step)
+            number = as_number(step)
+            self._give("report", value, step=number if is_number(number) else math.nan)
         return self.is_over
 
     def tell(self, value: Any = None, *, error: str | None = None) -> None:

@@ -40,7 +40,7 @@ def submit_study(source: StudySource, connection: Connection) -> dict[str, Any]:
     named = {key: each for key, each in spec.data or () if isinstance(each, Path)}
     paths = {k: p for k, p in named.items() if p.exists() or not _FILE_ID.fullmatch(p.name)}
     # The other kinds name code, which need only be on the server, as an uploaded file's ID is.
-    if spec.kind == "network" and paths == named:
+    if spec.kind == "network" and paths == named and (paths or source.path):
         from hpsearch.prepare import prepare
 
         with source.locating_errors():

@@ -16,7 +16,6 @@ from hpsearch.engines.fork_server import THREAD_LIMITS
 from hpsearch.errors import InputError
 from hpsearch.process_group import ProcessGroup, describe_exit
 from hpsearch.service.refusal import RefusedError
-from hpsearch.serving.http import TOKEN_VARIABLE
 
 _TOOL_SECONDS, _LOOK_SECONDS = 600, 0.02
 _AT_ONCE, _MOST_WAITING = 2, 8
@@ -30,8 +29,7 @@ def start_module(
     module: str, arguments: Sequence[object], cores: int, **options: Any
 ) -> ProcessGroup:
     """It cannot outlive the server, and is not told the token."""
-    environment = {name: each for name, each in os.environ.items() if name != TOKEN_VARIABLE}
-    environment |= dict.fromkeys(THREAD_LIMITS, str(cores))
+    environment = os.environ | dict.fromkeys(THREAD_LIMITS, str(cores))
     # With -P, a study's name in the working directory cannot pass for a module.
     command = [sys.executable, "-P", "-m", module, *map(str, arguments)]
     return ProcessGroup(command, env=environment, **options)

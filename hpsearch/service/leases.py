@@ -43,11 +43,18 @@ class LeaseBook:
             connection.execute(leases.insert(), asdict(lease))
 
     def save(self, lease: Lease) -> None:
+        """It waits for no sync. An outcome follows from its trial, which has had one."""
         curve = [] if lease.outcome else lease.curve
-        with self._engine.begin() as connection:
-            connection.execute(
-                _UPDATE, {"own": lease.lease, "curve": curve, "outcome": lease.outcome}
-            )
+        with self._engine.connect() as connection:
+            connection.exec_driver_sql("PRAGMA synchronous = NORMAL")
+            try:
+                connection.execute(
+                    _UPDATE, {"own": lease.lease, "curve": curve, "outcome": lease.outcome}
+                )
+                connection.commit()
+            finally:
+                connection.rollback()  # The setting cannot change within a transaction.
+                connection.exec_driver_sql("PRAGMA synchronous = FULL")
 
     def by_key(self, key: str) -> Lease | None:
         return next(iter(self._select(_BY_KEY, own=key, name=self.study)), None)

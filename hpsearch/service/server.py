@@ -16,6 +16,7 @@ from fastapi import APIRouter, FastAPI, Request, Response
 from fastapi.responses import JSONResponse, RedirectResponse
 
 from hpsearch.errors import InputError, SearchError
+from hpsearch.process_group import TOKEN_VARIABLE
 from hpsearch.service.access import API, COOKIE, SESSION_SECONDS, Gate, Keys
 from hpsearch.service.api import api_routes
 from hpsearch.service.core import Service
@@ -37,7 +38,7 @@ def serve(
     with folder.claim():
         listener, url, is_private = http.listen(host, port)
         try:
-            given = os.environ.get(http.TOKEN_VARIABLE, "").strip()
+            given = os.environ.get(TOKEN_VARIABLE, "").strip()
             token, service = given or folder.token(), Service(folder, resources)
         except OSError as error:
             raise InputError(f"cannot write in {folder.path}: {error.strerror}.") from None
@@ -45,7 +46,7 @@ def serve(
             app = service_app(service, token)
             if not is_private:
                 announce("Warning: The token travels in the clear, unless a proxy adds TLS.")
-            place = http.TOKEN_VARIABLE if given else folder.token_file
+            place = TOKEN_VARIABLE if given else folder.token_file
             announce(f"The service is at {url}, and its token is in {place}. Ctrl-C stops it.")
             http.run_until_stopped(app, listener)
 

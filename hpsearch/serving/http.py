@@ -17,7 +17,6 @@ from starlette.requests import ClientDisconnect
 
 from hpsearch.errors import InputError
 
-TOKEN_VARIABLE = "HPSEARCH_TOKEN"
 _SECONDS_TO_FINISH = 60
 _KEEP_ALIVE_SECONDS = 75
 """Longer than a client or a load balancer keeps an idle connection, so that they close it first."""

@@ -14,6 +14,7 @@ from jinja2 import Environment, PackageLoader
 from starlette.exceptions import HTTPException
 
 from hpsearch.columns.hashing import is_hashed
+from hpsearch.process_group import TOKEN_VARIABLE
 from hpsearch.results.model import TunedModel
 from hpsearch.serving import http
 from hpsearch.serving.invocations import Invocations, request_body
@@ -25,15 +26,13 @@ _MOST_LEVELS_SHOWN = 30
 
 
 def serve_model(model: TunedModel, host: str, port: int, announce: Callable[[str], None]) -> None:
-    token = os.environ.get(http.TOKEN_VARIABLE, "").strip()
+    token = os.environ.get(TOKEN_VARIABLE, "").strip()
     listener, url, is_private = http.listen(host, port)
     warnings.simplefilter("ignore")  # Those about a request's rows would fill the log.
     app = model_app(model, token)
     answer(model, Question(json.dumps(_example(model)).encode(), JSON))  # The first is slow.
     if not (is_private or token):
-        announce(
-            f"Warning: Whoever reaches this port can use the model. Set {http.TOKEN_VARIABLE}."
-        )
+        announce(f"Warning: Whoever reaches this port can use the model. Set {TOKEN_VARIABLE}.")
     announce(f"The model is at {url}/invocations, and is described at {url}/docs. Ctrl-C stops it.")
     http.run_until_stopped(app, listener)
 

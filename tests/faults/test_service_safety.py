@@ -234,6 +234,7 @@ def test_what_is_acknowledged_has_been_synced(home, monkeypatch):
     Client().submit({"data": {"path": Path("t.csv"), "target": "y"}})
     (upload,), entry = home.folder.glob("files/*/t.csv"), home.folder / "entries/study.json"
     assert {p.stat().st_ino for p in (upload, *upload.parents[:2], entry, entry.parent)} <= synced
+    home.finish(name="told")
     with Database(Path("study.db").absolute()).write_access("study") as access:
         for engine in (access.engine, home.service.engine):
             with engine.connect() as connection:
