@@ -15,7 +15,16 @@ import cloudpickle
 
 from hpsearch.engines.isolation import own_state, unshown_warnings
 from hpsearch.engines.shared import read_shared
-from hpsearch.objectives.base import Cutoffs, Failure, Job, Objective, Progress, Result, reports
+from hpsearch.objectives.base import (
+    Cutoffs,
+    Failure,
+    Job,
+    Objective,
+    Progress,
+    Result,
+    derive_seed,
+    reports,
+)
 from hpsearch.objectives.function import FunctionObjective
 from hpsearch.trial import as_loss
 
@@ -52,7 +61,11 @@ def _run(objective: Objective, job: Job, connection: Connection) -> None:
     # A function's go to its trial's log. On the terminal hundreds of trials would repeat the same
     # warning, which the final fit shows once.
     warned = nullcontext() if isinstance(objective, FunctionObjective) else unshown_warnings()
-    with own_state(job.seed), warned, closing(reports(objective, job)) as stream:
+    with (
+        own_state(derive_seed(job.seed, job.number)),
+        warned,
+        closing(reports(objective, job)) as stream,
+    ):
         for report in stream:
             if not reporter.tell(report):
                 return

@@ -4,8 +4,11 @@ import importlib
 import inspect
 import os
 import pickle
+import signal
 import sys
-from collections.abc import Callable
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import chdir, contextmanager
 from functools import partial
 from pathlib import Path
 from types import ModuleType
@@ -23,16 +26,30 @@ def import_beside(name: str, directory: Path, key: str) -> ModuleType:
     """A module beside the study file is found too."""
     if str(directory) not in sys.path:
         sys.path.append(str(directory))
-    # As in a worker, it sees neither this process's arguments nor the service's token.
-    arguments, sys.argv = sys.argv, sys.argv[:1]
-    token = os.environ.pop(TOKEN_VARIABLE, None)
     try:
-        return importlib.import_module(name)
+        with _as_in_a_worker():
+            return importlib.import_module(name)
     except (Exception, SystemExit) as error:
         message = f"cannot import {name} ({type(error).__name__}: {error})."
         raise InputError(message, key) from None
+
+
+@contextmanager
+def _as_in_a_worker() -> Iterator[None]:
+    """Without this process's arguments and the service's token, and free to set signal handlers."""
+    arguments, handle, token = sys.argv, signal.signal, os.environ.pop(TOKEN_VARIABLE, None)
+
+    def handle_if_possible(number: int, handler: Any) -> Any:
+        # Under a time limit this is another thread, where Python refuses. Each worker sets its own.
+        is_main = threading.current_thread() is threading.main_thread()
+        return handle(number, handler) if is_main else signal.getsignal(number)
+
+    sys.argv, signal.signal = arguments[:1], handle_if_possible  # type: ignore[assignment]
+    try:
+        with chdir("."):  # It may move, and the run folder's path may be relative.
+            yield
     finally:
-        sys.argv = arguments
+        sys.argv, signal.signal = arguments, handle
         if token is not None:
             os.environ[TOKEN_VARIABLE] = token
 

@@ -13,6 +13,7 @@ from filelock import FileLock, Timeout
 
 from hpsearch.errors import InputError, SearchError
 from hpsearch.formats import EarlierRun, check_format
+from hpsearch.results.repeating import with_repetition
 from hpsearch.results.run_files import (
     DATABASE,
     DIAGNOSTICS,
@@ -100,7 +101,8 @@ class RunFolder:
         try:
             stored = json.loads((self / SUMMARY).read_bytes())
             check_format(stored.get("format"), FORMAT, str(self / SUMMARY))
-            return Summary.model_validate({"first_format": stored["format"]} | stored)
+            summary = Summary.model_validate({"first_format": stored["format"]} | stored)
+            return self._with_safe_command(summary)
         except (FileNotFoundError, NotADirectoryError):
             return None
         except InputError:
@@ -137,6 +139,15 @@ class RunFolder:
                 f"cannot write {self / name}: {error.strerror}. Finished trials are kept: "
                 "mend that, then run the same command."
             ) from None
+
+    def _with_safe_command(self, summary: Summary) -> Summary:
+        """One stored without `repeat` holds the values of variables, and the winner's folder."""
+        if not (best := summary.best) or best.repeat or not best.command:
+            return summary
+        best = best.model_copy(update={"command": None})
+        with suppress(InputError):
+            best = with_repetition(best, StudySource(self / STUDY).spec)
+        return summary.model_copy(update={"best": best})
 
     def _check_holds(self, spec: StudySpec) -> None:
         """Refuse a folder in which this study would overwrite something else."""

@@ -1,5 +1,6 @@
 import json
 import random
+import shutil
 import signal
 import subprocess
 import sys
@@ -379,6 +380,20 @@ def test_a_missing_variable_and_the_token_reach_no_program(script, monkeypatch):
     assert stream(script('echo "hpsearch: {loss: 1${HPSEARCH_TOKEN+0}}"')) == [Result(1)]
     assert "service's token" in stream(script("true", "{env:HPSEARCH_TOKEN}"))[0].cause
     assert "ABSENT is not set" in stream(script("true", "{env:ABSENT}"))[0].cause
+
+
+def test_a_value_in_an_earlier_summary_is_not_handed_on(
+    repository, hpsearch_cli, in_tmp, monkeypatch
+):
+    shutil.copytree(repository / "tests/formats/2-command/run", run := in_tmp / "run")
+    summary, study = run / "summary.json", run / "study.yaml"
+    summary.write_text(summary.read_text().replace('"trial.sh"', '"s3cr3t"'))
+    study.write_text(study.read_text().replace("trial.sh", "'{env:KEY}'"))
+    monkeypatch.delenv("KEY", raising=False)
+    shown = hpsearch_cli("report", run)
+    assert shown.returncode == 0 and "s3cr3t" not in shown.stdout
+    page = (run / "report.html").read_text()
+    assert "s3cr3t" not in page and "sh &#34;$KEY&#34; 0.43344" in page
 
 
 def test_the_lines_that_repeat_the_winner_run_as_pasted_and_harm_nothing(
