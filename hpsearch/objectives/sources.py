@@ -33,9 +33,7 @@ def scripts(arguments: Sequence[str], directory: Path) -> Iterator[Path]:
     """The files that a command runs. Any other that it names may be one that it writes."""
     if "/" in arguments[0]:
         yield directory / arguments[0]
-    # An argument may be a file's name with spaces, an option with its value, or a line of shell.
-    words = [word for each in arguments for word in re.findall(r">+|[^\s=;&|>'\"]+", each)]
-    for before, word in [*pairwise(arguments), *pairwise(["", *words])]:
+    for before, word in [*pairwise(arguments), *pairwise(["", *_words(arguments)])]:
         if before == "-m":
             yield from module_files(word, directory)
             yield from module_files(f"{word}.__main__", directory)
@@ -43,6 +41,18 @@ def scripts(arguments: Sequence[str], directory: Path) -> Iterator[Path]:
             _SCRIPT.fullmatch(word) and not _BEFORE_OUTPUT.fullmatch(before)
         ):
             yield directory / word
+
+
+def _words(arguments: Sequence[str]) -> list[str]:
+    """An argument may be a name with spaces, an option with its value, or a line of shell."""
+    return [word for each in arguments for word in re.findall(r">+|[^\s=;&|>'\"]+", each)]
+
+
+def _outputs(line: Sequence[str]) -> list[str]:
+    """A script that each trial writes, and then runs, is no source."""
+    words = _words(line)
+    copied = words[-1:] if {"cp", "mv", "tee"}.intersection(words) else []
+    return copied + [word for before, word in pairwise(words) if before in (">", ">>")]
 
 
 def module_files(name: str, root: Path) -> Iterator[Path]:
@@ -84,7 +94,9 @@ def digests(files: Iterable[Path], directory: Path) -> Sources:
                 continue
             places = {file.parent, directory}
             run = [each for line in lines if line for at in places for each in scripts(line, at)]
-            waiting += [(each, usual | {each.parent}) for each in run if _is_near(each, places)]
+            made = {at / name for line in lines for name in _outputs(line) for at in places}
+            called = [each for each in run if each not in made and _is_near(each, places)]
+            waiting += [(each, usual | {each.parent}) for each in called]
     return found
 
 

@@ -153,7 +153,8 @@ class Coordinator:
             if self._store:
                 # Once the cause is mended, these settings deserve another go.
                 self._store.abandon(self._failures.victims())
-            return SearchError(f"{len(run)} trial(s) in a row failed: {run[-1].reason}")
+            again = "" if ending else "\nIf only these settings are at fault, run again for others."
+            return SearchError(f"{len(run)} trial(s) in a row failed: {run[-1].reason}{again}")
         counted = (trial for trial in in_play(self.trials) if trial.number not in self.abandoned)
         failed = [trial for trial in counted if trial.state == State.FAIL]
         if failed and all(trial.diverged for trial in failed):

@@ -67,6 +67,6 @@ def warnings_of(aside: dict[str, list[int]]) -> list[str]:
     advice = " If the edit changes no score, run with --same-code (in Python, same_code=True)."
     return [
         f"{len(numbers)} stored trial(s) are set aside, and neither win nor count as part of "
-        f"`trials`. For each, {reason}.{advice * (reason != OUTSIDE)}"
+        f"`trials`. The reason for each: {reason}.{advice * (reason != OUTSIDE)}"
         for reason, numbers in aside.items()
     ]

@@ -44,6 +44,8 @@ def test_a_commands_code_is_told_from_its_output(tmp_path, command, expected):
         ("job.sh", 'cd "$(dirname "$0")"\n/bin/sh -c true\npython lib/fit.py "$@" > made.py'),
         ("job.sh", 'python "$HERE/lib/fit.py"'),
         ("job.sh", '. "$(dirname "$0")/lib/fit.py"'),
+        ("job.sh", "sed s/a/b/ lib/fit.py >made.py\npython made.py"),
+        ("job.sh", "cp lib/fit.py made.py\npython made.py"),
         ("job.R", 'source("lib/fit.py")'),
         ("job.py", "subprocess.run([sys.executable, 'lib/fit.py'])\nopen('made.py')"),
         ("job.py", "sys.path.insert(0, str(HERE / 'lib'))\nimport fit"),
@@ -65,7 +67,7 @@ def test_scores_of_an_edited_script_are_set_aside(write_study, hpsearch_cli):
     write_study(study | {"space": {"x": [1, 2]}, "search": {"trials": 2}})
 
     def run(digit, *options, remark=""):
-        Path("job.sh").write_text(f"""echo '{{"loss": '{digit}$1'}}' {remark}""")
+        Path("job.sh").write_text(f"""echo 'hpsearch: {{"loss": '{digit}$1'}}' {remark}""")
         done = hpsearch_cli("run", "study.yaml", "--out", "run", *options)
         assert done.returncode == 0, done.stderr
         summary = json.loads(Path("run/summary.json").read_text())
@@ -112,7 +114,8 @@ import dataclasses, functools, logging, re
 import numpy as np, pandas as pd
 from scipy import sparse
 from sklearn.tree import DecisionTreeRegressor
-LOG, RNG, WORDS, PATTERN = logging.getLogger("mine"), np.random.default_rng(), {"a", "b", "c"}, re.compile("a")
+LOG, RNG = logging.getLogger("mine"), np.random.default_rng()
+WORDS, PATTERN = {"a", "b", "c"}, re.compile("a")
 CONFIG = {"sizes": [1]}
 FRAME = pd.DataFrame({"a": [1.5, 2], "b": ["u", None], "c": pd.to_datetime(["2020-01-01"] * 2)})
 TREE = DecisionTreeRegressor(random_state=0).fit([[0], [1]], [0, 11])

@@ -87,7 +87,7 @@ def search():
         if database is None:
             return coordinate(None)
         with open_store(
-            database, StudyKey("s", Goals.to(direction), identity or {}), typed
+            database, StudyKey("s", Goals.to(direction), identity or {}, spec.search.start), typed
         ) as store:
             return coordinate(store)
 
