@@ -129,7 +129,7 @@ def templates(*packages: str) -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {"show": show}
+    environment.filters |= {"show": show, "command_line": command_line}
     environment.tests["numeric"] = is_number
     environment.globals["frame"] = drawing
     return environment
