@@ -10,7 +10,7 @@ from hpsearch.errors import SearchError
 from hpsearch.extras import require_extra
 from hpsearch.results import run_files as files
 from hpsearch.results.model import TunedModel
-from hpsearch.results.model_file import load_model
+from hpsearch.results.model_file import read_model
 from hpsearch.search.database import Database
 from hpsearch.search.store import read_trials
 from hpsearch.service.children import run_module
@@ -38,7 +38,8 @@ class StudyResults:
         return self._trials(name, _stamp(run / files.DATABASE, run / f"{files.DATABASE}-wal"))
 
     def model(self, name: str) -> TunedModel:
-        return self._model(name, _stamp(self._model_file(name)))
+        path = self._model_file(name)  # The summary, too, has a say in the model's caveat.
+        return self._model(name, _stamp(path, path.with_name(files.SUMMARY)))
 
     def names(self, name: str) -> list[str]:
         """Its files, less the lock, the cache of tasks and SQLite's own."""
@@ -97,7 +98,7 @@ class StudyResults:
         return summary.model.trust if summary and summary.model and self._allows_code else []
 
     def _load_model(self, name: str, stamp: Stamp) -> TunedModel:
-        return load_model(self._model_file(name), self._trusted(name))
+        return read_model(self._model_file(name), self._trusted(name))
 
     def _read_trials(self, name: str, stamp: Stamp) -> list[Trial]:
         try:

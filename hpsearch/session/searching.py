@@ -18,6 +18,8 @@ from hpsearch.final.tasks import Role, Task
 from hpsearch.objectives.base import FULL_EFFORT
 from hpsearch.results import run_files as files
 from hpsearch.results.conclusion import assembled
+from hpsearch.results.early import early_caveat
+from hpsearch.results.model_file import loadable_archive
 from hpsearch.search.coordinator import Coordinator
 from hpsearch.search.database import Database
 from hpsearch.search.history import LAG
@@ -159,7 +161,8 @@ def _pilot(session: Session, outlook: Outlook) -> Searched:
             "once, or give a longer limit."
         )
     runs = runs or linear
-    is_first = session.makes_a_model and not (session.folder / files.MODEL).exists()
+    saved = session.folder / files.MODEL  # An early one may be that of a study since changed.
+    is_first = session.makes_a_model and (not saved.exists() or early_caveat(saved))
     if runs and is_first and not study.goals.limits:
         session.recorder.save_model(assembled(outlook.learning, {}, stopgap(outlook, runs).members))
     if pace is not None:
@@ -189,10 +192,17 @@ def _run_trials(session: Session, coordinator: Coordinator, outlook: Outlook) ->
     with ThreadPoolExecutor(1) as beside:
         # Any sooner would delay the first trials, and after the search it would idle a core.
         begin_loading = cache(lambda: beside.submit(session.load_for_results))
+        # An estimator that cannot be saved is found before the search is spent on it.
+        is_unproven = not (study.spec.estimator or "sklearn.").startswith("sklearn.")
 
         def on_stored(trial: Trial) -> None:
+            nonlocal is_unproven
             listener.trial_stored(trial)
-            begin_loading()
+            loading = begin_loading()
+            if is_unproven and (result := coordinator.kept.get(trial.number)):
+                loading.result()
+                loadable_archive(result.models[:1])
+                is_unproven = False
 
         ending = coordinator.run(on_stored, _deadline(session, coordinator, outlook))
     if ending in _ENDINGS and study.space.dimensions:

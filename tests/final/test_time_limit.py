@@ -161,6 +161,7 @@ def test_a_timeout_that_no_trial_meets_still_gives_a_model(clock, plane, rows, m
     assert set(result.trials.state) == {"WAITING"}
     assert is_sound(result)
     assert model in result.cuts[-1]
+    assert result.model.caveat_ is None
 
 
 def test_a_model_is_on_disk_before_the_first_trial(clock, plane):
@@ -172,7 +173,8 @@ def test_a_model_is_on_disk_before_the_first_trial(clock, plane):
     with pytest.raises(KeyboardInterrupt):
         run_study(plane(2000, time_limit=60))
     rows = pd.read_csv("plane.csv")
-    assert load_model("runs/study").score(rows, rows.y) > 0.8
+    with pytest.warns(UserWarning, match="an early model"):
+        assert load_model("runs/study").score(rows, rows.y) > 0.8
 
 
 def test_a_linear_model_stands_in_if_compiling_outlasts_the_limit(clock, plane, monkeypatch):
@@ -182,6 +184,7 @@ def test_a_linear_model_stands_in_if_compiling_outlasts_the_limit(clock, plane, 
     assert clock.time < 10.2
     assert is_sound(result)
     assert isinstance(result.model.members_[0][0], Ridge)
+    assert result.model.caveat_ is None  # The pilot is the final model, and was tested.
     assert any("before the training loop was compiled" in each for each in result.warnings)
 
 

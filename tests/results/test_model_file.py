@@ -79,7 +79,9 @@ def keeper_study(name, kept, **more):
     ],
 )
 def test_a_model_that_would_not_load_fails_the_run(name, kept, write_study, hpsearch_cli):
-    done = hpsearch_cli("run", write_study(keeper_study(name, kept)), "--out", "run")
+    study = keeper_study(name, kept, space={"alpha": {"low": 0.1, "high": 1.0}})
+    done = hpsearch_cli("run", write_study(study), "--out", "run", "--trials", 20)
+    assert (pd.read_csv("run/trials.csv").state == "COMPLETE").sum() == 1
     assert done.returncode == 1 and "cannot be saved so that it loads" in done.stderr
     assert not Path("run/model.skops").exists()
 
@@ -90,6 +92,7 @@ def test_a_model_that_would_not_load_replaces_nothing(monkeypatch):
     assert model.members_[0][0].kept_(2) == 4
     before = Path("run/model.skops").read_bytes()
     monkeypatch.setattr("keeps_a_function.double", lambda x: x)
+    monkeypatch.setattr("hpsearch.session.searching.loadable_archive", lambda *given: None)
     with pytest.raises(RuntimeError, match="<lambda>"):
         run_study(study | {"search": {"trials": 2}}, "run")
     assert Path("run/model.skops").read_bytes() == before
