@@ -1,9 +1,11 @@
 """The rows of a file that a model is to predict."""
 
 from collections import Counter
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from hpsearch.data.schema import Schema
@@ -35,10 +37,30 @@ def read_rows(
     table = read_table(path, options, key=None)
     try:
         _check_shape(table, schema, is_strict)
+        _check_decimal_marks(path, table, schema, options)
         frame, warnings = schema.apply_to_table(table, is_strict)
     except InputError as error:
         raise InputError(f"{path.name}: {error}") from None
     return frame, table.skipped + table.warnings + warnings
+
+
+def _check_decimal_marks(path: Path, table: RawTable, schema: Schema, options: ReadOptions) -> None:
+    """Refuse a 1,234 that would be read by training's mark alone, and by another in this file."""
+    if not table.separator or table.separator != schema.separator or not schema.decimal:
+        return
+    again = None
+    for name, own in match_names(schema.numeric, table.columns).items():
+        cells = table.columns[own]
+        if cells.decimal in (None, schema.decimal, schema.decimals.get(name)):
+            continue
+        again = again or read_table(path, replace(options, decimal=schema.decimal), key=None)
+        numbers = np.nan_to_num([cells.numbers, again.columns[own].numbers])
+        if len(rows := np.flatnonzero(~np.isclose(*numbers))):
+            raise InputError(
+                f"column {name!r} has another decimal mark than in training, so row "
+                f"{rows[0] + 1:,} could have decimals or thousands. Write its numbers with "
+                f"{schema.decimal!r} as their only mark."
+            )
 
 
 def _check_shape(table: RawTable, schema: Schema, is_strict: bool) -> None:

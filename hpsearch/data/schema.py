@@ -298,6 +298,11 @@ class Schema:
                         word_levels[word_column(name)] = [None] * len(plain)
                     continue
             cells = cells_of(name).without(markers)
+            if cells.unknown_type and kind.name in ("categorical", "text"):  # Elsewhere, a stray.
+                warnings.append(
+                    f"Column {name!r} has values of type {cells.unknown_type}, which are read as "
+                    "the text that stands for them."
+                )
             if profile.words:
                 cells, word_levels[word_column(name)] = split_off_words(cells, profile.words)
             values, strays = kind.parse(name, cells, profile)

@@ -7,7 +7,7 @@ from contextlib import asynccontextmanager, suppress
 from email.message import Message
 from typing import Any
 
-import psutil
+import psutil  # type: ignore[import-untyped]
 from anyio import BrokenWorkerProcess, CapacityLimiter, to_process, to_thread
 from fastapi import Request, Response
 from starlette.exceptions import HTTPException

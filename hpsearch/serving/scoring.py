@@ -1,6 +1,7 @@
 """From the body of a request to that of its answer."""
 
 import json
+import re
 import tempfile
 from dataclasses import dataclass
 from functools import partial
@@ -15,10 +16,13 @@ from hpsearch.results.model import TunedModel, blended_outputs, check_intervals
 from hpsearch.results.predictions import prediction_table
 from hpsearch.serving.json_rows import parsed, typed_json
 from hpsearch.spec.dimensions import is_number
+from hpsearch.tables.limits import MAX_COLUMNS, Limits
+from hpsearch.tables.table import match_names
 
 MAX_BYTES, MAX_ROWS = 32 * 2**20, 200_000
 MAX_OUTPUTS = 5_000_000
 CSV, JSON, PARQUET = "text/csv", "application/json", "application/vnd.apache.parquet"
+_LIMITS = Limits(unpacked_bytes=8 * MAX_BYTES, cells=20_000_000)
 _PACKED = (b"\x1f\x8b", b"BZh", b"\xfd7zXZ", b"PK\x03\x04", b"PAR1", b"\xd0\xcf\x11\xe0")
 
 
@@ -46,7 +50,8 @@ def answer(model: TunedModel, question: Question) -> bytes:
     if level is not None:
         check_intervals(model, level)
     predictions, doubts = _predictions(model, typed, proba, level) if len(typed) else ([], [])
-    said = {"warnings": warnings + doubts} if warnings or doubts else {}
+    warnings = [*filter(None, [model.caveat_]), *warnings, *doubts]
+    said = {"warnings": warnings} if warnings else {}
     try:
         return json.dumps({"predictions": predictions} | said, allow_nan=False).encode()
     except ValueError:
@@ -93,15 +98,26 @@ def _of_file(schema: Schema, question: Question) -> tuple[Typed, list[str]]:
         _check_rows(max(body.count(b"\n"), body.count(b"\r")) - 1)
     elif not body.startswith(b"PAR1"):
         raise InputError("the body is not a Parquet file.")
+    is_one_line = is_csv and not re.search(rb"[\r\n]", body.rstrip())
+    known = {
+        "encoding": "utf_8" if question.charset else None,
+        "header": False if is_one_line and not _has_a_name(schema, body) else None,
+    }
     with tempfile.TemporaryDirectory() as folder:
         (path := Path(folder, "the body")).write_bytes(body)
         try:
-            return read_rows(path, schema, is_strict=True)
+            return read_rows(path, schema, None, True, limits=_LIMITS, **known)
         except InputError as error:
-            if not is_csv or b"\n" in body or b"\r" in body:
+            if not is_one_line or body.endswith((b"\n", b"\r")):
                 raise
             hint = "It is one line. With curl, use --data-binary, since -d joins them."
             raise InputError(f"{error} {hint}") from None
+
+
+def _has_a_name(schema: Schema, line: bytes) -> bool:
+    """Whether it is a header. SageMaker's clients send one record, which may be all words."""
+    fields = re.split(r'[,;|\t"]', line.decode(errors="replace").strip(), maxsplit=3 * MAX_COLUMNS)
+    return bool(match_names((name for name in schema.kinds if not name.isdigit()), fields))
 
 
 def _options(params: Any, proba: bool, level: float | None) -> tuple[bool, float | None]:
