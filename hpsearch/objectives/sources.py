@@ -102,7 +102,8 @@ def digests(files: Iterable[Path], directory: Path) -> Sources:
 
 def local_sources(modules: Iterable[str], directory: Path | None = None) -> Sources:
     """Of those modules that are the user's own: in `directory`, or elsewhere on the module path."""
-    names, found = list(modules), {}
+    names = list(modules)
+    found: Sources = {}
     roots = [root for root in map(Path, reversed(sys.path)) if not _is_library(root)]
     for root in [*roots, *filter(None, [directory])]:
         found |= digests((file for name in names for file in module_files(name, root)), root)
@@ -145,7 +146,7 @@ def _is_library(path: Path) -> bool:
 
 @cache
 def _libraries() -> list[Path]:
-    places = [sysconfig.get_path("stdlib"), *site.getsitepackages(), _OURS]
+    places = [sysconfig.get_path("stdlib"), *site.getsitepackages(), str(_OURS)]
     return [Path(each).resolve() for each in places]
 
 
