@@ -33,6 +33,7 @@ from hpsearch.tables.lines import (
     choose_dialect,
     fields,
 )
+from hpsearch.tables.not_tables import SAVE_IT
 from hpsearch.tables.table import RawTable, ReadOptions, assemble
 
 _BLOCK = 1 << 20
@@ -83,6 +84,8 @@ def _detect_encoding(path: Path, likely: str | None) -> str:
         threshold=100,
         preemptive_behaviour=False,
     ).best()
+    if match is None and b"\0" in sample:
+        raise InputError(f"it is a binary file of an unknown kind. {SAVE_IT}")
     if match is None:
         raise InputError(
             "it is not UTF-8, UTF-16 or Windows-1252 text. If it is a table, set `data.encoding`.",

@@ -22,7 +22,7 @@ LONGEST_LINE = 1 << 24
 _MARGINS = re.compile(r"(?m)^[^\S\n]+|(?<=\S)[^\S\n]+$")
 _GAPS = {" ": re.compile(r"[^\S\n]+"), "\t": re.compile(r"[^\S\n]{2,}|\t")}
 """What lies between an aligned table's columns. The second spares the space in "New York"."""
-_CLOSING_QUOTE = re.compile(r'(?<!")(?:"")*"(?!")')
+_CLOSING_QUOTE = re.compile(r'"(?<!"")(?:"")*(?!")')
 _SAMPLE_LINES = 200
 
 
@@ -144,6 +144,7 @@ class Records:
         field = rf' *(?:"{inside}"(?!")[^{s}\n]*|[^ "{s}\n][^{s}\n]*)?'
         field = field.removeprefix(" *") if dialect.separator == " " else field
         self._left_open = re.compile(rf'(?m)^(?:{field}{s})*? *("{inside})$')
+        self._may_be_open = re.compile(rf'"(?<![^ "{s}\n]")[^"\n]*\n')  # far quicker
         self._ends_field = re.compile(rf" *[{s}\n]")
         self.strays: list[str] = []
         """The fields that start with a stray mark."""
@@ -153,10 +154,10 @@ class Records:
     def __iter__(self) -> Iterator[str]:
         text: str | None = self._head
         while text is not None:
-            yield self._mended(text) if '"' in text else text
+            yield from self._mended(text) if self._may_be_open.search(text) else [text]
             text = next(self._rest, None)
 
-    def _mended(self, text: str) -> str:
+    def _mended(self, text: str) -> Iterator[str]:
         done: list[str] = []
         line, at = "", 0  # The record so far, and where its text goes on.
         while True:
@@ -172,13 +173,16 @@ class Records:
                 done.append(text[at : found.start()])
                 line, at = found[0], found.end()
             else:
-                return "".join(done) + text[at:]
+                yield "".join(done) + text[at:]
+                return
             before, opened = line[: len(line) - len(found[1])], found[1]
             searched = at
             while not (closing := _CLOSING_QUOTE.search(text, searched)):
                 if len(text) - at > LONGEST_LINE or (more := next(self._rest, None)) is None:
                     break
-                searched, text = len(text), text + more
+                if finished := "".join(done):
+                    yield finished
+                done, searched, text, at = [], len(text) - at, text[at:] + more, 0
             if closing and not self._is_stray(before, opened, text, at, closing.end()):
                 line, at = line + text[at : closing.end()].replace("\n", " "), closing.end()
             else:
@@ -197,15 +201,16 @@ class Records:
 
     def _is_stray(self, before: str, opened: str, text: str, start: int, end: int) -> bool:
         """Whether the lines between two marks are rows, by their width and by what they hold."""
-        lines = text[start : text.index("\n", end)].split("\n", _SAMPLE_LINES)[1:_SAMPLE_LINES]
-        first = self._split(before + "x" + opened[1:])
         is_closed = bool(self._ends_field.match(text, end))
+        quotes_all = before.startswith('"') and before.endswith(f'"{self._separator}')
+        if is_closed and (quotes_all or '""' in opened[1:] + text[start:end]):
+            return False  # Its writer knows the rules of quoting.
+        first = self._split(before + "x" + opened[1:])
         if len(first) < self._width:
             return False
+        lines = text[start : text.index("\n", end)].split("\n", _SAMPLE_LINES)[1:_SAMPLE_LINES]
         later = [self._split(line) for line in lines if line.strip()]
         rows = [row for row in later if len(row) == self._width]
-        if is_closed and (before.endswith(f'"{self._separator}') and before.startswith('"')):
-            return False  # Its writer puts quotes around everything.
         if not is_closed:
             return bool(rows) or len(first) == self._width
         if 2 * len(rows) < len(later) or len(first) > self._width + (len(rows) > 2):

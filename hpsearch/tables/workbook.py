@@ -13,6 +13,7 @@ from hpsearch.errors import InputError, did_you_mean
 from hpsearch.tables.cells import Cells, quote_some, tidy
 from hpsearch.tables.layout import decimal_marks, find_layout
 from hpsearch.tables.limits import Limits
+from hpsearch.tables.not_tables import SAVE_IT
 from hpsearch.tables.numerals import spell
 from hpsearch.tables.table import RawTable, ReadOptions, assemble, match_names
 
@@ -52,9 +53,7 @@ def read_workbook(path: Path, options: ReadOptions) -> RawTable:
             options.limits.check_table(sheet.height, sheet.width)
             grid = sheet.to_python(skip_empty_area=options.skip is None)[options.skip or 0 :]
     except CalamineError as error:
-        raise InputError(
-            f"it is not a workbook that can be opened ({error}). If it is a zip archive, unpack it."
-        ) from None
+        raise InputError(f"it is not a workbook that can be opened ({error}). {SAVE_IT}") from None
     filled = [i for i, row in enumerate(grid) if any(str(cell).strip() for cell in row)]
     if not filled:
         raise InputError(f"sheet {sheet.name!r} is empty.")
