@@ -1,7 +1,7 @@
 """The one verdict on a study, which the terminal, the report, the findings and the summary share.
 
 Tuning is judged apart from blending: the winner's settings against the untuned ones, both trained
-on the same folds with the same number of seeds.
+on the same folds with the same number of seeds. So `final` has no say in the verdict's kind.
 """
 
 import math
@@ -26,7 +26,6 @@ BLEND = "blend"
 _MOST_SEEDS = 3
 _LEAST_FOR_A_VERDICT = 5
 """Rows or groups. Of four, chance alone puts all on one side in one study out of eight."""
-_BEATS_CONSTANT = "The model beats a constant prediction."
 
 
 @dataclass(frozen=True)
@@ -51,9 +50,10 @@ class Comparison:
 
 def comparison(outlook: Outlook, selection: Selection | None) -> Comparison:
     if not outlook.study.space.dimensions:
-        return Comparison(selection.winner_runs if selection else (), obstacle=_unjudged(""))
+        runs = selection.winner_runs if selection else ()
+        return Comparison(runs, obstacle=_unjudged("", WINNER if runs else MODEL))
     if selection is None:
-        return Comparison(obstacle=_unjudged("There was no time to judge the tuning."))
+        return Comparison(obstacle=_unjudged("There was no time to judge the tuning.", MODEL))
     winner, untuned = selection.winner_runs, selection.untuned_runs
     seeds = min(len(winner), len(untuned) or 1, _MOST_SEEDS)
     winner, untuned, obstacle = winner[:seeds], untuned[:seeds], None
@@ -82,8 +82,8 @@ def _breaches(outlook: Outlook, run: Run) -> list[str]:
 
 
 def stand_ins(outlook: Outlook, run: Run) -> list[Member]:
-    """What stands for a run on the test rows: its folds' average or, if none blend, one model."""
-    members = fold_models(outlook, run)[0 if outlook.blends else -1 :]
+    """What stands for a run on the test rows: its folds' average, whatever `final` is."""
+    members = fold_models(outlook, run)
     return [member._replace(weight=1 / len(members)) for member in members]
 
 
@@ -97,12 +97,34 @@ def decide(scores: Bootstrap, compared: Comparison, rows: str, beats_chance: boo
     if verdict is None:
         assert tuning is not None
         verdict = _about_the_tuning(tuning, rows, beats_chance)
-    return verdict.model_copy(update={"tuning": tuning, "blending": blending})
+    text = f"{verdict.text} {_where_the_model_differs(scores)}".strip()
+    return verdict.model_copy(update={"text": text, "tuning": tuning, "blending": blending})
+
+
+def _where_the_model_differs(scores: Bootstrap) -> str:
+    if not {MODEL, WINNER} <= scores.names or _too_little(scores):
+        return ""
+    if (beats := _beats_constant(scores, MODEL)) == _beats_constant(scores, WINNER):
+        return ""
+    return "The saved model is." if beats else "The saved model does not clearly beat a constant."
+
+
+def _beats_constant(scores: Bootstrap, name: str) -> bool:
+    return scores.gain(name, CONSTANT).low > 0
 
 
 def _about_the_model(scores: Bootstrap) -> Verdict | None:
     if MODEL not in scores.names:
         return None
+    if obstacle := _too_little(scores):
+        return obstacle
+    if _beats_constant(scores, name := WINNER if WINNER in scores.names else MODEL):
+        return None
+    text = f"The {name} is not clearly better than a constant prediction."
+    return Verdict(kind="constant", text=text)
+
+
+def _too_little(scores: Bootstrap) -> Verdict | None:
     if scores.units < _LEAST_FOR_A_VERDICT:
         text = (
             f"The test has only {scores.units} {scores.unit}(s): too few for a verdict, and the "
@@ -118,9 +140,6 @@ def _about_the_model(scores: Bootstrap) -> Verdict | None:
             "verdict, and the intervals are too narrow. Raise `data.test`, or add such rows."
         )
         return Verdict(kind="unjudged", text=text)
-    if not scores.gain(MODEL, CONSTANT).low > 0:
-        text = "The model is not clearly better than a constant prediction."
-        return Verdict(kind="constant", text=text)
     return None
 
 
@@ -136,8 +155,9 @@ def _about_the_tuning(gain: Interval, rows: str, beats_chance: bool) -> Verdict:
     return Verdict(kind="unclear", text=text)
 
 
-def _unjudged(reason: str) -> Verdict:
-    return Verdict(kind="unjudged", text=f"{_BEATS_CONSTANT} {reason}".strip())
+def _unjudged(reason: str, subject: str = WINNER) -> Verdict:
+    text = f"The {subject} beats a constant prediction. {reason}"
+    return Verdict(kind="unjudged", text=text.strip())
 
 
 def _seed_noise(outlook: Outlook, selection: Selection, seeds: int) -> SeedNoise | None:

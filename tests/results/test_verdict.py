@@ -56,6 +56,17 @@ def test_every_view_has_the_one_verdict(rates, kind, test, hpsearch_cli):
         assert gains == pytest.approx(result.test.untuned.value - result.test.value)
 
 
+def test_the_same_trials_get_the_same_verdict_whatever_is_saved():
+    written = study({"learning_rate": [0.01, 0.02]})
+    best, *others = (
+        run_study(written | {"final": final}, final).verdict
+        for final in ("best", "ensemble", "compact")
+    )
+    for other in others:
+        assert other.kind == best.kind
+        assert dict(other.tuning) == pytest.approx(dict(best.tuning))
+
+
 def test_one_trial_is_no_tuning_however_good():
     result = run_study(study({"learning_rate": [0.05]}))
     assert result.test.untuned.gain.low > 0
