@@ -1,16 +1,19 @@
 """What a teacher would say about a search: each finding with its evidence and one change."""
 
-from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import product
 from statistics import median
 from typing import Any
 
+from scipy.stats import mannwhitneyu
+
 from hpsearch.objective_kinds import ObjectiveKind
 from hpsearch.results.diagnosis import beats_chance
 from hpsearch.results.effects import Effect, position
-from hpsearch.results.ranges import widened
+from hpsearch.results.evidence import SMALL_EFFECT
+from hpsearch.results.ranges import bounds, widened
 from hpsearch.results.summary import Diagnostics, Finding, Verdict
 from hpsearch.spec.dimensions import Choices, Range, is_number, show
 from hpsearch.spec.study import StudySpec
@@ -36,6 +39,8 @@ class Case:
     effects: dict[str, Effect]
     known: Diagnostics
     verdict: Verdict | None = None
+    is_legal: Callable[[str, Range | Choices], bool | None] = lambda name, dimension: None
+    """Whether a parameter takes all of a dimension's values. None is that nothing tells."""
 
     @property
     def metric(self) -> str:
@@ -109,15 +114,22 @@ def _diverged(case: Case) -> Iterator[Advice]:
         return
     evidence = f"{len(diverged)} of {len(finished)} trials diverged"
     name = next((each for each in ("learning_rate", "lr", "eta") if each in case.space), "")
-    rates = [trial.params[name] for trial in diverged if is_number(trial.params.get(name))]
-    if not rates:
+    rates, others, safe = (
+        [trial.params[name] for trial in trials if is_number(trial.params.get(name))]
+        for trials in (diverged, [each for each in finished if not each.diverged], case.top)
+    )
+    if not (rates and others):
         yield _advice("diverged", f"{evidence}.", "Lower the learning rate or the momentum.")
+        return
+    if not mannwhitneyu(rates, others, alternative="greater").pvalue < 0.02:
+        advice = "See in trials.csv what else they share, such as a high momentum."
+        yield _advice("diverged", f"{evidence}, not clearly for a high {name}.", advice)
         return
     dimension, limit = case.space[name], min(rates)
     lowered: dict[str, Range | Choices] = {}
     if isinstance(dimension, Range) and dimension.low < limit and not dimension.step:
-        safe = [trial.params.get(name) for trial in case.top]
-        lowered[name] = dimension.model_copy(update={"high": max(limit, *filter(is_number, safe))})
+        high = min(max([limit, *safe]), dimension.high)
+        lowered[name] = dimension.model_copy(update={"high": high})
     yield _advice(
         "diverged",
         f"{evidence}, all with {name} of {show(limit)} or more.",
@@ -128,17 +140,25 @@ def _diverged(case: Case) -> Iterator[Advice]:
 
 def _edges(case: Case) -> Iterator[Advice]:
     for name, end in product(case.effects, (0, 1)):
-        wider = widened(case.space[name], end, case.kind.limits.get(name))
-        if wider is not None and _is_best_at_end(case, name, end):
-            values = sorted(trial.params[name] for trial in case.top)
-            ends = sorted(wider.values) if isinstance(wider, Choices) else [wider.low, wider.high]
-            yield _advice(
-                "edge",
-                f"The best values of {name} lie at the edge of what was searched: the "
-                f"{len(values)} best trials have {_span(values[0], values[-1])}.",
-                f"Search {name} from {show(ends[0])} to {show(ends[-1])}.",
-                space={name: wider},
-            )
+        dimension, limits = case.space[name], case.kind.limits.get(name)
+        if (wish := widened(dimension, end, limits)) is None or not _is_best_at_end(
+            case, name, end
+        ):
+            continue
+        values = sorted(trial.params[name] for trial in case.top)
+        evidence = (
+            f"The best values of {name} lie at the edge of what was searched: the "
+            f"{len(values)} best trials have {_span(values[0], values[-1])}."
+        )
+        wider = widened(dimension, end, limits, partial(case.is_legal, name))
+        if wider is not None:
+            low, high = bounds(wider)
+            advice = f"Search {name} from {show(low)} to {show(high)}."
+            yield _advice("edge", evidence, advice, space={name: wider})
+        elif case.is_legal(name, wish) is None:
+            low, high = bounds(dimension)
+            side, edge = ("above", show(high)) if bounds(wish)[1] > high else ("below", show(low))
+            yield _advice("edge", evidence, f"If {name} may be {side} {edge}, search there too.")
 
 
 def _span(low: Any, high: Any) -> str:
@@ -147,6 +167,8 @@ def _span(low: Any, high: Any) -> str:
 
 def _is_best_at_end(case: Case, name: str, end: int) -> bool:
     """The best trials gather there, and not by accident: the parameter's effect says so too."""
+    if not case.effects[name].evidence.matters:
+        return False
     dimension = case.space[name]
     top, searched = (
         [abs(place - end) for trial in trials if (place := position(dimension, trial, name)) >= 0]
@@ -162,28 +184,17 @@ def _is_best_at_end(case: Case, name: str, end: int) -> bool:
 def _no_effect(case: Case) -> Iterator[Advice]:
     if sum(trial.is_finished for trial in case.trials) < _LEAST_TRIALS_FOR_NO_EFFECT:
         return
-    spans = {name: max(each.ranks) - min(each.ranks) for name, each in case.effects.items()}
     if sum(t.state == State.FAIL and not t.diverged for t in case.trials) > 0.1 * len(case.trials):
         return  # The effects know nothing of the settings that failed.
-    idle = [
-        name
-        for name, effect in case.effects.items()
-        if _was_varied(case, name) and spans[name] < 0.05 and effect.importance < 0.02
-    ]
+    idle = [name for name, effect in case.effects.items() if effect.evidence.is_inert]
     if idle:
-        share = sum(case.effects[name].importance for name in idle)
+        subject, them = ("it", "it") if len(idle) == 1 else ("each", "them")
         yield _advice(
             "no_effect",
-            f"{', '.join(idle)} made no difference that the trials show: {share:.1%} of the "
-            "importance.",
-            f"Fix {'it' if len(idle) == 1 else 'them'} as in the winner, and search the rest.",
+            f"{', '.join(idle)} made no difference: the trials show that {subject} explains under "
+            f"{SMALL_EFFECT**2:.0%} of how the scores vary.",
+            f"Fix {them} as in the winner, and search the rest.",
         )
-
-
-def _was_varied(case: Case, name: str) -> bool:
-    """A sampler that settles early on one choice leaves no evidence about the others."""
-    uses = Counter(repr(trial.params.get(name)) for trial in case.trials if trial.is_finished)
-    return max(uses.values()) <= 0.75 * uses.total()
 
 
 def _still_improving(case: Case) -> Iterator[Advice]:

@@ -3,6 +3,7 @@
 import platform
 import zipfile
 from collections.abc import Sequence
+from functools import partial
 from importlib.metadata import version
 from typing import Any
 
@@ -17,6 +18,7 @@ from hpsearch.results.folder import RunFolder
 from hpsearch.results.model import TunedModel
 from hpsearch.results.model_file import model_bytes
 from hpsearch.results.next_study import next_study
+from hpsearch.results.ranges import is_legal
 from hpsearch.results.summary import FORMAT, Basis, DataSummary, FinalModel, Summary, front_of
 from hpsearch.results.trial_table import trial_table
 from hpsearch.spec.study import StudySpec
@@ -76,9 +78,8 @@ class Recorder:
         model = self._final_model(ending)
         if ending.best:
             self.effects = found = effects(study.space.dimensions, trials, study.direction)
-            advice = advise(
-                Case(study.spec, study.kind, trials, found, ending.diagnostics, ending.verdict)
-            )
+            known, verdict, legal = ending.diagnostics, ending.verdict, partial(is_legal, study)
+            advice = advise(Case(study.spec, study.kind, trials, found, known, verdict, legal))
             settings = ending.best.params | ending.best.encoding
             if text := next_study(written, study.spec, advice, settings):
                 folder.write(files.NEXT, text)

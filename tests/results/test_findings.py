@@ -2,6 +2,7 @@
 
 import json
 import sys
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -9,10 +10,12 @@ import pytest
 
 from hpsearch import run_study
 from hpsearch.objective_kinds import KINDS
+from hpsearch.prepare import prepare
 from hpsearch.results.findings import Case, _overfit, _span
-from hpsearch.results.ranges import widened
+from hpsearch.results.ranges import bounds, is_legal, widened
 from hpsearch.results.summary import Diagnostics
 from hpsearch.spec.dimensions import Choices, Range
+from hpsearch.spec.source import StudySource
 from hpsearch.spec.study import StudySpec
 
 pytestmark = pytest.mark.usefixtures("inline", "in_tmp")
@@ -134,7 +137,7 @@ def test_nothing_to_learn():
     assert summary["findings"][0]["advice"] == found["chance"].advice
 
 
-def test_a_commands_next_study_runs_too():
+def test_a_programs_range_stays_since_nothing_shows_what_it_takes():
     report = "import sys; print('hpsearch: {{\"loss\": %s}}' % (9 - float(sys.argv[1])))"
     study = {
         "command": [sys.executable, "-S", "-c", report, "{x}"],
@@ -143,7 +146,50 @@ def test_a_commands_next_study_runs_too():
         "space": {"x": {"low": 2, "high": 4, "step": 0.2}},
         "search": {"sampler": "grid"},
     }
-    assert run_study(run_study(study).folder / "next.yaml").best.params == {"x": 5}
+    result = run_study(study)
+    assert [each.advice for each in result.findings] == ["If x may be above 4, search there too."]
+    assert not (result.folder / "next.yaml").exists()
+
+
+TREE, BOOSTER = "sklearn.tree.DecisionTreeRegressor", "lightgbm.LGBMRegressor"
+
+
+@pytest.mark.parametrize(
+    ("estimator", "name", "dimension", "end", "expected"),
+    [
+        (BOOSTER, "num_leaves", {"low": 4, "high": 64, "scale": "log"}, 0, None),
+        (BOOSTER, "num_leaves", [2, 4, 8], 0, None),
+        (BOOSTER, "num_leaves", [2, 4, 8], 1, (2, 16)),
+        (BOOSTER, "max_depth", {"low": 3, "high": 9}, 0, None),
+        (TREE, "max_leaf_nodes", {"low": 4, "high": 64, "scale": "log"}, 0, (2, 64)),
+        (TREE, "min_samples_split", {"low": 2, "high": 20}, 0, None),
+        (TREE, "min_weight_fraction_leaf", {"low": 0.1, "high": 0.4}, 1, (0.1, 0.475)),
+        (TREE, "max_features", {"low": 0.1, "high": 1.0, "scale": "log"}, 1, None),
+        (TREE, "max_depth", {"low": 5, "high": 13, "step": 4}, 0, (1, 13)),
+        (TREE, "ccp_alpha", {"low": 1.0, "high": 3.0, "or": 3.1}, 1, None),
+        (TREE, "ccp_alpha", {"low": 0.1, "high": 1, "scale": "log", "or": 0}, 0, (0.01, 1)),
+        ("sklearn.neighbors.KNeighborsRegressor", "n_neighbors", [20, 40, 80], 1, (20, 90)),
+        ("sklearn.cross_decomposition.PLSRegression", "n_components", [1, 2, 3], 1, None),
+        (None, "beta_2", {"low": 0.9, "high": 0.99}, 1, (0.9, 0.9999)),
+        (None, "plateau_divisor", {"low": 2, "high": 20}, 0, None),
+    ],
+)
+def test_a_bound_moves_only_to_where_it_is_legal(estimator, name, dimension, end, expected, in_tmp):
+    if estimator == BOOSTER:
+        pytest.importorskip("lightgbm")
+    written = {"data": table(120, 3, linear, 0.1) | {"test": 0}, "space": {name: dimension}}
+    study = prepare(StudySource(written | {"estimator": estimator}).spec, in_tmp)
+    limits, legal = study.kind.limits.get(name), partial(is_legal, study, name)
+    wider = widened(study.space.dimensions[name], end, limits, legal)
+    assert (wider and bounds(wider)) == expected
+
+
+def test_an_estimators_next_study_runs_without_a_failure():
+    study = {"data": table(200, 3, lambda X: X[:, 0] > 0, 0.6), "estimator": TREE}
+    study |= {"space": {"max_leaf_nodes": {"low": 4, "high": 64, "scale": "log", "points": 12}}}
+    first = run_study(study | {"search": {"sampler": "grid", "pruner": "none"}, "final": "none"})
+    trials = run_study(first.folder / "next.yaml").trials
+    assert trials.max_leaf_nodes.min() == 2 and set(trials.state) == {"COMPLETE"}
 
 
 @pytest.mark.parametrize(
