@@ -41,7 +41,7 @@ def replay(trials, spec, steps):
         best, outcome = float("inf"), Trial(number, {}, State.COMPLETE, trial.value, trial.curve)
         for step, value in trial.curve:
             best, epochs = min(best, value), epochs + 1
-            if pruner.should_prune(number, step, best):
+            if pruner.should_prune(number, step, best, value):
                 outcome = Trial(number, {}, State.PRUNED, value, trial.curve[:step])
                 break
         else:

@@ -80,7 +80,7 @@ def unpruned(table, order, startup):
     for place in order:
         curve = tuple(enumerate(table.curves[place], 1))
         bests = enumerate(np.minimum.accumulate(table.curves[place]), 1)
-        if not any(pruner.should_prune(place, step, best) for step, best in bests):
+        if not any(pruner.should_prune(place, step, best, best) for step, best in bests):
             pruner.learn(Trial(place, {}, State.COMPLETE, min(table.curves[place]), curve=curve))
             complete.append(place)
     return complete

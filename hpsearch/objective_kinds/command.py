@@ -16,7 +16,12 @@ class CommandKind(ProgramKind):
     ) -> tuple[Objective, Identity]:
         assert spec.command
         objective = CommandObjective(
-            spec.command, spec.metrics[0], spec.directory, occasion.trials_folder, spec.model
+            spec.command,
+            spec.metrics[0],
+            spec.directory,
+            occasion.trials_folder,
+            spec.model,
+            spec.search.pruner.counts_reports,
         )
         objective.check(list(space.dimensions))
         return objective, {"command": spec.command, SOURCES: _sources(objective, space)}

@@ -48,6 +48,7 @@ class FunctionKind(ProgramKind):
             _built_in_arguments(function, spec, space),
             occasion.trials_folder,
             None if given else spec.directory,
+            spec.search.pruner.counts_reports,
         )
         if given:
             return objective, {_KEY: name, SOURCES: _live_sources(given, name)}

@@ -46,6 +46,7 @@ class CommandObjective:
     directory: Path
     trials_folder: Path
     fixed: dict[str, Any] = field(default_factory=dict)
+    counts_reports: bool = False
 
     def check(self, searched: Sequence[str]) -> None:
         """Refuse a placeholder with no parameter, and a parameter with no placeholder."""
@@ -58,7 +59,7 @@ class CommandObjective:
         gets_all = used.intersection(ALL_SETTINGS).difference(own)
         for section, names in (("space", searched), ("model", self.fixed)):
             for name in names:
-                if name in BUILT_IN[1:]:
+                if name in BUILT_IN[1:] and not gets_all:
                     raise InputError("this name is built in. Choose another.", f"{section}.{name}")
                 if not (gets_all or used & {name, name.partition(".")[0]}):
                     message = (
@@ -127,7 +128,10 @@ class CommandObjective:
         return None
 
     def _follow(self, output: Generator[str], group: ProcessGroup, mask: Mask) -> Evaluation:
-        reports, lines = Reports(self.metric, "program"), ReportLines(self.metric)
+        reports, lines = (
+            Reports(self.metric, "program", self.counts_reports),
+            ReportLines(self.metric),
+        )
         try:
             for report in _reports(output, lines, group):
                 kept = {  # A program may report its arguments too.

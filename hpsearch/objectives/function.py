@@ -31,6 +31,7 @@ class FunctionObjective:
     trials_folder: Path
     directory: Path | None
     """Where it runs, if not where the study was started."""
+    counts_reports: bool = False
 
     @cached_property
     def _function(self) -> Callable[..., Any]:
@@ -56,7 +57,7 @@ class FunctionObjective:
                 return _failure(error)
 
     def _follow(self, returned: Any) -> Evaluation:
-        reports = Reports(self.metrics[0], "function")
+        reports = Reports(self.metrics[0], "function", self.counts_reports)
         if isinstance(returned, Iterator):
             with closing(_delegating(returned)) as steps:
                 while True:

@@ -12,6 +12,7 @@ from hpsearch.spec.study import yaml_text
 BUILT_IN = ("seed", "trial", "trial_dir")
 """A parameter may be called `seed`, and then takes its place."""
 _VARIABLE = re.compile(r"\{env:(\w+)\}")
+_DOT = re.compile(r"(?<!\\)\.")
 _PLACEHOLDER = re.compile(r"\{\{|\}\}|\{([^{}]*)\}|[{}]")
 
 
@@ -30,6 +31,7 @@ ALL_SETTINGS = ("params", *FILES)
 
 
 def _flag(name: str, value: Any) -> str | None:
+    name = name.replace("\\.", ".")
     return f"--{name}" if value is True else None if value is False else f"--{name}={value}"
 
 
@@ -37,6 +39,7 @@ _SPELLINGS: dict[str, Callable[[str, Any], str | None]] = {
     "": lambda name, value: value if isinstance(value, str) else json.dumps(value),
     "python": lambda name, value: str(value),
     "flag": _flag,
+    "flat": lambda name, value: None,  # It is there only to keep `nested` from splitting the name.
 }
 """None leaves the argument out."""
 
@@ -104,15 +107,17 @@ def files_for(command: Sequence[str], settings: Params) -> dict[str, str]:
 
 
 def nested(settings: Params, command: Sequence[str]) -> Params:
-    """With `{"a": {"b": 1}}` for `{"a.b": 1}`, unless `a` is a setting or {a.b} is used."""
+    """With `{"a": {"b": 1}}` for `{"a.b": 1}`, unless `a` is a setting or {a.b} is used.
+
+    A dot after a backslash is part of a key.
+    """
     found = (match for argument in command for match in _PLACEHOLDER.findall(argument))
     alone = {_parts(each, settings)[0] for each in found}
     tree: Params = {}
     for name, value in settings.items():
-        *parents, last = name.split(".")
-        if name in alone or any(
-            ".".join(parents[: depth + 1]) in settings for depth in range(len(parents))
-        ):
+        *parents, last = (part.replace("\\.", ".") for part in _DOT.split(name))
+        has_set_parent = any(name[: dot.start()] in settings for dot in _DOT.finditer(name))
+        if parents and (name in alone or has_set_parent):
             parents, last = [], name
         branch = tree
         for parent in parents:

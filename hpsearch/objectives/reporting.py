@@ -19,8 +19,9 @@ _LIKE_STEP = re.compile(r"(?i)(\w*_)?(epoch|step|iter(ation)?|round|batch|fold)s
 class Reports:
     """A report maps names to numbers, and may have a `step`. Each name's last number counts."""
 
-    def __init__(self, metric: str, reporter: str) -> None:
-        """`reporter` is the word for what reports, in messages."""
+    def __init__(self, metric: str, reporter: str, counts: bool = False) -> None:
+        """`reporter` names what reports, in messages. If it `counts`, the nth score is step n."""
+        self._counts = counts
         self._metric, self._reporter = metric, reporter
         self._values: dict[str, float] = {}
         self.last_step = -1
@@ -33,6 +34,7 @@ class Reports:
 
     def add(self, report: Mapping[str, Any]) -> Progress | Failure | None:
         """None is a report that cannot prune, as it lacks the metric or a higher step."""
+        report = {**report, "step": self._rising + 1} if self._counts else report
         if failure := self._fault(report):
             return failure
         numbers = {name: each for name, each in report.items() if is_number(each)}

@@ -16,8 +16,8 @@ _BRACKETS = 2
 class Pruner(Protocol):
     def learn(self, trial: Trial) -> None: ...
 
-    def should_prune(self, number: int, step: int, best: float) -> bool:
-        """`best` is the trial's best value up to and including `step`."""
+    def should_prune(self, number: int, step: int, best: float, latest: float) -> bool:
+        """`best` is the trial's best value up to and including `step`, and `latest` that at it."""
         ...
 
     def cutoffs(self, number: int) -> dict[int, float]:
@@ -29,6 +29,8 @@ def make_pruner(spec: PrunerSpec, direction: str, steps: int | None) -> Pruner:
     """`steps` is how many a trial takes at most, where that is known."""
     if spec.name == "median":
         return _Median(spec, direction, steps)
+    if spec.name == "bands":
+        return _Bands(spec, direction, steps)
     return _Hyperband(spec, direction, steps) if spec.name == "hyperband" else _Never()
 
 
@@ -36,7 +38,7 @@ class _Never:
     def learn(self, trial: Trial) -> None:
         """There is nothing to learn."""
 
-    def should_prune(self, number: int, step: int, best: float) -> bool:
+    def should_prune(self, number: int, step: int, best: float, latest: float) -> bool:
         return False
 
     def cutoffs(self, number: int) -> dict[int, float]:
@@ -67,7 +69,7 @@ class _Median:
         for step, value in curve.items():
             insort(self._values[step], value)
 
-    def should_prune(self, number: int, step: int, best: float) -> bool:
+    def should_prune(self, number: int, step: int, best: float, latest: float) -> bool:
         if not self._judges(step):
             return False
         return math.isnan(best) or as_loss(best, self._direction) > self._cutoff(step)
@@ -117,7 +119,7 @@ class _Hyperband:
             losses = (as_loss(value, self._direction) for _, value in trial.curve[:end])
             insort(self._losses[trial.number % _BRACKETS, rung], min(losses, default=math.inf))
 
-    def should_prune(self, number: int, step: int, best: float) -> bool:
+    def should_prune(self, number: int, step: int, best: float, latest: float) -> bool:
         before, self._judged_to[number] = self._judged_to.get(number, 0), step
         if step >= self._end:
             return False
@@ -138,3 +140,33 @@ class _Hyperband:
             rungs.append(rung)
             rung *= _REDUCTION
         return rungs
+
+
+class _Bands:
+    """What W&B calls Hyperband: one bracket, in which all trials meet by their value at a band."""
+
+    def __init__(self, spec: PrunerSpec, direction: str, steps: int | None) -> None:
+        self._direction, self._end = direction, steps or 0
+        self._share, self._is_strict = 1 / (spec.eta or _REDUCTION), spec.strict is not False
+        self._losses: dict[int, list[float]] = {band: [] for band in spec.bands or ()}
+
+    def learn(self, trial: Trial) -> None:
+        if trial.state == State.COMPLETE:
+            self._end = max(self._end, trial.last_step)
+        for band, losses in self._losses.items():
+            # A long curve is thinned, so its next point may have to stand in.
+            if (at := bisect_left(trial.curve, band, key=lambda p: p[0])) < len(trial.curve):
+                insort(losses, as_loss(trial.curve[at][1], self._direction))
+
+    def should_prune(self, number: int, step: int, best: float, latest: float) -> bool:
+        loss = as_loss(latest if self._is_strict else best, self._direction)
+        return loss > self._cutoff(step)
+
+    def cutoffs(self, number: int) -> dict[int, float]:
+        return {band: cutoff for band in self._losses if (cutoff := self._cutoff(band)) < math.inf}
+
+    def _cutoff(self, step: int) -> float:
+        rivals = self._losses.get(step, [])
+        place = int(self._share * (len(rivals) + 1))  # The trial itself is counted.
+        # At the end, nothing is left to save.
+        return rivals[place] if place < len(rivals) and step != self._end else math.inf

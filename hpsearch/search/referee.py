@@ -193,7 +193,7 @@ class Referee:
         # Its seconds so far are the least that it will have taken.
         so_far = {SECONDS: clock.now() - running.began} | running.recorded
         pruner = self._history.pruner_for(number := running.trial.number, so_far)
-        return pruner.should_prune(number, progress.step, running.best)
+        return pruner.should_prune(number, progress.step, running.best, progress.value)
 
     def _finish(self, running: _Running, state: State, **outcome: Any) -> Trial:
         curve = tuple(running.curve)

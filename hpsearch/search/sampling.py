@@ -8,7 +8,6 @@ import math
 import random
 from collections import Counter, deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import partial
 from itertools import chain, count, islice
 from typing import Any
 
@@ -60,7 +59,6 @@ class Sampler:
         free = list(self._free.values())
         self._tpe = TPE(free, goals.direction) if goals.is_plain else ParetoTPE(free, goals)
         self._costs = CostModel(free)
-        self._at_random = partial(random_point, free)
         self._rng = RandomState()  # Seeded for each draw, which is far quicker than making one.
         self._tried = {self._space.key(params): params for params in tried}
         self._failures = Counter(map(space.key, failed))
@@ -208,6 +206,13 @@ class Sampler:
     def _on_grid(self, wanted: Params) -> Params:
         first = {name: each.grid()[0] for name, each in self._space.dimensions.items()}
         return self._space.settle(first | wanted)
+
+    def _at_random(self, rng: RandomState) -> list[float]:
+        point = random_point(list(self._free.values()), rng)
+        for at, name in enumerate(self._free):
+            if weights := getattr(self._space.dimensions.get(name), "weights", None):
+                point[at] = rng.choice(len(weights), p=[each / sum(weights) for each in weights])
+        return point
 
     def _draw(self, method: Callable[[RandomState], list[float]], seed: int) -> Params:
         """A value for every dimension, active or not."""

@@ -88,6 +88,8 @@ class Choices(_Conditional):
     """One of a list of values."""
 
     values: list[Any] = Field(min_length=1)
+    weights: list[Annotated[float, Field(gt=0, lt=1e100)]] | None = None
+    """How likely each value is, when it is drawn at random. Default: all alike."""
 
     @model_validator(mode="before")
     @classmethod
@@ -97,11 +99,14 @@ class Choices(_Conditional):
     @model_validator(mode="after")
     def _refuse_repeats(self) -> Self:
         refuse_repeats(map(exact, self.values))
+        if self.weights is not None and len(self.weights) != len(self.values):
+            raise InputError("give one for each value.", "weights")
         return self
 
     @model_serializer
     def _as_written(self) -> Any:
-        return {"values": self.values, "when": self.when} if self.when else self.values
+        more = {key: each for key in ("weights", "when") if (each := getattr(self, key))}
+        return {"values": self.values, **more} if more else self.values
 
     @property
     def size(self) -> float:

@@ -1,7 +1,7 @@
 """The `search` section of a study file."""
 
 import re
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, field_serializer, field_validator, model_validator
 
@@ -34,11 +34,30 @@ Duration = Annotated[
 class PrunerSpec(Section):
     """When to give up on a trial."""
 
-    name: Annotated[Literal["median", "hyperband", "none"], AnyCase] = "median"
+    name: Annotated[Literal["median", "hyperband", "bands", "none"], AnyCase] = "median"
     startup: int = Field(default=5, ge=0)
     """How many trials must complete before the median rule prunes any."""
     warmup: int | None = Field(default=None, ge=0)
     """The first epoch (or fold, or step) at which a trial may be pruned."""
+    bands: list[Annotated[int, Field(ge=1)]] | None = Field(default=None, min_length=1)
+    """For `bands`: after how many reports a trial is judged."""
+    eta: float | None = Field(default=None, gt=1)
+    """For `bands`: one trial in so many goes on past each. Default: 3."""
+    strict: bool | None = None
+    """For `bands`: judge a trial's value at the band, and not its best so far. Default: true."""
+
+    @property
+    def counts_reports(self) -> bool:
+        """Whether a report's number stands in for its `step`."""
+        return self.name == "bands"
+
+    @model_validator(mode="after")
+    def _check_bands(self) -> Self:
+        if self.name == "bands" and self.bands is None:
+            raise InputError("list the bands, as in {name: bands, bands: [3, 9, 27]}.")
+        if self.name != "bands" and (self.bands, self.eta, self.strict) != (None, None, None):
+            raise InputError("`bands`, `eta` and `strict` are for `name: bands` only.")
+        return self
 
     @model_validator(mode="before")
     @classmethod

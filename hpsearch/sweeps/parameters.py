@@ -1,6 +1,8 @@
 """A sweep's `parameters` as fixed settings and a space."""
 
 import math
+import re
+from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
@@ -12,7 +14,9 @@ Warn = Callable[[str, str], None]
 """Takes the sweep's key, and what became of it."""
 
 _SIGMAS = 3
-_TRUTH_WORDS = ("yes", "no", "on", "off")
+_EXPONENT_FORM = re.compile(r"[-+]?(\d[\d_]*\.?[\d_]*|\.\d+)[eE][-+]?\d+", re.ASCII)
+_WEIGHTED = "categorical_w_probabilities"
+_IN_A_GRID = ("nested", "constant", "categorical", "int_uniform", "q_uniform")
 
 
 def _exp(power: float) -> float:
@@ -46,7 +50,13 @@ _SHAPES = {
     "beta": _Shape({"a": 1, "b": 1}, lambda a, b: _bulk_of_beta(a, b), is_exact=False),
 }
 _ROUNDED = ("uniform", "log_uniform", "log_uniform_values", "normal", "log_normal", "beta")
-_DISTRIBUTIONS = ["constant", "categorical", *_SHAPES, *(f"q_{name}" for name in _ROUNDED)]
+_DISTRIBUTIONS = [
+    "constant",
+    "categorical",
+    _WEIGHTED,
+    *_SHAPES,
+    *(f"q_{name}" for name in _ROUNDED),
+]
 
 
 @dataclass
@@ -54,16 +64,27 @@ class SweepParameters:
     """A nested parameter goes by its path, as in `optimizer.lr`."""
 
     warn: Warn
+    method: str
     fixed: dict[str, Any] = field(default_factory=dict)
     space: dict[str, Any] = field(default_factory=dict)
 
-    def add_all(self, given: Any, key: str = "parameters", prefix: str = "") -> None:
+    def add_all(self, given: Any, key: str = "parameters", prefix: str = "") -> dict[str, str]:
+        """Return the placeholder's name for each, in the order in which an agent passes them."""
         if not isinstance(given, dict) or not given:
             raise InputError("list the parameters here, as in `lr: {min: 0.0, max: 0.1}`.", key)
-        for name, entry in given.items():
-            if set(str(name)) & set("{}"):
-                raise InputError("a name cannot hold a brace.", f"{key}.{name}")
-            self._add(f"{prefix}{name}", entry, f"{key}.{name}")
+        groups = [
+            name for name in given if isinstance(given[name], dict) and "parameters" in given[name]
+        ]
+        places = {}
+        for name, entry in sorted(given.items()):
+            if set(name) & set("{}\\"):
+                raise InputError("a name cannot hold a brace or a backslash.", f"{key}.{name}")
+            # Where a dot in a name could be taken for a group's, it is escaped.
+            is_unclear = prefix or name in groups or name.partition(".")[0] in groups
+            own = name.replace(".", "\\.") if is_unclear else name
+            self._add(f"{prefix}{own}", entry, f"{key}.{name}")
+            places[name] = name if name in groups else own
+        return places
 
     def _add(self, name: str, entry: Any, key: str) -> None:
         if not isinstance(entry, dict):
@@ -75,12 +96,14 @@ class SweepParameters:
         elif kind not in _DISTRIBUTIONS:
             hint = did_you_mean(kind, _DISTRIBUTIONS)
             raise InputError(f"'{kind}' is not known. {hint}", f"{key}.distribution")
+        elif self.method == "grid" and kind not in _IN_A_GRID:
+            message = f"W&B's grid takes no {kind}. List `values`, or use `method: random`."
+            raise InputError(message, key)
         elif kind == "constant":
             self._keep(name, self._choices([_taken(rest, "value", key)], key))
-        elif kind == "categorical":
-            self._keep(name, self._choices(_taken(rest, "values", key), key))
-            if rest.pop("probabilities", None) is not None:
-                self.warn(f"{key}.probabilities", "has no equivalent. Each value is as likely.")
+        elif kind in ("categorical", _WEIGHTED):
+            values, chances = _taken(rest, "values", key), rest.pop("probabilities", None)
+            self._keep(name, self._choices(values, key, chances))
         else:
             self._keep(name, self._range(kind, rest, key))
         for unused in rest:
@@ -92,15 +115,21 @@ class SweepParameters:
         else:
             self.space[name] = dimension
 
-    def _choices(self, values: Any, key: str) -> list[Any]:
+    def _choices(self, values: Any, key: str, chances: Any = None) -> list[Any] | dict[str, Any]:
         if not isinstance(values, list) or not values:
             raise InputError("write a list here, as in [a, b].", f"{key}.values")
-        distinct = list({exact(each): each for each in values}.values())
-        if len(distinct) < len(values):
-            self.warn(f"{key}.values", "repeats a value. Each is listed once, and is as likely.")
-        if words := [each for each in values if str(each).lower() in _TRUTH_WORDS]:
-            self.warn(key, f"has '{words[0]}', kept as text. Without quotes, W&B reads a boolean.")
-        return distinct
+        chances = [1] * len(values) if chances is None else as_sent(chances)
+        is_sound = isinstance(chances, list) and all(is_number(p) and 0 <= p <= 1 for p in chances)
+        if not (is_sound and len(chances) == len(values) and any(chances)):
+            raise InputError("give one from 0 to 1 for each value.", f"{key}.probabilities")
+        distinct, weights = {}, defaultdict[str, float](int)
+        for value, chance in zip(as_sent(values), chances, strict=True):
+            if chance:
+                distinct[exact(value)] = value
+                weights[exact(value)] += chance
+        if self.method == "grid" or len(set(weights.values())) == 1:
+            return list(distinct.values())
+        return {"values": list(distinct.values()), "weights": list(weights.values())}
 
     def _range(self, kind: str, rest: dict[str, Any], key: str) -> list[Any] | dict[str, Any]:
         shape = _SHAPES[kind.removeprefix("q_")]
@@ -113,10 +142,12 @@ class SweepParameters:
         if not low <= high or (shape.is_log and low <= 0):
             rule = "min above 0 and " * (shape.is_log and low <= 0)
             raise InputError(f"these give no values: {kind} needs {rule}min below max.", key)
-        step = _number(rest, "q", 1, key) if kind.startswith("q_") else None
+        step = as_sent(_number(rest, "q", 1, key)) if kind.startswith("q_") else None
         step = 1 if kind == "int_uniform" else step
         if step is not None and step <= 0:
             raise InputError("must be above 0.", f"{key}.q")
+        if self.method == "grid" and kind == "q_uniform" and step:
+            return _counted_off(as_sent(low), high, step)
         if not shape.is_exact:
             scale = "on a log scale " * shape.is_log
             self.warn(
@@ -131,6 +162,39 @@ class SweepParameters:
                 f"{high:.4g}. For the values themselves, W&B has {kind}_values.",
             )
         return _written(low, high, step, shape.is_log)
+
+
+def as_sent(value: Any) -> Any:
+    """A value as it comes back from W&B's server.
+
+    The client reads 1e-3 as text, but sends it without quotes unless it starts with 0, and the
+    server reads a number. That answers in JSON, with no fraction on a whole number.
+    """
+    if isinstance(value, dict):
+        return {name: as_sent(each) for name, each in value.items()}
+    if isinstance(value, list):
+        return list(map(as_sent, value))
+    if isinstance(value, str) and not value.startswith("0"):
+        value = _if_a_number(value)
+    is_whole = isinstance(value, float) and value.is_integer() and abs(value) < 1e21
+    return int(value) if is_whole else value
+
+
+def _if_a_number(value: Any) -> Any:
+    if not (isinstance(value, str) and _EXPONENT_FORM.fullmatch(value)):
+        return value
+    # With a dot and a signed exponent it was quoted, or the client would have read a number.
+    was_quoted = "." in value and re.search("[eE][-+]", value)
+    return value if was_quoted or math.isinf(number := float(value.replace("_", ""))) else number
+
+
+def _counted_off(low: float, high: float, step: float) -> list[Any] | dict[str, Any]:
+    """W&B's grid starts at `low`, a multiple of `step` or not, and stops short of `high`."""
+    if (count := math.ceil((high - low) / step)) <= 1:
+        return [low]
+    last = low + (count - 1) * step
+    last = last if isinstance(last, int) else float(f"{last:.12g}")
+    return {"low": low, "high": last, "type": type(last).__name__, "step": step}
 
 
 def _written(
@@ -168,7 +232,7 @@ def _taken(rest: dict[str, Any], name: str, key: str) -> Any:
 
 def _number(rest: dict[str, Any], name: str, default: float | None, key: str) -> float:
     given = _taken(rest, name, key) if default is None else rest.pop(name, default)
-    if not (is_number(given) and math.isfinite(given)):
+    if not (is_number(given := _if_a_number(given)) and math.isfinite(given)):
         raise InputError(f"must be a number, such as 0.5 or 1e-3, not {given!r}.", f"{key}.{name}")
     return given
 

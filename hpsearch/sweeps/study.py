@@ -2,8 +2,12 @@
 
 import json
 import textwrap
+from itertools import accumulate
+from operator import mul, truediv
 from pathlib import Path
 from typing import Any
+
+import yaml
 
 from hpsearch.errors import InputError, did_you_mean
 from hpsearch.spec import defaults
@@ -11,16 +15,34 @@ from hpsearch.spec.dimensions import is_number
 from hpsearch.spec.source import StudySource
 from hpsearch.spec.study import MAX_NAME, flow
 from hpsearch.sweeps.command import command_for
-from hpsearch.sweeps.parameters import SweepParameters, Warn
+from hpsearch.sweeps.parameters import SweepParameters, Warn, as_sent
 
 _SAMPLERS = {"grid": "grid", "random": "random", "bayes": "tpe", "custom": "tpe"}
-_ETA = 3
-_LINE = 'print("hpsearch:", json.dumps({"step": epoch, METRIC: float(value)}), flush=True)'
+_ETA, _MOST_BANDS, _LAST_BAND = 3, 100, 10**7
+_LINE = 'print("hpsearch:", json.dumps({"step": epoch, VALUES}), flush=True)'
 _NO_EQUIVALENT = "has no equivalent, and is left out."
+
+
+class _Loader(yaml.SafeLoader):
+    """W&B's, for which `yes` is true and 010 is 8. A date, which W&B fails on, stays as typed."""
+
+
+_Loader.add_constructor("tag:yaml.org,2002:timestamp", _Loader.construct_yaml_str)
 
 
 class _SweepSource(StudySource):
     if_empty = "this is no sweep. One has `program`, `method` and `parameters`."
+
+    def _read(self, path: Path) -> Any:
+        super()._read(path)  # For its limits, its line numbers and its advice on mistakes.
+        try:
+            # The trip through JSON is W&B's too. It turns each key into text.
+            return json.loads(json.dumps(yaml.load(path.read_bytes(), _Loader)))
+        except yaml.MarkedYAMLError as error:
+            line = error.problem_mark.line + 1 if error.problem_mark else 1
+            raise InputError(f"{path}:{line}: W&B cannot read this ({error.problem}).") from None
+        except (yaml.YAMLError, TypeError, ValueError) as error:
+            raise InputError(f"{path}: W&B cannot read a value ({error}). Quote it.") from None
 
 
 def study_for_sweep(path: Path) -> tuple[str, list[str]]:
@@ -38,7 +60,11 @@ def study_for_sweep(path: Path) -> tuple[str, list[str]]:
         StudySource(study).spec  # noqa: B018
     except InputError as error:
         raise InputError(f"{path} makes a study that cannot run: {error}") from None
-    line = _LINE.replace("METRIC", json.dumps(study["metric"]))
+    names = study["metric"] if isinstance(study["metric"], list) else [study["metric"]]
+    values = (
+        f"{json.dumps(name)}: float(value{at + 1 if at else ''})" for at, name in enumerate(names)
+    )
+    line = _LINE.replace("VALUES", ", ".join(values))
     advice = "In place of wandb.log, the script needs this line (and `import json`):"
     comments = [
         *_comment(f"From the W&B sweep {path.name}. Keep this file where the sweep was run."),
@@ -56,49 +82,61 @@ def _study(sweep: dict[str, Any], path: Path, warn: Warn) -> dict[str, Any]:
     spaced = " ".join(given.replace("/", "-").split())
     if (name := "".join(filter(str.isprintable, spaced))[:MAX_NAME]) != given:
         warn("name", f"must suit a folder, so it is {name!r}.")
-    parameters, written = SweepParameters(warn), sweep.pop("parameters")
-    parameters.add_all(written)
-    names = list(map(str, written))
+    method = str(sweep.pop("method", "")).strip().lower()
+    parameters = SweepParameters(warn, method)
+    names = parameters.add_all(sweep.pop("parameters"))
     study = {
         "name": name,
         "command": command_for(sweep.pop("command", None), sweep.pop("program", None), names, warn),
-        **_metric(sweep.pop("metric", None), warn),
+        **_metrics(sweep, warn),
         **({"model": parameters.fixed} if parameters.fixed else {}),
         "space": parameters.space,
-        "search": _search(sweep, warn),
+        "search": _search(sweep, method, warn),
     }
     for key, value in sweep.items():
         warn(key, f"({flow(value)}) {_NO_EQUIVALENT}")
     return study
 
 
-def _metric(given: Any, warn: Warn) -> dict[str, Any]:
+def _metrics(sweep: dict[str, Any], warn: Warn) -> dict[str, Any]:
+    one, several = sweep.pop("metric", None), sweep.pop("metrics", None)
+    if several is None:
+        return _metric(one, "metric", warn)
+    if one is not None or not (isinstance(several, list) and several and all(several)):
+        raise InputError(
+            "list them all here, as in [{name: a}, {name: b}], with no `metric`.", "metrics"
+        )
+    found = [_metric(each, f"metrics.{at}", warn) for at, each in enumerate(several)]
+    return {key: [each[key] for each in found] for key in found[0]}
+
+
+def _metric(given: Any, place: str, warn: Warn) -> dict[str, Any]:
     if given is None:
         warn(
             "metric", "is not given, so `loss` is minimized. Change it to what the script reports."
         )
         return {"metric": "loss", "direction": "minimize"}
     if not isinstance(given, dict) or "name" not in given:
-        raise InputError("write it as in {name: val_loss, goal: minimize}.", "metric")
+        raise InputError("write it as in {name: val_loss, goal: minimize}.", place)
     rest = dict(given)
     if "goal" not in rest:
-        warn("metric.goal", "is not given, so the metric is minimized, as in W&B.")
+        warn(f"{place}.goal", "is not given, so the metric is minimized, as in W&B.")
     name, goal = str(rest.pop("name")), str(rest.pop("goal", "minimize")).strip().lower()
     if goal not in ("minimize", "maximize"):
-        raise InputError(f"'{goal}' is not known. Write minimize or maximize.", "metric.goal")
+        raise InputError(f"'{goal}' is not known. Write minimize or maximize.", f"{place}.goal")
     for key, value in rest.items():
         hint = " `search.patience` also ends a search early." * (key == "target")
-        warn(f"metric.{key}", f"({flow(value)}) {_NO_EQUIVALENT}{hint}")
+        warn(f"{place}.{key}", f"({flow(value)}) {_NO_EQUIVALENT}{hint}")
     return {"metric": name, "direction": goal}
 
 
-def _search(sweep: dict[str, Any], warn: Warn) -> dict[str, Any]:
-    if (method := str(sweep.pop("method", "")).strip().lower()) not in _SAMPLERS:
+def _search(sweep: dict[str, Any], method: str, warn: Warn) -> dict[str, Any]:
+    if method not in _SAMPLERS:
         raise InputError(f"name the way to search. {did_you_mean(method, _SAMPLERS)}", "method")
     if _SAMPLERS[method] != method:
         warn("method", f"is {method}. The study uses TPE, a Bayesian search of another kind.")
     search: dict[str, Any] = {"sampler": _SAMPLERS[method]}
-    if (cap := sweep.pop("run_cap", None)) is not None:
+    if (cap := as_sent(sweep.pop("run_cap", None))) is not None:
         if type(cap) is not int or cap < 1:
             raise InputError("must be a whole number above 0.", "run_cap")
         search["trials"] = cap
@@ -111,24 +149,25 @@ def _search(sweep: dict[str, Any], warn: Warn) -> dict[str, Any]:
 
 
 def _pruner(given: Any, warn: Warn) -> dict[str, Any]:
-    rest = dict(given) if isinstance(given, dict) else {}
+    rest = as_sent(given) if isinstance(given, dict) else {}
     if str(rest.pop("type", "")).lower() != "hyperband":
         raise InputError("W&B has only `type: hyperband`.", "early_terminate")
-    for name in ("min_iter", "max_iter", "s", "eta"):
-        if name in rest and not (is_number(rest[name]) and 0 < rest[name] < 2**31):
-            raise InputError("must be a number above 0.", f"early_terminate.{name}")
-    eta = rest.pop("eta", _ETA)
-    if "min_iter" in rest:
-        first = rest.pop("min_iter")
-    elif {"max_iter", "s"} <= rest.keys():
-        first = rest.pop("max_iter") * max(eta, 1) ** -float(rest.pop("s"))
+    for name, least in {"min_iter": 0, "max_iter": 0, "s": 0, "eta": 1}.items():
+        if name in rest and not (is_number(rest[name]) and least < rest[name] < 2**31):
+            raise InputError(f"must be a number above {least}.", f"early_terminate.{name}")
+    eta, strict = rest.pop("eta", _ETA), rest.pop("strict", True) is True
+    if {"max_iter", "s"} <= rest.keys():
+        count = min(int(rest.pop("s")), _MOST_BANDS)
+        ends = list(accumulate([rest.pop("max_iter"), *[eta] * count], truediv))[1:]
+    elif "min_iter" in rest:
+        ends = list(accumulate([rest.pop("min_iter"), *[float(eta)] * (_MOST_BANDS - 1)], mul))
     else:
         raise InputError("give `min_iter`, or `max_iter` and `s`.", "early_terminate")
-    if eta != _ETA:
-        warn("early_terminate.eta", f"({eta}) has no equivalent. The pruner's is always {_ETA}.")
+    if not (bands := sorted({int(each) for each in ends if 1 <= each <= _LAST_BAND})):
+        raise InputError(f"these give no band from 1 to {_LAST_BAND:,}.", "early_terminate")
     for key, value in rest.items():
-        warn(f"early_terminate.{key}", f"({flow(value)}) {_NO_EQUIVALENT}")
-    return {"name": "hyperband", "warmup": max(int(first + 1e-9), 1)}
+        warn(f"early_terminate.{key}", f"({flow(value)}) is left out, as W&B would ignore it.")
+    return {"name": "bands", "bands": bands, "eta": eta, "strict": strict}
 
 
 def _lines(study: dict[str, Any]) -> list[str]:
