@@ -137,7 +137,7 @@ class TunedModel(BaseEstimator):
         self.members_: list[tuple[Any, float, int]] = [(fitted, 1.0, 0)]
         if hasattr(self, "intervals_"):  # They were the replaced estimators'.
             del self.intervals_, self.interval_caveats_
-        vars(self).pop("caveat_", None)
+        self.caveat_ = None
         return self
 
     def predict(self, X: Any) -> np.ndarray:

@@ -1,5 +1,6 @@
 """What the service and its clients must never leak, lose or misread. The app runs in process."""
 
+import gzip
 import json
 import math
 import os
@@ -21,10 +22,12 @@ import numpy as np
 import pytest
 from fastapi.testclient import TestClient
 
-from hpsearch import Client, run_study
+from hpsearch import Client, load_model, run_study
 from hpsearch.client.connection import Connection
 from hpsearch.engines.inline import InlineEngine
 from hpsearch.errors import InputError, SearchError
+from hpsearch.results.early import CAVEAT
+from hpsearch.results.model_file import model_bytes
 from hpsearch.results.stored import StoredRun
 from hpsearch.search.database import Database
 from hpsearch.service import children
@@ -398,3 +401,20 @@ def test_a_first_process_leaves_no_zombie_and_passes_on_sigterm(start, wait_for)
     wait_for(lambda: not psutil.pid_exists(int(orphan.read_text())))
     assert httpx.get(re.search(r"http://[\d.:]+", server.output)[0] + "/health").is_success
     server.end_by(15, 0)
+
+
+def test_every_way_to_an_early_model_warns_of_it(home, hpsearch_cli, repository):
+    stored = repository / "tests/formats/2-blend"
+    home.finish(name="stopped")
+    run = home.service.folder.run("stopped")
+    (run / "model.skops").write_bytes(model_bytes(load_model(stored / "run"), is_early=True)[0])
+    key, url = {"Authorization": f"Bearer {TOKEN}"}, "/api/v1/studies/stopped"
+    rows = b"".join(gzip.decompress((stored / "rows.csv.gz").read_bytes()).splitlines(True)[:3])
+    csv = key | {"Content-Type": "text/csv"}
+    answer = home.browser.post(f"{url}/invocations", content=rows, headers=csv)
+    assert answer.json()["warnings"][0] == CAVEAT
+    download = home.browser.get(f"{url}/files/model.skops", headers=key)
+    assert download.headers["X-Hpsearch-Warning"] == CAVEAT
+    assert CAVEAT in hpsearch_cli("pull", "stopped").stderr
+    home.start(token=None)
+    assert CAVEAT in home.browser.get("http://127.0.0.1/studies/stopped").text
