@@ -416,5 +416,5 @@ def test_every_way_to_an_early_model_warns_of_it(home, hpsearch_cli, repository)
     download = home.browser.get(f"{url}/files/model.skops", headers=key)
     assert download.headers["X-Hpsearch-Warning"] == CAVEAT
     assert CAVEAT in hpsearch_cli("pull", "stopped").stderr
-    home.start(token=None)
-    assert CAVEAT in home.browser.get("http://127.0.0.1/studies/stopped").text
+    home.browser.post("/login", data={"token": TOKEN})
+    assert CAVEAT in home.browser.get("/studies/stopped").text
