@@ -5,7 +5,7 @@ import os
 import sys
 import traceback
 from collections.abc import Callable, Generator, Iterator, Sequence
-from contextlib import ExitStack, chdir, closing, contextmanager, suppress
+from contextlib import AbstractContextManager, chdir, closing, contextmanager, nullcontext, suppress
 from copy import deepcopy
 from dataclasses import dataclass
 from functools import cached_property
@@ -38,17 +38,19 @@ class FunctionObjective:
         return unpacked(self.packed)
 
     def warm_up(self) -> None:
-        self._function  # noqa: B018
+        with self._in_its_directory():  # Its module is imported, and may read files.
+            self._function  # noqa: B018
+
+    def _in_its_directory(self) -> AbstractContextManager[None]:
+        is_here = self.directory and self.directory.is_dir()  # A cluster's worker may lack it.
+        return chdir(str(self.directory)) if is_here else nullcontext()
 
     def evaluate(self, job: Job) -> Evaluation:
         folder = self.trials_folder / str(job.number)
         offered = {"seed": job.seed, "trial": job.number, "trial_dir": folder}
         arguments = {name: offered[name] for name in self.built_in} | deepcopy(self.fixed)
         arguments |= job.params
-        with ExitStack() as stack:
-            stack.enter_context(_output_in(folder))
-            if self.directory and self.directory.is_dir():  # A cluster's worker may lack it.
-                stack.enter_context(chdir(self.directory))
+        with _output_in(folder), self._in_its_directory():
             try:
                 return (yield from self._follow(self._function(**arguments)))
             except MemoryError:

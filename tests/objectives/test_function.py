@@ -132,6 +132,8 @@ def test_a_study_file_names_a_function_that_has_its_own_process_pool(write_study
     (path.parent / "offset.txt").write_text("10")
     (path.parent / "pooled.py").write_text(
         "from concurrent.futures import ProcessPoolExecutor\n"
+        "import signal; signal.signal(signal.SIGUSR2, signal.SIG_DFL)\n"
+        "open('offset.txt').close()\n"
         "def square(x): return x * x\n"
         "def objective(x):\n"
         "    with ProcessPoolExecutor(2) as pool:\n"
@@ -139,8 +141,8 @@ def test_a_study_file_names_a_function_that_has_its_own_process_pool(write_study
     )
     (path.parent / "elsewhere").mkdir()
     os.chdir("elsewhere")
+    assert hpsearch_cli("run", path, "--workers", 1, "--time-limit", 600).returncode == 0
     assert hpsearch_cli("check", path).returncode == 0
-    assert hpsearch_cli("run", path, "--workers", 1).returncode == 0
     assert sorted(t.value for t in StoredRun(path.parent / "elsewhere/runs/study").trials()) == [
         12,
         18,
