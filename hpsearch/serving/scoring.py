@@ -21,6 +21,8 @@ from hpsearch.tables.table import match_names
 
 MAX_BYTES, MAX_ROWS = 32 * 2**20, 200_000
 MAX_OUTPUTS = 5_000_000
+_MAX_LISTS = 10 * MAX_ROWS
+"""Parsed, each takes twenty times the bytes that it does in a body."""
 CSV, JSON, PARQUET = "text/csv", "application/json", "application/vnd.apache.parquet"
 _LIMITS = Limits(unpacked_bytes=8 * MAX_BYTES, cells=20_000_000)
 _PACKED = (b"\x1f\x8b", b"BZh", b"\xfd7zXZ", b"PK\x03\x04", b"PAR1", b"\xd0\xcf\x11\xe0")
@@ -39,6 +41,8 @@ def answer(model: TunedModel, question: Question) -> bytes:
     schema, proba, level = model.encoder.schema, question.proba, question.interval
     check_rows = partial(_check_rows, most=MAX_OUTPUTS // sum(model.outputs.widths))
     if question.content_type == JSON:
+        if not schema.image_shape and sum(map(question.body.count, (b"[", b"{"))) > _MAX_LISTS:
+            raise InputError(f"a request may hold {_MAX_LISTS:,} lists and objects. Send several.")
         given = parsed(_as_utf8(question))
         proba, level = _options(given.get("params") or {}, proba, level)
         typed, warnings = typed_json(schema, given, check_rows)

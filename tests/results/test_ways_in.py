@@ -29,7 +29,7 @@ from hpsearch.service.server import service_app
 from hpsearch.serving import invocations
 from hpsearch.serving.json_rows import typed_json
 from hpsearch.serving.model_server import model_app
-from hpsearch.serving.scoring import CSV, JSON, PARQUET, Question, _of_file
+from hpsearch.serving.scoring import CSV, JSON, PARQUET, Question, _of_file, answer
 
 pytestmark = pytest.mark.filterwarnings("ignore:Column", "ignore:.*epoch")
 STUDY = {
@@ -249,6 +249,11 @@ def test_short_lines_under_a_wide_header_are_refused(ways, rows):
         ways.endpoint(header + "\n1" * 199_000)
     with pytest.raises(InputError, match=r"limit"):
         ways.endpoint(header + "\n" * 199_000 + ("1," * 1010 + "1\n") * 3)
+
+
+def test_millions_of_lists_are_refused_unparsed(ways):
+    with pytest.raises(InputError, match="2,000,000 lists"):
+        answer(ways.model, Question(b'{"inputs": [' + b"[]," * 2_000_000, JSON))
 
 
 def test_warnings_reach_the_caller(ways, rows):
