@@ -210,9 +210,9 @@ def _read_text(blocks: Iterator[str], options: ReadOptions) -> RawTable:
 
 def _is_double_spaced(text: str, rows: int, width: int) -> bool:
     """Whether an empty line follows every line, as Python's csv module may write on Windows."""
-    if re.search(r"[^\n]\n[^\n]", text):
+    if width == 1 or re.search(r"[^\n](\n|\n{3,})[^\n]", text):
         return False
-    return width > 1 or (rows > 2 and text.endswith("\n\n"))
+    return rows > 3 or text.endswith("\n\n")
 
 
 def _refuse_unclear_points(rows: list[list[str]], header: list[str] | None, separator: str) -> None:

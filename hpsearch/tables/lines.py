@@ -145,6 +145,7 @@ class Records:
         field = field.removeprefix(" *") if dialect.separator == " " else field
         self._left_open = re.compile(rf'(?m)^(?:{field}{s})*? *("{inside})$')
         self._may_be_open = re.compile(rf'"(?<![^ "{s}\n]")[^"\n]*\n')  # far quicker
+        self._escape = re.compile(rf'[^{s}\n]""|""[^{s}\n]')  # Alone, "" is an empty field.
         self._ends_field = re.compile(rf" *[{s}\n]")
         self.strays: list[str] = []
         """The fields that start with a stray mark."""
@@ -203,7 +204,7 @@ class Records:
         """Whether the lines between two marks are rows, by their width and by what they hold."""
         is_closed = bool(self._ends_field.match(text, end))
         quotes_all = before.startswith('"') and before.endswith(f'"{self._separator}')
-        if is_closed and (quotes_all or '""' in opened[1:] + text[start:end]):
+        if is_closed and (quotes_all or self._escape.search(opened[1:] + text[start:end])):
             return False  # Its writer knows the rules of quoting.
         first = self._split(before + "x" + opened[1:])
         if len(first) < self._width:
