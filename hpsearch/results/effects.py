@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.stats import rankdata
 
-from hpsearch.results.evidence import ELSEWHERE, Evidence, Sample, weigh
+from hpsearch.results.evidence import ELSEWHERE, Evidence, Observations, weigh
 from hpsearch.spec.dimensions import Choices, Range, is_number
 from hpsearch.trial import State, Trial, as_loss
 
@@ -48,17 +48,17 @@ def effects(
 
 def _sample(
     dimensions: Mapping[str, Range | Choices], judged: Sequence[Trial], direction: str
-) -> Sample:
+) -> Observations:
     rng = np.random.default_rng(0)
     some = rng.permutation(len(judged))[:_MOST_TRIALS]
     X = np.array([[position(d, judged[i], name) for name, d in dimensions.items()] for i in some])
     is_complete = np.array([judged[i].state == State.COMPLETE for i in some])
     losses = np.array([as_loss(judged[i].value, direction) for i in some])
-    return Sample(X, _ranks(judged, direction)[some], losses, is_complete)
+    return Observations(X, _ranks(judged, direction)[some], losses, is_complete)
 
 
 def _expected_ranks(
-    dimensions: Mapping[str, Range | Choices], sample: Sample
+    dimensions: Mapping[str, Range | Choices], sample: Observations
 ) -> dict[str, np.ndarray]:
     from sklearn.ensemble import RandomForestRegressor  # Slow to import.
 

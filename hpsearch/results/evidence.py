@@ -37,7 +37,7 @@ class Evidence:
     """No effect shows, and there are trials enough for one of `SMALL_EFFECT` to have shown."""
 
 
-class Sample(NamedTuple):
+class Observations(NamedTuple):
     """A row for each trial."""
 
     places: np.ndarray
@@ -47,7 +47,7 @@ class Sample(NamedTuple):
     is_complete: np.ndarray
 
 
-def weigh(dimensions: Mapping[str, Range | Choices], sample: Sample) -> dict[str, Evidence]:
+def weigh(dimensions: Mapping[str, Range | Choices], sample: Observations) -> dict[str, Evidence]:
     places, ranks, losses, is_complete = sample
     degree = min(max((len(ranks) - 1) // (_TRIALS_A_TERM * len(dimensions)), 1), _MOST_DEGREE)
     columns = list(zip(dimensions.values(), places.T, strict=True))
@@ -84,7 +84,9 @@ def weigh(dimensions: Mapping[str, Range | Choices], sample: Sample) -> dict[str
     return found
 
 
-def _yardstick(dimensions: Mapping[str, Range | Choices], sample: Sample) -> tuple[float, float]:
+def _yardstick(
+    dimensions: Mapping[str, Range | Choices], sample: Observations
+) -> tuple[float, float]:
     """The loss past which a trial is an outlier, and how much losses differ over the space.
 
     A sampler heaps its trials on one spot, so random settings take the nearest trial's loss.

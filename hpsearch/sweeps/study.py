@@ -7,7 +7,7 @@ from operator import mul, truediv
 from pathlib import Path
 from typing import Any
 
-import yaml
+import yaml  # type: ignore[import-untyped]
 
 from hpsearch.errors import InputError, did_you_mean
 from hpsearch.spec import defaults
