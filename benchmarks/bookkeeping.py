@@ -1,6 +1,6 @@
 """What the search costs beside the training: bookkeeping and `reproducible`.
 
-python benchmarks/bookkeeping.py [bookkeeping] [long_search] [reproducible]
+python -m benchmarks bookkeeping [bookkeeping] [long_search] [reproducible]
 """
 
 import random

@@ -1,6 +1,6 @@
 """The compact model against the blend that taught it, and its ONNX file against Python.
 
-    python benchmarks/compact.py TABLES_FOLDER [--runs FOLDER] [--runtime PYTHON] [--only NAME]...
+    python -m benchmarks compact TABLES_FOLDER [--runs FOLDER] [--runtime PYTHON] [--only NAME]...
 
 Each table gets `final: compact` and 60 s. One of under 1,000 rows gets 12 s on each of eight
 splits, and its errors are their means. `--runtime` is a Python that has only onnxruntime. It
@@ -17,8 +17,8 @@ from pathlib import Path
 from statistics import fmean, geometric_mean
 
 import numpy as np
-from harness import TABLES, run_command
 
+from benchmarks.harness import TABLES, run_command
 from hpsearch import load_model
 from hpsearch.export.file import onnx_bytes
 from hpsearch.results.model import blended_outputs

@@ -1,6 +1,6 @@
 """The front of log loss against weights on digits: our default search against random search.
 
-    python benchmarks/front.py [--seeds 10] [--trials 40]
+    python -m benchmarks front [--seeds 10] [--trials 40]
 
 All have the same space, validation rows, pruner and number of trials. `Random` has no starting
 settings, and `Random after our starts` has the default ones. The hypervolume is the share of a box

@@ -46,25 +46,13 @@ def command_for(study: dict[str, Any], folder: Path) -> list[str]:
     return [sys.executable, "-m", "hpsearch", "run", str(file), "--out", str(folder / "run")]
 
 
-def run_command(study: dict[str, Any], folder: Path) -> tuple[float, dict[str, Any]]:
+def run_command(
+    study: dict[str, Any], folder: Path, **environment: str
+) -> tuple[float, dict[str, Any]]:
     """The seconds that the whole command takes, and its summary."""
     command, began = command_for(study, folder), time.monotonic()
-    done = subprocess.run(command, capture_output=True, text=True)
+    done = subprocess.run(command, env=os.environ | environment, capture_output=True, text=True)
     seconds = time.monotonic() - began
     if done.returncode:
         raise RuntimeError(done.stderr)
     return seconds, json.loads((folder / "run" / "summary.json").read_text())
-
-
-def python(checkout: Path, folder: Path, *arguments: object, **environment: str) -> str:
-    """What Python prints when it runs in `folder`, with this checkout's hpsearch."""
-    done = subprocess.run(
-        [sys.executable, *map(str, arguments)],
-        cwd=folder,
-        env=os.environ | environment | {"PYTHONPATH": str(checkout)},
-        capture_output=True,
-        text=True,
-    )
-    if done.returncode:
-        raise RuntimeError(done.stderr)
-    return done.stdout

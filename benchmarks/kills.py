@@ -1,6 +1,6 @@
 """Kill one reproducible study 50 times, and compare its end with an unbroken run's.
 
-python benchmarks/kills.py [SEED]
+python -m benchmarks kills [SEED]
 """
 
 import json

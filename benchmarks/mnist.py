@@ -1,6 +1,6 @@
 """Run the studies in studies/mnist through `hpsearch run`, and print our figures beside others'.
 
-    python benchmarks/mnist.py DATA_FOLDER [STUDY]... [--out RUNS]
+    python -m benchmarks mnist DATA_FOLDER [STUDY]... [--out RUNS]
 
 DATA_FOLDER holds mnist/ and fashion-mnist/. Each run starts afresh, so that its time is whole.
 """

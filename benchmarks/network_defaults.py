@@ -1,6 +1,6 @@
 """Our networks against scikit-learn's MLP, with a StandardScaler in front and nothing set.
 
-    python benchmarks/network_defaults.py DATA_FOLDER
+    python -m benchmarks network_defaults DATA_FOLDER
 
 DATA_FOLDER holds tables/ and tables.json, which gives each file's task, target and columns to
 drop. Categories are one-hot and gaps are filled for both. A fifth of the rows are the test set.

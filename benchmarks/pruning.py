@@ -1,6 +1,6 @@
 """What each pruner saves and loses on the default study.
 
-    python benchmarks/pruning.py TABLES_FOLDER
+    python -m benchmarks pruning TABLES_FOLDER
 
 Random settings from the default space are trained to the end once. Their curves are then replayed
 through each pruner in many orders, so the settings are the same with and without it. The winner
@@ -12,8 +12,7 @@ import random
 from pathlib import Path
 from statistics import fmean
 
-from harness import data_section, prepared
-
+from benchmarks.harness import data_section, prepared
 from hpsearch.engines.inline import InlineEngine
 from hpsearch.search.coordinator import Coordinator
 from hpsearch.search.pruning import make_pruner

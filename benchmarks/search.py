@@ -1,6 +1,6 @@
 """Whole searches on two cores: against Optuna with PyTorch, on more workers, and on more rows.
 
-python benchmarks/search.py TABLES_FOLDER [--only PART]...
+python -m benchmarks search TABLES_FOLDER [--only PART]...
 """
 
 import argparse
@@ -17,9 +17,10 @@ import numpy as np
 import optuna
 import pandas as pd
 import psutil
-import torch_search
-from harness import command_for, data_section, prepared, run_command
-from time_spent import time_spent
+
+from benchmarks import torch_search
+from benchmarks.harness import command_for, data_section, prepared, run_command
+from benchmarks.time_spent import time_spent
 
 TRIALS, WORKERS = 200, 2
 REPEATS = 3

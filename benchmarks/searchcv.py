@@ -1,6 +1,6 @@
 """SearchCV on our network against RandomizedSearchCV on scikit-learn's MLP, on one core each.
 
-    python benchmarks/searchcv.py TABLES_FOLDER
+    python -m benchmarks searchcv TABLES_FOLDER
 
 TABLES_FOLDER holds letter.csv. Both searches get the same float32 rows, scaler, layers, epochs,
 number of candidates and folds, and the same ranges for Adam's rate, the batch size and the L2

@@ -1,6 +1,6 @@
 """The service under kills, under many clients beside Optuna's gRPC proxy, and with many studies.
 
-    python benchmarks/service.py [kills] [clients] [lists]
+    python -m benchmarks service [kills] [clients] [lists]
 
 All servers listen on 127.0.0.1. The proxy needs grpcio and protobuf.
 """

@@ -1,6 +1,6 @@
 """A model's speed in Python, in onnxruntime and behind `serve-model`, beside LightGBM.
 
-    python benchmarks/serving.py TABLES_FOLDER NAME RUN...
+    python -m benchmarks serving TABLES_FOLDER NAME RUN...
 
 Each RUN is a run folder of the table NAME. LightGBM has its default 100 trees. It gets a frame
 whose categories are typed already, and also an array of numbers, which is its fastest input. A
@@ -24,10 +24,10 @@ import numpy as np
 import onnxruntime
 import pandas as pd
 import psutil
-from compact import onnx_feed
-from harness import TABLES
 from lightgbm import LGBMClassifier, LGBMRegressor
 
+from benchmarks.compact import onnx_feed
+from benchmarks.harness import TABLES
 from hpsearch import load_model
 from hpsearch.export.file import onnx_bytes
 

@@ -1,7 +1,7 @@
 """Whether the default model follows a trend, and how often the verdict mistakes luck for tuning.
 
-python benchmarks/soundness.py trend [--seeds 3] [--trials 60]
-python benchmarks/soundness.py verdict [--seeds 40]
+python -m benchmarks soundness trend [--seeds 3] [--trials 60]
+python -m benchmarks soundness verdict [--seeds 40]
 """
 
 import argparse

@@ -1,6 +1,6 @@
 """Whether the whole command ends on time, with a model that beats a constant prediction.
 
-    python benchmarks/time_limit.py [--only TEXT]...
+    python -m benchmarks time_limit [--only TEXT]...
 
 The tables are made up: a smooth function of eight columns with noise, beside columns of noise.
 """
@@ -14,7 +14,8 @@ from unittest import mock
 
 import numpy as np
 import pandas as pd
-from harness import run_command
+
+from benchmarks.harness import run_command
 
 SLOW_ESTIMATOR = """
 import time

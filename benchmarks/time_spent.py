@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 import psutil
-from harness import command_for
 
+from benchmarks.harness import command_for
 from hpsearch.results.stored import StoredRun
 
 _SECONDS_BETWEEN_LOOKS = 0.05

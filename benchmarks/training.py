@@ -1,6 +1,6 @@
 """Whole `fit` calls on one core, against scikit-learn's MLP and a plain PyTorch loop.
 
-    python benchmarks/training.py DATA_FOLDER
+    python -m benchmarks training DATA_FOLDER
 
 DATA_FOLDER holds mnist/. Every fit is three epochs of 20,000 float32 rows. The contestants take
 turns, and each keeps its best time. "of sgemm" is our rate on the three products of

@@ -1,16 +1,14 @@
 """What each option of the network gains and costs by itself, on the development tables.
 
-python benchmarks/suite/ablation.py CACHE
+python -m benchmarks ablation CACHE
 """
 
 import argparse
-import sys
 from pathlib import Path
 
-sys.path.append(str(Path(__file__).resolve().parents[1]))
-
 import numpy as np
-from predictions import PLAIN, load, train
+
+from benchmarks.suite.predictions import PLAIN, load, train
 
 CHANGES = [
     {"scaling_rate": 6},

@@ -1,7 +1,7 @@
-"""The default study against CatBoost, LightGBM, AutoGluon and an older checkout's untuned network.
+"""The default study against CatBoost, LightGBM, AutoGluon and the untuned network.
 
-    python benchmarks/suite/accuracy.py CACHE --half development|held-out [--only NAME]...
-        [--contestants NAME...] [--older CHECKOUT] [--autogluon PYTHON] [--label LABEL]
+    python -m benchmarks accuracy CACHE --half development|held-out [--only NAME]...
+        [--contestants NAME...] [--autogluon PYTHON] [--label LABEL]
 
 It runs what CACHE lacks, and prints all that CACHE then holds. `--contestants` with no name only
 prints. Errors are log loss or RMSE on the same test rows, and means over eight splits for a table
@@ -17,18 +17,18 @@ import sys
 from functools import partial
 from pathlib import Path
 
-sys.path.append(str(Path(__file__).resolve().parents[1]))
-
-from boosting import catboost, lightgbm
-from cache import Cache
-from catalogue import HALVES, LONG_RUNS
-from contestants import autogluon, boosted, network
 from joblib import cpu_count
-from standings import errors_table, goals_table, tuning_lines
 
-CHECKOUT = Path(__file__).resolve().parents[2]
-OURS = {"ours-10": 10, "ours-60": 60, "ours-240": 240}
-NAMES = [*OURS, "untuned", "lightgbm", "catboost", "autogluon"]
+from benchmarks.harness import CHECKOUT
+from benchmarks.suite.boosting import catboost, lightgbm
+from benchmarks.suite.cache import Cache
+from benchmarks.suite.catalogue import HALVES, LONG_RUNS
+from benchmarks.suite.contestants import autogluon, boosted, network
+from benchmarks.suite.standings import errors_table, goals_table, tuning_lines
+
+OURS = {f"ours-{seconds}": {"time_limit": seconds} for seconds in (10, 60, 240)}
+OURS["untuned"] = {"space": {}}
+NAMES = [*OURS, "lightgbm", "catboost", "autogluon"]
 
 
 def commit():
@@ -42,15 +42,9 @@ def commit():
 
 
 def runnable(given):
-    contestants = {
-        name: partial(network, checkout=CHECKOUT, settings={"time_limit": seconds})
-        for name, seconds in OURS.items()
-    }
+    contestants = {name: partial(network, settings=settings) for name, settings in OURS.items()}
     for booster in (lightgbm, catboost):
         contestants[booster.__name__] = partial(boosted, booster=booster, threads=given.threads)
-    if given.older:
-        older = given.older.resolve()
-        contestants["untuned"] = partial(network, checkout=older, settings={"space": {}})
     if given.autogluon:
         python = given.autogluon.absolute()  # To resolve its link would leave its environment.
         contestants["autogluon"] = partial(
@@ -65,7 +59,6 @@ def parsed():
     parser.add_argument("--half", choices=HALVES, required=True)
     parser.add_argument("--only", action="append", metavar="NAME")
     parser.add_argument("--contestants", nargs="*", choices=NAMES, help="default: all that can run")
-    parser.add_argument("--older", type=Path, help="the checkout whose network is `untuned`")
     parser.add_argument("--autogluon", type=Path, help="the Python of its environment")
     parser.add_argument("--label", help="of our results in the cache; default: the commit")
     parser.add_argument("--threads", type=int, default=cpu_count(), help="for the two boosters")
@@ -73,9 +66,7 @@ def parsed():
     if strangers := set(given.only or ()) - set(HALVES[given.half]):
         parser.error(f"not in the {given.half} half: {', '.join(sorted(strangers))}")
     if set(given.contestants or ()) - set(runnable(given)):
-        parser.error("`untuned` needs --older, and `autogluon` needs --autogluon")
-    if given.older and not (given.older / "hpsearch").is_dir():
-        parser.error(f"{given.older} is no checkout of hpsearch")
+        parser.error("`autogluon` needs --autogluon")
     return given
 
 

@@ -1,13 +1,25 @@
 """CatBoost and LightGBM with their defaults and native categories: five early-stopped folds."""
 
-import numpy as np
-from tables import with_dates_as_numbers
-from text_tables import levels_of, plain
+from dataclasses import replace
 
+import numpy as np
+
+from benchmarks.text_tables import levels_of, plain
 from hpsearch.data.splits import make_folds
 from hpsearch.spec.data import ValidationSpec
 
 FOLDS, PATIENCE = 5, 100
+
+
+def with_dates_as_numbers(rows):
+    """Boosting takes no dates, so it gets the calendar parts that our network gets."""
+    X = rows.X.copy()
+    for name in X.select_dtypes("datetime"):
+        dates = X.pop(name)
+        X[f"{name} elapsed"] = (dates - np.datetime64(0, "s")).dt.total_seconds()
+        for part in ("month", "day", "day_of_week", "hour"):
+            X[f"{name} {part}"] = getattr(dates.dt, part)
+    return replace(rows, X=X)
 
 
 def catboost(train, held, test, dataset, is_regression, threads):

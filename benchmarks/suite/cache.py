@@ -5,8 +5,9 @@ import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
-from catalogue import saved
-from tables import FEW_ROWS, SPLITS_OF_A_SMALL_TABLE
+from benchmarks.suite.catalogue import saved
+
+FEW_ROWS, SPLITS_OF_A_SMALL_TABLE = 1000, 8
 
 
 @dataclass(frozen=True)

@@ -2,8 +2,7 @@
 
 import math
 
-from predictions import PLAIN
-
+from benchmarks.suite.predictions import PLAIN
 from hpsearch.spec.network_defaults import RELATIVE
 
 CHOICES = RELATIVE | {

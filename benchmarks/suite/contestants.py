@@ -7,8 +7,9 @@ import time
 from pathlib import Path
 
 import numpy as np
-from boosting import averaged_outputs
-from harness import command_for, prepared
+
+from benchmarks.harness import prepared, run_command
+from benchmarks.suite.boosting import averaged_outputs
 
 HERE = Path(__file__).resolve().parent
 LABEL = "the target"
@@ -26,12 +27,9 @@ def _error(study, outputs):
     return float(study.learning.learner.metric.of(study.learning.dataset.test.y, outputs))
 
 
-def network(written, folder, checkout, settings):
-    """`hpsearch run` of this checkout, with these top-level keys added to the study."""
-    began = time.monotonic()
-    _run(command_for(written | settings, folder), folder, PYTHONPATH=str(checkout))
-    seconds = time.monotonic() - began
-    summary = json.loads((folder / "run" / "summary.json").read_text())
+def network(written, folder, settings):
+    """`hpsearch run`, with these top-level keys added to the study."""
+    seconds, summary = run_command(written | settings, folder)
     verdict = (summary.get("verdict") or {}).get("kind")
     return {"error": summary["test"]["value"], "seconds": seconds, "verdict": verdict}
 

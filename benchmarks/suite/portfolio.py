@@ -1,6 +1,6 @@
 """Learn hpsearch/spec/portfolio.json from the development tables.
 
-    python benchmarks/suite/portfolio.py CACHE [--draws 56] [--generations 3] [--write]
+    python -m benchmarks portfolio CACHE [--draws 56] [--generations 3] [--write]
 
 It adds random settings to CACHE, and then generations bred from the best. Each setting takes about
 15 s on two cores. From all that CACHE holds, it picks the one that adds most to a blend of those
@@ -10,15 +10,12 @@ picked before, for its cost, and repeats. Without new settings that takes second
 import argparse
 import json
 import random
-import sys
 from pathlib import Path
 
-sys.path.append(str(Path(__file__).resolve().parents[1]))
-
 import numpy as np
-from candidates import bred, drawn, is_in_the_space
-from predictions import PLAIN, cached_entries, load, train
 
+from benchmarks.suite.candidates import bred, drawn, is_in_the_space
+from benchmarks.suite.predictions import PLAIN, cached_entries, load, train
 from hpsearch.final.blend import blend_weights
 from hpsearch.final.plan import BLEND_CANDIDATES
 from hpsearch.search.pruning import make_pruner

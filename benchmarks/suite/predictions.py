@@ -13,10 +13,10 @@ from functools import cached_property
 from pathlib import Path
 
 import numpy as np
-from catalogue import HALVES, saved
-from harness import prepared
 from joblib import Parallel, delayed
 
+from benchmarks.harness import prepared
+from benchmarks.suite.catalogue import HALVES, saved
 from hpsearch.objectives.base import Effort, Job, Progress, Result, reports
 
 TABLES = HALVES["development"]
