@@ -16,16 +16,16 @@ from typing import Any
 
 import optuna
 
-from hpsearch.engines.base import Event
-from hpsearch.engines.inline import InlineEngine
-from hpsearch.engines.local import LocalEngine
-from hpsearch.goals import Goals
-from hpsearch.objectives.base import Evaluation, Job, Progress, Result
+from hpsearch.search.backends.base import Event
+from hpsearch.search.backends.inline import InlineEngine
+from hpsearch.search.backends.local import LocalEngine
 from hpsearch.search.coordinator import Coordinator
-from hpsearch.search.database import Database
-from hpsearch.search.referee import SearchPlan
-from hpsearch.search.store import StudyKey, open_store
+from hpsearch.search.job import Evaluation, Job, Progress, Result
+from hpsearch.search.scheduler import SearchPlan
+from hpsearch.search.storage.database import Database
+from hpsearch.search.storage.store import StudyKey, open_store
 from hpsearch.spec.dimensions import Choices, Range
+from hpsearch.spec.objectives import Goals
 from hpsearch.spec.search import PrunerSpec, SearchSpec
 from hpsearch.spec.source import StudySource
 from hpsearch.spec.space import Space
@@ -157,7 +157,7 @@ class ClockedEngine(InlineEngine):
 
 
 def ticks(seed: int, trials: int, workers: int, is_reproducible: bool) -> int:
-    from hpsearch.prepare import prepare
+    from hpsearch.objectives.prepare import prepare
 
     written = {
         "seed": seed,

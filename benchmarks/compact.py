@@ -20,10 +20,10 @@ import numpy as np
 
 from benchmarks.harness import TABLES, run_command
 from hpsearch import load_model
-from hpsearch.export.file import onnx_bytes
-from hpsearch.results.model import blended_outputs
-from hpsearch.tables.reading import read_table
-from hpsearch.tables.table import ReadOptions
+from hpsearch.data.io.reading import read_table
+from hpsearch.data.io.table import ReadOptions
+from hpsearch.model.onnx.file import onnx_bytes
+from hpsearch.model.tuned import blended_outputs
 
 ALL_TABLES = TABLES | {
     "carbon_nanotubes.csv": {"target": [f"Calculated atomic coordinates {axis}'" for axis in "uvw"]}

@@ -17,10 +17,10 @@ from statistics import fmean
 
 from scipy.stats import wilcoxon
 
-from hpsearch.engines.choice import start_engine
-from hpsearch.prepare import prepare
+from hpsearch.objectives.prepare import prepare
+from hpsearch.search.backends.choice import start_engine
 from hpsearch.search.coordinator import Coordinator
-from hpsearch.search.referee import SearchPlan
+from hpsearch.search.scheduler import SearchPlan
 from hpsearch.spec.source import StudySource
 
 BOX = {"log_loss": (0.01, math.log(10)), "weights": (100, 100_000)}

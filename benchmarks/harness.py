@@ -8,9 +8,9 @@ import time
 from pathlib import Path
 from typing import Any
 
-from hpsearch.prepare import prepare
+from hpsearch.objectives.prepare import prepare
+from hpsearch.objectives.study import Study
 from hpsearch.spec.source import StudySource
-from hpsearch.study import Study
 
 CHECKOUT = Path(__file__).resolve().parents[1]
 # Each table's target, and the columns that are IDs or give the target away.

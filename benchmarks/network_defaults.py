@@ -23,7 +23,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from hpsearch.data.dataset import load_dataset
-from hpsearch.data.encoding import TableEncoder
+from hpsearch.data.encoders.table import TableEncoder
 from hpsearch.nn import NetworkClassifier, NetworkRegressor
 from hpsearch.spec.data import DataSpec, ValidationSpec
 

@@ -13,12 +13,12 @@ from pathlib import Path
 from statistics import fmean
 
 from benchmarks.harness import data_section, prepared
-from hpsearch.engines.inline import InlineEngine
+from hpsearch.search.backends.inline import InlineEngine
 from hpsearch.search.coordinator import Coordinator
-from hpsearch.search.pruning import make_pruner
-from hpsearch.search.referee import SearchPlan
+from hpsearch.search.pruners.pruning import make_pruner
+from hpsearch.search.scheduler import SearchPlan
 from hpsearch.spec.search import PrunerSpec
-from hpsearch.trial import State, Trial
+from hpsearch.spec.trial import State, Trial
 
 NAMES = ("letter.csv", "Telco-Customer-Churn.csv", "concrete.csv", "bike_hour.csv")
 TRIALS, ORDERS = 40, 30

@@ -29,7 +29,7 @@ from lightgbm import LGBMClassifier, LGBMRegressor
 from benchmarks.compact import onnx_feed
 from benchmarks.harness import TABLES
 from hpsearch import load_model
-from hpsearch.export.file import onnx_bytes
+from hpsearch.model.onnx.file import onnx_bytes
 
 ALONE, BATCH, CLIENTS, REQUESTS = 100, 5000, 32, 10_000
 

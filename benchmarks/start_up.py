@@ -13,7 +13,7 @@ from pathlib import Path
 from statistics import median
 
 from benchmarks.harness import run_command
-from hpsearch.results.stored import StoredRun
+from hpsearch.results.folder.stored import StoredRun
 
 IMPORTS = "import optuna, pandas, sklearn.neural_network"
 REPEATS = 5

@@ -29,7 +29,7 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 from benchmarks.harness import prepared, run_command
 from hpsearch.data.dataset import load_dataset
-from hpsearch.data.encoding import TableEncoder
+from hpsearch.data.encoders.table import TableEncoder
 from hpsearch.data.splits import hold_out
 from hpsearch.spec.data import DataSpec, ValidationSpec
 

@@ -10,7 +10,7 @@ import numpy as np
 import psutil
 
 from benchmarks.harness import command_for
-from hpsearch.results.stored import StoredRun
+from hpsearch.results.folder.stored import StoredRun
 
 _SECONDS_BETWEEN_LOOKS = 0.05
 

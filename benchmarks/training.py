@@ -26,8 +26,8 @@ from sklearn.neural_network import MLPClassifier
 from sklearn.preprocessing import scale
 from threadpoolctl import threadpool_limits
 
+from hpsearch.data.io.builtin import load_builtin
 from hpsearch.nn import NetworkClassifier
-from hpsearch.tables.builtin import load_builtin
 
 ROWS, EPOCHS, ROUNDS = 20_000, 3, 3
 MOMENTUM, L2 = 0.9, 1e-4

@@ -9,8 +9,8 @@ TYPE_CHECKING = False  # While `typing` loaded, Ctrl-C would still give a traceb
 if TYPE_CHECKING:
     from typing import Any
 
-    from hpsearch.client.trials import Client
     from hpsearch.data.piecewise import PiecewiseLinearEncoder
+    from hpsearch.model.file.model_file import load_model
     from hpsearch.nn import (
         Augment,
         DivergenceError,
@@ -18,9 +18,9 @@ if TYPE_CHECKING:
         NetworkClassifier,
         NetworkRegressor,
     )
-    from hpsearch.results.model_file import load_model
-    from hpsearch.run import run_study
+    from hpsearch.run.api import run_study
     from hpsearch.searchcv.estimator import SearchCV
+    from hpsearch.service.client.trials import Client
 
 __all__ = [
     "Augment",
@@ -38,15 +38,15 @@ __all__ = [
 # Imported on first use, so that `hpsearch --help` does not wait for scikit-learn and Numba.
 _HOMES = {
     "Augment": "hpsearch.nn",
-    "Client": "hpsearch.client.trials",
+    "Client": "hpsearch.service.client.trials",
     "DivergenceError": "hpsearch.nn",
     "MultiTaskNetwork": "hpsearch.nn",
     "NetworkClassifier": "hpsearch.nn",
     "NetworkRegressor": "hpsearch.nn",
     "PiecewiseLinearEncoder": "hpsearch.data.piecewise",
     "SearchCV": "hpsearch.searchcv.estimator",
-    "load_model": "hpsearch.results.model_file",
-    "run_study": "hpsearch.run",
+    "load_model": "hpsearch.model.file.model_file",
+    "run_study": "hpsearch.run.api",
 }
 
 

@@ -73,15 +73,15 @@ def hpsearch_cli(in_tmp, capsys):
 @pytest.fixture
 def no_task_files(monkeypatch):
     """They only serve a later run, and writing them takes longer than training a tiny network."""
-    monkeypatch.setattr("hpsearch.results.task_files.TaskFiles.put", lambda *arguments: None)
+    monkeypatch.setattr("hpsearch.results.folder.task_files.TaskFiles.put", lambda *arguments: None)
 
 
 @pytest.fixture
 def inline(monkeypatch, no_task_files):
     """Run trials in this process, which spares the start of workers."""
-    from hpsearch.engines.inline import InlineEngine
+    from hpsearch.search.backends.inline import InlineEngine
 
-    monkeypatch.setattr("hpsearch.run.start_engine", lambda spec: InlineEngine())
+    monkeypatch.setattr("hpsearch.run.api.start_engine", lambda spec: InlineEngine())
 
 
 @pytest.fixture
@@ -113,7 +113,7 @@ def compare_writers(far_from_utc):
     from optuna.study import StudyDirection
     from optuna.trial import TrialState, create_trial
 
-    from hpsearch.search import rows
+    from hpsearch.search.storage import rows
 
     settings = {
         "params": {"rate": 0.1 + 0.2, "units": 64, "it's 100% é?": None},

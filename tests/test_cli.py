@@ -94,7 +94,7 @@ def test_from_init_to_predictions(hpsearch_cli, shop):
 
 
 def test_inits_commented_defaults_are_the_defaults(hpsearch_cli, shop):
-    from hpsearch.prepare import prepare
+    from hpsearch.objectives.prepare import prepare
     from hpsearch.spec.source import StudySource
 
     text = hpsearch_cli("init", "shop.csv", "--target", -1).stdout

@@ -35,7 +35,9 @@ def churn(in_tmp, inline):
 @pages_with("python")
 def test_python_examples_run(page, churn, hpsearch_cli, monkeypatch):
     if page.name == "deploying.md":
-        monkeypatch.setattr("hpsearch.objectives.teaching.rows_to_teach", lambda rows: 1)
+        monkeypatch.setattr(
+            "hpsearch.objectives.supervised.distillation.rows_to_teach", lambda rows: 1
+        )
         Path("churn.yaml").write_text("data: {path: churn.csv, target: Churn}\nspace: {}")
         run_commands(page, hpsearch_cli)
     names = {"__name__": "example"}

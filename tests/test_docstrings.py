@@ -15,7 +15,7 @@ import pytest
 
 import hpsearch
 from hpsearch import Augment, MultiTaskNetwork, NetworkClassifier, NetworkRegressor
-from hpsearch.results.model import TunedModel
+from hpsearch.model.tuned import TunedModel
 
 PUBLIC = {name: getattr(hpsearch, name) for name in hpsearch.__all__} | {"TunedModel": TunedModel}
 each_public = pytest.mark.parametrize("name", PUBLIC)

@@ -9,8 +9,8 @@ import pandas as pd
 import pytest
 
 from hpsearch import load_model, run_study
-from hpsearch.export import blend, checking, columns
-from hpsearch.export.file import onnx_bytes
+from hpsearch.model.onnx import blend, checking, columns
+from hpsearch.model.onnx.file import onnx_bytes
 
 pytestmark = [
     pytest.mark.usefixtures("in_tmp", "inline"),
@@ -200,5 +200,5 @@ def test_what_has_no_graph_is_refused_with_the_way_round(name, words, hpsearch_c
 
 @pytest.mark.parametrize(("command", "extra"), [("export", "onnx"), ("serve-model", "service")])
 def test_a_missing_extra_is_told_with_its_line(command, extra, hpsearch_cli, monkeypatch):
-    monkeypatch.setattr("hpsearch.extras.find_spec", lambda name: None)
+    monkeypatch.setattr("hpsearch.utils.extras.find_spec", lambda name: None)
     assert f'pip install ".[{extra}]"' in hpsearch_cli(command, "run").stderr

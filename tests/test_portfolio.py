@@ -9,14 +9,14 @@ import pytest
 from sklearn.base import clone
 
 from hpsearch import NetworkRegressor, PiecewiseLinearEncoder, load_model, run_study
-from hpsearch.data.input_layout import InputGroup, InputLayout
-from hpsearch.objectives.base import Job, reports
-from hpsearch.prepare import prepare
+from hpsearch.data.encoders.layout import InputGroup, InputLayout
+from hpsearch.objectives.prepare import prepare
+from hpsearch.search.job import Job, reports
 from hpsearch.spec.defaults import DataSize
 from hpsearch.spec.network_defaults import TableDefaults
 from hpsearch.spec.source import StudySource
 from hpsearch.spec.study import StudySpec
-from hpsearch.trial import State, Trial, worth_keeping
+from hpsearch.spec.trial import State, Trial, worth_keeping
 
 pytestmark = pytest.mark.usefixtures("inline", "in_tmp")
 DATA = {"path": "table.csv", "target": "y"}
@@ -107,7 +107,9 @@ def test_a_trials_models_score_the_encoders_rows_as_they_did_their_own(n_bins, t
         assert np.mean((model.predict(fold.X_val) - fold.y_val) ** 2) == pytest.approx(
             score**2, 1e-4
         )
-    monkeypatch.delattr("hpsearch.data.input_layout.Coarsening.narrowed")  # The folds are cached.
+    monkeypatch.delattr(
+        "hpsearch.data.encoders.layout.Coarsening.narrowed"
+    )  # The folds are cached.
     assert [*reports(learner, job)][-1].value == result.value
 
 

@@ -4,10 +4,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from hpsearch.errors import InputError
-from hpsearch.prepare import prepare
+from hpsearch.objectives.prepare import prepare
 from hpsearch.spec.source import StudySource
 from hpsearch.spec.study import yaml_text
+from hpsearch.utils.errors import InputError
 
 FIVE = ["learning_rate", "l2", "batch_size", "momentum", "dropout"]
 MORE = ["weight_decay", "scaling_rate", "hidden_layer_sizes", "activation"]

@@ -8,14 +8,14 @@ import pytest
 import yaml
 from scipy import stats
 
-from hpsearch.objectives.placeholders import FILES
-from hpsearch.results.stored import StoredRun
-from hpsearch.search.pruning import make_pruner
-from hpsearch.search.sampling import Sampler
+from hpsearch.objectives.command.placeholders import FILES
+from hpsearch.results.folder.stored import StoredRun
+from hpsearch.search.pruners.pruning import make_pruner
+from hpsearch.search.samplers.sampling import Sampler
 from hpsearch.spec.search import PrunerSpec
 from hpsearch.spec.source import StudySource
 from hpsearch.spec.space import Space
-from hpsearch.trial import State, Trial
+from hpsearch.spec.trial import State, Trial
 
 SCRIPT = """
 import json, os, sys

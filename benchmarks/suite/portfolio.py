@@ -18,9 +18,9 @@ from benchmarks.suite.candidates import bred, drawn, is_in_the_space
 from benchmarks.suite.predictions import PLAIN, cached_entries, load, train
 from hpsearch.final.blend import blend_weights
 from hpsearch.final.plan import BLEND_CANDIDATES
-from hpsearch.search.pruning import make_pruner
+from hpsearch.search.pruners.pruning import make_pruner
 from hpsearch.spec.search import PrunerSpec
-from hpsearch.trial import State, Trial
+from hpsearch.spec.trial import State, Trial
 
 FILE = Path(__file__).resolve().parents[2] / "hpsearch" / "spec" / "portfolio.json"
 SIZE, A_GENERATION = 20, 16

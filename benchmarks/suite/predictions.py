@@ -17,7 +17,7 @@ from joblib import Parallel, delayed
 
 from benchmarks.harness import prepared
 from benchmarks.suite.catalogue import HALVES, saved
-from hpsearch.objectives.base import Effort, Job, Progress, Result, reports
+from hpsearch.search.job import Effort, Job, Progress, Result, reports
 
 TABLES = HALVES["development"]
 PLAIN = {

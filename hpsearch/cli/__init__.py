@@ -22,7 +22,7 @@ def main() -> None:
         gc.set_threshold(50_000)  # At the default, collections take a tenth of the start-up.
         sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
         if arguments[:1] == ["run"] and not {"-h", "--help"} & set(arguments):
-            from hpsearch.engines import head_start
+            from hpsearch.search.backends import head_start
 
             head_start.begin()
         status = call(arguments)
@@ -51,7 +51,7 @@ def call(arguments: list[str]) -> int:
     """Run a command, and return its exit status."""
     from hpsearch.cli.commands import app
     from hpsearch.cli.common import tell
-    from hpsearch.errors import InputError, SearchError
+    from hpsearch.utils.errors import InputError, SearchError
 
     try:
         app(arguments, prog_name="hpsearch")

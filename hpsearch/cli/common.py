@@ -6,7 +6,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from hpsearch.terminal import printable
+from hpsearch.utils.terminal import printable
 
 StudyFile = Annotated[Path, Argument(metavar="STUDY.yaml", help="The study file.")]
 RunPath = Annotated[

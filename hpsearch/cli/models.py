@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Option
 
 from hpsearch.cli.common import DataFile, Host, Port, RunPath, Trusted, tell
-from hpsearch.errors import InputError
-from hpsearch.extras import require_extra
-from hpsearch.terminal import printable
+from hpsearch.utils.errors import InputError
+from hpsearch.utils.extras import require_extra
+from hpsearch.utils.terminal import printable
 
 if TYPE_CHECKING:
-    from hpsearch.results.model import TunedModel
+    from hpsearch.model.tuned import TunedModel
 
 
 def predict(
@@ -28,8 +28,8 @@ def predict(
     ] = None,
 ) -> None:
     """Predict for each row of a file."""
-    from hpsearch.results.predictions import predict_file, write_predictions
-    from hpsearch.tables.writing import csv_text
+    from hpsearch.data.io.writing import csv_text
+    from hpsearch.model.predictions import predict_file, write_predictions
 
     table, warnings = predict_file(_model(run, trust), data, proba, sheet, interval)
     for warning in warnings:
@@ -52,7 +52,7 @@ def export(
 ) -> None:
     """Write the model as one ONNX file, which takes the raw columns."""
     require_extra("onnx")
-    from hpsearch.export import export_model
+    from hpsearch.model.onnx import export_model
 
     if output.suffix.lower() != ".onnx":
         raise InputError("the model is written as ONNX. Give the file a name that ends in .onnx.")
@@ -68,16 +68,16 @@ def serve_model(
     If HPSEARCH_TOKEN is set, requests must carry it.
     """
     require_extra("service")
-    from hpsearch.serving.first_process import reap_orphans
+    from hpsearch.model.server.first_process import reap_orphans
 
     reap_orphans()
-    from hpsearch.serving import model_server
+    from hpsearch.model.server import model_server
 
     model_server.serve_model(_model(run, trust), host, port, tell)
 
 
 def _model(run: Path, trust: list[str] | None) -> "TunedModel":
-    from hpsearch.results.model_file import read_model
+    from hpsearch.model.file.model_file import read_model
 
     model = read_model(run, trust or ())
     if model.caveat_:

@@ -6,13 +6,13 @@ from typing import Annotated
 from typer import Argument, Option
 
 from hpsearch.cli.common import AsJson, RunPath, Trusted, tell
-from hpsearch.terminal import printable
+from hpsearch.utils.terminal import printable
 
 
 def show(run: RunPath, as_json: AsJson = False) -> None:
     """Print the leaderboard, also while the study runs."""
-    from hpsearch.results.stored import StoredRun
-    from hpsearch.views.outcome import outcome_json, outcome_text
+    from hpsearch.report.outcome import outcome_json, outcome_text
+    from hpsearch.results.folder.stored import StoredRun
 
     stored = StoredRun(run)
     summary, trials = stored.summary, stored.trials()
@@ -29,8 +29,8 @@ def compare(
     trust: Trusted = None,
 ) -> None:
     """Set runs side by side, with paired differences on the same test rows."""
-    from hpsearch.results.comparing import compare_runs
-    from hpsearch.views.comparison import comparison_text
+    from hpsearch.report.comparison import comparison_text
+    from hpsearch.results.evaluation.comparing import compare_runs
 
     found = compare_runs(runs, trust or ())
     print(found.model_dump_json(indent=2) if as_json else comparison_text(found))
@@ -38,9 +38,9 @@ def compare(
 
 def report(run: RunPath) -> None:
     """Write report.html."""
-    from hpsearch.results.run_files import REPORT
-    from hpsearch.results.stored import StoredRun
-    from hpsearch.views.report import report_html
+    from hpsearch.report.report import report_html
+    from hpsearch.results.folder.stored import StoredRun
+    from hpsearch.utils.run_files import REPORT
 
     stored = StoredRun(run)
     folder = stored.folder
@@ -57,7 +57,7 @@ def dashboard(
     host: Annotated[str, Option(help="The address to listen on. There is no login.")] = "127.0.0.1",
 ) -> None:
     """Serve the study in Optuna Dashboard."""
-    from hpsearch.results.stored import StoredRun
-    from hpsearch.search.dashboard import serve
+    from hpsearch.results.folder.stored import StoredRun
+    from hpsearch.search.storage.dashboard import serve
 
     serve(StoredRun(run).database, host, port, announce=tell)

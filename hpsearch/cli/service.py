@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option
 
 from hpsearch.cli.common import AsJson, Host, Port, Settings, StudyFile, tell
-from hpsearch.extras import require_extra
-from hpsearch.terminal import printable
+from hpsearch.utils.extras import require_extra
+from hpsearch.utils.terminal import printable
 
 if TYPE_CHECKING:
-    from hpsearch.client.connection import Connection
+    from hpsearch.service.client.connection import Connection
 
 Server = Annotated[
     str | None,
@@ -42,14 +42,14 @@ def serve(
     Its token is HPSEARCH_TOKEN, or else one that it makes and keeps in FOLDER.
     """
     require_extra("service")
-    from hpsearch.serving.first_process import reap_orphans
+    from hpsearch.model.server.first_process import reap_orphans
 
     reap_orphans()
-    from hpsearch.service import server
-    from hpsearch.service.scheduler import Resources
+    from hpsearch.service.queue.dispatcher import Resources
+    from hpsearch.service.web import app
     from hpsearch.spec import defaults
 
-    server.serve(
+    app.serve(
         folder, host, port, Resources(workers or defaults.workers(), cluster, allow_code), tell
     )
 
@@ -63,9 +63,9 @@ def submit(
     settings: Settings = None,
 ) -> None:
     """Check a study, and send it to the service with its data. It prints the study's name."""
-    from hpsearch.client.studies import follow, submit_study
+    from hpsearch.report.text import command_line
+    from hpsearch.service.client.studies import follow, submit_study
     from hpsearch.spec.source import StudySource
-    from hpsearch.views.text import command_line
 
     source, connection = StudySource(study, settings or ()), _connection(server)
     status = submit_study(source, connection)
@@ -80,7 +80,7 @@ def submit(
 
 def list_studies(as_json: AsJson = False, server: Server = None) -> None:
     """Print the service's studies."""
-    from hpsearch.views.listing import listing_text
+    from hpsearch.report.listing import listing_text
 
     studies = _connection(server).get("/studies")
     print(json.dumps(studies, indent=2) if as_json else listing_text(studies))
@@ -98,7 +98,7 @@ def resume(name: Name, server: Server = None) -> None:
 
 def delete(name: Name, server: Server = None) -> None:
     """Remove a study from the service, with its trials and model. It must not be running."""
-    from hpsearch.client.connection import study_path
+    from hpsearch.service.client.connection import study_path
 
     _connection(server).send("DELETE", study_path(name))
     print(printable(f"{name}: deleted"))
@@ -110,9 +110,9 @@ def pull(
     server: Server = None,
 ) -> None:
     """Fetch a study from the service, as an ordinary run folder."""
-    from hpsearch.client.pulling import pull_study
-    from hpsearch.results.early import early_caveat
-    from hpsearch.results.run_files import MODEL
+    from hpsearch.model.file.early import early_caveat
+    from hpsearch.service.client.pulling import pull_study
+    from hpsearch.utils.run_files import MODEL
 
     pull_study(_connection(server), name, folder := out or Path("runs", name))
     if caveat := early_caveat(folder / MODEL):
@@ -126,7 +126,7 @@ def agent(
     server: Server = None,
 ) -> None:
     """Run this file's command or function here, for the service's study of the same name."""
-    from hpsearch.client.agent import run_agent
+    from hpsearch.service.client.agent import run_agent
     from hpsearch.spec.source import StudySource
 
     source = StudySource(study, [] if workers is None else [f"search.workers={workers}"])
@@ -136,13 +136,13 @@ def agent(
 
 
 def _connection(server: str | None) -> "Connection":
-    from hpsearch.client.connection import Connection
+    from hpsearch.service.client.connection import Connection
 
     return Connection(server, None, _SECONDS_FOR_A_GLANCE)
 
 
 def _act(name: str, action: str, server: str | None) -> None:
-    from hpsearch.client.connection import study_path
+    from hpsearch.service.client.connection import study_path
 
     status = _connection(server).post(study_path(name, action))
     print(printable(f"{status['name']}: {status['state']}"))

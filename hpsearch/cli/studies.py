@@ -6,8 +6,8 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from hpsearch import clock
 from hpsearch.cli.common import AsJson, DataFile, Settings, StudyFile, tell
+from hpsearch.utils import clock
 
 
 def init(
@@ -18,16 +18,16 @@ def init(
     settings: Settings = None,
 ) -> None:
     """Print a commented study file for a data file."""
-    from hpsearch.starter import starter_text
+    from hpsearch.cli.starter import starter_text
 
     print(starter_text(data, target, settings or []), end="")
 
 
 def check(study: StudyFile, as_json: AsJson = False, settings: Settings = None) -> None:
     """Validate a study, probe it on a reduced problem and estimate its time."""
-    from hpsearch.preflight.check import check_study
+    from hpsearch.run.preflight.check import check_study
+    from hpsearch.run.preflight.text import check_text
     from hpsearch.spec.source import StudySource
-    from hpsearch.views.preflight import check_text
 
     found = check_study(StudySource(study, settings or ()), tell)
     print(found.model_dump_json(indent=2) if as_json else check_text(found))
@@ -52,11 +52,11 @@ def run(
 ) -> None:
     """Run a study, or go on with it."""
     began = clock.now()
-    from hpsearch.results.folder import RunFolder
-    from hpsearch.run import run as run_source
+    from hpsearch.report.outcome import outcome_text
+    from hpsearch.report.progress import TerminalListener
+    from hpsearch.results.folder.run_folder import RunFolder
+    from hpsearch.run.api import run as run_source
     from hpsearch.spec.source import StudySource
-    from hpsearch.views.outcome import outcome_text
-    from hpsearch.views.progress import TerminalListener
 
     flags = {"trials": trials, "workers": workers, "cluster": cluster}
     overrides = [f"search.{key}={json.dumps(v)}" for key, v in flags.items() if v is not None]
@@ -71,7 +71,7 @@ def import_sweep(
     sweep: Annotated[Path, Argument(metavar="SWEEP.yaml", help="A W&B sweep configuration.")],
 ) -> None:
     """Print the study file for a Weights & Biases sweep."""
-    from hpsearch.sweeps import study_for_sweep
+    from hpsearch.cli.sweeps import study_for_sweep
 
     text, messages = study_for_sweep(sweep)
     print(text, end="")

@@ -1,1 +1,1 @@
-"""From typed columns to a data set: its target, its splits and its encoding."""
+"""Data, from a file's bytes to typed columns, splits and encoded folds."""

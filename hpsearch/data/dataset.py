@@ -8,29 +8,29 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from hpsearch.columns.features import Features
-from hpsearch.columns.times import read_times
+from hpsearch.data.columns.features import Features
+from hpsearch.data.columns.schema import Schema
+from hpsearch.data.columns.times import read_times
 from hpsearch.data.fingerprint import fingerprint
+from hpsearch.data.io.builtin import load_builtin
+from hpsearch.data.io.cells import Cells
+from hpsearch.data.io.layout import usual_mark
+from hpsearch.data.io.reading import read_table
+from hpsearch.data.io.table import READING_FORMAT, RawTable, ReadOptions
 from hpsearch.data.labels import marker_hint, markers
 from hpsearch.data.leaks import give_away_warnings
 from hpsearch.data.positive import with_positive
 from hpsearch.data.roles import Roles, find_roles, read_groups
 from hpsearch.data.rows import Rows
-from hpsearch.data.schema import Schema
-from hpsearch.data.second_file import read_test_file
 from hpsearch.data.sentinels import find_sentinels
 from hpsearch.data.splits import Split, hold_out
 from hpsearch.data.target import Target, describe_task, has_label, infer_target
+from hpsearch.data.test_file import read_test_file
 from hpsearch.data.weights import read_weights
-from hpsearch.errors import InputError
-from hpsearch.formats import EarlierRun
 from hpsearch.spec.data import DataSpec, ValidationSpec
 from hpsearch.spec.from_python import NOTHING, FromPython
-from hpsearch.tables.builtin import load_builtin
-from hpsearch.tables.cells import Cells
-from hpsearch.tables.layout import usual_mark
-from hpsearch.tables.reading import read_table
-from hpsearch.tables.table import READING_FORMAT, RawTable, ReadOptions
+from hpsearch.utils.errors import InputError
+from hpsearch.utils.formats import EarlierRun
 
 __all__ = ["Dataset", "Rows", "Schema", "Target", "load_dataset"]
 

@@ -7,8 +7,8 @@ from collections.abc import Iterable
 import numpy as np
 import pandas as pd
 
-from hpsearch.columns.numeric import narrow
-from hpsearch.tables.table import name_key
+from hpsearch.data.columns.numeric import narrow
+from hpsearch.data.io.table import name_key
 
 
 def fingerprint(columns: Iterable[tuple[str, np.ndarray | pd.Categorical]]) -> str:

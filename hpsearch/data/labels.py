@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING
 
 import pandas as pd
 
-from hpsearch.columns.kinds import infer_kind
-from hpsearch.tables.cells import WEAK_MARKERS, Cells, is_marker, quote_some, tidy
-from hpsearch.tables.limits import MAX_CLASSES
-from hpsearch.tables.numerals import is_number, parse_number, spell
+from hpsearch.data.columns.kinds import infer_kind
+from hpsearch.data.io.cells import WEAK_MARKERS, Cells, is_marker, quote_some, tidy
+from hpsearch.data.io.limits import MAX_CLASSES
+from hpsearch.data.io.numerals import is_number, parse_number, spell
 
 if TYPE_CHECKING:  # A saved model does not need the study's schema.
     from hpsearch.spec.data import DataSpec

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from hpsearch.data.io.cells import tidy
+from hpsearch.data.io.numerals import is_number, parse_number
 from hpsearch.data.target import Target
-from hpsearch.errors import InputError, did_you_mean
-from hpsearch.tables.cells import tidy
-from hpsearch.tables.numerals import is_number, parse_number
+from hpsearch.utils.errors import InputError, did_you_mean
 
 _YES = "true yes positive pos + present ja oui si sí sim wahr vrai verdadero vero"
 _NO = "false no negative neg - absent none nein non não falsch faux falso"

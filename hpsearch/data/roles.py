@@ -4,12 +4,12 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from hpsearch.columns.categorical import to_levels
-from hpsearch.columns.kinds import infer_kind
-from hpsearch.errors import InputError
+from hpsearch.data.columns.categorical import to_levels
+from hpsearch.data.columns.kinds import infer_kind
+from hpsearch.data.io.cells import WEAK_MARKERS, Cells, quote_some
+from hpsearch.data.io.table import RawTable
 from hpsearch.spec.data import DataSpec, ValidationSpec
-from hpsearch.tables.cells import WEAK_MARKERS, Cells, quote_some
-from hpsearch.tables.table import RawTable
+from hpsearch.utils.errors import InputError
 
 
 @dataclass(frozen=True)

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hpsearch.tables.cells import Cells, quote_some
-from hpsearch.tables.numerals import spell
+from hpsearch.data.io.cells import Cells, quote_some
+from hpsearch.data.io.numerals import spell
 
 _NINES = re.compile(r"-9{2,}(\.9+|\.25)?|9{3,}(\.9+)?|-32768|-32767")
 _ROUND = re.compile(r"-[1-9]0{2,}")

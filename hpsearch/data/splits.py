@@ -7,8 +7,8 @@ import numpy as np
 
 from hpsearch.data.rows import Rows
 from hpsearch.data.target import Target, has_label
-from hpsearch.errors import InputError
 from hpsearch.spec.data import ValidationSpec
+from hpsearch.utils.errors import InputError
 
 Split = tuple[np.ndarray, np.ndarray]
 """The positions of the training rows and of the held-out rows, each in ascending order."""

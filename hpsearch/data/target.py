@@ -9,15 +9,15 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from hpsearch.columns.categorical import to_levels
-from hpsearch.columns.kinds import KINDS, infer_kind
-from hpsearch.columns.numeric import to_numbers
-from hpsearch.columns.units import has_clock_times
+from hpsearch.data.columns.categorical import to_levels
+from hpsearch.data.columns.kinds import KINDS, infer_kind
+from hpsearch.data.columns.numeric import to_numbers
+from hpsearch.data.columns.units import has_clock_times
+from hpsearch.data.io.cells import WEAK_MARKERS, Cells, fold, quote_some
+from hpsearch.data.io.limits import MAX_CLASSES
+from hpsearch.data.io.numerals import is_number, parse_number, spell
 from hpsearch.data.labels import has_words, literal_labels, marker_hint, words_are_classes
-from hpsearch.errors import InputError
-from hpsearch.tables.cells import WEAK_MARKERS, Cells, fold, quote_some
-from hpsearch.tables.limits import MAX_CLASSES
-from hpsearch.tables.numerals import is_number, parse_number, spell
+from hpsearch.utils.errors import InputError
 
 if TYPE_CHECKING:  # A saved model does not need the study's schema.
     from hpsearch.spec.data import DataSpec

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from hpsearch.columns.numeric import to_numbers
-from hpsearch.errors import InputError
-from hpsearch.tables.cells import WEAK_MARKERS, Cells
+from hpsearch.data.columns.numeric import to_numbers
+from hpsearch.data.io.cells import WEAK_MARKERS, Cells
+from hpsearch.utils.errors import InputError
 
 _KEY = "data.weight"
 

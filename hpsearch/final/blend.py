@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from hpsearch import clock
+from hpsearch.utils import clock
 
 _ROUNDS = 16
 _SEEDED = 3

@@ -4,12 +4,12 @@ import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
-from hpsearch import clock
 from hpsearch.final.plan import Outlook, forecast
 from hpsearch.final.tasks import Task
-from hpsearch.objectives.base import Result
-from hpsearch.objectives.teaching import rows_to_teach
-from hpsearch.study import Study
+from hpsearch.objectives.study import Study
+from hpsearch.objectives.supervised.distillation import rows_to_teach
+from hpsearch.search.job import Result
+from hpsearch.utils import clock
 
 SHARE_OF_TIMEOUT = 0.35
 """What the plan gets after a search's timeout."""

@@ -8,19 +8,19 @@ from typing import Any
 
 import numpy as np
 
-from hpsearch import clock
-from hpsearch.data.encoding import TableEncoder
+from hpsearch.data.encoders.table import TableEncoder
 from hpsearch.data.rows import Rows
 from hpsearch.final.execute import Executor
 from hpsearch.final.finish import Final
 from hpsearch.final.members import Member, encoder_of
 from hpsearch.final.plan import Outlook
 from hpsearch.final.tasks import Role, Run, Task, Tier
-from hpsearch.goals import WEIGHTS
+from hpsearch.model.target_scale import LogScaleModel
 from hpsearch.nn.student import can_be_taught, weight_count
-from hpsearch.objectives.base import Job, derive_seed
-from hpsearch.objectives.target_scale import LogScaleModel
-from hpsearch.objectives.teaching import Lesson, Teacher, distance
+from hpsearch.objectives.supervised.distillation import Lesson, Teacher, distance
+from hpsearch.search.job import Job, derive_seed
+from hpsearch.spec.objectives import WEIGHTS
+from hpsearch.utils import clock
 
 MOST_WEIGHTS = 220_000
 """With the encoder they fill less than 1 MB, as a model file or as ONNX."""

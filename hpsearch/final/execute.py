@@ -6,10 +6,10 @@ from dataclasses import replace
 from itertools import count
 from typing import Protocol
 
-from hpsearch import clock
-from hpsearch.engines.base import TICK, Engine, Event
 from hpsearch.final.tasks import Run, Task, by_priority, is_worth_starting
-from hpsearch.objectives.base import Failure, Progress, Result
+from hpsearch.search.backends.base import TICK, Engine, Event
+from hpsearch.search.job import Failure, Progress, Result
+from hpsearch.utils import clock
 
 _SHARE_TO_WORK = 0.97
 """Of a shrinking task's time. The rest is for its result to come back."""

@@ -4,8 +4,6 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
-from hpsearch import clock
-from hpsearch.errors import SearchError
 from hpsearch.final.budget import Budget
 from hpsearch.final.execute import Executor
 from hpsearch.final.members import Member, fold_models, members_of
@@ -13,7 +11,9 @@ from hpsearch.final.pilot import pilot_task
 from hpsearch.final.plan import Blend, Outlook, forecast, second_stage, selection_tasks
 from hpsearch.final.selection import Selection, choose_blend, select
 from hpsearch.final.tasks import Role, Run, Task, timetable
-from hpsearch.trial import as_loss
+from hpsearch.spec.trial import as_loss
+from hpsearch.utils import clock
+from hpsearch.utils.errors import SearchError
 
 _SHARE_FOR_WEIGHTS = 0.2
 _NOUNS = {

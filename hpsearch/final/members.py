@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from hpsearch.data.encoding import TableEncoder
+from hpsearch.data.encoders.table import TableEncoder
 from hpsearch.final.plan import Blend, Outlook
 from hpsearch.final.tasks import Role, Run
-from hpsearch.study import Learning
-from hpsearch.trial import as_error
+from hpsearch.objectives.study import Learning
+from hpsearch.spec.trial import as_error
 
 _REFIT_WEIGHT = 2.0
 """Against 1 for a fold model of the same run."""

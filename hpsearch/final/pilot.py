@@ -5,15 +5,15 @@ import warnings
 from collections.abc import Callable
 from dataclasses import replace
 
-from hpsearch import clock
-from hpsearch.final.effort import Pace
 from hpsearch.final.execute import Executor
+from hpsearch.final.fidelity import Pace
 from hpsearch.final.tasks import Role, Run, Task
-from hpsearch.objectives.base import Effort, Job, Result, derive_seed, reports
-from hpsearch.objectives.estimator import EstimatorObjective
-from hpsearch.search.sampling import Sampler
+from hpsearch.objectives.study import Study
+from hpsearch.objectives.supervised.estimator.family import EstimatorObjective
+from hpsearch.search.job import Effort, Job, Result, derive_seed, reports
+from hpsearch.search.samplers.sampling import Sampler
 from hpsearch.spec.space import Params
-from hpsearch.study import Study
+from hpsearch.utils import clock
 
 _SHARE_A_PILOT, _LEAST_SECONDS = 0.03, 0.3
 _SHARE_FOR_A_LARGER_ONE = 0.12

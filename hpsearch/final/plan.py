@@ -9,12 +9,12 @@ from itertools import cycle
 
 from hpsearch.final.probes import probe_tasks
 from hpsearch.final.tasks import Role, Run, Task, Tier, Timetable, by_priority, timetable
-from hpsearch.objectives.base import FULL_EFFORT, Effort, Job, Refit, Result, derive_seed
-from hpsearch.objectives.learner import Learner
+from hpsearch.objectives.study import Learning, Study
+from hpsearch.objectives.supervised.family import Learner
 from hpsearch.search.coordinator import trial_job
+from hpsearch.search.job import FULL_EFFORT, Effort, Job, Refit, Result, derive_seed
 from hpsearch.spec.network_defaults import BINS
-from hpsearch.study import Learning, Study
-from hpsearch.trial import Trial, worth_keeping
+from hpsearch.spec.trial import Trial, worth_keeping
 
 BLEND_CANDIDATES = 16
 MOST_REFITS = 25

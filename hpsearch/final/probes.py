@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from hpsearch.final.tasks import Role, Run, Task, Tier, timetable
-from hpsearch.goals import LATENCY, WEIGHTS
 from hpsearch.nn import BaseNetwork
-from hpsearch.study import Study
-from hpsearch.trial import as_error
+from hpsearch.objectives.study import Study
+from hpsearch.spec.objectives import LATENCY, WEIGHTS
+from hpsearch.spec.trial import as_error
 
 _SHARES = (0.5, 0.25)
 _SHARE_TO_TEST_THE_PERIOD = 0.8

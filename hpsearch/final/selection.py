@@ -10,7 +10,7 @@ import numpy as np
 from hpsearch.final.blend import blend_weights, hedged_weights
 from hpsearch.final.plan import Blend, Outlook
 from hpsearch.final.tasks import Role, Run, Task
-from hpsearch.trial import Trial, as_error, as_loss
+from hpsearch.spec.trial import Trial, as_error, as_loss
 
 # Where classes separate, the most overconfident run has the best log loss, by a trifle. So runs
 # tie unless this much parts them, summed over the rows.

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from enum import IntEnum, StrEnum
 
-from hpsearch.objectives.base import Job, Result
+from hpsearch.search.job import Job, Result
 from hpsearch.spec.dimensions import canonical
 
 

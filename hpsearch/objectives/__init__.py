@@ -1,1 +1,1 @@
-"""What one trial computes."""
+"""The things that a study can tune, and what one trial of each computes."""

@@ -1,167 +1,53 @@
-"""The interface between the search and whatever it tunes."""
+"""What sets one kind of objective apart from the others."""
 
-import hashlib
 import math
-import traceback
-from collections.abc import Generator, Iterator
-from contextlib import closing
-from copy import deepcopy
-from dataclasses import dataclass, field, replace
-from typing import Any, Protocol
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from types import MappingProxyType
 
-from hpsearch import clock
-
-
-@dataclass(frozen=True)
-class Effort:
-    """How much of the data and the training a job takes. Its fields are a stored format.
-
-    Scores compare only at equal effort.
-    """
-
-    folds: int | None = None
-    """The last so many. None is all."""
-    rows: float = 1.0
-    epochs: float = 1.0
-    """These two are shares."""
-
-
-FULL_EFFORT = Effort()
+from hpsearch.objectives.study import Study
+from hpsearch.spec.from_python import NOTHING, FromPython
+from hpsearch.spec.study import StudySpec
+from hpsearch.utils.formats import EarlierRun
 
 
 @dataclass(frozen=True)
-class Refit:
-    """One fit on all the training rows, the validation rows included."""
+class Occasion:
+    """What a study is prepared for."""
 
-    fold: int | None
-    """Whose encoding it takes. None is one that is fitted to all the rows."""
-    epochs: int = 1
-    pace: float = field(default=0.0, compare=False, repr=False)
-    """The seconds that a fit took at the job's effort, to tell how much fits in little time."""
-    growth: float = field(default=1.0, compare=False, repr=False)
-    """The power of the rows that those seconds grow with."""
-
-
-@dataclass(frozen=True)
-class Cutoffs:
-    """Where the pruner stood when a trial began. They tell a worker when to wait for a verdict."""
-
-    direction: str = "minimize"
-    losses: dict[int, float] = field(default_factory=dict)
-    """By step. A trial whose best loss is above one is likely to be pruned there."""
+    trials_folder: Path
+    """Where a command's trials keep their logs."""
+    earlier: EarlierRun | None = None
+    deadline: float = math.inf
+    """When the whole run must end, by `clock.now`."""
+    from_python: FromPython = NOTHING
 
 
-@dataclass(frozen=True)
-class Job:
-    number: int
-    params: dict[str, Any]
-    seed: int
-    keep: bool = False
-    """Send the fitted models back."""
-    share: float = 1.0
-    """The share of the effort's training rows to use."""
-    trace: bool = False
-    """Score the training rows too, and those that `share` leaves out."""
-    ramps: bool = True
-    """Learn from the ramps and steps of piecewise-linear inputs, and not only from their values."""
-    refit: Refit | None = None
-    """Make this one model instead of the folds'. It is scored on the fold's validation rows."""
-    effort: Effort = FULL_EFFORT
-    seconds: float = field(default=math.inf, compare=False)
-    """A job that would take longer may end early, with a partial result."""
-    cutoffs: Cutoffs = field(default_factory=Cutoffs, compare=False, repr=False)
-    instead: "Objective | None" = field(default=None, compare=False, repr=False)
-    """What evaluates it, if not the study's objective. `params` must tell it from other jobs."""
+class ObjectiveKind(ABC):
+    step: str
+    """What a trial reports after."""
+    symbols: Mapping[str, str] = MappingProxyType({})
+    """The letters that parameters usually go by."""
+    limits: Mapping[str, tuple[float, float]] = MappingProxyType({})
+    """Past these a setting is invalid, or the same as none at all."""
+    overfitting_advice = "Regularise the model more"
+    epochs_parameter: str | None = None
+    encoding_parameters: tuple[str, ...] = ()
+    """Those that the model's constructor does not take."""
+    costs: tuple[str, ...] = ()
+    """What a trial on data can record that is no score. Less of each is better."""
 
+    @abstractmethod
+    def prepare(self, spec: StudySpec, occasion: Occasion) -> Study:
+        """Read the data, fill in the defaults and check the settings."""
 
-@dataclass(frozen=True)
-class Progress:
-    """The score after an epoch, a fold or a program's step. Steps rise."""
+    def is_compiled(self) -> bool:
+        return True
 
-    step: int
-    value: float
-    recorded: dict[str, float] = field(default_factory=dict)
-    """Other values that are known by now. Each stands until it is given again."""
+    def compile(self, notify: Callable[[], None]) -> None:  # noqa: B027
+        """Compile what trials need, unless that is done. `notify` is called first if not."""
 
-
-@dataclass(frozen=True)
-class Result:
-    value: float
-    details: dict[str, Any] = field(default_factory=dict)
-    """Plain values, stored with the trial."""
-    models: list[Any] = field(default_factory=list)
-    """If the job asked to keep them."""
-    folds: list[int | None] = field(default_factory=list)
-    """For each model, the fold whose encoding it takes. None stands for `encoder`."""
-    encoder: Any = None
-    outputs: Any = None
-    """With the models, their outputs on the folds' validation rows, one fold below another."""
-    seconds: float = field(default=0.0, compare=False)
-    """How long the job took."""
-    predict_seconds: float = field(default=0.0, compare=False)
-    """What one model takes for one row."""
-    is_partial: bool = False
-    """Its time ran out. The models work, but the score does not compare with others."""
-
-
-@dataclass(frozen=True)
-class Failure:
-    cause: str
-    """One line, the same for trials that fail in the same way."""
-    detail: str = ""
-    diverged: bool = False
-    """The settings are at fault, and not the objective."""
-    crashed: bool = False
-    """The process died, so a second try may work."""
-
-    @property
-    def reason(self) -> str:
-        return f"{self.cause}\n{self.detail}".strip()
-
-
-Evaluation = Generator[Progress | None, None, Result | Failure]
-
-
-class Objective(Protocol):
-    def warm_up(self) -> None:
-        """Do what a process needs before its first job, so that no trial is timed with it."""
-
-    def evaluate(self, job: Job) -> Evaluation:
-        """Yield progress, and return the outcome. Closing the generator stops the work.
-
-        An objective that waits yields None now and then, so that it can be stopped meanwhile.
-        """
-        ...
-
-
-def reports(objective: Objective, job: Job) -> Generator[Progress | Result | Failure | None]:
-    """An evaluation as one stream that ends with its outcome, whatever goes wrong in it."""
-    job = replace(job, params=deepcopy(job.params))  # The space and the trial hold the same lists.
-    try:
-        with closing((job.instead or objective).evaluate(job)) as evaluation:
-            yield from _checked(evaluation)
-    except MemoryError:
-        yield Failure("the trial ran out of memory", crashed=True)
-    except Exception as error:
-        summary = f"{type(error).__name__}: {error}".splitlines()[0]
-        yield Failure(summary, traceback.format_exc(limit=-3))
-
-
-def _checked(evaluation: Evaluation) -> Iterator[Progress | Result | Failure | None]:
-    report: Progress | Result | Failure | None = None
-    began = clock.now()
-    while not isinstance(report, Result | Failure):
-        try:
-            report = next(evaluation)
-        except StopIteration as stop:
-            report = stop.value
-        if isinstance(report, Progress | Result) and not math.isfinite(report.value):
-            report = Failure(f"diverged: the score is {report.value}", diverged=True)
-        if isinstance(report, Result):
-            report = replace(report, seconds=clock.now() - began)
-        yield report
-
-
-def derive_seed(*parts: object) -> int:
-    """A 31-bit seed that depends on `parts` alone, never on what ran before."""
-    return int.from_bytes(hashlib.sha256(repr(parts).encode()).digest()[:4]) >> 1
+    def load_for_models(self) -> None:  # noqa: B027
+        """Load what this process needs to score and save the trials' models."""

@@ -7,10 +7,10 @@ import sys
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from hpsearch.objectives.base import Failure, Progress, Result
-from hpsearch.scalars import as_number
+from hpsearch.search.job import Failure, Progress, Result
 from hpsearch.spec.dimensions import is_number
-from hpsearch.trial import RECORDED
+from hpsearch.spec.trial import RECORDED
+from hpsearch.utils.scalars import as_number
 
 MAX_NAMES = 1000
 _LIKE_STEP = re.compile(r"(?i)(\w*_)?(epoch|step|iter(ation)?|round|batch|fold)s?")

@@ -16,8 +16,8 @@ from typing import Any
 
 import cloudpickle
 
-from hpsearch.errors import InputError
-from hpsearch.process_group import TOKEN_VARIABLE
+from hpsearch.utils.errors import InputError
+from hpsearch.utils.process_group import TOKEN_VARIABLE
 
 _KEY = "function"
 

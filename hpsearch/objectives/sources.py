@@ -16,7 +16,7 @@ from itertools import pairwise
 from pathlib import Path
 from types import ModuleType
 
-from hpsearch.objectives.identity import Sources
+from hpsearch.search.storage.identity import Sources
 
 _SCRIPT = re.compile(r".*\.(py|sh|bash|zsh|r|jl|[mc]?js|ts|pl|rb|lua|m|php|awk|go|java|jar)", re.I)
 _INTERPRETER = re.compile(r"(.*/)?(python[\d.]*|(ba|da|z|k)?sh|Rscript|julia|node|perl|ruby|lua)")

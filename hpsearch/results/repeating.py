@@ -5,9 +5,9 @@ import re
 import shlex
 from pathlib import Path
 
-from hpsearch.objectives.base import derive_seed
-from hpsearch.objectives.placeholders import arguments_for, files_for, variables_in
+from hpsearch.objectives.command.placeholders import arguments_for, files_for, variables_in
 from hpsearch.results.summary import Best
+from hpsearch.search.job import derive_seed
 from hpsearch.spec.study import StudySpec
 
 _MARK = "\0"  # No argument can hold it. What stands between two is for the shell to expand.

@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Any, Self
 
 from pydantic import BaseModel, ConfigDict
 
-from hpsearch.goals import Goals
-from hpsearch.trial import Trial, numbers_set_aside
+from hpsearch.spec.objectives import Goals
+from hpsearch.spec.trial import Trial, numbers_set_aside
 
 if TYPE_CHECKING:
     from hpsearch.data.dataset import Dataset

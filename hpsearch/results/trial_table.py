@@ -5,9 +5,9 @@ from typing import Any
 
 import pandas as pd
 
-from hpsearch.goals import SECONDS, Goals
 from hpsearch.spec.dimensions import labels
-from hpsearch.trial import Trial
+from hpsearch.spec.objectives import SECONDS, Goals
+from hpsearch.spec.trial import Trial
 
 
 def trial_table(trials: Sequence[Trial], goals: Goals) -> pd.DataFrame:

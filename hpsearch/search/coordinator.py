@@ -4,10 +4,9 @@ import math
 from collections.abc import Callable
 from dataclasses import replace
 
-from hpsearch import clock
-from hpsearch.engines.base import TICK, Engine, Event
-from hpsearch.errors import SearchError
-from hpsearch.objectives.base import (
+from hpsearch.search.backends.base import TICK, Engine, Event
+from hpsearch.search.failures import FailureWatch
+from hpsearch.search.job import (
     FULL_EFFORT,
     Effort,
     Job,
@@ -15,12 +14,13 @@ from hpsearch.objectives.base import (
     Result,
     derive_seed,
 )
-from hpsearch.search.failures import FailureWatch
-from hpsearch.search.referee import Ending, Referee, SearchPlan
-from hpsearch.search.store import Store, suspended
-from hpsearch.search.writer import Writer
+from hpsearch.search.scheduler import Ending, Referee, SearchPlan
+from hpsearch.search.storage.store import Store, suspended
+from hpsearch.search.storage.writer import Writer
 from hpsearch.spec.study import flow
-from hpsearch.trial import State, Trial, in_play, worth_keeping
+from hpsearch.spec.trial import State, Trial, in_play, worth_keeping
+from hpsearch.utils import clock
+from hpsearch.utils.errors import SearchError
 
 _FLUSH_SECONDS_WHEN_CUT_SHORT = 5
 

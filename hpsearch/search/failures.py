@@ -3,8 +3,8 @@
 import re
 from collections.abc import Collection, Iterable
 
-from hpsearch.search.records import STOPPED
-from hpsearch.trial import State, Trial
+from hpsearch.search.storage.records import STOPPED
+from hpsearch.spec.trial import State, Trial
 
 _FAILURES_AT_FIRST = 5
 _FAILURES_LATER = 12

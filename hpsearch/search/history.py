@@ -2,11 +2,11 @@
 
 from collections.abc import Callable, Collection
 
-from hpsearch.goals import Goals, Values, is_no_worse
-from hpsearch.search.pruning import Pruner
-from hpsearch.search.rivals import Rivals
-from hpsearch.search.sampling import Sampler
-from hpsearch.trial import OUTSIDE, Trial, in_play
+from hpsearch.search.pruners.pruning import Pruner
+from hpsearch.search.pruners.rivals import Rivals
+from hpsearch.search.samplers.sampling import Sampler
+from hpsearch.spec.objectives import Goals, Values, is_no_worse
+from hpsearch.spec.trial import OUTSIDE, Trial, in_play
 
 LAG = 8
 

@@ -15,8 +15,8 @@ from sklearn.pipeline import Pipeline
 
 from hpsearch.nn import BaseNetwork, NetworkClassifier, NetworkRegressor
 from hpsearch.nn.scoring import CLASS_SCORES, NUMBER_SCORES
-from hpsearch.objectives.base import Evaluation
-from hpsearch.objectives.lockstep import Training, in_lockstep
+from hpsearch.objectives.supervised.network.lockstep import Training, in_lockstep
+from hpsearch.search.job import Evaluation
 from hpsearch.searchcv.objective import CrossValidation
 from hpsearch.searchcv.outcomes import FoldOutcome, conclude
 from hpsearch.searchcv.sample import Sample, Split

@@ -18,11 +18,11 @@ from sklearn.utils import Tags, check_random_state, get_tags, indexable
 from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, process_routing
 from sklearn.utils.validation import check_is_fitted
 
-from hpsearch.errors import InputError
-from hpsearch.listener import Listener
 from hpsearch.nn import ensure_compiled
-from hpsearch.search.records import memory_study
-from hpsearch.search.referee import SearchPlan
+from hpsearch.report.progress import TerminalListener
+from hpsearch.search.listener import Listener
+from hpsearch.search.scheduler import SearchPlan
+from hpsearch.search.storage.records import memory_study
 from hpsearch.searchcv.delegation import BestEstimatorMixin
 from hpsearch.searchcv.epochs import EpochCrossValidation
 from hpsearch.searchcv.failures import RefitIndexError, RefitTypeError, warn_of_failures
@@ -37,7 +37,7 @@ from hpsearch.spec import defaults
 from hpsearch.spec.search import SearchSpec
 from hpsearch.spec.source import validated
 from hpsearch.spec.space import Params
-from hpsearch.views.progress import TerminalListener
+from hpsearch.utils.errors import InputError
 
 
 class SearchCV(BestEstimatorMixin, MetaEstimatorMixin, BaseEstimator):

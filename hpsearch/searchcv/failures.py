@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 from sklearn.exceptions import FitFailedWarning
 
-from hpsearch.errors import InputError
 from hpsearch.searchcv.outcomes import reason_of, record_of
-from hpsearch.trial import State, Trial
+from hpsearch.spec.trial import State, Trial
+from hpsearch.utils.errors import InputError
 
 _CALLER_OF_FIT = 4
 

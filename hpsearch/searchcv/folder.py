@@ -13,21 +13,21 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from hpsearch.goals import Goals
-from hpsearch.objectives.identity import SOURCES, Sources
-from hpsearch.objectives.live_code import LiveCode
+from hpsearch.data.io.writing import csv_text
+from hpsearch.objectives.function.live_code import LiveCode
 from hpsearch.objectives.sources import is_installed
-from hpsearch.results import run_files as files
-from hpsearch.results.folder import RunFolder
+from hpsearch.results.folder.run_folder import RunFolder
 from hpsearch.results.summary import Best, Summary
 from hpsearch.results.trial_table import trial_table
-from hpsearch.search.database import Database
-from hpsearch.search.store import Store, StudyKey, open_store, require_trials
+from hpsearch.search.storage.database import Database
+from hpsearch.search.storage.identity import SOURCES, Sources
+from hpsearch.search.storage.store import Store, StudyKey, open_store, require_trials
 from hpsearch.searchcv.objective import CrossValidation
 from hpsearch.searchcv.space import brief
+from hpsearch.spec.objectives import Goals
 from hpsearch.spec.study import StudySpec
-from hpsearch.tables.writing import csv_text
-from hpsearch.trial import State, Trial, count_states
+from hpsearch.spec.trial import State, Trial, count_states
+from hpsearch.utils import run_files as files
 
 NAME, DIRECTION = "SearchCV", "maximize"
 GOALS = Goals.to(DIRECTION)

@@ -10,13 +10,13 @@ from typing import Any
 
 from sklearn import clone, get_config, set_config
 
-from hpsearch.errors import InputError, did_you_mean
-from hpsearch.objectives.base import Evaluation, Failure, Job, Progress
+from hpsearch.search.job import Evaluation, Failure, Job, Progress
 from hpsearch.searchcv.outcomes import FoldOutcome, conclude
 from hpsearch.searchcv.sample import Sample, Split
 from hpsearch.searchcv.scorers import Scorers
 from hpsearch.searchcv.space import Candidates
 from hpsearch.spec.space import Params
+from hpsearch.utils.errors import InputError, did_you_mean
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 from statistics import fmean
 from typing import Any
 
-from hpsearch.objectives.base import Failure, Result
-from hpsearch.trial import Trial
+from hpsearch.search.job import Failure, Result
+from hpsearch.spec.trial import Trial
 
 # A failed trial has no details, so its record ends the text of its reason.
 _RECORD_MARK = "\nBy fold: "

@@ -11,8 +11,8 @@ from sklearn import get_config
 from sklearn.metrics import check_scoring
 from sklearn.utils.metadata_routing import process_routing
 
-from hpsearch.errors import InputError
 from hpsearch.spec.space import Params
+from hpsearch.utils.errors import InputError
 
 SINGLE = "score"
 

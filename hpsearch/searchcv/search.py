@@ -4,18 +4,18 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager, closing
 from dataclasses import replace
 
-from hpsearch.engines.base import Engine
-from hpsearch.engines.inline import InlineEngine
-from hpsearch.engines.local import LocalEngine
-from hpsearch.errors import SearchError
-from hpsearch.listener import Listener
+from hpsearch.search.backends.base import Engine
+from hpsearch.search.backends.inline import InlineEngine
+from hpsearch.search.backends.local import LocalEngine
 from hpsearch.search.coordinator import Coordinator
-from hpsearch.search.referee import SearchPlan
-from hpsearch.search.store import Store
+from hpsearch.search.listener import Listener
+from hpsearch.search.scheduler import SearchPlan
+from hpsearch.search.storage.store import Store
 from hpsearch.searchcv.failures import is_unfittable
 from hpsearch.searchcv.objective import CrossValidation
 from hpsearch.searchcv.outcomes import reason_of, record_of
-from hpsearch.trial import State, Trial, in_play
+from hpsearch.spec.trial import State, Trial, in_play
+from hpsearch.utils.errors import SearchError
 
 
 def run_trials(

@@ -10,12 +10,12 @@ from typing import Any
 import numpy as np
 from pydantic import RootModel
 
-from hpsearch.errors import InputError
-from hpsearch.objectives.number_types import number_types
-from hpsearch.objectives.parameters import Parameters
+from hpsearch.objectives.supervised.number_types import number_types
+from hpsearch.objectives.supervised.parameters import Parameters
 from hpsearch.spec.dimensions import Choices, Dimension, Range, canonical
 from hpsearch.spec.source import validated
 from hpsearch.spec.space import Params, Space
+from hpsearch.utils.errors import InputError
 
 _BRANCH = "(space)"
 # A quantile of exactly 0 or 1 may be infinite, or outside the distribution.

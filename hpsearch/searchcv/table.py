@@ -11,7 +11,7 @@ from hpsearch.searchcv.failures import is_unfittable
 from hpsearch.searchcv.objective import CrossValidation
 from hpsearch.searchcv.outcomes import record_of
 from hpsearch.searchcv.scorers import SINGLE
-from hpsearch.trial import State, Trial
+from hpsearch.spec.trial import State, Trial
 
 
 def cv_results(trials: Sequence[Trial], objective: CrossValidation) -> dict[str, Any]:

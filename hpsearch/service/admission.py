@@ -2,11 +2,11 @@
 
 from typing import Any
 
-from hpsearch.errors import InputError
 from hpsearch.service.refusal import RefusedError
 from hpsearch.service.uploads import Uploads
 from hpsearch.spec.source import StudySource, validated
 from hpsearch.spec.study import StudySpec
+from hpsearch.utils.errors import InputError
 
 _CODE = ("command", "function", "estimator")
 _PLACES = ("storage", "cluster")

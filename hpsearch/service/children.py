@@ -11,11 +11,11 @@ from typing import Any
 
 import psutil  # type: ignore[import-untyped]
 
-from hpsearch import clock
-from hpsearch.engines.fork_server import THREAD_LIMITS
-from hpsearch.errors import InputError
-from hpsearch.process_group import ProcessGroup, describe_exit
+from hpsearch.search.backends.fork_server import THREAD_LIMITS
 from hpsearch.service.refusal import RefusedError
+from hpsearch.utils import clock
+from hpsearch.utils.errors import InputError
+from hpsearch.utils.process_group import ProcessGroup, describe_exit
 
 _TOOL_SECONDS, _LOOK_SECONDS = 600, 0.02
 _AT_ONCE, _MOST_WAITING = 2, 8

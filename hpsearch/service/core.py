@@ -7,22 +7,22 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from hpsearch.prepare import prepare
+from hpsearch.objectives.prepare import prepare
 from hpsearch.service.admission import admitted, file_ids
-from hpsearch.service.desk import Desk
 from hpsearch.service.folder import ServiceFolder
-from hpsearch.service.leases import LeaseBook
-from hpsearch.service.queue import Entry, StudyQueue, StudyState
+from hpsearch.service.leases.book import LeaseBook
+from hpsearch.service.leases.manager import Desk
+from hpsearch.service.queue.dispatcher import Resources, Scheduler
+from hpsearch.service.queue.strays import stray_entries
+from hpsearch.service.queue.studies import Entry, StudyQueue, StudyState
+from hpsearch.service.queue.tables import open_database
 from hpsearch.service.refusal import RefusedError
 from hpsearch.service.results import StudyResults
-from hpsearch.service.scheduler import Resources, Scheduler
-from hpsearch.service.strays import stray_entries
-from hpsearch.service.tables import open_database
 from hpsearch.service.uploads import Uploads
 from hpsearch.spec import exact_json
 from hpsearch.spec.source import validated
 from hpsearch.spec.study import StudySpec
-from hpsearch.trial import Trial
+from hpsearch.spec.trial import Trial
 
 MAX_UNFINISHED = 1000
 _TICK_SECONDS, _TICKS_A_FLUSH = 0.1, 10

@@ -11,9 +11,9 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from hpsearch.errors import InputError
-from hpsearch.results.folder import RunFolder
-from hpsearch.results.run_files import sync_folder
+from hpsearch.results.folder.run_folder import RunFolder
+from hpsearch.utils.errors import InputError
+from hpsearch.utils.run_files import sync_folder
 
 _PARTS = ("entries", "studies", "logs", "files", "code", "scratch")
 

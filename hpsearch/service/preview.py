@@ -7,10 +7,10 @@ from typing import Any
 
 import pandas as pd
 
-from hpsearch.columns.features import Features
-from hpsearch.errors import InputError
-from hpsearch.tables.reading import read_table
-from hpsearch.tables.table import READING_FORMAT, ReadOptions
+from hpsearch.data.columns.features import Features
+from hpsearch.data.io.reading import read_table
+from hpsearch.data.io.table import READING_FORMAT, ReadOptions
+from hpsearch.utils.errors import InputError
 
 _EXAMPLES, _SAMPLE_ROWS = 3, 200
 

@@ -1,6 +1,6 @@
 """A request that the service does not carry out."""
 
-from hpsearch.errors import InputError
+from hpsearch.utils.errors import InputError
 
 
 class RefusedError(InputError):

@@ -6,17 +6,17 @@ from contextlib import closing
 from functools import lru_cache
 from pathlib import Path
 
-from hpsearch.errors import SearchError
-from hpsearch.extras import require_extra
-from hpsearch.results import run_files as files
-from hpsearch.results.model import TunedModel
-from hpsearch.results.model_file import read_model
-from hpsearch.search.database import Database
-from hpsearch.search.store import read_trials
+from hpsearch.model.file.model_file import read_model
+from hpsearch.model.tuned import TunedModel
+from hpsearch.search.storage.database import Database
+from hpsearch.search.storage.store import read_trials
 from hpsearch.service.children import run_module
 from hpsearch.service.folder import ServiceFolder
 from hpsearch.service.refusal import RefusedError
-from hpsearch.trial import Trial
+from hpsearch.spec.trial import Trial
+from hpsearch.utils import run_files as files
+from hpsearch.utils.errors import SearchError
+from hpsearch.utils.extras import require_extra
 
 ONNX = "model.onnx"
 _KEPT_MODELS, _KEPT_STUDIES = 4, 16

@@ -4,10 +4,10 @@ import json
 import sys
 from pathlib import Path
 
-from hpsearch.errors import InputError
-from hpsearch.prepare import prepare
+from hpsearch.objectives.prepare import prepare
 from hpsearch.spec import exact_json
 from hpsearch.spec.source import StudySource
+from hpsearch.utils.errors import InputError
 
 if __name__ == "__main__":
     try:

@@ -10,9 +10,9 @@ from pathlib import Path
 
 from anyio import to_thread
 
-from hpsearch.errors import InputError
-from hpsearch.results.run_files import sync_folder
 from hpsearch.service.folder import ServiceFolder
+from hpsearch.utils.errors import InputError
+from hpsearch.utils.run_files import sync_folder
 
 MAX_BYTES = 2 * 2**30
 _ID = re.compile(r"[0-9a-f]{64}")

@@ -5,8 +5,8 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, StrictInt, field_validator, model_validator
 
-from hpsearch.errors import InputError, did_you_mean
 from hpsearch.spec.section import Section
+from hpsearch.utils.errors import InputError, did_you_mean
 
 DATASETS = ("digits", "iris", "wine", "breast_cancer", "diabetes", "mnist", "fashion-mnist")
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 from urllib.parse import quote, unquote, urlencode
 
-from hpsearch.errors import InputError
+from hpsearch.utils.errors import InputError
 
 _FORM = "write a PostgreSQL URL: postgresql://user:password@host:port/database."
 _SECRET = re.compile(r"(?i)password|secret|scram_\w+_key")

@@ -4,8 +4,8 @@ from typing import Self
 
 from pydantic import field_validator, model_validator
 
-from hpsearch.errors import InputError
 from hpsearch.spec.section import Number, Section
+from hpsearch.utils.errors import InputError
 
 _FORMS = "{false_positive: 1, false_negative: 20} or {threshold: 0.3}"
 

@@ -8,8 +8,8 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Discriminator, Field, Tag, model_serializer, model_validator
 
-from hpsearch.errors import InputError
 from hpsearch.spec.section import AnyCase, Number, Section
+from hpsearch.utils.errors import InputError
 
 MAX_GRID = 100_000
 DEFAULT_POINTS = 3

@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from hpsearch.errors import InputError
+from hpsearch.utils.errors import InputError
 
 FRAMES = {"path": Path("<data frame>"), "test": Path("<test frame>")}
 """What stands for a frame under each key of `data`. The run folder keeps no copy of it."""

@@ -4,8 +4,8 @@ from typing import Any, Self
 
 from pydantic import model_validator
 
-from hpsearch.errors import InputError
 from hpsearch.spec.section import Number, Section
+from hpsearch.utils.errors import InputError
 
 _EXAMPLE = "as in {max: 20000} or {min: 0.9}."
 

@@ -5,9 +5,9 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, field_serializer, field_validator, model_validator
 
-from hpsearch.errors import InputError
 from hpsearch.spec.database_url import parse_url
 from hpsearch.spec.section import AnyCase, Section
+from hpsearch.utils.errors import InputError
 
 MAX_WORKERS = 1024
 _SECONDS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}

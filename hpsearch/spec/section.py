@@ -15,7 +15,7 @@ from pydantic import (
     model_validator,
 )
 
-from hpsearch.errors import InputError, did_you_mean
+from hpsearch.utils.errors import InputError, did_you_mean
 
 
 def _number(given: Any) -> float:

@@ -21,10 +21,10 @@ from ruamel.yaml import (
 )
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
 
-from hpsearch.errors import InputError, did_you_mean
 from hpsearch.spec.dimensions import is_number
 from hpsearch.spec.from_python import FRAMES, NOTHING, FromPython
 from hpsearch.spec.study import StudySpec
+from hpsearch.utils.errors import InputError, did_you_mean
 
 MAX_BYTES = 256 * 1024
 MAX_DEPTH = 20

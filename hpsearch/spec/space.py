@@ -6,8 +6,8 @@ from graphlib import CycleError, TopologicalSorter
 from itertools import islice
 from typing import Any
 
-from hpsearch.errors import InputError, did_you_mean
 from hpsearch.spec.dimensions import MAX_GRID, Choices, Range, canonical, exact
+from hpsearch.utils.errors import InputError, did_you_mean
 
 Params = dict[str, Any]
 

@@ -10,14 +10,14 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 from ruamel.yaml import YAML
 
-from hpsearch.errors import InputError
-from hpsearch.goals import Goals
 from hpsearch.spec.data import DataSpec, PreprocessSpec, ValidationSpec
 from hpsearch.spec.decision import DecisionSpec
 from hpsearch.spec.dimensions import Dimension, is_number
 from hpsearch.spec.limit import LimitSpec
+from hpsearch.spec.objectives import Goals
 from hpsearch.spec.search import Duration, SearchSpec
 from hpsearch.spec.section import AnyCase, Section
+from hpsearch.utils.errors import InputError
 
 MAX_DIMENSIONS = 200
 MAX_METRICS = 8

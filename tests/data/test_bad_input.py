@@ -7,10 +7,10 @@ import numpy as np
 import pytest
 
 from hpsearch.data.dataset import load_dataset
-from hpsearch.data.encoding import TableEncoder
-from hpsearch.errors import InputError
+from hpsearch.data.encoders.table import TableEncoder
+from hpsearch.data.io import limits
 from hpsearch.spec.data import DataSpec, ValidationSpec
-from hpsearch.tables import limits
+from hpsearch.utils.errors import InputError
 
 GOOD = "size,colour,y\n" + "".join(f"{i % 9},{'rgb'[i % 3]},{'ab'[i % 2]}\n" for i in range(30))
 

@@ -10,9 +10,9 @@ import numpy as np
 import pytest
 
 from hpsearch.data.dataset import load_dataset
-from hpsearch.errors import InputError
+from hpsearch.data.io import builtin
 from hpsearch.spec.data import DataSpec, ValidationSpec
-from hpsearch.tables import builtin
+from hpsearch.utils.errors import InputError
 
 IMAGES = np.random.default_rng(0).integers(0, 256, (30, 6, 6), np.uint8)
 LABELS = np.arange(30, dtype=np.uint8) % 3

@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from hpsearch.columns.kinds import KINDS
-from hpsearch.errors import InputError
+from hpsearch.data.columns.kinds import KINDS
 from hpsearch.spec.data import Kind
+from hpsearch.utils.errors import InputError
 
 DAYS = [f"2024-03-{day:02}" for day in range(1, 29)]
 

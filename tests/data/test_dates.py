@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from hpsearch.data.later_rows import read_rows
-from hpsearch.errors import InputError
+from hpsearch.data.new_rows import read_rows
+from hpsearch.utils.errors import InputError
 
 MOMENTS = pd.date_range("2023-01-02 20:47:50", periods=60, freq="271h")
 

@@ -6,9 +6,9 @@ from sklearn.linear_model import LinearRegression
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from hpsearch.data.encoding import PiecewiseLinearEncoder, TableEncoder
-from hpsearch.data.schema import Schema
-from hpsearch.results.stored_types import OURS
+from hpsearch.data.columns.schema import Schema
+from hpsearch.data.encoders.table import PiecewiseLinearEncoder, TableEncoder
+from hpsearch.model.file.stored_types import OURS
 
 
 @parametrize_with_checks([PiecewiseLinearEncoder()])

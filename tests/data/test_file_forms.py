@@ -10,8 +10,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from hpsearch.data.later_rows import read_rows
-from hpsearch.tables import delimited
+from hpsearch.data.io import delimited
+from hpsearch.data.new_rows import read_rows
 
 
 def text(frame, **options):

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from hpsearch.errors import InputError
+from hpsearch.utils.errors import InputError
 
 
 def workbook(frame):

@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from hpsearch.data.later_rows import read_rows
-from hpsearch.errors import InputError
+from hpsearch.data.new_rows import read_rows
+from hpsearch.utils.errors import InputError
 
 FRAMES = {
     "as trained": lambda f: f,

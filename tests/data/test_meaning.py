@@ -10,11 +10,11 @@ import pandas as pd
 import pytest
 
 from hpsearch.data.dataset import load_dataset
-from hpsearch.data.encoding import TableEncoder
-from hpsearch.data.later_rows import read_rows
-from hpsearch.errors import InputError
-from hpsearch.formats import EarlierRun
+from hpsearch.data.encoders.table import TableEncoder
+from hpsearch.data.new_rows import read_rows
 from hpsearch.spec.data import DataSpec, ValidationSpec
+from hpsearch.utils.errors import InputError
+from hpsearch.utils.formats import EarlierRun
 
 STEPS = np.arange(60) ** 2 % 47
 DAYS = pd.Timestamp("2024-01-01") + pd.to_timedelta(7 * STEPS, "D")

@@ -8,12 +8,12 @@ import openpyxl
 import pandas as pd
 import pytest
 
-from hpsearch.data.later_rows import read_rows
-from hpsearch.data.schema import Schema
-from hpsearch.errors import InputError
-from hpsearch.tables import delimited
-from hpsearch.tables.reading import read_table
-from hpsearch.tables.table import ReadOptions
+from hpsearch.data.columns.schema import Schema
+from hpsearch.data.io import delimited
+from hpsearch.data.io.reading import read_table
+from hpsearch.data.io.table import ReadOptions
+from hpsearch.data.new_rows import read_rows
+from hpsearch.utils.errors import InputError
 
 GAP = np.nan
 TWO = Schema({"age": "numeric", "plan": "categorical"}, ["age", "plan", "y"], ["y"], first_format=2)

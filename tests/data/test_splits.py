@@ -6,8 +6,8 @@ import pytest
 
 from hpsearch.data.dataset import Rows, Target
 from hpsearch.data.splits import hide_labels, hold_out, make_folds
-from hpsearch.errors import InputError
 from hpsearch.spec.data import ValidationSpec
+from hpsearch.utils.errors import InputError
 
 CLASSES = Target(["y"], "classification", [np.arange(3)])
 NUMBER = Target(["y"], "regression", [None])

@@ -2,9 +2,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from hpsearch.data.encoding import TableEncoder
-from hpsearch.data.schema import Schema
-from hpsearch.data.steps import find_steps
+from hpsearch.data.columns.schema import Schema
+from hpsearch.data.encoders.steps import find_steps
+from hpsearch.data.encoders.table import TableEncoder
 
 
 @pytest.mark.parametrize("encode", [lambda hit: hit.astype(np.int64), lambda hit: 1e200 * hit])

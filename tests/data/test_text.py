@@ -9,22 +9,23 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import Ridge
 from sklearn.metrics import roc_auc_score
 
-from hpsearch import clock, run_study
-from hpsearch.data import ridge
-from hpsearch.data.cross_fitting import CrossFit
+from hpsearch import run_study
+from hpsearch.data.columns.schema import Schema
 from hpsearch.data.dataset import load_dataset
-from hpsearch.data.design import Design
-from hpsearch.data.encoding import TableEncoder
-from hpsearch.data.levels import LevelTable
+from hpsearch.data.encoders import ridge
+from hpsearch.data.encoders.cross_fitting import CrossFit
+from hpsearch.data.encoders.design import Design
+from hpsearch.data.encoders.levels import LevelTable
+from hpsearch.data.encoders.table import TableEncoder
+from hpsearch.data.encoders.terms import terms_of
+from hpsearch.data.encoders.tfidf import TfIdf
 from hpsearch.data.rows import Rows
-from hpsearch.data.schema import Schema
-from hpsearch.data.terms import terms_of
-from hpsearch.data.tfidf import TfIdf
-from hpsearch.formats import EarlierRun
-from hpsearch.prepare import prepare
-from hpsearch.results.stored_types import trusted_types
+from hpsearch.model.file.stored_types import trusted_types
+from hpsearch.objectives.prepare import prepare
 from hpsearch.spec.data import DataSpec, ValidationSpec
 from hpsearch.spec.source import StudySource
+from hpsearch.utils import clock
+from hpsearch.utils.formats import EarlierRun
 
 WORDS = ["".join(each) for each in np.random.default_rng(0).choice(list("bcdfaeiou"), (60, 5))]
 BOTH = Schema({"notes": "text", "shop": "categorical"}, many_levels=["shop"])

@@ -18,16 +18,16 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from hpsearch.cli.starter import starter_text
 from hpsearch.data.dataset import load_dataset
-from hpsearch.errors import InputError
+from hpsearch.data.io import limits
+from hpsearch.data.io.limits import Limits
+from hpsearch.data.io.reading import read_table
+from hpsearch.data.io.table import ReadOptions
 from hpsearch.spec.data import DataSpec, ValidationSpec
 from hpsearch.spec.from_python import FromPython
 from hpsearch.spec.source import StudySource
-from hpsearch.starter import starter_text
-from hpsearch.tables import limits
-from hpsearch.tables.limits import Limits
-from hpsearch.tables.reading import read_table
-from hpsearch.tables.table import ReadOptions
+from hpsearch.utils.errors import InputError
 
 
 def sensors(code):

@@ -5,7 +5,7 @@ from pathlib import PurePath
 import pandas as pd
 import pytest
 
-from hpsearch.tables.writing import csv_text
+from hpsearch.data.io.writing import csv_text
 
 
 @pytest.mark.parametrize("dtype", [object, str, "category"])

@@ -11,12 +11,12 @@ import numpy as np
 import psutil
 import pytest
 
-from hpsearch.engines import head_start
-from hpsearch.engines.base import TICK
-from hpsearch.engines.inline import InlineEngine
-from hpsearch.engines.local import LocalEngine
-from hpsearch.errors import SearchError
-from hpsearch.objectives.base import Job, Progress, Result
+from hpsearch.search.backends import head_start
+from hpsearch.search.backends.base import TICK
+from hpsearch.search.backends.inline import InlineEngine
+from hpsearch.search.backends.local import LocalEngine
+from hpsearch.search.job import Job, Progress, Result
+from hpsearch.utils.errors import SearchError
 
 
 def scripted():

@@ -3,8 +3,8 @@ from multiprocessing import Pipe
 
 import pytest
 
-from hpsearch.engines import worker
-from hpsearch.objectives.base import Cutoffs, Job, Progress, Result
+from hpsearch.search.backends import worker
+from hpsearch.search.job import Cutoffs, Job, Progress, Result
 
 
 class Curve:

@@ -7,7 +7,7 @@ from urllib.request import ProxyHandler, Request, build_opener
 import psutil
 import pytest
 
-from hpsearch.results.stored import StoredRun
+from hpsearch.results.folder.stored import StoredRun
 
 
 @pytest.fixture

@@ -141,7 +141,9 @@ def train(x):
 """
 EDITS = {"[1]}": "[2]}", "1.5": "2.5", '"u"': '"v"', "* 4": "* 44", "return 5": "return 55"}
 EDITS |= {"Net(6)": "Net(66)", "=7": "=77", "* 8": "+ 8", "(9)": "(99)", "11]": "1]", "* 12": "* 2"}
-DIGEST = "from hpsearch.objectives.live_code import LiveCode\ndigest = LiveCode().digest(train)"
+DIGEST = (
+    "from hpsearch.objectives.function.live_code import LiveCode\ndigest = LiveCode().digest(train)"
+)
 
 
 def digest_of(cell):

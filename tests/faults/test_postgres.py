@@ -9,7 +9,7 @@ from urllib.parse import quote
 
 import pytest
 
-from hpsearch.search.database import Database
+from hpsearch.search.storage.database import Database
 
 psycopg = pytest.importorskip("psycopg", reason="the postgres extra is not installed")
 

@@ -15,9 +15,9 @@ import pytest
 from fastapi.testclient import TestClient
 
 from hpsearch import load_model, run_study
-from hpsearch.engines.inline import InlineEngine
-from hpsearch.serving.model_server import model_app
-from hpsearch.serving.scoring import MAX_BYTES
+from hpsearch.model.server.model_server import model_app
+from hpsearch.model.server.scoring import MAX_BYTES
+from hpsearch.search.backends.inline import InlineEngine
 
 RNG = np.random.default_rng(0)
 ROWS = pd.DataFrame(
@@ -35,7 +35,7 @@ def runs(tmp_path_factory):
         "space": {},
     }
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("hpsearch.run.start_engine", lambda spec: InlineEngine())
+        patch.setattr("hpsearch.run.api.start_engine", lambda spec: InlineEngine())
         for name, y in {
             "classes": np.where(ROWS["size"] > 0, "big", "small"),
             "number": ROWS["size"] * 2,
@@ -167,7 +167,7 @@ def test_a_server_refuses_a_long_body_unread_and_finishes_its_work_on_sigterm(
 ):
     hold = (
         "import pathlib, time\n"
-        "from hpsearch.serving import invocations\n"
+        "from hpsearch.model.server import invocations\n"
         "def slow(model, question, answer=invocations.answer):\n"
         "    if len(question.body) > 100_000:\n"
         "        pathlib.Path('held').touch()\n"

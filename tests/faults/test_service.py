@@ -12,7 +12,7 @@ import psutil
 import pytest
 
 from hpsearch import load_model
-from hpsearch.results.stored import StoredRun
+from hpsearch.results.folder.stored import StoredRun
 
 TABLE = {
     "data": {"path": "rows.csv", "target": "y"},
@@ -88,7 +88,7 @@ def test_the_queue_bounds_the_cores_and_outlives_kills_and_crashes(
     server.command.wait_for(lambda: study.is_held(2))
     assert hpsearch_cli("cancel", "third").stdout == "third: cancelled\n"
     children = psutil.Process(server.command.process.pid).children()
-    (runner,) = (each for each in children if "hpsearch.service.runner" in each.cmdline())
+    (runner,) = (each for each in children if "hpsearch.service.queue.runner" in each.cmdline())
     assert server.token not in runner.environ().values()
     runner.kill()
     study.release(2)

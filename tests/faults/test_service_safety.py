@@ -23,20 +23,20 @@ import pytest
 from fastapi.testclient import TestClient
 
 from hpsearch import Client, load_model, run_study
-from hpsearch.client.connection import Connection
-from hpsearch.engines.inline import InlineEngine
-from hpsearch.errors import InputError, SearchError
-from hpsearch.results.early import CAVEAT
-from hpsearch.results.model_file import model_bytes
-from hpsearch.results.stored import StoredRun
-from hpsearch.search.database import Database
+from hpsearch.model.file.early import CAVEAT
+from hpsearch.model.file.model_file import model_bytes
+from hpsearch.results.folder.stored import StoredRun
+from hpsearch.search.backends.inline import InlineEngine
+from hpsearch.search.storage.database import Database
 from hpsearch.service import children
+from hpsearch.service.client.connection import Connection
 from hpsearch.service.core import Service
 from hpsearch.service.folder import ServiceFolder
-from hpsearch.service.scheduler import Resources
-from hpsearch.service.server import service_app
+from hpsearch.service.queue.dispatcher import Resources
+from hpsearch.service.web.app import service_app
 from hpsearch.spec import exact_json
 from hpsearch.spec.source import StudySource
+from hpsearch.utils.errors import InputError, SearchError
 
 TOKEN = "a-token-for-tests"
 GOALS = {"metric": "loss", "direction": "minimize", "space": {"x": [1, 2]}}
@@ -110,7 +110,7 @@ def test_a_password_in_the_address_is_not_repeated(url):
 
 @pytest.mark.parametrize("scheme", ["", "http://", "https://"])
 def test_no_proxy_hears_of_a_local_service(scheme, monkeypatch, free_port):
-    monkeypatch.setattr("hpsearch.client.connection._ANSWER_SECONDS", 0.1)
+    monkeypatch.setattr("hpsearch.service.client.connection._ANSWER_SECONDS", 0.1)
     with socket.create_server(("127.0.0.1", 0)) as proxy:
         for name in ("http_proxy", "https_proxy", "all_proxy"):
             monkeypatch.setenv(name, f"http://127.0.0.1:{proxy.getsockname()[1]}")
@@ -264,7 +264,7 @@ def test_an_agent_whose_scores_mean_something_else_runs_nothing(
 
 
 def test_an_agents_function_never_sees_the_token(home, write_study, hpsearch_cli, monkeypatch):
-    monkeypatch.setattr("hpsearch.client.agent.start_engine", lambda spec: InlineEngine())
+    monkeypatch.setattr("hpsearch.service.client.agent.start_engine", lambda spec: InlineEngine())
     Path("peeking.py").write_text(
         "import os\nseen = 'HPSEARCH_TOKEN' in os.environ\n"
         "def f(x): return int(seen or 'HPSEARCH_TOKEN' in os.environ)"
@@ -389,7 +389,7 @@ def test_a_first_process_leaves_no_zombie_and_passes_on_sigterm(start, wait_for)
 
     prelude = (
         "import ctypes, os\n"
-        "from hpsearch.serving import http\n"
+        "from hpsearch.model.server import http\n"
         "ctypes.CDLL(None).prctl(36, ctypes.c_ulong(1))\n"
         "def run(*arguments, run=http.run_until_stopped):\n"
         "    os.system('sleep 0.1 & echo $! > orphan')\n"

@@ -3,7 +3,7 @@ import signal
 
 import pytest
 
-from hpsearch.results.stored import StoredRun
+from hpsearch.results.folder.stored import StoredRun
 
 
 @pytest.mark.parametrize(

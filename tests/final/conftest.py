@@ -4,9 +4,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from hpsearch.engines.base import Event
-from hpsearch.objectives.base import Progress, reports
-from hpsearch.objectives.network import NetworkObjective
+from hpsearch.objectives.supervised.network.family import NetworkObjective
+from hpsearch.search.backends.base import Event
+from hpsearch.search.job import Progress, reports
 
 
 class FakeClock:
@@ -74,8 +74,8 @@ def clock(monkeypatch, in_tmp):
             fake.time += len(fold.y) * fake.seconds_a_row
             yield epoch
 
-    monkeypatch.setattr("hpsearch.clock.now", lambda: fake.time)
-    monkeypatch.setattr("hpsearch.run.start_engine", lambda spec: VirtualEngine(fake))
+    monkeypatch.setattr("hpsearch.utils.clock.now", lambda: fake.time)
+    monkeypatch.setattr("hpsearch.run.api.start_engine", lambda spec: VirtualEngine(fake))
     monkeypatch.setattr(NetworkObjective, "epochs", timed_epochs)
     return fake
 

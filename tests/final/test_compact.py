@@ -5,10 +5,10 @@ import pandas as pd
 import pytest
 
 from hpsearch import NetworkClassifier, NetworkRegressor, load_model, run_study
-from hpsearch.data.mixing import RowMixer
+from hpsearch.model.outputs import Outputs
 from hpsearch.nn.student import Student
-from hpsearch.objectives import teaching
-from hpsearch.objectives.outputs import Outputs
+from hpsearch.objectives.supervised import distillation as teaching
+from hpsearch.objectives.supervised.mixing import RowMixer
 
 pytestmark = pytest.mark.usefixtures("in_tmp")
 
@@ -61,7 +61,7 @@ def test_one_network_comes_close_to_its_teacher(task, keys, inline):
 
 
 def test_changing_final_reuses_the_blend_and_runs_no_trial(monkeypatch, hpsearch_cli):
-    from hpsearch.engines.inline import InlineEngine
+    from hpsearch.search.backends.inline import InlineEngine
 
     jobs = []
 
@@ -70,7 +70,7 @@ def test_changing_final_reuses_the_blend_and_runs_no_trial(monkeypatch, hpsearch
             jobs.append(job)
             super().start(job)
 
-    monkeypatch.setattr("hpsearch.run.start_engine", lambda spec: Counting())
+    monkeypatch.setattr("hpsearch.run.api.start_engine", lambda spec: Counting())
     study = STUDY | {"space": {"l2": {"low": 1e-5, "high": 1e-2}}, "time_limit": 600}
     blend = run_study(
         study | {"final": "ensemble", "search": {"trials": 3}}, "run", data=table("number")

@@ -9,8 +9,8 @@ from sklearn.metrics import accuracy_score
 from sklearn.tree import DecisionTreeClassifier
 
 from hpsearch import load_model, run_study
-from hpsearch.objectives.base import Job, reports
-from hpsearch.prepare import prepare
+from hpsearch.objectives.prepare import prepare
+from hpsearch.search.job import Job, reports
 from hpsearch.spec.from_python import FromPython
 from hpsearch.spec.source import StudySource
 

@@ -10,16 +10,16 @@ import pytest
 from sklearn.metrics import log_loss
 
 from hpsearch import run_study
-from hpsearch.engines.inline import InlineEngine
 from hpsearch.final.execute import Executor
 from hpsearch.final.members import members_of
 from hpsearch.final.plan import Outlook, second_stage, selection_tasks
 from hpsearch.final.tasks import Role, Run, Task, timetable
-from hpsearch.objectives.base import Job, Refit, reports
-from hpsearch.prepare import prepare
-from hpsearch.results.task_files import TaskFiles
+from hpsearch.objectives.prepare import prepare
+from hpsearch.results.folder.task_files import TaskFiles
+from hpsearch.search.backends.inline import InlineEngine
+from hpsearch.search.job import Job, Refit, reports
 from hpsearch.spec.source import StudySource
-from hpsearch.trial import State, Trial
+from hpsearch.spec.trial import State, Trial
 
 pytestmark = pytest.mark.usefixtures("inline", "in_tmp")
 SMALL = {"hidden_layer_sizes": [16], "max_iter": 12}

@@ -11,9 +11,9 @@ import pytest
 from hpsearch import load_model, run_study
 from hpsearch.final.selection import select
 from hpsearch.final.tasks import Role, Run, Task, Tier, timetable
-from hpsearch.objectives.base import Job, Result
-from hpsearch.preflight import timing
-from hpsearch.trial import State, Trial
+from hpsearch.run.preflight import timing
+from hpsearch.search.job import Job, Result
+from hpsearch.spec.trial import State, Trial
 
 
 def task(seconds, rank=0, role=Role.FINALIST, **more):

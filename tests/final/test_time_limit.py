@@ -7,8 +7,8 @@ import pytest
 from sklearn.linear_model import Ridge
 
 from hpsearch import load_model, run_study
-from hpsearch.errors import SearchError
-from hpsearch.objective_kinds.network import NetworkKind
+from hpsearch.objectives.supervised.network.kind import NetworkKind
+from hpsearch.utils.errors import SearchError
 
 pytestmark = pytest.mark.usefixtures("no_task_files")
 
@@ -31,8 +31,10 @@ class Slow(Ridge):
 @pytest.fixture
 def slow(plane, clock, monkeypatch):
     monkeypatch.setattr(Slow, "clock", clock)
-    monkeypatch.setattr("hpsearch.objectives.estimator.import_estimator", lambda *_: Slow)
-    monkeypatch.setattr("hpsearch.results.recorder.Recorder.save_model", lambda self, model: None)
+    monkeypatch.setattr(
+        "hpsearch.objectives.supervised.estimator.family.import_estimator", lambda *_: Slow
+    )
+    monkeypatch.setattr("hpsearch.run.recorder.Recorder.save_model", lambda self, model: None)
 
     def study(rows, space=None, **model):
         space = {"alpha": {"low": 0.1, "high": 9.0}} | (space or {})
@@ -189,7 +191,7 @@ def test_a_linear_model_stands_in_if_compiling_outlasts_the_limit(clock, plane, 
 
 
 def test_slow_encoding_is_cut_and_a_later_run_keeps_to_that(clock, plane, monkeypatch):
-    monkeypatch.setattr("hpsearch.objective_kinds.network._ENCODED_CELLS_A_SECOND", 1000)
+    monkeypatch.setattr("hpsearch.objectives.supervised.network.kind._ENCODED_CELLS_A_SECOND", 1000)
     study = plane(300, preprocess={}, search={"trials": 2}, final="none")
     assert "standardised" in run_study(study | {"time_limit": 20}).cuts[0]
     assert len(run_study(study | {"search": {"trials": 3}}).trials) == 3
@@ -209,7 +211,7 @@ def test_test_rows_that_cannot_be_predicted_in_time_are_left_out(clock, slow, mo
 
 
 def test_reading_that_outlasts_the_limit_is_an_error(clock, plane, monkeypatch):
-    monkeypatch.setattr("hpsearch.prepare.prepare", lambda *_: release.wait())
+    monkeypatch.setattr("hpsearch.objectives.prepare.prepare", lambda *_: release.wait())
     release = threading.Event()
     with pytest.raises(SearchError, match="reading the data"):
         run_study(plane(50, time_limit=0.01))

@@ -12,13 +12,14 @@ import pandas as pd
 import pytest
 
 from hpsearch import load_model
-from hpsearch.results import model_file, stored_types, summary
-from hpsearch.results.stored import StoredRun
-from hpsearch.search import store
-from hpsearch.service import tables
+from hpsearch.model.file import model_file, stored_types
+from hpsearch.results import summary
+from hpsearch.results.folder.stored import StoredRun
+from hpsearch.search.storage import store
 from hpsearch.service.core import Service
 from hpsearch.service.folder import ServiceFolder
-from hpsearch.service.scheduler import Resources
+from hpsearch.service.queue import tables
+from hpsearch.service.queue.dispatcher import Resources
 from hpsearch.spec.source import StudySource
 
 FOLDERS = sorted(Path(__file__).parent.glob("[0-9]*"))
@@ -100,21 +101,22 @@ def test_a_run_of_format_1_keeps_its_space_and_its_network(stored, hpsearch_cli)
     assert not any(member.scaling_rate for member, _, _ in load_model("run").members_)
 
 
-@pytest.mark.parametrize("path", stored_types.OURS)
+@pytest.mark.parametrize("path", [*stored_types.OURS, *stored_types.MOVED])
 def test_a_stored_class_is_where_the_list_says(path):
     kind = stored_types.find(path)
     assert f"{kind.__module__}.{kind.__name__}" == stored_types.MOVED.get(path, path)
+    assert stored_types.MOVED.get(path, path) in stored_types.OURS
 
 
 @each_of(WITH_A_MODEL[:1])
 def test_a_model_opens_after_its_class_has_moved(stored, monkeypatch):
     rows = pd.read_csv("rows.csv.gz")
     before = load_model("run").predict(rows)
-    old = "hpsearch.objectives.outputs.Outputs"
+    old, today = "hpsearch.objectives.outputs.Outputs", "hpsearch.model.outputs.Outputs"
     home = types.ModuleType("elsewhere")
     home.Layout = type("Layout", (stored_types.find(old),), {"__module__": "elsewhere"})
     monkeypatch.setitem(sys.modules, "elsewhere", home)
-    monkeypatch.delattr(old)
+    monkeypatch.delattr(today)
     monkeypatch.setitem(stored_types.MOVED, old, "elsewhere.Layout")
     model = load_model("run")
     assert type(model.outputs) is home.Layout

@@ -2,8 +2,8 @@ from pathlib import Path
 
 import pytest
 
-from hpsearch.objectives.base import Job, Result, reports
-from hpsearch.prepare import prepare
+from hpsearch.objectives.prepare import prepare
+from hpsearch.search.job import Job, Result, reports
 from hpsearch.spec.source import StudySource
 
 

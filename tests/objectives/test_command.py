@@ -12,11 +12,11 @@ import psutil
 import pytest
 
 from hpsearch import run_study
-from hpsearch.engines.local import LocalEngine
-from hpsearch.objectives.base import Failure, Job, Progress, Result, reports
-from hpsearch.objectives.command import CommandObjective
-from hpsearch.objectives.masking import Mask
-from hpsearch.objectives.report_lines import ReportLines
+from hpsearch.objectives.command.masking import Mask
+from hpsearch.objectives.command.objective import CommandObjective
+from hpsearch.objectives.command.report_lines import ReportLines
+from hpsearch.search.backends.local import LocalEngine
+from hpsearch.search.job import Failure, Job, Progress, Result, reports
 
 STUDY = {"metric": "loss", "direction": "minimize"}
 # It ignores polite signals, starts a child, writes both their ids, reports and hangs.

@@ -17,18 +17,18 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.tree import DecisionTreeClassifier
 
 from hpsearch import NetworkClassifier, SearchCV
-from hpsearch.engines.inline import InlineEngine
-from hpsearch.engines.shared import read_shared, write_shared
-from hpsearch.goals import Goals
-from hpsearch.objectives.base import Failure, Job, Objective, Progress, Result, reports
-from hpsearch.prepare import prepare
+from hpsearch.objectives.prepare import prepare
+from hpsearch.search.backends.inline import InlineEngine
+from hpsearch.search.backends.shared import read_shared, write_shared
 from hpsearch.search.coordinator import Coordinator
-from hpsearch.search.referee import SearchPlan
+from hpsearch.search.job import Failure, Job, Objective, Progress, Result, reports
+from hpsearch.search.scheduler import SearchPlan
 from hpsearch.spec.dimensions import Choices
+from hpsearch.spec.objectives import Goals
 from hpsearch.spec.search import SearchSpec
 from hpsearch.spec.source import StudySource
 from hpsearch.spec.space import Space
-from hpsearch.trial import State
+from hpsearch.spec.trial import State
 
 STEPS = 3
 IRIS = {"data": {"dataset": "iris"}, "validation": {"folds": STEPS}}

@@ -10,9 +10,9 @@ from sklearn.datasets import make_classification
 from sklearn.svm import SVC
 
 from hpsearch import load_model, run_study
-from hpsearch.objectives.base import Job, reports
-from hpsearch.prepare import prepare
-from hpsearch.results.model_file import model_bytes
+from hpsearch.model.file.model_file import model_bytes
+from hpsearch.objectives.prepare import prepare
+from hpsearch.search.job import Job, reports
 from hpsearch.spec.source import StudySource
 
 DATA = {"data": {"path": "rows.csv", "target": "label"}, "validation": {"folds": 2}}

@@ -9,10 +9,10 @@ import pytest
 from sklearn.metrics import get_scorer_names
 
 from hpsearch.data.dataset import load_dataset
-from hpsearch.errors import InputError
-from hpsearch.objective_kinds import draft
-from hpsearch.prepare import prepare
+from hpsearch.objectives.prepare import prepare
+from hpsearch.objectives.supervised import builder as draft
 from hpsearch.spec.source import StudySource
+from hpsearch.utils.errors import InputError
 
 A = np.random.default_rng(0).normal(size=40)
 RANK = A.argsort().argsort()

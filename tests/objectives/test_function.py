@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 
 from hpsearch import run_study
-from hpsearch.results.stored import StoredRun
+from hpsearch.results.folder.stored import StoredRun
 
 GRID = {"sampler": "grid", "workers": 1}
 

@@ -5,7 +5,7 @@ from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.metrics import get_scorer
 from sklearn.svm import LinearSVC
 
-from hpsearch.objectives.metric_choice import MetricChoice
+from hpsearch.model.metrics.choice import MetricChoice
 
 
 @pytest.mark.parametrize(

@@ -5,11 +5,11 @@ from sklearn import metrics
 
 from hpsearch.data.positive import with_positive
 from hpsearch.data.target import Target
-from hpsearch.errors import InputError
-from hpsearch.formats import EarlierRun
-from hpsearch.objectives.identity import changes
-from hpsearch.objectives.metric import Metric
-from hpsearch.objectives.outputs import Outputs
+from hpsearch.model.metrics.metric import Metric
+from hpsearch.model.outputs import Outputs
+from hpsearch.search.storage.identity import changes
+from hpsearch.utils.errors import InputError
+from hpsearch.utils.formats import EarlierRun
 
 RNG = np.random.default_rng(0)
 A = RNG.normal(size=100)

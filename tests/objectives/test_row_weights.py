@@ -6,14 +6,14 @@ import pytest
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.metrics import get_scorer, get_scorer_names
 
+from hpsearch.data.folds import Fold
 from hpsearch.data.rows import Rows
-from hpsearch.errors import InputError
-from hpsearch.objectives.base import FULL_EFFORT, Refit
-from hpsearch.objectives.folds import Fold
-from hpsearch.objectives.metric import Metric
-from hpsearch.objectives.metric_choice import MetricChoice
-from hpsearch.objectives.outputs import Outputs
-from hpsearch.results.assessment import Bootstrap
+from hpsearch.model.metrics.choice import MetricChoice
+from hpsearch.model.metrics.metric import Metric
+from hpsearch.model.outputs import Outputs
+from hpsearch.results.evaluation.bootstrap import Bootstrap
+from hpsearch.search.job import FULL_EFFORT, Refit
+from hpsearch.utils.errors import InputError
 
 RNG = np.random.default_rng(0)
 A, NOISE, W = RNG.normal(size=60), RNG.normal(size=60), RNG.integers(1, 4, 60).astype(float)

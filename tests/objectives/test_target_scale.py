@@ -5,9 +5,9 @@ from sklearn.linear_model import PoissonRegressor, Ridge
 from sklearn.metrics import get_scorer, root_mean_squared_log_error
 
 from hpsearch import load_model, run_study
-from hpsearch.errors import InputError
-from hpsearch.formats import EarlierRun
-from hpsearch.objectives.target_scale import TargetScale, choose_scale
+from hpsearch.model.target_scale import TargetScale, choose_scale
+from hpsearch.utils.errors import InputError
+from hpsearch.utils.formats import EarlierRun
 
 RNG = np.random.default_rng(0)
 PRICES = pd.DataFrame(RNG.normal(size=(120, 2)), columns=["a", "b"]).eval("y = 100 * 2.7**(a + b)")

@@ -5,13 +5,13 @@ from scipy.special import expit, logit
 from sklearn.metrics import get_scorer
 from sklearn.tree import DecisionTreeClassifier
 
-from hpsearch.errors import InputError
-from hpsearch.formats import EarlierRun
-from hpsearch.objectives.confusion import FORMULAS, Counts
-from hpsearch.objectives.metric import Metric
-from hpsearch.objectives.outputs import Outputs
-from hpsearch.objectives.threshold import ThresholdRule
+from hpsearch.model.metrics.confusion import FORMULAS, Counts
+from hpsearch.model.metrics.metric import Metric
+from hpsearch.model.metrics.threshold import ThresholdRule
+from hpsearch.model.outputs import Outputs
 from hpsearch.spec.source import StudySource
+from hpsearch.utils.errors import InputError
+from hpsearch.utils.formats import EarlierRun
 
 COSTS = {"false_positive": 1, "false_negative": 15}
 BY_COSTS = ThresholdRule(True, costs=(1, 15))

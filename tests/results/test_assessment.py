@@ -7,9 +7,9 @@ from scipy import stats
 
 from hpsearch.data.rows import Rows
 from hpsearch.final.blend import blend_weights, hedged_weights
-from hpsearch.objectives.metric_choice import MetricChoice
-from hpsearch.results.assessment import Bootstrap
-from hpsearch.results.verdict import Comparison, SeedNoise, decide
+from hpsearch.model.metrics.choice import MetricChoice
+from hpsearch.results.evaluation.bootstrap import Bootstrap
+from hpsearch.results.evaluation.verdict import Comparison, SeedNoise, decide
 
 ACCURACY = MetricChoice("classification", [2], ["predict_proba"]).choose("accuracy")
 

@@ -13,10 +13,10 @@ from hpsearch import run_study
 from hpsearch.final.finish import stopgap
 from hpsearch.final.pilot import linear_run
 from hpsearch.final.plan import Outlook
-from hpsearch.objectives.base import FULL_EFFORT
-from hpsearch.prepare import prepare
-from hpsearch.results.comparing import compare_runs
-from hpsearch.results.conclusion import assembled
+from hpsearch.objectives.prepare import prepare
+from hpsearch.results.evaluation.comparing import compare_runs
+from hpsearch.results.evaluation.conclusion import assembled
+from hpsearch.search.job import FULL_EFFORT
 from hpsearch.spec.source import StudySource
 
 COSTS = {"false_positive": 1, "false_negative": 15}

@@ -5,8 +5,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from hpsearch.data.schema import Schema
-from hpsearch.results.dict_rows import typed_rows
+from hpsearch.data.columns.schema import Schema
+from hpsearch.model.dict_rows import typed_rows
 
 SCHEMA = Schema({"age": "numeric", "city": "categorical", "member": "boolean", "day": "date"})
 ROW = {"age": 31, "city": "Lyon", "member": True, "day": "2024-03-01"}

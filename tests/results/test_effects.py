@@ -3,14 +3,14 @@
 import numpy as np
 import pytest
 
-from hpsearch.objective_kinds import KINDS
-from hpsearch.results.effects import effects
-from hpsearch.results.findings import Case, advise
+from hpsearch.objectives.kinds import KINDS
+from hpsearch.results.advice.findings import Case, advise
+from hpsearch.results.advice.importance import effects
 from hpsearch.results.summary import Diagnostics
-from hpsearch.search.sampling import Sampler
+from hpsearch.search.samplers.sampling import Sampler
 from hpsearch.spec.space import Space
 from hpsearch.spec.study import StudySpec
-from hpsearch.trial import State, Trial
+from hpsearch.spec.trial import State, Trial
 
 UNIT = {"low": 0.0, "high": 1.0}
 

@@ -13,13 +13,13 @@ import pandas as pd
 import pytest
 
 from hpsearch import MultiTaskNetwork, NetworkClassifier, NetworkRegressor, load_model
-from hpsearch.data import schema as schema_module
-from hpsearch.data.encoding import TableEncoder, _date_part
-from hpsearch.data.schema import Schema
+from hpsearch.data.columns import schema as schema_module
+from hpsearch.data.columns.schema import Schema
+from hpsearch.data.encoders.table import TableEncoder, _date_part
+from hpsearch.data.io.cells import Cells
+from hpsearch.model.dict_rows import typed_columns
 from hpsearch.nn import forward
 from hpsearch.nn.backprop import UNITS
-from hpsearch.results.dict_rows import typed_columns
-from hpsearch.tables.cells import Cells
 
 STORED = sorted(Path(__file__).parents[1].glob("formats/*/run/model.skops"))
 GAPS = [None, np.nan, pd.NA, pd.NaT, "", " ", "NA", "?", "none", "-", ".", "#N/A", "nan", "absent"]

@@ -9,10 +9,10 @@ import pandas as pd
 import pytest
 
 from hpsearch import run_study
-from hpsearch.objective_kinds import KINDS
-from hpsearch.prepare import prepare
-from hpsearch.results.findings import Case, _overfit, _span
-from hpsearch.results.ranges import bounds, is_legal, widened
+from hpsearch.objectives.kinds import KINDS
+from hpsearch.objectives.prepare import prepare
+from hpsearch.results.advice.findings import Case, _overfit, _span
+from hpsearch.results.advice.ranges import bounds, is_legal, widened
 from hpsearch.results.summary import Diagnostics
 from hpsearch.spec.dimensions import Choices, Range
 from hpsearch.spec.source import StudySource

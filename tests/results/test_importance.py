@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from hpsearch.results.swaps import Swapper
+from hpsearch.results.evaluation.swaps import Swapper
 
 
 def stored(name, out="run"):
@@ -54,7 +54,7 @@ def test_a_column_that_is_only_memorised_does_not_matter(fit_table, hpsearch_cli
 
 
 def test_a_wide_table_has_its_likeliest_columns_measured(fit_table, monkeypatch):
-    monkeypatch.setattr("hpsearch.results.importance._MOST_COLUMNS", 5)
+    monkeypatch.setattr("hpsearch.results.evaluation.importance._MOST_COLUMNS", 5)
     fit_table(plane(300, spare=20))
     summary = stored("summary")
     assert [each["name"] for each in summary["columns"]][:2] == ["x", "<b>"]
@@ -69,7 +69,7 @@ def test_a_slow_model_gets_fewer_rows_or_none(fit_table, monkeypatch):
         return outputs(*arguments)
 
     monkeypatch.setattr(Swapper, "outputs", slow_outputs)
-    monkeypatch.setattr("hpsearch.clock.now", lambda: time.thread_time() / 1e3 + sum(spent))
+    monkeypatch.setattr("hpsearch.utils.clock.now", lambda: time.thread_time() / 1e3 + sum(spent))
     fit_table(plane(1000))
     assert 0 < sum(spent) <= 2.5
     assert stored("summary")["columns_note"] == "Measured on 100 validation rows."

@@ -8,9 +8,9 @@ import pytest
 from scipy.stats import norm
 from sklearn.base import clone
 
-from hpsearch.results.held_out import dealt
-from hpsearch.results.intervals import bounds, calibrate, caveats, gap_warning
-from hpsearch.results.spread import fit_spread
+from hpsearch.model.intervals import bounds, calibrate, caveats, gap_warning
+from hpsearch.model.spread import fit_spread
+from hpsearch.results.evaluation.held_out import dealt
 
 
 def fan(rows, seed):

@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 
 from hpsearch import load_model, run_study
-from hpsearch.export.file import onnx_bytes
+from hpsearch.model.onnx.file import onnx_bytes
 
 pytestmark = pytest.mark.usefixtures("in_tmp", "inline")
 

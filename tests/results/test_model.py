@@ -12,7 +12,7 @@ from sklearn.metrics import log_loss, root_mean_squared_error
 from sklearn.model_selection import cross_val_score
 
 from hpsearch import load_model, run_study
-from hpsearch.results.model_file import model_bytes
+from hpsearch.model.file.model_file import model_bytes
 
 pytestmark = pytest.mark.usefixtures("inline", "in_tmp")
 QUICK = {"model": {"hidden_layer_sizes": [16], "max_iter": 25}, "search": {"trials": 3}}

@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 from hpsearch import load_model, run_study
-from hpsearch.results.early import CAVEAT, early_caveat
+from hpsearch.model.file.early import CAVEAT, early_caveat
 
 pytestmark = pytest.mark.usefixtures("in_tmp", "inline")
 
@@ -92,7 +92,7 @@ def test_a_model_that_would_not_load_replaces_nothing(monkeypatch):
     assert model.members_[0][0].kept_(2) == 4
     before = Path("run/model.skops").read_bytes()
     monkeypatch.setattr("keeps_a_function.double", lambda x: x)
-    monkeypatch.setattr("hpsearch.session.searching.loadable_archive", lambda *given: None)
+    monkeypatch.setattr("hpsearch.run.searching.loadable_archive", lambda *given: None)
     with pytest.raises(RuntimeError, match="<lambda>"):
         run_study(study | {"search": {"trials": 2}}, "run")
     assert Path("run/model.skops").read_bytes() == before

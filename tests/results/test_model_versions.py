@@ -9,7 +9,7 @@ import pytest
 import sklearn
 
 from hpsearch import load_model
-from hpsearch.results.model_file import model_bytes
+from hpsearch.model.file.model_file import model_bytes
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
 OLD = {"scikit-learn": "0.24.2"}

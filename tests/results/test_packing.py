@@ -7,9 +7,9 @@ import pytest
 import skops.io
 
 from hpsearch import run_study
-from hpsearch.results import model_file
-from hpsearch.results.packing import PackedLayer
-from hpsearch.results.stored_types import trusted_types
+from hpsearch.model.file import model_file
+from hpsearch.model.file.packing import PackedLayer
+from hpsearch.model.file.stored_types import trusted_types
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -32,7 +32,7 @@ def test_a_blend_is_stored_in_half_the_bytes_only_if_it_predicts_the_same(
     made = []
     save = model_file.model_bytes
     monkeypatch.setattr(
-        "hpsearch.results.recorder.model_bytes", lambda *given: made.append(given) or save(*given)
+        "hpsearch.run.recorder.model_bytes", lambda *given: made.append(given) or save(*given)
     )
     stored = run_study(
         study | {"validation": {"folds": 2}}, "run", data=frame.assign(y=X[:, 0] > 0)

@@ -13,8 +13,8 @@ import pytest
 import skops.io
 
 from hpsearch import Augment, NetworkClassifier
-from hpsearch.results import plain_archive
-from hpsearch.results.stored_types import SCHEMA, trusted_types
+from hpsearch.model.file import plain_archive
+from hpsearch.model.file.stored_types import SCHEMA, trusted_types
 
 FORMATS = Path(__file__).parents[1] / "formats"
 OF_NETWORKS = ["1", "1-blend", "1-regression", "2-blend"]

@@ -17,19 +17,19 @@ from fastapi.testclient import TestClient
 
 from hpsearch import load_model, run_study
 from hpsearch.cli import call
-from hpsearch.data.later_rows import read_rows
-from hpsearch.data.schema import Schema
-from hpsearch.engines.inline import InlineEngine
-from hpsearch.errors import InputError
+from hpsearch.data.columns.schema import Schema
+from hpsearch.data.new_rows import read_rows
+from hpsearch.model.server import invocations
+from hpsearch.model.server.json_rows import typed_json
+from hpsearch.model.server.model_server import model_app
+from hpsearch.model.server.scoring import CSV, JSON, PARQUET, Question, _of_file, answer
+from hpsearch.search.backends.inline import InlineEngine
 from hpsearch.service.core import Service
 from hpsearch.service.folder import ServiceFolder
-from hpsearch.service.queue import Entry, StudyState
-from hpsearch.service.scheduler import Resources
-from hpsearch.service.server import service_app
-from hpsearch.serving import invocations
-from hpsearch.serving.json_rows import typed_json
-from hpsearch.serving.model_server import model_app
-from hpsearch.serving.scoring import CSV, JSON, PARQUET, Question, _of_file, answer
+from hpsearch.service.queue.dispatcher import Resources
+from hpsearch.service.queue.studies import Entry, StudyState
+from hpsearch.service.web.app import service_app
+from hpsearch.utils.errors import InputError
 
 pytestmark = pytest.mark.filterwarnings("ignore:Column", "ignore:.*epoch")
 STUDY = {
@@ -115,7 +115,7 @@ def in_process(module, arguments, directory):
 def ways(tmp_path_factory):
     folder, rng = ServiceFolder(tmp_path_factory.mktemp("ways")), np.random.default_rng(0)
     with pytest.MonkeyPatch.context() as patch, closing(Service(folder, Resources(1))) as service:
-        patch.setattr("hpsearch.run.start_engine", lambda spec: InlineEngine())
+        patch.setattr("hpsearch.run.api.start_engine", lambda spec: InlineEngine())
         patch.setattr("hpsearch.service.results.run_module", in_process)
         table = every_kind(rng, 150)
         model = run_study(STUDY, folder.run("s").path, data=table.assign(y=rng.random(150))).model

@@ -2,13 +2,13 @@ import random
 
 import pytest
 
-from hpsearch.engines.base import Event
-from hpsearch.goals import Goals
-from hpsearch.objectives.base import Failure, Progress, Result
+from hpsearch.search.backends.base import Event
 from hpsearch.search.coordinator import Coordinator
-from hpsearch.search.database import Database
-from hpsearch.search.referee import SearchPlan
-from hpsearch.search.store import StudyKey, open_store
+from hpsearch.search.job import Failure, Progress, Result
+from hpsearch.search.scheduler import SearchPlan
+from hpsearch.search.storage.database import Database
+from hpsearch.search.storage.store import StudyKey, open_store
+from hpsearch.spec.objectives import Goals
 from hpsearch.spec.space import Space, with_types
 from hpsearch.spec.study import StudySpec
 

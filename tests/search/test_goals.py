@@ -6,9 +6,9 @@ import optuna
 import pytest
 
 from hpsearch import run_study
-from hpsearch.goals import Goals
-from hpsearch.results.stored import StoredRun
-from hpsearch.trial import RECORDED, State, Trial
+from hpsearch.results.folder.stored import StoredRun
+from hpsearch.spec.objectives import Goals
+from hpsearch.spec.trial import RECORDED, State, Trial
 
 TWO = {"metric": ["loss", "size"], "direction": "minimize"}
 

@@ -10,16 +10,16 @@ import optuna
 import pytest
 import sqlalchemy
 
-from hpsearch.errors import SearchError
-from hpsearch.goals import Goals
-from hpsearch.search import schema
-from hpsearch.search.store import StudyKey, open_store, read_trials
+from hpsearch.search.storage import schema
+from hpsearch.search.storage.store import StudyKey, open_store, read_trials
 from hpsearch.spec.dimensions import Range
+from hpsearch.spec.objectives import Objectives
 from hpsearch.spec.space import Space
-from hpsearch.trial import State, Trial
+from hpsearch.spec.trial import State, Trial
+from hpsearch.utils.errors import SearchError
 
 LINE = Space({"x": Range(low=0.0, high=1.0)}, {})
-KEY = StudyKey("s", Goals.to("minimize"), {})
+KEY = StudyKey("s", Objectives.to("minimize"), {})
 
 
 def contents(file):
@@ -95,9 +95,10 @@ def test_a_layout_that_optuna_knows_and_we_do_not_is_refused(database, monkeypat
 def test_a_new_study_loads_neither_alembic_nor_the_orm(tmp_path):
     program = (
         "import pathlib, sys\n"
-        "from hpsearch.search.store import Database, Space, State, StudyKey, Trial, open_store\n"
-        "from hpsearch.goals import Goals\n"
-        "key = StudyKey('s', Goals.to('minimize'), {})\n"
+        "from hpsearch.search.storage.store import Database, Space, State, StudyKey, Trial\n"
+        "from hpsearch.search.storage.store import open_store\n"
+        "from hpsearch.spec.objectives import Objectives\n"
+        "key = StudyKey('s', Objectives.to('minimize'), {})\n"
         "with open_store(Database(pathlib.Path(sys.argv[1])), key, Space({}, {})) as store:\n"
         "    store.write(Trial(0, {}, State.COMPLETE, 0.5))\n"
         "    store.look_for_changes()\n"

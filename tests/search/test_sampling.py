@@ -6,16 +6,16 @@ import optuna
 import pytest
 from numpy.random import RandomState
 
-from hpsearch.errors import SearchError
-from hpsearch.goals import Goals
-from hpsearch.objectives.base import Failure, derive_seed
-from hpsearch.search.referee import Ending
-from hpsearch.search.sampling import Sampler
-from hpsearch.search.tpe import MEMORY, TPE
+from hpsearch.search.job import Failure, derive_seed
+from hpsearch.search.samplers.sampling import Sampler
+from hpsearch.search.samplers.tpe import MEMORY, TPE
+from hpsearch.search.scheduler import Ending
 from hpsearch.spec.dimensions import Choices, Range
+from hpsearch.spec.objectives import Goals
 from hpsearch.spec.search import SearchSpec
 from hpsearch.spec.space import Space
-from hpsearch.trial import State, Trial
+from hpsearch.spec.trial import State, Trial
+from hpsearch.utils.errors import SearchError
 
 TWELVE = {"a": ["p", "q", "r"], "b": {"low": 1, "high": 4}}
 POINTS = sorted(product("pqr", range(1, 5)))

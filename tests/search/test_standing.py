@@ -12,16 +12,16 @@ import pandas as pd
 import pytest
 
 from hpsearch import run_study
-from hpsearch.errors import SearchError
-from hpsearch.goals import Goals
-from hpsearch.objectives.base import Failure
-from hpsearch.objectives.estimator import instantiate
-from hpsearch.search.sampling import Sampler
-from hpsearch.search.store import read_trials
+from hpsearch.objectives.supervised.estimator.family import instantiate
+from hpsearch.search.job import Failure
+from hpsearch.search.samplers.sampling import Sampler
+from hpsearch.search.storage.store import read_trials
 from hpsearch.spec.dimensions import Range
+from hpsearch.spec.objectives import Goals
 from hpsearch.spec.search import SearchSpec
 from hpsearch.spec.space import Space
-from hpsearch.trial import RECORDED, State, Trial, in_play
+from hpsearch.spec.trial import RECORDED, State, Trial, in_play
+from hpsearch.utils.errors import SearchError
 
 pytestmark = pytest.mark.usefixtures("inline", "in_tmp")
 LINE = {"x": {"low": 0.0, "high": 1.0}}
@@ -119,9 +119,9 @@ def test_tpe_under_limits_avoids_trials_without_a_result(metrics, state):
 def test_seconds_ignore_the_wall_clock(search, database, monkeypatch):
     hours = count()
     back = SimpleNamespace(now=lambda: datetime(2030, 1, 1) - timedelta(hours=next(hours)))
-    monkeypatch.setattr("hpsearch.search.referee.datetime", back)
+    monkeypatch.setattr("hpsearch.search.scheduler.datetime", back)
     ticks = count()
-    monkeypatch.setattr("hpsearch.search.referee.clock", SimpleNamespace(now=lambda: next(ticks)))
+    monkeypatch.setattr("hpsearch.search.scheduler.clock", SimpleNamespace(now=lambda: next(ticks)))
     search(by_x, LINE, database=database, trials=2)
     assert [trial.seconds for trial in read_trials(database, "s")] == [2, 2]
 

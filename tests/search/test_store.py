@@ -10,10 +10,10 @@ import optuna
 import pytest
 import sqlalchemy
 
-from hpsearch.errors import InputError, SearchError
-from hpsearch.objectives.base import Failure
-from hpsearch.search.database import Database
-from hpsearch.search.store import read_trials
+from hpsearch.search.job import Failure
+from hpsearch.search.storage.database import Database
+from hpsearch.search.storage.store import read_trials
+from hpsearch.utils.errors import InputError, SearchError
 
 SPACE = {"x": {"low": 0.1, "high": 1.0}, "layers": [[8], [8, 4]]}
 

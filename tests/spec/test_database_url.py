@@ -1,7 +1,7 @@
 import pytest
 
-from hpsearch.errors import InputError
 from hpsearch.spec.database_url import parse_url
+from hpsearch.utils.errors import InputError
 
 conninfo = pytest.importorskip("psycopg.conninfo", reason="the postgres extra is not installed")
 

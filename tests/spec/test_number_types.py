@@ -6,13 +6,13 @@ from pathlib import Path
 import optuna
 import pytest
 
-from hpsearch.errors import InputError
-from hpsearch.formats import EarlierRun
-from hpsearch.objectives.parameters import check_network_sizes
-from hpsearch.prepare import prepare
-from hpsearch.results.stored import StoredRun
+from hpsearch.objectives.prepare import prepare
+from hpsearch.objectives.supervised.parameters import check_network_sizes
+from hpsearch.results.folder.stored import StoredRun
 from hpsearch.spec.dimensions import show_setting
 from hpsearch.spec.source import StudySource
+from hpsearch.utils.errors import InputError
+from hpsearch.utils.formats import EarlierRun
 
 FOREST = "ensemble.RandomForestRegressor"
 

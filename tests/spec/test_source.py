@@ -4,10 +4,10 @@ import jsonschema
 import pytest
 from ruamel.yaml import YAML
 
-from hpsearch.errors import InputError
-from hpsearch.objectives.identity import changes
+from hpsearch.search.storage.identity import changes
 from hpsearch.spec.source import StudySource
 from hpsearch.spec.study import json_schema, yaml_text
+from hpsearch.utils.errors import InputError
 
 DATA = "data: {dataset: iris}\n"
 FULL = """\

@@ -4,9 +4,9 @@ from collections import Counter
 import numpy as np
 import pytest
 
-from hpsearch.errors import InputError
 from hpsearch.spec.dimensions import Choices, Range, canonical
 from hpsearch.spec.space import Space, with_types
+from hpsearch.utils.errors import InputError
 
 
 def random_range(rng):

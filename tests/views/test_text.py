@@ -1,9 +1,9 @@
 import pytest
 
-from hpsearch.terminal import printable
-from hpsearch.views.drawing import BOTTOM, LEFT, RIGHT, TOP, draw
-from hpsearch.views.plots import Plot, Series
-from hpsearch.views.text import aligned
+from hpsearch.report.drawing import BOTTOM, LEFT, RIGHT, TOP, draw
+from hpsearch.report.plots import Plot, Series
+from hpsearch.report.text import aligned
+from hpsearch.utils.terminal import printable
 
 
 def test_control_characters_are_spelt_out():

@@ -1,0 +1,1 @@
+"""Encoders, which turn typed columns into a model's inputs."""

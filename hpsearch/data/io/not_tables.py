@@ -1,0 +1,59 @@
+"""Files that people take for tables, by the bytes that they start with."""
+
+import re
+from pathlib import Path
+
+from hpsearch.utils.errors import InputError
+
+SAVE_IT = "Save the table as CSV, TSV, Parquet, Excel or .npz."
+_PICTURE = "a picture. Save images and their labels as the arrays X and y of an .npz file."
+_ARCHIVE = "an archive. Unpack it, and name the table in it."
+_DATABASE = "database. Export one table of it as CSV or Parquet."
+_SIGNATURES = {
+    rb"\x89PNG|\xff\xd8\xff|GIF8[79]a|BM....\0\0\0\0|II\*\0|MM\0\*|RIFF....WEBP": _PICTURE,
+    rb"....ftyp(?:hei|avif|mif1)|.{128}DICM|8BPS\0|\s*(?:<\?xml[^>]*>\s*)?<svg": _PICTURE,
+    rb"RIFF....(?:WAVE|AVI )|\0...ftyp|ID3[\x02-\x04]|OggS\0|fLaC\0": f"sound or video. {SAVE_IT}",
+    rb"SQLite format 3\0": f"an SQLite {_DATABASE}",
+    rb".{8}DUCK.\0\0": f"a DuckDB {_DATABASE}",
+    rb"\0\x01\0\0Standard (?:Jet|ACE)": f"an Access {_DATABASE}",
+    rb"PGDMP[\0-\x04]": f"a dump of a PostgreSQL {_DATABASE}",
+    rb"%PDF-": f"a PDF document. {SAVE_IT}",
+    rb"\{\\rtf": f"an RTF document. {SAVE_IT}",
+    rb"(?i:\s*<(?:!doctype html|html|table)\b)": f"a web page. {SAVE_IT}",
+    rb"\s*<\?xml": f"XML. {SAVE_IT}",
+    rb'\s*(?:\[\s*)?\{\s*"[^"\n]*"\s*:': f"JSON. {SAVE_IT}",
+    rb"7z\xbc\xaf|Rar!\x1a|.{257}ustar[\0 ]|PK\x03\x04|PK\x05\x06": _ARCHIVE,
+    rb"\x28\xb5\x2f\xfd|\x04\x22\x4d\x18": "compressed with zstd or LZ4. Unpack it.",
+    rb"PAR1\x15|\x1f\x8b\x08": "compressed twice over. Unpack it.",
+    rb"\x80[\x02-\x05]": f"a pickle, which is unsafe to load. {SAVE_IT}",
+    rb"\x93NUMPY": "one NumPy array. Save it with numpy.savez, as X.",
+    rb"\x89HDF|MATLAB \d\.\d MAT": f"an HDF5 or MATLAB file. {SAVE_IT}",
+    rb"ARROW1|FEA1\0": f"a Feather or Arrow file. {SAVE_IT}",
+    rb"ORC[\0-\x1f]{2}|Obj\x01": f"an ORC or Avro file. {SAVE_IT}",
+    rb"\$FL[23]@|<stata_dta>|\0{12}\xc2\xea|RD[AX][23]\n|X\n\0\0": (
+        f"a file of SPSS, Stata, SAS or R. {SAVE_IT}"
+    ),
+    rb"\x7fELF|MZ\x90\0": f"a program. {SAVE_IT}",
+}
+_ZIP_MEMBERS = {"word/document.xml": "a Word document", "ppt/presentation.xml": "a presentation"}
+_WORKBOOK_MEMBER = re.compile(r"(?i)xl[/\\]workbook\.(xml|bin)|content\.xml")
+
+
+def refuse_known(start: bytes) -> None:
+    """Say what a file is, if its first bytes show that it is no table that can be read."""
+    for pattern, what in _SIGNATURES.items():
+        if re.match(pattern, start.removeprefix(b"\xef\xbb\xbf"), re.DOTALL):
+            raise InputError(f"it is {what}")
+
+
+def refuse_unless_workbook(members: list[str]) -> None:
+    """Say what a zip file is."""
+    if not any(map(_WORKBOOK_MEMBER.fullmatch, members)):
+        known = (f"{what}. {SAVE_IT}" for name, what in _ZIP_MEMBERS.items() if name in members)
+        raise InputError(f"it is {next(known, _ARCHIVE)}")
+
+
+def refuse_folder(path: Path) -> None:
+    """The systems' own errors differ, and Windows's speaks of permission."""
+    if path.is_dir():
+        raise InputError("it is a folder. Name one table in it, or join its files into one.")

@@ -1,0 +1,78 @@
+"""The rows of a file that a model is to predict."""
+
+from collections import Counter
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from hpsearch.data.columns.schema import Schema
+from hpsearch.data.io.cells import quote_some
+from hpsearch.data.io.reading import read_table
+from hpsearch.data.io.table import RawTable, ReadOptions, match_names, name_key
+from hpsearch.utils.errors import InputError
+
+
+def read_rows(
+    path: Path, schema: Schema, sheet: str | None = None, is_strict: bool = False, **known: Any
+) -> tuple[pd.DataFrame, list[str]]:
+    """A file's rows, typed as in training, and warnings. Row n of them is row n of the file.
+
+    `known` holds further fields of `ReadOptions`, such as `encoding` and `limits`.
+    """
+    options = ReadOptions(
+        sheet=sheet,
+        expected=list(schema.kinds),
+        labels=list(schema.literals),
+        likely_decimal=schema.decimal,
+        likely_separator=schema.separator,
+        likely_encoding=schema.encoding,
+        likely_header=schema.has_header,
+        first_format=schema.first_format,
+        keeps_rows=True,
+        **known,
+    )
+    table = read_table(path, options, key=None)
+    try:
+        _check_shape(table, schema, is_strict)
+        _check_decimal_marks(path, table, schema, options)
+        frame, warnings = schema.apply_to_table(table, is_strict)
+    except InputError as error:
+        raise InputError(f"{path.name}: {error}") from None
+    return frame, table.skipped + table.warnings + warnings
+
+
+def _check_decimal_marks(path: Path, table: RawTable, schema: Schema, options: ReadOptions) -> None:
+    """Refuse a 1,234 that would be read by training's mark alone, and by another in this file."""
+    if not table.separator or table.separator != schema.separator or not schema.decimal:
+        return
+    again = None
+    for name, own in match_names(schema.numeric, table.columns).items():
+        cells = table.columns[own]
+        if cells.decimal in (None, schema.decimal, schema.decimals.get(name)):
+            continue
+        again = again or read_table(path, replace(options, decimal=schema.decimal), key=None)
+        numbers = np.nan_to_num([cells.numbers, again.columns[own].numbers])
+        if len(rows := np.flatnonzero(~np.isclose(*numbers))):
+            raise InputError(
+                f"column {name!r} has another decimal mark than in training, so row "
+                f"{rows[0] + 1:,} could have decimals or thousands. Write its numbers with "
+                f"{schema.decimal!r} as their only mark."
+            )
+
+
+def _check_shape(table: RawTable, schema: Schema, is_strict: bool) -> None:
+    """Refuse two columns for one feature, unless training had both, and name a cut line."""
+    trained = Counter(map(name_key, schema.file_columns))
+    given = Counter(map(name_key, table.columns))
+    twice = [name for name in table.repeated_names if f"{name}.1" not in schema.file_columns]
+    twice += [key for key, count in given.items() if count > max(trained[key], 1)]
+    if doubtful := match_names(schema.kinds, twice):
+        raise InputError(f"the column(s) {quote_some(doubtful)} are given twice. Keep one.")
+    if rows := table.cut_rows:
+        problem = f"{len(rows):,} row(s) have fewer fields than the others, first row {rows[0]:,}"
+        if is_strict:
+            raise InputError(f"{problem}. Give every field, empty or not.")
+        table.warnings.append(f"{problem}. Their last columns are taken as missing.")

@@ -1,5 +1,0 @@
-"""A saved model as one ONNX file, which takes the raw columns."""
-
-from hpsearch.export.file import export_model
-
-__all__ = ["export_model"]

@@ -1,0 +1,157 @@
+"""Digests of functions and classes in memory, as a notebook makes them, with all that they use.
+
+They follow what a worker gets: a copy of whatever cannot be imported, and the files of the rest.
+"""
+
+import dis
+import hashlib
+import random
+import sys
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
+from functools import reduce
+from itertools import pairwise
+from types import CodeType, FunctionType, MethodType, ModuleType
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from hpsearch.objectives.sources import is_installed, local_sources
+from hpsearch.search.storage.identity import Sources
+
+_SCALARS = (type(None), bool, int, float, complex, str, bytes)
+# Their state moves with every draw, and differs in every process if they have no seed.
+_GENERATORS = (random.Random, np.random.Generator, np.random.RandomState)
+_BOOKKEEPING = {"__module__", "__firstlineno__", "__slotnames__", "__dict__", "__weakref__"}
+_BOOKKEEPING |= {"_abc_impl", "__annotations__", "__dataclass_fields__", "__doc__"}
+_ADDERS = ("append", "extend", "add")
+
+
+class LiveCode:
+    """Digests that are the same in every process, and do not depend on comments or line numbers.
+
+    Code that `runs_here` may count its calls, so the variables that it writes are left out.
+    """
+
+    def __init__(self, runs_here: bool = False) -> None:
+        self._runs_here = runs_here
+        self._modules: set[str] = set()
+        self._written: set[str] = set()
+        self._path: set[int] = set()
+        self._known: dict[int, tuple[Any, str]] = {}
+
+    @property
+    def files(self) -> Sources:
+        """Of the user's own modules that the values so far come from or import."""
+        return local_sources(sorted(self._modules))
+
+    def digest(self, value: Any) -> str:
+        if type(value) in _SCALARS:
+            return repr(value)
+        if (key := id(value)) in self._path:
+            return "itself"
+        if key not in self._known:
+            self._path.add(key)
+            found = hashlib.sha256(type(value).__name__.encode())
+            with suppress(Exception):  # What cannot be taken apart is known by its type.
+                for part in self._parts(value):
+                    found.update(self.digest(part).encode() + b"\0")
+            self._path.remove(key)
+            self._known[key] = value, found.hexdigest()  # Holding the value keeps its ID unique.
+        return self._known[key][1]
+
+    def _parts(self, value: Any) -> Iterable[Any]:
+        if isinstance(value, ModuleType):
+            # `import package.part` binds only the package's name.
+            inside = [name for name in list(sys.modules) if name.startswith(f"{value.__name__}.")]
+            self._modules.update([] if is_installed(value) else [value.__name__, *inside])
+            return [value.__name__]
+        if isinstance(value, CodeType):
+            return [value.co_code, value.co_consts, value.co_names, value.co_varnames]
+        if isinstance(value, FunctionType | type):
+            return self._definition(value)
+        if isinstance(value, MethodType):
+            return [value.__func__, value.__self__]
+        if isinstance(value, property):
+            return [value.fget, value.fset]
+        if hasattr(type(value), "__get__") and hasattr(value, "func"):  # As cached_property.
+            return [value.func]
+        if "__wrapped__" in dir(value):  # As staticmethod and lru_cache.
+            return [value.__wrapped__]
+        return () if isinstance(value, _GENERATORS) else self._content(value)
+
+    def _content(self, value: Any) -> Iterable[Any]:
+        if type(value) in (list, tuple):
+            return value
+        if isinstance(value, set | frozenset):
+            return sorted(map(self.digest, value))
+        if type(value) is dict:
+            return sorted(f"{self.digest(key)} {self.digest(each)}" for key, each in value.items())
+        if isinstance(value, pd.DataFrame):
+            return [value.index, *value.items()]
+        if hasattr(value, "__array__"):
+            array = np.asarray(value.detach().cpu() if hasattr(value, "detach") else value)
+            if array.dtype.kind in "OVT":
+                return [array.tolist()]
+            content = hashlib.sha256(np.ascontiguousarray(array).reshape(-1).view(np.uint8).data)
+            return [array.dtype.str, array.shape, content.hexdigest()]
+        pickled = value.__reduce_ex__(4)
+        return [type(value), *(list(e) if isinstance(e, Iterator) else e for e in pickled)]
+
+    def _definition(self, value: FunctionType | type) -> Iterator[Any]:
+        yield value.__name__
+        module = sys.modules.get(value.__module__)
+        is_imported = value.__module__ != "__main__" and _found_in(module, value) is value
+        if is_imported and module and is_installed(module):
+            yield value.__module__.partition(".")[0]
+            return
+        if is_imported:
+            self._modules.add(value.__module__)
+        if isinstance(value, type):
+            own = {name: each for name, each in vars(value).items() if name not in _BOOKKEEPING}
+            # scikit-learn generates these as a class is made or used.
+            own = {name: each for name, each in own.items() if not name.endswith("_request")}
+            methods = {n: e for n, e in own.items() if callable(e) or hasattr(e, "__get__")}
+            yield from (value.__bases__, methods)
+            yield {} if is_imported else self._unwritten(own)
+            return
+        yield from (value.__code__, value.__defaults__, value.__kwdefaults__)
+        names = self._read(value.__code__)
+        around = {name: value.__globals__[name] for name in names & value.__globals__.keys()}
+        if (home := sys.modules.get(value.__globals__.get("__name__", ""))) and (
+            is_installed(home) or (vars(home) is value.__globals__ and _is_in_a_file(home, value))
+        ):
+            around = {}
+        for name, cell in zip(value.__code__.co_freevars, value.__closure__ or (), strict=True):
+            with suppress(ValueError):  # It has no value yet.
+                around[name] = cell.cell_contents
+        yield self._unwritten(around)
+
+    def _read(self, code: CodeType) -> set[str]:
+        """The globals that code reads. What it imports and writes is noted."""
+        names, package = set(), ""
+        for step, after in pairwise(dis.get_instructions(code)):
+            if step.opname in ("LOAD_GLOBAL", "LOAD_NAME"):
+                names.add(step.argval)
+            elif step.opname == "IMPORT_NAME":
+                self._modules.add(package := step.argval)
+            elif step.opname == "IMPORT_FROM":
+                self._modules.add(f"{package}.{step.argval}")
+            is_stored = step.opname in ("STORE_GLOBAL", "STORE_DEREF", "STORE_ATTR")
+            if self._runs_here and (is_stored or after.argval in _ADDERS):
+                self._written.add(str(step.argval))
+        inner = (self._read(each) for each in code.co_consts if isinstance(each, CodeType))
+        return names.union(*inner)
+
+    def _unwritten(self, variables: Mapping[str, Any]) -> dict[str, Any]:
+        return {name: each for name, each in variables.items() if name not in self._written}
+
+
+def _found_in(module: ModuleType | None, value: FunctionType | type) -> Any:
+    return reduce(lambda at, name: getattr(at, name, None), value.__qualname__.split("."), module)
+
+
+def _is_in_a_file(module: ModuleType, function: FunctionType) -> bool:
+    """Whether it is at the top of an importable module or of one of its classes."""
+    return module.__name__ != "__main__" and "<" not in function.__qualname__

@@ -1,0 +1,73 @@
+"""From a study as written to one that can run: data read, defaults filled in, settings checked."""
+
+import math
+from dataclasses import replace
+from pathlib import Path
+
+from hpsearch.objectives.base import Occasion
+from hpsearch.objectives.kinds import KINDS
+from hpsearch.objectives.study import Study
+from hpsearch.spec.dimensions import DEFAULT_POINTS, Range
+from hpsearch.spec.from_python import NOTHING, FromPython
+from hpsearch.spec.space import Params, Space
+from hpsearch.spec.study import StudySpec
+from hpsearch.utils.formats import EarlierRun
+
+
+def prepare(
+    spec: StudySpec,
+    trials_folder: Path,
+    earlier: EarlierRun | None = None,
+    deadline: float = math.inf,
+    from_python: FromPython = NOTHING,
+) -> Study:
+    """The other arguments are those of `Occasion`."""
+    if spec.winner is not None and spec.final is None and spec.data:
+        spec = spec.model_copy(update={"final": "best"})  # Whoever picks a trial wants one model.
+    study = KINDS[spec.kind].prepare(spec, Occasion(trials_folder, earlier, deadline, from_python))
+    if spec.time_limit and spec.search.trials is None:  # The clock ends the search.
+        search = study.spec.search.model_copy(update={"trials": None})
+        study = replace(study, spec=study.spec.model_copy(update={"search": search}))
+    study.space.check_start(study.spec.search.start)
+    if study.spec.search.sampler == "grid":
+        study.space.grid()
+        study.warnings.extend(_coarse_ranges(study.space))
+    return replace(study, supplied=_supplied(spec, study) | study.supplied)
+
+
+def _supplied(written: StudySpec, study: Study) -> dict[str, Params]:
+    """The defaults that shape the result, apart from the model's own."""
+    given, filled = written.model_dump(exclude_unset=True), study.spec.as_mapping()
+    search = filled["search"] | {"start": f"{len(study.spec.search.start)} settings"}
+    sections = {
+        "data": (filled.get("data", {}), ["test"]),
+        "validation": (filled.get("validation", {}), ["folds", "holdout", "shuffle"]),
+        "preprocess": (filled.get("preprocess", {}), ["numeric"]),
+        "search": (
+            search,
+            ["sampler", "pruner", "trials", *["start"] * bool(study.spec.search.start)],
+        ),
+    }
+    if not study.space.dimensions:
+        del sections["search"]
+    if written.preprocess.numeric == "auto":
+        given.pop("preprocess", None)
+    supplied = {
+        name: {key: values[key] for key in keys if key in values.keys() - given.get(name, {})}
+        for name, (values, keys) in sections.items()
+    }
+    keys = ["seed"] if study.learning is None else ["seed", "metric", "final"]
+    top = {key: filled[key] for key in keys if given.get(key) is None}
+    return {"": top, **supplied, "space": filled["space"] if written.space is None else {}}
+
+
+def _coarse_ranges(space: Space) -> list[str]:
+    names = [
+        name
+        for name, dimension in space.dimensions.items()
+        if isinstance(dimension, Range) and not dimension.states_its_grid
+    ]
+    message = (
+        f"The grid takes {DEFAULT_POINTS} values of {', '.join(names)}. Set `points` for more."
+    )
+    return [message] if names else []

@@ -1,0 +1,38 @@
+"""What all studies of the user's own code share: they have no data, and make no model."""
+
+from abc import abstractmethod
+
+from hpsearch.objectives.base import ObjectiveKind, Occasion
+from hpsearch.objectives.study import Study, keyed
+from hpsearch.search.job import Objective
+from hpsearch.search.storage.identity import TYPE_SENSITIVE, Identity
+from hpsearch.spec import defaults
+from hpsearch.spec.space import Space, type_warnings, with_types
+from hpsearch.spec.study import StudySpec
+
+
+class ProgramKind(ObjectiveKind):
+    step = "step"
+
+    @abstractmethod
+    def _objective(
+        self, spec: StudySpec, space: Space, occasion: Occasion
+    ) -> tuple[Objective, Identity]:
+        """The objective, once it suits the space, and what identifies its code."""
+
+    def prepare(self, spec: StudySpec, occasion: Occasion) -> Study:
+        written = spec.space or {}
+        # The user's code can tell any two spellings apart.
+        space = Space(with_types(written, lambda name: None), spec.model, type_sensitive=written)
+        objective, of_code = self._objective(spec, space, occasion)
+        filled = {
+            "space": space.dimensions,
+            "search": defaults.search(spec.search, defaults.WARMUP_STEPS),
+            "direction": spec.directions if len(spec.metrics) > 1 else spec.direction,
+            "final": "none",
+        }
+        spec, fixed = spec.model_copy(update=filled), keyed("model", spec.model)
+        identity = {key: getattr(spec, key) for key in ("seed", "metric", "direction")}
+        identity |= of_code | fixed | {TYPE_SENSITIVE: list(fixed)}
+        warnings = type_warnings(written, space.dimensions)
+        return Study(spec, self, space, objective, None, identity, warnings=warnings)

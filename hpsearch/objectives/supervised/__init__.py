@@ -1,0 +1,1 @@
+"""Studies that fit a model family to a table or to images."""

@@ -1,0 +1,158 @@
+"""A job that teaches one network to imitate a blend (Hinton, Vinyals and Dean, 2015)."""
+
+import math
+from collections import deque
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from hpsearch.data.columns.typed import TypedColumns
+from hpsearch.data.encoders.table import TableEncoder
+from hpsearch.data.rows import Rows
+from hpsearch.model.outputs import Outputs
+from hpsearch.model.target_scale import LogScaleModel
+from hpsearch.nn import BaseNetwork, DivergenceError
+from hpsearch.nn.student import Student
+from hpsearch.objectives.supervised.mixing import RowMixer
+from hpsearch.objectives.supervised.network.family import NETWORKS
+from hpsearch.search.job import Evaluation, Failure, Job, Result
+from hpsearch.utils import clock
+
+_PASSES, _LEAST_TAUGHT, _MOST_TAUGHT = 200, 400_000, 3_000_000
+_NEW_ROWS, _HELD_OUT_ROWS = 2048, 1500
+_MEMBERS_A_ROUND = 8
+_REPLAYS = 7
+"""Each round also takes the rows of so many earlier ones, which cost nothing to label."""
+_MOST_REMEMBERED_CELLS = 40_000_000
+_RATE, _BATCH, _WARM_UP = 0.001, 256, 0.05
+_TINY = 1e-7
+
+
+def rows_to_teach(training_rows: int) -> int:
+    """How many a student sees, repeats included, if there is the time."""
+    return min(max(_PASSES * training_rows, _LEAST_TAUGHT), _MOST_TAUGHT)
+
+
+@dataclass(frozen=True)
+class Teacher:
+    members: Sequence[tuple[Any, float, TableEncoder]]
+    """Each model with its weight and its encoder. Those of one encoder stand together."""
+    layout: Outputs
+
+    def outputs(self, rows: pd.DataFrame, rng: np.random.Generator | None = None) -> np.ndarray:
+        """With `rng`, those of a few members that are drawn by their weights.
+
+        That is right on average, and a student learns the average.
+        """
+        weights = np.array([weight for _, weight, _ in self.members])
+        if rng is not None and len(weights) > _MEMBERS_A_ROUND:
+            marks = np.floor(np.cumsum(weights) * _MEMBERS_A_ROUND + rng.random())
+            weights = np.diff(marks, prepend=0)
+        total, encoded, columns = np.zeros((len(rows), 1)), {}, TypedColumns.of(rows)
+        for (model, _, encoder), weight in zip(self.members, weights / weights.sum(), strict=True):
+            if weight:
+                if id(encoder) not in encoded:
+                    encoded = {id(encoder): encoder.encode(columns)}
+                total = total + weight * self.layout.of(model, encoded[id(encoder)])
+        return total
+
+
+@dataclass(frozen=True)
+class Lesson:
+    """A result's value is how far the student is from the teacher, on mixed rows that it never saw.
+
+    That is their KL divergence for classes, and for numbers the mean of their squared difference.
+    """
+
+    teacher: Teacher
+    rows: Rows
+    encoder: TableEncoder
+    start: BaseNetwork | None
+    """The network that the student takes after, if any. It takes that `encoder`."""
+
+    def warm_up(self) -> None:
+        """It only ever runs in a worker that has the study's own objective."""
+
+    def evaluate(self, job: Job) -> Evaluation:
+        began, layout, encoder = clock.now(), self.teacher.layout, self.encoder
+        encoded = encoder.transform(self.rows.X)
+        places = encoded[:, ~encoder.layout.is_detail]
+        mixer = RowMixer(self.rows.X, places, encoder.schema.image_shape is not None)
+        held = mixer.draw(_HELD_OUT_ROWS, np.random.default_rng(0))
+        wanted, widths = self.teacher.outputs(held), job.params["hidden_layer_sizes"]
+        start = self.start or self._novice(encoded, widths, job.seed)
+        del encoded
+        student = Student.taking_after(start, widths, batch_size=_BATCH, random_state=job.seed)
+        try:
+            share = yield from self._teach(student, mixer, job, began + job.seconds)
+        except DivergenceError:
+            return Failure("the student diverged", diverged=True)
+        model: Any = student.graduated()
+        if layout.scale.shift:
+            model = LogScaleModel(model, layout.scale, np.ones(len(layout.scale.shift)))
+        began = clock.now()
+        outputs = layout.of(model, encoder.transform(held))
+        return Result(
+            distance(layout, wanted, outputs),
+            {"share": share},
+            models=[model],
+            folds=[None],
+            encoder=encoder,
+            predict_seconds=(clock.now() - began) / len(held),
+            is_partial=share < 1,
+        )
+
+    def _teach(self, student: Student, mixer: RowMixer, job: Job, deadline: float) -> Any:
+        """Returns the share of its rows that it saw. The rate falls by them or by the clock."""
+        rng, began = np.random.default_rng(job.seed), clock.now()
+        room = max(_MOST_REMEMBERED_CELLS // (_NEW_ROWS * self.encoder.width), _REPLAYS)
+        earlier: deque[tuple[np.ndarray, np.ndarray]] = deque(maxlen=room)
+        wanted, seen, rounds, progress = rows_to_teach(len(self.rows)), 0, 0, 0.0
+        while progress < 1:
+            rows = mixer.draw(_NEW_ROWS, rng)
+            outputs = self.teacher.layout.scale.learnt(self.teacher.outputs(rows, rng))
+            new = self.encoder.transform(rows), outputs
+            again = [earlier[i] for i in rng.permutation(len(earlier))[:_REPLAYS].tolist()]
+            X, y = map(np.concatenate, zip(new, *again, strict=True))
+            student.learning_rate = _RATE * _rate_at(progress)
+            student.partial_fit(X, y)
+            earlier.append(new)
+            seen, rounds, spent = seen + len(y), rounds + 1, clock.now() - began
+            # Another round or two must fit: one to learn, and one for the scoring.
+            by_clock = spent / max(deadline - began - 1.5 * spent / rounds, 1e-9)
+            progress = max(seen / wanted, by_clock)
+            yield None
+        return min(seen / wanted, 1.0)
+
+    def _novice(self, encoded: np.ndarray, widths: list[int], seed: int) -> BaseNetwork:
+        """A network that has had one epoch on the real labels."""
+        layout, known = self.teacher.layout, self.rows.labelled
+        network = NETWORKS[layout.task](hidden_layer_sizes=widths, random_state=seed)
+        classes = [np.arange(width) if width > 1 else None for width in layout.widths]
+        if layout.task == "multitask":
+            network.set_params(
+                tasks=["regression" if c is None else "classification" for c in classes]
+            )
+        y = layout.scale.learnt(self.rows.y[known])
+        listed = classes if layout.task == "multitask" else classes[0]
+        return network.set_params(activation="silu").partial_fit(encoded[known], y, listed)
+
+
+def distance(layout: Outputs, teachers: np.ndarray, students: np.ndarray) -> float:
+    """Of several targets, a number's is in units of its variance."""
+    parts = []
+    for theirs, own in zip(layout.by_target(teachers), layout.by_target(students), strict=True):
+        if theirs.shape[1] > 1:
+            ratios = np.log(theirs.clip(_TINY) / own.clip(_TINY))
+            parts.append((theirs * ratios).sum(axis=1).mean())
+        else:
+            unit = theirs.var() if layout.task == "multitask" else 1
+            parts.append(np.square(theirs - own).mean() / (unit or 1))
+    return float(np.mean(parts))
+
+
+def _rate_at(progress: float) -> float:
+    return min(0.1 + progress / _WARM_UP, 1) * (1 + math.cos(math.pi * progress)) / 2 + 1e-3

@@ -1,0 +1,1 @@
+"""Any scikit-learn-compatible class as a model family."""

@@ -1,0 +1,1 @@
+"""Our own network as a model family."""

@@ -1,0 +1,247 @@
+"""A study's results as text: the leaderboard, the scores, the findings and the next commands."""
+
+import json
+import textwrap
+from collections.abc import Sequence
+from statistics import fmean
+
+from hpsearch.report.decision import cost_rows, decision_text
+from hpsearch.report.front import front_rows, front_text, limits_text, value_cells
+from hpsearch.report.text import aligned, command_line, counted
+from hpsearch.results.folder.run_folder import RunFolder
+from hpsearch.results.summary import NO_TRIAL, Interval, Summary, front_of
+from hpsearch.spec.dimensions import show, show_setting
+from hpsearch.spec.trial import Trial, count_states
+from hpsearch.utils import run_files as files
+from hpsearch.utils.terminal import printable
+
+LEADERS = 10
+_MOST_SETTINGS_ACROSS, _LEADERS_ACROSS = 8, 4
+"""With more settings, the leaderboard has a row for each."""
+_MOST_OF_A_FRONT = 30
+_COLUMNS = 5
+_WIDTH = 100
+_LARGE_LOSS = 0.02
+_STATE_WORDS = {"FAIL": "failed", "WAITING": "interrupted"}
+
+
+def outcome_text(summary: Summary, trials: Sequence[Trial], folder: RunFolder | None) -> str:
+    is_concluded = summary.rests_on(trials)
+    blocks = [_leaderboard(summary, trials, is_concluded), _front(summary, trials, is_concluded)]
+    if is_concluded:
+        blocks += [
+            _scores(summary),
+            _decision(summary),
+            _intervals(summary),
+            _columns(summary),
+            _cuts(summary),
+            _findings(summary),
+            _next_commands(summary, folder) if folder else [],
+        ]
+    return printable("\n\n".join("\n".join(block) for block in blocks if block))
+
+
+def outcome_json(summary: Summary, trials: Sequence[Trial]) -> str:
+    """The summary, brought up to date with the trials, and a leaderboard."""
+    leaders = [
+        {"number": trial.number, "params": trial.params, "value": trial.value}
+        for trial in summary.goals.ranked(trials)[:LEADERS]
+    ]
+    shown = json.loads(summary.model_dump_json())
+    shown |= {"trials": count_states(trials), "leaderboard": leaders}
+    shown |= {"front": [each.model_dump() for each in front_of(summary.goals, trials)]}
+    if not summary.rests_on(trials):
+        shown |= {"best": leaders[0] if leaders else None, "test": None}
+        shown |= {"findings": [], "columns": [], "columns_note": "", "decision": None}
+    return json.dumps(shown, indent=2)
+
+
+def trial_counts(trials: Sequence[Trial]) -> str:
+    counts = count_states(trials).items()
+    states = [f"{n:,} {_STATE_WORDS.get(state, state.lower())}" for state, n in counts if n]
+    return f"{counted(len(trials), 'trial')} ({', '.join(states) or 'none yet'})"
+
+
+def interval_text(interval: Interval) -> str:
+    return f"{show(interval.value)} (95% interval {show(interval.low)} to {show(interval.high)})"
+
+
+def verdict_text(summary: Summary) -> str:
+    """Format 1 has it only beside the test score."""
+    return summary.verdict.text if summary.verdict else summary.test.verdict if summary.test else ""
+
+
+def positive_text(summary: Summary) -> str:
+    positive = summary.data.positive if summary.data else None
+    return "" if positive is None else f"The positive class is {str(positive)!r}."
+
+
+def interval_notes(summary: Summary) -> list[str]:
+    """The prediction intervals' coverage, and what weakens them."""
+    if summary.test is None or summary.test.coverage is None:
+        return summary.interval_caveats
+    covers = f"The 90% prediction interval covers {summary.test.coverage:.1%} of the test rows."
+    return [covers, *summary.interval_caveats]
+
+
+def score_rows(summary: Summary) -> list[tuple[str, Interval]]:
+    """The test scores and the gains, by name."""
+    test, verdict = summary.test, summary.verdict
+    rows: dict[str, Interval | None] = {}
+    if test:
+        rows |= {
+            "tuned" if summary.best else "the model": test,
+            "its teacher": test.blend,
+            "winner alone": test.winner,
+            "untuned": test.untuned,
+            "constant": test.constant,
+        }
+    if verdict:
+        is_blend = summary.model is not None and summary.model.kind != "best"
+        step = "from blending" if is_blend else "from refitting"
+        step = "over the winner" if test and test.blend else step
+        rows |= {"gain from tuning": verdict.tuning, f"gain {step}": verdict.blending}
+    return [(name, interval) for name, interval in rows.items() if interval is not None]
+
+
+def choice_text(summary: Summary) -> str:
+    """How the winner was chosen, and what the model is."""
+    if summary.best is None:
+        return "No trial ended in time."
+    if summary.concluded and summary.concluded.winner is not None:
+        asked = f"Trial {summary.best.number} is the winner, as the study asks."
+        return f"{asked} {_compact_text(summary)}".strip()
+    text = f"Trial {summary.best.number} wins"
+    if len(summary.finalists) > 1:
+        values = [each for each in summary.finalists[0].values if each is not None]
+        score = f", with {show(fmean(values))}" if values else ""
+        text += f" among {len(summary.finalists)} finalists run again on fresh seeds{score}"
+    text += f". Its score in the search, {show(summary.best.value)}, is optimistic."
+    if summary.model and summary.model.kind == "ensemble" and summary.model.members:
+        text += f" {_blend_text(summary.model.members)}"
+    return f"{text} {_compact_text(summary)}".strip()
+
+
+def _compact_text(summary: Summary) -> str:
+    model, test = summary.model, summary.test
+    if model is None or not model.layers:
+        return ""
+    text = (
+        f"The model is one network of {' × '.join(map(str, model.layers))} units, in "
+        f"{(model.size or 0) / 1e6:.2g} MB, that the blend has taught."
+    )
+    if test is None or test.blend is None:
+        return text
+    gain = test.blend.gain
+    loss = Interval(value=-gain.value, low=-gain.high, high=-gain.low)
+    text += f" On the test rows it loses {interval_text(loss)} to the blend."
+    if loss.low > 0 and loss.value > _LARGE_LOSS * abs(test.blend.value):
+        text += " That is a clear loss: if size allows, use `final: ensemble`, which exports too."
+    return text
+
+
+def _blend_text(weights: dict[int, float]) -> str:
+    trials = len(weights.keys() - {NO_TRIAL})
+    if not trials:
+        return "The model holds no trial: it is a blend of small tanh networks, which did better."
+    text = f"The model is a blend from {counted(trials, 'trial')}"
+    if NO_TRIAL in weights:
+        text += f", and {weights[NO_TRIAL]:.0%} of it is small tanh networks"
+    return f"{text}."
+
+
+def _leaderboard(summary: Summary, trials: Sequence[Trial], is_concluded: bool) -> list[str]:
+    heading = f"{summary.name}: {trial_counts(trials)}"
+    goals = summary.goals
+    leaders = goals.ranked(trials)[:LEADERS]
+    names = list(dict.fromkeys(name for trial in leaders for name in trial.params))
+    winner = summary.best.number if summary.best and is_concluded else None
+    rows = [
+        [
+            f"{trial.number}{' *' if trial.number == winner else ''}",
+            *value_cells(goals, trial),
+            *(show_setting(trial.params[name]) if name in trial.params else "" for name in names),
+        ]
+        for trial in leaders
+    ]
+    cells = [["trial", *goals.names, *names], *rows]
+    table = aligned(cells) if rows else []
+    if len(names) > _MOST_SETTINGS_ACROSS:
+        table = aligned(list(zip(*cells[: 1 + _LEADERS_ACROSS], strict=True)))
+    limits = textwrap.wrap(limits_text(goals, trials), _WIDTH)
+    return [heading, *filter(None, [positive_text(summary)]), *table, *limits]
+
+
+def _front(summary: Summary, trials: Sequence[Trial], is_concluded: bool) -> list[str]:
+    winner = summary.best.number if summary.best and is_concluded else None
+    if not (rows := front_rows(summary.goals, trials, winner)):
+        return []
+    shown, more = rows[: 1 + _MOST_OF_A_FRONT], len(rows) - 1 - _MOST_OF_A_FRONT
+    ending = [f"  and {more:,} more, in {files.SUMMARY}"] if more > 0 else []
+    advice = ["To save another as the model, run again with --winner TRIAL."] * bool(summary.model)
+    return [
+        f"The front. {front_text(summary.goals)}",
+        *aligned(shown),
+        *ending,
+        *advice,
+    ]
+
+
+def _scores(summary: Summary) -> list[str]:
+    lines = textwrap.wrap(choice_text(summary), _WIDTH)
+    rows = [[name, interval_text(interval)] for name, interval in score_rows(summary)]
+    if summary.test:
+        lines += ["", f"Test {summary.metric}, on {summary.test.rows:,} rows:", *aligned(rows)]
+    elif rows:
+        lines += ["", f"Validation {summary.metric}:", *aligned(rows)]
+    lines += textwrap.wrap(verdict_text(summary), _WIDTH)
+    if summary.best and summary.best.repeat:
+        lines += ["", "To repeat it, in the study's folder:"]
+        lines += [f"  {line}" for line in summary.best.repeat]
+    return lines
+
+
+def _decision(summary: Summary) -> list[str]:
+    lines, rows = textwrap.wrap(decision_text(summary), _WIDTH), cost_rows(summary.decision)
+    return [*lines, "Cost of the test rows:", *aligned(rows)] if rows else lines
+
+
+def _intervals(summary: Summary) -> list[str]:
+    return textwrap.wrap(" ".join(interval_notes(summary)), _WIDTH)
+
+
+def _columns(summary: Summary) -> list[str]:
+    note = textwrap.wrap(summary.columns_note, _WIDTH)
+    rows = [
+        [each.name, interval_text(Interval(value=each.importance, low=each.low, high=each.high))]
+        for each in summary.columns
+        if each.low > 0
+    ]
+    if not rows:
+        return ["No one column clearly matters.", *note] if summary.columns else note
+    heading = f"Columns that matter most, by how much shuffling each one worsens {summary.metric}:"
+    return [heading, *aligned(rows[:_COLUMNS]), *note]
+
+
+def _cuts(summary: Summary) -> list[str]:
+    return _bullets("To end on time:", summary.cuts)
+
+
+def _findings(summary: Summary) -> list[str]:
+    return _bullets("Findings:", [f"{each.evidence} {each.advice}" for each in summary.findings])
+
+
+def _bullets(heading: str, items: Sequence[str]) -> list[str]:
+    wrapper = textwrap.TextWrapper(_WIDTH, initial_indent="  - ", subsequent_indent="    ")
+    return [heading, *(line for item in items for line in wrapper.wrap(item))] if items else []
+
+
+def _next_commands(summary: Summary, folder: RunFolder) -> list[str]:
+    commands: list[list[object]] = [["dashboard", folder.path]]
+    if summary.model:
+        trust = [part for name in summary.model.trust for part in ("--trust", name)]
+        commands.insert(0, ["predict", folder.path, "NEW.csv", *trust])
+    if summary.has_next:
+        commands.append(["run", folder / files.NEXT])
+    lines = [f"  {command_line(['hpsearch', *each])}" for each in commands]
+    return [f"The report is {folder / files.REPORT}. Next:", *lines]

@@ -1,0 +1,134 @@
+"""What the report's charts show, apart from how they are drawn."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from itertools import accumulate
+from typing import Any
+
+from hpsearch.results.summary import Diagnostics
+from hpsearch.spec.dimensions import Choices, Range, is_number, show
+from hpsearch.spec.objectives import Goals
+from hpsearch.spec.trial import Trial, in_play
+
+Points = Sequence[tuple[float, float]]
+_MOST_CURVES = 200
+_MOST_POINTS_A_CURVE = 60
+_MOST_CHOICES = 12
+_LEGEND = {role: role for role in ("winner", "complete", "pruned")}
+
+
+@dataclass(frozen=True)
+class Series:
+    role: str
+    """Its style: `pruned`, `complete`, `winner`, `training` or `guide`."""
+    points: Points
+    is_line: bool = False
+
+
+@dataclass(frozen=True)
+class Plot:
+    title: str
+    x_label: str
+    y_label: str
+    series: list[Series]
+    legend: dict[str, str] = field(default_factory=dict)
+    """Role -> its name."""
+    x_log: bool = False
+    x_names: Sequence[str] = ()
+    """For choices, which stand at 0, 1, 2 and so on."""
+    worse: int = 0
+    """1 or -1: the direction in which outlying values may be held at the chart's edge."""
+
+
+@dataclass(frozen=True)
+class SearchPlots:
+    trials: Sequence[Trial]
+    winner: int | None
+    goals: Goals
+    step: str
+    """What a trial's steps are: epochs, folds or a program's steps."""
+
+    def history(self) -> Plot:
+        complete = sorted(self.goals.ranked(self.trials), key=lambda trial: trial.number)
+        better = min if self.goals.direction == "minimize" else max
+        values = accumulate((trial.value or 0.0 for trial in complete), better)
+        best = [(trial.number, value) for trial, value in zip(complete, values, strict=True)]
+        series = [Series("guide", best, is_line=True), *self._dots(lambda trial: trial.number)]
+        return self._plot(
+            "Search history", "trial", series, legend=_LEGEND | {"guide": "best so far"}
+        )
+
+    def curves(self) -> Plot:
+        every = len(self.trials) // _MOST_CURVES + 1
+        shown = [t for t in self.trials if t.number % every == 0 or t.number == self.winner]
+        series = [
+            Series(role, _thinned(trial.curve), is_line=True)
+            for role in ("pruned", "complete", "winner")
+            for trial in shown
+            if self._role(trial) == role and trial.curve
+        ]
+        return self._plot("Each trial's curve", self.step, series, legend=_LEGEND)
+
+    def against(self, name: str, title: str, dimension: Range | Choices) -> Plot:
+        if isinstance(dimension, Choices):
+
+            def place(trial: Trial) -> float | None:
+                found = dimension.position(trial.params[name]) if name in trial.params else None
+                # A fixed jitter keeps the trials of one choice apart.
+                return None if found is None else found + (trial.number * 0.618 % 1 - 0.5) * 0.4
+
+            names = list(map(show, dimension.values))
+            every = len(names) // _MOST_CHOICES + 1
+            names = [each if i % every == 0 else "" for i, each in enumerate(names)]
+            return self._plot(title, "", self._dots(place), x_names=names)
+        is_log = dimension.scale == "log"
+
+        def value(trial: Trial) -> float | None:
+            found: Any = trial.params.get(name)
+            return found if is_number(found) and (found > 0 or not is_log) else None
+
+        return self._plot(title, "", self._dots(value), x_log=is_log)
+
+    def _role(self, trial: Trial) -> str:
+        return "winner" if trial.number == self.winner else trial.state.lower()
+
+    def _dots(self, place: Any) -> list[Series]:
+        placed = [
+            (self._role(t), place(t), t.value) for t in in_play(self.trials) if t.value is not None
+        ]
+        return [
+            Series(role, [(x, y) for own, x, y in placed if own == role and x is not None])
+            for role in ("pruned", "complete", "winner")
+        ]
+
+    def _plot(self, title: str, x_label: str, series: list[Series], **options: Any) -> Plot:
+        worse = 1 if self.goals.direction == "minimize" else -1
+        return Plot(title, x_label, self.goals.metrics[0], series, worse=worse, **options)
+
+
+def winner_plots(known: Diagnostics, curve: Points, metric: str, step: str) -> list[Plot]:
+    """`curve` is the winner's in the search, which stands in if no training scores were kept."""
+    plots = []
+    if known.trace:
+        training, validation = (list(enumerate(each, 1)) for each in zip(*known.trace, strict=True))
+        series = [Series("training", training, True), Series("winner", validation, True)]
+        legend = {"training": "training rows", "winner": "validation rows"}
+        plots.append(Plot("Training and validation", step, metric, series, legend))
+    elif len(curve) > 1:
+        plots.append(Plot("Its curve", step, metric, [Series("winner", _thinned(curve), True)]))
+    if known.by_rows:
+        series = [Series("winner", known.by_rows, True), Series("winner", known.by_rows)]
+        plots.append(Plot("With fewer rows", "training rows", f"validation {metric}", series))
+    if known.residuals:
+        ends = min(known.residuals)[0], max(known.residuals)[0]
+        series = [
+            Series("complete", known.residuals),
+            Series("guide", [(x, 0) for x in ends], True),
+        ]
+        title = f"Residuals on {known.shown_rows} rows"
+        plots.append(Plot(title, "prediction", "truth − prediction", series))
+    return plots
+
+
+def _thinned(curve: Points) -> Points:
+    return [*curve[: -1 : len(curve) // _MOST_POINTS_A_CURVE + 1], curve[-1]]

@@ -1,0 +1,135 @@
+"""report.html: one file that opens offline."""
+
+from collections.abc import Sequence
+from functools import cache
+from pathlib import Path
+from statistics import fmean
+
+from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined, Template
+
+from hpsearch.objectives.kinds import KINDS
+from hpsearch.report import drawing
+from hpsearch.report.column_charts import effect_plot, importance_bars, level_bars
+from hpsearch.report.decision import cost_rows, decision_plots, decision_text
+from hpsearch.report.front import front_plots, front_text, limits_text
+from hpsearch.report.outcome import (
+    choice_text,
+    interval_notes,
+    positive_text,
+    score_rows,
+    trial_counts,
+    verdict_text,
+)
+from hpsearch.report.plots import SearchPlots, winner_plots
+from hpsearch.report.text import command_line
+from hpsearch.results.advice.importance import Effect, effects
+from hpsearch.results.summary import Diagnostics, Summary
+from hpsearch.results.trial_table import recorded_names
+from hpsearch.spec.dimensions import is_number, show
+from hpsearch.spec.study import StudySpec, yaml_text
+from hpsearch.spec.trial import State, Trial, in_play
+from hpsearch.utils.run_files import STUDY
+
+_MOST_PARAMETER_CHARTS = 12
+
+
+def report_html(
+    spec: StudySpec,
+    summary: Summary,
+    trials: Sequence[Trial],
+    known: Diagnostics,
+    folder: Path,
+    found: dict[str, Effect] | None = None,
+) -> str:
+    """`found` holds the parameters' effects, if they have been worked out already."""
+    is_concluded = summary.rests_on(trials)
+    goals = summary.goals
+    leader = goals.ranked(trials)[:1]
+    winner = (
+        trials[summary.best.number] if summary.best and is_concluded else next(iter(leader), None)
+    )
+    counts, trials = trial_counts(trials), in_play(trials)
+    known = known if is_concluded else Diagnostics()
+    step, symbols = KINDS[spec.kind].step, KINDS[spec.kind].symbols
+    space = spec.space or {}
+    titles = {name: f"{name} ({symbols[name]})" if name in symbols else name for name in space}
+    found = effects(space, trials, summary.direction) if found is None else found
+    importance = {name: each.importance for name, each in found.items()}
+    by_importance = sorted(space, key=lambda name: -importance.get(name, 0))
+    number = winner.number if winner else None
+    plots = SearchPlots(trials, number, goals, step)
+    against = [
+        plots.against(n, titles[n], space[n]) for n in by_importance[:_MOST_PARAMETER_CHARTS]
+    ]
+    own = winner_plots(known, winner.curve, summary.metric, step) if winner else []
+    again = ["hpsearch", "run", folder / STUDY, "--out", f"{folder.resolve().name}-again"]
+    return template().render(
+        summary=summary,
+        is_concluded=is_concluded,
+        choice=choice_text(summary) if is_concluded else "",
+        verdict=verdict_text(summary) if is_concluded else "",
+        scores=score_rows(summary) if is_concluded else [],
+        positive=positive_text(summary),
+        interval_notes=interval_notes(summary) if is_concluded else [],
+        decision=decision_text(summary) if is_concluded else "",
+        costs=cost_rows(summary.decision),
+        decision_charts=list(map(drawing.draw, decision_plots(summary.decision, known))),
+        column_bars=importance_bars(summary.columns) if is_concluded else [],
+        column_effects=[
+            (each, drawing.draw(effect_plot(each)), level_bars(each))
+            for each in known.column_effects
+        ],
+        winner=winner,
+        symbols=symbols,
+        goals=goals,
+        limits=limits_text(goals, trials),
+        front=goals.front(trials) if goals.has_several_metrics else [],
+        front_text=front_text(goals),
+        front_charts=list(filter(None, map(drawing.draw, front_plots(goals, trials, number)))),
+        recorded=[name for name in recorded_names(trials, goals) if name != summary.metric],
+        counts=counts,
+        saved=_steps_saved(trials, step),
+        search_charts=list(filter(None, map(drawing.draw, [plots.history(), plots.curves()]))),
+        importance=[(titles[name], importance[name]) for name in by_importance if importance],
+        parameter_charts=list(filter(None, map(drawing.draw, against))),
+        winner_charts=list(filter(None, map(drawing.draw, own))),
+        known=known,
+        trials=trials,
+        names=list(dict.fromkeys(name for trial in trials for name in trial.params)),
+        again=command_line(again),
+        study=yaml_text(spec.as_mapping()),
+    )
+
+
+def _steps_saved(trials: Sequence[Trial], step: str) -> str:
+    lengths = [trial.last_step for trial in trials if trial.state == State.COMPLETE]
+    pruned = [trial.last_step for trial in trials if trial.state == State.PRUNED]
+    if not (lengths and pruned):
+        return "No trial was pruned."
+    usual = fmean(lengths)
+    saved = sum(max(usual - each, 0) for each in pruned)
+    share = saved / ((saved + sum(lengths) + sum(pruned)) or 1)
+    return (
+        f"Pruning saved about {saved:,.0f} {step}s, {share:.0%} of the total, if a pruned trial "
+        "would have run as long as the average complete one."
+    )
+
+
+def template(name: str = "report.html") -> Template:
+    return templates().get_template(name)
+
+
+@cache
+def templates(*packages: str) -> Environment:
+    """Ours, and those of any other packages. Whatever they are given is escaped."""
+    environment = Environment(
+        loader=ChoiceLoader([PackageLoader(each) for each in (*packages, "hpsearch.report")]),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {"show": show, "command_line": command_line}
+    environment.tests["numeric"] = is_number
+    environment.globals["frame"] = drawing
+    return environment

@@ -1,0 +1,43 @@
+"""How far a search has come."""
+
+import time
+from collections import Counter
+from collections.abc import Sequence
+
+from hpsearch.report.text import duration
+from hpsearch.spec.dimensions import show
+from hpsearch.spec.objectives import Goals
+from hpsearch.spec.trial import State, Trial
+
+
+class Tally:
+    def __init__(
+        self, earlier: Sequence[Trial], planned: int | None, timeout: float | None, goals: Goals
+    ) -> None:
+        self._planned, self._timeout, self._goals = planned, timeout, goals
+        self._counts = Counter(trial.state for trial in earlier if trial.is_finished)
+        self.best = goals.ranked(earlier)[:1]
+        self.done_before, self._began = self._counts.total(), time.monotonic()
+
+    def add(self, trial: Trial) -> None:
+        self._counts[trial.state] += 1
+        self.best = self._goals.ranked([*self.best, trial])[:1]
+
+    @property
+    def share_done(self) -> float:
+        by_trials = self._counts.total() / self._planned if self._planned else 0
+        by_time = (time.monotonic() - self._began) / self._timeout if self._timeout else 0
+        return min(max(by_trials, by_time), 1)
+
+    def __str__(self) -> str:
+        done, elapsed = self._counts.total(), time.monotonic() - self._began
+        parts = [
+            f"{done}{f'/{self._planned}' if self._planned else ''} done",
+            f"{self._counts[State.PRUNED]} pruned",
+            *([f"{self._counts[State.FAIL]} failed"] if self._counts[State.FAIL] else []),
+            *(f"best {show(trial.value)}" for trial in self.best),
+        ]
+        left = [self._timeout - elapsed] if self._timeout else []
+        if self._planned and done > self.done_before:
+            left.append((self._planned - done) * elapsed / (done - self.done_before))
+        return ", ".join([*parts, f"{duration(max(min(left), 0))} left"] if left else parts)

@@ -1,0 +1,46 @@
+"""Plain text for a terminal."""
+
+import shlex
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from hpsearch.spec.dimensions import show, show_setting
+from hpsearch.spec.objectives import Goals
+from hpsearch.spec.trial import State, Trial
+from hpsearch.utils.terminal import printable
+
+
+def settings(params: dict[str, Any]) -> str:
+    return " ".join(f"{name}={show_setting(value)}" for name, value in params.items())
+
+
+def trial_line(trial: Trial, goals: Goals | None = None) -> str:
+    outcome = {
+        State.COMPLETE: show(trial.value),
+        State.PRUNED: f"pruned at step {trial.last_step}",
+    }.get(trial.state, "failed: " + trial.reason.partition("\n")[0])
+    if goals and trial.state == State.COMPLETE:
+        values = goals.values(trial)
+        outcome += "".join(f", {name} {show(values.get(name))}" for name in goals.names[1:])
+        outcome += "" if goals.allows(trial) else ", past a limit"
+    return f"Trial {trial.number}: {outcome} | {settings(trial.params)}"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def duration(seconds: float) -> str:
+    if seconds < 90:
+        return f"{seconds:.0f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 5400 else f"{seconds / 3600:.1f} h"
+
+
+def command_line(arguments: Iterable[object]) -> str:
+    return shlex.join(map(str, arguments))
+
+
+def aligned(rows: Sequence[Sequence[str]]) -> list[str]:
+    cells = [[printable(cell).replace("\n", r"\n") for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    return ["  " + "  ".join(map(str.ljust, row, widths)).rstrip() for row in cells]

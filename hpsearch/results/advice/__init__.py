@@ -1,0 +1,1 @@
+"""Findings about a search, and the study to run next."""

@@ -1,0 +1,1 @@
+"""The final model's test score, verdict and feature importance."""

@@ -1,0 +1,198 @@
+"""The one verdict on a study, which the terminal, the report, the findings and the summary share.
+
+Tuning is judged apart from blending: the winner's settings against the untuned ones, both trained
+on the same folds with the same number of seeds. So `final` has no say in the verdict's kind.
+"""
+
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import stdtrit
+
+from hpsearch.final.members import Member, fold_models
+from hpsearch.final.plan import Outlook
+from hpsearch.final.selection import Selection
+from hpsearch.final.tasks import Role, Run
+from hpsearch.results.evaluation.bootstrap import Bootstrap
+from hpsearch.results.summary import Interval, Verdict
+from hpsearch.spec.objectives import SECONDS
+from hpsearch.spec.trial import RECORDED
+
+MODEL, CONSTANT, WINNER, UNTUNED = "model", "constant", "winner", "untuned"
+BLEND = "blend"
+_MOST_SEEDS = 3
+_LEAST_FOR_A_VERDICT = 5
+"""Rows or groups. Of four, chance alone puts all on one side in one study out of eight."""
+
+
+@dataclass(frozen=True)
+class SeedNoise:
+    """Of the difference between the winner's mean score and the untuned model's."""
+
+    deviation: float
+    multiple: float
+    """How many deviations luck explains."""
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """The winner's runs and the untuned model's, as many of each where both have any."""
+
+    winner: Sequence[Run] = ()
+    untuned: Sequence[Run] = ()
+    noise: SeedNoise | None = None
+    obstacle: Verdict | None = None
+    """Why their scores say nothing about tuning, if they do not."""
+
+
+def comparison(outlook: Outlook, selection: Selection | None) -> Comparison:
+    if not outlook.study.space.dimensions:
+        runs = selection.winner_runs if selection else ()
+        return Comparison(runs, obstacle=_unjudged("", WINNER if runs else MODEL))
+    if selection is None:
+        return Comparison(obstacle=_unjudged("There was no time to judge the tuning.", MODEL))
+    winner, untuned = selection.winner_runs, selection.untuned_runs
+    seeds = min(len(winner), len(untuned) or 1, _MOST_SEEDS)
+    winner, untuned, obstacle = winner[:seeds], untuned[:seeds], None
+    noise = _seed_noise(outlook, selection, seeds) if winner and untuned else None
+    if sum(trial.value is not None for trial in outlook.trials) < 2:
+        obstacle = _unjudged("With one trial, nothing was tuned.")
+    elif outlook.learner.is_untuned(selection.winner.params):
+        text = "Tuning made no difference: the winner is the untuned setting."
+        obstacle = Verdict(kind="untuned_won", text=text)
+    elif outlook.picked:
+        obstacle = _unjudged("The winner was picked by hand, so the tuning is not judged.")
+    elif untuned and (breaches := _breaches(outlook, untuned[0])):
+        why = f"the untuned model breaks a limit: it has {breaches[0]}"
+        obstacle = _unjudged(f"The tuning is not judged, as {why}.")
+    elif noise is None:
+        obstacle = _unjudged(
+            "Too few runs of the winner and the untuned model ended to judge the tuning."
+        )
+    return Comparison(winner, untuned, noise, obstacle)
+
+
+def _breaches(outlook: Outlook, run: Run) -> list[str]:
+    goals, result = outlook.study.goals, run.result
+    own = {SECONDS: result.seconds, goals.metrics[0]: result.value}
+    return goals.breaches(result.details.get(RECORDED, {}) | own)
+
+
+def stand_ins(outlook: Outlook, run: Run) -> list[Member]:
+    """What stands for a run on the test rows: its folds' average, whatever `final` is."""
+    members = fold_models(outlook, run)
+    return [member._replace(weight=1 / len(members)) for member in members]
+
+
+def decide(scores: Bootstrap, compared: Comparison, rows: str, beats_chance: bool) -> Verdict:
+    """`rows` names those that were scored. `beats_chance` is what the validation rows say."""
+    tuning = None
+    if compared.obstacle is None:
+        tuning = _with_seed_noise(scores, compared)
+    blending = scores.gain(MODEL, WINNER) if {MODEL, WINNER} <= scores.names else None
+    verdict = _about_the_model(scores) or compared.obstacle
+    if verdict is None:
+        assert tuning is not None
+        verdict = _about_the_tuning(tuning, rows, beats_chance)
+    text = f"{verdict.text} {_where_the_model_differs(scores)}".strip()
+    return verdict.model_copy(update={"text": text, "tuning": tuning, "blending": blending})
+
+
+def _where_the_model_differs(scores: Bootstrap) -> str:
+    if not {MODEL, WINNER} <= scores.names or _too_little(scores):
+        return ""
+    if (beats := _beats_constant(scores, MODEL)) == _beats_constant(scores, WINNER):
+        return ""
+    return "The saved model is." if beats else "The saved model does not clearly beat a constant."
+
+
+def _beats_constant(scores: Bootstrap, name: str) -> bool:
+    return scores.gain(name, CONSTANT).low > 0
+
+
+def _about_the_model(scores: Bootstrap) -> Verdict | None:
+    if MODEL not in scores.names:
+        return None
+    if obstacle := _too_little(scores):
+        return obstacle
+    if _beats_constant(scores, name := WINNER if WINNER in scores.names else MODEL):
+        return None
+    text = f"The {name} is not clearly better than a constant prediction."
+    return Verdict(kind="constant", text=text)
+
+
+def _too_little(scores: Bootstrap) -> Verdict | None:
+    if scores.units < _LEAST_FOR_A_VERDICT:
+        text = (
+            f"The test has only {scores.units} {scores.unit}(s): too few for a verdict, and the "
+            f"intervals are too narrow. Raise `data.test`, or add {scores.unit}s."
+        )
+        return Verdict(kind="unjudged", text=text)
+    if math.isnan(scores.score(CONSTANT).value):
+        text = "The metric is undefined on these test rows, which lack a class. Use more of them."
+        return Verdict(kind="unjudged", text=text)
+    if scores.rarer_rows is not None and scores.rarer_rows < _LEAST_FOR_A_VERDICT:
+        text = (
+            f"The test has only {scores.rarer_rows} row(s) of the rarer class: too few for a "
+            "verdict, and the intervals are too narrow. Raise `data.test`, or add such rows."
+        )
+        return Verdict(kind="unjudged", text=text)
+    return None
+
+
+def _about_the_tuning(gain: Interval, rows: str, beats_chance: bool) -> Verdict:
+    noise = f"the noise of seeds and {rows} rows"
+    if gain.low > 0 and beats_chance:
+        text = f"Tuning helped: the winner beats the untuned model by more than {noise}."
+        return Verdict(kind="helped", text=text)
+    if gain.high < 0:
+        text = f"Tuning did not help: the untuned model is better on the {rows} rows."
+        return Verdict(kind="hurt", text=text)
+    text = f"Tuning made no clear difference: the untuned model is within {noise}."
+    return Verdict(kind="unclear", text=text)
+
+
+def _unjudged(reason: str, subject: str = WINNER) -> Verdict:
+    text = f"The {subject} beats a constant prediction. {reason}"
+    return Verdict(kind="unjudged", text=text.strip())
+
+
+def _seed_noise(outlook: Outlook, selection: Selection, seeds: int) -> SeedNoise | None:
+    """From how each setting's validation scores vary between seeds, within a fold."""
+    if not outlook.learner.is_seeded:
+        return SeedNoise(0.0, 0.0)
+    folds = len(stand_ins(outlook, selection.winner_runs[0]))
+    replicates: defaultdict[int | None, list[list[float]]] = defaultdict(list)
+    for run in selection.runs:
+        if run.task.role in (Role.FINALIST, Role.UNTUNED):
+            replicates[run.task.trial].append(run.result.details["folds"])
+    for trial in outlook.best:
+        if trial.number in selection.finalists:
+            replicates[trial.number].append(trial.details["folds"])
+    # Folds in order of time differ too much for the earlier ones to speak for the last.
+    first = 0 if outlook.study.spec.validation.time is None else -1
+    tables = [np.array(each)[:, first:] for each in replicates.values()]
+    if not (freedom := sum(table.size - table.shape[1] for table in tables)):
+        return None
+    variance = sum(np.square(table - table.mean(axis=0)).sum() for table in tables) / freedom
+    # The winner is the luckiest of those that were compared on these seeds (Bonferroni).
+    rivals = len(selection.finalists) or len(outlook.best)
+    multiple = float(stdtrit(freedom, 1 - 0.025 / rivals))
+    return SeedNoise(math.sqrt(2 * variance / (seeds * folds)), multiple)
+
+
+def _with_seed_noise(scores: Bootstrap, compared: Comparison) -> Interval:
+    assert compared.noise is not None
+    gain, deviation = scores.gain(WINNER, UNTUNED), compared.noise.deviation
+    if (seeds := len(compared.winner)) > 1:  # Seeds can matter more here than in validation.
+        variances = (np.var(scores.values(name), ddof=1) for name in (WINNER, UNTUNED))
+        deviation = max(deviation, math.sqrt(sum(variances) / seeds))
+    margin = compared.noise.multiple * deviation
+    return Interval(
+        value=gain.value,
+        low=gain.value - math.hypot(gain.value - gain.low, margin),
+        high=gain.value + math.hypot(gain.high - gain.value, margin),
+    )

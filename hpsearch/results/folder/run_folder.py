@@ -1,0 +1,166 @@
+"""The run folder: finding it, holding it for one run, and replacing its files atomically."""
+
+import errno
+import json
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+from filelock import FileLock, Timeout
+
+from hpsearch.results.repeating import with_repetition
+from hpsearch.results.summary import FORMAT, Diagnostics, Record, Summary
+from hpsearch.spec.source import StudySource
+from hpsearch.spec.study import StudySpec
+from hpsearch.utils.errors import InputError, SearchError
+from hpsearch.utils.formats import EarlierRun, check_format
+from hpsearch.utils.run_files import (
+    DATABASE,
+    DIAGNOSTICS,
+    MODEL,
+    NEXT,
+    REPORT,
+    SCORED_TEST,
+    STUDY,
+    SUMMARY,
+    TRIALS,
+    replace_file,
+    sync_folder,
+)
+
+_OURS = (DATABASE, STUDY, TRIALS, MODEL, REPORT, NEXT, DIAGNOSTICS, SCORED_TEST)
+_LOCK = ".lock"
+
+
+@dataclass(frozen=True)
+class RunFolder:
+    path: Path
+
+    @classmethod
+    def for_study(cls, spec: StudySpec, out: Path | None) -> Self:
+        return cls(Path("runs", spec.name) if out is None else out.expanduser())
+
+    @classmethod
+    def find(cls, run: Path) -> tuple[Self, StudySpec, Summary]:
+        """A run folder with its study and summary, from the folder or its study file."""
+        written = None
+        if run.is_file() and run.name in (*_OURS, SUMMARY) and (run.parent / SUMMARY).is_file():
+            run = run.parent
+        elif run.is_file():
+            written = StudySource(run).spec
+            default = cls.for_study(written, None).path
+            run = default if default.is_dir() else run.parent / default
+        folder = cls(run)
+        if (summary := folder.summary()) is None or not (folder / STUDY).is_file():
+            raise InputError(
+                f"there is no run in {run}. Start one with `hpsearch run`, or name the folder "
+                "that was given to --out."
+            )
+        spec = StudySource(run / STUDY).spec
+        if written and written.search.storage and spec.search.storage:
+            # Only the user's own file has the password.
+            search = spec.search.model_copy(update={"storage": written.search.storage})
+            spec = spec.model_copy(update={"search": search})
+        return folder, spec, summary
+
+    def __truediv__(self, name: str) -> Path:
+        return self.path / name
+
+    @contextmanager
+    def claim(self, spec: StudySpec) -> Iterator[None]:
+        """Hold the folder for one run. The lock ends with the process, however that ends."""
+        lock = FileLock(self / _LOCK, blocking=False)
+        is_new = not self.path.exists()
+        try:
+            self.path.mkdir(parents=True, exist_ok=True)
+            sync_folder(self.path.parent)
+            if not os.access(self.path, os.W_OK):
+                raise PermissionError(errno.EACCES, "the folder is read-only")
+            lock.acquire()
+        except Timeout:
+            raise InputError(
+                f"another run is using {self.path}. Wait for it, or use another --out."
+            ) from None
+        except OSError as error:
+            message = f"cannot write in {self.path}: {error.strerror}. Use another --out."
+            raise InputError(message) from None
+        try:
+            self._check_holds(spec)
+            yield
+        finally:
+            if is_new and not (self / SUMMARY).exists():
+                with suppress(OSError):
+                    (self / _LOCK).unlink()
+                    self.path.rmdir()
+            lock.release()
+
+    def summary(self) -> Summary | None:
+        try:
+            stored = json.loads((self / SUMMARY).read_bytes())
+            check_format(stored.get("format"), FORMAT, str(self / SUMMARY))
+            summary = Summary.model_validate({"first_format": stored["format"]} | stored)
+            return self._with_safe_command(summary)
+        except (FileNotFoundError, NotADirectoryError):
+            return None
+        except InputError:
+            raise
+        except (OSError, ValueError, AttributeError):
+            raise InputError(
+                f"{self / SUMMARY} cannot be read, or is not a summary by hpsearch. "
+                "Restore a copy, or use another --out."
+            ) from None
+
+    def earlier_run(self) -> EarlierRun | None:
+        if (summary := self.summary()) is None:
+            return None
+        with suppress(InputError):  # The study is written after the summary.
+            return EarlierRun(
+                summary.first_format, StudySource(self / STUDY).spec.preprocess.numeric
+            )
+        return EarlierRun(summary.first_format)
+
+    def diagnostics(self) -> Diagnostics:
+        try:
+            return Diagnostics.model_validate_json((self / DIAGNOSTICS).read_bytes())
+        except (OSError, ValueError):
+            return Diagnostics()
+
+    def write(self, name: str, content: str | bytes | Record) -> None:
+        if isinstance(content, Record):
+            content = content.model_dump_json(indent=2) + "\n"
+        try:
+            (self / name).parent.mkdir(parents=True, exist_ok=True)
+            replace_file(self / name, content)
+        except OSError as error:
+            raise SearchError(
+                f"cannot write {self / name}: {error.strerror}. Finished trials are kept: "
+                "mend that, then run the same command."
+            ) from None
+
+    def _with_safe_command(self, summary: Summary) -> Summary:
+        """One stored without `repeat` holds the values of variables, and the winner's folder."""
+        if not (best := summary.best) or best.repeat or not best.command:
+            return summary
+        best = best.model_copy(update={"command": None})
+        with suppress(InputError):
+            best = with_repetition(best, StudySource(self / STUDY).spec)
+        return summary.model_copy(update={"best": best})
+
+    def _check_holds(self, spec: StudySpec) -> None:
+        """Refuse a folder in which this study would overwrite something else."""
+        summary = self.summary()
+        if summary is None:
+            if taken := [name for name in _OURS if (self / name).exists()]:
+                raise InputError(
+                    f"{self.path} is not a run folder, and a run would overwrite its "
+                    f"{', '.join(taken)}. Use another --out."
+                )
+        elif summary.name != spec.name:
+            raise InputError(
+                f"{self.path} holds the study '{summary.name}', and this one is '{spec.name}'. "
+                "Use another --out, or set `name` to go on with that one.",
+                "name",
+            )

@@ -1,0 +1,1 @@
+"""One run of a study in its folder: a pilot if time is short, the search, the plan, the results."""

@@ -1,0 +1,259 @@
+"""How long a search will take, from a few of its trials, cut short."""
+
+import math
+import time
+from collections import defaultdict
+from contextlib import closing
+from dataclasses import replace
+from statistics import fmean
+from typing import NamedTuple
+
+from threadpoolctl import threadpool_limits
+
+from hpsearch.final.budget import Budget
+from hpsearch.final.fidelity import Pace, choose_effort, describe
+from hpsearch.final.finish import describe_dropped
+from hpsearch.final.plan import Outlook, forecast, models_to_keep
+from hpsearch.final.tasks import Role, Timetable
+from hpsearch.objectives.study import Study
+from hpsearch.objectives.supervised.family import Learner
+from hpsearch.results.summary import Record
+from hpsearch.run.preflight.probes import run_for
+from hpsearch.search.backends.base import TICK
+from hpsearch.search.backends.head_start import PRELOAD
+from hpsearch.search.backends.local import LocalEngine
+from hpsearch.search.job import FULL_EFFORT, Effort, Failure, Job, Progress, Result
+from hpsearch.search.samplers.sampling import Sampler
+from hpsearch.spec import defaults
+from hpsearch.spec.trial import State, Trial, as_loss
+from hpsearch.utils.errors import InputError
+
+_SAMPLES = 8
+_SECONDS = 8.0
+_SECONDS_A_FIT = 1.0
+_SECONDS_A_NETWORK = 2.5
+_SECONDS_A_COMMAND = 12.0
+# Measured: the imports, and the coordinator's work on one trial.
+_START_SECONDS = 4.0
+_BOOKKEEPING_SECONDS = 0.025
+_USUAL_MEMBERS = 50
+_MOST_TRIALS = 1000
+_SHARE_TO_THE_BEST_EPOCH = 0.7
+_SHARE_PRUNED = 0.6
+_STEPS_BEFORE_PRUNING = 1.7
+"""In warm-ups."""
+
+
+class Stage(Record):
+    name: str
+    """`start`, `search`, a role of the plan's tasks, or `results`."""
+    tasks: int | None = None
+    seconds: float
+    """Its part of the whole command's."""
+
+
+class Estimate(Record):
+    trials: int | None
+    workers: int
+    trial_seconds: float | None
+    """An unpruned trial's. None if one outlasted the check."""
+    seconds: float | None
+    """The whole command's, which is the sum of the plan."""
+    plan: list[Stage]
+    cuts: list[str]
+
+
+class _UsualTrial(NamedTuple):
+    """What an unpruned trial takes. A network's also has its epochs and its score so far."""
+
+    seconds: float
+    epochs: float | None = None
+    value: float | None = None
+
+
+def estimate(study: Study, reading_seconds: float) -> Estimate:
+    search, limit = study.spec.search, study.spec.time_limit or math.inf
+    workers = search.workers or defaults.workers()
+    parallel = workers if search.cluster else min(workers, defaults.workers())
+    with threadpool_limits(1):  # As in a worker.
+        trials, usual = _trials(study), _usual_trial(study)
+    if usual is None:
+        seconds = study.spec.time_limit or search.timeout
+        return Estimate(
+            trials=trials, workers=workers, trial_seconds=None, seconds=seconds, plan=[], cuts=[]
+        )
+    budget, start = Budget(study), _START_SECONDS + reading_seconds
+    closing = budget.closing_seconds(models=_USUAL_MEMBERS)
+    available = max(limit - start - closing, 0)
+    effort, usual = _within(study, usual, available, parallel)
+    searching = search.timeout or math.inf
+    if trials is not None:
+        whole = _unpruned_equivalents(study, trials, usual.epochs or study.steps)
+        work = max(whole / parallel, 1) * usual.seconds
+        searching = min(searching, max(work, trials * _BOOKKEEPING_SECONDS))
+
+    finishing, dropped = [], []
+    if models_to_keep(study):
+        count = min(
+            trials or math.inf, min(searching, available) * parallel / max(usual.seconds, 1e-3)
+        )
+        unlimited = replace(study, spec=study.spec.model_copy(update={"constraints": None}))
+        outlook = Outlook(
+            unlimited, _like(usual, int(min(max(count, 1), _MOST_TRIALS))), parallel, effort
+        )
+        seconds = max(
+            budget.most_for_plan(outlook, available - budget.teaching_seconds),
+            min(available - searching, budget.after_timeout) if available > searching else 0,
+        )
+        plan = forecast(outlook, seconds, lambda task: task.role == Role.TRIAL)
+        finishing = [*_by_role(plan.selection), *_by_role(plan.refits)]
+        dropped = describe_dropped([*plan.selection.dropped, *plan.refits.dropped])
+    if teaching := budget.teaching_seconds:
+        finishing.append(Stage(name=Role.STUDENT, tasks=min(parallel, 2), seconds=teaching))
+    searching = min(searching, available - sum(stage.seconds for stage in finishing))
+    stages = [
+        Stage(name="start", seconds=start),
+        Stage(name="search", tasks=trials, seconds=searching),
+        *finishing,
+        Stage(name="results", seconds=closing),
+    ]
+    return Estimate(
+        trials=trials,
+        workers=workers,
+        trial_seconds=usual.seconds,
+        seconds=sum(stage.seconds for stage in stages),
+        plan=stages,
+        cuts=[*study.cuts, *describe(study, effort), *dropped],
+    )
+
+
+def _within(
+    study: Study, usual: _UsualTrial, seconds: float, workers: int
+) -> tuple[Effort, _UsualTrial]:
+    """The effort that the time limit allows, and a trial at that effort."""
+    if study.learning is None or study.spec.time_limit is None:
+        return FULL_EFFORT, usual
+    learner = study.learning.learner
+    pace = Pace(usual.seconds / len(learner.folds), usual.epochs or 1)
+    effort = choose_effort(study, pace, seconds, workers)
+    share = len(learner.fold_numbers(effort)) * effort.rows * effort.epochs
+    return effort, _UsualTrial(pace.seconds * share, usual.epochs and usual.epochs * effort.epochs)
+
+
+def _like(usual: _UsualTrial, count: int) -> list[Trial]:
+    """Trials as the plan will find them."""
+    epochs = usual.epochs or 1
+    details = {"epochs": epochs, "best_step": math.ceil(_SHARE_TO_THE_BEST_EPOCH * epochs)}
+    return [
+        Trial(number, {}, State.COMPLETE, 0.0, details=details, seconds=usual.seconds)
+        for number in range(count)
+    ]
+
+
+def _by_role(timetable: Timetable) -> list[Stage]:
+    """The roles share the timetable's seconds as they share its work."""
+    work: defaultdict[Role, list[float]] = defaultdict(list)
+    for task, seconds in timetable.tasks:
+        if seconds:
+            work[task.role].append(seconds)
+    total = sum(map(sum, work.values()))
+    return [
+        Stage(name=role, tasks=len(each), seconds=timetable.seconds * sum(each) / total)
+        for role, each in work.items()
+    ]
+
+
+def _trials(study: Study) -> int | None:
+    search = study.spec.search
+    size = len(study.space.grid()) if search.sampler == "grid" else study.space.size
+    trials = min(size, search.trials or math.inf)
+    return None if math.isinf(trials) else int(trials)
+
+
+def _unpruned_equivalents(study: Study, trials: int, steps: float | None) -> float:
+    pruner = study.spec.search.pruner
+    if pruner.name == "none" or study.steps == 1:
+        return trials
+    cost = min(_STEPS_BEFORE_PRUNING * (pruner.warmup or 1) / steps, 1) if steps else 0.4
+    return trials - max(trials - pruner.startup, 0) * _SHARE_PRUNED * (1 - cost)
+
+
+def _usual_trial(study: Study) -> _UsualTrial | None:
+    if study.spec.external:
+        return None
+    search = study.spec.search.model_copy(update={"sampler": "random"})
+    sampler = Sampler(study.space, search, study.goals, study.spec.seed, ())
+    deadline, timed = time.monotonic() + _SECONDS, []
+    for number in range(_SAMPLES):
+        if time.monotonic() > deadline or (params := sampler.propose(number)) is None:
+            break
+        if (trial := _time_trial(study, Job(number, params, study.spec.seed))) is None:
+            return None
+        timed.append(trial)
+    if not timed:
+        raise InputError("no setting in the space keeps to these limits.", "constraints")
+    # The trials that escape pruning are the good ones, and those tend to train for longest.
+    epochs = min(timed, key=lambda each: as_loss(each.value, study.direction)).epochs
+    return _UsualTrial(
+        fmean(each.seconds / (each.epochs or 1) for each in timed) * (epochs or 1), epochs
+    )
+
+
+def _time_trial(study: Study, job: Job) -> _UsualTrial | None:
+    if study.learning is None:
+        return _time_program(study, job)
+    learner = study.learning.learner
+    timer = _time_network if learner.has_epochs else _time_estimator
+    fold = timer(replace(learner, folds=learner.folds[:1]), job)
+    return fold._replace(seconds=fold.seconds * len(learner.folds))
+
+
+def _time_program(study: Study, job: Job) -> _UsualTrial | None:
+    """In a worker, since the user's code may crash, or never stop of itself."""
+    with closing(LocalEngine(1, preload=PRELOAD[study.spec.kind])) as engine:
+        engine.load(study.objective)
+        while not engine.has_room():
+            engine.events(TICK)
+        began = time.monotonic()
+        engine.start(job)
+        while time.monotonic() - began < _SECONDS_A_COMMAND:
+            for report in (event.report for event in engine.events(TICK)):
+                if isinstance(report, Failure) and not report.diverged:
+                    raise InputError(f"a first trial failed: {report.reason}")
+                if not isinstance(report, Progress):
+                    return _UsualTrial(time.monotonic() - began)
+                engine.go_on(job.number)
+    return None
+
+
+def _time_network(learner: Learner, job: Job) -> _UsualTrial:
+    """A network's epochs cost alike, so the first few tell."""
+    network, rows = learner.build(job.params, 0), len(learner.folds[0].y)
+    share = min(50_000 / rows, 1)
+    began = time.monotonic()
+    outcome = run_for(learner, replace(job, share=share), _SECONDS_A_NETWORK)
+    seconds, epochs = (time.monotonic() - began) / share, network.max_iter
+    if isinstance(outcome, Result):
+        if network.early_stopping:
+            epochs = min(epochs, outcome.details["best_step"] + network.n_iter_no_change)
+        return _UsualTrial(seconds, epochs, outcome.value)
+    if not isinstance(outcome, Progress):
+        return _UsualTrial(seconds, 1)
+    if network.early_stopping:  # It will stop somewhere between soon and never.
+        epochs = math.sqrt(epochs * min(outcome.step + network.n_iter_no_change, epochs))
+    return _UsualTrial(seconds * epochs / outcome.step, epochs, outcome.value)
+
+
+def _time_estimator(learner: Learner, job: Job) -> _UsualTrial:
+    """A fit cannot be cut short, so fit more and more rows, and follow the trend."""
+    share, before = min(1000 / len(learner.folds[0].y), 1), None
+    while True:
+        began = time.monotonic()
+        outcome = run_for(learner, replace(job, share=share), math.inf)
+        seconds = time.monotonic() - began
+        if share == 1 or isinstance(outcome, Failure):
+            return _UsualTrial(seconds)
+        if before and seconds > _SECONDS_A_FIT:
+            power = min(max(math.log2(seconds / before), 0.3), 2.2)
+            return _UsualTrial(seconds / share**power)
+        share, before = min(2 * share, 1), seconds

@@ -1,0 +1,110 @@
+"""What the stages of one run share."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from importlib import import_module
+from typing import Any
+
+from hpsearch.final.budget import Budget
+from hpsearch.final.execute import Executor
+from hpsearch.final.plan import Outlook, models_to_keep
+from hpsearch.final.tasks import Run
+from hpsearch.objectives.study import Study
+from hpsearch.results.folder.run_folder import RunFolder
+from hpsearch.results.folder.task_files import TaskFiles
+from hpsearch.results.summary import Basis
+from hpsearch.run.recorder import Recorder
+from hpsearch.search.backends.base import Engine
+from hpsearch.search.listener import Listener
+from hpsearch.search.scheduler import Ending
+from hpsearch.spec.trial import Trial, numbers_set_aside
+from hpsearch.utils import run_files as files
+
+
+class Session:
+    def __init__(
+        self,
+        study: Study,
+        folder: RunFolder,
+        engine: Engine,
+        listener: Listener,
+        end: float,
+        same_code: bool = False,
+    ) -> None:
+        """`end` is when the whole run must be over, by `clock.now`. `same_code` is `StudyKey`'s."""
+        self.same_code = same_code
+        self.study, self.folder, self.engine, self.listener = study, folder, engine, listener
+        self.budget, self.recorder = Budget(study, end), Recorder(study, folder, listener)
+        self.tasks = TaskFiles(folder / files.TASKS, study, self.recorder.versions)
+        self.executor = Executor(engine, self.tasks)
+        self.makes_a_model = models_to_keep(study) > 0
+        # The tighter of the study's limits.
+        self.seconds = min(study.spec.time_limit or math.inf, study.spec.search.timeout or math.inf)
+
+    def basis(self, trials: Sequence[Trial], was_cut: bool = False) -> Basis:
+        finished, final = sum(trial.is_finished for trial in trials), str(self.study.spec.final)
+        seconds = self.seconds if was_cut else None
+        return Basis(
+            trials=finished,
+            final=final,
+            seconds=seconds,
+            decision=self._decision,
+            constraints=self.study.goals.limits,
+            winner=self.study.spec.winner,
+            set_aside=numbers_set_aside(trials),
+        )
+
+    @property
+    def _decision(self) -> dict[str, Any] | None:
+        """What the study file says that the model's threshold depends on."""
+        spec, learning = self.study.spec, self.study.learning
+        if learning is None or spec.data is None:
+            return None
+        if spec.decision is None and spec.data.positive is None:
+            return None
+        asked = spec.decision.model_dump(exclude_none=True) if spec.decision else {}
+        return asked | {"positive": str(learning.dataset.target.positive_label)}
+
+    def results_stand(self, trials: Sequence[Trial]) -> bool:
+        """Whether no trial is new, and there is no more time than when something was cut."""
+        stored = self.recorder.summary.concluded
+        if stored is None or (stored.seconds and stored.seconds < self.seconds):
+            return False
+        return stored.model_copy(update={"seconds": None}) == self.basis(trials)
+
+    def only_lacks_its_model(self, trials: Sequence[Trial]) -> bool:
+        """Whether no trial is new, and the model is lost or was made for other wishes."""
+        stored, now = self.recorder.summary.concluded, self.basis(trials)
+        if stored is None or (stored.trials, stored.set_aside) != (now.trials, now.set_aside):
+            return False
+        is_lost = self.results_stand(trials) and self.recorder.model_is_lost()
+        return is_lost or stored.wishes != now.wishes
+
+    def has_blend(self, trials: Sequence[Trial]) -> bool:
+        """Whether the run only goes from a blend of these trials to its student, or back."""
+        stored, now = self.recorder.summary.concluded, self.basis(trials)
+        if stored is None or {stored.final, now.final} != {"ensemble", "compact"}:
+            return False
+        return stored.model_copy(update={"final": now.final, "seconds": None}) == now
+
+    def load_for_results(self) -> None:
+        """Do the slow loading now, so that the end need not wait for it, or guess its time."""
+        from hpsearch.report.report import template
+
+        template()
+        import_module("sklearn.ensemble")
+        if self.makes_a_model:
+            self.study.kind.load_for_models()
+
+
+@dataclass(frozen=True)
+class Searched:
+    """What the search leaves to the conclusion."""
+
+    outlook: Outlook
+    stopgaps: list[Run] = field(default_factory=list)
+    """Pilots and trials that were cut short."""
+    abandoned: set[int] = field(default_factory=set)
+    ending: Ending | None = None
+    """None if there was no search."""

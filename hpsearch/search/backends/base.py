@@ -1,0 +1,43 @@
+"""What the search needs from a place where jobs run."""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+from hpsearch.search.job import Failure, Job, Objective, Progress, Result
+
+TICK = 0.05
+
+
+@dataclass(frozen=True)
+class Event:
+    number: int
+    report: Progress | Result | Failure
+
+
+class Engine(Protocol):
+    """A job gives progress events, then one outcome. After `stop` it gives none.
+
+    A job that is tried again after a crash reports its steps again from the start.
+    """
+
+    def load(self, objective: Objective) -> None:
+        """Hand over the objective, once, before any job."""
+
+    def size(self) -> int:
+        """How many jobs can run at a time."""
+
+    def has_room(self) -> bool:
+        """Whether a job could start now."""
+
+    def start(self, job: Job) -> None: ...
+
+    def go_on(self, number: int) -> None:
+        """Answer a progress event: the job need not wait to be stopped."""
+
+    def stop(self, number: int) -> None:
+        """End a job, by force if it does not end soon."""
+
+    def events(self, timeout: float) -> list[Event]:
+        """What has happened, waiting up to `timeout` seconds for something."""
+
+    def close(self) -> None: ...

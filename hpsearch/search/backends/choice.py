@@ -1,0 +1,34 @@
+"""Starting the engine that a study asks for."""
+
+from typing import Any
+
+from hpsearch.search.backends import head_start
+from hpsearch.search.backends.base import Engine
+from hpsearch.search.backends.local import LocalEngine
+from hpsearch.spec import defaults
+from hpsearch.spec.study import StudySpec
+from hpsearch.utils.errors import InputError
+
+
+def start_engine(spec: StudySpec) -> Engine:
+    if spec.external:
+        message = "the service's clients run these trials. Send the study with `hpsearch submit`."
+        raise InputError(message, "external")
+    search = spec.search
+    options: dict[str, Any] = {
+        "preload": head_start.PRELOAD[spec.kind],
+        "trial_timeout": search.trial_timeout,
+    }
+    if search.cluster is None:
+        # A lone fit may use every core, unless its last digits must repeat on any machine.
+        is_lone = spec.space == {} and search.workers is None
+        workers = 1 if is_lone else search.workers or defaults.workers()
+        has_all_cores = is_lone or (spec.kind == "function" and workers == 1)
+        return LocalEngine(workers, one_thread=not has_all_cores or search.reproducible, **options)
+    head_start.cancel()
+    try:
+        from hpsearch.search.backends.cluster import ClusterEngine
+    except ImportError:
+        message = 'a cluster needs an extra. In the checkout: pip install ".[cluster]"'
+        raise InputError(message, "search.cluster") from None
+    return ClusterEngine(search.cluster, search.workers, **options)

@@ -1,0 +1,37 @@
+"""A fork server that starts before the study file is read, on the guess that it tunes the network.
+
+Workers take about as long to load as the command does, so any delay here delays the first trial.
+"""
+
+from collections.abc import Sequence
+from contextlib import suppress
+
+from hpsearch.search.backends.fork_server import ForkServer
+
+PRELOAD = {
+    "network": ["hpsearch.objectives.supervised.network.family:load_compiled_kernels"],
+    "estimator": ["hpsearch.objectives.supervised.estimator.family"],
+    "command": ["hpsearch.objectives.command.objective"],
+    "function": ["hpsearch.objectives.function.objective"],
+}
+"""By `StudySpec.kind`."""
+
+_started: list[ForkServer] = []
+
+
+def begin() -> None:
+    with suppress(OSError):  # It will come again, when there is a run to tell it to.
+        _started.append(ForkServer(PRELOAD["network"], one_thread=True))
+
+
+def cancel() -> None:
+    while _started:
+        _started.pop().close()
+
+
+def fork_server(preload: Sequence[str], one_thread: bool) -> ForkServer:
+    """The one that has begun, if the guess was right."""
+    if _started and (_started[-1].preload, _started[-1].one_thread) == (list(preload), one_thread):
+        return _started.pop()
+    cancel()
+    return ForkServer(preload, one_thread)

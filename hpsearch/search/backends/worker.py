@@ -1,0 +1,131 @@
+"""The loop of a worker process.
+
+It receives the module path, then jobs, and may be told to `STOP` one. It sends a job's `Steps` and
+its outcome, and `READY` whenever it has no job.
+"""
+
+import math
+import sys
+import time
+from contextlib import closing, nullcontext, suppress
+from multiprocessing.connection import Connection
+from typing import NamedTuple
+
+import cloudpickle
+
+from hpsearch.objectives.function.objective import FunctionObjective
+from hpsearch.search.backends.isolation import own_state, unshown_warnings
+from hpsearch.search.backends.shared import read_shared
+from hpsearch.search.job import (
+    Cutoffs,
+    Failure,
+    Job,
+    Objective,
+    Progress,
+    Result,
+    derive_seed,
+    reports,
+)
+from hpsearch.spec.trial import as_loss
+
+READY, GO, STOP = "ready", "go", "stop"
+_SHORTEST_WAIT, _LONGEST_WAIT = 0.02, 1.0
+_LONGEST_HOLD = 0.1
+
+
+def serve(connection: Connection, objective_descriptor: int) -> None:
+    with suppress(EOFError, ConnectionError):
+        sys.path += [each for each in connection.recv() if each not in sys.path]
+        try:
+            with unshown_warnings():
+                objective = read_shared(objective_descriptor)
+                objective.warm_up()
+        except (Exception, SystemExit) as error:
+            connection.send(Failure(f"{type(error).__name__}: {error}"))
+            return
+        while True:
+            connection.send(READY)
+            while not isinstance(job := connection.recv(), Job):
+                pass  # A late answer to the job before.
+            _run(objective, job, connection)
+
+
+class Steps(NamedTuple):
+    reports: list[Progress]
+    wants_answer: bool
+    """Whether the worker waits for `GO` or `STOP`, once all the reports are judged."""
+
+
+def _run(objective: Objective, job: Job, connection: Connection) -> None:
+    reporter = _Reporter(connection, job.cutoffs)
+    # A function's go to its trial's log. On the terminal hundreds of trials would repeat the same
+    # warning, which the final fit shows once.
+    warned = nullcontext() if isinstance(objective, FunctionObjective) else unshown_warnings()
+    with (
+        own_state(derive_seed(job.seed, job.number)),
+        warned,
+        closing(reports(objective, job)) as stream,
+    ):
+        for report in stream:
+            if not reporter.tell(report):
+                return
+
+
+class _Reporter:
+    """Sends quick steps several at a time, unless one is likely to be pruned.
+
+    Each message takes a core from some trial, while the coordinator wakes to read it.
+    """
+
+    def __init__(self, connection: Connection, cutoffs: Cutoffs) -> None:
+        self._connection, self._cutoffs = connection, cutoffs
+        self._held: list[Progress] = []
+        self._best_loss = math.inf
+        self._unanswered = 0
+        self._step_began, self._send_by = time.monotonic(), -math.inf
+
+    def tell(self, report: Progress | Result | Failure | None) -> bool:
+        """Returns whether the job is to go on."""
+        patience = 0.0
+        if isinstance(report, Progress):
+            patience = self._add(report)
+        else:
+            self._send_held(wants_answer=False)
+            if report is not None:
+                self._connection.send_bytes(_pickled(report))
+        while self._connection.poll(patience if self._unanswered == 1 else 0):
+            if self._connection.recv() == STOP:
+                return False
+            self._unanswered -= 1
+        self._step_began = time.monotonic()
+        return True
+
+    def _add(self, progress: Progress) -> float:
+        """Returns how long to wait for an answer."""
+        self._held.append(progress)
+        self._best_loss = min(self._best_loss, as_loss(progress.value, self._cutoffs.direction))
+        now = time.monotonic()
+        seconds = now - self._step_began
+        is_behind = self._best_loss > self._cutoffs.losses.get(progress.step, math.inf)
+        # The cutoffs may be out of date, and beside a slow step an answer costs nothing.
+        if is_behind or seconds > _LONGEST_HOLD:
+            self._send_held(wants_answer=True)
+            # A short wait saves a wasted step; a long one would idle behind a busy search.
+            return min(max(seconds / 2, _SHORTEST_WAIT), _LONGEST_WAIT)
+        if now + seconds > self._send_by:
+            self._send_held(wants_answer=False)
+        return 0.0
+
+    def _send_held(self, wants_answer: bool) -> None:
+        if self._held:
+            self._connection.send(Steps(self._held, wants_answer))
+            self._held, self._send_by = [], time.monotonic() + _LONGEST_HOLD
+            self._unanswered += wants_answer
+
+
+def _pickled(report: Progress | Result | Failure) -> bytes:
+    try:
+        return cloudpickle.dumps(report)
+    except Exception as error:
+        cause = f"the fitted model cannot be sent back ({type(error).__name__}: {error})"
+        return cloudpickle.dumps(Failure(cause, "With `final: none` it need not be."))

@@ -1,0 +1,1 @@
+"""Pruners, which judge a running trial against finished ones."""

@@ -1,0 +1,154 @@
+"""The tree-structured Parzen estimator (TPE), on whole arrays.
+
+This is Optuna's multivariate TPE with its defaults, and a test holds the two to the same draws.
+Optuna's goes through every trial in Python for each draw, while a worker stands idle.
+"""
+
+import math
+from array import array
+from bisect import insort
+from collections.abc import Callable, Sequence
+from statistics import NormalDist
+
+import numpy as np
+from numpy.random import RandomState
+
+from hpsearch.spec.trial import State, Trial, as_loss
+
+Axes = Sequence[int | None]
+"""For each axis its number of choices, or None if it runs from 0 to 1."""
+
+MEMORY = 500
+"""How many of the latest trials are weighed against the best, which are never forgotten."""
+
+_RANDOM_TRIALS = 10
+_CANDIDATES = 24
+_GOOD_SHARE, _MOST_GOOD = 0.1, 25
+_AT_FULL_WEIGHT = 25
+_NARROWEST_KERNEL = 0.01
+
+
+def random_point(axes: Axes, rng: RandomState) -> list[float]:
+    return [rng.rand() if size is None else int(rng.rand(size).argmax()) for size in axes]
+
+
+class TPE:
+    """Draws candidates near the best trials, and takes the one least like the others."""
+
+    def __init__(self, axes: Axes, direction: str) -> None:
+        self._axes, self._direction = axes, direction
+        self._coordinates = array("d")
+        self._count = 0
+        self._best: list[tuple[tuple[float, ...], int]] = []
+
+    def learn(self, point: Sequence[float], trial: Trial) -> None:
+        self._coordinates.extend(point)
+        insort(self._best, (_rank(trial, self._direction), self._count))
+        del self._best[_MOST_GOOD:]
+        self._count += 1
+
+    def draw(self, rng: RandomState) -> list[float]:
+        if self._count < _RANDOM_TRIALS or not self._axes:
+            return random_point(self._axes, rng)
+        points = np.frombuffer(self._coordinates).reshape(self._count, -1)
+        best = sorted(place for _, place in self._best[: math.ceil(_GOOD_SHARE * self._count)])
+        latest = np.arange(max(self._count - MEMORY, 0), self._count)
+        good = _Parzen(points[best], self._axes)
+        others = _Parzen(points[np.setdiff1d(latest, best, assume_unique=True)], self._axes)
+        candidates = good.sample(rng)
+        gains = good.log_density(candidates) - others.log_density(candidates)
+        return candidates[gains.argmax()].tolist()
+
+
+def _rank(trial: Trial, direction: str) -> tuple[float, ...]:
+    """Complete trials come first, then pruned ones by how far they got, then failed ones."""
+    if trial.state == State.COMPLETE:
+        return 0, as_loss(trial.value, direction)
+    if trial.state == State.PRUNED and trial.curve:
+        step, value = trial.curve[-1]
+        return 1, -step, as_loss(value, direction)
+    return (2,)
+
+
+class _Parzen:
+    """A mixture of one kernel for each point, and a last, wide one that stands for the prior.
+
+    A kernel is a normal distribution, cut to [0, 1], on each range, and a table on each list.
+    """
+
+    def __init__(self, points: np.ndarray, axes: Axes) -> None:
+        self._weights = _weights(len(points))
+        self._tables = {
+            axis: _choice_table(points[:, axis], size) for axis, size in enumerate(axes) if size
+        }
+        self._ranges = [axis for axis, size in enumerate(axes) if size is None]
+        shape = len(self._ranges), len(points) + 1
+        self._means, self._widths = np.full(shape, 0.5), np.ones(shape)
+        self._means[:, :-1] = points.T[self._ranges]
+        self._widths[:, :-1] = _widths(self._means[:, :-1])
+        self._below = _normal_cdf(-self._means / self._widths)
+        self._inside = _normal_cdf((1 - self._means) / self._widths) - self._below
+
+    def sample(self, rng: RandomState) -> np.ndarray:
+        kernels = rng.choice(len(self._weights), _CANDIDATES, p=self._weights)
+        points = np.empty((len(self._tables) + len(self._ranges), _CANDIDATES))
+        for axis, table in self._tables.items():
+            bounds = table[kernels, :-1].cumsum(axis=1)
+            points[axis] = (bounds < rng.rand(_CANDIDATES, 1)).sum(axis=1)
+        shares = rng.rand(len(self._ranges), _CANDIDATES)
+        offsets = _normal_quantile(self._below[:, kernels] + shares * self._inside[:, kernels])
+        drawn = self._means[:, kernels] + offsets * self._widths[:, kernels]
+        points[self._ranges] = drawn.clip(0, 1)
+        return points.T
+
+    def log_density(self, points: np.ndarray) -> np.ndarray:
+        """Up to a constant that depends only on the axes."""
+        distances = points[:, self._ranges, None] - self._means
+        distances /= self._widths
+        heights = np.log(self._weights) - np.log(self._widths * self._inside).sum(axis=0)
+        logs = heights - 0.5 * np.einsum("pak,pak->pk", distances, distances)
+        for axis, table in self._tables.items():
+            logs += np.log(table.T)[points[:, axis].astype(int)]
+        peak = logs.max(axis=1, keepdims=True)
+        return peak[:, 0] + np.log(np.exp(logs - peak).sum(axis=1))
+
+
+def _weights(count: int) -> np.ndarray:
+    """The latest points and the prior count fully, and older points less and less."""
+    weights = np.ones(count + 1)
+    if (older := count - _AT_FULL_WEIGHT) > 0:
+        weights[:older] = np.linspace(1 / count, 1, older)
+    return weights / weights.sum()
+
+
+def _widths(means: np.ndarray) -> np.ndarray:
+    """Along each row, the distance to the farther of a point's two neighbours."""
+    count = means.shape[1]
+    if count == 1:
+        return np.maximum(means, 1 - means)
+    in_order = np.arange(len(means))[:, None], means.argsort(axis=1)
+    gaps = np.zeros((len(means), count + 1))
+    gaps[:, 1:-1] = np.diff(means[in_order])
+    widths = np.empty_like(means)
+    widths[in_order] = np.maximum(gaps[:, :-1], gaps[:, 1:])
+    return np.maximum(widths, max(1 / (count + 2), _NARROWEST_KERNEL))
+
+
+def _normal_cdf(values: np.ndarray) -> np.ndarray:
+    return _each(math.erfc, values / -math.sqrt(2)) / 2
+
+
+def _normal_quantile(shares: np.ndarray) -> np.ndarray:
+    return _each(NormalDist().inv_cdf, shares.clip(math.ulp(0), math.nextafter(1, 0)))
+
+
+def _each(function: Callable[[float], float], values: np.ndarray) -> np.ndarray:
+    # SciPy has both functions for arrays, but loading it takes as long as hundreds of draws.
+    return np.fromiter(map(function, values.ravel().tolist()), float).reshape(values.shape)
+
+
+def _choice_table(chosen: np.ndarray, size: int) -> np.ndarray:
+    """Each kernel's probability of each choice."""
+    table = np.full((len(chosen) + 1, size), 1 / (len(chosen) + 1))
+    table[np.arange(len(chosen)), chosen.astype(int)] += 1
+    return table / table.sum(axis=1, keepdims=True)

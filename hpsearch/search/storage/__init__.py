@@ -1,0 +1,1 @@
+"""A study in Optuna's tables, in SQLite or PostgreSQL."""

@@ -1,0 +1,161 @@
+"""`hpsearch agent`: a local command or function runs the trials of a study on the service.
+
+All that it takes from the server is settings, and only such as lie in the local file's space.
+"""
+
+import math
+import os
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import Any
+
+from hpsearch.objectives.prepare import prepare
+from hpsearch.objectives.study import Study
+from hpsearch.report.text import settings
+from hpsearch.search.backends.base import TICK, Engine, Event
+from hpsearch.search.backends.choice import start_engine
+from hpsearch.search.job import Failure, Job, Progress, derive_seed
+from hpsearch.service.client.connection import Connection, pauses, study_path
+from hpsearch.service.client.leased import LeasedTrial, StudyOverError, ask
+from hpsearch.service.client.studies import for_the_server
+from hpsearch.spec.dimensions import canonical, show
+from hpsearch.spec.source import StudySource, validated
+from hpsearch.spec.study import StudySpec, flow
+from hpsearch.spec.trial import RECORDED
+from hpsearch.utils import clock
+from hpsearch.utils.errors import InputError, SearchError
+from hpsearch.utils.process_group import TOKEN_VARIABLE
+
+_MOST_FAILURES_IN_A_ROW = 5
+
+
+@contextmanager
+def _token_hidden() -> Iterator[None]:
+    """A function's module is imported in this very process."""
+    token = os.environ.pop(TOKEN_VARIABLE, None)
+    try:
+        yield
+    finally:
+        if token is not None:
+            os.environ[TOKEN_VARIABLE] = token
+
+
+@_token_hidden()
+def run_agent(source: StudySource, connection: Connection, tell: Callable[[str], None]) -> None:
+    """The study is submitted first, unless the service has one of that name."""
+    spec = source.spec
+    with source.locating_errors():
+        if spec.kind not in ("command", "function"):
+            raise InputError(
+                "an agent runs a `command` or a `function`, and this study has neither."
+            )
+        study = prepare(spec, Path("runs", f"{spec.name}-agent", "trials").resolve())
+    written = {key: each for key, each in for_the_server(source).items() if key != spec.kind}
+    search = {key: each for key, each in (written.get("search") or {}).items() if key != "workers"}
+    external = written | {"external": True, "search": search}
+    answer = connection.send("POST", "/studies", external, [409])
+    if answer.is_success:
+        study_id = answer.json()["id"]
+    else:
+        theirs = connection.get(study_path(spec.name, "study"))
+        study_id = theirs["id"]
+        with source.locating_errors():
+            _check_same_scores(spec, validated(StudySpec, theirs["study"]))
+        tell(f"Warning: The service's '{spec.name}' differs from this file, and is what counts.")
+    tell(f"Running trials of '{spec.name}' for {connection.url}.")
+    with closing(start_engine(spec)) as engine:
+        engine.load(study.objective)
+        _Agent(study, engine, connection, tell).work(study_id)
+    status = connection.get(study_path(spec.name))
+    if status["state"] == "failed":
+        raise SearchError(f"the study failed: {status['reason']}")
+    tell(f"The study is {status['state']}.")
+
+
+def _check_same_scores(ours: StudySpec, theirs: StudySpec) -> None:
+    """The space and the search may differ, as they do not change what a score means."""
+    meanings = {
+        "metric": (ours.metrics, theirs.metrics),
+        "direction": (ours.directions, theirs.directions),
+        "constraints": (ours.goals.limits, theirs.goals.limits),
+        "model": (ours.model, theirs.model),
+    }
+    for key, (own, other) in meanings.items():
+        if canonical(own) != canonical(other):
+            raise InputError(
+                f"the service's '{ours.name}' has {flow(other)} here, so nothing was run. Use the "
+                "file that it was made from, or give this study another `name`.",
+                key,
+            )
+
+
+class _Agent:
+    def __init__(
+        self, study: Study, engine: Engine, connection: Connection, tell: Callable[[str], None]
+    ) -> None:
+        self._study, self._engine, self._connection, self._tell = study, engine, connection, tell
+        self._held: dict[int, LeasedTrial] = {}
+        self._failures = 0
+
+    def work(self, study_id: str) -> None:
+        """Until the study is over."""
+        waits, ask_at = iter(pauses()), -math.inf
+        while True:
+            while self._engine.has_room() and clock.now() >= ask_at:
+                try:
+                    trial = ask(self._connection, self._study.spec.name, study_id)
+                except StudyOverError:
+                    return
+                if trial:
+                    self._start(trial)
+                    waits = iter(pauses())
+                else:
+                    ask_at = clock.now() + next(waits)
+            for event in self._engine.events(TICK):
+                if event.number in self._held:
+                    self._relay(event, self._held[event.number])
+            for number in [n for n, trial in self._held.items() if trial.is_over]:
+                self._engine.stop(number)
+                del self._held[number]
+
+    def _start(self, trial: LeasedTrial) -> None:
+        spec = self._study.spec
+        params = {name: each for name, each in trial.params.items() if name not in spec.model}
+        if not self._study.space.holds(params):
+            trial.release()
+            raise InputError(
+                f"the service sent {flow(params)}, which this file's space does not hold, so "
+                "nothing was run. Give the agent the file that the study was made from."
+            )
+        if earlier := self._held.pop(trial.number, None):  # Its lease ran out, and it came back.
+            earlier.release()
+            self._engine.stop(trial.number)
+        self._held[trial.number] = trial
+        self._engine.start(Job(trial.number, params, derive_seed(spec.seed, "trial", trial.number)))
+
+    def _relay(self, event: Event, trial: LeasedTrial) -> None:
+        report, metric = event.report, self._study.goals.metrics[0]
+        if trial.is_over:
+            return
+        if isinstance(report, Progress):
+            if not trial.report(report.step, report.recorded | {metric: report.value}):
+                self._engine.go_on(event.number)
+                return
+            outcome = f"stopped at step {report.step}"
+        elif isinstance(report, Failure):
+            trial.tell(error=report.reason)
+            outcome = f"failed: {report.cause}"
+        else:
+            # A value that has ceased to be finite must not keep its last report's.
+            values: dict[str, Any] = dict.fromkeys(self._study.goals.names, math.nan)
+            trial.tell(values | report.details.get(RECORDED, {}) | {metric: report.value})
+            outcome = show(report.value)
+            if trial.mistake:
+                report, outcome = Failure(trial.mistake), f"failed: {trial.mistake}"
+        self._tell(f"Trial {trial.number}: {outcome} | {settings(trial.params)}")
+        is_at_fault = isinstance(report, Failure) and not report.diverged
+        self._failures = self._failures + 1 if is_at_fault else 0
+        if isinstance(report, Failure) and self._failures >= _MOST_FAILURES_IN_A_ROW:
+            # A broken agent would otherwise use up the whole study.
+            raise SearchError(f"{self._failures} trials in a row failed here: {report.reason}")

@@ -1,0 +1,1 @@
+"""External studies, whose trials are leased to clients."""

@@ -1,0 +1,1 @@
+"""The queue of studies, and the processes that run them."""

@@ -1,0 +1,133 @@
+"""Starting the queued studies in turn, each in a process of its own, and seeing them end."""
+
+import json
+import math
+import subprocess
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from hpsearch.service.admission import admitted, with_paths
+from hpsearch.service.children import start_module
+from hpsearch.service.folder import ServiceFolder
+from hpsearch.service.queue.status import final_standing
+from hpsearch.service.queue.studies import Entry, StudyQueue, StudyState
+from hpsearch.service.uploads import Uploads
+from hpsearch.spec import exact_json
+from hpsearch.utils import clock
+from hpsearch.utils.errors import InputError
+from hpsearch.utils.process_group import ProcessGroup, describe_exit
+
+_SECONDS_TO_STOP = 10
+
+
+@dataclass(frozen=True)
+class Resources:
+    workers: int
+    cluster: str | None = None
+    allows_code: bool = False
+
+
+@dataclass
+class _Run:
+    group: ProcessGroup
+    order: Path
+    cores: int
+    began: float
+    """By `clock.now`, as if it had never been restarted."""
+    kill_at: float = math.inf
+
+
+class Scheduler:
+    """Call its methods with the queue's lock held."""
+
+    def __init__(self, folder: ServiceFolder, queue: StudyQueue, resources: Resources) -> None:
+        self._folder, self._queue, self._resources = folder, queue, resources
+        self._runs: dict[str, _Run] = {}
+        for entry in queue.entries():
+            if entry.state == StudyState.RUNNING and not entry.is_external:
+                queue.note(entry.name, state=StudyState.QUEUED)
+
+    def tick(self) -> None:
+        for name, run in list(self._runs.items()):
+            if run.group.process.poll() is not None or clock.now() > run.kill_at:
+                self.end(name)
+            else:
+                self._look_at(name, run)
+        waiting = (each for each in self._queue.entries() if each.state == StudyState.QUEUED)
+        for entry in sorted(waiting, key=lambda each: each.queued):
+            # A later study never passes an earlier one, or a wide one could wait for ever.
+            if entry.name in self._runs or not self._start(entry):
+                break
+
+    def stop(self, name: str) -> None:
+        """It gets some seconds to store its finished trials."""
+        if (run := self._runs.get(name)) and math.isinf(run.kill_at):
+            run.kill_at = clock.now() + _SECONDS_TO_STOP
+            run.group.process.terminate()
+
+    def end(self, name: str) -> None:
+        """At once, if it has not ended by itself."""
+        if (run := self._runs.pop(name, None)) is None:
+            return
+        status, pipe = run.group.end(), run.group.process.stdout
+        assert pipe is not None
+        with pipe:
+            said = pipe.read().decode(errors="replace").strip()
+        run.order.unlink(missing_ok=True)
+        self._look_at(name, run)
+        if status == 0 and (summary := self._folder.run(name).summary()):
+            self._queue.note(name, state=StudyState.DONE, standing=final_standing(summary))
+        elif math.isinf(run.kill_at):
+            reason = said or f"the study's process {describe_exit(status)}."
+            self._queue.note(name, state=StudyState.FAILED, reason=reason)
+        self._queue.flush()
+
+    def close(self) -> None:
+        """The studies stay as they are in the queue, and go on at the next start."""
+        for name in self._runs:
+            self.stop(name)
+        for name, run in list(self._runs.items()):
+            with suppress(subprocess.TimeoutExpired):
+                run.group.process.wait(max(clock.until(run.kill_at), 0))
+            self.end(name)
+
+    def _look_at(self, name: str, run: _Run) -> None:
+        if math.isinf(run.kill_at):
+            self._queue.note(name, spent=clock.now() - run.began)
+        with suppress(OSError, ValueError):
+            self._queue.note(name, standing=json.loads(self._folder.standing(name).read_text()))
+
+    def _start(self, entry: Entry) -> bool:
+        """False if it must wait for cores."""
+        resources, folder, name = self._resources, self._folder, entry.name
+        free = resources.workers - sum(run.cores for run in self._runs.values())
+        if free < 1:
+            return False
+        try:
+            # The server may have been restarted without --allow-code.
+            spec = admitted(entry.study, uploads := Uploads(folder), resources.allows_code)
+            cores = min(spec.search.workers or resources.workers, resources.workers)
+            cores, search = (
+                (1, {"cluster": resources.cluster})
+                if resources.cluster
+                else (cores, {"workers": cores})
+            )
+            if cores > free:
+                return False
+            study = with_paths(entry.study, uploads) | {"directory": str(folder.code)}
+            order = folder.scratch()
+            told = {"study": study, "search": search, "spent": entry.spent}
+            order.write_text(exact_json.dumps(told))
+            with folder.output(name).open("ab") as output:
+                options = {"cwd": folder.code, "stdout": subprocess.PIPE, "stderr": output}
+                group = start_module(
+                    "hpsearch.service.queue.runner", [folder.path, order], cores, **options
+                )
+        except (InputError, OSError) as error:
+            reason = f"it cannot start: {getattr(error, 'strerror', None) or error}"
+            self._queue.note(name, state=StudyState.FAILED, reason=reason)
+            return True
+        self._runs[name] = _Run(group, order, cores, clock.now() - entry.spent)
+        self._queue.note(name, state=StudyState.RUNNING)
+        return True

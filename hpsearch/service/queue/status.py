@@ -1,0 +1,50 @@
+"""A study's count of trials and its best one, kept up to date as it runs."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+from hpsearch.report.events import EventLog
+from hpsearch.report.tally import Tally
+from hpsearch.results.summary import Summary
+from hpsearch.spec.objectives import Goals
+from hpsearch.spec.trial import Trial, count_states
+
+Standing = dict[str, Any]
+
+
+class StandingLog(EventLog):
+    def __init__(self, events: Path, publish: Callable[[Standing], None]) -> None:
+        super().__init__(events)
+        self._publish = publish
+
+    def search_starts(
+        self, earlier: Sequence[Trial], planned: int | None, timeout: float | None, goals: Goals
+    ) -> None:
+        super().search_starts(earlier, planned, timeout, goals)
+        self._goals, self._tally = goals, Tally(earlier, planned, timeout, goals)
+        self._counts = Counter(count_states(trial for trial in earlier if trial.is_finished))
+        self._publish(self._standing())
+
+    def trial_stored(self, trial: Trial) -> None:
+        super().trial_stored(trial)
+        self._tally.add(trial)
+        self._counts[trial.state.value] += 1
+        self._publish(self._standing())
+
+    def _standing(self) -> Standing:
+        best = [
+            {"number": t.number, "params": t.params, "value": t.value} for t in self._tally.best
+        ]
+        return {
+            "trials": dict(self._counts),
+            "best": next(iter(best), None),
+            "metric": self._goals.metrics[0],
+            "progress": str(self._tally),
+        }
+
+
+def final_standing(summary: Summary) -> Standing:
+    best = summary.best and summary.best.model_dump(include={"number", "params", "value"})
+    return {"trials": summary.trials, "best": best, "metric": summary.metric}

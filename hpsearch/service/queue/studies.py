@@ -1,0 +1,147 @@
+"""The studies that the service knows. They are read from memory, and written through to disk.
+
+Each has a file of its own, so that putting back an older copy of anything drops no later study.
+"""
+
+import hashlib
+import json
+import threading
+import time
+from contextlib import suppress
+from dataclasses import asdict, dataclass, field, replace
+from datetime import UTC, datetime
+from enum import StrEnum
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from hpsearch.service.folder import ServiceFolder
+from hpsearch.service.refusal import RefusedError
+from hpsearch.spec import exact_json
+from hpsearch.spec.trial import count_states
+from hpsearch.utils.errors import InputError
+from hpsearch.utils.run_files import replace_file, sync_folder
+
+
+class StudyState(StrEnum):
+    QUEUED = "queued"
+    RUNNING = "running"
+    DONE = "done"
+    FAILED = "failed"
+    CANCELLED = "cancelled"
+
+
+@dataclass(frozen=True)
+class Entry:
+    name: str
+    study: dict[str, Any]
+    """As it was submitted, with IDs for its files."""
+    state: str
+    reason: str = ""
+    """Why it failed."""
+    submitted: float = field(default_factory=time.time)
+    queued: float = field(default_factory=time.time)
+    spent: float = 0.0
+    """The seconds that it has run since it was submitted or resumed."""
+    standing: dict[str, Any] = field(default_factory=dict)
+    """Its `trials` and its `best`, and more once it has run."""
+
+    @property
+    def id(self) -> str:
+        """It tells this study from any other of the same name, on any service."""
+        return hashlib.sha256(f"{self.name} {self.submitted!r}".encode()).hexdigest()[:32]
+
+    @property
+    def is_external(self) -> bool:
+        return bool(self.study.get("external"))
+
+    @property
+    def is_over(self) -> bool:
+        return self.state not in (StudyState.QUEUED, StudyState.RUNNING)
+
+    @property
+    def shown(self) -> dict[str, Any]:
+        return {
+            "name": self.name,
+            "id": self.id,
+            "state": self.state,
+            "trials": self.standing.get("trials") or count_states([]),
+            "best": self.standing.get("best"),
+            "metric": self.standing.get("metric"),
+            "reason": self.reason or None,
+            "external": self.is_external,
+            "submitted": datetime.fromtimestamp(self.submitted, UTC).isoformat(timespec="seconds"),
+        }
+
+    @cached_property
+    def as_json(self) -> bytes:
+        """Kept, so that a long list costs little more than a short one."""
+        return json.dumps(self.shown, separators=(",", ":")).encode()
+
+
+def write_entry(folder: ServiceFolder, entry: Entry) -> None:
+    replace_file(folder.entry(entry.name), exact_json.dumps(asdict(entry)))
+
+
+def _read_entry(path: Path) -> Entry:
+    try:
+        return Entry(**exact_json.loads(path.read_bytes()))
+    except (ValueError, TypeError):
+        advice = "Restore a copy, or remove it: the study is then found from its run folder."
+        raise InputError(f"{path} is damaged. {advice}") from None
+
+
+class StudyQueue:
+    def __init__(self, folder: ServiceFolder) -> None:
+        self._folder, self._unsaved = folder, set[str]()
+        self.lock = threading.RLock()
+        """Hold it from a look at a study's state until the change that depends on it."""
+        found = map(_read_entry, folder.entries.glob("[!.]*.json"))
+        self._entries = {each.name: each for each in sorted(found, key=lambda e: e.submitted)}
+
+    def entries(self) -> list[Entry]:
+        """The oldest first."""
+        return list(self._entries.values())
+
+    def find(self, name: str) -> Entry | None:
+        return self._entries.get(name)
+
+    def get(self, name: str) -> Entry:
+        if (entry := self.find(name)) is None:
+            raise RefusedError(404, f"there is no study called {name!r}.")
+        return entry
+
+    def add(self, entry: Entry) -> None:
+        with self.lock:
+            self._save(entry)
+            self._entries[entry.name] = entry
+
+    def change(self, name: str, **changes: Any) -> Entry:
+        """If that cannot be written, it raises and nothing has changed."""
+        with self.lock:
+            self._save(entry := replace(self.get(name), **changes))
+            self._entries[name] = entry
+            return entry
+
+    def note(self, name: str, **changes: Any) -> None:
+        """News that a restart would find out again. It is written by the next `flush`."""
+        with self.lock:
+            if entry := self.find(name):
+                self._entries[name] = replace(entry, **changes)
+                self._unsaved.add(name)
+
+    def flush(self) -> None:
+        with self.lock, suppress(OSError):  # The disk may have room next time.
+            for name in list(self._unsaved):
+                self._save(self._entries[name])
+
+    def remove(self, name: str) -> None:
+        with self.lock:
+            self._folder.entry(name).unlink(missing_ok=True)
+            sync_folder(self._folder.entries)
+            del self._entries[name]
+            self._unsaved.discard(name)
+
+    def _save(self, entry: Entry) -> None:
+        write_entry(self._folder, entry)
+        self._unsaved.discard(entry.name)

@@ -1,0 +1,84 @@
+"""queue.db: the leases and sessions. With the files in entries/, it is a stored format."""
+
+import json
+import sqlite3
+
+import sqlalchemy as sql
+from sqlalchemy import JSON, Column, Float, Integer, Table, Text
+
+from hpsearch.service.folder import ServiceFolder
+from hpsearch.service.queue.studies import Entry, write_entry
+from hpsearch.spec import exact_json
+from hpsearch.utils.errors import InputError
+from hpsearch.utils.formats import check_format
+
+FORMAT = 2
+_metadata = sql.MetaData()
+
+sessions = Table(
+    "sessions",
+    _metadata,
+    Column("digest", Text, primary_key=True),
+    Column("token", Text, nullable=False),  # The name of the one that it was opened with.
+    Column("expires", Float, nullable=False),
+)
+leases = Table(
+    "leases",
+    _metadata,
+    Column("lease", Text, primary_key=True),
+    Column("study", Text, nullable=False),  # Its ID, which a later one of its name lacks.
+    Column("key", Text, nullable=False),
+    Column("number", Integer, nullable=False),
+    Column("params", JSON, nullable=False),
+    Column("curve", JSON, nullable=False),
+    Column("outcome", Text),
+    sql.UniqueConstraint("study", "key"),
+)
+
+
+def open_database(folder: ServiceFolder) -> sql.Engine:
+    path = folder.queue
+
+    def connect() -> sqlite3.Connection:
+        connection = sqlite3.connect(path, timeout=30, check_same_thread=False)
+        connection.execute("PRAGMA journal_mode = WAL")
+        connection.execute(
+            "PRAGMA synchronous = FULL"
+        )  # What is acknowledged survives a power cut.
+        return connection
+
+    engine = sql.create_engine(
+        "sqlite://",
+        creator=connect,
+        poolclass=sql.QueuePool,
+        max_overflow=-1,
+        json_serializer=exact_json.dumps,
+        json_deserializer=exact_json.loads,
+    )
+    try:
+        with engine.begin() as connection:
+            if found := connection.exec_driver_sql("PRAGMA user_version").scalar():
+                check_format(found, FORMAT, str(path))
+            if found != FORMAT:
+                connection.exec_driver_sql("BEGIN")  # Python's driver begins none for CREATE TABLE.
+                if found:
+                    _migrate_format_1(connection, folder)
+                else:
+                    _metadata.create_all(connection, checkfirst=False)
+                connection.exec_driver_sql(f"PRAGMA user_version = {FORMAT}")
+    except (sql.exc.DBAPIError, sqlite3.Error) as error:
+        said = getattr(error, "orig", error)
+        raise InputError(f"cannot use {path}: {said}. It was left as it is.") from None
+    return engine
+
+
+def _migrate_format_1(connection: sql.Connection, folder: ServiceFolder) -> None:
+    """It held the entries in a table. One that has a file already is the later."""
+    folder.lay_out()
+    for row in connection.exec_driver_sql("SELECT * FROM studies").mappings().all():
+        entry = Entry(**{**row, **{key: json.loads(row[key]) for key in ("study", "standing")}})
+        if not folder.entry(entry.name).exists():
+            write_entry(folder, entry)
+        connection.execute(leases.update().where(leases.c.study == entry.name), {"study": entry.id})
+    connection.exec_driver_sql("DROP TABLE studies")
+    sessions.create(connection)

@@ -1,0 +1,143 @@
+"""The service's app: the gate, the routes, logging in and what an error looks like."""
+
+import errno
+import os
+import sqlite3
+import warnings
+from collections.abc import Callable
+from contextlib import closing
+from importlib.metadata import version
+from pathlib import Path
+from urllib.parse import quote
+
+import sqlalchemy as sql
+from anyio import to_thread
+from fastapi import APIRouter, FastAPI, Request, Response
+from fastapi.responses import JSONResponse, RedirectResponse
+
+from hpsearch.model.server import http
+from hpsearch.service.core import Service
+from hpsearch.service.folder import ServiceFolder
+from hpsearch.service.queue.dispatcher import Resources
+from hpsearch.service.web.access import API, COOKIE, SESSION_SECONDS, Gate, Keys
+from hpsearch.service.web.api import api_routes
+from hpsearch.service.web.new_study_pages import new_study_pages
+from hpsearch.service.web.site import Site, text_of
+from hpsearch.service.web.study_pages import study_pages
+from hpsearch.utils.errors import InputError, SearchError
+from hpsearch.utils.process_group import TOKEN_VARIABLE
+
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+
+
+def serve(
+    path: Path, host: str, port: int, resources: Resources, announce: Callable[[str], None]
+) -> None:
+    folder = ServiceFolder(path.expanduser().resolve())
+    warnings.simplefilter("ignore")  # Those about a request's rows would fill the log.
+    with folder.claim():
+        listener, url, is_private = http.listen(host, port)
+        try:
+            given = os.environ.get(TOKEN_VARIABLE, "").strip()
+            token, service = given or folder.token(), Service(folder, resources)
+        except OSError as error:
+            raise InputError(f"cannot write in {folder.path}: {error.strerror}.") from None
+        with closing(service):
+            app = service_app(service, token)
+            if not is_private:
+                announce("Warning: The token travels in the clear, unless a proxy adds TLS.")
+            place = TOKEN_VARIABLE if given else folder.token_file
+            announce(f"The service is at {url}, and its token is in {place}. Ctrl-C stops it.")
+            http.run_until_stopped(app, listener)
+
+
+def service_app(service: Service, token: str) -> FastAPI:
+    app = FastAPI(
+        title="hpsearch",
+        version=version("hpsearch"),
+        docs_url=None,
+        redoc_url=None,
+        redirect_slashes=False,
+    )
+    site = Site(service, Keys(token, service.engine))
+    app.add_middleware(Gate, keys=site.keys)
+
+    @app.get("/ping", include_in_schema=False)
+    @app.get("/health", include_in_schema=False)
+    @app.get(f"{API}/health")
+    async def health() -> dict[str, str]:
+        """It needs no token."""
+        return {"status": "ok"}
+
+    @app.get(f"{API}/openapi.json", include_in_schema=False)
+    async def description() -> Response:
+        return JSONResponse(app.openapi())
+
+    for router in (
+        api_routes(service),
+        _login_pages(site),
+        new_study_pages(site),
+        study_pages(site),
+    ):
+        app.include_router(router)
+
+    def answer(request: Request, status: int, message: str) -> Response:
+        if request.url.path.startswith(API):
+            return JSONResponse({"error": message}, status)
+        return site.page(request, "error.html", status, message=message)
+
+    http.answer_errors(app, answer)
+
+    async def cannot_store(request: Request, error: Exception) -> Response:
+        cause = getattr(error, "orig", error)
+        is_full = getattr(cause, "errno", None) in _NO_ROOM or "full" in str(cause)
+        said = (
+            "the server's disk is full" if is_full else f"the server cannot use its disk ({cause})"
+        )
+        return answer(
+            request, 507, f"{said}. Nothing that was stored is harmed: mend that, and retry."
+        )
+
+    for kind in (OSError, sqlite3.Error, sql.exc.OperationalError, SearchError):
+        app.add_exception_handler(kind, cannot_store)
+    return app
+
+
+def _login_pages(site: Site) -> APIRouter:
+    router = APIRouter(include_in_schema=False)
+
+    async def end_session(request: Request) -> None:
+        await to_thread.run_sync(site.keys.end_session, request.cookies.get(COOKIE, ""))
+
+    @router.get("/login")
+    async def login_page(request: Request) -> Response:
+        return site.page(request, "login.html")
+
+    @router.post("/login")
+    async def login(request: Request) -> Response:
+        async with site.form(request, is_login=True) as form:
+            if not site.keys.accepts(text_of(form, "token").strip()):
+                return site.page(request, "login.html", 401, is_wrong=True)
+        then = request.query_params.get("then", "")
+        response = RedirectResponse(quote(then) if then.startswith("/studies/") else "/", 303)
+        is_secure = "https" in (request.url.scheme, request.headers.get("x-forwarded-proto"))
+        await end_session(request)  # Or Log out would miss the one that this replaces.
+        response.set_cookie(
+            COOKIE,
+            await to_thread.run_sync(site.keys.new_session),
+            SESSION_SECONDS,
+            secure=is_secure,
+            httponly=True,
+            samesite="lax",
+        )
+        return response
+
+    @router.post("/logout")
+    async def logout(request: Request) -> Response:
+        async with site.form(request):
+            await end_session(request)
+        response = RedirectResponse("/login", 303)
+        response.delete_cookie(COOKIE)
+        return response
+
+    return router

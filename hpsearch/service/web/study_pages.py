@@ -1,0 +1,163 @@
+"""The pages that show studies, and that act on them."""
+
+import math
+from collections.abc import AsyncIterator
+from pathlib import Path
+from typing import Annotated, Any
+
+from anyio import open_file, to_thread
+from fastapi import APIRouter, Query, Request, Response
+from fastapi.responses import FileResponse, RedirectResponse
+
+from hpsearch.model.file.early import early_caveat
+from hpsearch.report import drawing, outcome
+from hpsearch.report.events import event_line, read_events
+from hpsearch.report.front import front_plots, limits_text, value_cells
+from hpsearch.report.plots import SearchPlots
+from hpsearch.service.core import Service
+from hpsearch.service.queue.studies import Entry, StudyState
+from hpsearch.service.refusal import RefusedError
+from hpsearch.service.uploads import MAX_BYTES
+from hpsearch.service.web.api import file_response, made_in_scratch
+from hpsearch.service.web.site import Site, study_url, text_of
+from hpsearch.spec.source import validated
+from hpsearch.spec.study import StudySpec, yaml_text
+from hpsearch.utils import run_files as files
+from hpsearch.utils.errors import InputError
+from hpsearch.utils.terminal import printable
+
+_STUDIES_A_PAGE, _MOST_COMPARED = 50, 10
+_LOG_BYTES, _LOG_LINES = 200_000, 200
+_PREDICTIONS = "predictions.csv"
+_SHEET_CHARACTERS = 200
+
+
+def study_pages(site: Site) -> APIRouter:
+    router = APIRouter(include_in_schema=False)
+    _add_views(router, site)
+    _add_actions(router, site)
+    return router
+
+
+def _add_views(router: APIRouter, site: Site) -> None:
+    service = site.service
+
+    @router.get("/")
+    async def studies(request: Request, page: Annotated[int, Query(ge=1)] = 1) -> Response:
+        entries = service.queue.entries()[::-1]
+        shown = entries[(page - 1) * _STUDIES_A_PAGE :][:_STUDIES_A_PAGE]
+        pages = math.ceil(len(entries) / _STUDIES_A_PAGE)
+        return site.page(request, "studies.html", entries=shown, page=page, pages=pages)
+
+    @router.get("/studies/{name}")
+    def study(request: Request, name: str) -> Response:
+        return site.page(request, "study.html", **_facts(service, service.queue.get(name)))
+
+    @router.get("/studies/{name}/files/{file:path}")
+    def file(name: str, file: str) -> Response:
+        return file_response(service, name, file)
+
+    @router.get("/compare")
+    def compare(request: Request, name: Annotated[list[str] | None, Query()] = None) -> Response:
+        names = [service.queue.get(each).name for each in dict.fromkeys(name or ())]
+        if not 2 <= len(names) <= _MOST_COMPARED:
+            raise InputError(f"tick 2 to {_MOST_COMPARED} studies that are done, to compare them.")
+        return site.page(
+            request, "compare.html", names=names, text=service.results.comparison(names)
+        )
+
+
+def _add_actions(router: APIRouter, site: Site) -> None:
+    service = site.service
+
+    @router.get("/studies/{name}/delete")
+    async def confirm(request: Request, name: str) -> Response:
+        return site.page(request, "delete.html", entry=service.queue.get(name))
+
+    @router.post("/studies/{name}/predict")
+    async def predict(request: Request, name: str) -> Response:
+        study = service.queue.get(name).name
+        async with site.form(request, MAX_BYTES) as form:
+            rows = service.uploads.path(await site.stored(form, "rows") or "")
+            extras = {"proba": ["--proba"], "interval": ["--interval", "0.9"]}
+            options = extras.get(text_of(form, "extra"), [])
+            if sheet := text_of(form, "sheet").strip():
+                options.append(f"--sheet={printable(sheet[:_SHEET_CHARACTERS])}")
+        if rows is None:
+            raise InputError("choose a file of rows first.")
+        with service.folder.scratch_folder() as scratch:
+            made = scratch / _PREDICTIONS
+            warnings = await to_thread.run_sync(
+                service.results.predictions, study, rows, made, options
+            )
+            if not warnings:
+                return made_in_scratch(service, lambda _: made)
+            file_id = await service.uploads.add(_PREDICTIONS, _chunks(made))
+        return site.page(request, "predicted.html", name=study, warnings=warnings, file_id=file_id)
+
+    @router.get("/studies/{name}/predictions/{file_id}")
+    def predictions(name: str, file_id: str) -> Response:
+        if (path := service.uploads.path(file_id)) is None:
+            raise RefusedError(404, "these predictions are gone. Send the rows again.")
+        return FileResponse(path, filename=_PREDICTIONS)
+
+    @router.post("/studies/{name}/{action}")
+    async def act(request: Request, name: str, action: str) -> Response:
+        actions = {"cancel": service.cancel, "resume": service.resume, "delete": service.delete}
+        async with site.form(request):
+            if action not in actions:
+                raise InputError("a study can be cancelled, resumed or deleted.")
+        await to_thread.run_sync(actions[action], name)
+        return RedirectResponse("/" if action == "delete" else study_url(name), 303)
+
+
+async def _chunks(path: Path) -> AsyncIterator[bytes]:
+    async with await open_file(path, "rb") as file:
+        while chunk := await file.read(2**20):
+            yield chunk
+
+
+def _facts(service: Service, entry: Entry) -> dict[str, Any]:
+    name, spec = entry.name, validated(StudySpec, entry.study)
+    trials, run = service.trials(name), service.folder.run(name)
+    summary = run.summary()
+    is_concluded = summary is not None and entry.state == StudyState.DONE
+    events = read_events(service.folder.events(name), -_LOG_BYTES)[0][-_LOG_LINES:]
+    limit = spec.time_limit or spec.search.timeout
+    waiting = (each for each in service.queue.entries() if each.state == StudyState.QUEUED)
+    facts = {
+        "entry": entry,
+        "ahead": sum(each.queued < entry.queued for each in waiting),
+        "limit": limit,
+        "seconds_left": limit and max(limit - entry.spent, 0),
+        "log": list(map(event_line, events)),
+        "study": yaml_text(entry.study),
+        "counts": outcome.trial_counts(trials),
+        "files": [
+            each for each in (files.REPORT, files.MODEL, files.TRIALS) if (run / each).exists()
+        ],
+        "caveat": early_caveat(run / files.MODEL),
+        "summary": summary if is_concluded else None,
+        "leaders": [],
+        "charts": [],
+    }
+    if summary is None:
+        return facts
+    goals, winner = summary.goals, summary.best.number if summary.best and is_concluded else None
+    leaders = goals.ranked(trials)[: outcome.LEADERS]
+    winner = leaders[0].number if winner is None and leaders else winner
+    plots = [
+        SearchPlots(trials, winner, goals, "step").history(),
+        *front_plots(goals, trials, winner),
+    ]
+    return facts | {
+        "goals": goals,
+        "winner": winner,
+        "leaders": [(trial, value_cells(goals, trial)) for trial in leaders],
+        "settings": list(dict.fromkeys(each for trial in leaders for each in trial.params)),
+        "limits": limits_text(goals, trials),
+        "charts": list(filter(None, map(drawing.draw, plots))),
+        "verdict": outcome.verdict_text(summary),
+        "choice": outcome.choice_text(summary),
+        "scores": outcome.score_rows(summary),
+    }

@@ -1,5 +1,0 @@
-"""A Weights & Biases sweep configuration as a study file."""
-
-from hpsearch.sweeps.study import study_for_sweep
-
-__all__ = ["study_for_sweep"]

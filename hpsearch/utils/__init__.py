@@ -1,0 +1,1 @@
+"""Small things that every package needs: errors, the clock, files and processes."""
