@@ -17,15 +17,15 @@ from typing import Any
 import optuna
 
 from hpsearch.search.backends.base import Event
-from hpsearch.search.backends.inline import InlineEngine
-from hpsearch.search.backends.local import LocalEngine
+from hpsearch.search.backends.inline import InlineBackend
+from hpsearch.search.backends.local import LocalBackend
 from hpsearch.search.coordinator import Coordinator
 from hpsearch.search.job import Evaluation, Job, Progress, Result
 from hpsearch.search.scheduler import SearchPlan
 from hpsearch.search.storage.database import Database
 from hpsearch.search.storage.store import StudyKey, open_store
 from hpsearch.spec.dimensions import Choices, Range
-from hpsearch.spec.objectives import Goals
+from hpsearch.spec.objectives import Objectives
 from hpsearch.spec.search import PrunerSpec, SearchSpec
 from hpsearch.spec.source import StudySource
 from hpsearch.spec.space import Space
@@ -73,16 +73,16 @@ def search(
     """The clock at the start of a search in SQLite, and as each trial is stored."""
     space = Space(FIVE_PARAMETERS, {})
     spec = SearchSpec(trials=trials, pruner=PrunerSpec(warmup=warmup))
-    key = StudyKey("study", Goals.to("minimize"), {})
+    key = StudyKey("study", Objectives.to("minimize"), {})
     with (
         tempfile.TemporaryDirectory() as folder,
-        closing(LocalEngine(workers)) as engine,
+        closing(LocalBackend(workers)) as backend,
         open_store(Database(Path(folder, "study.db")), key, space) as store,
     ):
-        engine.load(Curves(pause))
-        plan = SearchPlan(space, spec, Goals.to("minimize"), 0, REPORTS)
+        backend.load(Curves(pause))
+        plan = SearchPlan(space, spec, Objectives.to("minimize"), 0, REPORTS)
         marks = [clock()]
-        Coordinator(plan, engine, store).run(lambda _: marks.append(clock()))
+        Coordinator(plan, backend, store).run(lambda _: marks.append(clock()))
     return marks
 
 
@@ -141,7 +141,7 @@ def long_search() -> None:
     )
 
 
-class ClockedEngine(InlineEngine):
+class ClockedBackend(InlineBackend):
     """Any number of equal workers on a simulated clock, on which each epoch takes one tick."""
 
     def __init__(self, workers: int) -> None:
@@ -167,11 +167,11 @@ def ticks(seed: int, trials: int, workers: int, is_reproducible: bool) -> int:
         "search": {"trials": trials, "reproducible": is_reproducible},
     }
     study = prepare(StudySource(written).spec, Path())
-    engine = ClockedEngine(workers)
-    engine.load(study.objective)
-    plan = SearchPlan(study.space, study.spec.search, study.goals, seed, study.steps)
-    Coordinator(plan, engine).run()
-    return engine.ticks
+    backend = ClockedBackend(workers)
+    backend.load(study.objective)
+    plan = SearchPlan(study.space, study.spec.search, study.objectives, seed, study.steps)
+    Coordinator(plan, backend).run()
+    return backend.ticks
 
 
 def reproducible() -> None:

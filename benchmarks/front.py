@@ -18,7 +18,7 @@ from statistics import fmean
 from scipy.stats import wilcoxon
 
 from hpsearch.objectives.prepare import prepare
-from hpsearch.search.backends.choice import start_engine
+from hpsearch.search.backends.choice import start_backend
 from hpsearch.search.coordinator import Coordinator
 from hpsearch.search.scheduler import SearchPlan
 from hpsearch.spec.source import StudySource
@@ -47,12 +47,12 @@ def hypervolume(front):
 
 def searched(study, changes):
     search, began = study.spec.search.model_copy(update=changes), time.monotonic()
-    plan = SearchPlan(study.space, search, study.goals, study.spec.seed, study.steps)
-    with closing(start_engine(study.spec)) as engine:
-        engine.load(study.objective)
-        coordinator = Coordinator(plan, engine)
+    plan = SearchPlan(study.space, search, study.objectives, study.spec.seed, study.steps)
+    with closing(start_backend(study.spec)) as backend:
+        backend.load(study.objective)
+        coordinator = Coordinator(plan, backend)
         coordinator.run()
-    front = list(map(study.goals.values, study.goals.front(coordinator.trials)))
+    front = list(map(study.objectives.values, study.objectives.front(coordinator.trials)))
     pruned = sum(trial.state == "PRUNED" for trial in coordinator.trials)
     return hypervolume(front), len(front), pruned, time.monotonic() - began
 

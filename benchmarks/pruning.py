@@ -13,7 +13,7 @@ from pathlib import Path
 from statistics import fmean
 
 from benchmarks.harness import data_section, prepared
-from hpsearch.search.backends.inline import InlineEngine
+from hpsearch.search.backends.inline import InlineBackend
 from hpsearch.search.coordinator import Coordinator
 from hpsearch.search.pruners.pruning import make_pruner
 from hpsearch.search.scheduler import SearchPlan
@@ -27,9 +27,9 @@ TRIALS, ORDERS = 40, 30
 def whole_curves(tables, name):
     search = {"sampler": "random", "trials": TRIALS, "pruner": "none"}
     study = prepared({"data": data_section(tables, name), "search": search})
-    (engine := InlineEngine()).load(study.objective)
-    plan = SearchPlan(study.space, study.spec.search, study.goals, 0, study.steps)
-    (coordinator := Coordinator(plan, engine)).run()
+    (backend := InlineBackend()).load(study.objective)
+    plan = SearchPlan(study.space, study.spec.search, study.objectives, 0, study.steps)
+    (coordinator := Coordinator(plan, backend)).run()
     return study, [trial for trial in coordinator.trials if trial.state == State.COMPLETE]
 
 

@@ -210,7 +210,7 @@ def proxy(url, port):
     warnings.simplefilter("ignore")
     optuna.logging.set_verbosity(optuna.logging.ERROR)
     # With the default of 5 s, many of its clients would fail on a locked database.
-    storage = optuna.storages.RDBStorage(url, engine_kwargs={"connect_args": {"timeout": 600}})
+    storage = optuna.storages.RDBStorage(url, backend_kwargs={"connect_args": {"timeout": 600}})
     optuna.storages.run_grpc_proxy_server(storage, host="127.0.0.1", port=port)
 
 

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 
+pytest_plugins = [f"tests.fixtures.{name}" for name in ("processes", "runs", "studies")]
 HPSEARCH = [sys.executable, "-m", "hpsearch"]
 
 
@@ -79,9 +80,9 @@ def no_task_files(monkeypatch):
 @pytest.fixture
 def inline(monkeypatch, no_task_files):
     """Run trials in this process, which spares the start of workers."""
-    from hpsearch.search.backends.inline import InlineEngine
+    from hpsearch.search.backends.inline import InlineBackend
 
-    monkeypatch.setattr("hpsearch.run.api.start_engine", lambda spec: InlineEngine())
+    monkeypatch.setattr("hpsearch.run.api.start_backend", lambda spec: InlineBackend())
 
 
 @pytest.fixture

@@ -17,7 +17,7 @@ from joblib import Parallel, delayed
 
 from benchmarks.harness import prepared
 from benchmarks.suite.catalogue import HALVES, saved
-from hpsearch.search.job import Effort, Job, Progress, Result, reports
+from hpsearch.search.job import Fidelity, Job, Progress, Result, reports
 
 TABLES = HALVES["development"]
 PLAIN = {
@@ -48,28 +48,29 @@ def _for_truth(outputs, y):
 def _train(cache, table, entries):
     if not (entries := [each for each in entries if not _file(cache, table, each).exists()]):
         return
-    learning = prepared({"data": saved(table, cache), "space": {}}).learning
-    learner, dataset = learning.learner, learning.dataset
-    effort = Effort(folds=min(len(learner.folds), 5 if len(dataset.train) < 2500 else 2))
+    supervised = prepared({"data": saved(table, cache), "space": {}}).supervised
+    family, dataset = supervised.family, supervised.dataset
+    fidelity = Fidelity(folds=min(len(family.folds), 5 if len(dataset.train) < 2500 else 2))
     tests = {
-        n: learning.fold_encoders[n].transform(dataset.test.X) for n in learner.fold_numbers(effort)
+        n: supervised.fold_encoders[n].transform(dataset.test.X)
+        for n in family.fold_numbers(fidelity)
     }
-    learner.warm_up()
+    family.warm_up()
     for entry in entries:
-        settings = learner.defaults.absolute(entry)
-        job = Job(0, settings, int(key(entry), 16) % 2**31, keep=True, effort=effort)
+        settings = family.defaults.absolute(entry)
+        job = Job(0, settings, int(key(entry), 16) % 2**31, keep=True, fidelity=fidelity)
         began = time.process_time()
-        *steps, result = reports(learner, job)
-        seconds = (time.process_time() - began) * len(learner.folds) / effort.folds
+        *steps, result = reports(family, job)
+        seconds = (time.process_time() - began) * len(family.folds) / fidelity.folds
         if not isinstance(result, Result):
             raise RuntimeError(f"{table}, {entry}: {result.reason}")
         models = zip(result.models, result.folds, strict=True)
-        on_test = np.mean([learner.metric.outputs.of(m, tests[n]) for m, n in models], axis=0)
+        on_test = np.mean([family.metric.outputs.of(m, tests[n]) for m, n in models], axis=0)
         run = {
             "entry": entry,
             "is_regression": on_test.shape[1] == 1,
             "validation": _for_truth(
-                result.outputs, dataset.train.y[learner.validation_rows(effort)]
+                result.outputs, dataset.train.y[family.validation_rows(fidelity)]
             ),
             "test": _for_truth(on_test, dataset.test.y),
             "seconds": seconds,

@@ -25,8 +25,8 @@ def starter_text(data: Path, targets: Sequence[str], overrides: Sequence[str]) -
 
 
 def _data_section(study: Study, given: dict[str, Any]) -> list[str]:
-    assert study.learning is not None
-    dataset, names = study.learning.dataset, study.learning.dataset.target.names
+    assert study.supervised is not None
+    dataset, names = study.supervised.dataset, study.supervised.dataset.target.names
     schema, task = dataset.schema, dataset.target.task
     texts = f", {len(schema.text)} text" if schema.text else ""
     facts = (

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
-from hpsearch.final.plan import Outlook, forecast
+from hpsearch.final.plan import PlanContext, forecast
 from hpsearch.final.tasks import Task
 from hpsearch.objectives.study import Study
 from hpsearch.objectives.supervised.distillation import rows_to_teach
@@ -37,47 +37,49 @@ class Budget:
 
     def closing_seconds(self, results: Iterable[Result] = (), models: int | None = None) -> float:
         """What follows the last task: testing `models` like those of `results`, and the files."""
-        learning = self.study.learning
-        if learning is None or self.study.spec.final == "none":
+        supervised = self.study.supervised
+        if supervised is None or self.study.spec.final == "none":
             return _CLOSING_SECONDS
         results = list(results)
         if models is None:
             models = _USUAL_RUNS_TESTED * max((len(each.models) for each in results), default=0)
-        encoders = min(len(learning.fold_encoders), max(models, 1))
+        encoders = min(len(supervised.fold_encoders), max(models, 1))
         a_row = models * min((each.predict_seconds for each in results), default=0.0)
-        testing = len(learning.dataset.test or ()) * (a_row + encoders * learning.encode_seconds)
+        testing = len(supervised.dataset.test or ()) * (
+            a_row + encoders * supervised.encode_seconds
+        )
         limit = self.study.spec.time_limit or math.inf
         testing = min(testing, _MOST_TIME_FOR_THE_TEST * limit)
         explaining = min(
-            0 if learning.dataset.images else SWAPPED_ROWS * (a_row + learning.encode_seconds),
+            0 if supervised.dataset.images else SWAPPED_ROWS * (a_row + supervised.encode_seconds),
             _SECONDS_SAVED_FOR_COLUMNS,
             _SHARE_FOR_COLUMNS * limit,
         )
         return _files_seconds(models) + testing + explaining
 
     def plan_seconds(
-        self, outlook: Outlook, seconds: float, is_done: Callable[[Task], bool]
+        self, context: PlanContext, seconds: float, is_done: Callable[[Task], bool]
     ) -> float:
         """What to save for the plan, of the `seconds` that it shares with the search."""
-        if outlook.study.spec.final == "none":
+        if context.study.spec.final == "none":
             return 0.0
-        if not outlook.best:
+        if not context.best:
             return _SHARE_WITHOUT_A_TRIAL * seconds
-        most = self.most_for_plan(outlook, seconds - self.teaching_seconds)
-        plan = forecast(outlook, most / _MARGIN, is_done)
+        most = self.most_for_plan(context, seconds - self.teaching_seconds)
+        plan = forecast(context, most / _MARGIN, is_done)
         return _MARGIN * plan.seconds + self.teaching_seconds
 
-    def most_for_plan(self, outlook: Outlook, seconds: float) -> float:
-        share = 1 - search_share(self.study, outlook.is_sampled)
+    def most_for_plan(self, context: PlanContext, seconds: float) -> float:
+        share = 1 - search_share(self.study, context.is_sampled)
         return min(share * seconds, self.after_timeout)
 
     @property
     def teaching_seconds(self) -> float:
         """What is saved for a compact model. It also gets any time that the blend leaves."""
-        if self.study.spec.final != "compact" or self.study.learning is None:
+        if self.study.spec.final != "compact" or self.study.supervised is None:
             return 0.0
         limit = self.study.spec.time_limit or math.inf
-        wanted = _SECONDS_A_TAUGHT_ROW * rows_to_teach(len(self.study.learning.dataset.train))
+        wanted = _SECONDS_A_TAUGHT_ROW * rows_to_teach(len(self.study.supervised.dataset.train))
         return min(wanted, _SHARE_FOR_TEACHING * limit, self.after_timeout / 2)
 
     @property
@@ -85,9 +87,9 @@ class Budget:
         return SHARE_OF_TIMEOUT * (self.study.spec.search.timeout or math.inf)
 
 
-def extras_deadline(outlook: Outlook, members: int, end: float) -> float:
+def extras_deadline(context: PlanContext, members: int, end: float) -> float:
     """For a step that a late run can do without: the columns' importance, or the errors' spread."""
-    searched = sum(trial.seconds for trial in outlook.trials) / max(outlook.workers, 1)
+    searched = sum(trial.seconds for trial in context.trials) / max(context.workers, 1)
     seconds = max(_SECONDS_ALLOWED_FOR_COLUMNS, _SHARE_FOR_COLUMNS * searched)
     return min(clock.now() + seconds, end - _files_seconds(members))
 
@@ -103,5 +105,5 @@ def search_share(study: Study, is_sampled: bool) -> float:
     if is_sampled:
         return 1 - _SHARE_AFTER_A_SAMPLE
     # A blend of networks gains more from refits and seeds than from a few more trials.
-    blends = study.spec.blends and study.learning and study.learning.learner.has_epochs
+    blends = study.spec.blends and study.supervised and study.supervised.family.has_epochs
     return 1 - (_SHARE_FOR_A_BLEND if blends else _SHARE_OF_LIMIT)

@@ -13,11 +13,11 @@ from hpsearch.data.rows import Rows
 from hpsearch.final.execute import Executor
 from hpsearch.final.finish import Final
 from hpsearch.final.members import Member, encoder_of
-from hpsearch.final.plan import Outlook
+from hpsearch.final.plan import PlanContext
 from hpsearch.final.tasks import Role, Run, Task, Tier
 from hpsearch.model.target_scale import LogScaleModel
 from hpsearch.nn.student import can_be_taught, weight_count
-from hpsearch.objectives.supervised.distillation import Lesson, Teacher, distance
+from hpsearch.objectives.supervised.distillation import Distillation, Teacher, distance
 from hpsearch.search.job import Job, derive_seed
 from hpsearch.spec.objectives import WEIGHTS
 from hpsearch.utils import clock
@@ -32,10 +32,10 @@ _TOLERANCE = 0.004
 _LEAST_SECONDS = 0.3
 
 
-def with_student(outlook: Outlook, final: Final, executor: Executor, deadline: float) -> Final:
+def with_student(context: PlanContext, final: Final, executor: Executor, deadline: float) -> Final:
     """The student becomes the only member, and the blend its `teacher`."""
     seconds = clock.until(deadline)
-    tasks = student_tasks(outlook, final.members, seconds) if seconds > _LEAST_SECONDS else []
+    tasks = student_tasks(context, final.members, seconds) if seconds > _LEAST_SECONDS else []
     runs = executor.run(tasks, deadline)
     if not runs:
         causes = [executor.failed[task].cause for task in tasks if task in executor.failed]
@@ -43,7 +43,7 @@ def with_student(outlook: Outlook, final: Final, executor: Executor, deadline: f
         cut = f"{why}, so the model is the blend, and not a compact one."
         return replace(final, cuts=[*final.cuts, cut])
     nearest = min(run.result.value for run in runs)
-    allowed = nearest + _TOLERANCE * _error_of_the_blend(outlook, final)
+    allowed = nearest + _TOLERANCE * _error_of_the_blend(context, final)
     run = min((each for each in runs if each.result.value <= allowed), key=size_of)
     cuts = list(final.cuts)
     if run.result.is_partial:
@@ -57,36 +57,41 @@ def size_of(run: Run) -> int:
     return sum(each.size for each in [*network.coefs_, *network.intercepts_])
 
 
-def student_tasks(outlook: Outlook, members: Sequence[Member], seconds: float) -> list[Task]:
+def student_tasks(context: PlanContext, members: Sequence[Member], seconds: float) -> list[Task]:
     """The largest first. With too few workers for them all, a limited time goes to it alone."""
-    lesson = _lesson(outlook, members)
-    inputs = len(lesson.start.coefs_[0]) if lesson.start else lesson.encoder.width
-    depth = len(lesson.start.coefs_) - 1 if lesson.start else _DEPTH_OF_A_NOVICE
-    outputs = sum(outlook.learner.metric.outputs.widths)
-    most = min(outlook.study.goals.limits.get(WEIGHTS, {}).get("max", math.inf), MOST_WEIGHTS)
+    distillation = _lesson(context, members)
+    inputs = len(distillation.start.coefs_[0]) if distillation.start else distillation.encoder.width
+    depth = len(distillation.start.coefs_) - 1 if distillation.start else _DEPTH_OF_A_NOVICE
+    outputs = sum(context.family.metric.outputs.widths)
+    most = min(context.study.objectives.limits.get(WEIGHTS, {}).get("max", math.inf), MOST_WEIGHTS)
     fitting = (
         w for w in range(_WIDTHS[0], 1, -1) if weight_count(inputs, [w] * depth, outputs) <= most
     )
     widest = next(fitting, 1)
     widths = [widest, *(width for width in _WIDTHS if width < 0.75 * widest)]
     if math.isfinite(seconds):
-        widths = widths[: max(outlook.workers, 1)]
+        widths = widths[: max(context.workers, 1)]
     keys = [f"{each.run.task.key} {each.fold} {each.weight:.6f}" for each in members]
     teacher = hashlib.sha256(repr(keys).encode()).hexdigest()
-    seed = derive_seed(outlook.study.spec.seed, "student")
+    seed = derive_seed(context.study.spec.seed, "student")
     jobs = (
-        Job(0, {"hidden_layer_sizes": [width] * depth, "teacher": teacher}, seed, instead=lesson)
+        Job(
+            0,
+            {"hidden_layer_sizes": [width] * depth, "teacher": teacher},
+            seed,
+            instead=distillation,
+        )
         for width in widths
     )
     return [Task(Role.STUDENT, job, 0.0, (Tier.SPARE, i), least=0) for i, job in enumerate(jobs)]
 
 
-def _lesson(outlook: Outlook, members: Sequence[Member]) -> Lesson:
-    learning = outlook.learning
+def _lesson(context: PlanContext, members: Sequence[Member]) -> Distillation:
+    supervised = context.supervised
     by_encoder = sorted(members, key=lambda each: -1 if each.fold is None else each.fold)
     teacher = Teacher(
-        [(each.model, each.weight, encoder_of(learning, each)) for each in by_encoder],
-        learning.learner.metric.outputs,
+        [(each.model, each.weight, encoder_of(supervised, each)) for each in by_encoder],
+        supervised.family.metric.outputs,
     )
     weight_of_trial = {
         trial: sum(each.weight for each in members if each.run.task.trial == trial)
@@ -97,16 +102,16 @@ def _lesson(outlook: Outlook, members: Sequence[Member]) -> Lesson:
         is_deep, task = len(_bare(member.model).coefs_) > 2, member.run.task
         return is_deep, weight_of_trial[task.trial], member.weight
 
-    rows = _some(learning.dataset.train, learning.fold_encoders[0].width)
+    rows = _some(supervised.dataset.train, supervised.fold_encoders[0].width)
     if able := [each for each in members if can_be_taught(_bare(each.model))]:
         best = max(able, key=promise)
-        return Lesson(teacher, rows, encoder_of(learning, best), _bare(best.model))
+        return Distillation(teacher, rows, encoder_of(supervised, best), _bare(best.model))
     # Another estimator's inputs may be unscaled, or have gaps.
     encoder = TableEncoder(
-        learning.dataset.schema, "none" if learning.dataset.images else "piecewise"
+        supervised.dataset.schema, "none" if supervised.dataset.images else "piecewise"
     )
     encoder.learn(rows)
-    return Lesson(teacher, rows, encoder, None)
+    return Distillation(teacher, rows, encoder, None)
 
 
 def _some(rows: Rows, width: int) -> Rows:
@@ -118,13 +123,13 @@ def _some(rows: Rows, width: int) -> Rows:
     )
 
 
-def _error_of_the_blend(outlook: Outlook, final: Final) -> float:
+def _error_of_the_blend(context: PlanContext, final: Final) -> float:
     """Its `distance` from the truth, on the validation rows."""
     runs = [run for run, _ in final.blend if run.result.outputs is not None]
     if not runs:
         return 0.0
-    layout = outlook.learner.metric.outputs
-    y = outlook.learning.dataset.train.y[outlook.learner.validation_rows(outlook.effort)]
+    layout = context.family.metric.outputs
+    y = context.supervised.dataset.train.y[context.family.validation_rows(context.fidelity)]
     columns = y.reshape(len(y), -1)
     whole = ~np.isnan(columns).any(axis=1)
     if not whole.any():

@@ -7,7 +7,7 @@ from itertools import count
 from typing import Protocol
 
 from hpsearch.final.tasks import Run, Task, by_priority, is_worth_starting
-from hpsearch.search.backends.base import TICK, Engine, Event
+from hpsearch.search.backends.base import TICK, Backend, Event
 from hpsearch.search.job import Failure, Progress, Result
 from hpsearch.utils import clock
 
@@ -27,8 +27,8 @@ class TaskStore(Protocol):
 
 
 class Executor:
-    def __init__(self, engine: Engine, store: TaskStore) -> None:
-        self._engine, self._store = engine, store
+    def __init__(self, backend: Backend, store: TaskStore) -> None:
+        self._backend, self._store = backend, store
         self._unstored: dict[str, Result] = {}
         self.offered: list[Run] = []
         self._numbers = count()
@@ -69,17 +69,17 @@ class Executor:
                 self._start(waiting, running, deadline)
                 if is_over():
                     return
-                self._collect(self._engine.events(TICK), running, done)
+                self._collect(self._backend.events(TICK), running, done)
 
-        work_until(lambda: not waiting or 0 < self._engine.size() <= len(running))
+        work_until(lambda: not waiting or 0 < self._backend.size() <= len(running))
         meanwhile()
         self._store_offers(deadline)
         work_until(lambda: not (waiting or running))
         late = clock.now() + TICK  # Results may have come meanwhile, even if it took too long.
-        while running and clock.now() < late and (events := self._engine.events(0)):
+        while running and clock.now() < late and (events := self._backend.events(0)):
             self._collect(events, running, done)
         for number in running:
-            self._engine.stop(number)
+            self._backend.stop(number)
         self.dropped += [*running.values(), *waiting]
         return runs()
 
@@ -95,14 +95,14 @@ class Executor:
             self._store.put(*self._unstored.popitem())
 
     def _start(self, waiting: list[Task], running: dict[int, Task], deadline: float) -> None:
-        while waiting and self._engine.has_room():
+        while waiting and self._backend.has_room():
             task, left = waiting.pop(0), clock.until(deadline)
             if not is_worth_starting(task, left):
                 self.dropped.append(task)
                 continue
             seconds = min(task.job.seconds, _SHARE_TO_WORK * left if task.least < 1 else math.inf)
             running[number := next(self._numbers)] = task
-            self._engine.start(replace(task.job, number=number, seconds=seconds))
+            self._backend.start(replace(task.job, number=number, seconds=seconds))
 
     def _collect(
         self, events: list[Event], running: dict[int, Task], done: dict[Task, Result]
@@ -111,7 +111,7 @@ class Executor:
             if event.number not in running:
                 continue
             if isinstance(event.report, Progress):
-                self._engine.go_on(event.number)
+                self._backend.go_on(event.number)
             elif isinstance(event.report, Failure):
                 self.failed[running.pop(event.number)] = event.report
             else:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from hpsearch.final.budget import search_share
 from hpsearch.objectives.study import Study
-from hpsearch.search.job import FULL_EFFORT, Effort
+from hpsearch.search.job import FULL_FIDELITY, Fidelity
 
 _WAVES = 4
 """Each worker should get through so many unpruned trials."""
@@ -28,15 +28,15 @@ class Pace(NamedTuple):
     """The power of the rows that the time grows with."""
 
 
-def choose_effort(study: Study, pace: Pace, seconds: float, workers: int) -> Effort:
+def choose_fidelity(study: Study, pace: Pace, seconds: float, workers: int) -> Fidelity:
     """`seconds` are for the search and the plan together."""
-    assert study.learning is not None
-    learner, search = study.learning.learner, study.spec.search
+    assert study.supervised is not None
+    family, search = study.supervised.family, study.spec.search
     trials = min(search.trials or math.inf, study.space.size)
     waves = _WAVES if math.isinf(trials) else min(math.ceil(trials / max(workers, 1)), _WAVES)
 
     growth, caution = pace.growth, 1.0
-    if not learner.has_epochs:
+    if not family.has_epochs:
         growth, caution = growth + _HIDDEN_GROWTH, _CAUTIOUS_SHARE if waves == 1 else 1.0
     a_fold = max(pace.seconds, 1e-9) / pace.share**growth
 
@@ -44,31 +44,29 @@ def choose_effort(study: Study, pace: Pace, seconds: float, workers: int) -> Eff
         return caution * min(search_share(study, is_sampled) * seconds, search.timeout or math.inf)
 
     folds = searching(is_sampled=False) / waves / a_fold
-    if folds >= len(learner.folds):
-        return FULL_EFFORT
+    if folds >= len(family.folds):
+        return FULL_FIDELITY
     if folds * waves >= min(waves, _WAVES_WORTH_A_SAMPLE):
-        return Effort(folds=max(math.floor(folds), 1) if len(learner.folds) > 1 else None)
+        return Fidelity(folds=max(math.floor(folds), 1) if len(family.folds) > 1 else None)
     cut = max(searching(is_sampled=True), 0) / waves / a_fold
-    epochs = (
-        min(max(cut**_EPOCHS_PART, _LEAST_EPOCHS / pace.epochs), 1) if learner.has_epochs else 1
-    )
-    least = min(learner.pilot_rows / 4 / len(learner.folds[-1].y), 1)
+    epochs = min(max(cut**_EPOCHS_PART, _LEAST_EPOCHS / pace.epochs), 1) if family.has_epochs else 1
+    least = min(family.pilot_rows / 4 / len(family.folds[-1].y), 1)
     rows = max((cut / epochs) ** (1 / growth), least)
-    return Effort(1 if len(learner.folds) > 1 else None, _rounded(rows), _rounded(epochs))
+    return Fidelity(1 if len(family.folds) > 1 else None, _rounded(rows), _rounded(epochs))
 
 
-def describe(study: Study, effort: Effort) -> list[str]:
+def describe(study: Study, fidelity: Fidelity) -> list[str]:
     """What trials go without, if anything."""
-    if study.learning is None:
+    if study.supervised is None:
         return []
-    learner, parts = study.learning.learner, []
-    if effort.folds is not None:
-        parts.append(f"{effort.folds} of the {len(learner.folds)} folds")
-    if effort.rows < 1:
-        rows = learner.rows_learnt(effort)
-        parts.append(f"{rows:,.0f} of a fold's {rows / effort.rows:,.0f} training rows")
-    if effort.epochs < 1:
-        parts.append(f"{effort.epochs:.0%} of max_iter")
+    family, parts = study.supervised.family, []
+    if fidelity.folds is not None:
+        parts.append(f"{fidelity.folds} of the {len(family.folds)} folds")
+    if fidelity.rows < 1:
+        rows = family.rows_learnt(fidelity)
+        parts.append(f"{rows:,.0f} of a fold's {rows / fidelity.rows:,.0f} training rows")
+    if fidelity.epochs < 1:
+        parts.append(f"{fidelity.epochs:.0%} of max_iter")
     return [f"Each trial takes {', and '.join(parts)}."] if parts else []
 
 

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from hpsearch.data.encoders.table import TableEncoder
-from hpsearch.final.plan import Blend, Outlook
+from hpsearch.final.plan import Blend, PlanContext
 from hpsearch.final.tasks import Role, Run
-from hpsearch.objectives.study import Learning
+from hpsearch.objectives.study import SupervisedTask
 from hpsearch.spec.trial import as_error
 
 _REFIT_WEIGHT = 2.0
@@ -30,11 +30,13 @@ class Member(NamedTuple):
         return self.fold, self.run.task.role == Role.STUDENT
 
 
-def encoder_of(learning: Learning, member: Member) -> TableEncoder:
-    return member.run.result.encoder if member.fold is None else learning.fold_encoders[member.fold]
+def encoder_of(supervised: SupervisedTask, member: Member) -> TableEncoder:
+    return (
+        member.run.result.encoder if member.fold is None else supervised.fold_encoders[member.fold]
+    )
 
 
-def members_of(outlook: Outlook, blend: Blend, refits: Sequence[Run]) -> list[Member]:
+def members_of(context: PlanContext, blend: Blend, refits: Sequence[Run]) -> list[Member]:
     """A run shares its weight with its refits or, where those are needed, hands it over."""
     shares = [
         [
@@ -45,15 +47,15 @@ def members_of(outlook: Outlook, blend: Blend, refits: Sequence[Run]) -> list[Me
                 each,
             )
             for each in refits
-            if each.task.source is run.task and is_sound(outlook, each, run)
+            if each.task.source is run.task and is_sound(context, each, run)
         ]
         for run, _ in blend
     ]
-    if not outlook.blends:
+    if not context.blends:
         shares = [sorted(own, key=lambda member: -member.weight)[:1] for own in shares]
-    if not (outlook.needs_refits and any(shares)):
+    if not (context.needs_refits and any(shares)):
         shares = [
-            fold_models(outlook, run) + own for (run, _), own in zip(blend, shares, strict=True)
+            fold_models(context, run) + own for (run, _), own in zip(blend, shares, strict=True)
         ]
     total = sum(weight for (_, weight), own in zip(blend, shares, strict=True) if own)
     return [
@@ -63,26 +65,26 @@ def members_of(outlook: Outlook, blend: Blend, refits: Sequence[Run]) -> list[Me
     ]
 
 
-def fold_models(outlook: Outlook, run: Run) -> list[Member]:
+def fold_models(context: PlanContext, run: Run) -> list[Member]:
     """With equal weights. In order of time only the last counts, since it has the latest rows."""
     pairs = list(zip(run.result.models, run.result.folds, strict=True))
-    pairs = pairs if outlook.study.spec.validation.time is None else pairs[-1:]
+    pairs = pairs if context.study.spec.validation.time is None else pairs[-1:]
     return [Member(model, 1.0, fold, run) for model, fold in pairs]
 
 
-def is_sound(outlook: Outlook, refit: Run, run: Run) -> bool:
+def is_sound(context: PlanContext, refit: Run, run: Run) -> bool:
     """A refit keeps its last epoch, however bad. It must match the fold model on rows it learnt."""
-    if not (outlook.blends or refit.result.is_partial):
+    if not (context.blends or refit.result.is_partial):
         return True
-    has_sound_folds = not outlook.is_sampled and outlook.study.spec.validation.time is None
-    if has_sound_folds and not outlook.blends and refit.result.details["share"] < _LEAST_SHARE:
+    has_sound_folds = not context.is_sampled and context.study.spec.validation.time is None
+    if has_sound_folds and not context.blends and refit.result.details["share"] < _LEAST_SHARE:
         return False
     fold = run.result.folds[-1] if refit.result.folds[0] is None else refit.result.folds[0]
     if fold not in run.result.folds:  # The search had no time for that fold.
         return True
-    direction = outlook.study.direction
+    direction = context.study.direction
     unseen = as_error(run.result.details["folds"][run.result.folds.index(fold)], direction)
-    if outlook.needs_refits:
-        lead = as_error(outlook.learner.chance(outlook.effort), direction) - unseen
+    if context.needs_refits:
+        lead = as_error(context.family.chance(context.fidelity), direction) - unseen
         unseen += _VITAL_TOLERANCE * min(abs(lead), abs(unseen))
     return as_error(refit.result.value, direction) <= unseen

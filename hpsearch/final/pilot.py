@@ -9,8 +9,8 @@ from hpsearch.final.execute import Executor
 from hpsearch.final.fidelity import Pace
 from hpsearch.final.tasks import Role, Run, Task
 from hpsearch.objectives.study import Study
-from hpsearch.objectives.supervised.estimator.family import EstimatorObjective
-from hpsearch.search.job import Effort, Job, Result, derive_seed, reports
+from hpsearch.objectives.supervised.estimator.family import EstimatorFamily
+from hpsearch.search.job import Fidelity, Job, Result, derive_seed, reports
 from hpsearch.search.samplers.sampling import Sampler
 from hpsearch.spec.space import Params
 from hpsearch.utils import clock
@@ -28,15 +28,15 @@ def run_pilots(
     study: Study, executor: Executor, workers: int, deadline: float, meanwhile: Callable[[], None]
 ) -> tuple[list[Run], Pace | None]:
     """The runs, and the pace of the first trial's settings unless they failed."""
-    assert study.learning is not None
-    learner, began, seconds = study.learning.learner, clock.now(), clock.until(deadline)
+    assert study.supervised is not None
+    family, began, seconds = study.supervised.family, clock.now(), clock.until(deadline)
     spec = study.spec
-    params = Sampler(study.space, spec.search, study.goals, spec.seed, ()).propose(0)
+    params = Sampler(study.space, spec.search, study.objectives, spec.seed, ()).propose(0)
     if params is None:  # All of the space breaks a limit, as the search will say.
         return [], None
     task = pilot_task(study, params, max(_SHARE_A_PILOT * seconds, _LEAST_SECONDS))
     # Either the defaults or the space may be slow, so both are tried.
-    is_pointless = learner.is_untuned(params) or study.goals.limits
+    is_pointless = family.is_untuned(params) or study.objectives.limits
     others = [] if is_pointless else [pilot_task(study, {}, task.job.seconds)]
 
     def is_enough(runs: list[Run]) -> bool:
@@ -51,13 +51,13 @@ def run_pilots(
     if task in executor.failed:
         return runs, None
     if not runs or runs[0].task is not task:
-        return runs, Pace(seconds, share=task.job.effort.rows)
+        return runs, Pace(seconds, share=task.job.fidelity.rows)
     last, growth = runs[0], 1.0
-    if not learner.has_epochs:
+    if not family.has_epochs:
         last, growth = _on_more_rows(executor, last, _SHARE_FOR_A_LARGER_ONE * seconds, deadline)
-    epochs = learner.likely_epochs(last.job, last.result)
+    epochs = family.likely_epochs(last.job, last.result)
     an_epoch = last.result.seconds / last.result.details.get("epochs", 1)
-    return [last, *runs[1:]], Pace(epochs * an_epoch, epochs, last.job.effort.rows, growth)
+    return [last, *runs[1:]], Pace(epochs * an_epoch, epochs, last.job.fidelity.rows, growth)
 
 
 def _on_more_rows(
@@ -65,9 +65,9 @@ def _on_more_rows(
 ) -> tuple[Run, float]:
     """The largest pilot that takes about `seconds` at most, and how its time grew with its rows."""
     growth = _USUAL_GROWTH
-    while run.job.effort.rows < 1 and run.result.seconds * _MORE_ROWS**growth <= seconds:
-        factor = min(_MORE_ROWS, 1 / run.job.effort.rows)
-        job = replace(run.job, effort=Effort(1, min(_MORE_ROWS * run.job.effort.rows, 1)))
+    while run.job.fidelity.rows < 1 and run.result.seconds * _MORE_ROWS**growth <= seconds:
+        factor = min(_MORE_ROWS, 1 / run.job.fidelity.rows)
+        job = replace(run.job, fidelity=Fidelity(1, min(_MORE_ROWS * run.job.fidelity.rows, 1)))
         found = executor.run([replace(run.task, job=job)], min(clock.now() + 2 * seconds, deadline))
         if not found:
             return run, _MOST_GROWTH
@@ -79,11 +79,11 @@ def _on_more_rows(
 
 
 def pilot_task(study: Study, params: Params, seconds: float = math.inf) -> Task:
-    assert study.learning is not None
-    learner = study.learning.learner
-    effort = Effort(1, min(learner.pilot_rows / len(learner.folds[-1].y), 1))
+    assert study.supervised is not None
+    family = study.supervised.family
+    fidelity = Fidelity(1, min(family.pilot_rows / len(family.folds[-1].y), 1))
     seed = derive_seed(study.spec.seed, "pilot")
-    job = Job(0, params, seed, keep=True, effort=effort, seconds=seconds)
+    job = Job(0, params, seed, keep=True, fidelity=fidelity, seconds=seconds)
     return Task(Role.PILOT, job, 0.0, least=0)
 
 
@@ -91,14 +91,14 @@ def linear_run(study: Study) -> list[Run]:
     """A linear model on a sample, fitted here. It needs no compiled code."""
     from sklearn.linear_model import LogisticRegression, Ridge  # Slow, and seldom needed.
 
-    assert study.learning is not None
-    learner = study.learning.learner
-    if (predicted := learner.metric.outputs.task) == "multitask":
+    assert study.supervised is not None
+    family = study.supervised.family
+    if (predicted := family.metric.outputs.task) == "multitask":
         return []
     # The usual penalties are too light for the many ramps of a small sample.
     kind = Ridge if predicted == "regression" else LogisticRegression
     fixed = {"alpha": 10.0} if predicted == "regression" else {"C": 0.1}
-    linear = EstimatorObjective(kind=kind, fixed=fixed, metric=learner.metric, folds=learner.folds)
+    linear = EstimatorFamily(kind=kind, fixed=fixed, metric=family.metric, folds=family.folds)
     task = replace(pilot_task(study, {}), role=Role.LINEAR)
     with warnings.catch_warnings(action="ignore"):
         *_, outcome = reports(linear, task.job)

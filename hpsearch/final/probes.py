@@ -20,9 +20,9 @@ _ROOMY_WIDTH = 64
 
 def probe_tasks(study: Study, winner: Run, search_seconds: float, workers: int) -> list[Task]:
     """Those that add little to the run. Without the one for drift, no gap can be explained."""
-    assert study.learning is not None
+    assert study.supervised is not None
     job = replace(winner.job, keep=False, trace=False)
-    model = study.learning.learner.build(job.params, job.seed)
+    model = study.supervised.family.build(job.params, job.seed)
 
     def probe(cost: float, change: dict[str, Any], **options: Any) -> Task:
         changed = replace(job, params=job.params | change, **options)
@@ -32,7 +32,7 @@ def probe_tasks(study: Study, winner: Run, search_seconds: float, workers: int) 
         )
 
     wanted = [probe(1, _same_steps(model, share), share=share) for share in _SHARES]
-    may_grow = not {WEIGHTS, LATENCY}.intersection(study.goals.names)
+    may_grow = not {WEIGHTS, LATENCY}.intersection(study.objectives.names)
     if isinstance(model, BaseNetwork) and may_grow and _may_underfit(study, winner):
         wanted.insert(0, probe(2, _roomier(model)))
     cheap = timetable(wanted, workers, max(_LEAST_SECONDS, _SHARE_OF_SEARCH * search_seconds))
@@ -50,10 +50,10 @@ def _same_steps(model: Any, share: float) -> dict[str, Any]:
 
 
 def _may_underfit(study: Study, winner: Run) -> bool:
-    assert study.learning is not None
+    assert study.supervised is not None
     if "training" not in winner.result.details:
         return False
-    chance = study.learning.learner.chance(winner.job.effort)
+    chance = study.supervised.family.chance(winner.job.fidelity)
     training, validation, constant = (
         as_error(each, study.direction)
         for each in (winner.result.details["training"], winner.result.value, chance)

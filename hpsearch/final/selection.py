@@ -8,7 +8,7 @@ from statistics import fmean
 import numpy as np
 
 from hpsearch.final.blend import blend_weights, hedged_weights
-from hpsearch.final.plan import Blend, Outlook
+from hpsearch.final.plan import Blend, PlanContext
 from hpsearch.final.tasks import Role, Run, Task
 from hpsearch.spec.trial import Trial, as_error, as_loss
 
@@ -53,8 +53,8 @@ def select(
     return Selection((finalists or best)[0], scores, runs)
 
 
-def choose_blend(outlook: Outlook, selection: Selection, deadline: float) -> Blend:
-    if not outlook.blends and selection.winner_runs:
+def choose_blend(context: PlanContext, selection: Selection, deadline: float) -> Blend:
+    if not context.blends and selection.winner_runs:
         return [(selection.winner_runs[0], 1.0)]
     # The order settles ties, so it must not depend on which run ended first.
     runs = sorted(
@@ -63,20 +63,20 @@ def choose_blend(outlook: Outlook, selection: Selection, deadline: float) -> Ble
     )
     if not runs:
         return []
-    if outlook.study.spec.validation.time is not None:
-        weights = hedged_weights([as_error(r.result.value, outlook.study.direction) for r in runs])
+    if context.study.spec.validation.time is not None:
+        weights = hedged_weights([as_error(r.result.value, context.study.direction) for r in runs])
     else:
-        weights = _fitted_weights(outlook, runs, deadline)
+        weights = _fitted_weights(context, runs, deadline)
     return [(run, float(weight)) for run, weight in zip(runs, weights, strict=True) if weight]
 
 
-def _fitted_weights(outlook: Outlook, runs: Sequence[Run], deadline: float) -> np.ndarray:
-    metric = outlook.learner.metric
-    train, held = outlook.learning.dataset.train, outlook.learner.validation_rows(outlook.effort)
+def _fitted_weights(context: PlanContext, runs: Sequence[Run], deadline: float) -> np.ndarray:
+    metric = context.family.metric
+    train, held = context.supervised.dataset.train, context.family.validation_rows(context.fidelity)
     truth, row_weights = train.y[held], train.weights_at(held)
     return blend_weights(
         [run.result.outputs for run in runs],
-        lambda outputs: as_loss(metric.of(truth, outputs, row_weights), outlook.study.direction),
+        lambda outputs: as_loss(metric.of(truth, outputs, row_weights), context.study.direction),
         _TIE_NATS / len(truth) if metric.name == "log_loss" else 0.0,
         deadline,
     )

@@ -14,7 +14,7 @@ from hpsearch.utils.formats import EarlierRun
 
 
 @dataclass(frozen=True)
-class Occasion:
+class RunContext:
     """What a study is prepared for."""
 
     trials_folder: Path
@@ -40,7 +40,7 @@ class ObjectiveKind(ABC):
     """What a trial on data can record that is no score. Less of each is better."""
 
     @abstractmethod
-    def prepare(self, spec: StudySpec, occasion: Occasion) -> Study:
+    def prepare(self, spec: StudySpec, context: RunContext) -> Study:
         """Read the data, fill in the defaults and check the settings."""
 
     def is_compiled(self) -> bool:

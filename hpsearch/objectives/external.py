@@ -1,6 +1,6 @@
 """Studies whose trials are run by clients of the service."""
 
-from hpsearch.objectives.base import Occasion
+from hpsearch.objectives.base import RunContext
 from hpsearch.objectives.program import ProgramKind
 from hpsearch.search.job import Evaluation, Job, Objective
 from hpsearch.search.storage.identity import Identity
@@ -19,6 +19,6 @@ class _Elsewhere:
 
 class ExternalKind(ProgramKind):
     def _objective(
-        self, spec: StudySpec, space: Space, occasion: Occasion
+        self, spec: StudySpec, space: Space, context: RunContext
     ) -> tuple[Objective, Identity]:
         return _Elsewhere(), {"external": True}

@@ -4,7 +4,7 @@ import math
 from dataclasses import replace
 from pathlib import Path
 
-from hpsearch.objectives.base import Occasion
+from hpsearch.objectives.base import RunContext
 from hpsearch.objectives.kinds import KINDS
 from hpsearch.objectives.study import Study
 from hpsearch.spec.dimensions import DEFAULT_POINTS, Range
@@ -21,10 +21,12 @@ def prepare(
     deadline: float = math.inf,
     from_python: FromPython = NOTHING,
 ) -> Study:
-    """The other arguments are those of `Occasion`."""
+    """The other arguments are those of `RunContext`."""
     if spec.winner is not None and spec.final is None and spec.data:
         spec = spec.model_copy(update={"final": "best"})  # Whoever picks a trial wants one model.
-    study = KINDS[spec.kind].prepare(spec, Occasion(trials_folder, earlier, deadline, from_python))
+    study = KINDS[spec.kind].prepare(
+        spec, RunContext(trials_folder, earlier, deadline, from_python)
+    )
     if spec.time_limit and spec.search.trials is None:  # The clock ends the search.
         search = study.spec.search.model_copy(update={"trials": None})
         study = replace(study, spec=study.spec.model_copy(update={"search": search}))
@@ -56,7 +58,7 @@ def _supplied(written: StudySpec, study: Study) -> dict[str, Params]:
         name: {key: values[key] for key in keys if key in values.keys() - given.get(name, {})}
         for name, (values, keys) in sections.items()
     }
-    keys = ["seed"] if study.learning is None else ["seed", "metric", "final"]
+    keys = ["seed"] if study.supervised is None else ["seed", "metric", "final"]
     top = {key: filled[key] for key in keys if given.get(key) is None}
     return {"": top, **supplied, "space": filled["space"] if written.space is None else {}}
 

@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 
-from hpsearch.objectives.base import ObjectiveKind, Occasion
+from hpsearch.objectives.base import ObjectiveKind, RunContext
 from hpsearch.objectives.study import Study, keyed
 from hpsearch.search.job import Objective
 from hpsearch.search.storage.identity import TYPE_SENSITIVE, Identity
@@ -16,15 +16,15 @@ class ProgramKind(ObjectiveKind):
 
     @abstractmethod
     def _objective(
-        self, spec: StudySpec, space: Space, occasion: Occasion
+        self, spec: StudySpec, space: Space, context: RunContext
     ) -> tuple[Objective, Identity]:
         """The objective, once it suits the space, and what identifies its code."""
 
-    def prepare(self, spec: StudySpec, occasion: Occasion) -> Study:
+    def prepare(self, spec: StudySpec, context: RunContext) -> Study:
         written = spec.space or {}
         # The user's code can tell any two spellings apart.
         space = Space(with_types(written, lambda name: None), spec.model, type_sensitive=written)
-        objective, of_code = self._objective(spec, space, occasion)
+        objective, of_code = self._objective(spec, space, context)
         filled = {
             "space": space.dimensions,
             "search": defaults.search(spec.search, defaults.WARMUP_STEPS),

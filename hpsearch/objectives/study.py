@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any
 
 from hpsearch.data.dataset import Dataset
 from hpsearch.data.encoders.table import TableEncoder
-from hpsearch.objectives.supervised.family import Learner
+from hpsearch.objectives.supervised.family import ModelFamily
 from hpsearch.search.job import Objective
-from hpsearch.spec.objectives import WEIGHTS, Goals
+from hpsearch.spec.objectives import WEIGHTS, Objectives
 from hpsearch.spec.space import Params, Space
 from hpsearch.spec.study import StudySpec, flow
 
@@ -17,11 +17,11 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True)
-class Learning:
+class SupervisedTask:
     """What a study on data has, and a program's lacks."""
 
     dataset: Dataset
-    learner: Learner
+    family: ModelFamily
     encoder: TableEncoder
     """Unfitted."""
     fold_encoders: list[TableEncoder]
@@ -40,7 +40,7 @@ class Study:
     """The most steps that a trial takes, where that is known."""
     identity: dict[str, Any]
     """All that must stay the same for scores to be comparable, by study file key."""
-    learning: Learning | None = None
+    supervised: SupervisedTask | None = None
     warnings: list[str] = field(default_factory=list)
     cuts: list[str] = field(default_factory=list)
     """What was given up for the time limit."""
@@ -48,24 +48,24 @@ class Study:
     """The values that the study left unsaid, by section."""
 
     @cached_property
-    def goals(self) -> Goals:
-        goals = self.spec.goals
-        if self.learning is None or WEIGHTS not in goals.names:
-            return goals
-        return replace(goals, foresee=self.learning.learner.foresee)
+    def objectives(self) -> Objectives:
+        objectives = self.spec.objectives
+        if self.supervised is None or WEIGHTS not in objectives.names:
+            return objectives
+        return replace(objectives, foresee=self.supervised.family.foresee)
 
     @property
     def direction(self) -> str:
-        return self.goals.direction
+        return self.objectives.direction
 
     def description(self) -> list[str]:
         """How the data was read and split, and what will be searched."""
         spec, names = self.spec, ", ".join(self.space.dimensions)
         plan = f"Searching {names} by {spec.search.sampler}" if names else "Running `model` once"
-        aim = f"{plan}, to {self.goals}."
-        if self.learning is None:
+        aim = f"{plan}, to {self.objectives}."
+        if self.supervised is None:
             return [aim, *self._supplied_lines()]
-        dataset, folds = self.learning.dataset, self.learning.learner.folds
+        dataset, folds = self.supervised.dataset, self.supervised.family.folds
         schema = dataset.schema
         texts = f", {len(schema.text)} text" if schema.text else ""
         columns = (
@@ -83,12 +83,12 @@ class Study:
             f"{len(dataset.test or ()):,} rows are set aside for the test. "
             f"{labelled:,} train{others}, with validation on {scheme}.",
             aim,
-            *self._scale_lines(self.learning.learner),
+            *self._scale_lines(self.supervised.family),
             *self._supplied_lines(),
         ]
 
-    def _scale_lines(self, learner: Learner) -> list[str]:
-        scale = learner.metric.outputs.scale
+    def _scale_lines(self, family: ModelFamily) -> list[str]:
+        scale = family.metric.outputs.scale
         if scale.floor is None or scale.edge is not None:
             return []
         learnt = "models learn the target's logarithm, and " if scale.shift else ""

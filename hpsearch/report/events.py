@@ -8,7 +8,7 @@ from typing import Any
 
 from hpsearch.report.text import trial_line
 from hpsearch.search.listener import Listener
-from hpsearch.spec.objectives import Goals
+from hpsearch.spec.objectives import Objectives
 from hpsearch.spec.trial import RECORDED, State, Trial
 
 Json = dict[str, Any]
@@ -61,14 +61,18 @@ class EventLog(Listener):
         self._add("stage", text=text)
 
     def search_starts(
-        self, earlier: Sequence[Trial], planned: int | None, timeout: float | None, goals: Goals
+        self,
+        earlier: Sequence[Trial],
+        planned: int | None,
+        timeout: float | None,
+        objectives: Objectives,
     ) -> None:
         self._add(
             "search",
             earlier=list(map(trial_json, earlier)),
             planned=planned,
             timeout=timeout,
-            goals=[goals.metrics, goals.directions, goals.limits],
+            goals=[objectives.metrics, objectives.directions, objectives.limits],
         )
 
     def trial_stored(self, trial: Trial) -> None:
@@ -98,8 +102,8 @@ def read_events(path: Path, offset: int) -> tuple[list[Json], int]:
 
 def replay(event: Json, listener: Listener) -> None:
     if (kind := event["kind"]) == "search":
-        earlier, goals = list(map(trial_of, event["earlier"])), Goals(*event["goals"])
-        listener.search_starts(earlier, event["planned"], event["timeout"], goals)
+        earlier, objectives = list(map(trial_of, event["earlier"])), Objectives(*event["goals"])
+        listener.search_starts(earlier, event["planned"], event["timeout"], objectives)
     elif kind == "trial":
         listener.trial_stored(trial_of(event["trial"]))
     elif kind in ("note", "warn", "stage"):

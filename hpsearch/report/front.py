@@ -5,68 +5,73 @@ from collections.abc import Sequence
 from hpsearch.report.plots import Plot, Series
 from hpsearch.report.text import settings
 from hpsearch.spec.dimensions import show
-from hpsearch.spec.objectives import Goals, complete
+from hpsearch.spec.objectives import Objectives, complete
 from hpsearch.spec.trial import Trial
 
 
-def value_cells(goals: Goals, trial: Trial) -> list[str]:
-    """One for each of `goals.names`."""
-    values = goals.values(trial)
-    return [_number(values[name]) if name in values else "" for name in goals.names]
+def value_cells(objectives: Objectives, trial: Trial) -> list[str]:
+    """One for each of `objectives.names`."""
+    values = objectives.values(trial)
+    return [_number(values[name]) if name in values else "" for name in objectives.names]
 
 
-def front_rows(goals: Goals, trials: Sequence[Trial], winner: int | None) -> list[list[str]]:
+def front_rows(
+    objectives: Objectives, trials: Sequence[Trial], winner: int | None
+) -> list[list[str]]:
     """Below a header. Empty with one metric."""
-    front = goals.front(trials) if goals.has_several_metrics else []
-    rows = [[f"{t.number}{' *' * (t.number == winner)}", *value_cells(goals, t)] for t in front]
-    return [["trial", *goals.names], *rows] if rows else []
+    front = objectives.front(trials) if objectives.has_several_metrics else []
+    rows = [
+        [f"{t.number}{' *' * (t.number == winner)}", *value_cells(objectives, t)] for t in front
+    ]
+    return [["trial", *objectives.names], *rows] if rows else []
 
 
-def front_text(goals: Goals) -> str:
-    rivals = "trial within the limits" if goals.limits else "trial"
+def front_text(objectives: Objectives) -> str:
+    rivals = "trial within the limits" if objectives.limits else "trial"
     return f"No {rivals} is better than one of these in one metric and as good in the rest."
 
 
-def limits_text(goals: Goals, trials: Sequence[Trial]) -> str:
+def limits_text(objectives: Objectives, trials: Sequence[Trial]) -> str:
     scored = complete(trials)
-    if not (past := sum(not goals.allows(trial) for trial in scored)):
+    if not (past := sum(not objectives.allows(trial) for trial in scored)):
         return ""
     if past == len(scored):
-        return nearest_text(goals, trials)
+        return nearest_text(objectives, trials)
     return f"{past:,} of the {len(scored):,} complete trials break a limit, and cannot win."
 
 
-def nearest_text(goals: Goals, trials: Sequence[Trial]) -> str:
+def nearest_text(objectives: Objectives, trials: Sequence[Trial]) -> str:
     """For when no trial keeps to the limits. Empty if none is complete."""
-    if (nearest := goals.nearest(trials)) is None:
+    if (nearest := objectives.nearest(trials)) is None:
         return ""
     return (
         f"No trial keeps to the limits. The nearest is trial {nearest.number}, which has "
-        f"{goals.shortfall(nearest)}. Its {goals.metrics[0]} is {show(nearest.value)}, with "
+        f"{objectives.shortfall(nearest)}. "
+        f"Its {objectives.metrics[0]} is {show(nearest.value)}, with "
         f"{settings(nearest.params) or 'the fixed settings'}."
     )
 
 
-def front_plots(goals: Goals, trials: Sequence[Trial], winner: int | None) -> list[Plot]:
+def front_plots(objectives: Objectives, trials: Sequence[Trial], winner: int | None) -> list[Plot]:
     """The first metric against each later one, or each limited value."""
     scored = complete(trials)
-    front = goals.front(trials) if goals.has_several_metrics else []
+    front = objectives.front(trials) if objectives.has_several_metrics else []
     groups = {
-        "pruned": [trial for trial in scored if not goals.allows(trial)],
-        "complete": [trial for trial in scored if goals.allows(trial)],
+        "pruned": [trial for trial in scored if not objectives.allows(trial)],
+        "complete": [trial for trial in scored if objectives.allows(trial)],
         "guide": front,
         "winner": [trial for trial in scored if trial.number == winner],
     }
     words = {"winner": "winner", "guide": "front", "complete": "others", "pruned": "past a limit"}
     legend = {role: word for role, word in words.items() if groups[role]}
-    first, plots = goals.metrics[0], []
-    for name in goals.names[1:]:
+    first, plots = objectives.metrics[0], []
+    for name in objectives.names[1:]:
         points = {
-            role: sorted((v[name], v[first]) for v in map(goals.values, group) if name in v)
+            role: sorted((v[name], v[first]) for v in map(objectives.values, group) if name in v)
             for role, group in groups.items()
         }
         series = [Series(role, each) for role, each in points.items()]
-        if list(goals.metrics[1:]) == [name]:
+        if list(objectives.metrics[1:]) == [name]:
             series.insert(0, Series("guide", points["guide"], is_line=True))
         across = [x for each in points.values() for x, _ in each]
         is_wide = bool(across) and 0 < 10 * min(across) < max(across)

@@ -10,7 +10,7 @@ from hpsearch.report.tally import Tally
 from hpsearch.report.text import counted
 from hpsearch.results.summary import Summary
 from hpsearch.search.listener import Listener
-from hpsearch.spec.objectives import Goals
+from hpsearch.spec.objectives import Objectives
 from hpsearch.spec.trial import Trial
 from hpsearch.utils.run_files import REPORT
 
@@ -46,9 +46,13 @@ class NotebookListener(Listener):
         self._update()
 
     def search_starts(
-        self, earlier: Sequence[Trial], planned: int | None, timeout: float | None, goals: Goals
+        self,
+        earlier: Sequence[Trial],
+        planned: int | None,
+        timeout: float | None,
+        objectives: Objectives,
     ) -> None:
-        self._tally = Tally(earlier, planned, timeout, goals)
+        self._tally = Tally(earlier, planned, timeout, objectives)
         done = self._tally.done_before
         self.stage(f"Resuming after {counted(done, 'finished trial')}" if done else "Searching")
 
@@ -95,7 +99,7 @@ def result_html(summary: Summary, trials: Sequence[Trial], folder: Path) -> str:
         choice=outcome.choice_text(summary),
         verdict=outcome.verdict_text(summary),
         scores=outcome.score_rows(summary),
-        limits=limits_text(summary.goals, trials),
-        front=front_rows(summary.goals, trials, summary.best.number if summary.best else None),
+        limits=limits_text(summary.objectives, trials),
+        front=front_rows(summary.objectives, trials, summary.best.number if summary.best else None),
         report=folder / REPORT,
     )

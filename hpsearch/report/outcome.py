@@ -45,11 +45,11 @@ def outcome_json(summary: Summary, trials: Sequence[Trial]) -> str:
     """The summary, brought up to date with the trials, and a leaderboard."""
     leaders = [
         {"number": trial.number, "params": trial.params, "value": trial.value}
-        for trial in summary.goals.ranked(trials)[:LEADERS]
+        for trial in summary.objectives.ranked(trials)[:LEADERS]
     ]
     shown = json.loads(summary.model_dump_json())
     shown |= {"trials": count_states(trials), "leaderboard": leaders}
-    shown |= {"front": [each.model_dump() for each in front_of(summary.goals, trials)]}
+    shown |= {"front": [each.model_dump() for each in front_of(summary.objectives, trials)]}
     if not summary.rests_on(trials):
         shown |= {"best": leaders[0] if leaders else None, "test": None}
         shown |= {"findings": [], "columns": [], "columns_note": "", "decision": None}
@@ -152,35 +152,35 @@ def _blend_text(weights: dict[int, float]) -> str:
 
 def _leaderboard(summary: Summary, trials: Sequence[Trial], is_concluded: bool) -> list[str]:
     heading = f"{summary.name}: {trial_counts(trials)}"
-    goals = summary.goals
-    leaders = goals.ranked(trials)[:LEADERS]
+    objectives = summary.objectives
+    leaders = objectives.ranked(trials)[:LEADERS]
     names = list(dict.fromkeys(name for trial in leaders for name in trial.params))
     winner = summary.best.number if summary.best and is_concluded else None
     rows = [
         [
             f"{trial.number}{' *' if trial.number == winner else ''}",
-            *value_cells(goals, trial),
+            *value_cells(objectives, trial),
             *(show_setting(trial.params[name]) if name in trial.params else "" for name in names),
         ]
         for trial in leaders
     ]
-    cells = [["trial", *goals.names, *names], *rows]
+    cells = [["trial", *objectives.names, *names], *rows]
     table = aligned(cells) if rows else []
     if len(names) > _MOST_SETTINGS_ACROSS:
         table = aligned(list(zip(*cells[: 1 + _LEADERS_ACROSS], strict=True)))
-    limits = textwrap.wrap(limits_text(goals, trials), _WIDTH)
+    limits = textwrap.wrap(limits_text(objectives, trials), _WIDTH)
     return [heading, *filter(None, [positive_text(summary)]), *table, *limits]
 
 
 def _front(summary: Summary, trials: Sequence[Trial], is_concluded: bool) -> list[str]:
     winner = summary.best.number if summary.best and is_concluded else None
-    if not (rows := front_rows(summary.goals, trials, winner)):
+    if not (rows := front_rows(summary.objectives, trials, winner)):
         return []
     shown, more = rows[: 1 + _MOST_OF_A_FRONT], len(rows) - 1 - _MOST_OF_A_FRONT
     ending = [f"  and {more:,} more, in {files.SUMMARY}"] if more > 0 else []
     advice = ["To save another as the model, run again with --winner TRIAL."] * bool(summary.model)
     return [
-        f"The front. {front_text(summary.goals)}",
+        f"The front. {front_text(summary.objectives)}",
         *aligned(shown),
         *ending,
         *advice,

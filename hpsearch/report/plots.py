@@ -7,7 +7,7 @@ from typing import Any
 
 from hpsearch.results.summary import Diagnostics
 from hpsearch.spec.dimensions import Choices, Range, is_number, show
-from hpsearch.spec.objectives import Goals
+from hpsearch.spec.objectives import Objectives
 from hpsearch.spec.trial import Trial, in_play
 
 Points = Sequence[tuple[float, float]]
@@ -44,13 +44,13 @@ class Plot:
 class SearchPlots:
     trials: Sequence[Trial]
     winner: int | None
-    goals: Goals
+    objectives: Objectives
     step: str
     """What a trial's steps are: epochs, folds or a program's steps."""
 
     def history(self) -> Plot:
-        complete = sorted(self.goals.ranked(self.trials), key=lambda trial: trial.number)
-        better = min if self.goals.direction == "minimize" else max
+        complete = sorted(self.objectives.ranked(self.trials), key=lambda trial: trial.number)
+        better = min if self.objectives.direction == "minimize" else max
         values = accumulate((trial.value or 0.0 for trial in complete), better)
         best = [(trial.number, value) for trial, value in zip(complete, values, strict=True)]
         series = [Series("guide", best, is_line=True), *self._dots(lambda trial: trial.number)]
@@ -102,8 +102,8 @@ class SearchPlots:
         ]
 
     def _plot(self, title: str, x_label: str, series: list[Series], **options: Any) -> Plot:
-        worse = 1 if self.goals.direction == "minimize" else -1
-        return Plot(title, x_label, self.goals.metrics[0], series, worse=worse, **options)
+        worse = 1 if self.objectives.direction == "minimize" else -1
+        return Plot(title, x_label, self.objectives.metrics[0], series, worse=worse, **options)
 
 
 def winner_plots(known: Diagnostics, curve: Points, metric: str, step: str) -> list[Plot]:

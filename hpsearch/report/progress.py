@@ -15,7 +15,7 @@ from rich.text import Text
 from hpsearch.report.tally import Tally
 from hpsearch.report.text import counted, trial_line
 from hpsearch.search.listener import Listener
-from hpsearch.spec.objectives import Goals
+from hpsearch.spec.objectives import Objectives
 from hpsearch.spec.trial import Trial
 from hpsearch.utils.terminal import printable
 
@@ -51,9 +51,13 @@ class TerminalListener(Listener):
             yield
 
     def search_starts(
-        self, earlier: Sequence[Trial], planned: int | None, timeout: float | None, goals: Goals
+        self,
+        earlier: Sequence[Trial],
+        planned: int | None,
+        timeout: float | None,
+        objectives: Objectives,
     ) -> None:
-        self._tally, self._goals = Tally(earlier, planned, timeout, goals), goals
+        self._tally, self._objectives = Tally(earlier, planned, timeout, objectives), objectives
         if done := self._tally.done_before:
             self._say(f"Resuming after {counted(done, 'finished trial')}.")
         self._stage = ""
@@ -65,7 +69,7 @@ class TerminalListener(Listener):
         self._tally.add(trial)
         if self._live is not None:
             return
-        self._say(f"{trial_line(trial, self._goals)} | {self._tally}")
+        self._say(f"{trial_line(trial, self._objectives)} | {self._tally}")
 
     def close(self) -> None:
         if self._live is not None:

@@ -43,8 +43,8 @@ def report_html(
 ) -> str:
     """`found` holds the parameters' effects, if they have been worked out already."""
     is_concluded = summary.rests_on(trials)
-    goals = summary.goals
-    leader = goals.ranked(trials)[:1]
+    objectives = summary.objectives
+    leader = objectives.ranked(trials)[:1]
     winner = (
         trials[summary.best.number] if summary.best and is_concluded else next(iter(leader), None)
     )
@@ -57,7 +57,7 @@ def report_html(
     importance = {name: each.importance for name, each in found.items()}
     by_importance = sorted(space, key=lambda name: -importance.get(name, 0))
     number = winner.number if winner else None
-    plots = SearchPlots(trials, number, goals, step)
+    plots = SearchPlots(trials, number, objectives, step)
     against = [
         plots.against(n, titles[n], space[n]) for n in by_importance[:_MOST_PARAMETER_CHARTS]
     ]
@@ -81,12 +81,12 @@ def report_html(
         ],
         winner=winner,
         symbols=symbols,
-        goals=goals,
-        limits=limits_text(goals, trials),
-        front=goals.front(trials) if goals.has_several_metrics else [],
-        front_text=front_text(goals),
-        front_charts=list(filter(None, map(drawing.draw, front_plots(goals, trials, number)))),
-        recorded=[name for name in recorded_names(trials, goals) if name != summary.metric],
+        objectives=objectives,
+        limits=limits_text(objectives, trials),
+        front=objectives.front(trials) if objectives.has_several_metrics else [],
+        front_text=front_text(objectives),
+        front_charts=list(filter(None, map(drawing.draw, front_plots(objectives, trials, number)))),
+        recorded=[name for name in recorded_names(trials, objectives) if name != summary.metric],
         counts=counts,
         saved=_steps_saved(trials, step),
         search_charts=list(filter(None, map(drawing.draw, [plots.history(), plots.curves()]))),

@@ -6,22 +6,26 @@ from collections.abc import Sequence
 
 from hpsearch.report.text import duration
 from hpsearch.spec.dimensions import show
-from hpsearch.spec.objectives import Goals
+from hpsearch.spec.objectives import Objectives
 from hpsearch.spec.trial import State, Trial
 
 
 class Tally:
     def __init__(
-        self, earlier: Sequence[Trial], planned: int | None, timeout: float | None, goals: Goals
+        self,
+        earlier: Sequence[Trial],
+        planned: int | None,
+        timeout: float | None,
+        objectives: Objectives,
     ) -> None:
-        self._planned, self._timeout, self._goals = planned, timeout, goals
+        self._planned, self._timeout, self._objectives = planned, timeout, objectives
         self._counts = Counter(trial.state for trial in earlier if trial.is_finished)
-        self.best = goals.ranked(earlier)[:1]
+        self.best = objectives.ranked(earlier)[:1]
         self.done_before, self._began = self._counts.total(), time.monotonic()
 
     def add(self, trial: Trial) -> None:
         self._counts[trial.state] += 1
-        self.best = self._goals.ranked([*self.best, trial])[:1]
+        self.best = self._objectives.ranked([*self.best, trial])[:1]
 
     @property
     def share_done(self) -> float:

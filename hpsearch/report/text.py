@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from hpsearch.spec.dimensions import show, show_setting
-from hpsearch.spec.objectives import Goals
+from hpsearch.spec.objectives import Objectives
 from hpsearch.spec.trial import State, Trial
 from hpsearch.utils.terminal import printable
 
@@ -14,15 +14,15 @@ def settings(params: dict[str, Any]) -> str:
     return " ".join(f"{name}={show_setting(value)}" for name, value in params.items())
 
 
-def trial_line(trial: Trial, goals: Goals | None = None) -> str:
+def trial_line(trial: Trial, objectives: Objectives | None = None) -> str:
     outcome = {
         State.COMPLETE: show(trial.value),
         State.PRUNED: f"pruned at step {trial.last_step}",
     }.get(trial.state, "failed: " + trial.reason.partition("\n")[0])
-    if goals and trial.state == State.COMPLETE:
-        values = goals.values(trial)
-        outcome += "".join(f", {name} {show(values.get(name))}" for name in goals.names[1:])
-        outcome += "" if goals.allows(trial) else ", past a limit"
+    if objectives and trial.state == State.COMPLETE:
+        values = objectives.values(trial)
+        outcome += "".join(f", {name} {show(values.get(name))}" for name in objectives.names[1:])
+        outcome += "" if objectives.allows(trial) else ", past a limit"
     return f"Trial {trial.number}: {outcome} | {settings(trial.params)}"
 
 

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 from pydantic import BaseModel, ConfigDict
 
-from hpsearch.spec.objectives import Goals
+from hpsearch.spec.objectives import Objectives
 from hpsearch.spec.trial import Trial, numbers_set_aside
 
 if TYPE_CHECKING:
@@ -166,7 +166,7 @@ class Finding(Record):
     advice: str
 
 
-class Basis(Record):
+class CacheKey(Record):
     """What a study's conclusions were drawn from."""
 
     trials: int
@@ -222,12 +222,14 @@ class Summary(Record):
     """Whether the findings called for next.yaml."""
     warnings: list[str] = []
     versions: dict[str, str] = {}
-    concluded: Basis | None = None
+    concluded: CacheKey | None = None
 
     @property
-    def goals(self) -> Goals:
+    def objectives(self) -> Objectives:
         later = self.later_metrics
-        return Goals([self.metric, *later], [self.direction, *later.values()], self.constraints)
+        return Objectives(
+            [self.metric, *later], [self.direction, *later.values()], self.constraints
+        )
 
     def rests_on(self, trials: Sequence[Trial]) -> bool:
         """Whether `best`, `test`, `model` and `findings` take all of these into account."""
@@ -279,12 +281,12 @@ class Diagnostics(Record):
     """Mean probabilities of the positive class, each with its true share of those rows."""
 
 
-def front_of(goals: Goals, trials: Sequence[Trial]) -> list[FrontTrial]:
+def front_of(objectives: Objectives, trials: Sequence[Trial]) -> list[FrontTrial]:
     return [
         FrontTrial(
             number=trial.number,
             params=trial.params,
-            values=[goals.values(trial)[name] for name in goals.metrics],
+            values=[objectives.values(trial)[name] for name in objectives.metrics],
         )
-        for trial in (goals.front(trials) if goals.has_several_metrics else ())
+        for trial in (objectives.front(trials) if objectives.has_several_metrics else ())
     ]

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from hpsearch.results.folder.run_folder import RunFolder
 from hpsearch.results.summary import Best, Finding, FrontTrial, Summary, TestScore, Verdict
-from hpsearch.search.backends.choice import start_engine
+from hpsearch.search.backends.choice import start_backend
 from hpsearch.search.listener import Listener
 from hpsearch.spec.from_python import FromPython
 from hpsearch.spec.source import StudySource
@@ -148,7 +148,7 @@ def run_study(
         summary.best,
         summary.test,
         model,
-        trial_table(trials, summary.goals),
+        trial_table(trials, summary.objectives),
         summary.findings,
         summary.warnings,
         folder.path,
@@ -179,7 +179,7 @@ def run(
     spec = source.spec
     end = began + (spec.time_limit or math.inf)
     with source.locating_errors(), closing(listener), folder.claim(spec), ExitStack() as stack:
-        engine = stack.enter_context(closing(start_engine(spec)))
+        backend = stack.enter_context(closing(start_backend(spec)))
 
         with uncollected():  # These imports are slow, and the workers make theirs meanwhile.
             from hpsearch.objectives.prepare import prepare
@@ -193,4 +193,4 @@ def run(
                 f"the time limit of {spec.time_limit:g} s ended while hpsearch was starting and "
                 "reading the data. Raise `time_limit`."
             )
-        return run_session(Session(study.result(), folder, engine, listener, end, same_code), spec)
+        return run_session(Session(study.result(), folder, backend, listener, end, same_code), spec)

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from hpsearch.final import fidelity as efforts
+from hpsearch.final import fidelity as fidelities
 from hpsearch.final.compact import with_student
 from hpsearch.final.finish import Final, finish
 from hpsearch.results.evaluation.conclusion import Conclusion, conclude, without_a_model
@@ -19,8 +19,8 @@ _MODELS_FOR_A_VERDICT = 20
 
 def draw_conclusions(session: Session, searched: Searched, written: StudySpec) -> None:
     """`written` is the study as the user gave it."""
-    recorder, listener, outlook = session.recorder, session.listener, searched.outlook
-    stands, is_lost = session.results_stand(outlook.trials), recorder.model_is_lost()
+    recorder, listener, context = session.recorder, session.listener, searched.context
+    stands, is_lost = session.results_stand(context.trials), recorder.model_is_lost()
     if stands and not is_lost:
         more = "--trials" if searched.ending != Ending.TIMEOUT else "the time limit"
         listener.note(f"No trial is new, so the results stand. Raise {more} for more.")
@@ -29,13 +29,13 @@ def draw_conclusions(session: Session, searched: Searched, written: StudySpec) -
     if stands:
         listener.note(f"{files.MODEL} is missing or damaged, so it is made again.")
     _warn_of_trials(session, searched)
-    searched = replace(searched, outlook=(outlook := with_winner(session, outlook)))
+    searched = replace(searched, context=(context := with_winner(session, context)))
     if not session.makes_a_model:
-        _store(session, searched, without_a_model(outlook), written)
+        _store(session, searched, without_a_model(context), written)
         return
     final = _carry_out_the_plan(session, searched)
     earlier = recorder.summary
-    before, now = earlier.concluded, session.basis(outlook.trials)
+    before, now = earlier.concluded, session.basis(context.trials)
     is_alike = before is not None and all(
         getattr(before, key) == getattr(now, key) for key in ("final", "constraints", "winner")
     )
@@ -52,16 +52,16 @@ def draw_conclusions(session: Session, searched: Searched, written: StudySpec) -
 
 def _carry_out_the_plan(session: Session, searched: Searched) -> Final:
     seconds = session.budget.after_timeout + (session.seconds if searched.ending is None else 0)
-    timeout, outlook = clock.now() + seconds, searched.outlook
-    if session.has_blend(outlook.trials):
-        outlook = replace(outlook, has_blend=True, fills_time=True)
-    outlook = replace(outlook, trials=in_play(outlook.trials))
+    timeout, context = clock.now() + seconds, searched.context
+    if session.has_blend(context.trials):
+        context = replace(context, has_blend=True, fills_time=True)
+    context = replace(context, trials=in_play(context.trials))
     final = finish(
-        outlook,
+        context,
         session.executor,
         session.budget,
         seconds,
-        searched.stopgaps,
+        searched.fallbacks,
         session.listener.stage,
     )
     if session.study.spec.final == "compact":
@@ -69,8 +69,8 @@ def _carry_out_the_plan(session: Session, searched: Searched) -> Final:
         results = [each.run.result for each in final.members]
         closing = session.budget.closing_seconds(results, len(results) + _MODELS_FOR_A_VERDICT)
         deadline = min(timeout, session.budget.end - closing)
-        final = with_student(outlook, final, session.executor, deadline)
-    session.engine.close()
+        final = with_student(context, final, session.executor, deadline)
+    session.backend.close()
     for warning in final.warnings:
         session.listener.warn(warning)
     return final
@@ -79,8 +79,8 @@ def _carry_out_the_plan(session: Session, searched: Searched) -> Final:
 def _assess(session: Session, searched: Searched, final: Final, is_new: bool) -> Conclusion:
     """Making a lost model again informs no choice, so it is no new look at the test rows."""
     look = max(session.recorder.looks + is_new, 1)
-    outlook = replace(searched.outlook, trials=in_play(searched.outlook.trials))
-    ending = conclude(outlook, final, look, session.budget.end)
+    context = replace(searched.context, trials=in_play(searched.context.trials))
+    ending = conclude(context, final, look, session.budget.end)
     if ending.test and look > 1:
         session.listener.warn(
             f"The test rows have now scored {look} models of this study. If their scores "
@@ -90,15 +90,15 @@ def _assess(session: Session, searched: Searched, final: Final, is_new: bool) ->
 
 
 def _store(session: Session, searched: Searched, ending: Conclusion, written: StudySpec) -> None:
-    study, trials = session.study, searched.outlook.trials
-    of_trials = efforts.describe(study, searched.outlook.effort) if ending.best else []
+    study, trials = session.study, searched.context.trials
+    of_trials = fidelities.describe(study, searched.context.fidelity) if ending.best else []
     cuts = [*study.cuts, *of_trials, *ending.cuts]
     basis = session.basis(trials, was_cut=bool(ending.cuts))
     session.recorder.conclude(written, replace(ending, cuts=cuts), in_play(trials), basis)
 
 
 def _warn_of_trials(session: Session, searched: Searched) -> None:
-    trials = [t for t in in_play(searched.outlook.trials) if t.number not in searched.abandoned]
+    trials = [t for t in in_play(searched.context.trials) if t.number not in searched.abandoned]
     for warning in dict.fromkeys(filter(None, (t.details.get("warning") for t in trials))):
         session.listener.warn(warning)
     if failed := [t for t in trials if t.state == State.FAIL and not t.diverged]:

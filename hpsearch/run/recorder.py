@@ -19,7 +19,7 @@ from hpsearch.results.advice.next_study import next_study
 from hpsearch.results.advice.ranges import is_legal
 from hpsearch.results.evaluation.conclusion import Conclusion, best_of
 from hpsearch.results.folder.run_folder import RunFolder
-from hpsearch.results.summary import FORMAT, Basis, DataSummary, FinalModel, Summary, front_of
+from hpsearch.results.summary import FORMAT, CacheKey, DataSummary, FinalModel, Summary, front_of
 from hpsearch.results.trial_table import trial_table
 from hpsearch.search.listener import Listener
 from hpsearch.spec.study import StudySpec
@@ -58,20 +58,20 @@ class Recorder:
             return True
 
     def record(self, trials: Sequence[Trial]) -> None:
-        goals = self._study.goals
-        self._folder.write(files.TRIALS, csv_text(trial_table(trials, goals)))
+        objectives = self._study.objectives
+        self._folder.write(files.TRIALS, csv_text(trial_table(trials, objectives)))
         for trial in trials:
             if "\n" in trial.reason and not (self._folder / files.error_of(trial.number)).exists():
                 self._folder.write(files.error_of(trial.number), f"{trial.reason}\n")
-        changes: dict[str, Any] = {"trials": count_states(trials), "constraints": goals.limits}
-        changes["front"] = front_of(goals, trials)
+        changes: dict[str, Any] = {"trials": count_states(trials), "constraints": objectives.limits}
+        changes["front"] = front_of(objectives, trials)
         if self.summary.concluded is None:
-            best = goals.ranked(trials)
+            best = objectives.ranked(trials)
             changes["best"] = best_of(self._study, best[0]) if best else None
         self.update(**changes)
 
     def conclude(
-        self, written: StudySpec, ending: Conclusion, trials: Sequence[Trial], basis: Basis
+        self, written: StudySpec, ending: Conclusion, trials: Sequence[Trial], basis: CacheKey
     ) -> None:
         """`written` is the study as the user gave it."""
         study, folder, advice, text = self._study, self._folder, [], None
@@ -95,7 +95,7 @@ class Recorder:
             finalists=ending.finalists,
             model=model,
             decision=ending.decision,
-            data=DataSummary.of(study.learning.dataset) if study.learning else None,
+            data=DataSummary.of(study.supervised.dataset) if study.supervised else None,
             interval_caveats=getattr(ending.model, "interval_caveats_", []),
             columns=ending.explanation.columns,
             columns_note=ending.explanation.note,
@@ -119,8 +119,8 @@ class Recorder:
     def update(self, **changes: Any) -> None:
         if "concluded" in changes or self.summary.concluded is None:
             changes |= {"warnings": list(self._listener.warnings), "versions": self.versions}
-        if learning := self._study.learning:  # The positive class may change between runs.
-            changes |= {"data": DataSummary.of(learning.dataset)}
+        if supervised := self._study.supervised:  # The positive class may change between runs.
+            changes |= {"data": DataSummary.of(supervised.dataset)}
         if not self.has_scores:  # The study may have changed.
             kept = {"trials": self.summary.trials, "looks": self.looks}
             self.summary = self._first_summary(self.summary.first_format).model_copy(update=kept)
@@ -128,8 +128,8 @@ class Recorder:
         self._folder.write(files.SUMMARY, self.summary)
 
     def _some_rows(self) -> pd.DataFrame:
-        assert self._study.learning is not None
-        rows = self._study.learning.dataset.train.X
+        assert self._study.supervised is not None
+        rows = self._study.supervised.dataset.train.X
         return rows.iloc[:: len(rows) // _ROWS_TO_CHECK_A_FILE + 1]
 
     def _final_model(self, ending: Conclusion) -> FinalModel | None:
@@ -148,13 +148,17 @@ class Recorder:
         )
 
     def _first_summary(self, first_format: int) -> Summary:
-        spec, learning, goals = self._study.spec, self._study.learning, self._study.goals
+        spec, supervised, objectives = (
+            self._study.spec,
+            self._study.supervised,
+            self._study.objectives,
+        )
         return Summary(
             first_format=first_format,
             name=spec.name,
-            metric=goals.metrics[0],
-            direction=goals.direction,
-            later_metrics=dict(zip(goals.metrics[1:], goals.directions[1:], strict=True)),
-            data=DataSummary.of(learning.dataset) if learning else None,
+            metric=objectives.metrics[0],
+            direction=objectives.direction,
+            later_metrics=dict(zip(objectives.metrics[1:], objectives.directions[1:], strict=True)),
+            data=DataSummary.of(supervised.dataset) if supervised else None,
             trials=count_states([]),
         )

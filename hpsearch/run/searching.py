@@ -7,10 +7,10 @@ from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import cache
 
-from hpsearch.final import fidelity as efforts
-from hpsearch.final.finish import stopgap
+from hpsearch.final import fidelity as fidelities
+from hpsearch.final.finish import fallback
 from hpsearch.final.pilot import linear_run, run_pilots
-from hpsearch.final.plan import Outlook, models_to_keep, trial_run
+from hpsearch.final.plan import PlanContext, models_to_keep, trial_run
 from hpsearch.final.tasks import Role, Task
 from hpsearch.model.file.early import early_caveat
 from hpsearch.model.file.model_file import loadable_archive
@@ -20,7 +20,7 @@ from hpsearch.run.winner import check_picked
 from hpsearch.search.backends.base import TICK
 from hpsearch.search.coordinator import Coordinator
 from hpsearch.search.history import LAG
-from hpsearch.search.job import FULL_EFFORT
+from hpsearch.search.job import FULL_FIDELITY
 from hpsearch.search.scheduler import Ending, SearchPlan
 from hpsearch.search.storage.database import Database
 from hpsearch.search.storage.store import Store, StudyKey, open_store, require_trials
@@ -51,7 +51,9 @@ def opened_store(session: Session) -> Iterator[Store]:
         session.recorder.update()  # It marks the folder as ours, so it comes first.
     if session.recorder.has_scores:
         require_trials(database, spec.name)
-    key = StudyKey(spec.name, study.goals, study.identity, spec.search.start, session.same_code)
+    key = StudyKey(
+        spec.name, study.objectives, study.identity, spec.search.start, session.same_code
+    )
     with open_store(database, key, study.space) as store:
         for warning in store.warnings:
             session.listener.warn(warning)
@@ -78,15 +80,15 @@ def search(session: Session) -> Searched:
     study, spec, recorder = session.study, session.study.spec, session.recorder
     _start_workers(session)
     with opened_store(session) as store:
-        before = _settle_effort(session, store)
-        keep, effort = models_to_keep(study), before.outlook.effort
+        before = _settle_fidelity(session, store)
+        keep, fidelity = models_to_keep(study), before.context.fidelity
         plan = SearchPlan(
-            study.space, spec.search, study.goals, spec.seed, study.steps, keep, effort
+            study.space, spec.search, study.objectives, spec.seed, study.steps, keep, fidelity
         )
-        coordinator = Coordinator(plan, session.engine, store)
+        coordinator = Coordinator(plan, session.backend, store)
         recorder.record(coordinator.trials)
         try:
-            ending = _run_trials(session, coordinator, before.outlook)
+            ending = _run_trials(session, coordinator, before.context)
         except BaseException:
             with suppress(SearchError):  # The first error is the one to tell.
                 recorder.record(store.trials)
@@ -96,56 +98,58 @@ def search(session: Session) -> Searched:
 
 
 def _start_workers(session: Session) -> None:
-    study, spec, listener, engine = (
+    study, spec, listener, backend = (
         session.study,
         session.study.spec,
         session.listener,
-        session.engine,
+        session.backend,
     )
     for note in [*study.description(), *study.cuts]:
         listener.note(note)
     for warning in study.warnings:
         listener.warn(warning)
-    engine.load(study.objective)
+    backend.load(study.objective)
     if spec.search.cluster and not study.kind.is_compiled():
         with listener.waiting(_COMPILING):
             study.kind.compile(lambda: None)
     elif spec.time_limit is not None and not study.kind.is_compiled():
         listener.note(f"{_COMPILING}.")  # The workers are at it, and the limit cannot wait.
-    if not engine.size():
+    if not backend.size():
         listener.note("The cluster has no workers yet. Trials start when one joins.")
-    elif spec.search.reproducible and engine.size() > LAG:
+    elif spec.search.reproducible and backend.size() > LAG:
         listener.warn(f"A reproducible search keeps at most {LAG} workers busy.")
 
 
 def _await_workers(session: Session) -> None:
     """Local workers compile as they start, which must not count against the search's timeout."""
-    engine, usual = session.engine, clock.now() + _SECONDS_BEFORE_ASKING_WHY
-    while not engine.has_room() and clock.now() < usual:
-        engine.events(TICK)
-    if engine.has_room() or session.study.kind.is_compiled():
+    backend, usual = session.backend, clock.now() + _SECONDS_BEFORE_ASKING_WHY
+    while not backend.has_room() and clock.now() < usual:
+        backend.events(TICK)
+    if backend.has_room() or session.study.kind.is_compiled():
         return
     with session.listener.waiting(_COMPILING):
-        while not engine.has_room():
-            engine.events(TICK)
+        while not backend.has_room():
+            backend.events(TICK)
 
 
-def _settle_effort(session: Session, store: Store) -> Searched:
+def _settle_fidelity(session: Session, store: Store) -> Searched:
     """The stored trials' effort or, for a new study, what its time limit allows."""
     study, reason = session.study, "This is to fit the time limit."
-    settled = Searched(Outlook(study, [], session.engine.size(), store.effort or FULL_EFFORT))
-    if store.effort is None:
-        if study.learning is not None and study.spec.time_limit is not None:
-            settled = _pilot(session, settled.outlook)
-        store.set_effort(settled.outlook.effort)
+    settled = Searched(
+        PlanContext(study, [], session.backend.size(), store.fidelity or FULL_FIDELITY)
+    )
+    if store.fidelity is None:
+        if study.supervised is not None and study.spec.time_limit is not None:
+            settled = _pilot(session, settled.context)
+        store.set_fidelity(settled.context.fidelity)
     else:
         reason = "The first run chose this, and scores must compare. Another --out starts afresh."
-    for cut in efforts.describe(study, settled.outlook.effort):
+    for cut in fidelities.describe(study, settled.context.fidelity):
         session.listener.note(f"{cut} {reason}")
     return settled
 
 
-def _pilot(session: Session, outlook: Outlook) -> Searched:
+def _pilot(session: Session, context: PlanContext) -> Searched:
     """Secure a first model, and find what the time allows."""
     study, budget, linear = session.study, session.budget, []
     if session.makes_a_model and not study.kind.is_compiled():
@@ -153,7 +157,7 @@ def _pilot(session: Session, outlook: Outlook) -> Searched:
         linear = linear_run(study)
     # A model that is a little late is better than none, so nothing is saved for the results.
     runs, pace = run_pilots(
-        study, session.executor, outlook.workers, budget.end, session.load_for_results
+        study, session.executor, context.workers, budget.end, session.load_for_results
     )
     if not (runs or study.kind.is_compiled()):
         session.listener.warn(
@@ -163,21 +167,23 @@ def _pilot(session: Session, outlook: Outlook) -> Searched:
     runs = runs or linear
     saved = session.folder / files.MODEL  # An early one may be that of a study since changed.
     is_first = session.makes_a_model and (not saved.exists() or early_caveat(saved))
-    if runs and is_first and not study.goals.limits:
-        session.recorder.save_model(assembled(outlook.learning, {}, stopgap(outlook, runs).members))
+    if runs and is_first and not study.objectives.limits:
+        session.recorder.save_model(
+            assembled(context.supervised, {}, fallback(context, runs).members)
+        )
     if pace is not None:
         seconds = clock.until(budget.end) - budget.closing_seconds()
-        effort = efforts.choose_effort(study, pace, seconds, session.engine.size())
-        outlook = replace(outlook, effort=effort, growth=max(pace.growth, 1))
-    return Searched(outlook, runs)
+        fidelity = fidelities.choose_fidelity(study, pace, seconds, session.backend.size())
+        context = replace(context, fidelity=fidelity, growth=max(pace.growth, 1))
+    return Searched(context, runs)
 
 
-def _run_trials(session: Session, coordinator: Coordinator, outlook: Outlook) -> Ending | None:
+def _run_trials(session: Session, coordinator: Coordinator, context: PlanContext) -> Ending | None:
     """None if the study picks its winner, or has no trials to finish and only needs its model."""
     study, listener = session.study, session.listener
     if study.spec.winner is not None:
         return None
-    has_a_winner = bool(study.goals.ranked(coordinator.trials)) or not study.goals.limits
+    has_a_winner = bool(study.objectives.ranked(coordinator.trials)) or not study.objectives.limits
     is_done = coordinator.planned is None and has_a_winner
     if is_done and session.only_lacks_its_model(coordinator.trials):
         return None
@@ -188,7 +194,7 @@ def _run_trials(session: Session, coordinator: Coordinator, outlook: Outlook) ->
     seconds = min(clock.until(session.budget.end), study.spec.search.timeout or math.inf)
     earlier = [t for t in in_play(coordinator.trials) if t.number not in coordinator.abandoned]
     shown = None if math.isinf(seconds) else max(seconds, 1e-3)
-    listener.search_starts(earlier, coordinator.planned, shown, study.goals)
+    listener.search_starts(earlier, coordinator.planned, shown, study.objectives)
     with ThreadPoolExecutor(1) as beside:
         # Any sooner would delay the first trials, and after the search it would idle a core.
         begin_loading = cache(lambda: beside.submit(session.load_for_results))
@@ -204,13 +210,15 @@ def _run_trials(session: Session, coordinator: Coordinator, outlook: Outlook) ->
                 loadable_archive(result.models[:1])
                 is_unproven = False
 
-        ending = coordinator.run(on_stored, _deadline(session, coordinator, outlook))
+        ending = coordinator.run(on_stored, _deadline(session, coordinator, context))
     if ending in _ENDINGS and study.space.dimensions:
         listener.note(_ENDINGS[ending])
     return ending
 
 
-def _deadline(session: Session, coordinator: Coordinator, outlook: Outlook) -> Callable[[], float]:
+def _deadline(
+    session: Session, coordinator: Coordinator, context: PlanContext
+) -> Callable[[], float]:
     """The search's. It moves as the trials show what the plan will take."""
     budget, seconds = session.budget, clock.until(session.budget.end)
     if math.isinf(seconds):
@@ -226,7 +234,7 @@ def _deadline(session: Session, coordinator: Coordinator, outlook: Outlook) -> C
         # The plan changes only with the best trials, and with each ten more.
         if (state := (*coordinator.kept, len(coordinator.trials) // 10)) not in known:
             now = replace(
-                outlook, trials=in_play(coordinator.trials), workers=session.engine.size()
+                context, trials=in_play(coordinator.trials), workers=session.backend.size()
             )
             closing = budget.closing_seconds(coordinator.kept.values())
             known[state] = (
@@ -241,12 +249,12 @@ def _hand_over(
     session: Session, coordinator: Coordinator, ending: Ending | None, before: Searched
 ) -> Searched:
     spec, trials = session.study.spec, coordinator.trials
-    has_work_left = ending == Ending.TIMEOUT or before.outlook.effort != FULL_EFFORT
+    has_work_left = ending == Ending.TIMEOUT or before.context.fidelity != FULL_FIDELITY
     fills_time = has_work_left and spec.time_limit is not None and spec.search.timeout is None
-    outlook = replace(
-        before.outlook, trials=trials, workers=session.engine.size(), fills_time=fills_time
+    context = replace(
+        before.context, trials=trials, workers=session.backend.size(), fills_time=fills_time
     )
     for number, result in coordinator.kept.items():
-        session.executor.offer(trial_run(outlook, trials[number], result))
-    partial = [trial_run(outlook, trials[n], each) for n, each in coordinator.partial.items()]
-    return Searched(outlook, [*before.stopgaps, *partial], coordinator.abandoned, ending)
+        session.executor.offer(trial_run(context, trials[number], result))
+    partial = [trial_run(context, trials[n], each) for n, each in coordinator.partial.items()]
+    return Searched(context, [*before.fallbacks, *partial], coordinator.abandoned, ending)

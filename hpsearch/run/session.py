@@ -8,14 +8,14 @@ from typing import Any
 
 from hpsearch.final.budget import Budget
 from hpsearch.final.execute import Executor
-from hpsearch.final.plan import Outlook, models_to_keep
+from hpsearch.final.plan import PlanContext, models_to_keep
 from hpsearch.final.tasks import Run
 from hpsearch.objectives.study import Study
 from hpsearch.results.folder.run_folder import RunFolder
 from hpsearch.results.folder.task_files import TaskFiles
-from hpsearch.results.summary import Basis
+from hpsearch.results.summary import CacheKey
 from hpsearch.run.recorder import Recorder
-from hpsearch.search.backends.base import Engine
+from hpsearch.search.backends.base import Backend
 from hpsearch.search.listener import Listener
 from hpsearch.search.scheduler import Ending
 from hpsearch.spec.trial import Trial, numbers_set_aside
@@ -27,30 +27,30 @@ class Session:
         self,
         study: Study,
         folder: RunFolder,
-        engine: Engine,
+        backend: Backend,
         listener: Listener,
         end: float,
         same_code: bool = False,
     ) -> None:
         """`end` is when the whole run must be over, by `clock.now`. `same_code` is `StudyKey`'s."""
         self.same_code = same_code
-        self.study, self.folder, self.engine, self.listener = study, folder, engine, listener
+        self.study, self.folder, self.backend, self.listener = study, folder, backend, listener
         self.budget, self.recorder = Budget(study, end), Recorder(study, folder, listener)
         self.tasks = TaskFiles(folder / files.TASKS, study, self.recorder.versions)
-        self.executor = Executor(engine, self.tasks)
+        self.executor = Executor(backend, self.tasks)
         self.makes_a_model = models_to_keep(study) > 0
         # The tighter of the study's limits.
         self.seconds = min(study.spec.time_limit or math.inf, study.spec.search.timeout or math.inf)
 
-    def basis(self, trials: Sequence[Trial], was_cut: bool = False) -> Basis:
+    def basis(self, trials: Sequence[Trial], was_cut: bool = False) -> CacheKey:
         finished, final = sum(trial.is_finished for trial in trials), str(self.study.spec.final)
         seconds = self.seconds if was_cut else None
-        return Basis(
+        return CacheKey(
             trials=finished,
             final=final,
             seconds=seconds,
             decision=self._decision,
-            constraints=self.study.goals.limits,
+            constraints=self.study.objectives.limits,
             winner=self.study.spec.winner,
             set_aside=numbers_set_aside(trials),
         )
@@ -58,13 +58,13 @@ class Session:
     @property
     def _decision(self) -> dict[str, Any] | None:
         """What the study file says that the model's threshold depends on."""
-        spec, learning = self.study.spec, self.study.learning
-        if learning is None or spec.data is None:
+        spec, supervised = self.study.spec, self.study.supervised
+        if supervised is None or spec.data is None:
             return None
         if spec.decision is None and spec.data.positive is None:
             return None
         asked = spec.decision.model_dump(exclude_none=True) if spec.decision else {}
-        return asked | {"positive": str(learning.dataset.target.positive_label)}
+        return asked | {"positive": str(supervised.dataset.target.positive_label)}
 
     def results_stand(self, trials: Sequence[Trial]) -> bool:
         """Whether no trial is new, and there is no more time than when something was cut."""
@@ -102,8 +102,8 @@ class Session:
 class Searched:
     """What the search leaves to the conclusion."""
 
-    outlook: Outlook
-    stopgaps: list[Run] = field(default_factory=list)
+    context: PlanContext
+    fallbacks: list[Run] = field(default_factory=list)
     """Pilots and trials that were cut short."""
     abandoned: set[int] = field(default_factory=set)
     ending: Ending | None = None

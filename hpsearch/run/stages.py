@@ -25,7 +25,7 @@ def end_session(
     folder, summary, trials = (
         session.folder,
         session.recorder.summary,
-        list(searched.outlook.trials),
+        list(searched.context.trials),
     )
     html = report_html(
         session.study.spec,

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from hpsearch.final.plan import Outlook, trial_run
+from hpsearch.final.plan import PlanContext, trial_run
 from hpsearch.objectives.study import Study
 from hpsearch.report.front import nearest_text
 from hpsearch.run.session import Session
@@ -25,18 +25,18 @@ def check_picked(study: Study, trials: Sequence[Trial]) -> None:
     if trial.value is None:
         what = "failed" if trial.is_finished else "was interrupted"
         raise InputError(f"trial {number} {what}. Pick one with a score.", _KEY)
-    if not study.goals.allows(trial):
-        shortfall = study.goals.shortfall(trial)
+    if not study.objectives.allows(trial):
+        shortfall = study.objectives.shortfall(trial)
         raise InputError(f"trial {number} has {shortfall}. Loosen `constraints` to pick it.", _KEY)
 
 
-def with_winner(session: Session, outlook: Outlook) -> Outlook:
+def with_winner(session: Session, context: PlanContext) -> PlanContext:
     """Raises if no trial can win."""
-    study, goals = session.study, session.study.goals
+    study, objectives = session.study, session.study.objectives
     if study.spec.winner is not None:
-        return replace(outlook, picked=_to_its_end(session, outlook, study.spec.winner))
-    if goals.limits and not outlook.best:
-        found = nearest_text(goals, outlook.trials) or "No trial ended in time."
+        return replace(context, picked=_to_its_end(session, context, study.spec.winner))
+    if objectives.limits and not context.best:
+        found = nearest_text(objectives, context.trials) or "No trial ended in time."
         stale = " The model and the report are an earlier run's." * bool(
             session.recorder.summary.concluded
         )
@@ -44,16 +44,16 @@ def with_winner(session: Session, outlook: Outlook) -> Outlook:
             f"{found[0].lower()}{found[1:]}\nThe trials are kept. Loosen `constraints`, or "
             f"search on if they can be met.{stale}"
         )
-    return outlook
+    return context
 
 
-def _to_its_end(session: Session, outlook: Outlook, number: int) -> Trial:
+def _to_its_end(session: Session, context: PlanContext, number: int) -> Trial:
     """A pruned trial has no score that a model could be built on."""
-    trial = outlook.trials[number]
+    trial = context.trials[number]
     if trial.state == State.COMPLETE or not session.makes_a_model:
         return trial
     session.listener.stage(f"Running trial {number}, which was pruned, to its end")
-    task = trial_run(outlook, trial).task
+    task = trial_run(context, trial).task
     if not (runs := session.executor.run([task], session.budget.end)):
         failure = session.executor.failed.get(task)
         why = failure.reason if failure else "the time limit is too short"

@@ -1,20 +1,20 @@
-"""The search loop: it runs what the referee proposes on an engine, and has the trials stored."""
+"""The search loop: it runs what the scheduler proposes on an engine, and has the trials stored."""
 
 import math
 from collections.abc import Callable
 from dataclasses import replace
 
-from hpsearch.search.backends.base import TICK, Engine, Event
+from hpsearch.search.backends.base import TICK, Backend, Event
 from hpsearch.search.failures import FailureWatch
 from hpsearch.search.job import (
-    FULL_EFFORT,
-    Effort,
+    FULL_FIDELITY,
+    Fidelity,
     Job,
     Progress,
     Result,
     derive_seed,
 )
-from hpsearch.search.scheduler import Ending, Referee, SearchPlan
+from hpsearch.search.scheduler import Ending, Scheduler, SearchPlan
 from hpsearch.search.storage.store import Store, suspended
 from hpsearch.search.storage.writer import Writer
 from hpsearch.spec.study import flow
@@ -25,18 +25,20 @@ from hpsearch.utils.errors import SearchError
 _FLUSH_SECONDS_WHEN_CUT_SHORT = 5
 
 
-def trial_job(trial: Trial, seed: int, keep: bool = False, effort: Effort = FULL_EFFORT) -> Job:
+def trial_job(
+    trial: Trial, seed: int, keep: bool = False, fidelity: Fidelity = FULL_FIDELITY
+) -> Job:
     own_seed = derive_seed(seed, "trial", trial.number)
-    return Job(trial.number, trial.params, own_seed, keep, effort=effort)
+    return Job(trial.number, trial.params, own_seed, keep, fidelity=fidelity)
 
 
 class Coordinator:
-    def __init__(self, plan: SearchPlan, engine: Engine, store: Store | None = None) -> None:
-        self._plan, self._engine, self._store = plan, engine, store
+    def __init__(self, plan: SearchPlan, backend: Backend, store: Store | None = None) -> None:
+        self._plan, self._backend, self._store = plan, backend, store
         self.abandoned = store.abandoned if store else set()
-        self._referee = Referee(plan, store.trials if store else (), self.abandoned)
-        self.trials, self.planned = self._referee.trials, self._referee.planned
-        self._running = self._referee.running
+        self._scheduler = Scheduler(plan, store.trials if store else (), self.abandoned)
+        self.trials, self.planned = self._scheduler.trials, self._scheduler.planned
+        self._running = self._scheduler.running
         self._failures = FailureWatch((t for t in self.trials if t.is_finished), self.abandoned)
         self.kept: dict[int, Result] = {}
         # What trials had reached when time ran out with none complete, by number.
@@ -57,7 +59,7 @@ class Coordinator:
         try:
             ending = self._search(on_stored)
             for number in self._running:
-                self._engine.stop(number)
+                self._backend.stop(number)
             self._running.clear()
             self._writer.close()
             self._give_way(on_stored)
@@ -83,7 +85,7 @@ class Coordinator:
                 return Ending.TIMEOUT if self.partial else ending
             if clock.now() >= self._deadline():
                 return Ending.TIMEOUT
-            for event in self._engine.events(TICK):
+            for event in self._backend.events(TICK):
                 if event.number in self._running:
                     self._handle(event)
             for trial in self._writer.take_finished():
@@ -95,24 +97,24 @@ class Coordinator:
         """Stop the trials that were ended in the Dashboard. What the database holds stands."""
         for trial in self._writer.take_overruled():
             if trial.number in self._running:
-                self._engine.stop(trial.number)
+                self._backend.stop(trial.number)
             if not self.trials[trial.number].is_finished:
                 self._failures.add(trial)
-            self._referee.overrule(trial)
+            self._scheduler.overrule(trial)
             self.kept.pop(trial.number, None)
             on_stored(trial)
 
     def _start_trials(self) -> Ending | None:
         """Fill the engine. Return why no more trials are to come, if so."""
-        while not (ending := self._referee.why_no_more()):
+        while not (ending := self._scheduler.why_no_more()):
             if clock.now() >= self._deadline() or (self.partial and not self._has_complete_trial()):
                 return Ending.TIMEOUT
-            has_room = self._engine.has_room() and not self._writer.is_behind(len(self._running))
-            if not (has_room and self._referee.is_ready()):
+            has_room = self._backend.has_room() and not self._writer.is_behind(len(self._running))
+            if not (has_room and self._scheduler.is_ready()):
                 return None
-            if trial := self._referee.begin(clock.until(self._deadline())):
+            if trial := self._scheduler.begin(clock.until(self._deadline())):
                 self._writer.put(trial)
-                self._engine.start(self._job(trial))
+                self._backend.start(self._job(trial))
         return ending
 
     def _job(self, trial: Trial) -> Job:
@@ -120,11 +122,11 @@ class Coordinator:
         # Until a trial is complete, half a trial's models are better than none.
         is_needed = plan.keep and not self._has_complete_trial()
         return replace(
-            trial_job(trial, plan.seed, plan.keep > 0, plan.effort),
+            trial_job(trial, plan.seed, plan.keep > 0, plan.fidelity),
             # With nothing to choose between, no finalist runs again to show its training scores.
             trace=not plan.space.dimensions,
             seconds=clock.until(self._deadline()) if is_needed else math.inf,
-            cutoffs=self._referee.cutoffs(trial.number),
+            cutoffs=self._scheduler.cutoffs(trial.number),
         )
 
     def _handle(self, event: Event) -> None:
@@ -133,9 +135,9 @@ class Coordinator:
             self.partial[number] = report
             del self._running[number]
             return
-        trial = self._referee.hear(number, report)
+        trial = self._scheduler.on_result(number, report)
         if isinstance(report, Progress):
-            (self._engine.stop if trial.is_finished else self._engine.go_on)(number)
+            (self._backend.stop if trial.is_finished else self._backend.go_on)(number)
         self._writer.put(trial)
         if trial.is_finished:
             self._failures.add(trial)
@@ -144,7 +146,7 @@ class Coordinator:
 
     def _keep(self, number: int, result: Result) -> None:
         self.kept[number] = result
-        best = self._plan.goals.ranked(self.trials[each] for each in self.kept)
+        best = self._plan.objectives.ranked(self.trials[each] for each in self.kept)
         best = worth_keeping(best, self._plan.keep, len(self._plan.search.start))
         self.kept = {trial.number: self.kept[trial.number] for trial in best}
 
@@ -166,13 +168,13 @@ class Coordinator:
         if (
             not failed
             and ending == Ending.EXHAUSTED
-            and (nearest := self._referee.sampler.nearest) is not None
+            and (nearest := self._scheduler.sampler.nearest) is not None
         ):
-            goals = self._plan.goals
+            objectives = self._plan.objectives
             return SearchError(
                 "no setting in the space keeps to the limits, so nothing was trained. The nearest "
-                f"has {' and '.join(goals.breaches(goals.foresee(nearest)))}: {flow(nearest)}. "
-                "Loosen `constraints`, or add smaller networks to `space`."
+                f"has {' and '.join(objectives.breaches(objectives.foresee(nearest)))}: "
+                f"{flow(nearest)}. Loosen `constraints`, or add smaller networks to `space`."
             )
         if ending == Ending.TIMEOUT:
             if self._plan.search.timeout is None:

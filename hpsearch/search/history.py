@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection
 from hpsearch.search.pruners.pruning import Pruner
 from hpsearch.search.pruners.rivals import Rivals
 from hpsearch.search.samplers.sampling import Sampler
-from hpsearch.spec.objectives import Goals, Values, is_no_worse
+from hpsearch.spec.objectives import Objectives, Values, is_no_worse
 from hpsearch.spec.trial import OUTSIDE, Trial, in_play
 
 LAG = 8
@@ -23,15 +23,15 @@ class History:
         self,
         sampler: Sampler,
         make_pruner: Callable[[], Pruner],
-        goals: Goals,
+        objectives: Objectives,
         reproducible: bool,
         abandoned: Collection[int],
     ) -> None:
-        self._sampler, self._goals = sampler, goals
+        self._sampler, self._objectives = sampler, objectives
         self._reproducible, self._abandoned = reproducible, abandoned
         self._in_order: list[Trial] = []
         self._ahead: dict[int, Trial] = {}
-        self._rivals = [Rivals(goals, make_pruner) for _ in range(LAG if reproducible else 1)]
+        self._rivals = [Rivals(objectives, make_pruner) for _ in range(LAG if reproducible else 1)]
         self._rivals_know = [0] * len(self._rivals)
         self._sampler_knows = 0
         self._records: list[tuple[float, ...]] = []
@@ -72,9 +72,9 @@ class History:
         return self._rivals[place].pruner(values)
 
     def _sets_a_record(self, trial: Trial) -> bool:
-        if not self._goals.ranked([trial]):
+        if not self._objectives.ranked([trial]):
             return False
-        own = self._goals.losses(self._goals.values(trial))
+        own = self._objectives.losses(self._objectives.values(trial))
         if any(is_no_worse(each, own) for each in self._records):
             return False
         self._records = [own, *(each for each in self._records if not is_no_worse(own, each))]

@@ -13,7 +13,7 @@ from hpsearch.utils import clock
 
 
 @dataclass(frozen=True)
-class Effort:
+class Fidelity:
     """How much of the data and the training a job takes. Its fields are a stored format.
 
     Scores compare only at equal effort.
@@ -26,7 +26,7 @@ class Effort:
     """These two are shares."""
 
 
-FULL_EFFORT = Effort()
+FULL_FIDELITY = Fidelity()
 
 
 @dataclass(frozen=True)
@@ -66,7 +66,7 @@ class Job:
     """Learn from the ramps and steps of piecewise-linear inputs, and not only from their values."""
     refit: Refit | None = None
     """Make this one model instead of the folds'. It is scored on the fold's validation rows."""
-    effort: Effort = FULL_EFFORT
+    fidelity: Fidelity = FULL_FIDELITY
     seconds: float = field(default=math.inf, compare=False)
     """A job that would take longer may end early, with a partial result."""
     cutoffs: Cutoffs = field(default_factory=Cutoffs, compare=False, repr=False)

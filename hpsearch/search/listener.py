@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
-from hpsearch.spec.objectives import Goals
+from hpsearch.spec.objectives import Objectives
 from hpsearch.spec.trial import Trial
 
 
@@ -29,7 +29,11 @@ class Listener:
         yield
 
     def search_starts(
-        self, earlier: Sequence[Trial], planned: int | None, timeout: float | None, goals: Goals
+        self,
+        earlier: Sequence[Trial],
+        planned: int | None,
+        timeout: float | None,
+        objectives: Objectives,
     ) -> None:
         """`earlier` holds the trials of earlier runs that count towards `planned`."""
 

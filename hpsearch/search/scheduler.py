@@ -9,10 +9,10 @@ from enum import StrEnum
 from typing import Any
 
 from hpsearch.search.history import History
-from hpsearch.search.job import FULL_EFFORT, Cutoffs, Effort, Failure, Progress, Result
+from hpsearch.search.job import FULL_FIDELITY, Cutoffs, Failure, Fidelity, Progress, Result
 from hpsearch.search.pruners.pruning import make_pruner
 from hpsearch.search.samplers.sampling import Sampler
-from hpsearch.spec.objectives import SECONDS, Goals, Values
+from hpsearch.spec.objectives import SECONDS, Objectives, Values
 from hpsearch.spec.search import SearchSpec
 from hpsearch.spec.space import Space
 from hpsearch.spec.trial import RECORDED, State, Trial, in_play
@@ -34,17 +34,17 @@ class Ending(StrEnum):
 class SearchPlan:
     space: Space
     search: SearchSpec
-    goals: Goals
+    objectives: Objectives
     seed: int
     steps: int | None
     """The most steps that a trial takes, where that is known."""
     keep: int = 0
     """How many of the best trials' models to hold on to."""
-    effort: Effort = FULL_EFFORT
+    fidelity: Fidelity = FULL_FIDELITY
 
     @property
     def direction(self) -> str:
-        return self.goals.direction
+        return self.objectives.direction
 
 
 @dataclass
@@ -63,11 +63,11 @@ def _to_start_with(plan: SearchPlan, trials: list[Trial]) -> list[dict[str, Any]
     """
     usable = plan.search.sampler == "tpe"
     others = [t for t in trials if usable and t.set_aside and plan.space.holds(t.params)]
-    best = plan.goals.ranked(replace(trial, set_aside="") for trial in others)
+    best = plan.objectives.ranked(replace(trial, set_aside="") for trial in others)
     return [*plan.search.start, *(trial.params for trial in best[:_BEST_OF_OTHER_CODE])]
 
 
-class Referee:
+class Scheduler:
     def __init__(
         self, plan: SearchPlan, trials: Iterable[Trial] = (), abandoned: Collection[int] = ()
     ) -> None:
@@ -76,11 +76,11 @@ class Referee:
         self._uncounted = len(self.trials) - len(tried)
         failed = [trial.params for trial in in_play(self.trials) if trial.number in abandoned]
         search = plan.search.model_copy(update={"start": _to_start_with(plan, self.trials)})
-        self.sampler = Sampler(plan.space, search, plan.goals, plan.seed, tried, failed)
+        self.sampler = Sampler(plan.space, search, plan.objectives, plan.seed, tried, failed)
         self._history = History(
             self.sampler,
             lambda: make_pruner(plan.search.pruner, plan.direction, plan.steps),
-            plan.goals,
+            plan.objectives,
             plan.search.reproducible,
             abandoned,
         )
@@ -143,7 +143,7 @@ class Referee:
         pruner = self._history.pruner_for(number, self.running[number].recorded)
         return Cutoffs(self._plan.direction, pruner.cutoffs(number))
 
-    def hear(self, number: int, report: Progress | Result | Failure) -> Trial:
+    def on_result(self, number: int, report: Progress | Result | Failure) -> Trial:
         """The running trial as it stands after this report."""
         running = self.running[number]
         if isinstance(report, Failure):
@@ -162,16 +162,18 @@ class Referee:
 
     def lacking(self, result: Result) -> str | None:
         """A value that the study wants, and the result does not have."""
-        given = {self._plan.goals.metrics[0], SECONDS, *result.details.get(RECORDED, ())}
-        return next((name for name in self._plan.goals.names if name not in given), None)
+        given = {self._plan.objectives.metrics[0], SECONDS, *result.details.get(RECORDED, ())}
+        return next((name for name in self._plan.objectives.names if name not in given), None)
 
     def _run(self, number: int, params: dict[str, Any]) -> Trial:
         trial = Trial(number, params, State.RUNNING, started=datetime.now())
-        self.running[number] = _Running(trial, self._plan.goals.foresee(params), clock.now())
+        self.running[number] = _Running(trial, self._plan.objectives.foresee(params), clock.now())
         return self._record(trial)
 
     def _why_unprunable(self, running: _Running) -> dict[str, str]:
-        late = [n for n in self._plan.goals.metrics[1:] if n not in (SECONDS, *running.recorded)]
+        late = [
+            n for n in self._plan.objectives.metrics[1:] if n not in (SECONDS, *running.recorded)
+        ]
         if not (late and running.curve) or self._plan.search.pruner.name == "none":
             return {}
         return {

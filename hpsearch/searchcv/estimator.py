@@ -26,7 +26,7 @@ from hpsearch.search.storage.records import memory_study
 from hpsearch.searchcv.delegation import BestEstimatorMixin
 from hpsearch.searchcv.epochs import EpochCrossValidation
 from hpsearch.searchcv.failures import RefitIndexError, RefitTypeError, warn_of_failures
-from hpsearch.searchcv.folder import DIRECTION, GOALS, stored_in
+from hpsearch.searchcv.folder import DIRECTION, OBJECTIVES, stored_in
 from hpsearch.searchcv.objective import CrossValidation
 from hpsearch.searchcv.sample import Sample, by_rows
 from hpsearch.searchcv.scorers import SINGLE, Scorers
@@ -235,7 +235,9 @@ class SearchCV(BestEstimatorMixin, MetaEstimatorMixin, BaseEstimator):
         space, seed = self._either("space", "param_distributions"), self._seed()
         objective = self._objective(X, y, params, space, seed)
         candidates = objective.candidates
-        plan = SearchPlan(candidates.space, self._search(objective), GOALS, seed, objective.steps)
+        plan = SearchPlan(
+            candidates.space, self._search(objective), OBJECTIVES, seed, objective.steps
+        )
         given = {"space": space, "scoring": self.scoring}
         trials = run_trials(
             objective,

@@ -24,13 +24,13 @@ from hpsearch.search.storage.identity import SOURCES, Sources
 from hpsearch.search.storage.store import Store, StudyKey, open_store, require_trials
 from hpsearch.searchcv.objective import CrossValidation
 from hpsearch.searchcv.space import brief
-from hpsearch.spec.objectives import Goals
+from hpsearch.spec.objectives import Objectives
 from hpsearch.spec.study import StudySpec
 from hpsearch.spec.trial import State, Trial, count_states
 from hpsearch.utils import run_files as files
 
 NAME, DIRECTION = "SearchCV", "maximize"
-GOALS = Goals.to(DIRECTION)
+OBJECTIVES = Objectives.to(DIRECTION)
 _WITHOUT_EFFECT = ("verbose", "n_jobs", "memory")
 
 
@@ -43,7 +43,9 @@ def stored_in(path: Path, objective: CrossValidation, given: dict[str, Any]) -> 
             _record(folder, [])  # It marks the folder as ours, so it comes first.
         elif summary.trials.get(State.COMPLETE):
             require_trials(database, NAME)
-        key = StudyKey(NAME, GOALS, _identity(objective, given) | {SOURCES: _sources(objective)})
+        key = StudyKey(
+            NAME, OBJECTIVES, _identity(objective, given) | {SOURCES: _sources(objective)}
+        )
         with open_store(database, key, objective.candidates.space) as store:
             try:
                 yield store
@@ -54,7 +56,7 @@ def stored_in(path: Path, objective: CrossValidation, given: dict[str, Any]) -> 
 def _record(folder: RunFolder, trials: list[Trial]) -> None:
     best = [
         Best(number=trial.number, params=trial.params, value=trial.value or 0.0)
-        for trial in GOALS.ranked(trials)[:1]
+        for trial in OBJECTIVES.ranked(trials)[:1]
     ]
     summary = Summary(
         name=NAME,
@@ -66,7 +68,7 @@ def _record(folder: RunFolder, trials: list[Trial]) -> None:
     )
     folder.write(files.SUMMARY, summary)
     if trials:
-        folder.write(files.TRIALS, csv_text(trial_table(trials, GOALS)))
+        folder.write(files.TRIALS, csv_text(trial_table(trials, OBJECTIVES)))
 
 
 def _identity(objective: CrossValidation, given: dict[str, Any]) -> dict[str, Any]:

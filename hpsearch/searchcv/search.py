@@ -4,9 +4,9 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager, closing
 from dataclasses import replace
 
-from hpsearch.search.backends.base import Engine
-from hpsearch.search.backends.inline import InlineEngine
-from hpsearch.search.backends.local import LocalEngine
+from hpsearch.search.backends.base import Backend
+from hpsearch.search.backends.inline import InlineBackend
+from hpsearch.search.backends.local import LocalBackend
 from hpsearch.search.coordinator import Coordinator
 from hpsearch.search.listener import Listener
 from hpsearch.search.scheduler import SearchPlan
@@ -26,11 +26,11 @@ def run_trials(
 ) -> list[Trial]:
     """The finished trials, of which one at least could be fitted."""
     folds, stop_at_failure = len(objective.splits), objective.error_score == "raise"
-    with storing as store, closing(listener), closing(_start_engine(objective, plan)) as engine:
-        engine.load(objective)
-        coordinator = Coordinator(plan, engine, store)
+    with storing as store, closing(listener), closing(_start_backend(objective, plan)) as backend:
+        backend.load(objective)
+        coordinator = Coordinator(plan, backend, store)
         listener.search_starts(
-            _finished(coordinator), coordinator.planned, plan.search.timeout, plan.goals
+            _finished(coordinator), coordinator.planned, plan.search.timeout, plan.objectives
         )
         try:
             coordinator.run(_watcher(listener, stop_at_failure))
@@ -60,12 +60,12 @@ class _TrialFailedError(Exception):
     pass
 
 
-def _start_engine(objective: CrossValidation, plan: SearchPlan) -> Engine:
+def _start_backend(objective: CrossValidation, plan: SearchPlan) -> Backend:
     workers = plan.search.workers or 1
     if workers == 1:
-        return InlineEngine()
+        return InlineBackend()
     workers = min(workers, plan.search.trials or workers)
-    return LocalEngine(workers, preload=[type(objective).__module__])
+    return LocalBackend(workers, preload=[type(objective).__module__])
 
 
 def _finished(coordinator: Coordinator) -> list[Trial]:

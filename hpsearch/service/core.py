@@ -11,8 +11,8 @@ from hpsearch.objectives.prepare import prepare
 from hpsearch.service.admission import admitted, file_ids
 from hpsearch.service.folder import ServiceFolder
 from hpsearch.service.leases.book import LeaseBook
-from hpsearch.service.leases.manager import Desk
-from hpsearch.service.queue.dispatcher import Resources, Scheduler
+from hpsearch.service.leases.manager import LeaseManager
+from hpsearch.service.queue.dispatcher import Dispatcher, Resources
 from hpsearch.service.queue.strays import stray_entries
 from hpsearch.service.queue.studies import Entry, StudyQueue, StudyState
 from hpsearch.service.queue.tables import open_database
@@ -39,7 +39,10 @@ class Service:
         )
         for entry in stray_entries(folder, self.queue):
             self.queue.add(entry)
-        self._scheduler, self._desks = Scheduler(folder, self.queue, resources), dict[str, Desk]()
+        self._dispatcher, self._lease_managers = (
+            Dispatcher(folder, self.queue, resources),
+            dict[str, LeaseManager](),
+        )
         self._stopping = threading.Event()
         self._threads = [
             threading.Thread(target=self._keep, args=[job])
@@ -74,9 +77,9 @@ class Service:
             if (entry := self.queue.get(name)).is_over:
                 return entry
             entry = self.queue.change(name, state=StudyState.CANCELLED)
-            self._scheduler.stop(name)
+            self._dispatcher.stop(name)
         if entry.is_external:
-            self.desk(name).cancel()
+            self.lease_manager(name).cancel()
         return entry
 
     def resume(self, name: str) -> Entry:
@@ -98,36 +101,40 @@ class Service:
         with self.queue.lock:
             if (entry := self.queue.get(name)).state == StudyState.RUNNING:
                 raise RefusedError(409, "the study is running. Cancel it first.")
-            self._scheduler.end(name)
+            self._dispatcher.end(name)
             self.folder.remove(name)
             self.queue.remove(name)
-            self._desks.pop(name, None)
+            self._lease_managers.pop(name, None)
             LeaseBook(self.engine, entry.id).clear()
             self._remove_unused_files()
 
     def trials(self, name: str) -> list[Trial]:
         self.queue.get(name)
-        in_memory = desk.trials if (desk := self._desks.get(name)) else None
+        in_memory = (
+            lease_manager.trials if (lease_manager := self._lease_managers.get(name)) else None
+        )
         return self.results.trials(name) if in_memory is None else in_memory
 
-    def desk(self, name: str) -> Desk:
+    def lease_manager(self, name: str) -> LeaseManager:
         with self.queue.lock:
             if not self.queue.get(name).is_external:
                 raise RefusedError(
                     409, "the server runs this study. Only `external: true` has clients."
                 )
-            if name not in self._desks:
-                self._desks[name] = Desk(name, self.folder, self.queue, self.engine)
-            return self._desks[name]
+            if name not in self._lease_managers:
+                self._lease_managers[name] = LeaseManager(
+                    name, self.folder, self.queue, self.engine
+                )
+            return self._lease_managers[name]
 
     def close(self) -> None:
         self._stopping.set()
         for thread in self._threads:
             thread.join()
-        for desk in self._desks.values():
-            desk.close()
+        for lease_manager in self._lease_managers.values():
+            lease_manager.close()
         with self.queue.lock:
-            self._scheduler.close()
+            self._dispatcher.close()
         self.queue.flush()
         self.engine.dispose()
 
@@ -139,7 +146,7 @@ class Service:
 
     def _run_queue(self, ticks: int) -> None:
         with self.queue.lock:
-            self._scheduler.tick()
+            self._dispatcher.tick()
         if ticks % _TICKS_A_FLUSH == 0:
             self.queue.flush()
 
@@ -152,7 +159,7 @@ class Service:
             )
             if has_begun:
                 with _logging_faults():
-                    self.desk(entry.name).tick()
+                    self.lease_manager(entry.name).tick()
 
     def _check_room(self) -> None:
         if sum(not each.is_over for each in self.queue.entries()) >= MAX_UNFINISHED:

@@ -20,7 +20,7 @@ def _nothing(params: dict[str, Any]) -> Values:
 
 
 @dataclass(frozen=True)
-class Goals:
+class Objectives:
     """The first metric is a trial's `value`: it prunes, and it picks the winner."""
 
     metrics: Sequence[str]

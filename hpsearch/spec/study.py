@@ -14,7 +14,7 @@ from hpsearch.spec.data import DataSpec, PreprocessSpec, ValidationSpec
 from hpsearch.spec.decision import DecisionSpec
 from hpsearch.spec.dimensions import Dimension, is_number
 from hpsearch.spec.limit import LimitSpec
-from hpsearch.spec.objectives import Goals
+from hpsearch.spec.objectives import Objectives
 from hpsearch.spec.search import Duration, SearchSpec
 from hpsearch.spec.section import AnyCase, Section
 from hpsearch.utils.errors import InputError
@@ -190,10 +190,10 @@ class StudySpec(Section):
         return list(self.direction or ())
 
     @property
-    def goals(self) -> Goals:
+    def objectives(self) -> Objectives:
         constraints = (self.constraints or {}).items()
         limits = {name: limit.model_dump(exclude_none=True) for name, limit in constraints}
-        return Goals(self.metrics, self.directions, limits)
+        return Objectives(self.metrics, self.directions, limits)
 
     def as_mapping(self) -> dict[str, Any]:
         """Plain values that read back as the same study, without any database password."""

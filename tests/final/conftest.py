@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from hpsearch.objectives.supervised.network.family import NetworkObjective
+from hpsearch.objectives.supervised.network.family import NetworkFamily
 from hpsearch.search.backends.base import Event
 from hpsearch.search.job import Progress, reports
 
@@ -20,7 +20,7 @@ class FakeClock:
         self.workers = 2
 
 
-class VirtualEngine:
+class VirtualBackend:
     """A step is computed at once, and reported when its time has come."""
 
     def __init__(self, clock):
@@ -67,7 +67,7 @@ class VirtualEngine:
 
 @pytest.fixture
 def clock(monkeypatch, in_tmp):
-    fake, epochs = FakeClock(), NetworkObjective.epochs
+    fake, epochs = FakeClock(), NetworkFamily.epochs
 
     def timed_epochs(self, network, fold):
         for epoch in epochs(self, network, fold):
@@ -75,8 +75,8 @@ def clock(monkeypatch, in_tmp):
             yield epoch
 
     monkeypatch.setattr("hpsearch.utils.clock.now", lambda: fake.time)
-    monkeypatch.setattr("hpsearch.run.api.start_engine", lambda spec: VirtualEngine(fake))
-    monkeypatch.setattr(NetworkObjective, "epochs", timed_epochs)
+    monkeypatch.setattr("hpsearch.run.api.start_backend", lambda spec: VirtualBackend(fake))
+    monkeypatch.setattr(NetworkFamily, "epochs", timed_epochs)
     return fake
 
 

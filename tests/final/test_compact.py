@@ -61,16 +61,16 @@ def test_one_network_comes_close_to_its_teacher(task, keys, inline):
 
 
 def test_changing_final_reuses_the_blend_and_runs_no_trial(monkeypatch, hpsearch_cli):
-    from hpsearch.search.backends.inline import InlineEngine
+    from hpsearch.search.backends.inline import InlineBackend
 
     jobs = []
 
-    class Counting(InlineEngine):
+    class Counting(InlineBackend):
         def start(self, job):
             jobs.append(job)
             super().start(job)
 
-    monkeypatch.setattr("hpsearch.run.api.start_engine", lambda spec: Counting())
+    monkeypatch.setattr("hpsearch.run.api.start_backend", lambda spec: Counting())
     study = STUDY | {"space": {"l2": {"low": 1e-5, "high": 1e-2}}, "time_limit": 600}
     blend = run_study(
         study | {"final": "ensemble", "search": {"trials": 3}}, "run", data=table("number")

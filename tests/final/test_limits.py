@@ -43,10 +43,10 @@ def test_weights_are_those_of_the_saved_network_and_are_foreseen(seed, tmp_path)
     }
     study = {"data": {"target": "y"}, "model": {"max_iter": 2}, "space": {}}
     source = StudySource(study, from_python=FromPython(frame))
-    learner = prepare(source.spec, tmp_path, from_python=source.from_python).objective
-    *_, result = reports(learner, Job(0, params, 0, keep=True))
+    family = prepare(source.spec, tmp_path, from_python=source.from_python).objective
+    *_, result = reports(family, Job(0, params, 0, keep=True))
     wanted = {"weights": max(map(size_of, result.models))}
-    assert result.details["recorded"] == wanted == learner.foresee(params)
+    assert result.details["recorded"] == wanted == family.foresee(params)
 
 
 def test_nothing_past_a_limit_on_weights_is_trained_or_blended():

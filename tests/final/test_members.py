@@ -12,11 +12,11 @@ from sklearn.metrics import log_loss
 from hpsearch import run_study
 from hpsearch.final.execute import Executor
 from hpsearch.final.members import members_of
-from hpsearch.final.plan import Outlook, second_stage, selection_tasks
+from hpsearch.final.plan import PlanContext, second_stage, selection_tasks
 from hpsearch.final.tasks import Role, Run, Task, timetable
 from hpsearch.objectives.prepare import prepare
 from hpsearch.results.folder.task_files import TaskFiles
-from hpsearch.search.backends.inline import InlineEngine
+from hpsearch.search.backends.inline import InlineBackend
 from hpsearch.search.job import Job, Refit, reports
 from hpsearch.spec.source import StudySource
 from hpsearch.spec.trial import State, Trial
@@ -36,21 +36,21 @@ def finished(study, job):
 
 
 def refit_tasks(study, blend):
-    tasks = second_stage(Outlook(study, [], 1), blend, blend[0][0], math.inf)
+    tasks = second_stage(PlanContext(study, [], 1), blend, blend[0][0], math.inf)
     return [task for task in tasks if task.role == Role.REFIT]
 
 
 def members(study, blend, params=None):
     """`params` replace those of the refits."""
-    (engine := InlineEngine()).load(study.objective)
+    (backend := InlineBackend()).load(study.objective)
     tasks = [replace(t, job=replace(t.job, params=params or {})) for t in refit_tasks(study, blend)]
-    refits = Executor(engine, TaskFiles(Path("tasks"), study, {})).run(tasks, math.inf)
-    return [member[:3] for member in members_of(Outlook(study, [], 1), blend, refits)]
+    refits = Executor(backend, TaskFiles(Path("tasks"), study, {})).run(tasks, math.inf)
+    return [member[:3] for member in members_of(PlanContext(study, [], 1), blend, refits)]
 
 
 def extra_settings(study):
-    outlook = Outlook(study, [Trial(0, {}, State.COMPLETE, 1.0)], 1)
-    variants = [task for task in selection_tasks(outlook) if task.role == Role.VARIANT]
+    context = PlanContext(study, [Trial(0, {}, State.COMPLETE, 1.0)], 1)
+    variants = [task for task in selection_tasks(context) if task.role == Role.VARIANT]
     return [task.job.params for task in variants if task.trial is None]
 
 

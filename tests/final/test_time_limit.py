@@ -87,13 +87,13 @@ def test_a_later_run_keeps_the_cuts_whatever_its_limit(clock, plane, hpsearch_cl
     clock.seconds_a_row = 1e-4
     study = write_study(plane(3000, search={"trials": 4}))
     assert hpsearch_cli("run", study, "--time-limit", "10s").returncode == 0
-    (effort,) = {job.effort for job in clock.jobs[1:]}
-    assert effort.folds < 5
+    (fidelity,) = {job.fidelity for job in clock.jobs[1:]}
+    assert fidelity.folds < 5
     clock.jobs.clear()
     again = hpsearch_cli("run", study, "--trials", 6)
     assert "scores must compare" in again.stderr
     assert "To end on time" in again.stdout
-    assert {job.effort for job in clock.jobs} == {effort}
+    assert {job.fidelity for job in clock.jobs} == {fidelity}
 
 
 def test_a_slow_default_is_stopped_and_reported(clock, slow):

@@ -15,7 +15,7 @@ from hpsearch import run_study
 from hpsearch.objectives.command.masking import Mask
 from hpsearch.objectives.command.objective import CommandObjective
 from hpsearch.objectives.command.report_lines import ReportLines
-from hpsearch.search.backends.local import LocalEngine
+from hpsearch.search.backends.local import LocalBackend
 from hpsearch.search.job import Failure, Job, Progress, Result, reports
 
 STUDY = {"metric": "loss", "direction": "minimize"}
@@ -145,12 +145,12 @@ def test_a_child_left_behind_is_ended_and_not_waited_for(script, in_tmp):
 
 
 def test_a_timeout_ends_the_process_group(script, in_tmp):
-    with closing(LocalEngine(1, trial_timeout=0.1)) as engine:
-        engine.load(script(HANGS))
-        wait_until(lambda: engine.events(0) or engine.has_room())
-        engine.start(Job(0, {}, 0))
+    with closing(LocalBackend(1, trial_timeout=0.1)) as backend:
+        backend.load(script(HANGS))
+        wait_until(lambda: backend.events(0) or backend.has_room())
+        backend.start(Job(0, {}, 0))
         wait_until((in_tmp / "ids").exists)  # The limit is enforced only while events are read.
-        while not (failures := [e for e in engine.events(1) if isinstance(e.report, Failure)]):
+        while not (failures := [e for e in backend.events(1) if isinstance(e.report, Failure)]):
             pass
         assert "trial_timeout" in failures[0].report.cause
         assert_all_end(in_tmp)

@@ -18,13 +18,13 @@ from sklearn.tree import DecisionTreeClassifier
 
 from hpsearch import NetworkClassifier, SearchCV
 from hpsearch.objectives.prepare import prepare
-from hpsearch.search.backends.inline import InlineEngine
+from hpsearch.search.backends.inline import InlineBackend
 from hpsearch.search.backends.shared import read_shared, write_shared
 from hpsearch.search.coordinator import Coordinator
 from hpsearch.search.job import Failure, Job, Objective, Progress, Result, reports
 from hpsearch.search.scheduler import SearchPlan
 from hpsearch.spec.dimensions import Choices
-from hpsearch.spec.objectives import Goals
+from hpsearch.spec.objectives import Objectives
 from hpsearch.spec.search import SearchSpec
 from hpsearch.spec.source import StudySource
 from hpsearch.spec.space import Space
@@ -130,11 +130,13 @@ def test_closing_midway_leaves_nothing_running(case):
 
 
 def test_the_coordinator_can_search_it(case):
-    engine = InlineEngine()
-    engine.load(case.objective)
+    backend = InlineBackend()
+    backend.load(case.objective)
     space = Space({case.name: Choices(values=case.values)}, {})
-    plan = SearchPlan(space, SearchSpec(sampler="grid"), Goals.to("minimize"), seed=0, steps=STEPS)
-    coordinator = Coordinator(plan, engine)
+    plan = SearchPlan(
+        space, SearchSpec(sampler="grid"), Objectives.to("minimize"), seed=0, steps=STEPS
+    )
+    coordinator = Coordinator(plan, backend)
     coordinator.run()
     states = {trial.params[case.name]: trial.state for trial in coordinator.trials}
     assert [states[each] for each in case.values] == [State.COMPLETE, State.COMPLETE, State.FAIL]

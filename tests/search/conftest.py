@@ -8,12 +8,12 @@ from hpsearch.search.job import Failure, Progress, Result
 from hpsearch.search.scheduler import SearchPlan
 from hpsearch.search.storage.database import Database
 from hpsearch.search.storage.store import StudyKey, open_store
-from hpsearch.spec.objectives import Goals
+from hpsearch.spec.objectives import Objectives
 from hpsearch.spec.space import Space, with_types
 from hpsearch.spec.study import StudySpec
 
 
-class ShuffledEngine:
+class ShuffledBackend:
     """Advances one of its jobs at a time, chosen at random, and may be interrupted."""
 
     def __init__(self, curve_of, workers, order, interrupt_after):
@@ -76,18 +76,20 @@ def search():
         study = {"command": ["x"], "metric": "m", "direction": direction}
         spec = StudySpec.model_validate(study | {"space": space, "search": settings})
         typed = Space(with_types(spec.space, lambda name: None), {})
-        plan = SearchPlan(typed, spec.search, Goals.to(direction), 0, steps)
-        engine = ShuffledEngine(curve_of, workers, order, interrupt_after)
+        plan = SearchPlan(typed, spec.search, Objectives.to(direction), 0, steps)
+        backend = ShuffledBackend(curve_of, workers, order, interrupt_after)
 
         def coordinate(store):
-            coordinator = Coordinator(plan, engine, store)
+            coordinator = Coordinator(plan, backend, store)
             coordinator.ending = coordinator.run()
             return coordinator
 
         if database is None:
             return coordinate(None)
         with open_store(
-            database, StudyKey("s", Goals.to(direction), identity or {}, spec.search.start), typed
+            database,
+            StudyKey("s", Objectives.to(direction), identity or {}, spec.search.start),
+            typed,
         ) as store:
             return coordinate(store)
 

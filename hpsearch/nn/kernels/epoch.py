@@ -139,7 +139,7 @@ def run_rows(
     lookup, waves = front.lookup, front.waves
     outputs = from_row(memory, last.outputs, last, low)
     bases = lookup.most_bases if noise.input_noise > 0 else min(lookup.most_bases, 1)
-    learning, total = len(predictions) == 0, 0.0
+    supervised, total = len(predictions) == 0, 0.0
 
     for start in range(0, len(order), batch_size):
         count = min(batch_size, len(order) - start)
@@ -149,7 +149,7 @@ def run_rows(
             wait_for_all(team)
         if bases:
             list_rows(memory, lookup, X, batch, low, rows, bases, scratch)
-            if learning or start == 0:
+            if supervised or start == 0:
                 key = next_key(key)
                 fill_table(
                     memory, lookup, layers[1], X.stride, bases, noise.input_noise, normal, key,
@@ -169,7 +169,7 @@ def run_rows(
         )  # fmt: skip
         total += count * loss
 
-        if not learning:
+        if not supervised:
             for i in range(rows):
                 copy_cells(row(results, start + low + i), row(outputs, i), results.stride)
             continue
@@ -180,6 +180,6 @@ def run_rows(
         steps_done += 1
         _step(memory, layers, front, bases, count, optimizer, steps_done, scratch, member, team)
 
-    squares, sizes = measure(memory, layers) if learning and member == 0 else (0.0, 0.0)
+    squares, sizes = measure(memory, layers) if supervised and member == 0 else (0.0, 0.0)
     swap_float_mode(float_mode)
     return total, squares, sizes

@@ -1,6 +1,6 @@
 """Studies that tune a program."""
 
-from hpsearch.objectives.base import Occasion
+from hpsearch.objectives.base import RunContext
 from hpsearch.objectives.command.objective import CommandObjective
 from hpsearch.objectives.program import ProgramKind
 from hpsearch.objectives.sources import digests, scripts
@@ -12,14 +12,14 @@ from hpsearch.spec.study import StudySpec
 
 class CommandKind(ProgramKind):
     def _objective(
-        self, spec: StudySpec, space: Space, occasion: Occasion
+        self, spec: StudySpec, space: Space, context: RunContext
     ) -> tuple[Objective, Identity]:
         assert spec.command
         objective = CommandObjective(
             spec.command,
             spec.metrics[0],
             spec.directory,
-            occasion.trials_folder,
+            context.trials_folder,
             spec.model,
             spec.search.pruner.counts_reports,
         )

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from hpsearch.objectives import shipping
-from hpsearch.objectives.base import Occasion
+from hpsearch.objectives.base import RunContext
 from hpsearch.objectives.command.placeholders import BUILT_IN
 from hpsearch.objectives.function.live_code import LiveCode
 from hpsearch.objectives.function.objective import FunctionObjective
@@ -31,9 +31,9 @@ Function = Callable[..., Any]
 
 class FunctionKind(ProgramKind):
     def _objective(
-        self, spec: StudySpec, space: Space, occasion: Occasion
+        self, spec: StudySpec, space: Space, context: RunContext
     ) -> tuple[Objective, Identity]:
-        path, given = str(spec.function).replace(":", "."), occasion.from_python.function
+        path, given = str(spec.function).replace(":", "."), context.from_python.function
         module, _, name = path.strip("<>").rpartition(".")
         function = given or _imported(path, spec)
         if inspect.iscoroutinefunction(function) or inspect.isasyncgenfunction(function):
@@ -46,7 +46,7 @@ class FunctionKind(ProgramKind):
             spec.metrics,
             spec.model,
             _built_in_arguments(function, spec, space),
-            occasion.trials_folder,
+            context.trials_folder,
             None if given else spec.directory,
             spec.search.pruner.counts_reports,
         )

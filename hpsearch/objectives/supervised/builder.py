@@ -17,10 +17,10 @@ from hpsearch.model.metrics.choice import MetricChoice
 from hpsearch.model.metrics.metric import ABOUT_ONE_CLASS, Metric
 from hpsearch.model.metrics.threshold_choice import with_threshold
 from hpsearch.model.target_scale import choose_scale
-from hpsearch.objectives.base import ObjectiveKind, Occasion
-from hpsearch.objectives.study import Learning, Study, keyed
-from hpsearch.objectives.supervised.family import Learner
-from hpsearch.objectives.supervised.further_metrics import first_metric, settle_goals
+from hpsearch.objectives.base import ObjectiveKind, RunContext
+from hpsearch.objectives.study import Study, SupervisedTask, keyed
+from hpsearch.objectives.supervised.family import ModelFamily
+from hpsearch.objectives.supervised.further_metrics import first_metric, settle_objectives
 from hpsearch.search.storage.identity import DATA_NAME
 from hpsearch.spec import defaults
 from hpsearch.spec.from_python import FRAMES
@@ -34,12 +34,12 @@ PREDICTORS = ("predict", "predict_proba", "decision_function")
 
 
 @dataclass
-class Draft:
+class StudyBuilder:
     """A study on data, while its defaults are being filled in."""
 
     spec: StudySpec
     kind: ObjectiveKind
-    occasion: Occasion
+    context: RunContext
     keep_unlabelled: bool = False
     warnings: list[str] = field(default_factory=list)
     cuts: list[str] = field(default_factory=list)
@@ -52,8 +52,8 @@ class Draft:
             spec.validation,
             spec.seed,
             self.keep_unlabelled,
-            self.occasion.earlier,
-            self.occasion.from_python,
+            self.context.earlier,
+            self.context.from_python,
         )
         if data.labels:
             y = hide_labels(dataset.train.y, data.labels, spec.seed, dataset.target)
@@ -97,8 +97,8 @@ class Draft:
         self.warnings += [*choice.warnings(metric), *doubts]
         scale = choose_scale(metric.scorer, self.dataset.train.y, may_take_logs, self.first_format)
         metric = replace(metric, outputs=replace(metric.outputs, scale=scale))
-        goals, self._measures = settle_goals(self.spec, metric, choice, self.kind.costs)
-        self.fill(**goals)
+        objectives, self._measures = settle_objectives(self.spec, metric, choice, self.kind.costs)
+        self.fill(**objectives)
         if self.spec.final == "compact":
             _check_teachable(self.spec, metric)
         return metric
@@ -126,11 +126,11 @@ class Draft:
 
     @property
     def first_format(self) -> float:
-        return self.occasion.earlier.first_format if self.occasion.earlier else math.inf
+        return self.context.earlier.first_format if self.context.earlier else math.inf
 
     def finish(
         self,
-        learner: Learner,
+        family: ModelFamily,
         space: Space,
         steps: int,
         fixed: Params,
@@ -147,23 +147,25 @@ class Draft:
         )
         seconds = (clock.now() - began) / sum(fold.rows for fold in folds)
         all_rows = self._all_rows(template)
-        learner = replace(learner, folds=folds, all_rows=all_rows, measures=self._measures)
-        if learner.has_epochs and learner.metric.takes_a_threshold and self.first_format > 1:
+        family = replace(family, folds=folds, all_rows=all_rows, measures=self._measures)
+        if family.has_epochs and family.metric.takes_a_threshold and self.first_format > 1:
             # Such a metric is flat or jagged from epoch to epoch. And one threshold serves all the
             # folds' networks only if each stops where its probabilities are sound.
-            learner = replace(learner, fixed={"scoring": "neg_log_loss"} | learner.fixed)
-        learning = Learning(dataset, learner, template, list(encoders), seconds)
-        identity = self._identity() | self._positive(learner, space) | keyed("model", fixed)
+            family = replace(family, fixed={"scoring": "neg_log_loss"} | family.fixed)
+        supervised = SupervisedTask(dataset, family, template, list(encoders), seconds)
+        identity = self._identity() | self._positive(family, space) | keyed("model", fixed)
         warnings = [*dataset.warnings, *self.warnings]
         return Study(
-            self.spec, self.kind, space, learner, steps, identity, learning, warnings, self.cuts
+            self.spec, self.kind, space, family, steps, identity, supervised, warnings, self.cuts
         )
 
     def _all_rows(self, template: TableEncoder) -> AllRows | None:
         spec, dataset = self.spec, self.dataset
         if spec.final == "none" or (spec.final != "best" and spec.validation.time is None):
             return None
-        if WEIGHTS in spec.goals.names:  # Their encoding may be wider than any that was counted.
+        if (
+            WEIGHTS in spec.objectives.names
+        ):  # Their encoding may be wider than any that was counted.
             return None
         return AllRows(dataset.train, dataset.target, template, spec.validation.shuffle, spec.seed)
 
@@ -175,12 +177,12 @@ class Draft:
             X, train.y, X_val, held.y, split[1], encoder.layout, train.weights, held.weights
         )
 
-    def _positive(self, learner: Learner, space: Space) -> dict[str, Any]:
+    def _positive(self, family: ModelFamily, space: Space) -> dict[str, Any]:
         """Part of the identity only where it changes scores, as it may by early stopping."""
         target, searched = self.dataset.target, space.dimensions.get("scoring")
-        scorers = [learner.metric.scorer, *self.spec.metrics[1:]]
-        if learner.has_epochs:
-            scorers += searched.examples() if searched else [learner.fixed.get("scoring", "")]
+        scorers = [family.metric.scorer, *self.spec.metrics[1:]]
+        if family.has_epochs:
+            scorers += searched.examples() if searched else [family.fixed.get("scoring", "")]
         matters = target.positive_label is not None and any(s in ABOUT_ONE_CLASS for s in scorers)
         # Format 1 stored none, and meant the last.
         if not matters or (self.first_format == 1 and target.positive == 1):
@@ -209,7 +211,7 @@ def _check_teachable(spec: StudySpec, metric: Metric) -> None:
         raise InputError(
             "a compact model learns probabilities, and this estimator has none.", "final"
         )
-    limits = spec.goals.limits.items()
+    limits = spec.objectives.limits.items()
     if others := [n for n, bounds in limits if n != SECONDS and (n != WEIGHTS or "min" in bounds)]:
         message = f"nothing vouches that a compact model keeps to the limit on {others[0]}."
         raise InputError(f"{message} Use `final: best`, or give only a max for weights.", "final")

@@ -61,7 +61,7 @@ class Teacher:
 
 
 @dataclass(frozen=True)
-class Lesson:
+class Distillation:
     """A result's value is how far the student is from the teacher, on mixed rows that it never saw.
 
     That is their KL divergence for classes, and for numbers the mean of their squared difference.

@@ -14,7 +14,7 @@ from hpsearch.data.folds import AllRows, Fold, Sample
 from hpsearch.model.metrics.metric import Metric
 from hpsearch.objectives.supervised.allowance import Allowance
 from hpsearch.objectives.supervised.measures import Measures
-from hpsearch.search.job import Effort, Evaluation, Job, Refit, Result, derive_seed
+from hpsearch.search.job import Evaluation, Fidelity, Job, Refit, Result, derive_seed
 from hpsearch.spec.dimensions import canonical
 from hpsearch.spec.objectives import Values
 from hpsearch.spec.space import Params
@@ -24,7 +24,7 @@ from hpsearch.utils.errors import did_you_mean
 
 
 @dataclass(frozen=True, kw_only=True)
-class Learner(ABC):
+class ModelFamily(ABC):
     fixed: Params
     metric: Metric
     labels: Sequence[str] = ()
@@ -66,25 +66,27 @@ class Learner(ABC):
             return self._on_folds(job, Allowance(job.seconds, scoring_steps=0.5))
         return self._on_all_rows(job, job.refit, Allowance(job.seconds, scoring_steps=0.05))
 
-    def fold_numbers(self, effort: Effort) -> range:
+    def fold_numbers(self, fidelity: Fidelity) -> range:
         """The last folds, since in order of time those have the most rows."""
-        return range(len(self.folds))[-(effort.folds or 0) :]
+        return range(len(self.folds))[-(fidelity.folds or 0) :]
 
-    def rows_learnt(self, effort: Effort) -> float:
+    def rows_learnt(self, fidelity: Fidelity) -> float:
         """By one fold's model, on average."""
-        return effort.rows * fmean(len(self.folds[i].y) for i in self.fold_numbers(effort))
+        return fidelity.rows * fmean(len(self.folds[i].y) for i in self.fold_numbers(fidelity))
 
-    def validation_rows(self, effort: Effort) -> np.ndarray:
+    def validation_rows(self, fidelity: Fidelity) -> np.ndarray:
         """The positions among the training rows that a result's `outputs` are for."""
-        folds = [self.folds[number] for number in self.fold_numbers(effort)]
-        return np.concatenate([fold.held[fold.judging(effort.rows)] for fold in folds])
+        folds = [self.folds[number] for number in self.fold_numbers(fidelity)]
+        return np.concatenate([fold.held[fold.judging(fidelity.rows)] for fold in folds])
 
-    def chance(self, effort: Effort) -> float:
+    def chance(self, fidelity: Fidelity) -> float:
         """The validation score of a constant prediction."""
-        folds = (self.folds[number] for number in self.fold_numbers(effort))
+        folds = (self.folds[number] for number in self.fold_numbers(fidelity))
         # Only the targets are needed, and the inputs are costly to copy.
         bare = (replace(fold, X_val=fold.X_val[:, :0]) for fold in folds)
-        return fmean(self.chance_on(fold.validating_on(fold.judging(effort.rows))) for fold in bare)
+        return fmean(
+            self.chance_on(fold.validating_on(fold.judging(fidelity.rows))) for fold in bare
+        )
 
     def chance_on(self, fold: Fold) -> float:
         constant = self.metric.outputs.constant(fold.y, len(fold.y_val), fold.weights)
@@ -134,8 +136,8 @@ class Learner(ABC):
         return 1
 
     def _folds_for(self, job: Job) -> dict[int, Fold]:
-        share = job.effort.rows
-        folds = {number: self.folds[number] for number in self.fold_numbers(job.effort)}
+        share = job.fidelity.rows
+        folds = {number: self.folds[number] for number in self.fold_numbers(job.fidelity)}
         return {
             number: fold.validating_on(fold.judging(share)).reduced(share * job.share)
             for number, fold in folds.items()
@@ -144,7 +146,7 @@ class Learner(ABC):
     def _whole(self, job: Job, refit: Refit) -> tuple[Fold, Any]:
         """A fold that trains on all rows, and its encoder if that is new."""
         fold = self.folds[-1 if refit.fold is None else refit.fold]
-        judged = fold.judging(job.effort.rows)
+        judged = fold.judging(job.fidelity.rows)
         if refit.fold is not None:
             return fold.joined().validating_on(judged), None
         assert self.all_rows is not None
@@ -220,7 +222,7 @@ class Learner(ABC):
         )
 
     def _left_out_score(self, job: Job, model: Any, fold: Fold) -> float:
-        learnt = fold.drawn(job.effort.rows * job.share)
+        learnt = fold.drawn(job.fidelity.rows * job.share)
         return self._training_score(model, fold.training_sample(learnt))
 
     def _refit_result(

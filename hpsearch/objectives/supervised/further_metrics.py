@@ -27,10 +27,10 @@ def first_metric(spec: StudySpec) -> str | None:
 
 
 def minds_size(spec: StudySpec) -> bool:
-    return any(_as_cost(name) in (WEIGHTS, LATENCY) for name in spec.goals.names)
+    return any(_as_cost(name) in (WEIGHTS, LATENCY) for name in spec.objectives.names)
 
 
-def settle_goals(
+def settle_objectives(
     spec: StudySpec, first: Metric, choice: MetricChoice, costs: Sequence[str]
 ) -> tuple[dict[str, Any], Measures]:
     """The study's `metric`, `direction` and `constraints` in full, and what trials must measure."""

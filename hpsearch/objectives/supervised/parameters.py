@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from hpsearch.nn.parameters import FULL_BATCH_SOLVERS, check_size
-from hpsearch.objectives.supervised.family import Learner
+from hpsearch.objectives.supervised.family import ModelFamily
 from hpsearch.objectives.supervised.number_types import NumberTypes
 from hpsearch.spec.dimensions import Choices, Range, canonical, exact, is_number, refuse_repeats
 from hpsearch.spec.space import Params, Space, with_types
@@ -149,32 +149,32 @@ class Parameters:
         return "logistic" if word == "sigmoid" else word.replace("-", "_")
 
 
-def check_values(learner: Learner, space: Space) -> None:
+def check_values(family: ModelFamily, space: Space) -> None:
     """Try every choice and both ends of every range on the model's own checks."""
-    _check_each(learner.check, learner, space)
+    _check_each(family.check, family, space)
 
 
-def check_network_sizes(learner: Learner, space: Space) -> None:
+def check_network_sizes(family: ModelFamily, space: Space) -> None:
     """The limits on a network's size, which depend on the inputs as the folds encode them."""
-    inputs = max(fold.X.shape[1] for fold in learner.folds)
-    rows = max(fold.rows for fold in learner.folds)
+    inputs = max(fold.X.shape[1] for fold in family.folds)
+    rows = max(fold.rows for fold in family.folds)
 
     def check(params: Params) -> None:
-        network = learner.build(params, 0)
-        outputs = sum(learner.metric.outputs.widths) + (inputs if network.reconstruction else 0)
+        network = family.build(params, 0)
+        outputs = sum(family.metric.outputs.widths) + (inputs if network.reconstruction else 0)
         hidden = map(int, np.atleast_1d(network.hidden_layer_sizes))
         batch = 1 if network.solver in FULL_BATCH_SOLVERS else min(network.batch_size, rows)
         check_size([inputs, *hidden, outputs], batch)
 
-    _check_each(check, learner, space)
+    _check_each(check, family, space)
 
 
-def _check_each(check: Callable[[Params], None], learner: Learner, space: Space) -> None:
+def _check_each(check: Callable[[Params], None], family: ModelFamily, space: Space) -> None:
     for params in _worth_checking(space):
         try:
             check(params)
         except (ValueError, TypeError) as error:
-            keys = {name: f"model.{name}" for name in learner.fixed}
+            keys = {name: f"model.{name}" for name in family.fixed}
             keys |= {name: f"space.{name}" for name in params}
             named = (keys[word] for word in re.findall(r"\w+", str(error)) if word in keys)
             raise InputError(str(error), next(named, "model")) from None

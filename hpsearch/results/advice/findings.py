@@ -56,7 +56,7 @@ class Case:
 
     @property
     def top(self) -> list[Trial]:
-        best = self.spec.goals.ranked(self.trials)
+        best = self.spec.objectives.ranked(self.trials)
         return best[: min(max(len(best) // 5, 3), 10)]
 
     def error(self, value: float | None) -> float:
@@ -69,7 +69,7 @@ def advise(case: Case) -> list[Advice]:
     rules = (_diverged, _edges, _still_improving, _drift, _overfit, _underfit, _more_data)
     found = [each for rule in (*rules, _no_better_than_untuned, _no_effect) for each in rule(case)]
     # These go by the first metric alone, and may be wrong for the others and for the limits.
-    unsafe = () if case.spec.goals.is_plain else ("edge", "no_effect")
+    unsafe = () if case.spec.objectives.is_plain else ("edge", "no_effect")
     return [each for each in found if each.finding.kind not in unsafe]
 
 

@@ -5,7 +5,7 @@ import numpy as np
 from hpsearch.data.rows import Rows
 from hpsearch.model.intervals import REPORTED_LEVEL, calibrate, caveats
 from hpsearch.model.tuned import TunedModel, interval_bounds, numeric_targets
-from hpsearch.objectives.study import Learning
+from hpsearch.objectives.study import SupervisedTask
 from hpsearch.results.evaluation.held_out import HeldOut, dealt
 from hpsearch.utils import clock
 
@@ -13,14 +13,16 @@ _MOST_ROWS = 5000
 _PARTS = 5
 
 
-def add_intervals(model: TunedModel, learning: Learning, held: HeldOut, deadline: float) -> None:
+def add_intervals(
+    model: TunedModel, supervised: SupervisedTask, held: HeldOut, deadline: float
+) -> None:
     """A model without a numeric target is left as it is.
 
     Past `deadline` the widths go by the prediction alone, which takes next to no time.
     """
     if not (places := numeric_targets(model)):
         return
-    train, positions = learning.dataset.train, held.all_positions
+    train, positions = supervised.dataset.train, held.all_positions
     parts, rng = model.outputs.by_target(held.outputs), np.random.default_rng(0)
     counts = True if train.weights is None else train.weights[positions] > 0
     calibrations = []
@@ -30,7 +32,7 @@ def add_intervals(model: TunedModel, learning: Learning, held: HeldOut, deadline
         if len(some) < 2:
             return
         # One pixel says little about an image's error.
-        is_bare = learning.dataset.images or clock.now() > deadline
+        is_bare = supervised.dataset.images or clock.now() > deadline
         typed = (train.X[[]] if is_bare else train.X).iloc[positions[some]]
         groups = None if train.groups is None else train.groups[positions[some]]
         calibrations.append(

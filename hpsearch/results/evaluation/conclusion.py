@@ -11,10 +11,10 @@ from hpsearch.data.rows import Rows
 from hpsearch.final.budget import extras_deadline
 from hpsearch.final.finish import Final
 from hpsearch.final.members import Member, encoder_of
-from hpsearch.final.plan import Blend, Outlook
+from hpsearch.final.plan import Blend, PlanContext
 from hpsearch.final.tasks import Role
 from hpsearch.model.tuned import TunedModel
-from hpsearch.objectives.study import Learning, Study
+from hpsearch.objectives.study import Study, SupervisedTask
 from hpsearch.results.evaluation.bootstrap import Bootstrap
 from hpsearch.results.evaluation.calibration import add_intervals, coverage
 from hpsearch.results.evaluation.decision import (
@@ -74,54 +74,54 @@ class Conclusion:
     student_layers: list[int] | None = None
 
 
-def without_a_model(outlook: Outlook) -> Conclusion:
-    return Conclusion(best_of(outlook.study, outlook.best[0]), diagnose(outlook, None))
+def without_a_model(context: PlanContext) -> Conclusion:
+    return Conclusion(best_of(context.study, context.best[0]), diagnose(context, None))
 
 
-def conclude(outlook: Outlook, final: Final, look: int, deadline: float) -> Conclusion:
+def conclude(context: PlanContext, final: Final, look: int, deadline: float) -> Conclusion:
     """This is the study's `look`-th at the test rows. Past `deadline`, fewer of them are scored."""
-    learning, selection = outlook.learning, final.selection
-    known, compared = diagnose(outlook, final), comparison(outlook, selection)
-    winner = selection.winner if selection else next(iter(outlook.best), None)
+    supervised, selection = context.supervised, final.selection
+    known, compared = diagnose(context, final), comparison(context, selection)
+    winner = selection.winner if selection else next(iter(context.best), None)
     blended = final.teacher or final.members
-    blend = _or_stopgap(final.blend, blended)
-    model = assembled(learning, winner.params if winner else {}, final.members, blend)
-    held = HeldOut.of(learning, blend)
-    metric, threshold = learning.learner.metric, model.threshold
-    shown = {"validation": out_of_fold(learning, held)} if metric.rule else {}
-    add_intervals(model, learning, held, extras_deadline(outlook, len(final.members), deadline))
+    blend = _or_fallback(final.blend, blended)
+    model = assembled(supervised, winner.params if winner else {}, final.members, blend)
+    held = HeldOut.of(supervised, blend)
+    metric, threshold = supervised.family.metric, model.threshold
+    shown = {"validation": out_of_fold(supervised, held)} if metric.rule else {}
+    add_intervals(model, supervised, held, extras_deadline(context, len(final.members), deadline))
     test, kept, verdict, cuts = None, None, None, list(final.cuts)
-    if learning.dataset.test is not None:
-        scored, outputs = _test_outputs(outlook, final, compared, deadline)
-        rows = learning.dataset.test.take(scored)
+    if supervised.dataset.test is not None:
+        scored, outputs = _test_outputs(context, final, compared, deadline)
+        rows = supervised.dataset.test.take(scored)
         covered = coverage(model, rows, outputs[MODEL][0])
         shown["test"] = rows, (own := outputs[MODEL][0])
         judged = metric.judged(own, threshold)
-        kept = ScoredTest.of(outlook.study.spec, learning.dataset, metric.plain, scored, judged)
+        kept = ScoredTest.of(context.study.spec, supervised.dataset, metric.plain, scored, judged)
         if final.teacher:
             outputs[BLEND] = [metric.judged(outputs[BLEND][0], threshold)]
         scores = Bootstrap(metric.plain, rows, outputs | {MODEL: [judged]}, deadline)
-        verdict = decide(scores, compared, "test", beats_chance(known, outlook.study.direction))
+        verdict = decide(scores, compared, "test", beats_chance(known, context.study.direction))
         test = _test_score(scores, verdict, len(rows), look, covered)
-        known = with_errors(known, learning, rows.y, metric.called(own, threshold), "test")
-        if len(rows) < len(learning.dataset.test):
+        known = with_errors(known, supervised, rows.y, metric.called(own, threshold), "test")
+        if len(rows) < len(supervised.dataset.test):
             cuts.append(f"There was time to score only {len(rows):,} of the test rows.")
     elif compared.winner:
-        rows = learning.dataset.train.take(learning.learner.validation_rows(outlook.effort))
+        rows = supervised.dataset.train.take(supervised.family.validation_rows(context.fidelity))
         known = with_errors(
-            known, learning, rows.y, compared.winner[0].result.outputs, "validation"
+            known, supervised, rows.y, compared.winner[0].result.outputs, "validation"
         )
-        verdict = _on_validation_rows(outlook, rows, compared, known, deadline)
+        verdict = _on_validation_rows(context, rows, compared, known, deadline)
     if test is None and shown:  # The threshold is the blend's, and so must the confusion be.
         rows, own = shown["validation"]
-        known = with_errors(known, learning, rows.y, metric.called(own, threshold), "validation")
+        known = with_errors(known, supervised, rows.y, metric.called(own, threshold), "validation")
 
     curves = decision_curves(metric, threshold, shown)
-    explained_by = extras_deadline(outlook, len(final.members), deadline)
-    explanation = explain(outlook, held, explained_by, threshold)
+    explained_by = extras_deadline(context, len(final.members), deadline)
+    explanation = explain(context, held, explained_by, threshold)
     finalists = selection.finalists.items() if selection else ()
     return Conclusion(
-        best=best_of(outlook.study, winner) if winner else None,
+        best=best_of(context.study, winner) if winner else None,
         diagnostics=known.model_copy(update={"column_effects": explanation.effects} | curves),
         finalists=[Finalist(number=number, values=values) for number, values in finalists],
         model=model,
@@ -145,42 +145,42 @@ def best_of(study: Study, winner: Trial) -> Best:
 
 
 def assembled(
-    learning: Learning, params: Params, members: Sequence[Member], blend: Blend = ()
+    supervised: SupervisedTask, params: Params, members: Sequence[Member], blend: Blend = ()
 ) -> TunedModel:
     """`params` are the settings that its `fit` would train anew. A stopgap has no `blend`."""
-    learner = learning.learner
-    recipe, encoder = learner.build(params, seed=0), learner.encoder_for(params, learning.encoder)
-    if members[0].run.task.role == Role.STUDENT and not learner.has_epochs:
+    family = supervised.family
+    recipe, encoder = family.build(params, seed=0), family.encoder_for(params, supervised.encoder)
+    if members[0].run.task.role == Role.STUDENT and not family.has_epochs:
         # No trace of the other estimator is left, so its library is not needed to load the model.
         student = getattr(members[0].model, "model", members[0].model)
-        recipe, encoder = clone(student), clone(encoder_of(learning, members[0]))
-    threshold = threshold_of(learning, _or_stopgap(blend, members))
-    model = TunedModel(encoder, recipe, learning.dataset.target, learner.metric.outputs, threshold)
-    encoders = {member.fold: encoder_of(learning, member) for member in members}
+        recipe, encoder = clone(student), clone(encoder_of(supervised, members[0]))
+    threshold = threshold_of(supervised, _or_fallback(blend, members))
+    model = TunedModel(encoder, recipe, supervised.dataset.target, family.metric.outputs, threshold)
+    encoders = {member.fold: encoder_of(supervised, member) for member in members}
     model.encoders_ = list(encoders.values())
     model.members_ = [(m.model, m.weight, list(encoders).index(m.fold)) for m in members]
     return model
 
 
-def _or_stopgap(blend: Blend, members: Sequence[Member]) -> Blend:
+def _or_fallback(blend: Blend, members: Sequence[Member]) -> Blend:
     return blend or [(members[0].run, 1.0)]
 
 
 def _test_outputs(
-    outlook: Outlook, final: Final, compared: Comparison, deadline: float
+    context: PlanContext, final: Final, compared: Comparison, deadline: float
 ) -> tuple[np.ndarray, dict[str, list[np.ndarray]]]:
-    learning = outlook.learning
+    supervised = context.supervised
     blends = {
         MODEL: [final.members],
         BLEND: [list(final.teacher)] if final.teacher else [],
-        WINNER: [stand_ins(outlook, run) for run in compared.winner],
-        UNTUNED: [stand_ins(outlook, run) for run in compared.untuned],
+        WINNER: [stand_ins(context, run) for run in compared.winner],
+        UNTUNED: [stand_ins(context, run) for run in compared.untuned],
     }
-    scored, outputs = outputs_in_time(learning, {n: b for n, b in blends.items() if b}, deadline)
+    scored, outputs = outputs_in_time(supervised, {n: b for n, b in blends.items() if b}, deadline)
     for name, runs in {WINNER: compared.winner, UNTUNED: compared.untuned}.items():
         if runs:
-            outputs[name] = as_judged(learning, runs, outputs[name])
-    return scored, outputs | {CONSTANT: [constant_outputs(learning, len(scored))]}
+            outputs[name] = as_judged(supervised, runs, outputs[name])
+    return scored, outputs | {CONSTANT: [constant_outputs(supervised, len(scored))]}
 
 
 def _test_score(
@@ -204,18 +204,18 @@ def _test_score(
 
 
 def _on_validation_rows(
-    outlook: Outlook, rows: Rows, compared: Comparison, known: Diagnostics, deadline: float
+    context: PlanContext, rows: Rows, compared: Comparison, known: Diagnostics, deadline: float
 ) -> Verdict | None:
     """Without test rows, only the tuning can be judged."""
     if compared.obstacle:
         return compared.obstacle if compared.obstacle.kind == "untuned_won" else None
     sides = {WINNER: compared.winner, UNTUNED: compared.untuned}
     outputs = {
-        name: as_judged(outlook.learning, runs, [run.result.outputs for run in runs])
+        name: as_judged(context.supervised, runs, [run.result.outputs for run in runs])
         for name, runs in sides.items()
     }
-    scores = Bootstrap(outlook.learner.metric.plain, rows, outputs, deadline)
-    return decide(scores, compared, "validation", beats_chance(known, outlook.study.direction))
+    scores = Bootstrap(context.family.metric.plain, rows, outputs, deadline)
+    return decide(scores, compared, "validation", beats_chance(known, context.study.direction))
 
 
 def _weights_by_trial(members: Sequence[Member]) -> dict[int, float]:

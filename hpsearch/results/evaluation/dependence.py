@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from hpsearch.data.columns.hashing import are_common
-from hpsearch.objectives.study import Learning
+from hpsearch.objectives.study import SupervisedTask
 from hpsearch.results.evaluation.swaps import CallTime, Swapper
 from hpsearch.results.summary import ColumnEffect
 from hpsearch.utils import clock
@@ -31,7 +31,7 @@ def column_effects(
     deadline: float,
 ) -> list[ColumnEffect]:
     """For the first few of `names` that have values to plot, as time allows."""
-    dataset, rng, effects = swapper.learning.dataset, np.random.default_rng(0), []
+    dataset, rng, effects = swapper.supervised.dataset, np.random.default_rng(0), []
     kinds, sample = dataset.schema.kinds, rng.permutation(len(dataset.train))[:_SAMPLE]
     rows = {i: rng.permutation(held)[:_ROWS_A_FOLD] for i, held in positions.items()}
     rows = dict(list(rows.items())[-_FOLDS:])
@@ -45,7 +45,7 @@ def column_effects(
         ]
         if not outputs:
             continue
-        label, means = _shown(swapper.learning, np.concatenate(outputs, axis=1).mean(axis=1))
+        label, means = _shown(swapper.supervised, np.concatenate(outputs, axis=1).mean(axis=1))
         values = _values(column.iloc[donors], kinds[name])
         effects.append(
             ColumnEffect(name=name, kind=kinds[name], output=label, values=values, means=means)
@@ -73,9 +73,9 @@ def _values(values: pd.Series, kind: str) -> list[float] | list[str]:
     return [each.isoformat() if kind == "date" else str(each) for each in values]
 
 
-def _shown(learning: Learning, means: np.ndarray) -> tuple[str, list[float]]:
+def _shown(supervised: SupervisedTask, means: np.ndarray) -> tuple[str, list[float]]:
     """The first target's prediction: of classes, the positive one or the one that moves most."""
-    target, layout = learning.dataset.target, learning.learner.metric.outputs
+    target, layout = supervised.dataset.target, supervised.family.metric.outputs
     part, classes = layout.by_target(means)[0], target.classes[0]
     if classes is None:
         return f"predicted {target.names[0]}", part[:, 0].tolist()

@@ -9,10 +9,10 @@ import numpy as np
 
 from hpsearch.data.target import Target, has_label
 from hpsearch.final.finish import Final
-from hpsearch.final.plan import Outlook
+from hpsearch.final.plan import PlanContext
 from hpsearch.final.tasks import Run
 from hpsearch.model.outputs import Outputs
-from hpsearch.objectives.study import Learning
+from hpsearch.objectives.study import SupervisedTask
 from hpsearch.results.summary import Diagnostics
 from hpsearch.spec.trial import as_error
 
@@ -20,20 +20,20 @@ _MOST_CLASSES = 30
 _MOST_RESIDUALS = 600
 
 
-def diagnose(outlook: Outlook, final: Final | None) -> Diagnostics:
-    known: dict[str, Any] = {"validation": outlook.best[0].value if outlook.best else None}
-    if outlook.study.learning is not None:
-        known["chance"] = outlook.learner.chance(outlook.effort)
-        known["validation_rows"] = len(outlook.learner.validation_rows(outlook.effort))
+def diagnose(context: PlanContext, final: Final | None) -> Diagnostics:
+    known: dict[str, Any] = {"validation": context.best[0].value if context.best else None}
+    if context.study.supervised is not None:
+        known["chance"] = context.family.chance(context.fidelity)
+        known["validation_rows"] = len(context.family.validation_rows(context.fidelity))
     if final and final.selection and (runs := final.selection.winner_runs):
         known["validation"] = fmean(run.result.value for run in runs)
         traced = [run.result.details for run in runs if "training" in run.result.details]
-        if traced and not outlook.is_sampled:  # A sample is overfitted where all rows may not be.
+        if traced and not context.is_sampled:  # A sample is overfitted where all rows may not be.
             known["training"] = fmean(each["training"] for each in traced)
             known["trace"] = traced[0].get("trace", [])
         if untuned := final.selection.untuned_runs:
             known["untuned"] = fmean(run.result.value for run in untuned)
-        known |= _probed(outlook, runs[0], final.probes)
+        known |= _probed(context, runs[0], final.probes)
     return Diagnostics(**known)
 
 
@@ -46,10 +46,10 @@ def beats_chance(known: Diagnostics, direction: str) -> bool:
     return least <= (1 - luck) * as_error(known.chance, direction)
 
 
-def _probed(outlook: Outlook, winner: Run, probes: Sequence[Run]) -> dict[str, Any]:
-    learner, effort = outlook.learner, outlook.effort
-    labelled = (has_label(learner.folds[i].y).sum() for i in learner.fold_numbers(effort))
-    rows, by_rows = effort.rows * fmean(labelled), []
+def _probed(context: PlanContext, winner: Run, probes: Sequence[Run]) -> dict[str, Any]:
+    family, fidelity = context.family, context.fidelity
+    labelled = (has_label(family.folds[i].y).sum() for i in family.fold_numbers(fidelity))
+    rows, by_rows = fidelity.rows * fmean(labelled), []
     found: dict[str, Any] = {}
     for job, result in ((probe.job, probe.result) for probe in probes):
         if job.trace:
@@ -65,10 +65,14 @@ def _probed(outlook: Outlook, winner: Run, probes: Sequence[Run]) -> dict[str, A
 
 
 def with_errors(
-    known: Diagnostics, learning: Learning, truth: np.ndarray, outputs: np.ndarray, rows: str
+    known: Diagnostics,
+    supervised: SupervisedTask,
+    truth: np.ndarray,
+    outputs: np.ndarray,
+    rows: str,
 ) -> Diagnostics:
     """Add a confusion matrix and residuals, for the first target of each kind."""
-    errors = _errors(learning.dataset.target, learning.learner.metric.outputs, truth, outputs)
+    errors = _errors(supervised.dataset.target, supervised.family.metric.outputs, truth, outputs)
     return known.model_copy(update={"shown_rows": rows, **errors})
 
 

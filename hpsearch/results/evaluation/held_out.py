@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 
 from hpsearch.final.plan import Blend
-from hpsearch.objectives.study import Learning
+from hpsearch.objectives.study import SupervisedTask
 
 
 @dataclass(frozen=True)
@@ -21,10 +21,10 @@ class HeldOut:
     """How much of a fold's training rows the models learnt."""
 
     @classmethod
-    def of(cls, learning: Learning, blend: Blend) -> Self:
+    def of(cls, supervised: SupervisedTask, blend: Blend) -> Self:
         blend = sorted(blend, key=lambda each: -each[1])
-        run, folds = blend[0][0], learning.learner.folds
-        share = run.job.effort.rows
+        run, folds = blend[0][0], supervised.family.folds
+        share = run.job.fidelity.rows
         positions = {
             i: folds[i].held[folds[i].judging(share)] for i in run.result.folds if i is not None
         }

@@ -13,9 +13,9 @@ import pandas as pd
 from scipy.special import stdtrit
 
 from hpsearch.final.budget import SWAPPED_ROWS
-from hpsearch.final.plan import Outlook
+from hpsearch.final.plan import PlanContext
 from hpsearch.model.metrics.metric import Metric
-from hpsearch.objectives.study import Learning
+from hpsearch.objectives.study import SupervisedTask
 from hpsearch.results.evaluation.dependence import column_effects
 from hpsearch.results.evaluation.held_out import HeldOut, dealt
 from hpsearch.results.evaluation.swaps import CallTime, Swapper
@@ -50,45 +50,45 @@ class _Block(NamedTuple):
 
 
 def explain(
-    outlook: Outlook, held: HeldOut, deadline: float, threshold: float | None = None
+    context: PlanContext, held: HeldOut, deadline: float, threshold: float | None = None
 ) -> Explanation:
-    learning, seconds = outlook.learning, _SHARE_FOR_PREDICTING * clock.until(deadline)
-    if learning.dataset.images:
+    supervised, seconds = context.supervised, _SHARE_FOR_PREDICTING * clock.until(deadline)
+    if supervised.dataset.images:
         return Explanation()
     predicted_by = clock.now() + seconds
-    swapper, names = Swapper(learning, held.blend[:_RUNS]), list(learning.dataset.schema.kinds)
-    width = max(learning.fold_encoders[fold].width for fold in held.positions)
+    swapper, names = Swapper(supervised, held.blend[:_RUNS]), list(supervised.dataset.schema.kinds)
+    width = max(supervised.fold_encoders[fold].width for fold in held.positions)
     work = min(_CELLS // max(width, 1), SWAPPED_ROWS)
-    most = _MOST_COLUMNS if learning.learner.metric.is_quick else _MOST_COLUMNS_OF_A_SLOW_METRIC
+    most = _MOST_COLUMNS if supervised.family.metric.is_quick else _MOST_COLUMNS_OF_A_SLOW_METRIC
     count = min(len(names), max(work // _LEAST_ROWS, _LEAST_COLUMNS), most)
     size = min(_BLOCK, max(map(len, held.positions.values())))
     affordable = seconds / max(size * swapper.seconds_a_row, 1e-9) - 1
     if affordable < min(count, _LEAST_COLUMNS):
         return Explanation(note=_NO_TIME)
     if (count := int(min(count, affordable))) < len(names):
-        names = _likeliest(learning, held, count)
+        names = _likeliest(supervised, held, count)
 
     positions = held.positions
-    if outlook.study.spec.validation.time is not None:  # The last fold's are most like the model.
+    if context.study.spec.validation.time is not None:  # The last fold's are most like the model.
         positions = dict([max(positions.items())])
     blocks = _blocks(positions, min(max(work // (count + 1), _BLOCK), _MOST_ROWS))
     outputs, timing = _shuffled(swapper, blocks, names, predicted_by)
     rows = np.concatenate([block.rows for block in blocks[: len(outputs)]])
-    judged = [learning.learner.metric.judged(each, threshold) for each in np.hstack(outputs)]
-    columns = _importances(learning, rows, names, np.stack(judged), deadline)
+    judged = [supervised.family.metric.judged(each, threshold) for each in np.hstack(outputs)]
+    columns = _importances(supervised, rows, names, np.stack(judged), deadline)
     if columns is None:
         return Explanation(note=_NO_TIME)
     if not columns:
         return Explanation(note="The validation rows are too few to tell which columns matter.")
     clear = [each.name for each in columns if each.low > 0]
     effects = column_effects(swapper, positions, clear, timing, deadline)
-    return Explanation(columns, effects, _note(learning, held, len(np.unique(rows)), len(names)))
+    return Explanation(columns, effects, _note(supervised, held, len(np.unique(rows)), len(names)))
 
 
-def _note(learning: Learning, held: HeldOut, rows: int, columns: int) -> str:
+def _note(supervised: SupervisedTask, held: HeldOut, rows: int, columns: int) -> str:
     models = ", with models of a sample of the rows" if held.share < 1 else ""
     note = f"Measured on {rows:,} validation rows{models}."
-    if columns < (total := len(learning.dataset.schema.kinds)):
+    if columns < (total := len(supervised.dataset.schema.kinds)):
         note += f" Of {total:,} columns, only the {columns} most related to the predictions were."
     return note
 
@@ -120,13 +120,17 @@ def _shuffled(
 
 
 def _importances(
-    learning: Learning, rows: np.ndarray, names: Sequence[str], outputs: np.ndarray, deadline: float
+    supervised: SupervisedTask,
+    rows: np.ndarray,
+    names: Sequence[str],
+    outputs: np.ndarray,
+    deadline: float,
 ) -> list[ColumnImportance] | None:
     """None if time runs out. The first of `outputs` has nothing shuffled.
 
     The intervals are a grouped jackknife's, which takes a fiftieth of a bootstrap's scorings.
     """
-    train, metric = learning.dataset.train, learning.learner.metric.plain
+    train, metric = supervised.dataset.train, supervised.family.metric.plain
     units = rows if train.groups is None or not np.ptp(train.groups[rows]) else train.groups[rows]
     parts = dealt(len(rows), units, _PARTS if metric.is_quick else _PARTS_OF_A_SLOW_METRIC)
     if not (freedom := int(parts.max())):
@@ -159,11 +163,11 @@ def _loss(
         return math.nan
 
 
-def _likeliest(learning: Learning, held: HeldOut, count: int) -> list[str]:
+def _likeliest(supervised: SupervisedTask, held: HeldOut, count: int) -> list[str]:
     """The columns whose values say most about the predictions. Text cannot be judged so."""
-    schema, positions = learning.dataset.schema, held.all_positions
+    schema, positions = supervised.dataset.schema, held.all_positions
     some = np.random.default_rng(0).permutation(len(positions))[:_SCREENED_ROWS]
-    typed, outputs = learning.dataset.train.X.iloc[positions[some]], held.outputs[some]
+    typed, outputs = supervised.dataset.train.X.iloc[positions[some]], held.outputs[some]
     outputs = (outputs - outputs.mean(axis=0)) / (outputs.std(axis=0) + 1e-12)
 
     def explained(name: str) -> float:

@@ -9,7 +9,7 @@ import pandas as pd
 
 from hpsearch.data.columns.words import word_column
 from hpsearch.final.plan import Blend
-from hpsearch.objectives.study import Learning
+from hpsearch.objectives.study import SupervisedTask
 
 Swap = tuple[str | None, np.ndarray]
 """A column, and for each row the one that gives it that value. None changes nothing."""
@@ -30,26 +30,26 @@ class CallTime(NamedTuple):
 class Swapper:
     """Rows are positions among the training rows."""
 
-    learning: Learning
+    supervised: SupervisedTask
     blend: Blend
 
     @property
     def seconds_a_row(self) -> float:
         """An estimate, from what the search measured."""
         predicting = sum(run.result.predict_seconds for run, _ in self.blend)
-        return self.learning.encode_seconds + predicting
+        return self.supervised.encode_seconds + predicting
 
     def outputs(self, fold: int, rows: np.ndarray, swaps: Sequence[Swap]) -> np.ndarray:
         """Of shape (swaps, rows, outputs). One call for them all spares each call's overhead."""
         columns = {}
-        for name, column in self.learning.dataset.train.X.items():
+        for name, column in self.supervised.dataset.train.X.items():
             sources = [
                 donors if own is not None and name in (own, word_column(own)) else rows
                 for own, donors in swaps
             ]
             columns[name] = column.array.take(np.concatenate(sources))
-        encoded = self.learning.fold_encoders[fold].transform(pd.DataFrame(columns, copy=False))
-        layout = self.learning.learner.metric.outputs
+        encoded = self.supervised.fold_encoders[fold].transform(pd.DataFrame(columns, copy=False))
+        layout = self.supervised.family.metric.outputs
         each = [
             layout.of(run.result.models[run.result.folds.index(fold)], encoded)
             for run, _ in self.blend

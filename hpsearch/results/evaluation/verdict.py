@@ -13,7 +13,7 @@ import numpy as np
 from scipy.special import stdtrit
 
 from hpsearch.final.members import Member, fold_models
-from hpsearch.final.plan import Outlook
+from hpsearch.final.plan import PlanContext
 from hpsearch.final.selection import Selection
 from hpsearch.final.tasks import Role, Run
 from hpsearch.results.evaluation.bootstrap import Bootstrap
@@ -48,8 +48,8 @@ class Comparison:
     """Why their scores say nothing about tuning, if they do not."""
 
 
-def comparison(outlook: Outlook, selection: Selection | None) -> Comparison:
-    if not outlook.study.space.dimensions:
+def comparison(context: PlanContext, selection: Selection | None) -> Comparison:
+    if not context.study.space.dimensions:
         runs = selection.winner_runs if selection else ()
         return Comparison(runs, obstacle=_unjudged("", WINNER if runs else MODEL))
     if selection is None:
@@ -57,15 +57,15 @@ def comparison(outlook: Outlook, selection: Selection | None) -> Comparison:
     winner, untuned = selection.winner_runs, selection.untuned_runs
     seeds = min(len(winner), len(untuned) or 1, _MOST_SEEDS)
     winner, untuned, obstacle = winner[:seeds], untuned[:seeds], None
-    noise = _seed_noise(outlook, selection, seeds) if winner and untuned else None
-    if sum(trial.value is not None for trial in outlook.trials) < 2:
+    noise = _seed_noise(context, selection, seeds) if winner and untuned else None
+    if sum(trial.value is not None for trial in context.trials) < 2:
         obstacle = _unjudged("With one trial, nothing was tuned.")
-    elif outlook.learner.is_untuned(selection.winner.params):
+    elif context.family.is_untuned(selection.winner.params):
         text = "Tuning made no difference: the winner is the untuned setting."
         obstacle = Verdict(kind="untuned_won", text=text)
-    elif outlook.picked:
+    elif context.picked:
         obstacle = _unjudged("The winner was picked by hand, so the tuning is not judged.")
-    elif untuned and (breaches := _breaches(outlook, untuned[0])):
+    elif untuned and (breaches := _breaches(context, untuned[0])):
         why = f"the untuned model breaks a limit: it has {breaches[0]}"
         obstacle = _unjudged(f"The tuning is not judged, as {why}.")
     elif noise is None:
@@ -75,15 +75,15 @@ def comparison(outlook: Outlook, selection: Selection | None) -> Comparison:
     return Comparison(winner, untuned, noise, obstacle)
 
 
-def _breaches(outlook: Outlook, run: Run) -> list[str]:
-    goals, result = outlook.study.goals, run.result
-    own = {SECONDS: result.seconds, goals.metrics[0]: result.value}
-    return goals.breaches(result.details.get(RECORDED, {}) | own)
+def _breaches(context: PlanContext, run: Run) -> list[str]:
+    objectives, result = context.study.objectives, run.result
+    own = {SECONDS: result.seconds, objectives.metrics[0]: result.value}
+    return objectives.breaches(result.details.get(RECORDED, {}) | own)
 
 
-def stand_ins(outlook: Outlook, run: Run) -> list[Member]:
+def stand_ins(context: PlanContext, run: Run) -> list[Member]:
     """What stands for a run on the test rows: its folds' average, whatever `final` is."""
-    members = fold_models(outlook, run)
+    members = fold_models(context, run)
     return [member._replace(weight=1 / len(members)) for member in members]
 
 
@@ -160,26 +160,26 @@ def _unjudged(reason: str, subject: str = WINNER) -> Verdict:
     return Verdict(kind="unjudged", text=text.strip())
 
 
-def _seed_noise(outlook: Outlook, selection: Selection, seeds: int) -> SeedNoise | None:
+def _seed_noise(context: PlanContext, selection: Selection, seeds: int) -> SeedNoise | None:
     """From how each setting's validation scores vary between seeds, within a fold."""
-    if not outlook.learner.is_seeded:
+    if not context.family.is_seeded:
         return SeedNoise(0.0, 0.0)
-    folds = len(stand_ins(outlook, selection.winner_runs[0]))
+    folds = len(stand_ins(context, selection.winner_runs[0]))
     replicates: defaultdict[int | None, list[list[float]]] = defaultdict(list)
     for run in selection.runs:
         if run.task.role in (Role.FINALIST, Role.UNTUNED):
             replicates[run.task.trial].append(run.result.details["folds"])
-    for trial in outlook.best:
+    for trial in context.best:
         if trial.number in selection.finalists:
             replicates[trial.number].append(trial.details["folds"])
     # Folds in order of time differ too much for the earlier ones to speak for the last.
-    first = 0 if outlook.study.spec.validation.time is None else -1
+    first = 0 if context.study.spec.validation.time is None else -1
     tables = [np.array(each)[:, first:] for each in replicates.values()]
     if not (freedom := sum(table.size - table.shape[1] for table in tables)):
         return None
     variance = sum(np.square(table - table.mean(axis=0)).sum() for table in tables) / freedom
     # The winner is the luckiest of those that were compared on these seeds (Bonferroni).
-    rivals = len(selection.finalists) or len(outlook.best)
+    rivals = len(selection.finalists) or len(context.best)
     multiple = float(stdtrit(freedom, 1 - 0.025 / rivals))
     return SeedNoise(math.sqrt(2 * variance / (seeds * folds)), multiple)
 

@@ -24,7 +24,7 @@ _SUFFIX = ".task"
 class TaskFiles:
     def __init__(self, folder: Path, study: Study, versions: dict[str, str]) -> None:
         # A `decision` can turn an estimator's outputs from votes into margins.
-        method = study.learning.learner.metric.outputs.method if study.learning else None
+        method = study.supervised.family.metric.outputs.method if study.supervised else None
         self._folder = folder
         self._salt = canonical([meaning(study.identity), method, versions, FORMAT])
         self._package = study.spec.estimator and study.spec.estimator.partition(".")[0]

@@ -34,13 +34,13 @@ def check_study(source: StudySource, notify: Callable[[str], None]) -> Check:
         study = prepare(spec, Path(scratch), deadline=began + (spec.time_limit or math.inf))
         reading_seconds = clock.now() - began
         study.kind.compile(lambda: notify("Compiling the training loop, once for this install."))
-        if study.learning:
+        if study.supervised:
             study.objective.warm_up()
         return Check(
             name=spec.name,
-            metric=study.goals.metrics[0],
+            metric=study.objectives.metrics[0],
             notes=study.description(),
-            data=DataSummary.of(study.learning.dataset) if study.learning else None,
+            data=DataSummary.of(study.supervised.dataset) if study.supervised else None,
             warnings=study.warnings,
             probes=learning_probes(study),
             learning_rate=learning_rates(study),

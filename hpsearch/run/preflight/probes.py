@@ -10,15 +10,15 @@ import numpy as np
 
 from hpsearch.nn import FULL_BATCH_SOLVERS, DivergenceError
 from hpsearch.objectives.study import Study
-from hpsearch.objectives.supervised.family import Learner
-from hpsearch.objectives.supervised.network.family import NetworkObjective
+from hpsearch.objectives.supervised.family import ModelFamily
+from hpsearch.objectives.supervised.network.family import NetworkFamily
 from hpsearch.results.summary import Record
 from hpsearch.search.job import Failure, Job, Objective, Progress, Result, reports
 from hpsearch.spec.dimensions import is_number, show
 from hpsearch.spec.trial import as_error
 from hpsearch.utils.errors import InputError
 
-AnyLearner = TypeVar("AnyLearner", bound=Learner)
+AnyLearner = TypeVar("AnyLearner", bound=ModelFamily)
 _ROWS = 2000
 _SECONDS = 2.5
 _RATES = [factor * 10.0**power for power in range(-5, 2) for factor in (1, 3)]
@@ -64,17 +64,17 @@ def run_for(objective: Objective, job: Job, seconds: float) -> Progress | Result
 
 
 def learning_probes(study: Study) -> list[Probe]:
-    if study.learning is None:
+    if study.supervised is None:
         return []
-    learner = _reduced(study.learning.learner)
-    fold = learner.folds[0]
-    chance = learner.chance_on(fold)
+    family = _reduced(study.supervised.family)
+    fold = family.folds[0]
+    chance = family.chance_on(fold)
     models: dict[str, dict[str, Any]] = {"the untuned estimator": {}}
-    if isinstance(learner, NetworkObjective):
+    if isinstance(family, NetworkFamily):
         models = {"no hidden layer": _LINEAR, "the untuned network": {}}
     probes = []
     for name, params in models.items():
-        outcome = run_for(learner, Job(0, params, study.spec.seed), _SECONDS)
+        outcome = run_for(family, Job(0, params, study.spec.seed), _SECONDS)
         value = outcome.value if isinstance(outcome, Progress | Result) else None
         beats = as_error(value, study.direction) < 0.98 * as_error(chance, study.direction)
         probes.append(
@@ -85,18 +85,18 @@ def learning_probes(study: Study) -> list[Probe]:
 
 def learning_rates(study: Study) -> Rates | None:
     """None where no learning rate is in play."""
-    if not isinstance(study.objective, NetworkObjective):
+    if not isinstance(study.objective, NetworkFamily):
         return None
-    learner, usual = _reduced(study.objective), _middle(study)
-    network = learner.build(usual, seed=0)
+    family, usual = _reduced(study.objective), _middle(study)
+    network = family.build(usual, seed=0)
     if network.solver in FULL_BATCH_SOLVERS:
         return None
     dimension = study.space.dimensions.get("learning_rate")
     rates = list(filter(is_number, dimension.examples() if dimension else [network.learning_rate]))
-    start = _costs(learner, usual, 1e-12, epochs=1)
+    start = _costs(family, usual, 1e-12, epochs=1)
     largest = None
     for rate in _RATES:
-        costs = start + _costs(learner, usual, rate, _RATE_EPOCHS)
+        costs = start + _costs(family, usual, rate, _RATE_EPOCHS)
         # An epoch's cost is taken before its steps, so with one batch the first is the start's.
         if costs[-1] < costs[0] and all(new <= old * 1.001 for old, new in pairwise(costs)):
             largest = rate
@@ -119,9 +119,7 @@ def _middle(study: Study) -> dict[str, Any]:
     return {name: each[(len(each) - 1) // 2] for name, each in examples.items() if name in shaping}
 
 
-def _costs(
-    learner: NetworkObjective, usual: dict[str, Any], rate: float, epochs: int
-) -> list[float]:
+def _costs(family: NetworkFamily, usual: dict[str, Any], rate: float, epochs: int) -> list[float]:
     plain = {
         "learning_rate": rate,
         "l2": 0,
@@ -130,7 +128,7 @@ def _costs(
         "max_iter": epochs,
     }
     try:
-        with closing(learner.epochs(learner.build(usual | plain, 0), learner.folds[0])) as fit:
+        with closing(family.epochs(family.build(usual | plain, 0), family.folds[0])) as fit:
             return [epoch.loss for epoch in islice(fit, epochs)]
     except DivergenceError:
         return [np.inf]

@@ -11,18 +11,18 @@ from typing import NamedTuple
 from threadpoolctl import threadpool_limits
 
 from hpsearch.final.budget import Budget
-from hpsearch.final.fidelity import Pace, choose_effort, describe
+from hpsearch.final.fidelity import Pace, choose_fidelity, describe
 from hpsearch.final.finish import describe_dropped
-from hpsearch.final.plan import Outlook, forecast, models_to_keep
+from hpsearch.final.plan import PlanContext, forecast, models_to_keep
 from hpsearch.final.tasks import Role, Timetable
 from hpsearch.objectives.study import Study
-from hpsearch.objectives.supervised.family import Learner
+from hpsearch.objectives.supervised.family import ModelFamily
 from hpsearch.results.summary import Record
 from hpsearch.run.preflight.probes import run_for
 from hpsearch.search.backends.base import TICK
 from hpsearch.search.backends.head_start import PRELOAD
-from hpsearch.search.backends.local import LocalEngine
-from hpsearch.search.job import FULL_EFFORT, Effort, Failure, Job, Progress, Result
+from hpsearch.search.backends.local import LocalBackend
+from hpsearch.search.job import FULL_FIDELITY, Failure, Fidelity, Job, Progress, Result
 from hpsearch.search.samplers.sampling import Sampler
 from hpsearch.spec import defaults
 from hpsearch.spec.trial import State, Trial, as_loss
@@ -85,7 +85,7 @@ def estimate(study: Study, reading_seconds: float) -> Estimate:
     budget, start = Budget(study), _START_SECONDS + reading_seconds
     closing = budget.closing_seconds(models=_USUAL_MEMBERS)
     available = max(limit - start - closing, 0)
-    effort, usual = _within(study, usual, available, parallel)
+    fidelity, usual = _within(study, usual, available, parallel)
     searching = search.timeout or math.inf
     if trials is not None:
         whole = _unpruned_equivalents(study, trials, usual.epochs or study.steps)
@@ -98,14 +98,14 @@ def estimate(study: Study, reading_seconds: float) -> Estimate:
             trials or math.inf, min(searching, available) * parallel / max(usual.seconds, 1e-3)
         )
         unlimited = replace(study, spec=study.spec.model_copy(update={"constraints": None}))
-        outlook = Outlook(
-            unlimited, _like(usual, int(min(max(count, 1), _MOST_TRIALS))), parallel, effort
+        context = PlanContext(
+            unlimited, _like(usual, int(min(max(count, 1), _MOST_TRIALS))), parallel, fidelity
         )
         seconds = max(
-            budget.most_for_plan(outlook, available - budget.teaching_seconds),
+            budget.most_for_plan(context, available - budget.teaching_seconds),
             min(available - searching, budget.after_timeout) if available > searching else 0,
         )
-        plan = forecast(outlook, seconds, lambda task: task.role == Role.TRIAL)
+        plan = forecast(context, seconds, lambda task: task.role == Role.TRIAL)
         finishing = [*_by_role(plan.selection), *_by_role(plan.refits)]
         dropped = describe_dropped([*plan.selection.dropped, *plan.refits.dropped])
     if teaching := budget.teaching_seconds:
@@ -123,21 +123,23 @@ def estimate(study: Study, reading_seconds: float) -> Estimate:
         trial_seconds=usual.seconds,
         seconds=sum(stage.seconds for stage in stages),
         plan=stages,
-        cuts=[*study.cuts, *describe(study, effort), *dropped],
+        cuts=[*study.cuts, *describe(study, fidelity), *dropped],
     )
 
 
 def _within(
     study: Study, usual: _UsualTrial, seconds: float, workers: int
-) -> tuple[Effort, _UsualTrial]:
+) -> tuple[Fidelity, _UsualTrial]:
     """The effort that the time limit allows, and a trial at that effort."""
-    if study.learning is None or study.spec.time_limit is None:
-        return FULL_EFFORT, usual
-    learner = study.learning.learner
-    pace = Pace(usual.seconds / len(learner.folds), usual.epochs or 1)
-    effort = choose_effort(study, pace, seconds, workers)
-    share = len(learner.fold_numbers(effort)) * effort.rows * effort.epochs
-    return effort, _UsualTrial(pace.seconds * share, usual.epochs and usual.epochs * effort.epochs)
+    if study.supervised is None or study.spec.time_limit is None:
+        return FULL_FIDELITY, usual
+    family = study.supervised.family
+    pace = Pace(usual.seconds / len(family.folds), usual.epochs or 1)
+    fidelity = choose_fidelity(study, pace, seconds, workers)
+    share = len(family.fold_numbers(fidelity)) * fidelity.rows * fidelity.epochs
+    return fidelity, _UsualTrial(
+        pace.seconds * share, usual.epochs and usual.epochs * fidelity.epochs
+    )
 
 
 def _like(usual: _UsualTrial, count: int) -> list[Trial]:
@@ -182,7 +184,7 @@ def _usual_trial(study: Study) -> _UsualTrial | None:
     if study.spec.external:
         return None
     search = study.spec.search.model_copy(update={"sampler": "random"})
-    sampler = Sampler(study.space, search, study.goals, study.spec.seed, ())
+    sampler = Sampler(study.space, search, study.objectives, study.spec.seed, ())
     deadline, timed = time.monotonic() + _SECONDS, []
     for number in range(_SAMPLES):
         if time.monotonic() > deadline or (params := sampler.propose(number)) is None:
@@ -200,38 +202,38 @@ def _usual_trial(study: Study) -> _UsualTrial | None:
 
 
 def _time_trial(study: Study, job: Job) -> _UsualTrial | None:
-    if study.learning is None:
+    if study.supervised is None:
         return _time_program(study, job)
-    learner = study.learning.learner
-    timer = _time_network if learner.has_epochs else _time_estimator
-    fold = timer(replace(learner, folds=learner.folds[:1]), job)
-    return fold._replace(seconds=fold.seconds * len(learner.folds))
+    family = study.supervised.family
+    timer = _time_network if family.has_epochs else _time_estimator
+    fold = timer(replace(family, folds=family.folds[:1]), job)
+    return fold._replace(seconds=fold.seconds * len(family.folds))
 
 
 def _time_program(study: Study, job: Job) -> _UsualTrial | None:
     """In a worker, since the user's code may crash, or never stop of itself."""
-    with closing(LocalEngine(1, preload=PRELOAD[study.spec.kind])) as engine:
-        engine.load(study.objective)
-        while not engine.has_room():
-            engine.events(TICK)
+    with closing(LocalBackend(1, preload=PRELOAD[study.spec.kind])) as backend:
+        backend.load(study.objective)
+        while not backend.has_room():
+            backend.events(TICK)
         began = time.monotonic()
-        engine.start(job)
+        backend.start(job)
         while time.monotonic() - began < _SECONDS_A_COMMAND:
-            for report in (event.report for event in engine.events(TICK)):
+            for report in (event.report for event in backend.events(TICK)):
                 if isinstance(report, Failure) and not report.diverged:
                     raise InputError(f"a first trial failed: {report.reason}")
                 if not isinstance(report, Progress):
                     return _UsualTrial(time.monotonic() - began)
-                engine.go_on(job.number)
+                backend.go_on(job.number)
     return None
 
 
-def _time_network(learner: Learner, job: Job) -> _UsualTrial:
+def _time_network(family: ModelFamily, job: Job) -> _UsualTrial:
     """A network's epochs cost alike, so the first few tell."""
-    network, rows = learner.build(job.params, 0), len(learner.folds[0].y)
+    network, rows = family.build(job.params, 0), len(family.folds[0].y)
     share = min(50_000 / rows, 1)
     began = time.monotonic()
-    outcome = run_for(learner, replace(job, share=share), _SECONDS_A_NETWORK)
+    outcome = run_for(family, replace(job, share=share), _SECONDS_A_NETWORK)
     seconds, epochs = (time.monotonic() - began) / share, network.max_iter
     if isinstance(outcome, Result):
         if network.early_stopping:
@@ -244,12 +246,12 @@ def _time_network(learner: Learner, job: Job) -> _UsualTrial:
     return _UsualTrial(seconds * epochs / outcome.step, epochs, outcome.value)
 
 
-def _time_estimator(learner: Learner, job: Job) -> _UsualTrial:
+def _time_estimator(family: ModelFamily, job: Job) -> _UsualTrial:
     """A fit cannot be cut short, so fit more and more rows, and follow the trend."""
-    share, before = min(1000 / len(learner.folds[0].y), 1), None
+    share, before = min(1000 / len(family.folds[0].y), 1), None
     while True:
         began = time.monotonic()
-        outcome = run_for(learner, replace(job, share=share), math.inf)
+        outcome = run_for(family, replace(job, share=share), math.inf)
         seconds = time.monotonic() - began
         if share == 1 or isinstance(outcome, Failure):
             return _UsualTrial(seconds)

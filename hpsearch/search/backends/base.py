@@ -14,7 +14,7 @@ class Event:
     report: Progress | Result | Failure
 
 
-class Engine(Protocol):
+class Backend(Protocol):
     """A job gives progress events, then one outcome. After `stop` it gives none.
 
     A job that is tried again after a crash reports its steps again from the start.

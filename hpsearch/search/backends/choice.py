@@ -3,14 +3,14 @@
 from typing import Any
 
 from hpsearch.search.backends import head_start
-from hpsearch.search.backends.base import Engine
-from hpsearch.search.backends.local import LocalEngine
+from hpsearch.search.backends.base import Backend
+from hpsearch.search.backends.local import LocalBackend
 from hpsearch.spec import defaults
 from hpsearch.spec.study import StudySpec
 from hpsearch.utils.errors import InputError
 
 
-def start_engine(spec: StudySpec) -> Engine:
+def start_backend(spec: StudySpec) -> Backend:
     if spec.external:
         message = "the service's clients run these trials. Send the study with `hpsearch submit`."
         raise InputError(message, "external")
@@ -24,11 +24,11 @@ def start_engine(spec: StudySpec) -> Engine:
         is_lone = spec.space == {} and search.workers is None
         workers = 1 if is_lone else search.workers or defaults.workers()
         has_all_cores = is_lone or (spec.kind == "function" and workers == 1)
-        return LocalEngine(workers, one_thread=not has_all_cores or search.reproducible, **options)
+        return LocalBackend(workers, one_thread=not has_all_cores or search.reproducible, **options)
     head_start.cancel()
     try:
-        from hpsearch.search.backends.cluster import ClusterEngine
+        from hpsearch.search.backends.cluster import ClusterBackend
     except ImportError:
         message = 'a cluster needs an extra. In the checkout: pip install ".[cluster]"'
         raise InputError(message, "search.cluster") from None
-    return ClusterEngine(search.cluster, search.workers, **options)
+    return ClusterBackend(search.cluster, search.workers, **options)

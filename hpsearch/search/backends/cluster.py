@@ -30,7 +30,7 @@ _CONNECT_SECONDS = 10
 _CENSUS_SECONDS = 1.0
 
 
-class ClusterEngine:
+class ClusterBackend:
     def __init__(self, address: str, most: int | None, **local_options: Any) -> None:
         self._address, self._most, self._local_options = address, most, local_options
         # Its tracebacks and warnings would only repeat our own messages.

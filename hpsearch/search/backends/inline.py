@@ -6,7 +6,7 @@ from hpsearch.search.backends.base import Event
 from hpsearch.search.job import Failure, Job, Objective, Progress, Result, reports
 
 
-class InlineEngine:
+class InlineBackend:
     def __init__(self) -> None:
         self._running: dict[int, Generator[Progress | Result | Failure | None]] = {}
 

@@ -65,7 +65,7 @@ class _Worker:
         self._stack_file.close()
 
 
-class LocalEngine:
+class LocalBackend:
     """`preload` is loaded at once, while the caller is still reading the data.
 
     A job whose worker crashes is tried once more. One that outlasts `trial_timeout` fails.

@@ -15,7 +15,7 @@ import cloudpickle
 from distributed import get_client, get_worker
 
 from hpsearch.search.backends.base import TICK
-from hpsearch.search.backends.local import LocalEngine
+from hpsearch.search.backends.local import LocalBackend
 from hpsearch.search.job import Failure, Job, Progress
 from hpsearch.utils.errors import SearchError
 
@@ -48,23 +48,23 @@ class _WorkerPool:
 
     def __init__(self, objective: bytes, local_options: dict[str, Any]) -> None:
         self._objective, self._local_options = objective, local_options
-        self._idle: list[LocalEngine] = []
+        self._idle: list[LocalBackend] = []
 
     def __reduce__(self) -> tuple[Any, ...]:
         return tuple, ()  # Processes cannot move, so a copy elsewhere is empty.
 
     @contextmanager
-    def engine(self) -> Iterator[LocalEngine]:
+    def backend(self) -> Iterator[LocalBackend]:
         try:
-            engine = self._idle.pop()
+            backend = self._idle.pop()
         except IndexError:
-            engine = LocalEngine(1, **self._local_options)
-            weakref.finalize(self, engine.close)
-            engine.load(self._objective)
-        while not engine.has_room():
-            engine.events(TICK)
-        yield engine
-        self._idle.append(engine)
+            backend = LocalBackend(1, **self._local_options)
+            weakref.finalize(self, backend.close)
+            backend.load(self._objective)
+        while not backend.has_room():
+            backend.events(TICK)
+        yield backend
+        self._idle.append(backend)
 
 
 _pools: weakref.WeakValueDictionary[str, _WorkerPool] = weakref.WeakValueDictionary()
@@ -93,21 +93,21 @@ def run(task: RemoteTask, after: object = None) -> bytes:
             )
     if (pool := _pools.get(task.topic)) is None:
         return cloudpickle.dumps(Unprepared(address))
-    with pool.engine() as engine:
-        return cloudpickle.dumps(_follow(engine, task))
+    with pool.backend() as backend:
+        return cloudpickle.dumps(_follow(backend, task))
 
 
-def _follow(engine: LocalEngine, task: RemoteTask) -> list[Any]:
+def _follow(backend: LocalBackend, task: RemoteTask) -> list[Any]:
     worker = get_worker()
     job: Job = cloudpickle.loads(task.job)
-    engine.start(job)
+    backend.start(job)
     reports: list[Any] = []
     check_at = time.monotonic() + _QUIET_SECONDS
     while not reports or isinstance(reports[-1], Progress):
-        for event in engine.events(TICK):
+        for event in backend.events(TICK):
             reports.append(report := event.report)
             if isinstance(report, Progress):
-                engine.go_on(job.number)
+                backend.go_on(job.number)
                 news = task.key, int(report.step), float(report.value), report.recorded
                 worker.log_event(task.topic, news)
                 # Asking loads the scheduler, so it is done soon only when pruning is possible.
@@ -115,12 +115,12 @@ def _follow(engine: LocalEngine, task: RemoteTask) -> list[Any]:
         if time.monotonic() >= check_at:
             check_at = time.monotonic() + _QUIET_SECONDS
             if not _is_wanted(task.key, worker.address):
-                engine.stop(job.number)
+                backend.stop(job.number)
                 # Nobody should be waiting for this, but whoever is must not wait for ever.
                 reports.append(Failure("the cluster worker lost touch with the scheduler"))
                 break
-    while not engine.has_room():
-        engine.events(TICK)
+    while not backend.has_room():
+        backend.events(TICK)
     return reports
 
 

@@ -9,7 +9,7 @@ from optuna.distributions import BaseDistribution, CategoricalDistribution, Floa
 from optuna.trial import TrialState, create_trial
 
 from hpsearch.search.samplers.tpe import Axes
-from hpsearch.spec.objectives import Goals
+from hpsearch.spec.objectives import Objectives
 from hpsearch.spec.trial import State, Trial, as_loss
 
 _UNKNOWN = 1e300
@@ -19,9 +19,9 @@ _UNKNOWN = 1e300
 class ParetoTPE:
     """It learns and draws points on the same axes as `TPE`."""
 
-    def __init__(self, axes: Axes, goals: Goals) -> None:
-        self._goals = goals
-        self._study = optuna.create_study(directions=["minimize"] * len(goals.metrics))
+    def __init__(self, axes: Axes, objectives: Objectives) -> None:
+        self._objectives = objectives
+        self._study = optuna.create_study(directions=["minimize"] * len(objectives.metrics))
         self._axes: dict[str, BaseDistribution] = {
             str(i): CategoricalDistribution(range(size)) if size else FloatDistribution(0, 1)
             for i, size in enumerate(axes)
@@ -31,15 +31,19 @@ class ParetoTPE:
         """Optuna ranks trials within the limits first, the complete before the pruned, and then the
         others by their excess. So one that is not known to be within them must be given an excess.
         """
-        goals, values = self._goals, self._goals.values(trial)
-        is_whole = trial.state == State.COMPLETE and values.keys() >= set(goals.names)
-        excess = goals.excess(values) if values.keys() >= goals.limits.keys() else _UNKNOWN
+        objectives, values = self._objectives, self._objectives.values(trial)
+        is_whole = trial.state == State.COMPLETE and values.keys() >= set(objectives.names)
+        excess = (
+            objectives.excess(values) if values.keys() >= objectives.limits.keys() else _UNKNOWN
+        )
         # Optuna cannot rank pruned trials by their reports if there are several metrics.
-        last = () if is_whole or goals.has_several_metrics else trial.curve[-1:]
+        last = () if is_whole or objectives.has_several_metrics else trial.curve[-1:]
         frozen = create_trial(
             state=TrialState.COMPLETE if is_whole else TrialState.PRUNED,
-            values=goals.losses(values) if is_whole else None,
-            intermediate_values={step: as_loss(value, goals.direction) for step, value in last},
+            values=objectives.losses(values) if is_whole else None,
+            intermediate_values={
+                step: as_loss(value, objectives.direction) for step, value in last
+            },
             params=dict(zip(self._axes, point, strict=True)),
             distributions=self._axes,
             constraints={"excess": math.inf if trial.state == State.FAIL else excess},

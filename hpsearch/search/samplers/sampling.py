@@ -18,7 +18,7 @@ from hpsearch.search.samplers.costs import CostModel
 from hpsearch.search.samplers.pareto_tpe import ParetoTPE
 from hpsearch.search.samplers.tpe import TPE, random_point
 from hpsearch.spec.dimensions import Choices, Range
-from hpsearch.spec.objectives import Goals
+from hpsearch.spec.objectives import Objectives
 from hpsearch.spec.search import SearchSpec
 from hpsearch.spec.space import Params, Space
 from hpsearch.spec.trial import State, Trial
@@ -45,19 +45,21 @@ class Sampler:
         self,
         space: Space,
         search: SearchSpec,
-        goals: Goals,
+        objectives: Objectives,
         seed: int,
         tried: Iterable[Params],
         failed: Sequence[Params] = (),
     ) -> None:
         self._space, self._kind, self._seed = space, search.sampler, seed
-        self._goals = goals
+        self._objectives = objectives
         self.nearest: Params | None = None
         """Of the settings that were passed over for breaking a limit, those that break it least."""
         self._axes = dict(_axes(space))
         self._free = {name: size for name, size in self._axes.items() if size != 1}
         free = list(self._free.values())
-        self._tpe = TPE(free, goals.direction) if goals.is_plain else ParetoTPE(free, goals)
+        self._tpe = (
+            TPE(free, objectives.direction) if objectives.is_plain else ParetoTPE(free, objectives)
+        )
         self._costs = CostModel(free)
         self._rng = RandomState()  # Seeded for each draw, which is far quicker than making one.
         self._tried = {self._space.key(params): params for params in tried}
@@ -113,8 +115,10 @@ class Sampler:
     def _is_worth_trying(self, params: Params) -> bool:
         if self._space.key(params) in self._tried:
             return False
-        excess = self._goals.foreseen_excess(params)
-        if excess and (self.nearest is None or excess < self._goals.foreseen_excess(self.nearest)):
+        excess = self._objectives.foreseen_excess(params)
+        if excess and (
+            self.nearest is None or excess < self._objectives.foreseen_excess(self.nearest)
+        ):
             self.nearest = params
         return not excess
 
@@ -165,12 +169,14 @@ class Sampler:
         seeds = self._seeds(number, "proposal")
         for _ in range(_TPE_ATTEMPTS if self._kind == "tpe" else 0):
             yield self._space.settle(drawn := self._draw(self._tpe.draw, next(seeds)))
-            if self._goals.foreseen_excess(self._space.settle(drawn)):
+            if self._objectives.foreseen_excess(self._space.settle(drawn)):
                 yield from self._ever_less_like(drawn, seeds, _REPAIRS)
         for _ in range(_RANDOM_ATTEMPTS):
             yield self._space.settle(self._draw(self._at_random, next(seeds)))
         cells = self._every_cell(random.Random(next(seeds)))
-        if self._goals.limits and self.nearest is not None:  # Perhaps no cell at all is allowed.
+        if (
+            self._objectives.limits and self.nearest is not None
+        ):  # Perhaps no cell at all is allowed.
             for _ in range(_DRAWS_WITHIN_LIMITS):
                 yield self._space.settle(self._draw(self._at_random, next(seeds)))
             cells = islice(cells, _MOST_CELLS_WITHIN_LIMITS)

@@ -20,7 +20,7 @@ from optuna.study import StudyDirection
 from optuna.trial import FrozenTrial, TrialState, create_trial
 
 from hpsearch.spec.dimensions import Choices, Range, exact, is_number, label, labels
-from hpsearch.spec.objectives import Goals
+from hpsearch.spec.objectives import Objectives
 from hpsearch.spec.space import Space
 from hpsearch.spec.trial import State, Trial
 
@@ -52,23 +52,23 @@ def exact_record(trial: Trial) -> dict[str, Any]:
 
 
 def to_optuna(
-    trial: Trial, distributions: Distributions, goals: Goals, thin: bool = True
+    trial: Trial, distributions: Distributions, objectives: Objectives, thin: bool = True
 ) -> FrozenTrial:
     places = {name: _place(each, distributions.get(name)) for name, each in trial.params.items()}
     shown = {name: place[0] for name, place in places.items() if place}
     frozen = create_trial(
         state=TrialState[trial.state],
-        values=_values(trial, goals),
+        values=_values(trial, objectives),
         params=shown,
         distributions={name: distributions[name] for name in shown},
         intermediate_values=thinned(trial.curve, trial.is_finished) if thin else dict(trial.curve),
         user_attrs={"reason": trial.reason} if trial.reason else {},
         system_attrs={ATTRIBUTE: exact_record(trial)},
     )
-    if not goals.is_plain and trial.state == State.COMPLETE:
+    if not objectives.is_plain and trial.state == State.COMPLETE:
         frozen.user_attrs |= trial.recorded
-        known = goals.excesses(goals.values(trial))
-        excesses = {name: known.get(name, 1.0) for name in goals.limits}
+        known = objectives.excesses(objectives.values(trial))
+        excesses = {name: known.get(name, 1.0) for name in objectives.limits}
         # Optuna takes constraints by name, but its Dashboard reads only this list.
         frozen.system_attrs |= {"constraints": list(excesses.values())} if excesses else {}
     frozen.datetime_start = trial.started or frozen.datetime_start
@@ -76,11 +76,11 @@ def to_optuna(
     return frozen
 
 
-def _values(trial: Trial, goals: Goals) -> list[float] | None:
+def _values(trial: Trial, objectives: Objectives) -> list[float] | None:
     """Optuna takes one for each metric or none, and a pruned trial may lack the later ones."""
-    if trial.value is None or (goals.has_several_metrics and trial.state != State.COMPLETE):
+    if trial.value is None or (objectives.has_several_metrics and trial.state != State.COMPLETE):
         return None
-    return [goals.values(trial)[name] for name in goals.metrics]
+    return [objectives.values(trial)[name] for name in objectives.metrics]
 
 
 def _place(value: Any, axis: BaseDistribution | None) -> list[Any]:
@@ -173,6 +173,6 @@ def memory_study(trials: Sequence[Trial], space: Space, direction: str) -> optun
     """An in-memory Optuna study of the trials, with whole curves."""
     study = optuna.create_study(direction=StudyDirection[direction.upper()])
     distributions = distributions_for(space, trials)
-    goals = Goals.to(direction)
-    study.add_trials(to_optuna(trial, distributions, goals, thin=False) for trial in trials)
+    objectives = Objectives.to(direction)
+    study.add_trials(to_optuna(trial, distributions, objectives, thin=False) for trial in trials)
     return study

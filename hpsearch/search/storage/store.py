@@ -12,11 +12,11 @@ from optuna.trial import FrozenTrial, TrialState
 from sqlalchemy import Connection
 
 from hpsearch.search import set_aside as standing
-from hpsearch.search.job import Effort
+from hpsearch.search.job import Fidelity
 from hpsearch.search.storage import identity, records, rows
 from hpsearch.search.storage.database import FAULTS, Database, WriteAccess
 from hpsearch.search.storage.schema import study_system_attributes, study_user_attributes
-from hpsearch.spec.objectives import Goals
+from hpsearch.spec.objectives import Objectives
 from hpsearch.spec.space import Params, Space
 from hpsearch.spec.trial import State, Trial
 from hpsearch.utils.errors import InputError, SearchError
@@ -33,7 +33,7 @@ _AFRESH = "Undo the change, or start afresh with another --out (or, in PostgreSQ
 @dataclass(frozen=True)
 class StudyKey:
     name: str
-    goals: Goals
+    objectives: Objectives
     identity: dict[str, Any]
     """All that must stay the same for scores to be comparable, by study file key."""
     start: Sequence[Params] = ()
@@ -67,11 +67,11 @@ class Store:
         agreed = records.reconcile({name: wanted[name] for name in space.dimensions}, in_use)
         self._distributions = wanted if agreed is None else agreed
         # Each trial's row says how far it is past the limits.
-        has_new_limits = self._attributes().get("limits", {}) != key.goals.limits
+        has_new_limits = self._attributes().get("limits", {}) != key.objectives.limits
         if agreed is None or (stored and has_new_limits):
             self._rewrite(stored)
         if has_new_limits:
-            self._set_attributes(self._id, format=FORMAT, limits=key.goals.limits)
+            self._set_attributes(self._id, format=FORMAT, limits=key.objectives.limits)
         self._token = uuid.uuid4().hex
         with self._engine.begin() as connection:
             self._open = rows.open_trials(connection, self._id)
@@ -101,14 +101,14 @@ class Store:
         self._set_attributes(self._id, abandoned=sorted({*self.abandoned, *numbers}))
 
     @property
-    def effort(self) -> Effort | None:
+    def fidelity(self) -> Fidelity | None:
         """That of the stored scores, if there are any."""
         if not any(trial.value is not None for trial in self.trials):
             return None
-        return Effort(**self._attributes().get("effort", {}))
+        return Fidelity(**self._attributes().get("effort", {}))
 
-    def set_effort(self, effort: Effort) -> None:
-        self._set_attributes(self._id, format=FORMAT, effort=asdict(effort))
+    def set_fidelity(self, fidelity: Fidelity) -> None:
+        self._set_attributes(self._id, format=FORMAT, effort=asdict(fidelity))
 
     def suspend(self) -> None:
         """Mark the trials that are RUNNING as WAITING."""
@@ -155,7 +155,7 @@ class Store:
 
     def _write(self, connection: Connection, trial: Trial) -> int | None:
         """The ID of the trial's row, or None if someone else has ended it."""
-        frozen = records.to_optuna(trial, self._distributions, self._key.goals)
+        frozen = records.to_optuna(trial, self._distributions, self._key.objectives)
         if not self.has_row(trial.number):
             return rows.add_trial(connection, self._id, frozen)
         key = self._open[trial.number]
@@ -196,9 +196,11 @@ class Store:
 
     def _create(self, name: str) -> int:
         with self._engine.begin() as connection:
-            study = rows.add_study(connection, name, *(goals := self._key.goals).directions)
-            if goals.has_several_metrics:
-                names = list(goals.metrics)
+            study = rows.add_study(
+                connection, name, *(objectives := self._key.objectives).directions
+            )
+            if objectives.has_several_metrics:
+                names = list(objectives.metrics)
                 rows.set_study_attribute(connection, study_system_attributes, study, _NAMES, names)
             return study
 
@@ -248,7 +250,7 @@ class Store:
         """
         storage, spare = self._storage(), self._create(self._spare)
         for trial, old in zip(self.trials, stored, strict=True):
-            frozen = records.to_optuna(trial, self._distributions, self._key.goals)
+            frozen = records.to_optuna(trial, self._distributions, self._key.objectives)
             frozen.user_attrs |= old.user_attrs
             with self._engine.begin() as connection:
                 rows.add_trial(connection, spare, frozen)

@@ -13,8 +13,8 @@ from typing import Any
 from hpsearch.objectives.prepare import prepare
 from hpsearch.objectives.study import Study
 from hpsearch.report.text import settings
-from hpsearch.search.backends.base import TICK, Engine, Event
-from hpsearch.search.backends.choice import start_engine
+from hpsearch.search.backends.base import TICK, Backend, Event
+from hpsearch.search.backends.choice import start_backend
 from hpsearch.search.job import Failure, Job, Progress, derive_seed
 from hpsearch.service.client.connection import Connection, pauses, study_path
 from hpsearch.service.client.leased import LeasedTrial, StudyOverError, ask
@@ -64,9 +64,9 @@ def run_agent(source: StudySource, connection: Connection, tell: Callable[[str],
             _check_same_scores(spec, validated(StudySpec, theirs["study"]))
         tell(f"Warning: The service's '{spec.name}' differs from this file, and is what counts.")
     tell(f"Running trials of '{spec.name}' for {connection.url}.")
-    with closing(start_engine(spec)) as engine:
-        engine.load(study.objective)
-        _Agent(study, engine, connection, tell).work(study_id)
+    with closing(start_backend(spec)) as backend:
+        backend.load(study.objective)
+        _Agent(study, backend, connection, tell).work(study_id)
     status = connection.get(study_path(spec.name))
     if status["state"] == "failed":
         raise SearchError(f"the study failed: {status['reason']}")
@@ -78,7 +78,7 @@ def _check_same_scores(ours: StudySpec, theirs: StudySpec) -> None:
     meanings = {
         "metric": (ours.metrics, theirs.metrics),
         "direction": (ours.directions, theirs.directions),
-        "constraints": (ours.goals.limits, theirs.goals.limits),
+        "constraints": (ours.objectives.limits, theirs.objectives.limits),
         "model": (ours.model, theirs.model),
     }
     for key, (own, other) in meanings.items():
@@ -92,9 +92,9 @@ def _check_same_scores(ours: StudySpec, theirs: StudySpec) -> None:
 
 class _Agent:
     def __init__(
-        self, study: Study, engine: Engine, connection: Connection, tell: Callable[[str], None]
+        self, study: Study, backend: Backend, connection: Connection, tell: Callable[[str], None]
     ) -> None:
-        self._study, self._engine, self._connection, self._tell = study, engine, connection, tell
+        self._study, self._backend, self._connection, self._tell = study, backend, connection, tell
         self._held: dict[int, LeasedTrial] = {}
         self._failures = 0
 
@@ -102,7 +102,7 @@ class _Agent:
         """Until the study is over."""
         waits, ask_at = iter(pauses()), -math.inf
         while True:
-            while self._engine.has_room() and clock.now() >= ask_at:
+            while self._backend.has_room() and clock.now() >= ask_at:
                 try:
                     trial = ask(self._connection, self._study.spec.name, study_id)
                 except StudyOverError:
@@ -112,11 +112,11 @@ class _Agent:
                     waits = iter(pauses())
                 else:
                     ask_at = clock.now() + next(waits)
-            for event in self._engine.events(TICK):
+            for event in self._backend.events(TICK):
                 if event.number in self._held:
                     self._relay(event, self._held[event.number])
             for number in [n for n, trial in self._held.items() if trial.is_over]:
-                self._engine.stop(number)
+                self._backend.stop(number)
                 del self._held[number]
 
     def _start(self, trial: LeasedTrial) -> None:
@@ -130,17 +130,19 @@ class _Agent:
             )
         if earlier := self._held.pop(trial.number, None):  # Its lease ran out, and it came back.
             earlier.release()
-            self._engine.stop(trial.number)
+            self._backend.stop(trial.number)
         self._held[trial.number] = trial
-        self._engine.start(Job(trial.number, params, derive_seed(spec.seed, "trial", trial.number)))
+        self._backend.start(
+            Job(trial.number, params, derive_seed(spec.seed, "trial", trial.number))
+        )
 
     def _relay(self, event: Event, trial: LeasedTrial) -> None:
-        report, metric = event.report, self._study.goals.metrics[0]
+        report, metric = event.report, self._study.objectives.metrics[0]
         if trial.is_over:
             return
         if isinstance(report, Progress):
             if not trial.report(report.step, report.recorded | {metric: report.value}):
-                self._engine.go_on(event.number)
+                self._backend.go_on(event.number)
                 return
             outcome = f"stopped at step {report.step}"
         elif isinstance(report, Failure):
@@ -148,7 +150,7 @@ class _Agent:
             outcome = f"failed: {report.cause}"
         else:
             # A value that has ceased to be finite must not keep its last report's.
-            values: dict[str, Any] = dict.fromkeys(self._study.goals.names, math.nan)
+            values: dict[str, Any] = dict.fromkeys(self._study.objectives.names, math.nan)
             trial.tell(values | report.details.get(RECORDED, {}) | {metric: report.value})
             outcome = show(report.value)
             if trial.mistake:

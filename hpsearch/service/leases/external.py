@@ -11,16 +11,16 @@ from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from typing import Any
 
-from hpsearch.final.plan import Outlook
+from hpsearch.final.plan import PlanContext
 from hpsearch.objectives.prepare import prepare
 from hpsearch.objectives.reporting import Reports
 from hpsearch.results.folder.run_folder import RunFolder
 from hpsearch.results.summary import Summary
 from hpsearch.run.stages import Searched, Session, end_session, opened_store
-from hpsearch.search.backends.inline import InlineEngine
+from hpsearch.search.backends.inline import InlineBackend
 from hpsearch.search.job import Failure, Progress, Result
 from hpsearch.search.listener import Listener
-from hpsearch.search.scheduler import Ending, Referee, SearchPlan
+from hpsearch.search.scheduler import Ending, Scheduler, SearchPlan
 from hpsearch.service.leases.book import LOST, PRUNED, WITHDRAWN, Lease, LeaseBook
 from hpsearch.spec import defaults
 from hpsearch.spec.study import StudySpec
@@ -57,12 +57,12 @@ class ExternalStudy:
         self._held: dict[str, _Held] = {}
         with ExitStack() as stack:
             stack.enter_context(folder.claim(spec))
-            self._session = Session(study, folder, InlineEngine(), listener, math.inf)
+            self._session = Session(study, folder, InlineBackend(), listener, math.inf)
             self._store = stack.enter_context(opened_store(self._session))
-            plan = SearchPlan(study.space, study.spec.search, study.goals, spec.seed, None)
-            self.referee = Referee(plan, self._store.trials, self._store.abandoned)
+            plan = SearchPlan(study.space, study.spec.search, study.objectives, spec.seed, None)
+            self.scheduler = Scheduler(plan, self._store.trials, self._store.abandoned)
             left = None if math.isinf(seconds) else max(seconds - spent, 1e-3)
-            listener.search_starts(self.trials, self.referee.planned, left, study.goals)
+            listener.search_starts(self.trials, self.scheduler.planned, left, study.objectives)
             self._losses = book.losses()
             for lease in book.open_ones():
                 self._take_up(lease)
@@ -70,7 +70,7 @@ class ExternalStudy:
 
     @property
     def trials(self) -> list[Trial]:
-        return self.referee.trials
+        return self.scheduler.trials
 
     @property
     def ending(self) -> Ending | None:
@@ -84,9 +84,9 @@ class ExternalStudy:
     def ask(self, key: str) -> Lease | None:
         """None if there is no trial to be had just now."""
         self.last_used = clock.now()
-        if self._why_no_more() or not self.referee.is_ready():
+        if self._why_no_more() or not self.scheduler.is_ready():
             return None
-        if (trial := self.referee.begin()) is None:
+        if (trial := self.scheduler.begin()) is None:
             return None
         self._store.write(trial)
         params = self.study.spec.model | trial.params
@@ -102,7 +102,9 @@ class ExternalStudy:
             held.heard = clock.now()
         return held.lease if held else None
 
-    def hear(self, lease: Lease, report: dict[str, Any], digest: str, is_last: bool) -> str | None:
+    def on_result(
+        self, lease: Lease, report: dict[str, Any], digest: str, is_last: bool
+    ) -> str | None:
         """As for a function's report. Returns why it is no result, if that fails the trial."""
         reports = self._held[lease.lease].reports
         heard: Progress | Result | Failure | None = reports.add(report)
@@ -117,7 +119,7 @@ class ExternalStudy:
         return None
 
     def _report(self, lease: Lease, progress: Progress) -> None:
-        trial = self.referee.hear(lease.number, progress)
+        trial = self.scheduler.on_result(lease.number, progress)
         if trial.is_finished:
             self._settle(lease, trial, PRUNED)
         elif not lease.curve or progress.step > lease.curve[-1][0]:
@@ -127,7 +129,7 @@ class ExternalStudy:
             self._book.save(lease)
 
     def tell(self, lease: Lease, outcome: Result | Failure, digest: str) -> Trial:
-        trial = self.referee.hear(lease.number, outcome)
+        trial = self.scheduler.on_result(lease.number, outcome)
         self._settle(lease, replace(trial, details=trial.details | {_TOLD: digest}), digest)
         return trial
 
@@ -145,16 +147,16 @@ class ExternalStudy:
             else:
                 continue
             trial = (
-                self.referee.hear(number, Failure(cause))
+                self.scheduler.on_result(number, Failure(cause))
                 if cause
-                else self.referee.put_back(number)
+                else self.scheduler.put_back(number)
             )
             self._settle(held.lease, trial, LOST)
 
     def withdraw(self) -> None:
         """Take back every lease, through no fault of its trial."""
         for held in list(self._held.values()):
-            self._settle(held.lease, self.referee.put_back(held.lease.number), WITHDRAWN)
+            self._settle(held.lease, self.scheduler.put_back(held.lease.number), WITHDRAWN)
         self._session.recorder.record(self.trials)
 
     def conclude(self) -> Summary:
@@ -163,21 +165,21 @@ class ExternalStudy:
         if not any(trial.state == State.COMPLETE for trial in self.trials):
             reasons = [f" The last failed: {trial.reason}" for trial in self.trials if trial.reason]
             raise SearchError(f"no trial completed.{''.join(reasons[-1:])}")
-        searched = Searched(Outlook(self.study, self.trials, 1), ending=self.ending)
+        searched = Searched(PlanContext(self.study, self.trials, 1), ending=self.ending)
         return end_session(self._session, searched, self._written)[0]
 
     def _hold(self, lease: Lease) -> Reports:
-        reports = Reports(self.study.goals.metrics[0], "client")
+        reports = Reports(self.study.objectives.metrics[0], "client")
         self._held[lease.lease] = _Held(lease, clock.now(), clock.now(), reports)
         return reports
 
     def _why_no_more(self) -> Ending | None:
-        return Ending.TIMEOUT if clock.now() >= self._deadline else self.referee.why_no_more()
+        return Ending.TIMEOUT if clock.now() >= self._deadline else self.scheduler.why_no_more()
 
     def _settle(self, lease: Lease, trial: Trial, outcome: str) -> None:
         self._store.write(trial)
         if overruled := self._store.overruled.get(trial.number):  # In the Dashboard.
-            self.referee.overrule(trial := overruled)
+            self.scheduler.overrule(trial := overruled)
             outcome = LOST
         lease.outcome = outcome
         self._book.save(lease)
@@ -194,11 +196,13 @@ class ExternalStudy:
             lease.outcome = told or (PRUNED if was_pruned else LOST)
             self._book.save(lease)
             return
-        self._store.write(trial := self.referee.resume(lease.number))
+        self._store.write(trial := self.scheduler.resume(lease.number))
         reports = self._hold(lease)
         for report in lease.curve:
-            reports.add(report[2] | {"step": report[0], self.study.goals.metrics[0]: report[1]})
-            if (trial := self.referee.hear(lease.number, Progress(*report))).is_finished:
+            reports.add(
+                report[2] | {"step": report[0], self.study.objectives.metrics[0]: report[1]}
+            )
+            if (trial := self.scheduler.on_result(lease.number, Progress(*report))).is_finished:
                 self._settle(lease, trial, PRUNED)
                 return
 

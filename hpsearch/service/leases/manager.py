@@ -30,7 +30,7 @@ _WHY_GONE = {
 }
 
 
-class Desk:
+class LeaseManager:
     def __init__(
         self, name: str, folder: ServiceFolder, queue: StudyQueue, engine: sql.Engine
     ) -> None:
@@ -186,7 +186,7 @@ class Desk:
             if study and lease.outcome is None and isinstance(report, Failure):
                 mistake = study.tell(lease, report, _digest(report)).reason
             elif study and lease.outcome is None and isinstance(report, dict):
-                mistake = study.hear(lease, report, _digest(report), is_last)
+                mistake = study.on_result(lease, report, _digest(report), is_last)
         return lease, {"mistake": mistake} if mistake else {}
 
 

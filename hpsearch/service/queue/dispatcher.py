@@ -38,7 +38,7 @@ class _Run:
     kill_at: float = math.inf
 
 
-class Scheduler:
+class Dispatcher:
     """Call its methods with the queue's lock held."""
 
     def __init__(self, folder: ServiceFolder, queue: StudyQueue, resources: Resources) -> None:

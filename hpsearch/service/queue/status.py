@@ -8,7 +8,7 @@ from typing import Any
 from hpsearch.report.events import EventLog
 from hpsearch.report.tally import Tally
 from hpsearch.results.summary import Summary
-from hpsearch.spec.objectives import Goals
+from hpsearch.spec.objectives import Objectives
 from hpsearch.spec.trial import Trial, count_states
 
 Standing = dict[str, Any]
@@ -20,10 +20,14 @@ class StandingLog(EventLog):
         self._publish = publish
 
     def search_starts(
-        self, earlier: Sequence[Trial], planned: int | None, timeout: float | None, goals: Goals
+        self,
+        earlier: Sequence[Trial],
+        planned: int | None,
+        timeout: float | None,
+        objectives: Objectives,
     ) -> None:
-        super().search_starts(earlier, planned, timeout, goals)
-        self._goals, self._tally = goals, Tally(earlier, planned, timeout, goals)
+        super().search_starts(earlier, planned, timeout, objectives)
+        self._objectives, self._tally = objectives, Tally(earlier, planned, timeout, objectives)
         self._counts = Counter(count_states(trial for trial in earlier if trial.is_finished))
         self._publish(self._standing())
 
@@ -40,7 +44,7 @@ class StandingLog(EventLog):
         return {
             "trials": dict(self._counts),
             "best": next(iter(best), None),
-            "metric": self._goals.metrics[0],
+            "metric": self._objectives.metrics[0],
             "progress": str(self._tally),
         }
 

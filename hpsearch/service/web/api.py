@@ -177,7 +177,7 @@ def _add_trials(router: APIRouter, service: Service) -> None:
         asked = await message(request, messages.Ask)
         key = uuid.uuid4().hex if asked.key is None else str(asked.key)
         leased = await to_thread.run_sync(
-            lambda: service.desk(name).ask(key, asked.id), limiter=few
+            lambda: service.lease_manager(name).ask(key, asked.id), limiter=few
         )
         if leased is None:
             return Response(status_code=204)
@@ -196,7 +196,7 @@ def _add_trials(router: APIRouter, service: Service) -> None:
         """Renew the lease and, with a `step` and its `value`, let the trial be pruned."""
         told = await message(request, messages.StepReport)
         ruling = await to_thread.run_sync(
-            lambda: service.desk(name).report(number, told.lease, told.step, told.value),
+            lambda: service.lease_manager(name).report(number, told.lease, told.step, told.value),
             limiter=few,
         )
         return _json(ruling)
@@ -206,7 +206,8 @@ def _add_trials(router: APIRouter, service: Service) -> None:
         """End the trial. A repeat is 200, and a lost lease or another result is 409."""
         told = await message(request, messages.Tell)
         answer = await to_thread.run_sync(
-            lambda: service.desk(name).tell(number, told.lease, told.value, told.error), limiter=few
+            lambda: service.lease_manager(name).tell(number, told.lease, told.value, told.error),
+            limiter=few,
         )
         return _json(answer)
 

@@ -143,19 +143,22 @@ def _facts(service: Service, entry: Entry) -> dict[str, Any]:
     }
     if summary is None:
         return facts
-    goals, winner = summary.goals, summary.best.number if summary.best and is_concluded else None
-    leaders = goals.ranked(trials)[: outcome.LEADERS]
+    objectives, winner = (
+        summary.objectives,
+        summary.best.number if summary.best and is_concluded else None,
+    )
+    leaders = objectives.ranked(trials)[: outcome.LEADERS]
     winner = leaders[0].number if winner is None and leaders else winner
     plots = [
-        SearchPlots(trials, winner, goals, "step").history(),
-        *front_plots(goals, trials, winner),
+        SearchPlots(trials, winner, objectives, "step").history(),
+        *front_plots(objectives, trials, winner),
     ]
     return facts | {
-        "goals": goals,
+        "objectives": objectives,
         "winner": winner,
-        "leaders": [(trial, value_cells(goals, trial)) for trial in leaders],
+        "leaders": [(trial, value_cells(objectives, trial)) for trial in leaders],
         "settings": list(dict.fromkeys(each for trial in leaders for each in trial.params)),
-        "limits": limits_text(goals, trials),
+        "limits": limits_text(objectives, trials),
         "charts": list(filter(None, map(drawing.draw, plots))),
         "verdict": outcome.verdict_text(summary),
         "choice": outcome.choice_text(summary),

@@ -15,7 +15,7 @@ from sklearn.utils import get_tags
 from hpsearch.data.folds import Fold
 from hpsearch.objectives.shipping import import_beside, send_whole_if_local
 from hpsearch.objectives.supervised.allowance import Allowance
-from hpsearch.objectives.supervised.family import Learner
+from hpsearch.objectives.supervised.family import ModelFamily
 from hpsearch.search.job import Evaluation, Job, Progress, Refit
 from hpsearch.spec.space import Params
 from hpsearch.utils.errors import InputError, did_you_mean
@@ -27,7 +27,7 @@ _RELATIVE_LOSS = re.compile(r"(?i)poisson|gamma|tweedie|mape|log_?error")
 
 
 @dataclass(frozen=True, kw_only=True)
-class EstimatorObjective(Learner):
+class EstimatorFamily(ModelFamily):
     kind: type
 
     pilot_rows = 1000
@@ -71,7 +71,7 @@ class EstimatorObjective(Learner):
         whole, encoder = self._whole(job, refit)
         yield None
         spare = _SAFE_SHARE * max(allowance.left, 0) / max(refit.pace, 1e-6)
-        rows = self.rows_learnt(job.effort) * max(spare, 1) ** (1 / refit.growth)
+        rows = self.rows_learnt(job.fidelity) * max(spare, 1) ** (1 / refit.growth)
         share = min(rows / len(whole.y), 1.0)
         with warnings.catch_warnings(record=True, action="always") as caught:
             model = self._fitted(job.params, job.seed, whole.reduced(share))

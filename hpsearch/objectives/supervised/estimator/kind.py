@@ -6,10 +6,10 @@ from importlib import import_module
 from sklearn.utils import get_tags
 from sklearn.utils.validation import has_fit_parameter
 
-from hpsearch.objectives.base import ObjectiveKind, Occasion
+from hpsearch.objectives.base import ObjectiveKind, RunContext
 from hpsearch.objectives.sources import forget_if_edited, local_sources
 from hpsearch.objectives.study import Study
-from hpsearch.objectives.supervised.builder import PREDICTORS, Draft
+from hpsearch.objectives.supervised.builder import PREDICTORS, StudyBuilder
 from hpsearch.objectives.supervised.estimator import family as estimators
 from hpsearch.objectives.supervised.number_types import number_types
 from hpsearch.objectives.supervised.parameters import Parameters, check_values
@@ -25,7 +25,7 @@ class EstimatorKind(ObjectiveKind):
     step = "fold"
     costs = (SECONDS, LATENCY)
 
-    def prepare(self, spec: StudySpec, occasion: Occasion) -> Study:
+    def prepare(self, spec: StudySpec, context: RunContext) -> Study:
         assert spec.estimator and spec.data
         data = spec.data
         module = spec.estimator.replace(":", ".").rpartition(".")[0]
@@ -37,7 +37,7 @@ class EstimatorKind(ObjectiveKind):
         )
         warnings = parameters.check_names(spec)
         spec = parameters.as_meant(spec)
-        space, guesses = _space(spec, parameters, occasion)
+        space, guesses = _space(spec, parameters, context)
         warnings += guesses
         try:
             example = estimators.instantiate(kind, spec.model | next(space.examples()))
@@ -51,8 +51,10 @@ class EstimatorKind(ObjectiveKind):
             message = f"{kind.__name__}.fit takes no sample_weight."
             raise InputError(f"{message} Remove this, or tune another estimator.", "data.weight")
         data = data.model_copy(update={"task": task or data.task})
-        draft = Draft(spec.model_copy(update={"data": data}), self, occasion, warnings=warnings)
-        if draft.dataset.target.task == "multitask":
+        builder = StudyBuilder(
+            spec.model_copy(update={"data": data}), self, context, warnings=warnings
+        )
+        if builder.dataset.target.task == "multitask":
             message = "only the network takes several class targets, mixed kinds or gaps."
             raise InputError(message, "data.target")
         switch, off = "early_stopping", "false"
@@ -67,22 +69,22 @@ class EstimatorKind(ObjectiveKind):
                 f"time. Set `{switch}: {off}` under `model`."
             )
         settings = (example.get_params() | each for each in space.examples())
-        metric = draft.metric(
+        metric = builder.metric(
             [name for name in PREDICTORS if hasattr(example, name)],
             may_take_logs=not any(estimators.has_relative_loss(kind, each) for each in settings),
         )
-        learner = estimators.EstimatorObjective(
-            kind=kind, fixed=spec.model, metric=metric, labels=draft.labels
+        family = estimators.EstimatorFamily(
+            kind=kind, fixed=spec.model, metric=metric, labels=builder.labels
         )
-        check_values(learner, space)
-        steps = draft.spec.validation.folds or 1
-        draft.fill(
+        check_values(family, space)
+        steps = builder.spec.validation.folds or 1
+        builder.fill(
             search=defaults.search(spec.search, defaults.WARMUP_FOLDS), final=spec.final or "best"
         )
-        draft.encoding(
-            "none" if estimators.is_tree_model(kind) or draft.size.images else "standard"
+        builder.encoding(
+            "none" if estimators.is_tree_model(kind) or builder.size.images else "standard"
         )
-        study = draft.finish(learner, space, steps, spec.model, tags.input_tags.allow_nan)
+        study = builder.finish(family, space, steps, spec.model, tags.input_tags.allow_nan)
         sensitive = filter(parameters.is_type_sensitive, spec.model)
         identity = study.identity | {
             SOURCES: local_sources([module], spec.directory),
@@ -94,11 +96,11 @@ class EstimatorKind(ObjectiveKind):
         import_module("skops.io")
 
 
-def _space(spec: StudySpec, parameters: Parameters, occasion: Occasion) -> tuple[Space, list[str]]:
+def _space(spec: StudySpec, parameters: Parameters, context: RunContext) -> tuple[Space, list[str]]:
     """The space, and what is to be said about how its ranges were read."""
     written = spec.space or {}
     # Format 1 typed a range by the parameter's default alone, and its studies go on as they began.
-    began_without = occasion.earlier is not None and occasion.earlier.first_format == 1
+    began_without = context.earlier is not None and context.earlier.first_format == 1
     typed = (replace(parameters, numbers={}) if began_without else parameters).typed(written)
     only_whole = {name for name, each in parameters.numbers.items() if not each.real}
     open_to_doubt = {name: each for name, each in written.items() if name not in only_whole}

@@ -23,7 +23,7 @@ from hpsearch.nn.embeddings import takes_waves
 from hpsearch.nn.scoring import skill
 from hpsearch.nn.student import weight_count
 from hpsearch.objectives.supervised.allowance import Allowance
-from hpsearch.objectives.supervised.family import Learner
+from hpsearch.objectives.supervised.family import ModelFamily
 from hpsearch.objectives.supervised.network.coarse_folds import (
     CoarseFolds,
     coarsened,
@@ -56,7 +56,7 @@ _LOSSES = {"classification": "neg_log_loss", "regression": "neg_mean_squared_err
 
 
 @dataclass(frozen=True, kw_only=True)
-class NetworkObjective(Learner):
+class NetworkFamily(ModelFamily):
     defaults: NetworkDefaults
     image_shape: Sequence[int] | None = None
     smooth_networks: Sequence[Params] = ()
@@ -151,7 +151,7 @@ class NetworkObjective(Learner):
     def refit_epochs(self, job: Job, details: Params, is_blended: bool) -> int:
         network, best = self.build(job.params, 0), details["best_step"]
         was_held_back = (
-            job.effort.epochs < 1 and best > _LATE * job.effort.epochs * network.max_iter
+            job.fidelity.epochs < 1 and best > _LATE * job.fidelity.epochs * network.max_iter
         )
         if was_held_back or not network.early_stopping:
             return int(network.max_iter)
@@ -169,14 +169,14 @@ class NetworkObjective(Learner):
 
     def _on_folds(self, job: Job, allowance: Allowance) -> Evaluation:
         given = self._folds_for(job)
-        n_bins, sample = self.bins(job.params) * job.ramps, (job.effort.rows, job.share)
+        n_bins, sample = self.bins(job.params) * job.ramps, (job.fidelity.rows, job.share)
         folds, coarsenings = zip(
             *(self._coarse_folds.get((n, *sample), fold, n_bins) for n, fold in given.items()),
             strict=True,
         )
         networks = [self.build(job.params, self._fold_seed(job, number)) for number in given]
         for network in networks:
-            network.max_iter = math.ceil(job.effort.epochs * network.max_iter)
+            network.max_iter = math.ceil(job.fidelity.epochs * network.max_iter)
         trace: list[tuple[float, float]] = []
         trainings = [
             self._train(network, fold, allowance, trace if job.trace and fold is folds[0] else None)

@@ -7,13 +7,13 @@ from types import MappingProxyType
 
 from hpsearch import nn
 from hpsearch.data.encoders.sparse import sparse_seconds
-from hpsearch.objectives.base import ObjectiveKind, Occasion
+from hpsearch.objectives.base import ObjectiveKind, RunContext
 from hpsearch.objectives.study import Study
-from hpsearch.objectives.supervised.builder import PREDICTORS, Draft
+from hpsearch.objectives.supervised.builder import PREDICTORS, StudyBuilder
 from hpsearch.objectives.supervised.further_metrics import minds_size
 from hpsearch.objectives.supervised.network.family import (
     NETWORKS,
-    NetworkObjective,
+    NetworkFamily,
     load_compiled_kernels,
 )
 from hpsearch.objectives.supervised.parameters import Parameters, check_network_sizes, check_values
@@ -52,7 +52,7 @@ class NetworkKind(ObjectiveKind):
     encoding_parameters = (BINS,)
     costs = (WEIGHTS, SECONDS, LATENCY)
 
-    def prepare(self, spec: StudySpec, occasion: Occasion) -> Study:
+    def prepare(self, spec: StudySpec, context: RunContext) -> Study:
         augment = {f"augment__{name}": value for name, value in nn.Augment().get_params().items()}
         others = augment | {BINS: USUAL_BINS}
         own = {task: kind().get_params() | others for task, kind in NETWORKS.items()}
@@ -61,12 +61,12 @@ class NetworkKind(ObjectiveKind):
         parameters.check_names(spec)
         spec = parameters.as_meant(spec)
         semi_supervised = spec.model.get("reconstruction") or "reconstruction" in (spec.space or {})
-        draft = Draft(spec, self, occasion, keep_unlabelled=bool(semi_supervised))
-        size, task = draft.size, draft.dataset.target.task
+        builder = StudyBuilder(spec, self, context, keep_unlabelled=bool(semi_supervised))
+        size, task = builder.size, builder.dataset.target.task
         Parameters(own[task], is_network=True).check_names(spec)
 
-        encoding = draft.encoding(_numeric_encoding(draft))
-        rules = network_defaults(size, draft.first_format, minds_size(spec))
+        encoding = builder.encoding(_numeric_encoding(builder))
+        rules = network_defaults(size, builder.first_format, minds_size(spec))
         solver = spec.model.get("solver", "adam")
         is_grid, untuned = spec.search.sampler == "grid", rules.untuned(solver)
         usual_space = rules.space(spec.model, encoding, is_grid)
@@ -74,28 +74,30 @@ class NetworkKind(ObjectiveKind):
         space = Space(parameters.typed(wanted), own[task] | untuned | spec.model)
         start = rules.start(spec, usual_space, space.dimensions)
         if start != spec.search.start and not is_grid:
-            draft.fill(search=spec.search.model_copy(update={"start": start}))
+            builder.fill(search=spec.search.model_copy(update={"start": start}))
         if encoding != "piecewise" and BINS in {*spec.model, *wanted}:
-            draft.warnings.append(f"Numbers are not encoded as ramps, so {BINS} changes no number.")
-        metric = draft.metric(PREDICTORS)
-        learner = NetworkObjective(
+            builder.warnings.append(
+                f"Numbers are not encoded as ramps, so {BINS} changes no number."
+            )
+        metric = builder.metric(PREDICTORS)
+        family = NetworkFamily(
             fixed=spec.model,
             metric=metric,
-            labels=draft.labels,
+            labels=builder.labels,
             defaults=rules,
-            image_shape=draft.dataset.schema.image_shape,
+            image_shape=builder.dataset.schema.image_shape,
         )
-        check_values(learner, space)
+        check_values(family, space)
         # The other defaults follow the solver, so they cannot be written down if it is searched.
         usual = {} if "solver" in space.dimensions else untuned
-        draft.fill(
+        builder.fill(
             model={name: each for name, each in (usual | spec.model).items() if name not in wanted},
             final=spec.final or ("best" if rules.minds_size else defaults.final(size)),
         )
-        networks = [learner.build(params, 0) for params in space.examples()]
+        networks = [family.build(params, 0) for params in space.examples()]
         steps = max(network.max_iter for network in networks)
         warmup = defaults.warmup_epochs(steps, all(network.averaging for network in networks))
-        draft.fill(search=defaults.search(draft.spec.search, warmup))
+        builder.fill(search=defaults.search(builder.spec.search, warmup))
         # Spelling out a default changes nothing, so only the other settings identify the study.
         usual = own[task] | rules.untuned() | {**untuned, "solver": "adam"}
         changed = {
@@ -105,10 +107,10 @@ class NetworkKind(ObjectiveKind):
         }
         if not changed:
             smooth = rules.smooth_networks(usual_space, space.dimensions)
-            learner = replace(learner, smooth_networks=smooth)
-        study = draft.finish(learner, space, steps, changed, keep_missing=False)
-        assert study.learning is not None
-        check_network_sizes(study.learning.learner, space)
+            family = replace(family, smooth_networks=smooth)
+        study = builder.finish(family, space, steps, changed, keep_missing=False)
+        assert study.supervised is not None
+        check_network_sizes(study.supervised.family, space)
         shaping = {name: own[task][name] for name in ("activation", "init", "loss")} | untuned
         unsaid = {
             name: each for name, each in shaping.items() if name not in {*spec.model, *wanted}
@@ -125,30 +127,30 @@ class NetworkKind(ObjectiveKind):
         load_compiled_kernels()
 
 
-def _numeric_encoding(draft: Draft) -> str:
+def _numeric_encoding(builder: StudyBuilder) -> str:
     """What `auto` means: the default for the data, unless encoding it would eat the time limit.
 
     Text is hurried along with the numbers, whose encoding a resumed run remembers.
     """
-    size, scheme, occasion = draft.size, draft.spec.validation, draft.occasion
+    size, scheme, context = builder.size, builder.spec.validation, builder.context
     usual = defaults.numeric_encoding(size, scheme)
-    if usual != "piecewise" or draft.spec.preprocess.numeric != "auto":
+    if usual != "piecewise" or builder.spec.preprocess.numeric != "auto":
         return usual
     seconds = defaults.piecewise_cells(size, scheme) / _ENCODED_CELLS_A_SECOND
-    dataset, schema = draft.dataset, draft.dataset.schema
+    dataset, schema = builder.dataset, builder.dataset.schema
     outputs = sum(1 if each is None else len(each) - 1 for each in dataset.target.classes)
     seconds += (scheme.folds or 1) * sparse_seconds(schema, dataset.train, outputs)
     chosen = (
-        "standard" if seconds > _MOST_TIME_FOR_ENCODING * clock.until(occasion.deadline) else usual
+        "standard" if seconds > _MOST_TIME_FOR_ENCODING * clock.until(context.deadline) else usual
     )
-    earlier = occasion.earlier.numeric_encoding if occasion.earlier else None
-    if minds_size(draft.spec) and earlier != usual:  # Ramps make the first layer far larger.
+    earlier = context.earlier.numeric_encoding if context.earlier else None
+    if minds_size(builder.spec) and earlier != usual:  # Ramps make the first layer far larger.
         return "standard"
     if earlier in ("standard", usual):
         chosen = str(earlier)
     if chosen != usual:
-        draft.cuts.append("Numbers are standardised, and not encoded as ramps, which is slower.")
+        builder.cuts.append("Numbers are standardised, and not encoded as ramps, which is slower.")
         if schema.text or schema.many_levels:
-            draft.dataset = replace(dataset, schema=replace(schema, is_hurried=True))
-            draft.cuts.append("Text and many levels are learnt from fewer rows and terms.")
+            builder.dataset = replace(dataset, schema=replace(schema, is_hurried=True))
+            builder.cuts.append("Text and many levels are learnt from fewer rows and terms.")
     return chosen

@@ -1,0 +1,91 @@
+"""The manual's examples run, and its links lead somewhere."""
+
+import re
+import shlex
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from ruamel.yaml import YAML
+
+from hpsearch.spec.source import StudySource
+
+ROOT = Path(__file__).parents[2]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def blocks(page, language):
+    found = re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.M | re.S)
+    return [block for block in found if "SLURMCluster" not in block]
+
+
+def pages_with(language):
+    pages = [page for page in PAGES if blocks(page, language)]
+    return pytest.mark.parametrize("page", pages, ids=lambda page: page.name)
+
+
+@pytest.fixture
+def churn(in_tmp, inline):
+    months = np.random.default_rng(0).integers(1, 60, 100)
+    rows = {"customerID": range(100), "months": months, "Churn": np.where(months < 20, "Yes", "No")}
+    pd.DataFrame(rows).to_csv("churn.csv", index=False)
+
+
+@pages_with("python")
+def test_python_examples_run(page, churn, hpsearch_cli, monkeypatch):
+    if page.name == "deploying.md":
+        monkeypatch.setattr(
+            "hpsearch.objectives.supervised.distillation.rows_to_teach", lambda rows: 1
+        )
+        Path("churn.yaml").write_text("data: {path: churn.csv, target: Churn}\nspace: {}")
+        run_commands(page, hpsearch_cli)
+    names = {"__name__": "example"}
+    for block in blocks(page, "python"):
+        exec(compile(block, str(page), "exec"), names)
+    assert len(names) > 2
+
+
+@pages_with("yaml")
+def test_yaml_examples_are_studies_or_parts_of_one(page):
+    for block in blocks(page, "yaml"):
+        written = YAML(typ="safe", pure=True).load(block)
+        needed = (
+            {}
+            if {"command", "function", "external"} & written.keys()
+            else {"data": {"dataset": "iris"}}
+        )
+        assert StudySource(needed | written).spec.name
+
+
+def run_commands(page, hpsearch_cli):
+    for line in blocks(page, "sh")[0].splitlines():
+        command, _, file = line.partition(" > ")
+        done = hpsearch_cli(*shlex.split(command)[1:])
+        assert done.returncode == 0, done.stderr
+        if file:
+            Path(file).write_text(done.stdout)
+
+
+def test_the_first_study_runs(churn, hpsearch_cli):
+    run_commands(ROOT / "docs" / "commands.md", hpsearch_cli)
+    assert len(pd.read_csv("predictions.csv")) == 100
+
+
+def test_the_sweep_runs(churn, hpsearch_cli):
+    page = ROOT / "docs" / "wandb.md"
+    Path("sweep.yaml").write_text(blocks(page, "yml")[0])
+    Path("train.py").write_text(f"import json\nepoch, value = 1, 7\n{blocks(page, 'text')[0]}")
+    run_commands(page, hpsearch_cli)
+    assert pd.read_csv("runs/sweep/trials.csv").value.tolist() == [7] * 4
+
+
+def test_links_lead_somewhere():
+    for page in PAGES:
+        for target in re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text()):
+            assert (page.parent / target).exists(), f"{page.name} links to {target}"
+
+
+def test_ci_runs_the_readmes_test_command():
+    command = next(each for each in blocks(PAGES[0], "sh") if "pytest" in each).strip()
+    assert command in (ROOT / ".ci" / "run").read_text()
