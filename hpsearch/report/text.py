@@ -9,9 +9,19 @@ from hpsearch.spec.objectives import Objectives
 from hpsearch.spec.trial import State, Trial
 from hpsearch.utils.terminal import printable
 
+_MOST_IN_A_LINE, _SHOWN_OF_MORE = 6, 3
+
+
+def first_few(items: Sequence[str], separator: str) -> str:
+    """The items or, where they would flood a line, the first few and a count of the rest."""
+    if len(items) <= _MOST_IN_A_LINE:
+        return separator.join(items)
+    return f"{separator.join(items[:_SHOWN_OF_MORE])} and {len(items) - _SHOWN_OF_MORE} more"
+
 
 def settings(params: dict[str, Any]) -> str:
-    return " ".join(f"{name}={show_setting(value)}" for name, value in params.items())
+    """A trial's settings, for one line. trials.csv has them all."""
+    return first_few([f"{name}={show_setting(value)}" for name, value in params.items()], " ")
 
 
 def trial_line(trial: Trial, objectives: Objectives | None = None) -> str:
