@@ -45,12 +45,12 @@ def serve(
     from hpsearch.model.server.first_process import reap_orphans
 
     reap_orphans()
-    from hpsearch.service.queue.dispatcher import Resources
+    from hpsearch.service.queue.dispatcher import ServiceOptions
     from hpsearch.service.web import app
     from hpsearch.spec import defaults
 
     app.serve(
-        folder, host, port, Resources(workers or defaults.workers(), cluster, allow_code), tell
+        folder, host, port, ServiceOptions(workers or defaults.workers(), cluster, allow_code), tell
     )
 
 

@@ -63,7 +63,9 @@ def student_tasks(context: PlanContext, members: Sequence[Member], seconds: floa
     inputs = len(distillation.start.coefs_[0]) if distillation.start else distillation.encoder.width
     depth = len(distillation.start.coefs_) - 1 if distillation.start else _DEPTH_OF_A_NOVICE
     outputs = sum(context.family.metric.outputs.widths)
-    most = min(context.study.objectives.limits.get(WEIGHTS, {}).get("max", math.inf), MOST_WEIGHTS)
+    most = min(
+        context.study.objectives.constraints.get(WEIGHTS, {}).get("max", math.inf), MOST_WEIGHTS
+    )
     fitting = (
         w for w in range(_WIDTHS[0], 1, -1) if weight_count(inputs, [w] * depth, outputs) <= most
     )

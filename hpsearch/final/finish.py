@@ -114,7 +114,7 @@ def _last_resort(
     context: PlanContext, executor: Executor, runs: Sequence[Run], deadline: float
 ) -> Final:
     settings = [*(trial.params for trial in context.trials[:1] if trial.params), {}]
-    if context.study.objectives.limits or context.picked:  # No other settings will do.
+    if context.study.objectives.constraints or context.picked:  # No other settings will do.
         settings = [context.best[0].params]
         runs = [run for run in runs if run.job.params in settings]
     if not runs:

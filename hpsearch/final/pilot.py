@@ -36,7 +36,7 @@ def run_pilots(
         return [], None
     task = pilot_task(study, params, max(_SHARE_A_PILOT * seconds, _LEAST_SECONDS))
     # Either the defaults or the space may be slow, so both are tried.
-    is_pointless = family.is_untuned(params) or study.objectives.limits
+    is_pointless = family.is_untuned(params) or study.objectives.constraints
     others = [] if is_pointless else [pilot_task(study, {}, task.job.seconds)]
 
     def is_enough(runs: list[Run]) -> bool:

@@ -129,7 +129,7 @@ def selection_tasks(context: PlanContext) -> list[Task]:
     tasks = [replace(pool[0], least=0), *(replace(t, priority=(Tier.LAST, 0)) for t in pool[1:])]
     if context.study.space.dimensions:
         # Nothing vouches that a variant keeps to the limits.
-        has_variants = context.blends and not (study.objectives.limits or context.picked)
+        has_variants = context.blends and not (study.objectives.constraints or context.picked)
         tasks += [*_fresh_runs(context), *(_variants(context) if has_variants else ())]
     return tasks
 

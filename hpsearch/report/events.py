@@ -72,7 +72,7 @@ class EventLog(Listener):
             earlier=list(map(trial_json, earlier)),
             planned=planned,
             timeout=timeout,
-            goals=[objectives.metrics, objectives.directions, objectives.limits],
+            goals=[objectives.metrics, objectives.directions, objectives.constraints],
         )
 
     def trial_stored(self, trial: Trial) -> None:

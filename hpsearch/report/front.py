@@ -27,7 +27,7 @@ def front_rows(
 
 
 def front_text(objectives: Objectives) -> str:
-    rivals = "trial within the limits" if objectives.limits else "trial"
+    rivals = "trial within the limits" if objectives.constraints else "trial"
     return f"No {rivals} is better than one of these in one metric and as good in the rest."
 
 

@@ -32,7 +32,7 @@ def trial_table(trials: Sequence[Trial], objectives: Objectives) -> pd.DataFrame
         columns[f"values_{name}" if name in columns else name] = column
     if any(trial.set_aside for trial in trials):
         columns.setdefault("set_aside", [trial.set_aside for trial in trials])
-    if objectives.limits:
+    if objectives.constraints:
         columns.setdefault("within_limits", list(map(objectives.allows, trials)))
     if objectives.has_several_metrics:
         front = {trial.number for trial in objectives.front(trials)}

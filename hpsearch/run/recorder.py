@@ -63,7 +63,10 @@ class Recorder:
         for trial in trials:
             if "\n" in trial.reason and not (self._folder / files.error_of(trial.number)).exists():
                 self._folder.write(files.error_of(trial.number), f"{trial.reason}\n")
-        changes: dict[str, Any] = {"trials": count_states(trials), "constraints": objectives.limits}
+        changes: dict[str, Any] = {
+            "trials": count_states(trials),
+            "constraints": objectives.constraints,
+        }
         changes["front"] = front_of(objectives, trials)
         if self.summary.concluded is None:
             best = objectives.ranked(trials)

@@ -167,7 +167,7 @@ def _pilot(session: Session, context: PlanContext) -> Searched:
     runs = runs or linear
     saved = session.folder / files.MODEL  # An early one may be that of a study since changed.
     is_first = session.makes_a_model and (not saved.exists() or early_caveat(saved))
-    if runs and is_first and not study.objectives.limits:
+    if runs and is_first and not study.objectives.constraints:
         session.recorder.save_model(
             assembled(context.supervised, {}, fallback(context, runs).members)
         )
@@ -183,7 +183,9 @@ def _run_trials(session: Session, coordinator: Coordinator, context: PlanContext
     study, listener = session.study, session.listener
     if study.spec.winner is not None:
         return None
-    has_a_winner = bool(study.objectives.ranked(coordinator.trials)) or not study.objectives.limits
+    has_a_winner = (
+        bool(study.objectives.ranked(coordinator.trials)) or not study.objectives.constraints
+    )
     is_done = coordinator.planned is None and has_a_winner
     if is_done and session.only_lacks_its_model(coordinator.trials):
         return None

@@ -50,7 +50,7 @@ class Session:
             final=final,
             seconds=seconds,
             decision=self._decision,
-            constraints=self.study.objectives.limits,
+            constraints=self.study.objectives.constraints,
             winner=self.study.spec.winner,
             set_aside=numbers_set_aside(trials),
         )

@@ -35,7 +35,7 @@ def with_winner(session: Session, context: PlanContext) -> PlanContext:
     study, objectives = session.study, session.study.objectives
     if study.spec.winner is not None:
         return replace(context, picked=_to_its_end(session, context, study.spec.winner))
-    if objectives.limits and not context.best:
+    if objectives.constraints and not context.best:
         found = nearest_text(objectives, context.trials) or "No trial ended in time."
         stale = " The model and the report are an earlier run's." * bool(
             session.recorder.summary.concluded

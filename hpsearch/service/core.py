@@ -12,7 +12,7 @@ from hpsearch.service.admission import admitted, file_ids
 from hpsearch.service.folder import ServiceFolder
 from hpsearch.service.leases.book import LeaseBook
 from hpsearch.service.leases.manager import LeaseManager
-from hpsearch.service.queue.dispatcher import Dispatcher, Resources
+from hpsearch.service.queue.dispatcher import Dispatcher, ServiceOptions
 from hpsearch.service.queue.strays import stray_entries
 from hpsearch.service.queue.studies import Entry, StudyQueue, StudyState
 from hpsearch.service.queue.tables import open_database
@@ -29,18 +29,18 @@ _TICK_SECONDS, _TICKS_A_FLUSH = 0.1, 10
 
 
 class Service:
-    def __init__(self, folder: ServiceFolder, resources: Resources) -> None:
-        self.folder, self.resources, self.uploads = folder, resources, Uploads(folder)
+    def __init__(self, folder: ServiceFolder, options: ServiceOptions) -> None:
+        self.folder, self.options, self.uploads = folder, options, Uploads(folder)
         self.engine = open_database(folder)
         folder.lay_out()
         self.queue, self.results = (
             StudyQueue(folder),
-            StudyResults(folder, resources.allows_code),
+            StudyResults(folder, options.allows_code),
         )
         for entry in stray_entries(folder, self.queue):
             self.queue.add(entry)
         self._dispatcher, self._lease_managers = (
-            Dispatcher(folder, self.queue, resources),
+            Dispatcher(folder, self.queue, options),
             dict[str, LeaseManager](),
         )
         self._stopping = threading.Event()
@@ -54,7 +54,7 @@ class Service:
 
     def submit(self, study: dict[str, Any]) -> tuple[Entry, bool]:
         """The study's entry, and whether it is new."""
-        spec = admitted(study, self.uploads, self.resources.allows_code)
+        spec = admitted(study, self.uploads, self.options.allows_code)
         if spec.external:  # No process of its own will find its mistakes.
             prepare(spec, self.folder.code)
         with self.queue.lock:

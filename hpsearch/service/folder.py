@@ -56,7 +56,7 @@ class ServiceFolder:
     def events(self, name: str) -> Path:
         return self.path / "logs" / f"{name}.events"
 
-    def standing(self, name: str) -> Path:
+    def status(self, name: str) -> Path:
         return self.path / "logs" / f"{name}.standing"
 
     def output(self, name: str) -> Path:
@@ -121,5 +121,5 @@ class ServiceFolder:
         with suppress(FileNotFoundError):
             shutil.rmtree(self.run(name).path.rename(self.scratch()), ignore_errors=True)
         sync_folder(self.studies)
-        for path in (self.events(name), self.standing(name), self.output(name)):
+        for path in (self.events(name), self.status(name), self.output(name)):
             path.unlink(missing_ok=True)

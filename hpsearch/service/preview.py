@@ -31,7 +31,7 @@ def preview(path: Path) -> dict[str, Any]:
                 "name": name,
                 "kind": features.kinds.get(name)
                 or f"left out: {features.left_out.get(name, 'see below')}",
-                "gaps": int((~cells.present()).sum()),
+                "missing": int((~cells.present()).sum()),
                 "examples": [str(each)[:40] for each in examples[:_EXAMPLES]],
             }
         )

@@ -1,4 +1,4 @@
-"""What a study wants of its trials: one metric or several, and limits on any recorded value."""
+"""What a study wants of its trials: its metrics, and constraints on any recorded value."""
 
 import math
 from collections.abc import Callable, Iterable, Sequence
@@ -11,7 +11,7 @@ from hpsearch.spec.trial import State, Trial, as_loss, in_play
 SECONDS, WEIGHTS, LATENCY = "seconds", "weights", "latency"
 
 Values = dict[str, float]
-Limits = dict[str, dict[str, float]]
+Constraints = dict[str, dict[str, float]]
 """A value's name -> its `min`, its `max` or both."""
 
 
@@ -25,7 +25,7 @@ class Objectives:
 
     metrics: Sequence[str]
     directions: Sequence[str]
-    limits: Limits = field(default_factory=dict)
+    constraints: Constraints = field(default_factory=dict)
     foresee: Callable[[dict[str, Any]], Values] = _nothing
     """The values that follow from a trial's settings alone."""
 
@@ -35,12 +35,12 @@ class Objectives:
 
     def __str__(self) -> str:
         aims = " and ".join(map("{} {}".format, self.directions, self.metrics))
-        limits = " and ".join(
+        constraints = " and ".join(
             f"{name} at {'most' if side == 'max' else 'least'} {_brief(bound)}"
-            for name, bounds in self.limits.items()
+            for name, bounds in self.constraints.items()
             for side, bound in bounds.items()
         )
-        return f"{aims}, with {limits}" if limits else aims
+        return f"{aims}, with {constraints}" if constraints else aims
 
     @property
     def direction(self) -> str:
@@ -52,26 +52,26 @@ class Objectives:
 
     @property
     def is_plain(self) -> bool:
-        return not (self.has_several_metrics or self.limits)
+        return not (self.has_several_metrics or self.constraints)
 
     @property
     def names(self) -> list[str]:
         """Every value that a complete trial must have."""
-        return list(dict.fromkeys([*self.metrics, *self.limits]))
+        return list(dict.fromkeys([*self.metrics, *self.constraints]))
 
     def values(self, trial: Trial) -> Values:
         first = {} if trial.value is None else {self.metrics[0]: trial.value}
         return {SECONDS: trial.seconds} | trial.recorded | first
 
     def losses(self, values: Values) -> tuple[float, ...]:
-        """For each metric, a number where lower is better."""
+        """A number for each metric, where lower is better."""
         return tuple(map(as_loss, map(values.get, self.metrics), self.directions))
 
     def excesses(self, values: Values) -> Values:
-        """For each limit on one of `values`, how far past it that is. Up to 0 is within it."""
+        """How far each of `values` is past its constraint. Up to 0 is within it."""
         return {
             name: max(_past(values[name], side, bound) for side, bound in bounds.items())
-            for name, bounds in self.limits.items()
+            for name, bounds in self.constraints.items()
             if name in values
         }
 
@@ -79,14 +79,14 @@ class Objectives:
         return sum(max(each, 0) for each in self.excesses(values).values())
 
     def foreseen_excess(self, params: dict[str, Any]) -> float:
-        return self.excess(self.foresee(params)) if self.limits else 0.0
+        return self.excess(self.foresee(params)) if self.constraints else 0.0
 
     def allows(self, trial: Trial) -> bool:
-        """A trial that ran before a limit was set may lack its value, and is then not allowed."""
-        return not self.limits or self._distance(trial) == 0
+        """Whether a trial is known to keep to the constraints. An older one may lack a value."""
+        return not self.constraints or self._distance(trial) == 0
 
     def ranked(self, trials: Iterable[Trial]) -> list[Trial]:
-        """The complete trials within the limits, best first. Later metrics settle a tie."""
+        """The complete trials within the constraints, best first. Later metrics settle a tie."""
         allowed = filter(self.allows, complete(trials))
         return sorted(allowed, key=lambda trial: (self.losses(self.values(trial)), trial.number))
 
@@ -100,7 +100,7 @@ class Objectives:
         return [trial for trial, _ in front]
 
     def nearest(self, trials: Iterable[Trial]) -> Trial | None:
-        """The complete trial that is least past the limits."""
+        """The complete trial that is least past the constraints."""
         return min(
             complete(trials),
             key=lambda trial: (self._distance(trial), self.losses(self.values(trial))),
@@ -108,10 +108,10 @@ class Objectives:
         )
 
     def breaches(self, values: Values) -> list[str]:
-        """In words, each limit that one of `values` is past."""
+        """Each constraint that one of `values` breaks, in words."""
         return [
             f"{name} {_brief(values[name])}, where the {side} is {_brief(bound)}"
-            for name, bounds in self.limits.items()
+            for name, bounds in self.constraints.items()
             for side, bound in bounds.items()
             if name in values and _past(values[name], side, bound) > 0
         ]
@@ -119,12 +119,12 @@ class Objectives:
     def shortfall(self, trial: Trial) -> str:
         """Why a trial is not allowed, to follow the word "has"."""
         values = self.values(trial)
-        unknown = [f"no record of {name}" for name in self.limits if name not in values]
+        unknown = [f"no record of {name}" for name in self.constraints if name not in values]
         return " and ".join([*self.breaches(values), *unknown])
 
     def _distance(self, trial: Trial) -> float:
         values = self.values(trial)
-        return self.excess(values) if self.limits.keys() <= values.keys() else math.inf
+        return self.excess(values) if self.constraints.keys() <= values.keys() else math.inf
 
 
 def complete(trials: Iterable[Trial]) -> list[Trial]:
@@ -137,7 +137,7 @@ def is_no_worse(losses: Sequence[float], others: Sequence[float]) -> bool:
 
 
 def _past(value: float, side: str, bound: float) -> float:
-    """As a share of the bound, so that limits in different units add up."""
+    """As a share of the bound, so that constraints in different units add up."""
     return (value - bound if side == "max" else bound - value) / (abs(bound) or 1)
 
 

@@ -10,10 +10,10 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 from ruamel.yaml import YAML
 
+from hpsearch.spec.constraint import ConstraintSpec
 from hpsearch.spec.data import DataSpec, PreprocessSpec, ValidationSpec
 from hpsearch.spec.decision import DecisionSpec
 from hpsearch.spec.dimensions import Dimension, is_number
-from hpsearch.spec.limit import LimitSpec
 from hpsearch.spec.objectives import Objectives
 from hpsearch.spec.search import Duration, SearchSpec
 from hpsearch.spec.section import AnyCase, Section
@@ -66,7 +66,7 @@ class StudySpec(Section):
     """
     direction: Direction | list[Direction] | None = None
     """Needed for a command or a function: one for all the metrics, or one for each."""
-    constraints: dict[str, LimitSpec] | None = None
+    constraints: dict[str, ConstraintSpec] | None = None
     """Limits on recorded values, as in {weights: {max: 20000}}."""
     decision: DecisionSpec | None = None
     """For two classes: the costs of a false positive and a false negative, or a threshold."""

@@ -19,7 +19,7 @@ from hpsearch.search.storage import store
 from hpsearch.service.core import Service
 from hpsearch.service.folder import ServiceFolder
 from hpsearch.service.queue import tables
-from hpsearch.service.queue.dispatcher import Resources
+from hpsearch.service.queue.dispatcher import ServiceOptions
 from hpsearch.spec.source import StudySource
 
 FOLDERS = sorted(Path(__file__).parent.glob("[0-9]*"))
@@ -43,7 +43,7 @@ def finished_trials():
 @pytest.mark.parametrize("number", range(1, tables.FORMAT + 1))
 def test_a_stored_queue_opens_with_its_leases(number, in_tmp):
     shutil.copytree(Path(__file__).with_name(f"queue-{number}"), "service")
-    with closing(Service(ServiceFolder(in_tmp / "service"), Resources(workers=1))) as service:
+    with closing(Service(ServiceFolder(in_tmp / "service"), ServiceOptions(workers=1))) as service:
         states = {entry.name: entry.state for entry in service.queue.entries()}
         assert states == {"ended": "done", "leased": "running", "stopped": "cancelled"}
         assert service.queue.get("ended").shown["best"]["value"] == 1
@@ -55,7 +55,7 @@ def test_a_stored_queue_opens_with_its_leases(number, in_tmp):
 
 def test_a_stored_queue_keeps_its_uploads_and_models(in_tmp):
     shutil.copytree(Path(__file__).with_name("queue-1-table"), "service")
-    with closing(Service(ServiceFolder(in_tmp / "service"), Resources(workers=1))) as service:
+    with closing(Service(ServiceFolder(in_tmp / "service"), ServiceOptions(workers=1))) as service:
         entry = service.queue.get("churn")
         rows = pd.read_csv(service.uploads.path(entry.study["data"]["path"]))
         assert (entry.state, len(service.trials("churn"))) == ("done", 2)

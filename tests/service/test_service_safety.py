@@ -32,7 +32,7 @@ from hpsearch.service import children
 from hpsearch.service.client.connection import Connection
 from hpsearch.service.core import Service
 from hpsearch.service.folder import ServiceFolder
-from hpsearch.service.queue.dispatcher import Resources
+from hpsearch.service.queue.dispatcher import ServiceOptions
 from hpsearch.service.web.app import service_app
 from hpsearch.spec import exact_json
 from hpsearch.spec.source import StudySource
@@ -52,7 +52,7 @@ class InProcess:
 
     def start(self, token=TOKEN):
         self.stack.close()
-        service = Service(ServiceFolder(self.folder), Resources(0, allows_code=True))
+        service = Service(ServiceFolder(self.folder), ServiceOptions(0, allows_code=True))
         self.service = self.stack.enter_context(closing(service))
         self.app = service_app(service, token)
         self.browser = self.stack.enter_context(TestClient(self.app, follow_redirects=False))

@@ -211,7 +211,7 @@ def _check_teachable(spec: StudySpec, metric: Metric) -> None:
         raise InputError(
             "a compact model learns probabilities, and this estimator has none.", "final"
         )
-    limits = spec.objectives.limits.items()
+    limits = spec.objectives.constraints.items()
     if others := [n for n, bounds in limits if n != SECONDS and (n != WEIGHTS or "min" in bounds)]:
         message = f"nothing vouches that a compact model keeps to the limit on {others[0]}."
         raise InputError(f"{message} Use `final: best`, or give only a max for weights.", "final")

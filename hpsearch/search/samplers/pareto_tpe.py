@@ -34,7 +34,9 @@ class ParetoTPE:
         objectives, values = self._objectives, self._objectives.values(trial)
         is_whole = trial.state == State.COMPLETE and values.keys() >= set(objectives.names)
         excess = (
-            objectives.excess(values) if values.keys() >= objectives.limits.keys() else _UNKNOWN
+            objectives.excess(values)
+            if values.keys() >= objectives.constraints.keys()
+            else _UNKNOWN
         )
         # Optuna cannot rank pruned trials by their reports if there are several metrics.
         last = () if is_whole or objectives.has_several_metrics else trial.curve[-1:]

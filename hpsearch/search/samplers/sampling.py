@@ -175,7 +175,7 @@ class Sampler:
             yield self._space.settle(self._draw(self._at_random, next(seeds)))
         cells = self._every_cell(random.Random(next(seeds)))
         if (
-            self._objectives.limits and self.nearest is not None
+            self._objectives.constraints and self.nearest is not None
         ):  # Perhaps no cell at all is allowed.
             for _ in range(_DRAWS_WITHIN_LIMITS):
                 yield self._space.settle(self._draw(self._at_random, next(seeds)))

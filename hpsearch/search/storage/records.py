@@ -68,7 +68,7 @@ def to_optuna(
     if not objectives.is_plain and trial.state == State.COMPLETE:
         frozen.user_attrs |= trial.recorded
         known = objectives.excesses(objectives.values(trial))
-        excesses = {name: known.get(name, 1.0) for name in objectives.limits}
+        excesses = {name: known.get(name, 1.0) for name in objectives.constraints}
         # Optuna takes constraints by name, but its Dashboard reads only this list.
         frozen.system_attrs |= {"constraints": list(excesses.values())} if excesses else {}
     frozen.datetime_start = trial.started or frozen.datetime_start

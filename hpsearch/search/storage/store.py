@@ -67,11 +67,11 @@ class Store:
         agreed = records.reconcile({name: wanted[name] for name in space.dimensions}, in_use)
         self._distributions = wanted if agreed is None else agreed
         # Each trial's row says how far it is past the limits.
-        has_new_limits = self._attributes().get("limits", {}) != key.objectives.limits
+        has_new_limits = self._attributes().get("limits", {}) != key.objectives.constraints
         if agreed is None or (stored and has_new_limits):
             self._rewrite(stored)
         if has_new_limits:
-            self._set_attributes(self._id, format=FORMAT, limits=key.objectives.limits)
+            self._set_attributes(self._id, format=FORMAT, limits=key.objectives.constraints)
         self._token = uuid.uuid4().hex
         with self._engine.begin() as connection:
             self._open = rows.open_trials(connection, self._id)

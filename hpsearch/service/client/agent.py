@@ -78,7 +78,7 @@ def _check_same_scores(ours: StudySpec, theirs: StudySpec) -> None:
     meanings = {
         "metric": (ours.metrics, theirs.metrics),
         "direction": (ours.directions, theirs.directions),
-        "constraints": (ours.objectives.limits, theirs.objectives.limits),
+        "constraints": (ours.objectives.constraints, theirs.objectives.constraints),
         "model": (ours.model, theirs.model),
     }
     for key, (own, other) in meanings.items():

@@ -13,7 +13,7 @@ from hpsearch.search.job import Failure
 from hpsearch.service.folder import ServiceFolder
 from hpsearch.service.leases.book import LOST, PRUNED, WITHDRAWN, Lease, LeaseBook
 from hpsearch.service.leases.external import ExternalStudy, lease_seconds
-from hpsearch.service.queue.status import StandingLog, final_standing
+from hpsearch.service.queue.status import StatusLog, final_status
 from hpsearch.service.queue.studies import StudyQueue, StudyState
 from hpsearch.service.refusal import RefusedError
 from hpsearch.spec.dimensions import canonical, is_number
@@ -144,14 +144,14 @@ class LeaseManager:
 
     def _opened(self) -> ExternalStudy:
         name, queue, self._needs_a_look = self._name, self._queue, False
-        log = StandingLog(self._folder.events(name), lambda now: queue.note(name, standing=now))
+        log = StatusLog(self._folder.events(name), lambda now: queue.note(name, status=now))
         return ExternalStudy(
             self._spec, self._folder.run(name), self._book, log, queue.get(name).spent
         )
 
     def _conclude(self, study: ExternalStudy) -> None:
         try:
-            ending = {"state": StudyState.DONE, "standing": final_standing(study.conclude())}
+            ending = {"state": StudyState.DONE, "status": final_status(study.conclude())}
         except SearchError as error:
             ending = {"state": StudyState.FAILED, "reason": str(error)}
         self._close()

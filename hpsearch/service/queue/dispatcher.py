@@ -10,7 +10,7 @@ from pathlib import Path
 from hpsearch.service.admission import admitted, with_paths
 from hpsearch.service.children import start_module
 from hpsearch.service.folder import ServiceFolder
-from hpsearch.service.queue.status import final_standing
+from hpsearch.service.queue.status import final_status
 from hpsearch.service.queue.studies import Entry, StudyQueue, StudyState
 from hpsearch.service.uploads import Uploads
 from hpsearch.spec import exact_json
@@ -22,7 +22,7 @@ _SECONDS_TO_STOP = 10
 
 
 @dataclass(frozen=True)
-class Resources:
+class ServiceOptions:
     workers: int
     cluster: str | None = None
     allows_code: bool = False
@@ -41,8 +41,8 @@ class _Run:
 class Dispatcher:
     """Call its methods with the queue's lock held."""
 
-    def __init__(self, folder: ServiceFolder, queue: StudyQueue, resources: Resources) -> None:
-        self._folder, self._queue, self._resources = folder, queue, resources
+    def __init__(self, folder: ServiceFolder, queue: StudyQueue, options: ServiceOptions) -> None:
+        self._folder, self._queue, self._options = folder, queue, options
         self._runs: dict[str, _Run] = {}
         for entry in queue.entries():
             if entry.state == StudyState.RUNNING and not entry.is_external:
@@ -77,7 +77,7 @@ class Dispatcher:
         run.order.unlink(missing_ok=True)
         self._look_at(name, run)
         if status == 0 and (summary := self._folder.run(name).summary()):
-            self._queue.note(name, state=StudyState.DONE, standing=final_standing(summary))
+            self._queue.note(name, state=StudyState.DONE, status=final_status(summary))
         elif math.isinf(run.kill_at):
             reason = said or f"the study's process {describe_exit(status)}."
             self._queue.note(name, state=StudyState.FAILED, reason=reason)
@@ -96,21 +96,21 @@ class Dispatcher:
         if math.isinf(run.kill_at):
             self._queue.note(name, spent=clock.now() - run.began)
         with suppress(OSError, ValueError):
-            self._queue.note(name, standing=json.loads(self._folder.standing(name).read_text()))
+            self._queue.note(name, status=json.loads(self._folder.status(name).read_text()))
 
     def _start(self, entry: Entry) -> bool:
         """False if it must wait for cores."""
-        resources, folder, name = self._resources, self._folder, entry.name
-        free = resources.workers - sum(run.cores for run in self._runs.values())
+        options, folder, name = self._options, self._folder, entry.name
+        free = options.workers - sum(run.cores for run in self._runs.values())
         if free < 1:
             return False
         try:
             # The server may have been restarted without --allow-code.
-            spec = admitted(entry.study, uploads := Uploads(folder), resources.allows_code)
-            cores = min(spec.search.workers or resources.workers, resources.workers)
+            spec = admitted(entry.study, uploads := Uploads(folder), options.allows_code)
+            cores = min(spec.search.workers or options.workers, options.workers)
             cores, search = (
-                (1, {"cluster": resources.cluster})
-                if resources.cluster
+                (1, {"cluster": options.cluster})
+                if options.cluster
                 else (cores, {"workers": cores})
             )
             if cores > free:

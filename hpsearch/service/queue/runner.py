@@ -53,7 +53,7 @@ def main() -> None:
 def _run(path: Path, order: dict[str, Any], began: float) -> None:
     from hpsearch.run.api import run
     from hpsearch.service.folder import ServiceFolder
-    from hpsearch.service.queue.status import StandingLog
+    from hpsearch.service.queue.status import StatusLog
     from hpsearch.spec.source import StudySource
     from hpsearch.utils.run_files import replace_file
 
@@ -63,15 +63,15 @@ def _run(path: Path, order: dict[str, Any], began: float) -> None:
         overrides.append(f"search.timeout={max(spec.search.timeout - spent, 1):f}")
     began -= max(min(spent, (spec.time_limit or math.inf) - _LEAST_SECONDS), 0)
 
-    def publish(standing: dict[str, Any]) -> None:
+    def publish(status: dict[str, Any]) -> None:
         with suppress(OSError):
-            replace_file(folder.standing(spec.name), json.dumps(standing), sync=False)
+            replace_file(folder.status(spec.name), json.dumps(status), sync=False)
 
     run_folder = folder.run(spec.name)
     if run_folder.path.exists():  # The process of a server that was killed may still be dying.
         with FileLock(run_folder / ".lock", timeout=_SECONDS_FOR_THE_LOCK):
             pass
-    listener = StandingLog(folder.events(spec.name), publish)
+    listener = StatusLog(folder.events(spec.name), publish)
     run(StudySource(order["study"], overrides), run_folder, listener, began)
 
 

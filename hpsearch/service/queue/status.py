@@ -11,11 +11,11 @@ from hpsearch.results.summary import Summary
 from hpsearch.spec.objectives import Objectives
 from hpsearch.spec.trial import Trial, count_states
 
-Standing = dict[str, Any]
+Status = dict[str, Any]
 
 
-class StandingLog(EventLog):
-    def __init__(self, events: Path, publish: Callable[[Standing], None]) -> None:
+class StatusLog(EventLog):
+    def __init__(self, events: Path, publish: Callable[[Status], None]) -> None:
         super().__init__(events)
         self._publish = publish
 
@@ -29,15 +29,15 @@ class StandingLog(EventLog):
         super().search_starts(earlier, planned, timeout, objectives)
         self._objectives, self._tally = objectives, Tally(earlier, planned, timeout, objectives)
         self._counts = Counter(count_states(trial for trial in earlier if trial.is_finished))
-        self._publish(self._standing())
+        self._publish(self._status())
 
     def trial_stored(self, trial: Trial) -> None:
         super().trial_stored(trial)
         self._tally.add(trial)
         self._counts[trial.state.value] += 1
-        self._publish(self._standing())
+        self._publish(self._status())
 
-    def _standing(self) -> Standing:
+    def _status(self) -> Status:
         best = [
             {"number": t.number, "params": t.params, "value": t.value} for t in self._tally.best
         ]
@@ -49,6 +49,6 @@ class StandingLog(EventLog):
         }
 
 
-def final_standing(summary: Summary) -> Standing:
+def final_status(summary: Summary) -> Status:
     best = summary.best and summary.best.model_dump(include={"number", "params", "value"})
     return {"trials": summary.trials, "best": best, "metric": summary.metric}

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from hpsearch.service.admission import file_ids
 from hpsearch.service.folder import ServiceFolder
-from hpsearch.service.queue.status import final_standing
+from hpsearch.service.queue.status import final_status
 from hpsearch.service.queue.studies import Entry, StudyQueue, StudyState
 from hpsearch.spec.source import StudySource
 from hpsearch.utils import run_files as files
@@ -31,4 +31,4 @@ def stray_entries(folder: ServiceFolder, queue: StudyQueue) -> Iterator[Entry]:
         if uploaded:
             study["data"] |= uploaded
         state = StudyState.DONE if summary.concluded else StudyState.CANCELLED
-        yield Entry(name, study, state, "", path.stat().st_mtime, standing=final_standing(summary))
+        yield Entry(name, study, state, "", path.stat().st_mtime, status=final_status(summary))

@@ -22,6 +22,9 @@ from hpsearch.spec.trial import count_states
 from hpsearch.utils.errors import InputError
 from hpsearch.utils.run_files import replace_file, sync_folder
 
+STATUS_KEY = "standing"
+"""How `Entry.status` is stored."""
+
 
 class StudyState(StrEnum):
     QUEUED = "queued"
@@ -43,7 +46,7 @@ class Entry:
     queued: float = field(default_factory=time.time)
     spent: float = 0.0
     """The seconds that it has run since it was submitted or resumed."""
-    standing: dict[str, Any] = field(default_factory=dict)
+    status: dict[str, Any] = field(default_factory=dict)
     """Its `trials` and its `best`, and more once it has run."""
 
     @property
@@ -65,9 +68,9 @@ class Entry:
             "name": self.name,
             "id": self.id,
             "state": self.state,
-            "trials": self.standing.get("trials") or count_states([]),
-            "best": self.standing.get("best"),
-            "metric": self.standing.get("metric"),
+            "trials": self.status.get("trials") or count_states([]),
+            "best": self.status.get("best"),
+            "metric": self.status.get("metric"),
             "reason": self.reason or None,
             "external": self.is_external,
             "submitted": datetime.fromtimestamp(self.submitted, UTC).isoformat(timespec="seconds"),
@@ -80,12 +83,18 @@ class Entry:
 
 
 def write_entry(folder: ServiceFolder, entry: Entry) -> None:
-    replace_file(folder.entry(entry.name), exact_json.dumps(asdict(entry)))
+    fields = asdict(entry)
+    fields[STATUS_KEY] = fields.pop("status")
+    replace_file(folder.entry(entry.name), exact_json.dumps(fields))
+
+
+def stored_entry(fields: dict[str, Any]) -> Entry:
+    return Entry(status=fields.pop(STATUS_KEY, {}), **fields)
 
 
 def _read_entry(path: Path) -> Entry:
     try:
-        return Entry(**exact_json.loads(path.read_bytes()))
+        return stored_entry(dict(exact_json.loads(path.read_bytes())))
     except (ValueError, TypeError):
         advice = "Restore a copy, or remove it: the study is then found from its run folder."
         raise InputError(f"{path} is damaged. {advice}") from None

@@ -7,7 +7,7 @@ import sqlalchemy as sql
 from sqlalchemy import JSON, Column, Float, Integer, Table, Text
 
 from hpsearch.service.folder import ServiceFolder
-from hpsearch.service.queue.studies import Entry, write_entry
+from hpsearch.service.queue.studies import STATUS_KEY, stored_entry, write_entry
 from hpsearch.spec import exact_json
 from hpsearch.utils.errors import InputError
 from hpsearch.utils.formats import check_format
@@ -76,7 +76,9 @@ def _migrate_format_1(connection: sql.Connection, folder: ServiceFolder) -> None
     """It held the entries in a table. One that has a file already is the later."""
     folder.lay_out()
     for row in connection.exec_driver_sql("SELECT * FROM studies").mappings().all():
-        entry = Entry(**{**row, **{key: json.loads(row[key]) for key in ("study", "standing")}})
+        entry = stored_entry(
+            {**row, **{key: json.loads(row[key]) for key in ("study", STATUS_KEY)}}
+        )
         if not folder.entry(entry.name).exists():
             write_entry(folder, entry)
         connection.execute(leases.update().where(leases.c.study == entry.name), {"study": entry.id})

@@ -18,7 +18,7 @@ from fastapi.responses import JSONResponse, RedirectResponse
 from hpsearch.model.server import http
 from hpsearch.service.core import Service
 from hpsearch.service.folder import ServiceFolder
-from hpsearch.service.queue.dispatcher import Resources
+from hpsearch.service.queue.dispatcher import ServiceOptions
 from hpsearch.service.web.access import API, COOKIE, SESSION_SECONDS, Gate, Keys
 from hpsearch.service.web.api import api_routes
 from hpsearch.service.web.new_study_pages import new_study_pages
@@ -31,7 +31,7 @@ _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 def serve(
-    path: Path, host: str, port: int, resources: Resources, announce: Callable[[str], None]
+    path: Path, host: str, port: int, options: ServiceOptions, announce: Callable[[str], None]
 ) -> None:
     folder = ServiceFolder(path.expanduser().resolve())
     warnings.simplefilter("ignore")  # Those about a request's rows would fill the log.
@@ -39,7 +39,7 @@ def serve(
         listener, url, is_private = http.listen(host, port)
         try:
             given = os.environ.get(TOKEN_VARIABLE, "").strip()
-            token, service = given or folder.token(), Service(folder, resources)
+            token, service = given or folder.token(), Service(folder, options)
         except OSError as error:
             raise InputError(f"cannot write in {folder.path}: {error.strerror}.") from None
         with closing(service):

@@ -124,7 +124,7 @@ def _submit_text(site: Site, text: str, ids: dict[str, str]) -> str:
 
 def _check_data(site: Site, study: dict[str, Any]) -> None:
     """A misspelt target is told now, and not when the study's turn comes."""
-    spec = admitted(study, site.service.uploads, site.service.resources.allows_code)
+    spec = admitted(study, site.service.uploads, site.service.options.allows_code)
     if spec.kind == "network" and spec.data and spec.data.path:
         with site.service.folder.scratch_folder() as scratch:
             (path := scratch / "study.json").write_text(

@@ -26,7 +26,7 @@ from hpsearch.model.server.scoring import CSV, JSON, PARQUET, Question, _of_file
 from hpsearch.search.backends.inline import InlineBackend
 from hpsearch.service.core import Service
 from hpsearch.service.folder import ServiceFolder
-from hpsearch.service.queue.dispatcher import Resources
+from hpsearch.service.queue.dispatcher import ServiceOptions
 from hpsearch.service.queue.studies import Entry, StudyState
 from hpsearch.service.web.app import service_app
 from hpsearch.utils.errors import InputError
@@ -114,7 +114,10 @@ def in_process(module, arguments, directory):
 @pytest.fixture(scope="module")
 def ways(tmp_path_factory):
     folder, rng = ServiceFolder(tmp_path_factory.mktemp("ways")), np.random.default_rng(0)
-    with pytest.MonkeyPatch.context() as patch, closing(Service(folder, Resources(1))) as service:
+    with (
+        pytest.MonkeyPatch.context() as patch,
+        closing(Service(folder, ServiceOptions(1))) as service,
+    ):
         patch.setattr("hpsearch.run.api.start_backend", lambda spec: InlineBackend())
         patch.setattr("hpsearch.service.results.run_module", in_process)
         table = every_kind(rng, 150)

@@ -10,7 +10,7 @@ from hpsearch.utils.errors import InputError
 _EXAMPLE = "as in {max: 20000} or {min: 0.9}."
 
 
-class LimitSpec(Section):
+class ConstraintSpec(Section):
     """The bounds on a recorded value. Each is itself allowed."""
 
     min: Number | None = None
