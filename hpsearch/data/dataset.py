@@ -16,21 +16,21 @@ from hpsearch.data.io.builtin import load_builtin
 from hpsearch.data.io.cells import Cells
 from hpsearch.data.io.layout import usual_mark
 from hpsearch.data.io.reading import read_table
-from hpsearch.data.io.table import READING_FORMAT, RawTable, ReadOptions
+from hpsearch.data.io.table import RawTable, ReadOptions
 from hpsearch.data.labels import marker_hint, markers
 from hpsearch.data.leaks import give_away_warnings
 from hpsearch.data.positive import with_positive
 from hpsearch.data.roles import Roles, find_roles, read_groups
 from hpsearch.data.rows import Rows
 from hpsearch.data.sentinels import find_sentinels
-from hpsearch.data.splits import Split, hold_out
+from hpsearch.data.splits import Split, hold_out, make_folds
 from hpsearch.data.target import Target, describe_task, has_label, infer_target
 from hpsearch.data.test_file import read_test_file
 from hpsearch.data.weights import read_weights
 from hpsearch.spec.data import DataSpec, ValidationSpec
 from hpsearch.spec.from_python import NOTHING, FromPython
+from hpsearch.spec.resolved import ResolvedData
 from hpsearch.utils.errors import InputError
-from hpsearch.utils.formats import EarlierRun
 
 __all__ = ["Dataset", "Rows", "Schema", "Target", "load_dataset"]
 
@@ -56,41 +56,22 @@ class Dataset:
         """Whether each row is an image, of shape `schema.image_shape`."""
         return self.schema.image_shape is not None
 
+    def folds(self, validation: ValidationSpec, seed: int) -> list[Split]:
+        """The folds of the training rows, or their one holdout split."""
+        return make_folds(self.train, self.target, validation, seed)
+
 
 def load_dataset(
     data: DataSpec,
     validation: ValidationSpec,
     seed: int,
     keep_unlabelled: bool = False,
-    earlier: EarlierRun | None = None,
+    resolved: ResolvedData | None = None,
     from_python: FromPython = NOTHING,
 ) -> Dataset:
     """Read, type and split. Rows without a target are dropped, or kept for training only."""
-
-    def by_rules_of(first_format: int) -> Dataset:
-        options = replace(_read_options(data, first_format), frames=from_python.frames)
-        return _load(data, validation, seed, keep_unlabelled, options)
-
-    if earlier is None or earlier.first_format >= READING_FORMAT:
-        return by_rules_of(READING_FORMAT)
-    try:
-        fresh = by_rules_of(READING_FORMAT)
-    except InputError:
-        fresh = None
-    dataset = by_rules_of(earlier.first_format)
-    if fresh is None or _reading(dataset) != _reading(fresh):
-        dataset.warnings.append(
-            "An earlier release began this run, so the table is read as it was then, and the "
-            "scores compare. A fresh run, with another --out, reads it better."
-        )
-    return dataset
-
-
-def _reading(dataset: Dataset) -> tuple[str, str]:
-    """The fingerprint takes the labels 01 and 1 for the same."""
-    return dataset.fingerprint, str(
-        [c if c is None else c.tolist() for c in dataset.target.classes]
-    )
+    options = replace(_read_options(data), frames=from_python.frames)
+    return _load(data, validation, seed, keep_unlabelled, options)
 
 
 def _load(
@@ -100,7 +81,7 @@ def _load(
     keep_unlabelled: bool,
     options: ReadOptions,
 ) -> Dataset:
-    table, first_format = _read_source(data, options), options.first_format
+    table = _read_source(data, options)
     roles = find_roles(table, data, validation)
     for name in [*roles.targets, *roles.features, roles.group]:
         if name is not None and roles.kinds.get(name) not in ("text", "categorical"):
@@ -108,7 +89,7 @@ def _load(
     data, sentinels = _without_sentinels(table, roles, data)
     task = data.task or (table.default_task if roles.targets == table.default_target else None)
     labels = {name: table.columns[name] for name in roles.targets}
-    target, target_warnings = infer_target(labels, task, data, first_format)
+    target, target_warnings = infer_target(labels, task, data)
     y, weights = target.encode_cells(list(labels.values())), None
     if roles.weight is not None:
         used = has_label(y) | keep_unlabelled
@@ -118,14 +99,14 @@ def _load(
             _keep_rows(table, weights != 0)
             weights = weights[weights != 0]
             labels = {name: table.columns[name] for name in roles.targets}
-            target, target_warnings = infer_target(labels, task, data, first_format)
+            target, target_warnings = infer_target(labels, task, data)
             y = target.encode_cells(list(labels.values()))
-    target = with_positive(target, data.positive, y, weights, first_format)
+    target = with_positive(target, data.positive, y, weights)
     warnings = table.warnings + target_warnings
     if unlabelled := int((~has_label(y)).sum()):
         fate = "train, but are never scored" if keep_unlabelled else "are left out"
         gaps = [cells.take(~has_label(y)) for cells in labels.values()]
-        hint = marker_hint(gaps) if target.task == "classification" and first_format > 1 else ""
+        hint = marker_hint(gaps) if target.task == "classification" else ""
         warnings.append(f"{unlabelled:,} of {len(y):,} rows have no target, and {fate}.{hint}")
         if not keep_unlabelled:
             _keep_rows(table, has_label(y))
@@ -138,7 +119,7 @@ def _load(
         times = read_times(roles.time, table.columns[roles.time], kind, data.date_order)
     codes = None if groups is None else groups.codes.astype(np.int64)
     bare = Rows(pd.DataFrame(index=range(len(y))), y, codes, times, weights)
-    schema, features = _type_features(table, roles, data, first_format)
+    schema, features = _type_features(table, roles, data)
     warnings += features.left_out_warnings() + features.warnings
     content = list(_content(table, features, bare, target))
 
@@ -193,7 +174,7 @@ def _why_lost(table: RawTable, roles: Roles) -> str:
     return "so that the test rows are " + " and ".join(rule for rule in rules if rules[rule])
 
 
-def _read_options(data: DataSpec, first_format: int) -> ReadOptions:
+def _read_options(data: DataSpec) -> ReadOptions:
     targets = data.target if isinstance(data.target, list) else [data.target]
     return ReadOptions(
         separator=data.separator,
@@ -205,7 +186,6 @@ def _read_options(data: DataSpec, first_format: int) -> ReadOptions:
         expected=[name for name in targets if isinstance(name, str)],
         labels=[each for each in targets if each is not None and data.task != "regression"]
         + [name for name, kind in data.kinds.items() if kind == "categorical"],
-        first_format=first_format,
     )
 
 
@@ -251,18 +231,15 @@ def _keep_rows(table: RawTable, kept: np.ndarray) -> None:
     table.standard_test_rows = int(kept[len(kept) - table.standard_test_rows :].sum())
 
 
-def _type_features(
-    table: RawTable, roles: Roles, data: DataSpec, first_format: int
-) -> tuple[Schema, Features]:
+def _type_features(table: RawTable, roles: Roles, data: DataSpec) -> tuple[Schema, Features]:
     """Type the feature columns. Each leaves `table` as it is typed, to free its memory."""
-    features = Features(first_format)
+    features = Features()
     schema = Schema(
         kinds={},
         file_columns=list(table.columns),
         targets=roles.targets,
         has_header=table.has_header,
         missing=markers(data.missing),
-        first_format=first_format,
         decimal=usual_mark([cells.decimal for cells in table.columns.values()]),
         separator=table.separator,
         encoding=data.encoding,

@@ -30,7 +30,6 @@ def read_rows(
         likely_separator=schema.separator,
         likely_encoding=schema.encoding,
         likely_header=schema.has_header,
-        first_format=schema.first_format,
         keeps_rows=True,
         **known,
     )

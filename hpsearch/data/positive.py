@@ -20,9 +20,7 @@ _NEGATION = re.compile(r"(?:not|non|no)[ _-]?(.+)")
 _KEY = "data.positive"
 
 
-def with_positive(
-    target: Target, given: Any, y: np.ndarray, weights: np.ndarray | None, first_format: int
-) -> Target:
+def with_positive(target: Target, given: Any, y: np.ndarray, weights: np.ndarray | None) -> Target:
     """`y` is the whole table's, so that no seed or split can move the default."""
     classes = target.classes[0]
     if target.positive_label is None or classes is None:
@@ -35,8 +33,6 @@ def with_positive(
     labels = list(map(str, classes))
     if given is not None:
         return replace(target, positive=_named(target, labels, given))
-    if first_format == 1:
-        return target
     if (position := _plainly_positive(labels)) is None:
         first, last = np.bincount(y[y >= 0], None if weights is None else weights[y >= 0], 2)
         position = int(last <= first)

@@ -36,7 +36,7 @@ class Target:
     classes: list[np.ndarray | None]
     """For each column, its sorted labels in their natural type, or None if it is numeric."""
     positive: int = 1
-    """Of two classes, the position of the positive one. In format 1 it was the last."""
+    """Of two classes, the position of the positive one."""
 
     @property
     def positive_label(self) -> Any:
@@ -76,13 +76,13 @@ def has_label(y: np.ndarray) -> np.ndarray:
 
 
 def infer_target(
-    columns: Mapping[str, Cells], task: str | None, data: "DataSpec", first_format: int
+    columns: Mapping[str, Cells], task: str | None, data: "DataSpec"
 ) -> tuple[Target, list[str]]:
     """The target that these columns make, and warnings about them."""
     warnings: list[str] = []
     classes: list[np.ndarray | None] = []
     for name, cells in columns.items():
-        literal, found = literal_labels(name, cells, task, data) if first_format > 1 else ([], [])
+        literal, found = literal_labels(name, cells, task, data)
         warnings += found
         try:
             if literal:
@@ -91,7 +91,7 @@ def infer_target(
                 _check_classes(name, labels, counts, warnings)
                 classes.append(labels)
             else:
-                classes.append(_infer_classes(name, cells, task, first_format, warnings))
+                classes.append(_infer_classes(name, cells, task, warnings))
         except InputError as error:
             hint = marker_hint([cells.take(~cells.present())]) if task != "regression" else ""
             raise InputError(f"{error}{hint}", error.key) from None
@@ -114,15 +114,15 @@ def describe_task(target: Target, inferred: bool) -> str:
 
 
 def _infer_classes(
-    name: str, cells: Cells, task: str | None, first_format: int, warnings: list[str]
+    name: str, cells: Cells, task: str | None, warnings: list[str]
 ) -> np.ndarray | None:
     if not cells.present().any():
         raise InputError(f"column {name!r} is empty, so there is nothing to learn.", _KEY)
     bare = cells.without(WEAK_MARKERS)
-    kind = infer_kind(bare, first_format) if bare.present().any() else "categorical"
+    kind = infer_kind(bare) if bare.present().any() else "categorical"
     if bare.are_stored_as_levels and (task == "regression" or not bare.spellings()):
         # Classes keep their own type, and the study's word outranks the column's.
-        kind = infer_kind(replace(bare, stored_as=None), first_format)
+        kind = infer_kind(replace(bare, stored_as=None))
         task = task or "classification"
     if task != "regression" and has_clock_times(bare):
         kind = "categorical"

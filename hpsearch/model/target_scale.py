@@ -112,13 +112,11 @@ def domain_problem(scorer: str, y: np.ndarray) -> str | None:
     return None if holds else f"it needs targets {words}, and one is {least:g}"
 
 
-def choose_scale(
-    scorer: str, y: np.ndarray, may_take_logs: bool, first_format: float
-) -> TargetScale:
+def choose_scale(scorer: str, y: np.ndarray, may_take_logs: bool) -> TargetScale:
     """`y` holds the training targets, which are in the metric's domain."""
     error = _ERRORS.get(scorer)
     y = y[has_label(y)].reshape(-1, 1 if y.ndim == 1 else y.shape[1])
-    if error is None or (error == "percentage" and (first_format == 1 or y.min() <= 0)):
+    if error is None or (error == "percentage" and y.min() <= 0):
         return TargetScale()
     least, most = y.min(axis=0), y.max(axis=0)
     most = np.where(most > 0, most, 1)
@@ -130,8 +128,6 @@ def choose_scale(
         # A count that was predicted as almost 0, and is not, would outweigh all other rows.
         floor = np.where(least > 0, least / 2, np.minimum(smallest, typical) / _REACH)
         shift = np.where(least > 0, 0, smallest)
-    if first_format == 1:  # Only what had no score is changed, so that the stored scores compare.
-        return TargetScale(error, floor.tolist(), edge=-1.0 if error == "log" else 0.0)
     if not may_take_logs or not (error == "log" or _logs_are_less_skewed(y, shift)):
         return TargetScale(error, floor.tolist())
     floor = np.where(least > 0, np.minimum(floor, least / _REACH), floor)

@@ -9,8 +9,8 @@ from types import MappingProxyType
 
 from hpsearch.objectives.study import Study
 from hpsearch.spec.from_python import NOTHING, FromPython
+from hpsearch.spec.resolved import Resolved
 from hpsearch.spec.study import StudySpec
-from hpsearch.utils.formats import EarlierRun
 
 
 @dataclass(frozen=True)
@@ -19,7 +19,8 @@ class RunContext:
 
     trials_folder: Path
     """Where a command's trials keep their logs."""
-    earlier: EarlierRun | None = None
+    resolved: Resolved | None = None
+    """The record of the run that is being resumed."""
     deadline: float = math.inf
     """When the whole run must end, by `clock.now`."""
     from_python: FromPython = NOTHING

@@ -9,15 +9,15 @@ from hpsearch.objectives.kinds import KINDS
 from hpsearch.objectives.study import Study
 from hpsearch.spec.dimensions import DEFAULT_POINTS, Range
 from hpsearch.spec.from_python import NOTHING, FromPython
+from hpsearch.spec.resolved import Resolved
 from hpsearch.spec.space import Params, Space
 from hpsearch.spec.study import StudySpec
-from hpsearch.utils.formats import EarlierRun
 
 
 def prepare(
     spec: StudySpec,
     trials_folder: Path,
-    earlier: EarlierRun | None = None,
+    resolved: Resolved | None = None,
     deadline: float = math.inf,
     from_python: FromPython = NOTHING,
 ) -> Study:
@@ -25,7 +25,7 @@ def prepare(
     if spec.winner is not None and spec.final is None and spec.data:
         spec = spec.model_copy(update={"final": "best"})  # Whoever picks a trial wants one model.
     study = KINDS[spec.kind].prepare(
-        spec, RunContext(trials_folder, earlier, deadline, from_python)
+        spec, RunContext(trials_folder, resolved, deadline, from_python)
     )
     if spec.time_limit and spec.search.trials is None:  # The clock ends the search.
         search = study.spec.search.model_copy(update={"trials": None})

@@ -46,6 +46,8 @@ class Study:
     """What was given up for the time limit."""
     supplied: dict[str, Params] = field(default_factory=dict)
     """The values that the study left unsaid, by section."""
+    model_defaults: Params = field(default_factory=dict)
+    """Our own default for each key of `model`. The identity holds only values that differ."""
 
     @cached_property
     def objectives(self) -> Objectives:
@@ -89,7 +91,7 @@ class Study:
 
     def _scale_lines(self, family: ModelFamily) -> list[str]:
         scale = family.metric.outputs.scale
-        if scale.floor is None or scale.edge is not None:
+        if scale.floor is None:
             return []
         learnt = "models learn the target's logarithm, and " if scale.shift else ""
         return [f"To suit that metric, {learnt}no prediction is below {min(scale.floor):.3g}."]

@@ -185,9 +185,9 @@ def run(
             from hpsearch.objectives.prepare import prepare
             from hpsearch.run.stages import Session, run_session
 
-        trials_folder, earlier = (folder / "trials").resolve(), folder.earlier_run()
+        trials_folder, resolved = (folder / "trials").resolve(), folder.resolved()
         given = source.from_python
-        study = clock.awaited(lambda: prepare(spec, trials_folder, earlier, end, given), end)
+        study = clock.awaited(lambda: prepare(spec, trials_folder, resolved, end, given), end)
         if not study.done():
             raise SearchError(
                 f"the time limit of {spec.time_limit:g} s ended while hpsearch was starting and "

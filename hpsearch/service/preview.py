@@ -9,14 +9,14 @@ import pandas as pd
 
 from hpsearch.data.columns.features import Features
 from hpsearch.data.io.reading import read_table
-from hpsearch.data.io.table import READING_FORMAT, ReadOptions
+from hpsearch.data.io.table import ReadOptions
 from hpsearch.utils.errors import InputError
 
 _EXAMPLES, _SAMPLE_ROWS = 3, 200
 
 
 def preview(path: Path) -> dict[str, Any]:
-    table, features = read_table(path, ReadOptions(), key=None), Features(READING_FORMAT)
+    table, features = read_table(path, ReadOptions(), key=None), Features()
     # The page itself shows which row is the header.
     skipped = [each for each in table.skipped if "for the header" not in each]
     columns, warnings = [], [*table.notes, *skipped, *table.warnings]

@@ -36,7 +36,7 @@ RELATIVE: dict[str, list[Any]] = {
 
 @dataclass(frozen=True)
 class NetworkDefaults:
-    """One network, and five parameters of its training. For images, and studies of format 1."""
+    """One network, and five parameters of its training. For images."""
 
     size: DataSize
     minds_size: bool = False
@@ -238,8 +238,6 @@ class TableDefaults(NetworkDefaults):
         return list(map(self.absolute, portfolio))
 
 
-def network_defaults(
-    size: DataSize, first_format: float, minds_size: bool = False
-) -> NetworkDefaults:
-    kind = NetworkDefaults if size.images or first_format == 1 else TableDefaults
+def network_defaults(size: DataSize, minds_size: bool = False) -> NetworkDefaults:
+    kind = NetworkDefaults if size.images else TableDefaults
     return kind(size, minds_size)

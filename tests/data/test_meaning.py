@@ -9,12 +9,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from hpsearch.data.dataset import load_dataset
 from hpsearch.data.encoders.table import TableEncoder
 from hpsearch.data.new_rows import read_rows
-from hpsearch.spec.data import DataSpec, ValidationSpec
 from hpsearch.utils.errors import InputError
-from hpsearch.utils.formats import EarlierRun
 
 STEPS = np.arange(60) ** 2 % 47
 DAYS = pd.Timestamp("2024-01-01") + pd.to_timedelta(7 * STEPS, "D")
@@ -143,53 +140,7 @@ def test_idx_images_can_be_predicted(code, dtype, pack, load, save):
         read_rows(save(pack(content[:-1])), dataset.schema)
 
 
-def format_1_tables():
-    plain = pd.DataFrame({"x": STEPS, "y": STEPS % 2})
-    return {
-        "plain": plain,
-        "words": plain.assign(x=(["0"] * 11 + ["clear"] * 5 + ["cloudy"] * 4) * 3),
-        "padded": plain.assign(y=["01", "02", "007", "20"] * 15),
-        "NA": plain.assign(y=["EU", "AS", "NA"] * 20),
-        "durations": plain.assign(x=DURATIONS),
-        "durations in Parquet": plain.assign(x=DURATIONS.as_unit("us")),
-        "periods in Parquet": plain.assign(x=DAYS.to_period("M")),
-    }
-
-
-RELEASED = {
-    "plain": "b1019d537364",
-    "words": "4e2d849f2498",
-    "padded": "7a323f764294",
-    "NA": "c94f8dbdae0e",
-    "durations": "1860982634d0",
-    "durations in Parquet": "1395afa15c81",
-    "periods in Parquet": "bd82cdd5d60d",
-}
-"""The start of each table's fingerprint, as the release of format 1 computes it."""
-
-
-@pytest.mark.parametrize("name", RELEASED)
-def test_a_run_of_format_1_keeps_its_reading(name, save):
-    frame = format_1_tables()[name]
-    path = save(frame.to_parquet() if "Parquet" in name else frame)
-    spec = DataSpec(path=path, target="y", test=0)
-    dataset = load_dataset(spec, ValidationSpec(), 0, earlier=EarlierRun(1))
-    assert dataset.fingerprint.startswith(RELEASED[name])
-    assert any("A fresh run" in warning for warning in dataset.warnings) == (name != "plain")
-    if name != "NA":
-        pd.testing.assert_frame_equal(read_rows(path, dataset.schema)[0], dataset.train.X)
-
-
 @pytest.mark.parametrize("mark", "|;\t")
 def test_tags_in_every_row_are_no_separator(mark, load):
     rows = "".join(f"{i / 7:.2f},a{mark}{'bc'[i % 2]},{i % 9 / 4}\n" for i in range(100))
     assert list(load(f"x,tags,y\n{rows}").schema.kinds) == ["x", "tags"]
-
-
-def test_a_run_of_format_1_is_told_that_its_labels_are_spelt_otherwise_now(save):
-    path = save("x,y\n" + "".join(f"{i / 7:.2f},0{1 + i % 2}\n" for i in range(40)))
-    dataset = load_dataset(
-        DataSpec(path=path, target="y"), ValidationSpec(), 0, earlier=EarlierRun(1)
-    )
-    assert dataset.target.classes[0].tolist() == [1, 2]
-    assert "A fresh run" in dataset.warnings[-1]

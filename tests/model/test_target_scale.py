@@ -7,7 +7,6 @@ from sklearn.metrics import get_scorer, root_mean_squared_log_error
 from hpsearch import load_model, run_study
 from hpsearch.model.target_scale import TargetScale, choose_scale
 from hpsearch.utils.errors import InputError
-from hpsearch.utils.formats import EarlierRun
 
 RNG = np.random.default_rng(0)
 PRICES = pd.DataFrame(RNG.normal(size=(120, 2)), columns=["a", "b"]).eval("y = 100 * 2.7**(a + b)")
@@ -47,7 +46,7 @@ def test_a_linear_model_learns_an_exponential_price(metric, model, study_on, res
 )
 def test_with_nothing_to_learn_a_model_predicts_the_best_constant(scorer):
     X, y, weights = np.zeros((120, 1)), PRICES.y.to_numpy(), RNG.uniform(1, 3, 120)
-    scale = choose_scale(scorer, y, may_take_logs=True, first_format=2)
+    scale = choose_scale(scorer, y, may_take_logs=True)
     [best] = scale.constant(y, weights)
     assert scale.fit(Ridge(), X, y, weights).predict(X) == pytest.approx(best)
     constants = [Ridge().fit(X, np.full(120, best * factor)) for factor in (1, 0.98, 1.02)]
@@ -62,15 +61,6 @@ def test_plain_metrics_and_estimators_with_their_own_loss_learn_the_target_as_it
         PRICES, metric="mean_poisson_deviance", estimator="sklearn.linear_model.PoissonRegressor"
     )
     assert isinstance(result_of(study.objective).models[0], PoissonRegressor)
-
-
-def test_format_1_changes_only_predictions_that_had_no_score(study_on, result_of):
-    study = study_on(PRICES, earlier=EarlierRun(1), metric="mean_gamma_deviance", **RIDGE)
-    folds = study.objective.folds
-    raw = np.concatenate([Ridge(1e-6).fit(fold.X, fold.y).predict(fold.X_val) for fold in folds])
-    outputs = result_of(study.objective).outputs[:, 0]
-    assert raw.min() < 0 < outputs.min()
-    assert outputs[raw > 0] == pytest.approx(raw[raw > 0])
 
 
 @pytest.mark.parametrize(("metric", "value"), [*zip(RELATIVE, [-1, -0.5, 0, 0], strict=True)])

@@ -29,7 +29,6 @@ _MOST_ROWS_MERGED = 0.1
 class Features:
     """The typed columns so far, and what was learnt about them."""
 
-    first_format: int
     values: dict[str, Any] = field(default_factory=dict)
     kinds: dict[str, str] = field(default_factory=dict)
     profiles: dict[str, ColumnProfile] = field(default_factory=dict)
@@ -39,9 +38,8 @@ class Features:
     def add(self, name: str, cells: Cells, given_kind: str | None, given_order: str | None) -> None:
         """Type one column, and keep it unless it is useless and its kind was not given."""
         cells, known = cells.without(WEAK_MARKERS), ColumnProfile(date_order=given_order)
-        kind = KINDS[given_kind or infer_kind(cells, self.first_format)]
-        may_change = not given_kind and self.first_format > 1
-        if may_change and kind.name == "categorical" and _is_text(name, cells):
+        kind = KINDS[given_kind or infer_kind(cells)]
+        if not given_kind and kind.name == "categorical" and _is_text(name, cells):
             kind = KINDS["text"]
         literals = find_literals(cells) if kind.name == "numeric" and not given_kind else []
         if are_codes := look_like_codes(cells, literals):
@@ -51,7 +49,7 @@ class Features:
                 "is read as categories. For amounts, set its kind to `numeric` in `data.kinds`."
             )
         values, strays = kind.parse(name, cells, known)
-        words = frequent_words(cells, values, strays) if may_change else []
+        words = [] if given_kind else frequent_words(cells, values, strays)
         if words and are_few(values):
             kind, words = KINDS["categorical"], []
             values, strays = kind.parse(name, cells, known)
@@ -76,7 +74,7 @@ class Features:
             return
         if not (given_kind or are_codes) and (warning := kind.kind_warning(name, cells, values)):
             self.warnings.append(warning)
-        if kind.name == "categorical" and self.first_format > 1 and _has_many_levels(values):
+        if kind.name == "categorical" and _has_many_levels(values):
             named = not given_kind and are_names(values.categories)
             known = replace(known, has_many_levels=True, has_named_levels=named)
             self.warnings.append(_many_levels_warning(name, values, named))

@@ -74,8 +74,6 @@ class Schema:
     """Those of them whose levels are also read as text."""
     is_hurried: bool = False
     """Whether a time limit allows text to be learnt from only a small sample of the rows."""
-    first_format: int = 1
-    """The format whose rules the training file was read by, and later files are."""
     image_shape: list[int] | None = None
     pixel_scale: float = 1.0
     """Raw pixels are divided by this."""

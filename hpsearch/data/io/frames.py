@@ -60,9 +60,7 @@ def table_of_series(
 ) -> RawTable:
     spelt = options.label_positions(names, len(names))
     cells = [Cells.of_whole(each, options.decimal, i in spelt) for i, each in enumerate(columns)]
-    if options.first_format > 1:
-        cells = list(map(_believed, cells, columns))
-    return assemble(names, cells, options)
+    return assemble(names, list(map(_believed, cells, columns)), options)
 
 
 def _believed(cells: Cells, column: pd.Series) -> Cells:

@@ -4,7 +4,6 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import IO, Any
 
-import numpy as np
 import pandas as pd
 
 from hpsearch.data.io.frames import table_of_series
@@ -35,16 +34,14 @@ def read_parquet(path: Path, options: ReadOptions) -> RawTable:
     levels = [frame.index.get_level_values(i) for i in range(frame.index.nlevels)]
     if len(values) < len(names):
         values += map(pd.Series, levels)
-    elif frame.index.name is not None and options.first_format > 1:
+    elif frame.index.name is not None:
         # An index that counts in equal steps is stored only as a note.
         names, values = [str(frame.index.name), *names], [pd.Series(levels[0]), *values]
-    if options.first_format == 1:
-        values = list(map(_as_stored, values))
-    else:  # pandas restores only categories of text.
-        noted = (layout.schema_arrow.pandas_metadata or {}).get("columns", ())
-        levels_in = {e.get("field_name") for e in noted if e.get("pandas_type") == "categorical"}
-        pairs = zip(names, values, strict=True)
-        values = [each.astype("category") if name in levels_in else each for name, each in pairs]
+    # pandas restores only categories of text.
+    noted = (layout.schema_arrow.pandas_metadata or {}).get("columns", ())
+    levels_in = {e.get("field_name") for e in noted if e.get("pandas_type") == "categorical"}
+    pairs = zip(names, values, strict=True)
+    values = [each.astype("category") if name in levels_in else each for name, each in pairs]
     return table_of_series(names, values, options)
 
 
@@ -78,25 +75,3 @@ def _leaves(arrays: Iterable[Any]) -> Iterator[Any]:
             yield from _leaves(array.flatten())
         else:
             yield from _leaves([array.values]) if hasattr(array, "values") else [array]
-
-
-def _as_stored(values: pd.Series) -> pd.Series:
-    """Format 1 took a duration or a period for the integer that stands for it."""
-    if values.dtype.kind == "m" or isinstance(values.dtype, pd.PeriodDtype):
-        return values.astype("int64").astype("Int64").mask(values.isna())
-    return values.map(_nested_text, na_action="ignore") if _is_nested(values) else values
-
-
-def _is_nested(values: pd.Series) -> bool:
-    return any(
-        isinstance(each, np.ndarray | dict | pd.Interval) for each in values.dropna().iloc[:1]
-    )
-
-
-def _nested_text(value: Any) -> str:
-    """A list or a record as format 1 spelt it."""
-    if isinstance(value, pd.Interval):
-        value = {"left": value.left, "right": value.right}
-    if isinstance(value, dict):
-        return "{" + ", ".join(f"'{k}': {_nested_text(v)}" for k, v in value.items()) + "}"
-    return f"[{', '.join(map(_nested_text, value))}]" if np.ndim(value) else str(value)

@@ -17,9 +17,6 @@ from hpsearch.utils.errors import InputError, did_you_mean
 _UNNAMED = re.compile(r"|Unnamed: \d+(\.\d+)?|__index_level_\d+__")
 _POSITION = re.compile(r"-?\d{1,9}")
 
-READING_FORMAT = 2
-"""The last format that changed how a table reads. Older studies and models keep their reading."""
-
 
 @dataclass(frozen=True)
 class ReadOptions:
@@ -41,8 +38,6 @@ class ReadOptions:
     """An encoding to consider beside the usual ones."""
     labels: Sequence[int | str] = ()
     """Columns that may hold class labels, whose spelling is kept in `Cells.written`."""
-    first_format: int = READING_FORMAT
-    """The format whose rules the file is read by."""
     frames: Mapping[Path, Any] = field(default_factory=dict)
     """Tables in memory, by the paths that stand for them."""
     limits: Limits = DEFAULT_LIMITS

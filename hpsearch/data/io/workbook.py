@@ -69,7 +69,7 @@ def read_workbook(path: Path, options: ReadOptions) -> RawTable:
     header = None if layout.header is None else top[layout.header]
     labels = options.label_positions(header, len(grid[0]), body)
     columns = [
-        Cells.of(_sheet_column(values, options), marks[i], i in labels)
+        Cells.of(_sheet_column(values), marks[i], i in labels)
         for i, values in enumerate(zip(*body, strict=True))
     ]
     table = assemble(header, columns, options)
@@ -87,10 +87,9 @@ def read_workbook(path: Path, options: ReadOptions) -> RawTable:
     return table
 
 
-def _sheet_column(values: Sequence[Any], options: ReadOptions) -> pd.Series:
+def _sheet_column(values: Sequence[Any]) -> pd.Series:
     """Python would spell a duration of 90 minutes as the time of day 1:30:00."""
-    if options.first_format > 1:
-        values = [pd.Timedelta(each) if isinstance(each, timedelta) else each for each in values]
+    values = [pd.Timedelta(each) if isinstance(each, timedelta) else each for each in values]
     return pd.Series(values, dtype=object)
 
 

@@ -17,7 +17,6 @@ def with_threshold(
     decision: DecisionSpec | None,
     methods: Sequence[str],
     validation: Rows,
-    may_change_scores: bool,
 ) -> tuple[Metric, list[str]]:
     """The metric with its rule, and warnings. The trials' scores never depend on `decision`."""
     method = next((m for m in ("predict_proba", "decision_function") if m in methods), None)
@@ -37,7 +36,7 @@ def with_threshold(
     rule = ThresholdRule(method == "predict_proba", scorer=metric.scorer)
     if decision:
         rule = replace(rule, given=decision.threshold, costs=decision.costs, scorer=None)
-    seeks = may_change_scores and metric.takes_a_threshold and fewest >= LEAST_ROWS
+    seeks = metric.takes_a_threshold and fewest >= LEAST_ROWS
     outputs = replace(metric.outputs, method=str(method))
     warnings = []
     if rule.costs is not None and fewest < LEAST_ROWS:

@@ -1,6 +1,5 @@
 """What all studies on data share: reading it, choosing the metric and encoding the folds."""
 
-import math
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -12,7 +11,7 @@ from sklearn.base import clone
 from hpsearch.data.dataset import Dataset, load_dataset
 from hpsearch.data.encoders.table import TableEncoder
 from hpsearch.data.folds import AllRows, Fold
-from hpsearch.data.splits import Split, hide_labels, make_folds
+from hpsearch.data.splits import Split, hide_labels
 from hpsearch.model.metrics.choice import MetricChoice
 from hpsearch.model.metrics.metric import ABOUT_ONE_CLASS, Metric
 from hpsearch.model.metrics.threshold_choice import with_threshold
@@ -52,7 +51,7 @@ class StudyBuilder:
             spec.validation,
             spec.seed,
             self.keep_unlabelled,
-            self.context.earlier,
+            self.context.resolved and self.context.resolved.data,
             self.context.from_python,
         )
         if data.labels:
@@ -90,12 +89,9 @@ class StudyBuilder:
         metric = choice.choose(first_metric(self.spec))
         held = np.concatenate([held for _, held in self._splits])
         rows = self.dataset.train.without_features().take(held)
-        # Format 1 scored its trials at a half, and later ones must compare with them.
-        metric, doubts = with_threshold(
-            metric, self.spec.decision, methods, rows, may_change_scores=self.first_format > 1
-        )
+        metric, doubts = with_threshold(metric, self.spec.decision, methods, rows)
         self.warnings += [*choice.warnings(metric), *doubts]
-        scale = choose_scale(metric.scorer, self.dataset.train.y, may_take_logs, self.first_format)
+        scale = choose_scale(metric.scorer, self.dataset.train.y, may_take_logs)
         metric = replace(metric, outputs=replace(metric.outputs, scale=scale))
         objectives, self._measures = settle_objectives(self.spec, metric, choice, self.kind.costs)
         self.fill(**objectives)
@@ -108,25 +104,19 @@ class StudyBuilder:
         widths = [1 if classes is None else len(classes) for classes in target.classes]
         names = [f"the validation rows of fold {i + 1}" for i in range(len(self._splits))]
         names = names if len(names) > 1 else ["the validation rows"]
-        bare, targets = train.without_features(), None
+        bare = train.without_features()
         scored = {
             name: bare.take(held) for name, (_, held) in zip(names, self._splits, strict=True)
         }
-        if self.first_format > 1:  # What format 1 accepted must resume.
-            scored |= {} if test is None else {"the test rows": test}
-            targets = train.y if test is None else np.concatenate([train.y, test.y])
+        scored |= {} if test is None else {"the test rows": test}
+        targets = train.y if test is None else np.concatenate([train.y, test.y])
         return MetricChoice(
             target.task, widths, methods, target.positive, self.labels, scored, targets
         )
 
     @cached_property
     def _splits(self) -> list[Split]:
-        dataset = self.dataset
-        return make_folds(dataset.train, dataset.target, self.spec.validation, self.spec.seed)
-
-    @property
-    def first_format(self) -> float:
-        return self.context.earlier.first_format if self.context.earlier else math.inf
+        return self.dataset.folds(self.spec.validation, self.spec.seed)
 
     def finish(
         self,
@@ -148,7 +138,7 @@ class StudyBuilder:
         seconds = (clock.now() - began) / sum(fold.rows for fold in folds)
         all_rows = self._all_rows(template)
         family = replace(family, folds=folds, all_rows=all_rows, measures=self._measures)
-        if family.has_epochs and family.metric.takes_a_threshold and self.first_format > 1:
+        if family.has_epochs and family.metric.takes_a_threshold:
             # Such a metric is flat or jagged from epoch to epoch. And one threshold serves all the
             # folds' networks only if each stops where its probabilities are sound.
             family = replace(family, fixed={"scoring": "neg_log_loss"} | family.fixed)
@@ -184,8 +174,7 @@ class StudyBuilder:
         if family.has_epochs:
             scorers += searched.examples() if searched else [family.fixed.get("scoring", "")]
         matters = target.positive_label is not None and any(s in ABOUT_ONE_CLASS for s in scorers)
-        # Format 1 stored none, and meant the last.
-        if not matters or (self.first_format == 1 and target.positive == 1):
+        if not matters:
             return {}
         return {"data.positive": self.labels[target.positive]}
 

@@ -157,9 +157,7 @@ def _scored_again(
     assert summary.test is not None
     model = load_model(folder.path, trusted)
     keep_unlabelled = bool(getattr(model.estimator, "reconstruction", 0))
-    dataset = load_dataset(
-        spec.data, spec.validation, spec.seed, keep_unlabelled, folder.earlier_run()
-    )
+    dataset = load_dataset(spec.data, spec.validation, spec.seed, keep_unlabelled)
     rows, changed = dataset.test, InputError("the data has changed since it ran.")
     if rows is None or dataset.schema.kinds != model.encoder.schema.kinds:
         raise changed

@@ -13,10 +13,11 @@ from filelock import FileLock, Timeout
 
 from hpsearch.results.repeating import with_repetition
 from hpsearch.results.summary import FORMAT, Diagnostics, Record, Summary
+from hpsearch.spec.resolved import Resolved
 from hpsearch.spec.source import StudySource
 from hpsearch.spec.study import StudySpec
 from hpsearch.utils.errors import InputError, SearchError
-from hpsearch.utils.formats import EarlierRun, check_format
+from hpsearch.utils.formats import check_format
 from hpsearch.utils.run_files import (
     DATABASE,
     DIAGNOSTICS,
@@ -113,14 +114,10 @@ class RunFolder:
                 "Restore a copy, or use another --out."
             ) from None
 
-    def earlier_run(self) -> EarlierRun | None:
-        if (summary := self.summary()) is None:
-            return None
-        with suppress(InputError):  # The study is written after the summary.
-            return EarlierRun(
-                summary.first_format, StudySource(self / STUDY).spec.preprocess.numeric
-            )
-        return EarlierRun(summary.first_format)
+    def resolved(self) -> Resolved | None:
+        with suppress(InputError):
+            return Resolved(settings=StudySource(self / STUDY).spec.as_mapping())
+        return None
 
     def diagnostics(self) -> Diagnostics:
         try:

@@ -23,9 +23,9 @@ from hpsearch.data.rows import Rows
 from hpsearch.model.file.stored_types import trusted_types
 from hpsearch.objectives.prepare import prepare
 from hpsearch.spec.data import DataSpec, ValidationSpec
+from hpsearch.spec.resolved import Resolved
 from hpsearch.spec.source import StudySource
 from hpsearch.utils import clock
-from hpsearch.utils.formats import EarlierRun
 
 WORDS = ["".join(each) for each in np.random.default_rng(0).choice(list("bcdfaeiou"), (60, 5))]
 BOTH = Schema({"notes": "text", "shop": "categorical"}, many_levels=["shop"])
@@ -73,14 +73,11 @@ def test_the_kind_can_be_overridden_and_is_part_of_the_fingerprint(load):
     assert text.fingerprint != levels.fingerprint
 
 
-def test_many_levels_are_told_and_an_old_run_keeps_its_columns(save):
+def test_many_levels_are_told(save):
     frame = reviews(600).assign(shop=[f"s{i % 300}" for i in range(600)])
     data = DataSpec(path=save(frame), target="y", test=0)
     new = load_dataset(data, ValidationSpec(), 0)
     assert "'shop' has 300 levels, and 33% of the rows" in new.warnings[0]
-    old = load_dataset(data, ValidationSpec(), 0, earlier=EarlierRun(1))
-    assert old.left_out == {"notes": "it looks like free text"}
-    assert TableEncoder(old.schema).learn(old.train).shape == (600, 201)
 
 
 @pytest.mark.parametrize(
@@ -186,7 +183,7 @@ def test_a_stored_encoder_treats_a_row_alike_in_any_company():
 def test_a_short_limit_hurries_text_and_a_resumed_run_keeps_to_it(save, tmp_path):
     spec = StudySource({"data": {"path": str(save(reviews(60))), "target": "y"}}).spec
     hurried = prepare(spec, tmp_path, deadline=clock.now())
-    resumed = prepare(spec, tmp_path, EarlierRun(2, hurried.spec.preprocess.numeric))
+    resumed = prepare(spec, tmp_path, Resolved(settings=hurried.spec.as_mapping()))
     first, second = (each.supervised.family.folds[0].X for each in (hurried, resumed))
     assert first.shape[1] == 1 and "Text" in hurried.cuts[-1]
     np.testing.assert_array_equal(first, second)

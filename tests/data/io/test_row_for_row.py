@@ -16,9 +16,9 @@ from hpsearch.data.new_rows import read_rows
 from hpsearch.utils.errors import InputError
 
 GAP = np.nan
-TWO = Schema({"age": "numeric", "plan": "categorical"}, ["age", "plan", "y"], ["y"], first_format=2)
-ONE = Schema({"age": "numeric"}, ["age", "y"], ["y"], first_format=2)
-BARE = Schema({"column0": "numeric", "column1": "categorical"}, has_header=False, first_format=2)
+TWO = Schema({"age": "numeric", "plan": "categorical"}, ["age", "plan", "y"], ["y"])
+ONE = Schema({"age": "numeric"}, ["age", "y"], ["y"])
+BARE = Schema({"column0": "numeric", "column1": "categorical"}, has_header=False)
 
 
 def book(**sheets):

@@ -9,7 +9,6 @@ from hpsearch.model.metrics.metric import Metric
 from hpsearch.model.outputs import Outputs
 from hpsearch.search.storage.identity import changes
 from hpsearch.utils.errors import InputError
-from hpsearch.utils.formats import EarlierRun
 
 RNG = np.random.default_rng(0)
 A = RNG.normal(size=100)
@@ -102,9 +101,6 @@ def test_it_identifies_a_study_only_where_it_changes_scores(study_on):
 
     assert changed(metric="roc_auc") == []
     assert changed(metric="f1") == changed(model={"scoring": "recall"}) == ["data.positive"]
-    old = study_on(FRAUD, earlier=EarlierRun(1), metric="f1")
-    assert old.supervised.dataset.target.positive_label == "ok"
-    assert "data.positive" not in old.identity
 
 
 def test_a_number_that_could_be_either_label_must_be_quoted():

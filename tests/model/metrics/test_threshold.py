@@ -11,7 +11,6 @@ from hpsearch.model.metrics.threshold import ThresholdRule
 from hpsearch.model.outputs import Outputs
 from hpsearch.spec.source import StudySource
 from hpsearch.utils.errors import InputError
-from hpsearch.utils.formats import EarlierRun
 
 COSTS = {"false_positive": 1, "false_negative": 15}
 BY_COSTS = ThresholdRule(True, costs=(1, 15))
@@ -79,7 +78,7 @@ def test_scores_that_tell_nothing_give_always_or_never(scores):
     assert (scores < ThresholdRule(True, costs=(1, 2)).choose(scores, truth, None)).all()
 
 
-def test_a_search_learns_f1_of_a_rare_class_and_format_1_scores_as_before(study_on, result_of):
+def test_a_search_learns_f1_of_a_rare_class(study_on, result_of):
     model = {"hidden_layer_sizes": [4], "max_iter": 6, "learning_rate": 0.01}
     study = {"frame": rare_table(1000), "metric": "f1", "model": model}
     new = study_on(**study)
@@ -87,10 +86,6 @@ def test_a_search_learns_f1_of_a_rare_class_and_format_1_scores_as_before(study_
     assert result.value > 0.25
     assert result.details["best_step"] > 1
     assert study_on(**study, decision=COSTS).identity == new.identity
-
-    old = study_on(**study, earlier=EarlierRun(1)).objective
-    assert old.build({}, 0).scoring == "f1"
-    assert old.metric.of(np.array([0, 1]), np.array([[0.9, 0.1], [0.6, 0.4]])) == 0
 
 
 def test_too_few_rows_are_told(study_on):

@@ -12,15 +12,14 @@ from hpsearch.results.folder.stored import StoredRun
 from hpsearch.spec.dimensions import show_setting
 from hpsearch.spec.source import StudySource
 from hpsearch.utils.errors import InputError
-from hpsearch.utils.formats import EarlierRun
 
 FOREST = "ensemble.RandomForestRegressor"
 
 
-def prepared(estimator, space, earlier=None, **more):
+def prepared(estimator, space, **more):
     study = {"data": {"dataset": "diabetes"}, "space": space, **more}
     study |= {"estimator": f"sklearn.{estimator}"} if estimator else {}
-    return prepare(StudySource(study).spec, Path(), earlier)
+    return prepare(StudySource(study).spec, Path())
 
 
 @pytest.mark.parametrize(
@@ -42,12 +41,9 @@ def test_a_range_takes_the_parameters_own_type(estimator, name, low, high, kind,
     assert said in warnings[0] if said else not warnings
 
 
-def test_a_stated_type_wins_and_a_study_of_format_1_goes_on_as_it_began():
+def test_a_stated_type_wins():
     stated = prepared("svm.SVR", {"gamma": {"low": 0, "high": 10, "type": "int"}})
     assert (stated.space.dimensions["gamma"].type, stated.warnings) == ("int", [])
-    old = prepared("svm.SVR", {"gamma": {"low": 0, "high": 10}}, EarlierRun(1))
-    assert old.space.dimensions["gamma"].type == "int"
-    assert "only whole numbers" in old.warnings[0]
 
 
 @pytest.mark.parametrize(

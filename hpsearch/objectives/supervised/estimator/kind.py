@@ -37,7 +37,7 @@ class EstimatorKind(ObjectiveKind):
         )
         warnings = parameters.check_names(spec)
         spec = parameters.as_meant(spec)
-        space, guesses = _space(spec, parameters, context)
+        space, guesses = _space(spec, parameters)
         warnings += guesses
         try:
             example = estimators.instantiate(kind, spec.model | next(space.examples()))
@@ -96,12 +96,10 @@ class EstimatorKind(ObjectiveKind):
         import_module("skops.io")
 
 
-def _space(spec: StudySpec, parameters: Parameters, context: RunContext) -> tuple[Space, list[str]]:
+def _space(spec: StudySpec, parameters: Parameters) -> tuple[Space, list[str]]:
     """The space, and what is to be said about how its ranges were read."""
     written = spec.space or {}
-    # Format 1 typed a range by the parameter's default alone, and its studies go on as they began.
-    began_without = context.earlier is not None and context.earlier.first_format == 1
-    typed = (replace(parameters, numbers={}) if began_without else parameters).typed(written)
+    typed = parameters.typed(written)
     only_whole = {name for name, each in parameters.numbers.items() if not each.real}
     open_to_doubt = {name: each for name, each in written.items() if name not in only_whole}
     sensitive = list(filter(parameters.is_type_sensitive, written))

@@ -66,7 +66,7 @@ class NetworkKind(ObjectiveKind):
         Parameters(own[task], is_network=True).check_names(spec)
 
         encoding = builder.encoding(_numeric_encoding(builder))
-        rules = network_defaults(size, builder.first_format, minds_size(spec))
+        rules = network_defaults(size, minds_size(spec))
         solver = spec.model.get("solver", "adam")
         is_grid, untuned = spec.search.sampler == "grid", rules.untuned(solver)
         usual_space = rules.space(spec.model, encoding, is_grid)
@@ -115,7 +115,7 @@ class NetworkKind(ObjectiveKind):
         unsaid = {
             name: each for name, each in shaping.items() if name not in {*spec.model, *wanted}
         }
-        return replace(study, supplied={"model": unsaid})
+        return replace(study, supplied={"model": unsaid}, model_defaults=usual)
 
     def is_compiled(self) -> bool:
         return nn.is_compiled()
@@ -143,7 +143,7 @@ def _numeric_encoding(builder: StudyBuilder) -> str:
     chosen = (
         "standard" if seconds > _MOST_TIME_FOR_ENCODING * clock.until(context.deadline) else usual
     )
-    earlier = context.earlier.numeric_encoding if context.earlier else None
+    earlier = context.resolved.numeric_encoding if context.resolved else None
     if minds_size(builder.spec) and earlier != usual:  # Ramps make the first layer far larger.
         return "standard"
     if earlier in ("standard", usual):
