@@ -8,8 +8,14 @@ import numpy as np
 from sklearn.base import BaseEstimator
 
 from hpsearch.nn import checks
-from hpsearch.nn.checks import BELOW_ONE, NON_NEGATIVE, POSITIVE
-from hpsearch.nn.declaring import check_declared, documented, parameter
+from hpsearch.nn.checks import (
+    BELOW_ONE,
+    NON_NEGATIVE,
+    POSITIVE,
+    check_declared,
+    documented,
+    parameter,
+)
 
 _SHAPE = checks.Allowed(
     "tuple of int",

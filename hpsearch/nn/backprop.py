@@ -12,7 +12,9 @@ from scipy.special import expit
 
 from hpsearch.nn.heads import Head, placed
 from hpsearch.nn.rows import CHUNK_CELLS, IndexedRows
-from hpsearch.nn.weights import Weights
+
+Weights = list[np.ndarray]
+"""A matrix for each layer: a row for each input, then a row of biases."""
 
 
 def _mish_gate(z: np.ndarray) -> np.ndarray:

@@ -21,13 +21,12 @@ from sklearn.utils import (
 )
 from sklearn.utils.metaestimators import available_if
 
+from hpsearch.nn.backprop import Weights
 from hpsearch.nn.embeddings import first_waves
 from hpsearch.nn.heads import Head
-from hpsearch.nn.intake import RowIntake
+from hpsearch.nn.intake import RowIntake, check_weights
 from hpsearch.nn.parameters import FULL_BATCH_SOLVERS, MAX_WAVES, check_size
 from hpsearch.nn.rows import IndexedRows
-from hpsearch.nn.targets import check_weights
-from hpsearch.nn.weights import Weights
 
 if TYPE_CHECKING:
     from hpsearch.nn.layout import PackedNetwork
@@ -36,7 +35,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Epoch:
-    """`loss` is the training objective; `score` is None without validation rows."""
+    """One epoch. `loss` is the training objective; `score` is None without validation rows."""
 
     number: int
     loss: float
@@ -102,7 +101,7 @@ class BaseNetwork(RowIntake):
         Epoch
             Its `number`, training `loss` and validation `score`.
         """
-        from hpsearch.nn.training import start_schedule
+        from hpsearch.nn.training import Schedule
 
         rows, seed = self._prepare(X, y, sample_weight, classes, resume=self.warm_start)
         if (X_val is None) != (y_val is None):
@@ -121,14 +120,13 @@ class BaseNetwork(RowIntake):
             judge = lambda _: validate()  # noqa: E731
         elif held and len(held.index):
             judge = self._judge(held, X, y, sample_weight)
-        schedule = start_schedule(self, validating=judge is not None)
+        schedule = Schedule(self, validating=judge is not None)
 
         best = None
         with self._training(rows, seed) as (network, solver):
             try:
                 while not (schedule.finished or solver.converged):
-                    dropout = float(self.dropout) * schedule.dropout_share
-                    network.noise = network.noise._replace(dropout=dropout)
+                    network.noise = network.noise._replace(dropout=schedule.dropout)
                     epoch = self._advance(network, solver, schedule.rate, judge)
                     is_best = schedule.record(-epoch.loss if epoch.score is None else epoch.score)
                     if is_best and self.early_stopping and judge:
@@ -179,7 +177,7 @@ class BaseNetwork(RowIntake):
         """`scoring` on these encoded targets as a function of the heads' outputs, if it can be."""
 
     def _head_weights(self) -> list[float]:
-        return [1.0]
+        return [1.0] * len(self.heads_)
 
     def _weight_unit(self) -> float:
         """What a trained weight of 1 comes to in `coefs_`."""
@@ -238,7 +236,7 @@ class BaseNetwork(RowIntake):
         if waves is not self._waves or np.sum(waves[0] == waves[0, 0]) != self.periodic:
             raise ValueError(
                 "warm_start and partial_fit cannot change periodic. The first fit also settles "
-                "which inputs have waves, so it needs rows in which they take over two values."
+                "which inputs have periodic embeddings, so they must take over two values there."
             )
         return waves
 

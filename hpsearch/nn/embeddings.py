@@ -1,4 +1,7 @@
-"""What a first layer may learn beside its weights: waves of its inputs, and factors."""
+"""What a first layer may learn beside its weights: periodic embeddings, and factors.
+
+An input's periodic embedding is several cosines of it. Each is a column of `waves_`.
+"""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -24,19 +27,19 @@ class Group(NamedTuple):
 def first_waves(
     rows: IndexedRows, groups: Sequence[int], count: int, scale: float, rng: np.random.Generator
 ) -> np.ndarray | None:
-    """`count` for each input that `takes_waves`, as in `waves_`."""
+    """The starting `waves_`: `count` cosines for each input that gets a periodic embedding."""
     sample = rows._replace(index=rows.index[:: len(rows.index) // _SAMPLED_ROWS + 1]).dense_copy().X
     sources = np.repeat(np.flatnonzero(takes_waves(sample, groups)), count)
     if not len(sources):
         return None
-    heights = np.full(len(sources), (2 / count) ** 0.5)  # An input's waves have a variance of 1.
+    heights = np.full(len(sources), (2 / count) ** 0.5)  # An embedding has a variance of 1.
     return np.array(
         [sources, heights, rng.normal(0, scale, len(sources)), rng.random(len(sources))]
     )
 
 
 def takes_waves(X: np.ndarray, groups: Sequence[int]) -> np.ndarray:
-    """For each input, whether it is in no group and has over two values."""
+    """Which inputs get a periodic embedding: those in no group that have over two values."""
     is_number = ((X.min(axis=0) < X) & (X.max(axis=0) > X)).any(axis=0)
     return is_number & (np.repeat(groups, groups) == 1)
 

@@ -13,18 +13,18 @@ from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.multiclass import check_classification_targets
 
 from hpsearch.nn import checks
+from hpsearch.nn.backprop import Weights
 from hpsearch.nn.base import BaseNetwork
-from hpsearch.nn.declaring import documented, parameter
+from hpsearch.nn.checks import documented, parameter
 from hpsearch.nn.fitted import ATTRIBUTES
-from hpsearch.nn.scoring import CLASS_SCORES, NUMBER_SCORES
-from hpsearch.nn.targets import (
+from hpsearch.nn.intake import (
     CLASS_HEADS,
     class_indices,
     mean_and_scale,
     plain_labels,
     to_probabilities,
 )
-from hpsearch.nn.weights import Weights
+from hpsearch.nn.scoring import CLASS_SCORES, NUMBER_SCORES
 
 UNLABELLED = -1
 
@@ -259,7 +259,9 @@ class NetworkRegressor(RegressorMixin, BaseNetwork):
         y = check_array(y, ensure_2d=False, dtype=float, ensure_all_finite=finite, input_name="y")
         y = y.reshape(len(y), -1)
         if (np.isnan(y) != np.isnan(y[:, :1])).any():
-            raise ValueError("A row has only some of its targets. For gaps, use MultiTaskNetwork.")
+            raise ValueError(
+                "A row has only some of its targets. For missing values, use MultiTaskNetwork."
+            )
         return y
 
     def _learn_targets(self, y: np.ndarray, weights: np.ndarray, classes: Any) -> None:

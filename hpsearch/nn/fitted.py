@@ -7,22 +7,21 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from hpsearch.nn.backprop import UNITS
+from hpsearch.nn.backprop import UNITS, Weights
 from hpsearch.nn.embeddings import with_waves
 from hpsearch.nn.forward import CheckedRows, forward
 from hpsearch.nn.heads import Head
 from hpsearch.nn.parameters import Hyperparameters
 from hpsearch.nn.rows import CHUNK_CELLS, IndexedRows
-from hpsearch.nn.weights import Weights
 
 ATTRIBUTES = """
 coefs_ : list of ndarray of shape (fan_in, fan_out)
     Each layer's weights, with any scales and embeddings multiplied out. The first
-    has a row for each input, and then one for each wave.
+    has a row for each input, and then one for each cosine in `waves_`.
 intercepts_ : list of ndarray of shape (fan_out,)
     Each layer's biases.
-waves_ : ndarray of shape (4, n_waves) or None
-    With `periodic`, each wave's input, height, frequency and phase.
+waves_ : ndarray of shape (4, n_cosines) or None
+    The periodic embeddings: each cosine's input, height, frequency and phase.
 decoder_ : ndarray or None
     With `reconstruction`, the decoder's weights and then a row of its biases.
 heads_ : list of list
@@ -72,7 +71,7 @@ class FittedNetwork(Hyperparameters):
 
     @property
     def _waves(self) -> np.ndarray | None:
-        """Models of format 1 lack the attribute."""
+        """`waves_`, which the first stored models lack."""
         return getattr(self, "waves_", None)
 
     def _publish(self, coefs: list[np.ndarray], intercepts: list[np.ndarray]) -> None:
@@ -149,5 +148,5 @@ class FittedNetwork(Hyperparameters):
 def forward_parts(
     network: FittedNetwork,
 ) -> tuple[np.ndarray | None, list[tuple[np.ndarray, np.ndarray]]]:
-    """Its waves and its layers, for another implementation of the forward pass."""
+    """A network's `waves_` and layers, for another implementation of the forward pass."""
     return network._waves, list(network._layers())

@@ -9,10 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from hpsearch.nn.backprop import CostFunction, flatten
+from hpsearch.nn.backprop import CostFunction, Weights, flatten
 from hpsearch.nn.layout import PackedNetwork
 from hpsearch.nn.minibatch import DivergenceError
-from hpsearch.nn.weights import Weights
 
 # The point and the cost after each iteration, until convergence.
 Iterations = Generator[tuple[np.ndarray, float], None, None]

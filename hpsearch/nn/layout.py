@@ -11,6 +11,7 @@ from scipy.special import ndtri
 from threadpoolctl import ThreadpoolController
 
 from hpsearch.nn import loading
+from hpsearch.nn.backprop import Weights
 from hpsearch.nn.embeddings import Group
 from hpsearch.nn.heads import Head, placed
 from hpsearch.nn.kernels.compiling import load_all
@@ -37,7 +38,6 @@ from hpsearch.nn.memory_plan import (
     workspace_cells,
 )
 from hpsearch.nn.rows import CHUNK_CELLS, IndexedRows
-from hpsearch.nn.weights import Weights
 
 # A thread is worth having for this many rows of a batch, and this many multiplications forwards.
 _THREAD_ROWS, _THREAD_WORK = 8, 2**22

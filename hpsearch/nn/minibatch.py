@@ -1,4 +1,4 @@
-"""SGD and Adam: the Python side of the compiled epoch."""
+"""SGD and Adam: the Python side of the compiled epoch, and a running average of the weights."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from hpsearch.nn.averaging import WeightAverage
 from hpsearch.nn.heads import Head
 from hpsearch.nn.kernels.records import OptimizerSettings
 from hpsearch.nn.kernels.rng import shuffle
@@ -16,6 +15,8 @@ from hpsearch.nn.rows import IndexedRows
 
 # Training has exploded once the root mean square of the weights passes this.
 _EXPLODED_WEIGHT = 1e4
+_LEAST_BATCHES_APART = 8
+_MOST_UPDATES_AN_EPOCH = 16
 
 
 class DivergenceError(ValueError):
@@ -107,3 +108,31 @@ class MiniBatchSolver:
 
     def close(self) -> None:
         """Nothing runs between epochs."""
+
+
+class WeightAverage:
+    """After k more steps, of t in all: w̄ ← w̄ + min(1, k / (span · t)) (w − w̄).
+
+    It looks back over about the share `span` of the steps so far. That removes the noise of a high
+    learning rate at any epoch, as lowering the rate does only at the end.
+    """
+
+    def __init__(self, weights: np.ndarray, span: float) -> None:
+        self._weights, self._span = weights, span
+        self._average, self._trained = weights.copy(), weights.copy()
+
+    @staticmethod
+    def batches_apart(batches: int) -> int:
+        return max(_LEAST_BATCHES_APART, batches // _MOST_UPDATES_AN_EPOCH)
+
+    def resume(self) -> None:
+        self._weights[:] = self._trained
+
+    def update(self, new_steps: int, steps: int) -> None:
+        change = np.subtract(self._weights, self._average, out=self._trained)
+        change *= min(1.0, new_steps / (self._span * steps))
+        self._average += change
+
+    def show(self) -> None:
+        self._trained[:] = self._weights
+        self._weights[:] = self._average

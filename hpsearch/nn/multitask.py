@@ -9,10 +9,10 @@ from sklearn.utils import Tags, check_consistent_length
 
 from hpsearch.nn import checks
 from hpsearch.nn.base import BaseNetwork
-from hpsearch.nn.declaring import documented, parameter
+from hpsearch.nn.checks import documented, parameter
 from hpsearch.nn.fitted import ATTRIBUTES
+from hpsearch.nn.intake import CLASS_HEADS, class_indices, mean_and_scale, to_probabilities
 from hpsearch.nn.scoring import skill
-from hpsearch.nn.targets import CLASS_HEADS, class_indices, mean_and_scale, to_probabilities
 
 _TASKS = checks.list_of(
     "a list of 'classification' and 'regression'", checks.one_of("classification", "regression")
@@ -124,7 +124,7 @@ class MultiTaskNetwork(BaseNetwork):
         X : {array-like, sparse matrix} of shape (n_samples, n_features)
             The inputs.
         y : array-like of shape (n_samples, n_tasks)
-            The true targets, which may have gaps.
+            The true targets, which may have missing values.
 
         Returns
         -------
@@ -157,7 +157,7 @@ class MultiTaskNetwork(BaseNetwork):
         return skill(truth, np.hstack(self._by_task(outputs)), widths, self._head_weights())
 
     def _read_targets(self, y: Any) -> Any:
-        import pandas as pd  # Knows every spelling of a gap; slow to import.
+        import pandas as pd  # Knows every spelling of a missing value; slow to import.
 
         if np.ndim(y) != 2:
             raise ValueError("y must be two-dimensional, with a column for each task.")
@@ -206,7 +206,7 @@ class MultiTaskNetwork(BaseNetwork):
 
     def _head_weights(self) -> list[float]:
         if self.task_weights is None:
-            return [1.0] * len(self.heads_)
+            return super()._head_weights()
         return [float(weight) for weight in self.task_weights]
 
     def _quick_score(self, targets: np.ndarray) -> Callable[[np.ndarray], float] | None:

@@ -20,9 +20,10 @@ from hpsearch.nn.checks import (
     NON_NEGATIVE,
     POSITIVE,
     Allowed,
+    check_declared,
     one_of,
+    parameter,
 )
-from hpsearch.nn.declaring import check_declared, parameter
 from hpsearch.nn.kernels.records import ACTIVATIONS, Noise
 from hpsearch.nn.scoring import is_scorer_name
 
@@ -103,22 +104,23 @@ class Hyperparameters(BaseEstimator):
         None,
         checks.list_of("a list of whole numbers from 1 up", COUNT).or_none(),
         "The sizes of the groups that the inputs come in, in order, such as a category's one-hot "
-        "columns or a number's ramps. With None, each input is on its own. A study sets it.",
+        "columns or a number's piecewise-linear bins. With None, each input is on its own. A "
+        "study sets it.",
     )
     embedding_size: int = parameter(
         0,
         COUNT_OR_ZERO,
-        "Pass each larger group of inputs, and each input's waves, through this many learnt "
+        "Pass each larger group of inputs, and each periodic embedding, through this many learnt "
         "numbers. 0 is no embedding.",
     )
     periodic: int = parameter(
         0,
         COUNT_OR_ZERO,
-        "Add this many waves, cos 2π(f x + φ) with f and φ learnt, for each input x that is on its "
-        "own and takes over two values.",
+        "A periodic embedding of this many cosines, cos 2π(f x + φ) with f and φ learnt, for each "
+        "input x that is on its own and takes over two values.",
     )
     periodic_scale: float = parameter(
-        1.0, POSITIVE, "The standard deviation of the waves' first frequencies."
+        1.0, POSITIVE, "The standard deviation of the periodic embeddings' first frequencies."
     )
 
     solver: str = parameter(

@@ -14,7 +14,7 @@ CHUNK_CELLS = 2**19
 class IndexedRows(NamedTuple):
     """The rows of `X` that `index` lists, so that a split copies nothing.
 
-    `targets` and `weights` have an entry for every row of `X`. A NaN target is a gap.
+    `targets` and `weights` have an entry for every row of `X`. A NaN target is missing.
     """
 
     X: Any

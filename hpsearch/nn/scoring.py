@@ -21,7 +21,7 @@ class Score(Protocol):
 
 
 def _mean(values: np.ndarray, weights: RowWeights) -> np.ndarray:
-    """Over the rows."""
+    """The mean over the rows."""
     return values.mean(axis=0) if weights is None else weights @ values / weights.sum()
 
 
@@ -103,9 +103,9 @@ def skill(
     """The weighted mean over tasks of 1 − loss / the loss of the best constant prediction.
 
     That is R² for a numeric task, and 1 − log loss / the labels' entropy for a class task.
-    `truth` has a column for each task, with NaN for gaps. `outputs` has `widths[task]` columns
-    for each: one value, or the classes' probabilities. A task whose labels do not vary is left
-    out, and the skill is 0 if all are.
+    `truth` has a column for each task, with NaN where missing. `outputs` has `widths[task]`
+    columns for each: one value, or the classes' probabilities. A task whose labels do not vary is
+    left out, and the skill is 0 if all are.
     """
     total = total_weight = 0.0
     start = 0

@@ -1,4 +1,4 @@
-"""Training a network further on another model's outputs, in place of labels."""
+"""Distillation: training a network further on another model's outputs, in place of labels."""
 
 from copy import deepcopy
 from itertools import pairwise
@@ -10,11 +10,11 @@ from hpsearch.nn.base import BaseNetwork
 
 
 class Student(BaseNetwork):
-    """Its `y` has a column for each output: a class's probability, or a number in its own units."""
+    """A network whose `y` has a column for each output: a class's probability, or a number."""
 
     @classmethod
     def taking_after(cls, network: BaseNetwork, widths: list[int], **training: Any) -> Self:
-        """It starts from a network's weights. Each hidden layer is cut or padded to its width."""
+        """A student with a network's weights. Each hidden layer is cut or padded to its width."""
         waves, kinds = network.waves_, [kind for kind, _, _ in network.heads_]
         periodic = 0 if waves is None else int(np.sum(waves[0] == waves[0, 0]))
         shape: dict[str, Any] = {"hidden_layer_sizes": widths, "activation": network.activation}
@@ -55,9 +55,6 @@ class Student(BaseNetwork):
     def _encode(self, y: np.ndarray) -> np.ndarray:
         return (y - self._mean) / self._scale
 
-    def _head_weights(self) -> list[float]:
-        return [1.0] * len(self.heads_)
-
     def _quick_score(self, targets: np.ndarray) -> None:
         return None
 
@@ -70,7 +67,7 @@ def can_be_taught(model: Any) -> bool:
 
 
 def weight_count(inputs: int, widths: list[int], outputs: int) -> int:
-    """With the biases."""
+    """The number of weights and biases."""
     return sum((fan_in + 1) * fan_out for fan_in, fan_out in pairwise([inputs, *widths, outputs]))
 
 

@@ -1,12 +1,13 @@
-"""From hyperparameters to the parts of one fit: first weights, weighted heads and a solver."""
+"""From hyperparameters to the parts of one fit: first weights, heads, a solver and a schedule."""
 
+import math
 from collections.abc import Sequence
 from itertools import pairwise
 
 import numpy as np
 
 from hpsearch.nn.augment import as_augment
-from hpsearch.nn.backprop import CostFunction
+from hpsearch.nn.backprop import CostFunction, Weights
 from hpsearch.nn.embeddings import Group, factored
 from hpsearch.nn.fullbatch import FullBatchSolver
 from hpsearch.nn.heads import Head, placed
@@ -15,8 +16,6 @@ from hpsearch.nn.layout import PackedNetwork
 from hpsearch.nn.minibatch import MiniBatchSolver
 from hpsearch.nn.parameters import FULL_BATCH_SOLVERS, Hyperparameters
 from hpsearch.nn.rows import IndexedRows
-from hpsearch.nn.schedule import Schedule
-from hpsearch.nn.weights import Weights
 
 Solver = MiniBatchSolver | FullBatchSolver
 
@@ -62,7 +61,7 @@ def start_solver(
     weight_unit: float,
     rng: np.random.Generator,
 ) -> tuple[PackedNetwork, Solver]:
-    """`weight_unit` is what a weight of 1 comes to in the units of `l1` and the norm bounds."""
+    """A network and its solver. `weight_unit` is a weight of 1 in the units of `l1` and norms."""
     heads, dtype = averaged(heads, rows), rows.X.dtype
     if settings.solver in FULL_BATCH_SOLVERS:
         network = PackedNetwork(start, settings.activation, dtype, batch_size=1)
@@ -101,7 +100,7 @@ def start_solver(
 def _first_layer_groups(
     settings: Hyperparameters, weights: np.ndarray, waves: np.ndarray | None
 ) -> list[Group]:
-    """None at all if the layer is learnt as it is."""
+    """The factored groups of inputs, of which there are none if the layer is learnt as it is."""
     of_waves = [] if waves is None else np.unique(waves[0], return_counts=True)[1].tolist()
     sizes = settings._groups(len(weights) - sum(of_waves)) + of_waves
     if not (settings.scaling_rate or 0 < settings.embedding_size < max(sizes)):
@@ -109,15 +108,51 @@ def _first_layer_groups(
     return factored(weights, sizes, int(settings.embedding_size), float(settings.scaling_rate))
 
 
-def start_schedule(settings: Hyperparameters, validating: bool) -> Schedule:
-    return Schedule(
-        kind="constant" if settings.solver in FULL_BATCH_SOLVERS else settings.schedule,
-        fades_dropout=settings.dropout_schedule == "cosine",
-        start_rate=float(settings.learning_rate),
-        epochs=int(settings.max_iter),
-        patience=int(settings.n_iter_no_change),
-        tol=float(settings.tol),
-        stop_on_stall=bool(settings.early_stopping and validating),
-        plateau_divisor=float(settings.plateau_divisor),
-        plateau_floor=float(settings.plateau_floor),
-    )
+class Schedule:
+    """Each epoch's learning rate, and the decision to stop, from the scores so far.
+
+    An epoch stalls unless its score beats the last real gain by the fraction `tol`.
+    """
+
+    def __init__(self, settings: Hyperparameters, validating: bool) -> None:
+        self._settings = settings
+        self._kind = "constant" if settings.solver in FULL_BATCH_SOLVERS else settings.schedule
+        self._stops_on_stall = bool(settings.early_stopping and validating)
+        self._best = self._to_beat = -math.inf
+        self._done, self._stalls, self._fraction = 0, 0, 1.0
+        self.finished = False
+
+    @property
+    def rate(self) -> float:
+        """The learning rate of the coming epoch."""
+        share = self._cosine if self._kind == "cosine" else self._fraction
+        return float(self._settings.learning_rate) * share
+
+    @property
+    def dropout(self) -> float:
+        """The dropout of the coming epoch."""
+        share = self._cosine if self._settings.dropout_schedule == "cosine" else 1.0
+        return float(self._settings.dropout) * share
+
+    @property
+    def _cosine(self) -> float:
+        return (1 + math.cos(math.pi * self._done / int(self._settings.max_iter))) / 2
+
+    def record(self, score: float) -> bool:
+        """Count an epoch, and say whether it is the best so far."""
+        settings = self._settings
+        self._done += 1
+        if score > self._to_beat:
+            self._to_beat, self._stalls = score + float(settings.tol) * abs(score), 0
+        else:
+            self._stalls += 1
+        if self._stalls >= settings.n_iter_no_change:
+            if self._kind == "plateau":
+                self._fraction, self._stalls = self._fraction / float(settings.plateau_divisor), 0
+                self.finished = self._fraction <= float(settings.plateau_floor)
+            else:
+                self.finished = self._stops_on_stall
+        self.finished = self.finished or self._done >= int(settings.max_iter)
+        if is_best := score > self._best:
+            self._best = score
+        return is_best
