@@ -168,7 +168,7 @@ def ticks(seed: int, trials: int, workers: int, is_reproducible: bool) -> int:
     }
     study = prepare(StudySource(written).spec, Path())
     backend = ClockedBackend(workers)
-    backend.load(study.objective)
+    backend.load(study.evaluator)
     plan = SearchPlan(study.space, study.spec.search, study.objectives, seed, study.steps)
     Coordinator(plan, backend).run()
     return backend.ticks

@@ -49,7 +49,7 @@ def searched(study, changes):
     search, began = study.spec.search.model_copy(update=changes), time.monotonic()
     plan = SearchPlan(study.space, search, study.objectives, study.spec.seed, study.steps)
     with closing(start_backend(study.spec)) as backend:
-        backend.load(study.objective)
+        backend.load(study.evaluator)
         coordinator = Coordinator(plan, backend)
         coordinator.run()
     front = list(map(study.objectives.values, study.objectives.front(coordinator.trials)))

@@ -27,7 +27,7 @@ TRIALS, ORDERS = 40, 30
 def whole_curves(tables, name):
     search = {"sampler": "random", "trials": TRIALS, "pruner": "none"}
     study = prepared({"data": data_section(tables, name), "search": search})
-    (backend := InlineBackend()).load(study.objective)
+    (backend := InlineBackend()).load(study.evaluator)
     plan = SearchPlan(study.space, study.spec.search, study.objectives, 0, study.steps)
     (coordinator := Coordinator(plan, backend)).run()
     return study, [trial for trial in coordinator.trials if trial.state == State.COMPLETE]

@@ -61,7 +61,7 @@ def our_search(study, folder):
 
 def pytorch_search(study, scratch):
     """The script's seconds on our rows, and its best validation loss."""
-    fold = prepared(study).objective.folds[0]
+    fold = prepared(study).evaluator.folds[0]
     np.savez(scratch / "rows.npz", fold.X, fold.y, fold.X_val, fold.y_val)
     peer = optuna.create_study(study_name="peer", storage=f"sqlite:///{scratch}/peer.db")
     script = [sys.executable, torch_search.__file__, scratch / "rows.npz", scratch / "peer.db"]

@@ -171,8 +171,8 @@ def measure(sections, seconds, seed):
         written = {"data": data, "time_limit": seconds, "seed": seed}
         with tempfile.TemporaryDirectory() as scratch:
             took, summary = run_command(written, Path(scratch))
-        supervised = prepared(written).supervised
-        dataset, metric, began = supervised.dataset, supervised.family.metric, time.monotonic()
+        supervised = prepared(written)
+        dataset, metric, began = supervised.dataset, supervised.metric, time.monotonic()
         boosted = catboost_error(dataset, metric, seconds)
         they_took = time.monotonic() - began
         errors = summary["test"]["value"], boosted, linear_error(dataset, metric)

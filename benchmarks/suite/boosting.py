@@ -49,7 +49,7 @@ def lightgbm(train, held, test, dataset, is_regression, threads):
 
 def averaged_outputs(booster, study, threads):
     """The mean of the folds' outputs for the test rows."""
-    dataset, task = study.supervised.dataset, study.supervised.family.metric.outputs.task
+    dataset, task = study.dataset, study.metric.outputs.task
     rows, test = with_dates_as_numbers(dataset.train), with_dates_as_numbers(dataset.test)
     folds = make_folds(rows, dataset.target, ValidationSpec(folds=FOLDS), study.spec.seed)
     outputs = [

@@ -24,7 +24,7 @@ def _run(command, folder, **environment):
 
 
 def _error(study, outputs):
-    return float(study.supervised.family.metric.of(study.supervised.dataset.test.y, outputs))
+    return float(study.metric.of(study.dataset.test.y, outputs))
 
 
 def network(written, folder, settings):
@@ -42,7 +42,7 @@ def boosted(written, folder, booster, threads):
 
 def autogluon(written, folder, python, seconds, threads):
     study = prepared(written)
-    dataset, outputs = study.supervised.dataset, study.supervised.family.metric.outputs
+    dataset, outputs = study.dataset, study.metric.outputs
     problem = "binary" if outputs.widths[0] == 2 else "multiclass"
     problem = "regression" if outputs.task == "regression" else problem
     dataset.train.X.assign(**{LABEL: dataset.train.y}).to_parquet(folder / "train.parquet")

@@ -48,29 +48,29 @@ def _for_truth(outputs, y):
 def _train(cache, table, entries):
     if not (entries := [each for each in entries if not _file(cache, table, each).exists()]):
         return
-    supervised = prepared({"data": saved(table, cache), "space": {}}).supervised
-    family, dataset = supervised.family, supervised.dataset
-    fidelity = Fidelity(folds=min(len(family.folds), 5 if len(dataset.train) < 2500 else 2))
+    supervised = prepared({"data": saved(table, cache), "space": {}})
+    trainer, dataset = supervised.trainer, supervised.dataset
+    fidelity = Fidelity(folds=min(len(trainer.folds), 5 if len(dataset.train) < 2500 else 2))
     tests = {
         n: supervised.fold_encoders[n].transform(dataset.test.X)
-        for n in family.fold_numbers(fidelity)
+        for n in trainer.folds.numbers(fidelity)
     }
-    family.warm_up()
+    trainer.warm_up()
     for entry in entries:
-        settings = family.defaults.absolute(entry)
+        settings = trainer.defaults.absolute(entry)
         job = Job(0, settings, int(key(entry), 16) % 2**31, keep=True, fidelity=fidelity)
         began = time.process_time()
-        *steps, result = reports(family, job)
-        seconds = (time.process_time() - began) * len(family.folds) / fidelity.folds
+        *steps, result = reports(trainer, job)
+        seconds = (time.process_time() - began) * len(trainer.folds) / fidelity.folds
         if not isinstance(result, Result):
             raise RuntimeError(f"{table}, {entry}: {result.reason}")
         models = zip(result.models, result.folds, strict=True)
-        on_test = np.mean([family.metric.outputs.of(m, tests[n]) for m, n in models], axis=0)
+        on_test = np.mean([trainer.metric.outputs.of(m, tests[n]) for m, n in models], axis=0)
         run = {
             "entry": entry,
             "is_regression": on_test.shape[1] == 1,
             "validation": _for_truth(
-                result.outputs, dataset.train.y[family.validation_rows(fidelity)]
+                result.outputs, dataset.train.y[trainer.folds.validation_rows(fidelity)]
             ),
             "test": _for_truth(on_test, dataset.test.y),
             "seconds": seconds,

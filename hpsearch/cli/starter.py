@@ -7,6 +7,7 @@ from typing import Any
 
 from hpsearch.objectives.prepare import prepare
 from hpsearch.objectives.study import Study
+from hpsearch.objectives.supervised.study import SupervisedStudy
 from hpsearch.spec.source import StudySource
 from hpsearch.spec.study import flow
 from hpsearch.utils.terminal import printable
@@ -25,8 +26,8 @@ def starter_text(data: Path, targets: Sequence[str], overrides: Sequence[str]) -
 
 
 def _data_section(study: Study, given: dict[str, Any]) -> list[str]:
-    assert study.supervised is not None
-    dataset, names = study.supervised.dataset, study.supervised.dataset.target.names
+    assert isinstance(study, SupervisedStudy)
+    dataset, names = study.dataset, study.dataset.target.names
     schema, task = dataset.schema, dataset.target.task
     texts = f", {len(schema.text)} text" if schema.text else ""
     facts = (

@@ -7,7 +7,9 @@ from dataclasses import dataclass
 from hpsearch.final.plan import PlanContext, forecast
 from hpsearch.final.tasks import Task
 from hpsearch.objectives.study import Study
-from hpsearch.objectives.supervised.distillation import rows_to_teach
+from hpsearch.objectives.supervised.distillation import rows_to_distil
+from hpsearch.objectives.supervised.study import SupervisedStudy
+from hpsearch.objectives.supervised.trainer import IterativeTrainer
 from hpsearch.search.job import Result
 from hpsearch.utils import clock
 
@@ -37,8 +39,8 @@ class Budget:
 
     def closing_seconds(self, results: Iterable[Result] = (), models: int | None = None) -> float:
         """What follows the last task: testing `models` like those of `results`, and the files."""
-        supervised = self.study.supervised
-        if supervised is None or self.study.spec.final == "none":
+        supervised = self.study
+        if not isinstance(supervised, SupervisedStudy) or self.study.spec.final == "none":
             return _CLOSING_SECONDS
         results = list(results)
         if models is None:
@@ -76,10 +78,10 @@ class Budget:
     @property
     def teaching_seconds(self) -> float:
         """What is saved for a compact model. It also gets any time that the blend leaves."""
-        if self.study.spec.final != "compact" or self.study.supervised is None:
+        if self.study.spec.final != "compact" or not isinstance(self.study, SupervisedStudy):
             return 0.0
         limit = self.study.spec.time_limit or math.inf
-        wanted = _SECONDS_A_TAUGHT_ROW * rows_to_teach(len(self.study.supervised.dataset.train))
+        wanted = _SECONDS_A_TAUGHT_ROW * rows_to_distil(len(self.study.dataset.train))
         return min(wanted, _SHARE_FOR_TEACHING * limit, self.after_timeout / 2)
 
     @property
@@ -105,5 +107,5 @@ def search_share(study: Study, is_sampled: bool) -> float:
     if is_sampled:
         return 1 - _SHARE_AFTER_A_SAMPLE
     # A blend of networks gains more from refits and seeds than from a few more trials.
-    blends = study.spec.blends and study.supervised and study.supervised.family.has_epochs
+    blends = study.spec.blends and isinstance(study.evaluator, IterativeTrainer)
     return 1 - (_SHARE_FOR_A_BLEND if blends else _SHARE_OF_LIMIT)

@@ -62,7 +62,7 @@ def student_tasks(context: PlanContext, members: Sequence[Member], seconds: floa
     distillation = _lesson(context, members)
     inputs = len(distillation.start.coefs_[0]) if distillation.start else distillation.encoder.width
     depth = len(distillation.start.coefs_) - 1 if distillation.start else _DEPTH_OF_A_NOVICE
-    outputs = sum(context.family.metric.outputs.widths)
+    outputs = sum(context.supervised.metric.outputs.widths)
     most = min(
         context.study.objectives.constraints.get(WEIGHTS, {}).get("max", math.inf), MOST_WEIGHTS
     )
@@ -93,7 +93,7 @@ def _lesson(context: PlanContext, members: Sequence[Member]) -> Distillation:
     by_encoder = sorted(members, key=lambda each: -1 if each.fold is None else each.fold)
     teacher = Teacher(
         [(each.model, each.weight, encoder_of(supervised, each)) for each in by_encoder],
-        supervised.family.metric.outputs,
+        supervised.metric.outputs,
     )
     weight_of_trial = {
         trial: sum(each.weight for each in members if each.run.task.trial == trial)
@@ -130,8 +130,8 @@ def _error_of_the_blend(context: PlanContext, final: Final) -> float:
     runs = [run for run, _ in final.blend if run.result.outputs is not None]
     if not runs:
         return 0.0
-    layout = context.family.metric.outputs
-    y = context.supervised.dataset.train.y[context.family.validation_rows(context.fidelity)]
+    layout = context.supervised.metric.outputs
+    y = context.supervised.dataset.train.y[context.folds.validation_rows(context.fidelity)]
     columns = y.reshape(len(y), -1)
     whole = ~np.isnan(columns).any(axis=1)
     if not whole.any():

@@ -5,6 +5,8 @@ from typing import NamedTuple
 
 from hpsearch.final.budget import search_share
 from hpsearch.objectives.study import Study
+from hpsearch.objectives.supervised.study import SupervisedStudy
+from hpsearch.objectives.supervised.trainer import IterativeTrainer
 from hpsearch.search.job import FULL_FIDELITY, Fidelity
 
 _WAVES = 4
@@ -28,15 +30,14 @@ class Pace(NamedTuple):
     """The power of the rows that the time grows with."""
 
 
-def choose_fidelity(study: Study, pace: Pace, seconds: float, workers: int) -> Fidelity:
+def choose_fidelity(study: SupervisedStudy, pace: Pace, seconds: float, workers: int) -> Fidelity:
     """`seconds` are for the search and the plan together."""
-    assert study.supervised is not None
-    family, search = study.supervised.family, study.spec.search
+    trainer, search = study.trainer, study.spec.search
     trials = min(search.trials or math.inf, study.space.size)
     waves = _WAVES if math.isinf(trials) else min(math.ceil(trials / max(workers, 1)), _WAVES)
 
     growth, caution = pace.growth, 1.0
-    if not family.has_epochs:
+    if not isinstance(trainer, IterativeTrainer):
         growth, caution = growth + _HIDDEN_GROWTH, _CAUTIOUS_SHARE if waves == 1 else 1.0
     a_fold = max(pace.seconds, 1e-9) / pace.share**growth
 
@@ -44,26 +45,30 @@ def choose_fidelity(study: Study, pace: Pace, seconds: float, workers: int) -> F
         return caution * min(search_share(study, is_sampled) * seconds, search.timeout or math.inf)
 
     folds = searching(is_sampled=False) / waves / a_fold
-    if folds >= len(family.folds):
+    if folds >= len(study.folds):
         return FULL_FIDELITY
     if folds * waves >= min(waves, _WAVES_WORTH_A_SAMPLE):
-        return Fidelity(folds=max(math.floor(folds), 1) if len(family.folds) > 1 else None)
+        return Fidelity(folds=max(math.floor(folds), 1) if len(study.folds) > 1 else None)
     cut = max(searching(is_sampled=True), 0) / waves / a_fold
-    epochs = min(max(cut**_EPOCHS_PART, _LEAST_EPOCHS / pace.epochs), 1) if family.has_epochs else 1
-    least = min(family.pilot_rows / 4 / len(family.folds[-1].y), 1)
+    epochs = (
+        min(max(cut**_EPOCHS_PART, _LEAST_EPOCHS / pace.epochs), 1)
+        if isinstance(trainer, IterativeTrainer)
+        else 1
+    )
+    least = min(trainer.pilot_rows / 4 / len(study.folds[-1].y), 1)
     rows = max((cut / epochs) ** (1 / growth), least)
-    return Fidelity(1 if len(family.folds) > 1 else None, _rounded(rows), _rounded(epochs))
+    return Fidelity(1 if len(study.folds) > 1 else None, _rounded(rows), _rounded(epochs))
 
 
 def describe(study: Study, fidelity: Fidelity) -> list[str]:
     """What trials go without, if anything."""
-    if study.supervised is None:
+    if not isinstance(study, SupervisedStudy):
         return []
-    family, parts = study.supervised.family, []
+    parts = []
     if fidelity.folds is not None:
-        parts.append(f"{fidelity.folds} of the {len(family.folds)} folds")
+        parts.append(f"{fidelity.folds} of the {len(study.folds)} folds")
     if fidelity.rows < 1:
-        rows = family.rows_learnt(fidelity)
+        rows = study.folds.rows_learnt(fidelity)
         parts.append(f"{rows:,.0f} of a fold's {rows / fidelity.rows:,.0f} training rows")
     if fidelity.epochs < 1:
         parts.append(f"{fidelity.epochs:.0%} of max_iter")

@@ -133,7 +133,7 @@ def _last_resort(
 def fallback(context: PlanContext, runs: Sequence[Run]) -> Final:
     """The best of some runs that are no whole trial's."""
     best = min(runs, key=lambda run: as_loss(run.result.value, context.study.direction))
-    rows = context.family.rows_learnt(best.job.fidelity)
+    rows = context.folds.rows_learnt(best.job.fidelity)
     what = "a fit that was cut short" if best.result.is_partial else "one fit"
     if best.task.role == Role.LINEAR:
         what = "a linear one"

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from hpsearch.data.encoders.table import TableEncoder
 from hpsearch.final.plan import Blend, PlanContext
 from hpsearch.final.tasks import Role, Run
-from hpsearch.objectives.study import SupervisedTask
+from hpsearch.objectives.supervised.study import SupervisedStudy
 from hpsearch.spec.trial import as_error
 
 _REFIT_WEIGHT = 2.0
@@ -30,10 +30,8 @@ class Member(NamedTuple):
         return self.fold, self.run.task.role == Role.STUDENT
 
 
-def encoder_of(supervised: SupervisedTask, member: Member) -> TableEncoder:
-    return (
-        member.run.result.encoder if member.fold is None else supervised.fold_encoders[member.fold]
-    )
+def encoder_of(study: SupervisedStudy, member: Member) -> TableEncoder:
+    return member.run.result.encoder if member.fold is None else study.fold_encoders[member.fold]
 
 
 def members_of(context: PlanContext, blend: Blend, refits: Sequence[Run]) -> list[Member]:
@@ -85,6 +83,6 @@ def is_sound(context: PlanContext, refit: Run, run: Run) -> bool:
     direction = context.study.direction
     unseen = as_error(run.result.details["folds"][run.result.folds.index(fold)], direction)
     if context.needs_refits:
-        lead = as_error(context.family.chance(context.fidelity), direction) - unseen
+        lead = as_error(context.folds.chance(context.fidelity), direction) - unseen
         unseen += _VITAL_TOLERANCE * min(abs(lead), abs(unseen))
     return as_error(refit.result.value, direction) <= unseen

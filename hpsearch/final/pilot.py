@@ -8,8 +8,9 @@ from dataclasses import replace
 from hpsearch.final.execute import Executor
 from hpsearch.final.fidelity import Pace
 from hpsearch.final.tasks import Role, Run, Task
-from hpsearch.objectives.study import Study
-from hpsearch.objectives.supervised.estimator.family import EstimatorFamily
+from hpsearch.objectives.supervised.folds import Measures
+from hpsearch.objectives.supervised.study import SupervisedStudy
+from hpsearch.objectives.supervised.trainer import EstimatorTrainer, IterativeTrainer
 from hpsearch.search.job import Fidelity, Job, Result, derive_seed, reports
 from hpsearch.search.samplers.sampling import Sampler
 from hpsearch.spec.space import Params
@@ -25,18 +26,21 @@ _LEAST_GROWTH, _USUAL_GROWTH, _MOST_GROWTH = 0.7, 1.2, 2.2
 
 
 def run_pilots(
-    study: Study, executor: Executor, workers: int, deadline: float, meanwhile: Callable[[], None]
+    study: SupervisedStudy,
+    executor: Executor,
+    workers: int,
+    deadline: float,
+    meanwhile: Callable[[], None],
 ) -> tuple[list[Run], Pace | None]:
     """The runs, and the pace of the first trial's settings unless they failed."""
-    assert study.supervised is not None
-    family, began, seconds = study.supervised.family, clock.now(), clock.until(deadline)
+    trainer, began, seconds = study.trainer, clock.now(), clock.until(deadline)
     spec = study.spec
     params = Sampler(study.space, spec.search, study.objectives, spec.seed, ()).propose(0)
     if params is None:  # All of the space breaks a limit, as the search will say.
         return [], None
     task = pilot_task(study, params, max(_SHARE_A_PILOT * seconds, _LEAST_SECONDS))
     # Either the defaults or the space may be slow, so both are tried.
-    is_pointless = family.is_untuned(params) or study.objectives.constraints
+    is_pointless = trainer.is_untuned(params) or study.objectives.constraints
     others = [] if is_pointless else [pilot_task(study, {}, task.job.seconds)]
 
     def is_enough(runs: list[Run]) -> bool:
@@ -52,10 +56,11 @@ def run_pilots(
         return runs, None
     if not runs or runs[0].task is not task:
         return runs, Pace(seconds, share=task.job.fidelity.rows)
-    last, growth = runs[0], 1.0
-    if not family.has_epochs:
+    last, growth, epochs = runs[0], 1.0, 1.0
+    if isinstance(trainer, IterativeTrainer):
+        epochs = trainer.likely_epochs(last.job, last.result)
+    else:
         last, growth = _on_more_rows(executor, last, _SHARE_FOR_A_LARGER_ONE * seconds, deadline)
-    epochs = family.likely_epochs(last.job, last.result)
     an_epoch = last.result.seconds / last.result.details.get("epochs", 1)
     return [last, *runs[1:]], Pace(epochs * an_epoch, epochs, last.job.fidelity.rows, growth)
 
@@ -78,27 +83,27 @@ def _on_more_rows(
     return run, growth
 
 
-def pilot_task(study: Study, params: Params, seconds: float = math.inf) -> Task:
-    assert study.supervised is not None
-    family = study.supervised.family
-    fidelity = Fidelity(1, min(family.pilot_rows / len(family.folds[-1].y), 1))
+def pilot_task(study: SupervisedStudy, params: Params, seconds: float = math.inf) -> Task:
+    trainer = study.trainer
+    fidelity = Fidelity(1, min(trainer.pilot_rows / len(trainer.folds[-1].y), 1))
     seed = derive_seed(study.spec.seed, "pilot")
     job = Job(0, params, seed, keep=True, fidelity=fidelity, seconds=seconds)
     return Task(Role.PILOT, job, 0.0, least=0)
 
 
-def linear_run(study: Study) -> list[Run]:
+def linear_run(study: SupervisedStudy) -> list[Run]:
     """A linear model on a sample, fitted here. It needs no compiled code."""
     from sklearn.linear_model import LogisticRegression, Ridge  # Slow, and seldom needed.
 
-    assert study.supervised is not None
-    family = study.supervised.family
-    if (predicted := family.metric.outputs.task) == "multitask":
+    trainer = study.trainer
+    if (predicted := trainer.metric.outputs.task) == "multitask":
         return []
     # The usual penalties are too light for the many ramps of a small sample.
     kind = Ridge if predicted == "regression" else LogisticRegression
     fixed = {"alpha": 10.0} if predicted == "regression" else {"C": 0.1}
-    linear = EstimatorFamily(kind=kind, fixed=fixed, metric=family.metric, folds=family.folds)
+    linear = EstimatorTrainer(
+        model_class=kind, fixed=fixed, folds=replace(study.folds, measures=Measures())
+    )
     task = replace(pilot_task(study, {}), role=Role.LINEAR)
     with warnings.catch_warnings(action="ignore"):
         *_, outcome = reports(linear, task.job)

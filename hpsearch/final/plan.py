@@ -9,8 +9,11 @@ from itertools import cycle
 
 from hpsearch.final.probes import probe_tasks
 from hpsearch.final.tasks import Role, Run, Task, Tier, Timetable, by_priority, timetable
-from hpsearch.objectives.study import Study, SupervisedTask
-from hpsearch.objectives.supervised.family import ModelFamily
+from hpsearch.objectives.study import Study
+from hpsearch.objectives.supervised.folds import EncodedFolds
+from hpsearch.objectives.supervised.network.trainer import NetworkTrainer
+from hpsearch.objectives.supervised.study import SupervisedStudy
+from hpsearch.objectives.supervised.trainer import IterativeTrainer, Trainer
 from hpsearch.search.coordinator import trial_job
 from hpsearch.search.job import FULL_FIDELITY, Fidelity, Job, Refit, Result, derive_seed
 from hpsearch.spec.network_defaults import BINS
@@ -54,13 +57,17 @@ class PlanContext:
     """Whether an earlier run blended these trials, and its tasks are to be used as they are."""
 
     @property
-    def supervised(self) -> SupervisedTask:
-        assert self.study.supervised is not None
-        return self.study.supervised
+    def supervised(self) -> SupervisedStudy:
+        assert isinstance(self.study, SupervisedStudy)
+        return self.study
 
     @property
-    def family(self) -> ModelFamily:
-        return self.supervised.family
+    def trainer(self) -> Trainer:
+        return self.supervised.trainer
+
+    @property
+    def folds(self) -> EncodedFolds:
+        return self.supervised.folds
 
     @property
     def best(self) -> list[Trial]:
@@ -103,7 +110,9 @@ def forecast(context: PlanContext, seconds: float, is_done: Callable[[Task], boo
     context = replace(context, fills_time=False)
     likely = [trial_run(context, each) for each in context.best[:_USUAL_RUNS_IN_A_BLEND]]
     blend = [(run, 1.0) for run in likely[: None if context.blends else 1]]
-    pause = 0.0 if context.family.has_epochs else min(_RESTART_SECONDS, seconds / 3)
+    pause = (
+        0.0 if isinstance(context.trainer, IterativeTrainer) else min(_RESTART_SECONDS, seconds / 3)
+    )
     seconds -= 2 * pause
     share = _SHARE_FOR_VITAL_REFITS if context.needs_refits else _SHARE_FOR_REFITS
     later = second_stage(context, blend, likely[0], share * seconds)
@@ -139,7 +148,7 @@ def second_stage(context: PlanContext, blend: Blend, winner: Run, seconds: float
         task for run, weight in blend for task in _refits(context, run, weight, seconds)
     )
     most = _MOST_VITAL_REFITS_OF_A_SAMPLE if context.is_sampled else MOST_REFITS
-    is_one_fit = not (context.blends or context.family.has_epochs)
+    is_one_fit = not (context.blends or isinstance(context.trainer, IterativeTrainer))
     if is_one_fit and context.workers > 1 and refits[0].seconds > seconds / 2:
         refits[:1] = _safe_and_bold(refits[0])
     if context.needs_refits:  # The first ones take whatever time there is.
@@ -147,7 +156,10 @@ def second_stage(context: PlanContext, blend: Blend, winner: Run, seconds: float
     if context.is_sampled:  # What a sample shows need not hold for all the rows.
         return refits[:most]
     search_seconds = sum(trial.seconds for trial in context.trials) / max(context.workers, 1)
-    return [*refits[:most], *probe_tasks(context.study, winner, search_seconds, context.workers)]
+    return [
+        *refits[:most],
+        *probe_tasks(context.supervised, winner, search_seconds, context.workers),
+    ]
 
 
 def _safe_and_bold(refit: Task) -> list[Task]:
@@ -168,7 +180,7 @@ def _fresh_runs(context: PlanContext) -> Iterator[Task]:
     finalists = best[: min(max(len(context.trials) // 10, 2), _MOST_FINALISTS)]
     if context.study.objectives.has_several_metrics:  # A runner-up need not be on the front.
         finalists = best[:1]
-    if not context.family.is_seeded:  # The best one runs only to score its training rows.
+    if not context.trainer.is_seeded:  # The best one runs only to score its training rows.
         tiers, finalists = tiers[:1], best[:1]
     for attempt, tier in enumerate(tiers):
         first = attempt * len(finalists)
@@ -183,34 +195,38 @@ def _fresh_runs(context: PlanContext) -> Iterator[Task]:
 
 def _variants(context: PlanContext) -> Iterator[Task]:
     """Ramps overfit a smooth target, and networks without them err elsewhere, so blends gain."""
-    seed, family = context.study.spec.seed, context.family
+    seed, trainer = context.study.spec.seed, context.trainer
+    if not isinstance(trainer, NetworkTrainer):
+        return
     plain = Job(0, {}, 0, keep=True, ramps=False, fidelity=context.fidelity)
-    is_wanted = family.can_drop_ramps and BINS not in context.study.space.dimensions
+    is_wanted = trainer.can_drop_bins and BINS not in context.study.space.dimensions
     for rank, trial in enumerate(context.best[: _MOST_WITHOUT_RAMPS * is_wanted]):
         fresh = derive_seed(seed, "without ramps", trial.number)
         job = replace(plain, params=trial.params, seed=fresh)
         yield Task(Role.VARIANT, job, trial.seconds, (Tier.FIRST, rank), trial.number)
-    for rank, params in enumerate(family.extra_settings):
+    for rank, params in enumerate(trainer.extra_settings):
         job = replace(plain, params=params, seed=derive_seed(seed, "extra", params))
         yield Task(Role.VARIANT, job, _SECONDS_AN_EXTRA, (Tier.FIRST, rank))
 
 
 def _refits(context: PlanContext, run: Run, weight: float, seconds: float) -> Iterator[Task]:
     """Heavy runs come first, and a run's first refit before its second."""
-    family, job, details = context.family, run.job, run.result.details
-    if not (context.needs_refits or family.gains_from_refits(job.params)):
+    trainer, job, details = context.trainer, run.job, run.result.details
+    if not (context.needs_refits or trainer.gains_from_refits(job.params)):
         return
-    epochs = family.refit_epochs(job, details, context.blends)
-    pace = run.result.seconds / len(family.fold_numbers(job.fidelity))
-    more_rows = len(context.supervised.dataset.train) / family.rows_learnt(job.fidelity)
+    epochs = 1
+    if isinstance(trainer, IterativeTrainer):
+        epochs = trainer.refit_epochs(job, details, context.blends)
+    pace = run.result.seconds / len(trainer.folds.numbers(job.fidelity))
+    more_rows = len(context.supervised.dataset.train) / trainer.folds.rows_learnt(job.fidelity)
     # Trials of format 1 did not record their epochs.
     more_epochs = epochs / details.get("epochs", details.get("best_step", 1))
     encodings, encoding_seconds = _encodings(context, seconds)
     cost = pace * more_epochs * more_rows**context.growth + encoding_seconds
 
-    wanted = len(family.folds) if family.is_seeded else len(encodings)
+    wanted = len(trainer.folds) if trainer.is_seeded else len(encodings)
     tiers = [Tier.VITAL if context.needs_refits else Tier.SECOND, *[Tier.SECOND] * (wanted - 1)]
-    tiers += [Tier.SPARE] * (MOST_REFITS * (context.fills_time and family.is_seeded))
+    tiers += [Tier.SPARE] * (MOST_REFITS * (context.fills_time and trainer.is_seeded))
     for place, (tier, fold) in enumerate(
         zip(tiers[: None if context.blends else 1], cycle(encodings))
     ):
@@ -228,9 +244,9 @@ def _refits(context: PlanContext, run: Run, weight: float, seconds: float) -> It
 
 def _encodings(context: PlanContext, seconds: float) -> tuple[list[int | None], float]:
     """Those that refits take in turn, and the seconds that making one adds to a refit."""
-    folds = context.family.folds
+    folds = context.folds
     making = len(context.supervised.dataset.train) * context.supervised.encode_seconds
-    if context.family.all_rows and making <= _MOST_TIME_FOR_ENCODING * seconds:
+    if context.folds.all_rows and making <= _MOST_TIME_FOR_ENCODING * seconds:
         return [None], making
     # Each fold has its own bins, which varies the refits. In order of time only the last is whole.
     rows = max(fold.rows for fold in folds)

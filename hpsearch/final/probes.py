@@ -7,7 +7,7 @@ import numpy as np
 
 from hpsearch.final.tasks import Role, Run, Task, Tier, timetable
 from hpsearch.nn import BaseNetwork
-from hpsearch.objectives.study import Study
+from hpsearch.objectives.supervised.study import SupervisedStudy
 from hpsearch.spec.objectives import LATENCY, WEIGHTS
 from hpsearch.spec.trial import as_error
 
@@ -18,11 +18,12 @@ _SHARE_OF_SEARCH = 0.05
 _ROOMY_WIDTH = 64
 
 
-def probe_tasks(study: Study, winner: Run, search_seconds: float, workers: int) -> list[Task]:
+def probe_tasks(
+    study: SupervisedStudy, winner: Run, search_seconds: float, workers: int
+) -> list[Task]:
     """Those that add little to the run. Without the one for drift, no gap can be explained."""
-    assert study.supervised is not None
     job = replace(winner.job, keep=False, trace=False)
-    model = study.supervised.family.build(job.params, job.seed)
+    model = study.trainer.build(job.params, job.seed)
 
     def probe(cost: float, change: dict[str, Any], **options: Any) -> Task:
         changed = replace(job, params=job.params | change, **options)
@@ -49,11 +50,10 @@ def _same_steps(model: Any, share: float) -> dict[str, Any]:
     return {name: round(getattr(model, name) / share) for name in ("max_iter", "n_iter_no_change")}
 
 
-def _may_underfit(study: Study, winner: Run) -> bool:
-    assert study.supervised is not None
+def _may_underfit(study: SupervisedStudy, winner: Run) -> bool:
     if "training" not in winner.result.details:
         return False
-    chance = study.supervised.family.chance(winner.job.fidelity)
+    chance = study.folds.chance(winner.job.fidelity)
     training, validation, constant = (
         as_error(each, study.direction)
         for each in (winner.result.details["training"], winner.result.value, chance)

@@ -71,8 +71,8 @@ def choose_blend(context: PlanContext, selection: Selection, deadline: float) ->
 
 
 def _fitted_weights(context: PlanContext, runs: Sequence[Run], deadline: float) -> np.ndarray:
-    metric = context.family.metric
-    train, held = context.supervised.dataset.train, context.family.validation_rows(context.fidelity)
+    metric = context.supervised.metric
+    train, held = context.supervised.dataset.train, context.folds.validation_rows(context.fidelity)
     truth, row_weights = train.y[held], train.weights_at(held)
     return blend_weights(
         [run.result.outputs for run in runs],

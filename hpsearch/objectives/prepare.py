@@ -58,7 +58,7 @@ def _supplied(written: StudySpec, study: Study) -> dict[str, Params]:
         name: {key: values[key] for key in keys if key in values.keys() - given.get(name, {})}
         for name, (values, keys) in sections.items()
     }
-    keys = ["seed"] if study.supervised is None else ["seed", "metric", "final"]
+    keys = ["seed"] if written.data is None else ["seed", "metric", "final"]
     top = {key: filled[key] for key in keys if given.get(key) is None}
     return {"": top, **supplied, "space": filled["space"] if written.space is None else {}}
 

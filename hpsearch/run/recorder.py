@@ -13,6 +13,7 @@ from hpsearch.data.io.writing import csv_text
 from hpsearch.model.file.model_file import model_bytes
 from hpsearch.model.tuned import TunedModel
 from hpsearch.objectives.study import Study
+from hpsearch.objectives.supervised.study import SupervisedStudy
 from hpsearch.results.advice.findings import Case, advise
 from hpsearch.results.advice.importance import Effect, effects
 from hpsearch.results.advice.next_study import next_study
@@ -98,7 +99,7 @@ class Recorder:
             finalists=ending.finalists,
             model=model,
             decision=ending.decision,
-            data=DataSummary.of(study.supervised.dataset) if study.supervised else None,
+            data=DataSummary.of(study.dataset) if isinstance(study, SupervisedStudy) else None,
             interval_caveats=getattr(ending.model, "interval_caveats_", []),
             columns=ending.explanation.columns,
             columns_note=ending.explanation.note,
@@ -122,8 +123,8 @@ class Recorder:
     def update(self, **changes: Any) -> None:
         if "concluded" in changes or self.summary.concluded is None:
             changes |= {"warnings": list(self._listener.warnings), "versions": self.versions}
-        if supervised := self._study.supervised:  # The positive class may change between runs.
-            changes |= {"data": DataSummary.of(supervised.dataset)}
+        if isinstance(self._study, SupervisedStudy):  # The positive class may change between runs.
+            changes |= {"data": DataSummary.of(self._study.dataset)}
         if not self.has_scores:  # The study may have changed.
             kept = {"trials": self.summary.trials, "looks": self.looks}
             self.summary = self._first_summary(self.summary.first_format).model_copy(update=kept)
@@ -131,8 +132,8 @@ class Recorder:
         self._folder.write(files.SUMMARY, self.summary)
 
     def _some_rows(self) -> pd.DataFrame:
-        assert self._study.supervised is not None
-        rows = self._study.supervised.dataset.train.X
+        assert isinstance(self._study, SupervisedStudy)
+        rows = self._study.dataset.train.X
         return rows.iloc[:: len(rows) // _ROWS_TO_CHECK_A_FILE + 1]
 
     def _final_model(self, ending: Conclusion) -> FinalModel | None:
@@ -153,7 +154,7 @@ class Recorder:
     def _first_summary(self, first_format: int) -> Summary:
         spec, supervised, objectives = (
             self._study.spec,
-            self._study.supervised,
+            self._study,
             self._study.objectives,
         )
         return Summary(
@@ -162,6 +163,8 @@ class Recorder:
             metric=objectives.metrics[0],
             direction=objectives.direction,
             later_metrics=dict(zip(objectives.metrics[1:], objectives.directions[1:], strict=True)),
-            data=DataSummary.of(supervised.dataset) if supervised else None,
+            data=DataSummary.of(supervised.dataset)
+            if isinstance(supervised, SupervisedStudy)
+            else None,
             trials=count_states([]),
         )

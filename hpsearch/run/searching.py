@@ -14,6 +14,7 @@ from hpsearch.final.plan import PlanContext, models_to_keep, trial_run
 from hpsearch.final.tasks import Role, Task
 from hpsearch.model.file.early import early_caveat
 from hpsearch.model.file.model_file import loadable_archive
+from hpsearch.objectives.supervised.study import SupervisedStudy
 from hpsearch.results.evaluation.conclusion import assembled
 from hpsearch.run.session import Searched, Session
 from hpsearch.run.winner import check_picked
@@ -108,7 +109,7 @@ def _start_workers(session: Session) -> None:
         listener.note(note)
     for warning in study.warnings:
         listener.warn(warning)
-    backend.load(study.objective)
+    backend.load(study.evaluator)
     if spec.search.cluster and not study.kind.is_compiled():
         with listener.waiting(_COMPILING):
             study.kind.compile(lambda: None)
@@ -139,7 +140,7 @@ def _settle_fidelity(session: Session, store: Store) -> Searched:
         PlanContext(study, [], session.backend.size(), store.fidelity or FULL_FIDELITY)
     )
     if store.fidelity is None:
-        if study.supervised is not None and study.spec.time_limit is not None:
+        if isinstance(study, SupervisedStudy) and study.spec.time_limit is not None:
             settled = _pilot(session, settled.context)
         store.set_fidelity(settled.context.fidelity)
     else:
@@ -151,7 +152,7 @@ def _settle_fidelity(session: Session, store: Store) -> Searched:
 
 def _pilot(session: Session, context: PlanContext) -> Searched:
     """Secure a first model, and find what the time allows."""
-    study, budget, linear = session.study, session.budget, []
+    study, budget, linear = context.supervised, session.budget, []
     if session.makes_a_model and not study.kind.is_compiled():
         session.load_for_results()
         linear = linear_run(study)

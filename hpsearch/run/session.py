@@ -11,6 +11,7 @@ from hpsearch.final.execute import Executor
 from hpsearch.final.plan import PlanContext, models_to_keep
 from hpsearch.final.tasks import Run
 from hpsearch.objectives.study import Study
+from hpsearch.objectives.supervised.study import SupervisedStudy
 from hpsearch.results.folder.run_folder import RunFolder
 from hpsearch.results.folder.task_files import TaskFiles
 from hpsearch.results.summary import CacheKey
@@ -58,8 +59,8 @@ class Session:
     @property
     def _decision(self) -> dict[str, Any] | None:
         """What the study file says that the model's threshold depends on."""
-        spec, supervised = self.study.spec, self.study.supervised
-        if supervised is None or spec.data is None:
+        spec, supervised = self.study.spec, self.study
+        if not isinstance(supervised, SupervisedStudy) or spec.data is None:
             return None
         if spec.decision is None and spec.data.positive is None:
             return None

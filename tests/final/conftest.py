@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from hpsearch.objectives.supervised.network.family import NetworkFamily
+from hpsearch.objectives.supervised.network.trainer import NetworkTrainer
 from hpsearch.search.backends.base import Event
 from hpsearch.search.job import Progress, reports
 
@@ -67,7 +67,7 @@ class VirtualBackend:
 
 @pytest.fixture
 def clock(monkeypatch, in_tmp):
-    fake, epochs = FakeClock(), NetworkFamily.epochs
+    fake, epochs = FakeClock(), NetworkTrainer.epochs
 
     def timed_epochs(self, network, fold):
         for epoch in epochs(self, network, fold):
@@ -76,7 +76,7 @@ def clock(monkeypatch, in_tmp):
 
     monkeypatch.setattr("hpsearch.utils.clock.now", lambda: fake.time)
     monkeypatch.setattr("hpsearch.run.api.start_backend", lambda spec: VirtualBackend(fake))
-    monkeypatch.setattr(NetworkFamily, "epochs", timed_epochs)
+    monkeypatch.setattr(NetworkTrainer, "epochs", timed_epochs)
     return fake
 
 

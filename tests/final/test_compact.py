@@ -23,7 +23,7 @@ STUDY = {
 
 @pytest.fixture(autouse=True)
 def short_lessons(monkeypatch):
-    monkeypatch.setattr(teaching, "rows_to_teach", lambda rows: 30_000)
+    monkeypatch.setattr(teaching, "rows_to_distil", lambda rows: 30_000)
 
 
 def table(task):

@@ -43,10 +43,10 @@ def test_weights_are_those_of_the_saved_network_and_are_foreseen(seed, tmp_path)
     }
     study = {"data": {"target": "y"}, "model": {"max_iter": 2}, "space": {}}
     source = StudySource(study, from_python=FromPython(frame))
-    family = prepare(source.spec, tmp_path, from_python=source.from_python).objective
-    *_, result = reports(family, Job(0, params, 0, keep=True))
+    trainer = prepare(source.spec, tmp_path, from_python=source.from_python).evaluator
+    *_, result = reports(trainer, Job(0, params, 0, keep=True))
     wanted = {"weights": max(map(size_of, result.models))}
-    assert result.details["recorded"] == wanted == family.foresee(params)
+    assert result.details["recorded"] == wanted == trainer.foresee(params)
 
 
 def test_nothing_past_a_limit_on_weights_is_trained_or_blended():
@@ -95,7 +95,7 @@ def test_an_estimator_records_another_score_and_its_latency(tmp_path):
         "constraints": {"accuracy": {"min": 0.8}},
     }
     result = run_study(study, "run")
-    folds = prepare(StudySource(study).spec, tmp_path).objective.folds
+    folds = prepare(StudySource(study).spec, tmp_path).evaluator.folds
     for row in result.trials.itertuples():
         tree = DecisionTreeClassifier(max_depth=row.max_depth, random_state=0)
         scores = [accuracy_score(f.y_val, tree.fit(f.X, f.y).predict(f.X_val)) for f in folds]

@@ -31,7 +31,7 @@ def prepared(**study):
 
 
 def finished(study, job):
-    *_, result = reports(study.objective, job)
+    *_, result = reports(study.evaluator, job)
     return Run(Task(Role.TRIAL, job, 0), result)
 
 
@@ -42,7 +42,7 @@ def refit_tasks(study, blend):
 
 def members(study, blend, params=None):
     """`params` replace those of the refits."""
-    (backend := InlineBackend()).load(study.objective)
+    (backend := InlineBackend()).load(study.evaluator)
     tasks = [replace(t, job=replace(t.job, params=params or {})) for t in refit_tasks(study, blend)]
     refits = Executor(backend, TaskFiles(Path("tasks"), study, {})).run(tasks, math.inf)
     return [member[:3] for member in members_of(PlanContext(study, [], 1), blend, refits)]
@@ -58,7 +58,7 @@ def test_networks_that_learnt_without_ramps_take_whole_rows_and_ignore_them():
     study = prepared()
     result = finished(study, Job(0, {}, 1, keep=True, ramps=False)).result
     refit = finished(study, Job(0, {}, 1, ramps=False, refit=Refit(4, 3))).result
-    folds = study.objective.folds
+    folds = study.evaluator.folds
     for network, fold, value in zip(result.models, folds, result.details["folds"], strict=True):
         assert log_loss(fold.y_val, network.predict_proba(fold.X_val)) == pytest.approx(value, 1e-4)
     X = folds[4].X_val
@@ -210,9 +210,9 @@ def test_a_signal_between_collinear_columns_is_found_by_the_smooth_networks(hpse
 )
 def test_smooth_networks_join_only_a_search_that_leaves_the_network_to_us(study, count):
     study = prepared(**study)
-    built = [study.objective.build(params, 0).get_params() for params in extra_settings(study)]
+    built = [study.evaluator.build(params, 0).get_params() for params in extra_settings(study)]
     plain = prepared(model={})
-    usual = [plain.objective.build(params, 0).get_params() for params in extra_settings(plain)]
+    usual = [plain.evaluator.build(params, 0).get_params() for params in extra_settings(plain)]
     assert built == usual[:count]
     assert len(built) == count
 

@@ -22,12 +22,12 @@ LINEAR = {
 @pytest.mark.parametrize("model", [RIDGE, LINEAR], ids=["ridge", "network"])
 def test_a_linear_model_learns_an_exponential_price(metric, model, study_on, result_of):
     study = study_on(PRICES, metric=metric, **model)
-    result = result_of(study.objective, trace=True)
+    result = result_of(study.evaluator, trace=True)
     least = 0.0
     if metric == "rmsle":  # log(1 + y) is not quite linear.
         errors = [
             Ridge(0).fit(fold.X, np.log1p(fold.y)).predict(fold.X_val) - np.log1p(fold.y_val)
-            for fold in study.objective.folds
+            for fold in study.evaluator.folds
         ]
         least = np.mean([np.sqrt(np.mean(each**2)) for each in errors])
     assert result.value == pytest.approx(least, abs=0.002)
@@ -56,11 +56,11 @@ def test_with_nothing_to_learn_a_model_predicts_the_best_constant(scorer):
 def test_plain_metrics_and_estimators_with_their_own_loss_learn_the_target_as_it_is(
     study_on, result_of
 ):
-    assert study_on(PRICES, **RIDGE).objective.metric.outputs.scale == TargetScale()
+    assert study_on(PRICES, **RIDGE).evaluator.metric.outputs.scale == TargetScale()
     study = study_on(
         PRICES, metric="mean_poisson_deviance", estimator="sklearn.linear_model.PoissonRegressor"
     )
-    assert isinstance(result_of(study.objective).models[0], PoissonRegressor)
+    assert isinstance(result_of(study.evaluator).models[0], PoissonRegressor)
 
 
 @pytest.mark.parametrize(("metric", "value"), [*zip(RELATIVE, [-1, -0.5, 0, 0], strict=True)])

@@ -62,7 +62,7 @@ def case(request, tmp_path_factory):
 
     def of_study(name, values, **study):
         spec = StudySource(study | {"space": {name: values[:2]}}).spec
-        return Case(prepare(spec, folder).objective, name, values)
+        return Case(prepare(spec, folder).evaluator, name, values)
 
     def of_search(name, values, model):
         search = SearchCV(model, cv=STEPS, random_state=0)

@@ -83,7 +83,7 @@ def test_ranges_take_their_parameters_types():
 def test_values_are_read_as_people_type_them():
     model = {"early_stopping": "no", "max_norm": "None", "activation": "ReLU", "max_iter": 1e2}
     study = prepared({"model": model | {"hidden_layer_sizes": "(8, 4)"}, "metric": "neg_log_loss"})
-    network = study.objective.build({}, 0)
+    network = study.evaluator.build({}, 0)
     assert (network.early_stopping, network.max_norm, network.activation) == (False, None, "relu")
     assert (network.max_iter, network.hidden_layer_sizes) == (100, [8, 4])
     assert (study.spec.metric, study.direction) == ("log_loss", "minimize")
@@ -106,7 +106,7 @@ def test_each_fold_is_scaled_by_its_own_training_rows(in_tmp):
     rng = np.random.default_rng(0)
     pd.DataFrame({"x": rng.lognormal(size=200), "y": rng.normal(size=200)}).to_csv("t.csv")
     data = {"path": "t.csv", "target": "y"}
-    for fold in prepared({"data": data, "preprocess": {"numeric": "standard"}}).objective.folds:
+    for fold in prepared({"data": data, "preprocess": {"numeric": "standard"}}).evaluator.folds:
         assert (fold.X.mean(), fold.X.std()) == pytest.approx((0, 1), abs=1e-5)
         assert abs(fold.X_val.mean()) > 1e-3
 

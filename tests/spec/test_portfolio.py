@@ -53,7 +53,7 @@ def test_the_portfolio_follows_a_studys_own_starts_and_its_edits_of_the_space(ta
     first, *others = (study := prepared(search={"start": own})).spec.search.start
     assert others == usual.search.start
     assert own.items() <= first.items() and "dropout" not in first
-    assert study.objective.is_untuned({name: first[name] for name in first.keys() - own})
+    assert study.evaluator.is_untuned({name: first[name] for name in first.keys() - own})
     written = usual.as_mapping()
     assert prepared(**written).spec.search.start == usual.search.start
     narrowed = prepared(space=written["space"] | {"activation": ["relu"]}).spec.search.start
@@ -98,11 +98,11 @@ def test_widened_weights_give_the_same_sums(seed):
 
 @pytest.mark.parametrize("n_bins", [0, 6, 24])
 def test_a_trials_models_score_the_encoders_rows_as_they_did_their_own(n_bins, table, monkeypatch):
-    family = prepared(model={"max_iter": 4, "periodic": 8, "embedding_size": 4}).objective
+    trainer = prepared(model={"max_iter": 4, "periodic": 8, "embedding_size": 4}).evaluator
     job = Job(0, {"n_bins": n_bins}, 0, keep=True)
-    *_, result = reports(family, job)
+    *_, result = reports(trainer, job)
     for model, fold, score in zip(
-        result.models, family.folds, result.details["folds"], strict=True
+        result.models, trainer.folds, result.details["folds"], strict=True
     ):
         assert np.mean((model.predict(fold.X_val) - fold.y_val) ** 2) == pytest.approx(
             score**2, 1e-4
@@ -110,7 +110,7 @@ def test_a_trials_models_score_the_encoders_rows_as_they_did_their_own(n_bins, t
     monkeypatch.delattr(
         "hpsearch.data.encoders.layout.Coarsening.narrowed"
     )  # The folds are cached.
-    assert [*reports(family, job)][-1].value == result.value
+    assert [*reports(trainer, job)][-1].value == result.value
 
 
 @pytest.mark.parametrize("n_bins", [0, 6])

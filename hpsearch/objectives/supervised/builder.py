@@ -17,9 +17,10 @@ from hpsearch.model.metrics.metric import ABOUT_ONE_CLASS, Metric
 from hpsearch.model.metrics.threshold_choice import with_threshold
 from hpsearch.model.target_scale import choose_scale
 from hpsearch.objectives.base import ObjectiveKind, RunContext
-from hpsearch.objectives.study import Study, SupervisedTask, keyed
-from hpsearch.objectives.supervised.family import ModelFamily
+from hpsearch.objectives.study import keyed
 from hpsearch.objectives.supervised.further_metrics import first_metric, settle_objectives
+from hpsearch.objectives.supervised.study import SupervisedStudy
+from hpsearch.objectives.supervised.trainer import IterativeTrainer, Trainer
 from hpsearch.search.storage.identity import DATA_NAME
 from hpsearch.spec import defaults
 from hpsearch.spec.from_python import FRAMES
@@ -120,12 +121,12 @@ class StudyBuilder:
 
     def finish(
         self,
-        family: ModelFamily,
+        family: Trainer,
         space: Space,
         steps: int,
         fixed: Params,
         keep_missing: bool,
-    ) -> Study:
+    ) -> SupervisedStudy:
         """Encode the folds. `fixed` holds the settings that identify the study."""
         dataset, numeric = self.dataset, self.spec.preprocess.numeric
         self.fill(space=space.dimensions)
@@ -137,16 +138,29 @@ class StudyBuilder:
         )
         seconds = (clock.now() - began) / sum(fold.rows for fold in folds)
         all_rows = self._all_rows(template)
-        family = replace(family, folds=folds, all_rows=all_rows, measures=self._measures)
-        if family.has_epochs and family.metric.takes_a_threshold:
+        family = replace(
+            family,
+            folds=replace(family.folds, each=folds, all_rows=all_rows, measures=self._measures),
+        )
+        if isinstance(family, IterativeTrainer) and family.metric.takes_a_threshold:
             # Such a metric is flat or jagged from epoch to epoch. And one threshold serves all the
             # folds' networks only if each stops where its probabilities are sound.
             family = replace(family, fixed={"scoring": "neg_log_loss"} | family.fixed)
-        supervised = SupervisedTask(dataset, family, template, list(encoders), seconds)
         identity = self._identity() | self._positive(family, space) | keyed("model", fixed)
         warnings = [*dataset.warnings, *self.warnings]
-        return Study(
-            self.spec, self.kind, space, family, steps, identity, supervised, warnings, self.cuts
+        return SupervisedStudy(
+            self.spec,
+            self.kind,
+            space,
+            family,
+            steps,
+            identity,
+            warnings,
+            self.cuts,
+            dataset=dataset,
+            encoder=template,
+            fold_encoders=list(encoders),
+            encode_seconds=seconds,
         )
 
     def _all_rows(self, template: TableEncoder) -> AllRows | None:
@@ -167,11 +181,11 @@ class StudyBuilder:
             X, train.y, X_val, held.y, split[1], encoder.layout, train.weights, held.weights
         )
 
-    def _positive(self, family: ModelFamily, space: Space) -> dict[str, Any]:
+    def _positive(self, family: Trainer, space: Space) -> dict[str, Any]:
         """Part of the identity only where it changes scores, as it may by early stopping."""
         target, searched = self.dataset.target, space.dimensions.get("scoring")
         scorers = [family.metric.scorer, *self.spec.metrics[1:]]
-        if family.has_epochs:
+        if isinstance(family, IterativeTrainer):
             scorers += searched.examples() if searched else [family.fixed.get("scoring", "")]
         matters = target.positive_label is not None and any(s in ABOUT_ONE_CLASS for s in scorers)
         if not matters:

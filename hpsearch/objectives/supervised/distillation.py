@@ -17,7 +17,7 @@ from hpsearch.model.target_scale import LogScaleModel
 from hpsearch.nn import BaseNetwork, DivergenceError
 from hpsearch.nn.student import Student
 from hpsearch.objectives.supervised.mixing import RowMixer
-from hpsearch.objectives.supervised.network.family import NETWORKS
+from hpsearch.objectives.supervised.network.trainer import NETWORKS
 from hpsearch.search.job import Evaluation, Failure, Job, Result
 from hpsearch.utils import clock
 
@@ -31,7 +31,7 @@ _RATE, _BATCH, _WARM_UP = 0.001, 256, 0.05
 _TINY = 1e-7
 
 
-def rows_to_teach(training_rows: int) -> int:
+def rows_to_distil(training_rows: int) -> int:
     """How many a student sees, repeats included, if there is the time."""
     return min(max(_PASSES * training_rows, _LEAST_TAUGHT), _MOST_TAUGHT)
 
@@ -110,7 +110,7 @@ class Distillation:
         rng, began = np.random.default_rng(job.seed), clock.now()
         room = max(_MOST_REMEMBERED_CELLS // (_NEW_ROWS * self.encoder.width), _REPLAYS)
         earlier: deque[tuple[np.ndarray, np.ndarray]] = deque(maxlen=room)
-        wanted, seen, rounds, progress = rows_to_teach(len(self.rows)), 0, 0, 0.0
+        wanted, seen, rounds, progress = rows_to_distil(len(self.rows)), 0, 0, 0.0
         while progress < 1:
             rows = mixer.draw(_NEW_ROWS, rng)
             outputs = self.teacher.layout.scale.learnt(self.teacher.outputs(rows, rng))

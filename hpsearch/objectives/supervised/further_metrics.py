@@ -6,7 +6,7 @@ from typing import Any
 
 from hpsearch.model.metrics.choice import MetricChoice
 from hpsearch.model.metrics.metric import Metric
-from hpsearch.objectives.supervised.measures import Measures
+from hpsearch.objectives.supervised.folds import Measures
 from hpsearch.spec.objectives import LATENCY, SECONDS, WEIGHTS
 from hpsearch.spec.study import StudySpec
 from hpsearch.utils.errors import InputError

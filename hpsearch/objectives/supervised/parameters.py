@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from hpsearch.nn.parameters import FULL_BATCH_SOLVERS, check_size
-from hpsearch.objectives.supervised.family import ModelFamily
 from hpsearch.objectives.supervised.number_types import NumberTypes
+from hpsearch.objectives.supervised.trainer import Trainer
 from hpsearch.spec.dimensions import Choices, Range, canonical, exact, is_number, refuse_repeats
 from hpsearch.spec.space import Params, Space, with_types
 from hpsearch.spec.study import StudySpec
@@ -149,12 +149,12 @@ class Parameters:
         return "logistic" if word == "sigmoid" else word.replace("-", "_")
 
 
-def check_values(family: ModelFamily, space: Space) -> None:
+def check_values(family: Trainer, space: Space) -> None:
     """Try every choice and both ends of every range on the model's own checks."""
     _check_each(family.check, family, space)
 
 
-def check_network_sizes(family: ModelFamily, space: Space) -> None:
+def check_network_sizes(family: Trainer, space: Space) -> None:
     """The limits on a network's size, which depend on the inputs as the folds encode them."""
     inputs = max(fold.X.shape[1] for fold in family.folds)
     rows = max(fold.rows for fold in family.folds)
@@ -169,7 +169,7 @@ def check_network_sizes(family: ModelFamily, space: Space) -> None:
     _check_each(check, family, space)
 
 
-def _check_each(check: Callable[[Params], None], family: ModelFamily, space: Space) -> None:
+def _check_each(check: Callable[[Params], None], family: Trainer, space: Space) -> None:
     for params in _worth_checking(space):
         try:
             check(params)

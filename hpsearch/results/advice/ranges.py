@@ -5,9 +5,10 @@ from collections.abc import Callable
 from copy import copy
 from typing import Any
 
-from hpsearch.objectives.study import Study, SupervisedTask
-from hpsearch.objectives.supervised.estimator.family import parameter_defaults
+from hpsearch.objectives.study import Study
 from hpsearch.objectives.supervised.parameters import check_network_sizes, check_values
+from hpsearch.objectives.supervised.study import SupervisedStudy
+from hpsearch.objectives.supervised.trainer import parameter_defaults
 from hpsearch.spec.dimensions import Choices, Range, is_number
 from hpsearch.spec.space import Space
 from hpsearch.utils.errors import InputError
@@ -37,32 +38,32 @@ def widened(
 
 def is_legal(study: Study, name: str, dimension: Range | Choices) -> bool | None:
     """Whether a study would run with this wider dimension. None is that nothing tells."""
-    if study.supervised is None:
+    if not isinstance(study, SupervisedStudy):
         return None
-    family, space = study.supervised.family, copy(study.space)
+    trainer, space = study.trainer, copy(study.space)
     space.dimensions = space.dimensions | {name: dimension}
     try:
         if study.spec.search.sampler == "grid":
             space.grid()
-        check_values(family, space)
+        check_values(trainer, space)
         if study.spec.kind == "network":
-            check_network_sizes(family, space)
+            check_network_sizes(trainer, space)
             return True
     except InputError:
         return False
-    return _suits_estimator(study.supervised, name, study.space, dimension)
+    return _suits_estimator(study, name, study.space, dimension)
 
 
 def _suits_estimator(
-    supervised: SupervisedTask, name: str, space: Space, dimension: Range | Choices
+    supervised: SupervisedStudy, name: str, space: Space, dimension: Range | Choices
 ) -> bool | None:
     """By the constraints that its class declares or, without any, as far as its default."""
     (low, high), (was_low, was_high) = bounds(dimension), bounds(space.dimensions[name])
     new = low if low < was_low else high
     if isinstance(new, int) and any(was_high <= size < new for size in _sizes(supervised)):
         return None
-    owner = supervised.family.build(next(each for each in space.examples() if name in each), 0)
-    if len(supervised.family.metric.outputs.widths) > 1 and name not in owner.get_params():
+    owner = supervised.trainer.build(next(each for each in space.examples() if name in each), 0)
+    if len(supervised.metric.outputs.widths) > 1 and name not in owner.get_params():
         owner = getattr(owner, "estimator", owner)
     path, _, key = name.rpartition("__")
     owner = owner.get_params().get(path) if path else owner
@@ -81,11 +82,11 @@ def _suits_estimator(
     return None
 
 
-def _sizes(supervised: SupervisedTask) -> set[int]:
+def _sizes(supervised: SupervisedStudy) -> set[int]:
     """A count, as of neighbours or components, may be bounded by any of these, undeclared."""
-    family = supervised.family
-    rows, columns = (min(fold.X.shape[axis] for fold in family.folds) for axis in (0, 1))
-    return {rows - 1, rows, columns, sum(family.metric.outputs.widths) - 1}
+    trainer = supervised.trainer
+    rows, columns = (min(fold.X.shape[axis] for fold in trainer.folds) for axis in (0, 1))
+    return {rows - 1, rows, columns, sum(trainer.metric.outputs.widths) - 1}
 
 
 def _longer_range(

@@ -5,7 +5,7 @@ import numpy as np
 from hpsearch.data.rows import Rows
 from hpsearch.model.intervals import REPORTED_LEVEL, calibrate, caveats
 from hpsearch.model.tuned import TunedModel, interval_bounds, numeric_targets
-from hpsearch.objectives.study import SupervisedTask
+from hpsearch.objectives.supervised.study import SupervisedStudy
 from hpsearch.results.evaluation.held_out import HeldOut, dealt
 from hpsearch.utils import clock
 
@@ -14,7 +14,7 @@ _PARTS = 5
 
 
 def add_intervals(
-    model: TunedModel, supervised: SupervisedTask, held: HeldOut, deadline: float
+    model: TunedModel, study: SupervisedStudy, held: HeldOut, deadline: float
 ) -> None:
     """A model without a numeric target is left as it is.
 
@@ -22,7 +22,7 @@ def add_intervals(
     """
     if not (places := numeric_targets(model)):
         return
-    train, positions = supervised.dataset.train, held.all_positions
+    train, positions = study.dataset.train, held.all_positions
     parts, rng = model.outputs.by_target(held.outputs), np.random.default_rng(0)
     counts = True if train.weights is None else train.weights[positions] > 0
     calibrations = []
@@ -32,7 +32,7 @@ def add_intervals(
         if len(some) < 2:
             return
         # One pixel says little about an image's error.
-        is_bare = supervised.dataset.images or clock.now() > deadline
+        is_bare = study.dataset.images or clock.now() > deadline
         typed = (train.X[[]] if is_bare else train.X).iloc[positions[some]]
         groups = None if train.groups is None else train.groups[positions[some]]
         calibrations.append(

@@ -14,7 +14,9 @@ from hpsearch.final.members import Member, encoder_of
 from hpsearch.final.plan import Blend, PlanContext
 from hpsearch.final.tasks import Role
 from hpsearch.model.tuned import TunedModel
-from hpsearch.objectives.study import Study, SupervisedTask
+from hpsearch.objectives.study import Study
+from hpsearch.objectives.supervised.network.trainer import NetworkTrainer
+from hpsearch.objectives.supervised.study import SupervisedStudy
 from hpsearch.results.evaluation.bootstrap import Bootstrap
 from hpsearch.results.evaluation.calibration import add_intervals, coverage
 from hpsearch.results.evaluation.decision import (
@@ -87,7 +89,7 @@ def conclude(context: PlanContext, final: Final, look: int, deadline: float) -> 
     blend = _or_fallback(final.blend, blended)
     model = assembled(supervised, winner.params if winner else {}, final.members, blend)
     held = HeldOut.of(supervised, blend)
-    metric, threshold = supervised.family.metric, model.threshold
+    metric, threshold = supervised.metric, model.threshold
     shown = {"validation": out_of_fold(supervised, held)} if metric.rule else {}
     add_intervals(model, supervised, held, extras_deadline(context, len(final.members), deadline))
     test, kept, verdict, cuts = None, None, None, list(final.cuts)
@@ -107,7 +109,7 @@ def conclude(context: PlanContext, final: Final, look: int, deadline: float) -> 
         if len(rows) < len(supervised.dataset.test):
             cuts.append(f"There was time to score only {len(rows):,} of the test rows.")
     elif compared.winner:
-        rows = supervised.dataset.train.take(supervised.family.validation_rows(context.fidelity))
+        rows = supervised.dataset.train.take(supervised.folds.validation_rows(context.fidelity))
         known = with_errors(
             known, supervised, rows.y, compared.winner[0].result.outputs, "validation"
         )
@@ -145,17 +147,19 @@ def best_of(study: Study, winner: Trial) -> Best:
 
 
 def assembled(
-    supervised: SupervisedTask, params: Params, members: Sequence[Member], blend: Blend = ()
+    supervised: SupervisedStudy, params: Params, members: Sequence[Member], blend: Blend = ()
 ) -> TunedModel:
     """`params` are the settings that its `fit` would train anew. A stopgap has no `blend`."""
-    family = supervised.family
-    recipe, encoder = family.build(params, seed=0), family.encoder_for(params, supervised.encoder)
-    if members[0].run.task.role == Role.STUDENT and not family.has_epochs:
+    trainer = supervised.trainer
+    recipe, encoder = trainer.build(params, seed=0), trainer.encoder_for(params, supervised.encoder)
+    if members[0].run.task.role == Role.STUDENT and not isinstance(trainer, NetworkTrainer):
         # No trace of the other estimator is left, so its library is not needed to load the model.
         student = getattr(members[0].model, "model", members[0].model)
         recipe, encoder = clone(student), clone(encoder_of(supervised, members[0]))
     threshold = threshold_of(supervised, _or_fallback(blend, members))
-    model = TunedModel(encoder, recipe, supervised.dataset.target, family.metric.outputs, threshold)
+    model = TunedModel(
+        encoder, recipe, supervised.dataset.target, trainer.metric.outputs, threshold
+    )
     encoders = {member.fold: encoder_of(supervised, member) for member in members}
     model.encoders_ = list(encoders.values())
     model.members_ = [(m.model, m.weight, list(encoders).index(m.fold)) for m in members]
@@ -214,7 +218,7 @@ def _on_validation_rows(
         name: as_judged(context.supervised, runs, [run.result.outputs for run in runs])
         for name, runs in sides.items()
     }
-    scores = Bootstrap(context.family.metric.plain, rows, outputs, deadline)
+    scores = Bootstrap(context.supervised.metric.plain, rows, outputs, deadline)
     return decide(scores, compared, "validation", beats_chance(known, context.study.direction))
 
 

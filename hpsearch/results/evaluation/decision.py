@@ -11,7 +11,7 @@ from hpsearch.final.tasks import Run
 from hpsearch.model.metrics.confusion import Counts
 from hpsearch.model.metrics.metric import Metric
 from hpsearch.model.metrics.threshold import ThresholdRule
-from hpsearch.objectives.study import SupervisedTask
+from hpsearch.objectives.supervised.study import SupervisedStudy
 from hpsearch.results.evaluation.held_out import HeldOut
 from hpsearch.results.summary import Decision
 
@@ -23,37 +23,37 @@ _MOST_ROWS_FOR_A_CONSTANT = 50_000
 _MOST_BINS, _ROWS_A_BIN = 10, 30
 
 
-def threshold_of(supervised: SupervisedTask, blend: Blend) -> float | None:
+def threshold_of(study: SupervisedStudy, blend: Blend) -> float | None:
     """From the blend's out-of-fold outputs, if it has them. None if the study has no threshold."""
-    metric = supervised.family.metric
+    metric = study.metric
     if metric.rule is None:
         return None
     if any(run.result.outputs is None for run, _ in blend):
         return metric.rule.in_theory
-    rows, outputs = out_of_fold(supervised, HeldOut.of(supervised, blend))
+    rows, outputs = out_of_fold(study, HeldOut.of(study, blend))
     return metric.rule.choose(metric.scores(outputs), rows.y == metric.positive, rows.weights)
 
 
-def out_of_fold(supervised: SupervisedTask, held: HeldOut) -> Scored:
-    return supervised.dataset.train.without_features().take(held.all_positions), held.outputs
+def out_of_fold(study: SupervisedStudy, held: HeldOut) -> Scored:
+    return study.dataset.train.without_features().take(held.all_positions), held.outputs
 
 
 def as_judged(
-    supervised: SupervisedTask, runs: Sequence[Run], outputs: Sequence[np.ndarray]
+    study: SupervisedStudy, runs: Sequence[Run], outputs: Sequence[np.ndarray]
 ) -> list[np.ndarray]:
     """Each run's outputs at a threshold of its own, chosen as the final model's is."""
-    metric = supervised.family.metric
+    metric = study.metric
     if not metric.judges_calls:
         return list(outputs)
     return [
-        metric.judged(each, threshold_of(supervised, [(run, 1.0)]))
+        metric.judged(each, threshold_of(study, [(run, 1.0)]))
         for run, each in zip(runs, outputs, strict=True)
     ]
 
 
-def constant_outputs(supervised: SupervisedTask, count: int) -> np.ndarray:
+def constant_outputs(study: SupervisedStudy, count: int) -> np.ndarray:
     """Beside a model with a threshold, the better of "always" and "never" on the training rows."""
-    metric, train = supervised.family.metric, supervised.dataset.train
+    metric, train = study.metric, study.dataset.train
     if metric.rule is None or not metric.judges_calls:
         return metric.outputs.constant(train.y, count, train.weights)
     known = np.flatnonzero(train.labelled)

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from hpsearch.data.columns.hashing import are_common
-from hpsearch.objectives.study import SupervisedTask
+from hpsearch.objectives.supervised.study import SupervisedStudy
 from hpsearch.results.evaluation.swaps import CallTime, Swapper
 from hpsearch.results.summary import ColumnEffect
 from hpsearch.utils import clock
@@ -73,9 +73,9 @@ def _values(values: pd.Series, kind: str) -> list[float] | list[str]:
     return [each.isoformat() if kind == "date" else str(each) for each in values]
 
 
-def _shown(supervised: SupervisedTask, means: np.ndarray) -> tuple[str, list[float]]:
+def _shown(supervised: SupervisedStudy, means: np.ndarray) -> tuple[str, list[float]]:
     """The first target's prediction: of classes, the positive one or the one that moves most."""
-    target, layout = supervised.dataset.target, supervised.family.metric.outputs
+    target, layout = supervised.dataset.target, supervised.metric.outputs
     part, classes = layout.by_target(means)[0], target.classes[0]
     if classes is None:
         return f"predicted {target.names[0]}", part[:, 0].tolist()

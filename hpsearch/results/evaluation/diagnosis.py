@@ -12,7 +12,7 @@ from hpsearch.final.finish import Final
 from hpsearch.final.plan import PlanContext
 from hpsearch.final.tasks import Run
 from hpsearch.model.outputs import Outputs
-from hpsearch.objectives.study import SupervisedTask
+from hpsearch.objectives.supervised.study import SupervisedStudy
 from hpsearch.results.summary import Diagnostics
 from hpsearch.spec.trial import as_error
 
@@ -22,9 +22,9 @@ _MOST_RESIDUALS = 600
 
 def diagnose(context: PlanContext, final: Final | None) -> Diagnostics:
     known: dict[str, Any] = {"validation": context.best[0].value if context.best else None}
-    if context.study.supervised is not None:
-        known["chance"] = context.family.chance(context.fidelity)
-        known["validation_rows"] = len(context.family.validation_rows(context.fidelity))
+    if isinstance(context.study, SupervisedStudy):
+        known["chance"] = context.folds.chance(context.fidelity)
+        known["validation_rows"] = len(context.folds.validation_rows(context.fidelity))
     if final and final.selection and (runs := final.selection.winner_runs):
         known["validation"] = fmean(run.result.value for run in runs)
         traced = [run.result.details for run in runs if "training" in run.result.details]
@@ -47,8 +47,8 @@ def beats_chance(known: Diagnostics, direction: str) -> bool:
 
 
 def _probed(context: PlanContext, winner: Run, probes: Sequence[Run]) -> dict[str, Any]:
-    family, fidelity = context.family, context.fidelity
-    labelled = (has_label(family.folds[i].y).sum() for i in family.fold_numbers(fidelity))
+    trainer, fidelity = context.trainer, context.fidelity
+    labelled = (has_label(trainer.folds[i].y).sum() for i in trainer.folds.numbers(fidelity))
     rows, by_rows = fidelity.rows * fmean(labelled), []
     found: dict[str, Any] = {}
     for job, result in ((probe.job, probe.result) for probe in probes):
@@ -66,13 +66,13 @@ def _probed(context: PlanContext, winner: Run, probes: Sequence[Run]) -> dict[st
 
 def with_errors(
     known: Diagnostics,
-    supervised: SupervisedTask,
+    study: SupervisedStudy,
     truth: np.ndarray,
     outputs: np.ndarray,
     rows: str,
 ) -> Diagnostics:
     """Add a confusion matrix and residuals, for the first target of each kind."""
-    errors = _errors(supervised.dataset.target, supervised.family.metric.outputs, truth, outputs)
+    errors = _errors(study.dataset.target, study.metric.outputs, truth, outputs)
     return known.model_copy(update={"shown_rows": rows, **errors})
 
 

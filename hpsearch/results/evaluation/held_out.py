@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 
 from hpsearch.final.plan import Blend
-from hpsearch.objectives.study import SupervisedTask
+from hpsearch.objectives.supervised.study import SupervisedStudy
 
 
 @dataclass(frozen=True)
@@ -21,9 +21,9 @@ class HeldOut:
     """How much of a fold's training rows the models learnt."""
 
     @classmethod
-    def of(cls, supervised: SupervisedTask, blend: Blend) -> Self:
+    def of(cls, study: SupervisedStudy, blend: Blend) -> Self:
         blend = sorted(blend, key=lambda each: -each[1])
-        run, folds = blend[0][0], supervised.family.folds
+        run, folds = blend[0][0], study.folds
         share = run.job.fidelity.rows
         positions = {
             i: folds[i].held[folds[i].judging(share)] for i in run.result.folds if i is not None

@@ -15,7 +15,7 @@ from scipy.special import stdtrit
 from hpsearch.final.budget import SWAPPED_ROWS
 from hpsearch.final.plan import PlanContext
 from hpsearch.model.metrics.metric import Metric
-from hpsearch.objectives.study import SupervisedTask
+from hpsearch.objectives.supervised.study import SupervisedStudy
 from hpsearch.results.evaluation.dependence import column_effects
 from hpsearch.results.evaluation.held_out import HeldOut, dealt
 from hpsearch.results.evaluation.swaps import CallTime, Swapper
@@ -59,7 +59,7 @@ def explain(
     swapper, names = Swapper(supervised, held.blend[:_RUNS]), list(supervised.dataset.schema.kinds)
     width = max(supervised.fold_encoders[fold].width for fold in held.positions)
     work = min(_CELLS // max(width, 1), SWAPPED_ROWS)
-    most = _MOST_COLUMNS if supervised.family.metric.is_quick else _MOST_COLUMNS_OF_A_SLOW_METRIC
+    most = _MOST_COLUMNS if supervised.metric.is_quick else _MOST_COLUMNS_OF_A_SLOW_METRIC
     count = min(len(names), max(work // _LEAST_ROWS, _LEAST_COLUMNS), most)
     size = min(_BLOCK, max(map(len, held.positions.values())))
     affordable = seconds / max(size * swapper.seconds_a_row, 1e-9) - 1
@@ -74,7 +74,7 @@ def explain(
     blocks = _blocks(positions, min(max(work // (count + 1), _BLOCK), _MOST_ROWS))
     outputs, timing = _shuffled(swapper, blocks, names, predicted_by)
     rows = np.concatenate([block.rows for block in blocks[: len(outputs)]])
-    judged = [supervised.family.metric.judged(each, threshold) for each in np.hstack(outputs)]
+    judged = [supervised.metric.judged(each, threshold) for each in np.hstack(outputs)]
     columns = _importances(supervised, rows, names, np.stack(judged), deadline)
     if columns is None:
         return Explanation(note=_NO_TIME)
@@ -85,7 +85,7 @@ def explain(
     return Explanation(columns, effects, _note(supervised, held, len(np.unique(rows)), len(names)))
 
 
-def _note(supervised: SupervisedTask, held: HeldOut, rows: int, columns: int) -> str:
+def _note(supervised: SupervisedStudy, held: HeldOut, rows: int, columns: int) -> str:
     models = ", with models of a sample of the rows" if held.share < 1 else ""
     note = f"Measured on {rows:,} validation rows{models}."
     if columns < (total := len(supervised.dataset.schema.kinds)):
@@ -120,7 +120,7 @@ def _shuffled(
 
 
 def _importances(
-    supervised: SupervisedTask,
+    supervised: SupervisedStudy,
     rows: np.ndarray,
     names: Sequence[str],
     outputs: np.ndarray,
@@ -130,7 +130,7 @@ def _importances(
 
     The intervals are a grouped jackknife's, which takes a fiftieth of a bootstrap's scorings.
     """
-    train, metric = supervised.dataset.train, supervised.family.metric.plain
+    train, metric = supervised.dataset.train, supervised.metric.plain
     units = rows if train.groups is None or not np.ptp(train.groups[rows]) else train.groups[rows]
     parts = dealt(len(rows), units, _PARTS if metric.is_quick else _PARTS_OF_A_SLOW_METRIC)
     if not (freedom := int(parts.max())):
@@ -163,7 +163,7 @@ def _loss(
         return math.nan
 
 
-def _likeliest(supervised: SupervisedTask, held: HeldOut, count: int) -> list[str]:
+def _likeliest(supervised: SupervisedStudy, held: HeldOut, count: int) -> list[str]:
     """The columns whose values say most about the predictions. Text cannot be judged so."""
     schema, positions = supervised.dataset.schema, held.all_positions
     some = np.random.default_rng(0).permutation(len(positions))[:_SCREENED_ROWS]

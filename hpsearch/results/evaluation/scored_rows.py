@@ -7,7 +7,7 @@ import numpy as np
 
 from hpsearch.data.rows import Rows
 from hpsearch.final.members import Member, encoder_of
-from hpsearch.objectives.study import SupervisedTask
+from hpsearch.objectives.supervised.study import SupervisedStudy
 from hpsearch.utils import clock
 
 Blends = Mapping[str, Sequence[Sequence[Member]]]
@@ -19,21 +19,21 @@ _BLOCK_GROWTH = 4
 
 
 def outputs_in_time(
-    supervised: SupervisedTask, blends: Blends, deadline: float
+    study: SupervisedStudy, blends: Blends, deadline: float
 ) -> tuple[np.ndarray, dict[str, list[np.ndarray]]]:
     """The positions of the rows that were scored, and the outputs.
 
     Rows are taken in random order, so that those scored by the deadline are a fair sample.
     """
-    rows = supervised.dataset.test
+    rows = study.dataset.test
     assert rows is not None
     order = np.random.default_rng(0).permutation(len(rows))
-    most = max(_CELLS_A_BLOCK // max(supervised.fold_encoders[0].width, 1), 1)
+    most = max(_CELLS_A_BLOCK // max(study.fold_encoders[0].width, 1), 1)
     size = most if math.isinf(deadline) else min(_FIRST_BLOCK, most)
     blocks, done = [], 0
     while done < len(rows) and size > 0:
         began, part = clock.now(), order[done : done + size]
-        blocks.append(_outputs(supervised, blends, rows.take(part)))
+        blocks.append(_outputs(study, blends, rows.take(part)))
         done += len(part)
         affordable = len(part) * clock.until(deadline) / max(clock.now() - began, 1e-9)
         size = int(min(_BLOCK_GROWTH * size, most, affordable))
@@ -47,13 +47,13 @@ def outputs_in_time(
     }
 
 
-def _outputs(supervised: SupervisedTask, blends: Blends, rows: Rows) -> dict[str, list[np.ndarray]]:
+def _outputs(study: SupervisedStudy, blends: Blends, rows: Rows) -> dict[str, list[np.ndarray]]:
     """Each encoding is made once, and each model asked once."""
-    layout = supervised.family.metric.outputs
+    layout = study.metric.outputs
     members = {id(m.model): m for seeds in blends.values() for blend in seeds for m in blend}
     found: dict[int, np.ndarray] = {}
     for encoding, example in {member.encoding: member for member in members.values()}.items():
-        encoded = encoder_of(supervised, example).transform(rows.X)
+        encoded = encoder_of(study, example).transform(rows.X)
         own = {key: each for key, each in members.items() if each.encoding == encoding}
         found |= {key: layout.of(each.model, encoded) for key, each in own.items()}
     zero = np.zeros((len(rows), sum(layout.widths)))

@@ -9,7 +9,7 @@ import pandas as pd
 
 from hpsearch.data.columns.words import word_column
 from hpsearch.final.plan import Blend
-from hpsearch.objectives.study import SupervisedTask
+from hpsearch.objectives.supervised.study import SupervisedStudy
 
 Swap = tuple[str | None, np.ndarray]
 """A column, and for each row the one that gives it that value. None changes nothing."""
@@ -30,7 +30,7 @@ class CallTime(NamedTuple):
 class Swapper:
     """Rows are positions among the training rows."""
 
-    supervised: SupervisedTask
+    supervised: SupervisedStudy
     blend: Blend
 
     @property
@@ -49,7 +49,7 @@ class Swapper:
             ]
             columns[name] = column.array.take(np.concatenate(sources))
         encoded = self.supervised.fold_encoders[fold].transform(pd.DataFrame(columns, copy=False))
-        layout = self.supervised.family.metric.outputs
+        layout = self.supervised.metric.outputs
         each = [
             layout.of(run.result.models[run.result.folds.index(fold)], encoded)
             for run, _ in self.blend

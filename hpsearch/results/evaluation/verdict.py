@@ -60,7 +60,7 @@ def comparison(context: PlanContext, selection: Selection | None) -> Comparison:
     noise = _seed_noise(context, selection, seeds) if winner and untuned else None
     if sum(trial.value is not None for trial in context.trials) < 2:
         obstacle = _unjudged("With one trial, nothing was tuned.")
-    elif context.family.is_untuned(selection.winner.params):
+    elif context.trainer.is_untuned(selection.winner.params):
         text = "Tuning made no difference: the winner is the untuned setting."
         obstacle = Verdict(kind="untuned_won", text=text)
     elif context.picked:
@@ -162,7 +162,7 @@ def _unjudged(reason: str, subject: str = WINNER) -> Verdict:
 
 def _seed_noise(context: PlanContext, selection: Selection, seeds: int) -> SeedNoise | None:
     """From how each setting's validation scores vary between seeds, within a fold."""
-    if not context.family.is_seeded:
+    if not context.trainer.is_seeded:
         return SeedNoise(0.0, 0.0)
     folds = len(stand_ins(context, selection.winner_runs[0]))
     replicates: defaultdict[int | None, list[list[float]]] = defaultdict(list)

@@ -13,6 +13,7 @@ from hpsearch.model.file import plain_archive
 from hpsearch.model.file.model_file import archive_of
 from hpsearch.model.file.stored_types import trusted_types
 from hpsearch.objectives.study import Study
+from hpsearch.objectives.supervised.study import SupervisedStudy
 from hpsearch.results.summary import FORMAT
 from hpsearch.search.job import Result
 from hpsearch.search.storage.identity import meaning
@@ -24,7 +25,7 @@ _SUFFIX = ".task"
 class TaskFiles:
     def __init__(self, folder: Path, study: Study, versions: dict[str, str]) -> None:
         # A `decision` can turn an estimator's outputs from votes into margins.
-        method = study.supervised.family.metric.outputs.method if study.supervised else None
+        method = study.metric.outputs.method if isinstance(study, SupervisedStudy) else None
         self._folder = folder
         self._salt = canonical([meaning(study.identity), method, versions, FORMAT])
         self._package = study.spec.estimator and study.spec.estimator.partition(".")[0]

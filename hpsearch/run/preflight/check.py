@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from hpsearch.objectives.prepare import prepare
+from hpsearch.objectives.supervised.study import SupervisedStudy
 from hpsearch.results.summary import DataSummary, Record
 from hpsearch.run.preflight.probes import Probe, Rates, learning_probes, learning_rates
 from hpsearch.run.preflight.timing import Estimate, estimate
@@ -34,13 +35,13 @@ def check_study(source: StudySource, notify: Callable[[str], None]) -> Check:
         study = prepare(spec, Path(scratch), deadline=began + (spec.time_limit or math.inf))
         reading_seconds = clock.now() - began
         study.kind.compile(lambda: notify("Compiling the training loop, once for this install."))
-        if study.supervised:
-            study.objective.warm_up()
+        if isinstance(study, SupervisedStudy):
+            study.evaluator.warm_up()
         return Check(
             name=spec.name,
             metric=study.objectives.metrics[0],
             notes=study.description(),
-            data=DataSummary.of(study.supervised.dataset) if study.supervised else None,
+            data=DataSummary.of(study.dataset) if isinstance(study, SupervisedStudy) else None,
             warnings=study.warnings,
             probes=learning_probes(study),
             learning_rate=learning_rates(study),

@@ -10,15 +10,16 @@ import numpy as np
 
 from hpsearch.nn import FULL_BATCH_SOLVERS, DivergenceError
 from hpsearch.objectives.study import Study
-from hpsearch.objectives.supervised.family import ModelFamily
-from hpsearch.objectives.supervised.network.family import NetworkFamily
+from hpsearch.objectives.supervised.network.trainer import NetworkTrainer
+from hpsearch.objectives.supervised.study import SupervisedStudy
+from hpsearch.objectives.supervised.trainer import Trainer
 from hpsearch.results.summary import Record
 from hpsearch.search.job import Failure, Job, Objective, Progress, Result, reports
 from hpsearch.spec.dimensions import is_number, show
 from hpsearch.spec.trial import as_error
 from hpsearch.utils.errors import InputError
 
-AnyLearner = TypeVar("AnyLearner", bound=ModelFamily)
+AnyTrainer = TypeVar("AnyTrainer", bound=Trainer)
 _ROWS = 2000
 _SECONDS = 2.5
 _RATES = [factor * 10.0**power for power in range(-5, 2) for factor in (1, 3)]
@@ -64,17 +65,17 @@ def run_for(objective: Objective, job: Job, seconds: float) -> Progress | Result
 
 
 def learning_probes(study: Study) -> list[Probe]:
-    if study.supervised is None:
+    if not isinstance(study, SupervisedStudy):
         return []
-    family = _reduced(study.supervised.family)
-    fold = family.folds[0]
-    chance = family.chance_on(fold)
+    trainer = _reduced(study.trainer)
+    fold = trainer.folds[0]
+    chance = trainer.folds.chance_on(fold)
     models: dict[str, dict[str, Any]] = {"the untuned estimator": {}}
-    if isinstance(family, NetworkFamily):
+    if isinstance(trainer, NetworkTrainer):
         models = {"no hidden layer": _LINEAR, "the untuned network": {}}
     probes = []
     for name, params in models.items():
-        outcome = run_for(family, Job(0, params, study.spec.seed), _SECONDS)
+        outcome = run_for(trainer, Job(0, params, study.spec.seed), _SECONDS)
         value = outcome.value if isinstance(outcome, Progress | Result) else None
         beats = as_error(value, study.direction) < 0.98 * as_error(chance, study.direction)
         probes.append(
@@ -85,18 +86,18 @@ def learning_probes(study: Study) -> list[Probe]:
 
 def learning_rates(study: Study) -> Rates | None:
     """None where no learning rate is in play."""
-    if not isinstance(study.objective, NetworkFamily):
+    if not isinstance(study.evaluator, NetworkTrainer):
         return None
-    family, usual = _reduced(study.objective), _middle(study)
-    network = family.build(usual, seed=0)
+    trainer, usual = _reduced(study.evaluator), _middle(study)
+    network = trainer.build(usual, seed=0)
     if network.solver in FULL_BATCH_SOLVERS:
         return None
     dimension = study.space.dimensions.get("learning_rate")
     rates = list(filter(is_number, dimension.examples() if dimension else [network.learning_rate]))
-    start = _costs(family, usual, 1e-12, epochs=1)
+    start = _costs(trainer, usual, 1e-12, epochs=1)
     largest = None
     for rate in _RATES:
-        costs = start + _costs(family, usual, rate, _RATE_EPOCHS)
+        costs = start + _costs(trainer, usual, rate, _RATE_EPOCHS)
         # An epoch's cost is taken before its steps, so with one batch the first is the start's.
         if costs[-1] < costs[0] and all(new <= old * 1.001 for old, new in pairwise(costs)):
             largest = rate
@@ -106,10 +107,10 @@ def learning_rates(study: Study) -> Rates | None:
     return Rates(largest=largest, low=min(rates), high=max(rates), fits=fits, verdict=verdict)
 
 
-def _reduced(whole: AnyLearner) -> AnyLearner:
-    """The learner on a part of its first fold."""
+def _reduced(whole: AnyTrainer) -> AnyTrainer:
+    """The trainer on a part of its first fold."""
     fold = whole.folds[0].reduced(_ROWS / len(whole.folds[0].y))
-    return replace(whole, folds=[fold.validating_on_some(2 * _ROWS)])
+    return replace(whole, folds=replace(whole.folds, each=[fold.validating_on_some(2 * _ROWS)]))
 
 
 def _middle(study: Study) -> dict[str, Any]:
@@ -119,7 +120,7 @@ def _middle(study: Study) -> dict[str, Any]:
     return {name: each[(len(each) - 1) // 2] for name, each in examples.items() if name in shaping}
 
 
-def _costs(family: NetworkFamily, usual: dict[str, Any], rate: float, epochs: int) -> list[float]:
+def _costs(trainer: NetworkTrainer, usual: dict[str, Any], rate: float, epochs: int) -> list[float]:
     plain = {
         "learning_rate": rate,
         "l2": 0,
@@ -128,7 +129,7 @@ def _costs(family: NetworkFamily, usual: dict[str, Any], rate: float, epochs: in
         "max_iter": epochs,
     }
     try:
-        with closing(family.epochs(family.build(usual | plain, 0), family.folds[0])) as fit:
+        with closing(trainer.epochs(trainer.build(usual | plain, 0), trainer.folds[0])) as fit:
             return [epoch.loss for epoch in islice(fit, epochs)]
     except DivergenceError:
         return [np.inf]

@@ -16,7 +16,8 @@ from hpsearch.final.finish import describe_dropped
 from hpsearch.final.plan import PlanContext, forecast, models_to_keep
 from hpsearch.final.tasks import Role, Timetable
 from hpsearch.objectives.study import Study
-from hpsearch.objectives.supervised.family import ModelFamily
+from hpsearch.objectives.supervised.study import SupervisedStudy
+from hpsearch.objectives.supervised.trainer import IterativeTrainer, Trainer
 from hpsearch.results.summary import Record
 from hpsearch.run.preflight.probes import run_for
 from hpsearch.search.backends.base import TICK
@@ -131,12 +132,12 @@ def _within(
     study: Study, usual: _UsualTrial, seconds: float, workers: int
 ) -> tuple[Fidelity, _UsualTrial]:
     """The effort that the time limit allows, and a trial at that effort."""
-    if study.supervised is None or study.spec.time_limit is None:
+    if not isinstance(study, SupervisedStudy) or study.spec.time_limit is None:
         return FULL_FIDELITY, usual
-    family = study.supervised.family
-    pace = Pace(usual.seconds / len(family.folds), usual.epochs or 1)
+    trainer = study.trainer
+    pace = Pace(usual.seconds / len(trainer.folds), usual.epochs or 1)
     fidelity = choose_fidelity(study, pace, seconds, workers)
-    share = len(family.fold_numbers(fidelity)) * fidelity.rows * fidelity.epochs
+    share = len(trainer.folds.numbers(fidelity)) * fidelity.rows * fidelity.epochs
     return fidelity, _UsualTrial(
         pace.seconds * share, usual.epochs and usual.epochs * fidelity.epochs
     )
@@ -202,18 +203,18 @@ def _usual_trial(study: Study) -> _UsualTrial | None:
 
 
 def _time_trial(study: Study, job: Job) -> _UsualTrial | None:
-    if study.supervised is None:
+    if not isinstance(study, SupervisedStudy):
         return _time_program(study, job)
-    family = study.supervised.family
-    timer = _time_network if family.has_epochs else _time_estimator
-    fold = timer(replace(family, folds=family.folds[:1]), job)
-    return fold._replace(seconds=fold.seconds * len(family.folds))
+    trainer = study.trainer
+    timer = _time_network if isinstance(trainer, IterativeTrainer) else _time_estimator
+    fold = timer(replace(trainer, folds=replace(trainer.folds, each=trainer.folds[:1])), job)
+    return fold._replace(seconds=fold.seconds * len(trainer.folds))
 
 
 def _time_program(study: Study, job: Job) -> _UsualTrial | None:
     """In a worker, since the user's code may crash, or never stop of itself."""
     with closing(LocalBackend(1, preload=PRELOAD[study.spec.kind])) as backend:
-        backend.load(study.objective)
+        backend.load(study.evaluator)
         while not backend.has_room():
             backend.events(TICK)
         began = time.monotonic()
@@ -228,12 +229,12 @@ def _time_program(study: Study, job: Job) -> _UsualTrial | None:
     return None
 
 
-def _time_network(family: ModelFamily, job: Job) -> _UsualTrial:
+def _time_network(trainer: Trainer, job: Job) -> _UsualTrial:
     """A network's epochs cost alike, so the first few tell."""
-    network, rows = family.build(job.params, 0), len(family.folds[0].y)
+    network, rows = trainer.build(job.params, 0), len(trainer.folds[0].y)
     share = min(50_000 / rows, 1)
     began = time.monotonic()
-    outcome = run_for(family, replace(job, share=share), _SECONDS_A_NETWORK)
+    outcome = run_for(trainer, replace(job, share=share), _SECONDS_A_NETWORK)
     seconds, epochs = (time.monotonic() - began) / share, network.max_iter
     if isinstance(outcome, Result):
         if network.early_stopping:
@@ -246,12 +247,12 @@ def _time_network(family: ModelFamily, job: Job) -> _UsualTrial:
     return _UsualTrial(seconds * epochs / outcome.step, epochs, outcome.value)
 
 
-def _time_estimator(family: ModelFamily, job: Job) -> _UsualTrial:
+def _time_estimator(trainer: Trainer, job: Job) -> _UsualTrial:
     """A fit cannot be cut short, so fit more and more rows, and follow the trend."""
-    share, before = min(1000 / len(family.folds[0].y), 1), None
+    share, before = min(1000 / len(trainer.folds[0].y), 1), None
     while True:
         began = time.monotonic()
-        outcome = run_for(family, replace(job, share=share), math.inf)
+        outcome = run_for(trainer, replace(job, share=share), math.inf)
         seconds = time.monotonic() - began
         if share == 1 or isinstance(outcome, Failure):
             return _UsualTrial(seconds)

@@ -9,8 +9,8 @@ from contextlib import suppress
 from hpsearch.search.backends.fork_server import ForkServer
 
 PRELOAD = {
-    "network": ["hpsearch.objectives.supervised.network.family:load_compiled_kernels"],
-    "estimator": ["hpsearch.objectives.supervised.estimator.family"],
+    "network": ["hpsearch.objectives.supervised.network.trainer:load_compiled_kernels"],
+    "estimator": ["hpsearch.objectives.supervised.trainer"],
     "command": ["hpsearch.objectives.command.objective"],
     "function": ["hpsearch.objectives.function.objective"],
 }

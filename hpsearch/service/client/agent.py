@@ -65,7 +65,7 @@ def run_agent(source: StudySource, connection: Connection, tell: Callable[[str],
         tell(f"Warning: The service's '{spec.name}' differs from this file, and is what counts.")
     tell(f"Running trials of '{spec.name}' for {connection.url}.")
     with closing(start_backend(spec)) as backend:
-        backend.load(study.objective)
+        backend.load(study.evaluator)
         _Agent(study, backend, connection, tell).work(study_id)
     status = connection.get(study_path(spec.name))
     if status["state"] == "failed":

@@ -184,7 +184,7 @@ def test_a_short_limit_hurries_text_and_a_resumed_run_keeps_to_it(save, tmp_path
     spec = StudySource({"data": {"path": str(save(reviews(60))), "target": "y"}}).spec
     hurried = prepare(spec, tmp_path, deadline=clock.now())
     resumed = prepare(spec, tmp_path, Resolved(settings=hurried.spec.as_mapping()))
-    first, second = (each.supervised.family.folds[0].X for each in (hurried, resumed))
+    first, second = (each.folds[0].X for each in (hurried, resumed))
     assert first.shape[1] == 1 and "Text" in hurried.cuts[-1]
     np.testing.assert_array_equal(first, second)
 

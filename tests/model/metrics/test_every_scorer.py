@@ -50,7 +50,7 @@ def test_every_scorer_works_or_is_refused_with_advice_that_works(table, study_wi
     suited = FOR_NUMBERS if table == "numbers" else sorted(set(NAMES) - set(FOR_NUMBERS))
     for name in [*suited, "f1" if table == "numbers" else "r2", "f1_sample", "roc_au", "?"]:
         try:
-            objective = study(name).objective
+            objective = study(name).evaluator
         except InputError as error:
             advice = re.search(r"(?:Try|Did you mean) '?([\w ]+)'?[.?]$", str(error))
             assert advice, str(error)

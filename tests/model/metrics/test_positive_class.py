@@ -86,7 +86,7 @@ def test_scores_are_about_the_positive_class(positive):
 def test_early_stopping_follows_the_positive_class(study_on, result_of):
     model = {"hidden_layer_sizes": [4], "max_iter": 4, "learning_rate": 0.1}
     study = study_on(FRAUD, metric="average_precision", model=model)
-    network, fold = result_of(study.objective).models[0], study.objective.folds[0]
+    network, fold = result_of(study.evaluator).models[0], study.evaluator.folds[0]
     fraud = network.predict_proba(fold.X_val)[:, 0]
     expected = metrics.average_precision_score(fold.y_val == 0, fraud)
     assert max(network.validation_scores_) == pytest.approx(expected)

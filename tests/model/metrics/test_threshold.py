@@ -82,7 +82,7 @@ def test_a_search_learns_f1_of_a_rare_class(study_on, result_of):
     model = {"hidden_layer_sizes": [4], "max_iter": 6, "learning_rate": 0.01}
     study = {"frame": rare_table(1000), "metric": "f1", "model": model}
     new = study_on(**study)
-    result = result_of(new.objective)
+    result = result_of(new.evaluator)
     assert result.value > 0.25
     assert result.details["best_step"] > 1
     assert study_on(**study, decision=COSTS).identity == new.identity
@@ -90,10 +90,10 @@ def test_a_search_learns_f1_of_a_rare_class(study_on, result_of):
 
 def test_too_few_rows_are_told(study_on):
     study = study_on(rare_table(150), metric="f1")
-    assert study.objective.metric.rule is None
+    assert study.evaluator.metric.rule is None
     assert "stays at a probability of 0.5" in " ".join(study.warnings)
     assert "is rough" in " ".join(study_on(rare_table(150), decision=COSTS).warnings)
-    assert study_on(rare_table(1000), metric="recall").objective.metric.rule is None
+    assert study_on(rare_table(1000), metric="recall").evaluator.metric.rule is None
 
 
 @pytest.mark.parametrize(

@@ -122,7 +122,7 @@ def test_a_tree_that_leads_outside_its_arrays_is_refused(in_tmp, inline, estimat
 
 
 def test_each_step_is_the_mean_of_the_folds_so_far(in_tmp):
-    objective = prepared(in_tmp, estimator="sklearn.svm.SVC", space={"C": [0.03]}).objective
+    objective = prepared(in_tmp, estimator="sklearn.svm.SVC", space={"C": [0.03]}).evaluator
     scores = [SVC(C=0.03).fit(f.X, f.y).score(f.X_val, f.y_val) for f in objective.folds]
     values = [each.value for each in reports(objective, Job(0, {"C": 0.03}, 0))]
     assert values == pytest.approx([scores[0], np.mean(scores), np.mean(scores)])
@@ -135,7 +135,7 @@ def test_each_step_is_the_mean_of_the_folds_so_far(in_tmp):
 def test_preprocessing_suits_the_model(in_tmp, estimator, numeric, has_gaps):
     study = prepared(in_tmp, estimator=estimator, space={})
     assert study.spec.preprocess.numeric == numeric
-    assert np.isnan(study.objective.folds[0].X).any() == has_gaps
+    assert np.isnan(study.evaluator.folds[0].X).any() == has_gaps
 
 
 @pytest.mark.parametrize(
@@ -156,7 +156,7 @@ def test_names_are_checked_before_the_first_trial(in_tmp, estimator, space, mess
 
 def test_the_example_is_a_valid_study(repository, in_tmp):
     study = prepare(StudySource(repository / "studies/svc.yaml").spec, in_tmp)
-    assert study.objective.kind is SVC and study.space.dimensions["degree"].type == "int"
+    assert study.evaluator.model_class is SVC and study.space.dimensions["degree"].type == "int"
 
 
 def test_a_forest_takes_gaps_from_a_workers_read_only_copy(in_tmp):
@@ -164,7 +164,7 @@ def test_a_forest_takes_gaps_from_a_workers_read_only_copy(in_tmp):
     pd.DataFrame({"x": x, "y": np.where(x > 4, "a", "b")}).to_csv("gaps.csv", index=False)
     study = {"data": {"path": "gaps.csv", "target": "y"}, "space": {"n_estimators": [3]}}
     study |= {"estimator": "sklearn.ensemble.RandomForestClassifier", "metric": "accuracy"}
-    objective = prepare(StudySource(study).spec, in_tmp).objective
+    objective = prepare(StudySource(study).spec, in_tmp).evaluator
     for fold in objective.folds:
         fold.X.flags.writeable = fold.X_val.flags.writeable = False
     *_, result = reports(objective, Job(0, {"n_estimators": 3}, 0, keep=True))

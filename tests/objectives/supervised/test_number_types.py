@@ -87,7 +87,7 @@ def test_settings_of_different_types_look_different():
 def test_a_networks_size_counts_its_encoded_inputs():
     with pytest.raises(InputError, match="weights; the limits") as refusal:
         study = prepared(None, {"hidden_layer_sizes": [[8], [2_000_000]]})
-        check_network_sizes(study.supervised.family, study.space)
+        check_network_sizes(study.trainer, study.space)
     assert refusal.value.key == "space.hidden_layer_sizes"
 
 

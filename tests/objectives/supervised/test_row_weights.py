@@ -65,7 +65,7 @@ def repeated(fold):
 def test_a_weight_trains_stops_and_scores_as_a_repeated_row(
     table, data, study, study_on, result_of
 ):
-    weighted = study_on(table, WEIGHTED | data, **study).objective
+    weighted = study_on(table, WEIGHTED | data, **study).evaluator
     plain = replace(weighted, folds=[repeated(fold) for fold in weighted.folds])
     for job in ({}, {"refit": Refit(0, epochs=4)}):
         ours, theirs = (result_of(each, **job) for each in (weighted, plain))
@@ -77,8 +77,8 @@ def test_a_weight_trains_stops_and_scores_as_a_repeated_row(
 def test_a_refit_with_its_own_encoding_is_weighted(study_on, result_of):
     study = study_on(NUMBERS, WEIGHTED, estimator="sklearn.dummy.DummyRegressor")
     [model], train = (
-        result_of(study.objective, refit=Refit(None)).models,
-        study.supervised.dataset.train,
+        result_of(study.evaluator, refit=Refit(None)).models,
+        study.dataset.train,
     )
     assert model.constant_.item() == pytest.approx(np.average(train.y, weights=train.weights))
 
@@ -94,7 +94,7 @@ def test_the_test_interval_is_weighted():
 def test_weights_are_read_from_both_files_and_are_no_feature(study_on, tmp_path):
     NUMBERS[:5].assign(w=[5, 0, 6, 7, 8]).to_csv(test := tmp_path / "test.csv", index=False)
     data = WEIGHTED | {"test": str(test)}
-    dataset = study_on(NUMBERS.assign(w=[0, *W[1:]]), data).supervised.dataset
+    dataset = study_on(NUMBERS.assign(w=[0, *W[1:]]), data).dataset
     assert list(dataset.train.X) == ["a"]
     assert (dataset.train.weights.tolist(), dataset.test.weights.tolist()) == (
         [*W[1:]],

@@ -118,7 +118,7 @@ def test_margins_and_weights(test_rows):
 def test_a_fallback_has_a_threshold_with_or_without_outputs(test_rows):
     study = prepare(StudySource(STUDY | {"decision": COSTS}).spec, Path())
     members = fallback(PlanContext(study, [], 1, FULL_FIDELITY), linear_run(study)).members
-    assert assembled(study.supervised, {}, members).threshold == pytest.approx(1 / 16, abs=0.03)
+    assert assembled(study, {}, members).threshold == pytest.approx(1 / 16, abs=0.03)
     run = members[0].run
     bare = members[0]._replace(run=replace(run, result=replace(run.result, outputs=None)))
-    assert assembled(study.supervised, {}, [bare]).threshold == 1 / 16
+    assert assembled(study, {}, [bare]).threshold == 1 / 16

@@ -11,8 +11,10 @@ from hpsearch.objectives.sources import forget_if_edited, local_sources
 from hpsearch.objectives.study import Study
 from hpsearch.objectives.supervised.builder import PREDICTORS, StudyBuilder
 from hpsearch.objectives.supervised.estimator import family as estimators
+from hpsearch.objectives.supervised.folds import EncodedFolds
 from hpsearch.objectives.supervised.number_types import number_types
 from hpsearch.objectives.supervised.parameters import Parameters, check_values
+from hpsearch.objectives.supervised.trainer import EstimatorTrainer, instantiate, parameter_defaults
 from hpsearch.search.storage.identity import SOURCES, TYPE_SENSITIVE
 from hpsearch.spec import defaults
 from hpsearch.spec.objectives import LATENCY, SECONDS
@@ -31,7 +33,7 @@ class EstimatorKind(ObjectiveKind):
         module = spec.estimator.replace(":", ".").rpartition(".")[0]
         forget_if_edited(module, spec.directory)
         kind = estimators.import_estimator(spec.estimator, spec.directory)
-        own = estimators.parameter_defaults(kind)
+        own = parameter_defaults(kind)
         parameters = Parameters(
             own, open_ended=estimators.takes_any_keyword(kind), numbers=number_types(kind, own)
         )
@@ -40,7 +42,7 @@ class EstimatorKind(ObjectiveKind):
         space, guesses = _space(spec, parameters)
         warnings += guesses
         try:
-            example = estimators.instantiate(kind, spec.model | next(space.examples()))
+            example = instantiate(kind, spec.model | next(space.examples()))
             tags = get_tags(example)
         except (TypeError, ValueError) as error:
             raise InputError(f"cannot make a {kind.__name__}: {error}", "estimator") from None
@@ -73,8 +75,8 @@ class EstimatorKind(ObjectiveKind):
             [name for name in PREDICTORS if hasattr(example, name)],
             may_take_logs=not any(estimators.has_relative_loss(kind, each) for each in settings),
         )
-        family = estimators.EstimatorFamily(
-            kind=kind, fixed=spec.model, metric=metric, labels=builder.labels
+        family = EstimatorTrainer(
+            model_class=kind, fixed=spec.model, folds=EncodedFolds(metric, builder.labels)
         )
         check_values(family, space)
         steps = builder.spec.validation.folds or 1

@@ -10,10 +10,11 @@ from hpsearch.data.encoders.sparse import sparse_seconds
 from hpsearch.objectives.base import ObjectiveKind, RunContext
 from hpsearch.objectives.study import Study
 from hpsearch.objectives.supervised.builder import PREDICTORS, StudyBuilder
+from hpsearch.objectives.supervised.folds import EncodedFolds
 from hpsearch.objectives.supervised.further_metrics import minds_size
-from hpsearch.objectives.supervised.network.family import (
+from hpsearch.objectives.supervised.network.trainer import (
     NETWORKS,
-    NetworkFamily,
+    NetworkTrainer,
     load_compiled_kernels,
 )
 from hpsearch.objectives.supervised.parameters import Parameters, check_network_sizes, check_values
@@ -80,10 +81,9 @@ class NetworkKind(ObjectiveKind):
                 f"Numbers are not encoded as ramps, so {BINS} changes no number."
             )
         metric = builder.metric(PREDICTORS)
-        family = NetworkFamily(
+        family = NetworkTrainer(
             fixed=spec.model,
-            metric=metric,
-            labels=builder.labels,
+            folds=EncodedFolds(metric, builder.labels),
             defaults=rules,
             image_shape=builder.dataset.schema.image_shape,
         )
@@ -109,8 +109,7 @@ class NetworkKind(ObjectiveKind):
             smooth = rules.smooth_networks(usual_space, space.dimensions)
             family = replace(family, smooth_networks=smooth)
         study = builder.finish(family, space, steps, changed, keep_missing=False)
-        assert study.supervised is not None
-        check_network_sizes(study.supervised.family, space)
+        check_network_sizes(study.trainer, space)
         shaping = {name: own[task][name] for name in ("activation", "init", "loss")} | untuned
         unsaid = {
             name: each for name, each in shaping.items() if name not in {*spec.model, *wanted}

@@ -23,7 +23,6 @@ from hpsearch.nn.embeddings import takes_waves
 from hpsearch.nn.scoring import skill
 from hpsearch.nn.student import weight_count
 from hpsearch.objectives.supervised.allowance import Allowance
-from hpsearch.objectives.supervised.family import ModelFamily
 from hpsearch.objectives.supervised.network.coarse_folds import (
     CoarseFolds,
     coarsened,
@@ -31,7 +30,8 @@ from hpsearch.objectives.supervised.network.coarse_folds import (
     widen,
 )
 from hpsearch.objectives.supervised.network.lockstep import Training, in_lockstep
-from hpsearch.search.job import Evaluation, Failure, Job, Refit, Result
+from hpsearch.objectives.supervised.trainer import IterativeTrainer
+from hpsearch.search.job import Evaluation, Failure, Job, Refit, Result, derive_seed
 from hpsearch.spec.network_defaults import BINS, USUAL_BINS, NetworkDefaults
 from hpsearch.spec.objectives import WEIGHTS, Values
 from hpsearch.spec.space import Params
@@ -56,14 +56,13 @@ _LOSSES = {"classification": "neg_log_loss", "regression": "neg_mean_squared_err
 
 
 @dataclass(frozen=True, kw_only=True)
-class NetworkFamily(ModelFamily):
+class NetworkTrainer(IterativeTrainer):
     defaults: NetworkDefaults
     image_shape: Sequence[int] | None = None
     smooth_networks: Sequence[Params] = ()
     _coarse_folds: CoarseFolds = field(default_factory=CoarseFolds, init=False, compare=False)
 
     pilot_rows = 4000
-    has_epochs = True
 
     def build(self, params: Params, seed: int) -> BaseNetwork:
         given, layout = self.fixed | params, self.metric.outputs
@@ -133,13 +132,15 @@ class NetworkFamily(ModelFamily):
         load_kernels(self.fixed.get("dtype", "float32"), for_tables=not self.defaults.size.images)
 
     @property
-    def can_drop_ramps(self) -> bool:
+    def can_drop_bins(self) -> bool:
+        """Whether a job without piecewise-linear bins gives other models."""
         plainer = [fold for fold in self.folds if fold.plain_width < fold.X.shape[1]]
         cells = sum(fold.rows * fold.plain_width for fold in plainer)
         return 0 < cells <= _MOST_CELLS_TO_COPY
 
     @property
     def extra_settings(self) -> Sequence[Params]:
+        """Settings outside the space that a blend may gain from, to be run without bins."""
         fold = self.folds[-1]
         cells = fold.rows * (fold.plain_width + sum(self.metric.outputs.widths))
         return self.smooth_networks if cells <= _MOST_CELLS_FOR_FULL_BATCHES else ()
@@ -168,13 +169,15 @@ class NetworkFamily(ModelFamily):
         return soonest if is_past_its_best else math.sqrt(soonest * network.max_iter / 2)
 
     def _on_folds(self, job: Job, allowance: Allowance) -> Evaluation:
-        given = self._folds_for(job)
+        given = self.folds.for_job(job)
         n_bins, sample = self.bins(job.params) * job.ramps, (job.fidelity.rows, job.share)
         folds, coarsenings = zip(
             *(self._coarse_folds.get((n, *sample), fold, n_bins) for n, fold in given.items()),
             strict=True,
         )
-        networks = [self.build(job.params, self._fold_seed(job, number)) for number in given]
+        networks = [
+            self.build(job.params, derive_seed(job.seed, "fold", number)) for number in given
+        ]
         for network in networks:
             network.max_iter = math.ceil(job.fidelity.epochs * network.max_iter)
         trace: list[tuple[float, float]] = []
@@ -189,11 +192,11 @@ class NetworkFamily(ModelFamily):
             return {WEIGHTS: self._weights(networks[0], inputs)}
 
         def so_far() -> Values:
-            if not self.measures:
+            if not self.folds.measures:
                 return size()
             pairs = zip(networks, folds, strict=True)
             fitted = [(self._in_units(each, fold.training), fold) for each, fold in pairs]
-            return size() | self.measures.of(fitted, self.metric)
+            return size() | self.folds.measures.of(fitted, self.metric)
 
         try:
             values = yield from allowance.counting(in_lockstep(trainings, so_far))
@@ -212,12 +215,12 @@ class NetworkFamily(ModelFamily):
             number: self._in_units(network, fold.training)
             for network, (number, fold) in zip(networks, given.items(), strict=True)
         }
-        result = self._result(job, models, given, values, **details)
+        result = self.folds.result(job, models, given, values, **details)
         was_cut = allowance.is_spent and any(each.n_iter_ < each.max_iter for each in networks)
         return replace(result, is_partial=was_cut)
 
     def _on_all_rows(self, job: Job, refit: Refit, allowance: Allowance) -> Evaluation:
-        whole, encoder = self._whole(job, refit)
+        whole, encoder = self.folds.for_refit(job, refit)
         fold, coarsening = coarsened(whole, self.bins(job.params) * job.ramps)
         network, wanted = self.build(job.params, job.seed), refit.epochs
         if network.schedule == "plateau" and (split := self._stopping_split(refit)):
@@ -244,11 +247,11 @@ class NetworkFamily(ModelFamily):
         network.early_stopping = stops_early
         widen(network, coarsening)
         model = self._in_units(network, whole.training)
-        return self._refit_result(refit, model, whole, encoder, rows * epochs / wanted)
+        return self.folds.refit_result(refit, model, whole, encoder, rows * epochs / wanted)
 
     def _stopping_split(self, refit: Refit) -> Split | None:
         """None where it would hold back the latest rows, or where there are no typed rows."""
-        rows = self.all_rows
+        rows = self.folds.all_rows
         if refit.fold is not None or rows is None or rows.rows.times is not None:
             return None
         return rows.stopping_split()
@@ -328,14 +331,14 @@ class NetworkFamily(ModelFamily):
                 if scores_itself and epoch.score is not None:
                     score = self.metric.shown(epoch.score)
                 else:
-                    score = self._score(self._in_units(network, sample), fold.validation)
+                    score = self.folds.score(self._in_units(network, sample), fold.validation)
                 if trace is not None:
                     model = self._in_units(network, sample)
-                    trace.append((self._training_score(model, sample), score))
+                    trace.append((self.folds.training_score(model, sample), score))
                 yield score
                 if allowance.is_spent:
                     break
-        return self._score(self._in_units(network, fold.training), fold.validation)
+        return self.folds.score(self._in_units(network, fold.training), fold.validation)
 
 
 def load_kernels(dtype: str = "float32", for_tables: bool = False) -> None:

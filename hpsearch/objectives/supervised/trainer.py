@@ -1,0 +1,201 @@
+"""The part of a model family that runs in workers: it builds models and fits them on the folds."""
+
+import inspect
+import warnings
+from abc import ABC, abstractmethod
+from copy import deepcopy
+from dataclasses import dataclass, replace
+from statistics import fmean
+from typing import Any, ClassVar
+
+import numpy as np
+from sklearn.utils import get_tags
+
+from hpsearch.data.encoders.table import TableEncoder
+from hpsearch.data.folds import Fold
+from hpsearch.model.metrics.metric import Metric
+from hpsearch.objectives.supervised.allowance import Allowance
+from hpsearch.objectives.supervised.folds import EncodedFolds
+from hpsearch.search.job import Evaluation, Job, Progress, Refit, Result, derive_seed
+from hpsearch.spec.dimensions import canonical
+from hpsearch.spec.objectives import Values
+from hpsearch.spec.space import Params
+from hpsearch.utils.errors import did_you_mean
+
+_SAFE_SHARE = 0.88
+
+
+@dataclass(frozen=True, kw_only=True)
+class Trainer(ABC):
+    """The objective of a study on data."""
+
+    fixed: Params
+    folds: EncodedFolds
+
+    pilot_rows: ClassVar[int] = 1000
+    """A number of rows so small that a first fit is quick, and enough for its time to tell."""
+
+    @abstractmethod
+    def build(self, params: Params, seed: int) -> Any:
+        """An unfitted model. `params` override the fixed settings."""
+
+    @property
+    @abstractmethod
+    def is_seeded(self) -> bool:
+        """Whether another seed could give another model."""
+
+    @abstractmethod
+    def _on_folds(self, job: Job, allowance: Allowance) -> Evaluation: ...
+
+    @abstractmethod
+    def _on_all_rows(self, job: Job, refit: Refit, allowance: Allowance) -> Evaluation: ...
+
+    @property
+    def metric(self) -> Metric:
+        return self.folds.metric
+
+    def warm_up(self) -> None:
+        self.folds.chance_on(self.folds[0])  # Some metrics are slow to import.
+
+    def evaluate(self, job: Job) -> Evaluation:
+        if job.refit is None:
+            return self._on_folds(job, Allowance(job.seconds, scoring_steps=0.5))
+        return self._on_all_rows(job, job.refit, Allowance(job.seconds, scoring_steps=0.05))
+
+    def check(self, params: Params) -> None:
+        """Raise a ValueError for settings that are known not to work."""
+        self.build(params, seed=0)
+
+    def is_untuned(self, params: Params) -> bool:
+        """Whether these settings only repeat the fixed ones and the defaults."""
+        usual = self.build({}, 0).get_params()
+        if len(self.metric.outputs.widths) > 1:  # The model may be wrapped, once for each target.
+            usual = {name.removeprefix("estimator__"): each for name, each in usual.items()} | usual
+        plain = int | float | str | list | tuple | None
+        return all(
+            name in usual
+            and isinstance(usual[name], plain)
+            and canonical(value) == canonical(usual[name])
+            for name, value in params.items()
+        )
+
+    def foresee(self, params: Params) -> Values:
+        """The values of a trial that its settings fix, or at least bound from above."""
+        return {}
+
+    def encoder_for(self, params: Params, usual: TableEncoder) -> TableEncoder:
+        """The unfitted encoder that goes with `build`."""
+        return usual
+
+    def gains_from_refits(self, params: Params) -> bool:
+        """Whether refits should join sound fold models in a blend."""
+        return False
+
+    def _with_class_codes(self, settings: Params) -> Params:
+        """The settings with classes by their codes, as models see them. Users write their names."""
+        weights, labels = settings.get("class_weight"), self.folds.labels
+        if not isinstance(weights, dict):
+            return settings
+        codes = {label.casefold(): code for code, label in enumerate(labels)}
+        for label in map(str, weights):
+            if label.casefold() not in codes:
+                hint = did_you_mean(label, labels)
+                raise ValueError(f"class_weight names '{label}', which is not a class. {hint}")
+        coded = {codes[str(label).casefold()]: weight for label, weight in weights.items()}
+        return settings | {"class_weight": coded}
+
+
+class IterativeTrainer(Trainer):
+    """A trainer whose fits report after each epoch, and so can be cut short.
+
+    Its results have `epochs` and `best_step` among their details.
+    """
+
+    @abstractmethod
+    def likely_epochs(self, job: Job, result: Result) -> float:
+        """The epochs that a job would take at full fidelity, with all the time that it needs."""
+
+    @abstractmethod
+    def refit_epochs(self, job: Job, details: Params, is_blended: bool) -> int:
+        """The epochs for a refit of a job whose result had these `details`."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class EstimatorTrainer(Trainer):
+    """A trainer for any scikit-learn-compatible class. It reports after each fold."""
+
+    model_class: type
+
+    def build(self, params: Params, seed: int) -> Any:
+        given = self._with_class_codes(self.fixed | params)
+        if self.model_class.__module__.startswith("lightgbm") and "verbosity" not in given:
+            given = {"verbose": -1} | given  # It would print pages for each fit.
+        model = instantiate(self.model_class, given)
+        if "random_state" in model.get_params() and "random_state" not in given:
+            model.set_params(random_state=seed)
+        if len(self.metric.outputs.widths) > 1 and not get_tags(model).target_tags.multi_output:
+            from sklearn.multioutput import MultiOutputRegressor
+
+            return MultiOutputRegressor(model)
+        return model
+
+    @property
+    def is_seeded(self) -> bool:
+        return "random_state" in parameter_defaults(self.model_class).keys() - self.fixed.keys()
+
+    def _on_folds(self, job: Job, allowance: Allowance) -> Evaluation:
+        folds = {
+            number: replace(fold, X_val=_writable(fold.X_val))
+            for number, fold in self.folds.for_job(job).items()
+        }
+        models: dict[int, Any] = {}
+        values = []
+        for number, fold in folds.items():
+            if allowance.is_spent:
+                break
+            model = self._fitted(job.params, derive_seed(job.seed, "fold", number), fold)
+            values.append(self.folds.score(model, fold.validation))
+            models |= {number: model} if job.keep or job.trace or self.folds.measures else {}
+            allowance.count_step()
+            yield Progress(len(values), fmean(values), self.folds.recorded(models, folds))
+        result = self.folds.result(job, models, folds, values)
+        return replace(result, is_partial=len(values) < len(folds))
+
+    def _on_all_rows(self, job: Job, refit: Refit, allowance: Allowance) -> Evaluation:
+        """A fit cannot be cut short, so in little time it takes fewer rows."""
+        whole, encoder = self.folds.for_refit(job, refit)
+        whole = replace(whole, X_val=_writable(whole.X_val))
+        yield None
+        spare = _SAFE_SHARE * max(allowance.left, 0) / max(refit.pace, 1e-6)
+        rows = self.folds.rows_learnt(job.fidelity) * max(spare, 1) ** (1 / refit.growth)
+        share = min(rows / len(whole.y), 1.0)
+        with warnings.catch_warnings(record=True, action="always") as caught:
+            model = self._fitted(job.params, job.seed, whole.reduced(share))
+        said = {"warning": f"The final fit warns: {caught[0].message}"} if caught else {}
+        return self.folds.refit_result(refit, model, whole, encoder, share, **said)
+
+    def _fitted(self, params: Params, seed: int, fold: Fold) -> Any:
+        model, (X, y, weights) = self.build(params, seed), fold.labelled().training
+        weights = None if weights is None else weights.copy()  # Some estimators scale them.
+        return self.metric.outputs.scale.fit(model, _writable(X), _writable(y), weights)
+
+
+def instantiate(model_class: type, settings: Params) -> Any:
+    settings = deepcopy(settings)  # An estimator may change a list that it is given.
+    nested = {name: value for name, value in settings.items() if "__" in name}
+    model = model_class(**{name: value for name, value in settings.items() if name not in nested})
+    model.set_params(**nested)
+    return model
+
+
+def parameter_defaults(model_class: type) -> Params:
+    try:
+        return dict(model_class().get_params(deep=False))
+    except TypeError:  # Some parameter has no default.
+        parameters = inspect.signature(model_class).parameters.values()
+        return {each.name: each.default for each in parameters if each.kind != each.VAR_KEYWORD}
+
+
+def _writable(array: np.ndarray) -> np.ndarray:
+    """A copy if need be. A forest refuses a worker's read-only array that has missing values."""
+    return np.require(array, requirements="W")
