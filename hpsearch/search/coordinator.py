@@ -15,8 +15,9 @@ from hpsearch.search.job import (
     derive_seed,
 )
 from hpsearch.search.scheduler import Ending, Scheduler, SearchPlan
-from hpsearch.search.storage.store import Store, suspended
-from hpsearch.search.storage.writer import Writer
+from hpsearch.search.storage.store import Store
+from hpsearch.search.storage.trials import suspended
+from hpsearch.search.storage.writer import BackgroundWriter, Writer
 from hpsearch.spec.study import flow
 from hpsearch.spec.trial import State, Trial, in_play, worth_keeping
 from hpsearch.utils import clock
@@ -55,7 +56,7 @@ class Coordinator:
         """
         timeout = clock.now() + (self._plan.search.timeout or math.inf)
         self._deadline = lambda: min(deadline(), timeout)
-        self._writer = Writer(self._store)
+        self._writer = BackgroundWriter(self._store.table) if self._store else Writer(None)
         try:
             ending = self._search(on_stored)
             for number in self._running:

@@ -15,7 +15,7 @@ from hpsearch import load_model
 from hpsearch.model.file import model_file, stored_types
 from hpsearch.results import summary
 from hpsearch.results.folder.stored import StoredRun
-from hpsearch.search.storage import store
+from hpsearch.search.storage import study as stored_study
 from hpsearch.service.core import Service
 from hpsearch.service.folder import ServiceFolder
 from hpsearch.service.queue import tables
@@ -63,7 +63,7 @@ def test_a_stored_queue_keeps_its_uploads_and_models(in_tmp):
 
 
 def test_the_current_format_has_a_folder():
-    current = max(summary.FORMAT, store.FORMAT, model_file.FORMAT)
+    current = max(summary.FORMAT, stored_study.FORMAT, model_file.FORMAT)
     assert str(current) in [folder.name.partition("-")[0] for folder in FOLDERS]
 
 

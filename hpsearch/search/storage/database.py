@@ -27,7 +27,7 @@ FAULTS = (StorageInternalError, sqlalchemy.exc.SQLAlchemyError, sqlite3.Error)
 
 
 @dataclass(frozen=True)
-class WriteAccess:
+class Access:
     engine: sqlalchemy.Engine
     storage: Callable[[], RDBStorage]
     """Optuna's own way in. It is slow to load, and a new study in a file never needs it."""
@@ -56,7 +56,7 @@ class Database:
             raise SearchError(f"cannot use {self}: {error}") from None
 
     @contextmanager
-    def write_access(self, study: str) -> Iterator[WriteAccess]:
+    def write_access(self, study: str) -> Iterator[Access]:
         """For the one writer of a study, once the tables are known to be those of `schema`."""
         with ExitStack() as stack:
 
@@ -80,7 +80,7 @@ class Database:
                     f"cannot use {self}: its tables have Optuna's layout {found}, and this "
                     f"hpsearch writes {schema.REVISION}. Upgrade hpsearch."
                 )
-            yield WriteAccess(engine, storage)
+            yield Access(engine, storage)
 
     def note_scored(self, count: int) -> None:
         """Keep a count outside SQLite, which cannot tell that its write-ahead log has gone."""

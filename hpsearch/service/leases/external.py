@@ -88,7 +88,7 @@ class ExternalStudy:
             return None
         if (trial := self.scheduler.begin()) is None:
             return None
-        self._store.write(trial)
+        self._store.table.write(trial)
         params = self.study.spec.model | trial.params
         lease = Lease(secrets.token_hex(16), self._book.study, key, trial.number, params, [])
         self._book.add(lease)
@@ -177,8 +177,8 @@ class ExternalStudy:
         return Ending.TIMEOUT if clock.now() >= self._deadline else self.scheduler.why_no_more()
 
     def _settle(self, lease: Lease, trial: Trial, outcome: str) -> None:
-        self._store.write(trial)
-        if overruled := self._store.overruled.get(trial.number):  # In the Dashboard.
+        self._store.table.write(trial)
+        if overruled := self._store.table.overruled.get(trial.number):  # In the Dashboard.
             self.scheduler.overrule(trial := overruled)
             outcome = LOST
         lease.outcome = outcome
@@ -196,7 +196,7 @@ class ExternalStudy:
             lease.outcome = told or (PRUNED if was_pruned else LOST)
             self._book.save(lease)
             return
-        self._store.write(trial := self.scheduler.resume(lease.number))
+        self._store.table.write(trial := self.scheduler.resume(lease.number))
         reports = self._hold(lease)
         for report in lease.curve:
             reports.add(

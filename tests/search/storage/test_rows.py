@@ -46,13 +46,13 @@ def test_trials_share_one_transaction_and_are_stored_whole_or_not_at_all(databas
     commits = []
     watch = (sqlalchemy.Engine, "commit", commits.append)
     with open_store(database, KEY, LINE) as store:
-        store.write(running)
+        store.table.write(running)
         with pytest.raises(TypeError, match="JSON"):
-            store.write(done, replace(done, number=1, details={"bad": object()}))
+            store.table.write(done, replace(done, number=1, details={"bad": object()}))
         assert [trial.state for trial in read_trials(database, "s")] == ["RUNNING"]
         sqlalchemy.event.listen(*watch)
         request.addfinalizer(lambda: sqlalchemy.event.remove(*watch))
-        store.write(done, replace(done, number=1))
+        store.table.write(done, replace(done, number=1))
         assert len(commits) == 1
     assert [trial.value for trial in read_trials(database, "s")] == [0.1, 0.1]
 
@@ -60,11 +60,11 @@ def test_trials_share_one_transaction_and_are_stored_whole_or_not_at_all(databas
 def test_a_trial_ended_from_outside_stands_and_the_rest_of_its_batch_is_stored(database):
     running = [Trial(number, {"x": 0.5}, State.RUNNING) for number in range(2)]
     with open_store(database, KEY, LINE) as store:
-        store.write(*running)
+        store.table.write(*running)
         outside = optuna.load_study(study_name="s", storage=f"sqlite:///{database.file}")
         outside.tell(0, state=optuna.trial.TrialState.FAIL)
-        store.write(*(replace(each, state=State.COMPLETE, value=0.1) for each in running))
-    assert list(store.overruled) == [0]
+        store.table.write(*(replace(each, state=State.COMPLETE, value=0.1) for each in running))
+    assert list(store.table.overruled) == [0]
     assert [(each.state.name, each.value) for each in outside.trials] == [
         ("FAIL", None),
         ("COMPLETE", 0.1),
@@ -100,8 +100,8 @@ def test_a_new_study_loads_neither_alembic_nor_the_orm(tmp_path):
         "from hpsearch.spec.objectives import Objectives\n"
         "key = StudyKey('s', Objectives.to('minimize'), {})\n"
         "with open_store(Database(pathlib.Path(sys.argv[1])), key, Space({}, {})) as store:\n"
-        "    store.write(Trial(0, {}, State.COMPLETE, 0.5))\n"
-        "    store.look_for_changes()\n"
+        "    store.table.write(Trial(0, {}, State.COMPLETE, 0.5))\n"
+        "    store.table.look_for_changes()\n"
         "print(*sys.modules)"
     )
     loaded = subprocess.check_output([sys.executable, "-c", program, tmp_path / "db"], text=True)
