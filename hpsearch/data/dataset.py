@@ -10,7 +10,6 @@ import pandas as pd
 
 from hpsearch.data.columns.features import Features
 from hpsearch.data.columns.schema import Schema
-from hpsearch.data.columns.times import read_times
 from hpsearch.data.fingerprint import fingerprint
 from hpsearch.data.io.builtin import load_builtin
 from hpsearch.data.io.cells import Cells
@@ -20,13 +19,12 @@ from hpsearch.data.io.table import RawTable, ReadOptions
 from hpsearch.data.labels import marker_hint, markers
 from hpsearch.data.leaks import give_away_warnings
 from hpsearch.data.positive import with_positive
-from hpsearch.data.roles import Roles, find_roles, read_groups
+from hpsearch.data.roles import Roles, find_roles, read_groups, read_times, read_weights
 from hpsearch.data.rows import Rows
 from hpsearch.data.sentinels import find_sentinels
 from hpsearch.data.splits import Split, hold_out, make_folds
 from hpsearch.data.target import Target, describe_task, has_label, infer_target
 from hpsearch.data.test_file import read_test_file
-from hpsearch.data.weights import read_weights
 from hpsearch.spec.data import DataSpec, ValidationSpec
 from hpsearch.spec.from_python import NOTHING, FromPython
 from hpsearch.spec.resolved import ResolvedData

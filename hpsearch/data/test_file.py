@@ -7,14 +7,12 @@ import numpy as np
 import pandas as pd
 
 from hpsearch.data.columns.schema import Schema
-from hpsearch.data.columns.times import read_times
 from hpsearch.data.io.cells import Cells, quote_some
 from hpsearch.data.io.reading import read_table
 from hpsearch.data.io.table import RawTable, ReadOptions, match_names
-from hpsearch.data.roles import Roles, read_groups
+from hpsearch.data.roles import Roles, read_groups, read_times, read_weights
 from hpsearch.data.rows import Rows
 from hpsearch.data.target import Target, has_label
-from hpsearch.data.weights import read_weights
 from hpsearch.spec.data import DataSpec
 from hpsearch.utils.errors import InputError
 

@@ -16,8 +16,8 @@ from hpsearch.model.tuned import (
     interval_bounds,
     numeric_targets,
 )
+from hpsearch.utils.atomic import replace_file
 from hpsearch.utils.errors import InputError
-from hpsearch.utils.run_files import replace_file
 
 
 def predict_file(

@@ -5,12 +5,13 @@ import math
 import re
 import sys
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from numbers import Integral
 from typing import Any
 
 from hpsearch.search.job import Failure, Progress, Result
 from hpsearch.spec.dimensions import is_number
 from hpsearch.spec.trial import RECORDED
-from hpsearch.utils.scalars import as_number
 
 MAX_NAMES = 1000
 _LIKE_STEP = re.compile(r"(?i)(\w*_)?(epoch|step|iter(ation)?|round|batch|fold)s?")
@@ -111,3 +112,12 @@ def as_report(given: Any, metrics: Sequence[str], reporter: str) -> dict[str, An
     what = "nothing" if given is None else f"a {type(given).__name__}"
     example = f"{{'{metrics[0]}': 0.5}}"
     return Failure(f"the {reporter} gave {what}. Give a number, or a mapping such as {example}")
+
+
+def as_number(given: Any) -> Any:
+    """NumPy's scalars and PyTorch's tensors of one element as plain numbers. The rest stay."""
+    if isinstance(given, bool | str) or not hasattr(given, "__float__"):
+        return given
+    with suppress(TypeError, ValueError, RuntimeError):
+        return int(given) if isinstance(given, Integral) else float(given)
+    return given

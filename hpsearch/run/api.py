@@ -1,9 +1,10 @@
 """A study from file to model."""
 
+import gc
 import math
 import os
-from collections.abc import Callable, Mapping
-from contextlib import ExitStack, closing
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -17,7 +18,6 @@ from hpsearch.spec.source import StudySource
 from hpsearch.spec.trial import Trial
 from hpsearch.utils import clock
 from hpsearch.utils.errors import SearchError
-from hpsearch.utils.garbage import uncollected
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -181,7 +181,7 @@ def run(
     with source.locating_errors(), closing(listener), folder.claim(spec), ExitStack() as stack:
         backend = stack.enter_context(closing(start_backend(spec)))
 
-        with uncollected():  # These imports are slow, and the workers make theirs meanwhile.
+        with _uncollected():  # These imports are slow, and the workers make theirs meanwhile.
             from hpsearch.objectives.prepare import prepare
             from hpsearch.run.stages import Session, run_session
 
@@ -194,3 +194,18 @@ def run(
                 "reading the data. Raise `time_limit`."
             )
         return run_session(Session(study.result(), folder, backend, listener, end, same_code), spec)
+
+
+@contextmanager
+def _uncollected() -> Iterator[None]:
+    """Keep the garbage collector away from what imports make, and count that as old."""
+    if not gc.isenabled() or gc.get_freeze_count():  # The caller has its own arrangement.
+        yield
+        return
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.unfreeze()  # Into the oldest generation, unexamined.
+        gc.enable()

@@ -12,8 +12,8 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from hpsearch.results.folder.run_folder import RunFolder
+from hpsearch.utils.atomic import sync_folder
 from hpsearch.utils.errors import InputError
-from hpsearch.utils.run_files import sync_folder
 
 _PARTS = ("entries", "studies", "logs", "files", "code", "scratch")
 

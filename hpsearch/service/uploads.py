@@ -11,8 +11,8 @@ from pathlib import Path
 from anyio import to_thread
 
 from hpsearch.service.folder import ServiceFolder
+from hpsearch.utils.atomic import sync_folder
 from hpsearch.utils.errors import InputError
-from hpsearch.utils.run_files import sync_folder
 
 MAX_BYTES = 2 * 2**30
 _ID = re.compile(r"[0-9a-f]{64}")

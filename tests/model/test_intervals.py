@@ -8,8 +8,7 @@ import pytest
 from scipy.stats import norm
 from sklearn.base import clone
 
-from hpsearch.model.intervals import bounds, calibrate, caveats, gap_warning
-from hpsearch.model.spread import fit_spread
+from hpsearch.model.intervals import bounds, calibrate, caveats, fit_spread, gap_warning
 from hpsearch.results.evaluation.held_out import dealt
 
 

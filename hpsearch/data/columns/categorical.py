@@ -20,9 +20,8 @@ from hpsearch.data.columns.hashing import (
     spelling_hashes,
     stored_names,
 )
-from hpsearch.data.columns.literals import find_literals
-from hpsearch.data.io.cells import Cells, fold, quote_some
-from hpsearch.data.io.date_spellings import english_month
+from hpsearch.data.io.cells import EXTRA_ZEROS, MOST_CODES, Cells, fold, quote_some
+from hpsearch.data.io.dates import english_month
 from hpsearch.data.io.numerals import is_number, spell, split_unit
 from hpsearch.data.io.plain_cells import PlainCell
 
@@ -35,6 +34,8 @@ _AMOUNT = re.compile(
 )
 _FRACTION = re.compile(r"-?\d+\.\d*[1-9]")
 _DAY_OF_MONTH = re.compile(r"\d\d?[-/. ]+(\w+)\.?|(\w+)[-/. ]+\d\d?")
+_LEAST_ROWS_A_CODE = 3
+_DECIMALS = re.compile(r"[.,](\d+)")
 
 
 class CategoricalKind(ColumnKind):
@@ -191,3 +192,30 @@ def _mixed_warning(name: str, cells: Cells) -> str | None:
         f"Column {name!r} mixes numbers with text ({examples}), and is read as categories. "
         "Set its kind in `data.kinds` to settle it."
     )
+
+
+def find_literals(cells: Cells) -> list[str]:
+    """The spellings with such zeros, of numbers that the column also spells in another way.
+
+    Any other stays a number, so that it is recognised after pandas or a spreadsheet respells it.
+    """
+    if cells.written is None:
+        return []
+    texts, known = cells.written.categories, ~np.isnan(cells.numbers)
+    has_zeros = np.array([*(bool(EXTRA_ZEROS.fullmatch(text)) for text in texts), False])
+    codes, numbers = cells.written.codes[known], cells.numbers[known]
+    ways = pd.DataFrame({"number": numbers, "code": np.where(has_zeros[codes], codes, -1)})
+    ways = ways.drop_duplicates()
+    twins = ways[ways.number.duplicated(keep=False) & (ways.code >= 0)]
+    # The mark in 1,500 may group thousands.
+    spelt = zip(texts[twins.code], twins.number, strict=True)
+    return sorted(text for text, number in spelt if number % 1 or not _DECIMALS.search(text))
+
+
+def look_like_codes(cells: Cells, literals: list[str]) -> bool:
+    """Whether numbers are few and recur. Versions may reach 1.10, but 0.50 beside 0.5 is a half."""
+    distinct = pd.Series(cells.numbers).nunique()
+    if not literals or distinct > min(MOST_CODES, cells.number_count() / _LEAST_ROWS_A_CODE):
+        return False
+    parts = [found[1] for text in literals if (found := _DECIMALS.search(text))]
+    return all(part[0] != "0" and int(part) <= distinct + 10 for part in parts)

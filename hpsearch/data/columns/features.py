@@ -13,9 +13,9 @@ from hpsearch.data.columns.base import (
     ColumnKind,
     ColumnProfile,
 )
+from hpsearch.data.columns.categorical import find_literals, look_like_codes
 from hpsearch.data.columns.hashing import stored_names
 from hpsearch.data.columns.kinds import KINDS, infer_kind
-from hpsearch.data.columns.literals import find_literals, look_like_codes
 from hpsearch.data.columns.numeric import ID_NAME
 from hpsearch.data.columns.text import are_mixed_codes, are_names
 from hpsearch.data.columns.words import are_few, frequent_words, split_off_words, word_column

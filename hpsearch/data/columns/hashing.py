@@ -68,7 +68,7 @@ def are_among(levels: Sequence[str], stored: Sequence[str]) -> np.ndarray:
 
 
 def spelling_hashes(texts: Sequence[str]) -> np.ndarray:
-    """Hashes of tidy texts that `export/hashing.py` can compute in a graph, unlike their keys.
+    """Hashes of tidy texts that an ONNX graph can compute, unlike their keys.
 
     For each seed, it is the sum of a MurmurHash3 of each word and its place.
     """

@@ -7,8 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from hpsearch.data.io.cells import Cells
-from hpsearch.data.io.idx import read_idx
-from hpsearch.data.io.reading import DAMAGE, table_from_arrays
+from hpsearch.data.io.reading import DAMAGE, read_idx, table_from_arrays
 from hpsearch.data.io.table import RawTable
 from hpsearch.utils.errors import InputError
 

@@ -22,7 +22,7 @@ from hpsearch.data.io.cells import (
     quote_some,
     tidy,
 )
-from hpsearch.data.io.compression import open_unpacked
+from hpsearch.data.io.files import SAVE_IT, open_unpacked
 from hpsearch.data.io.layout import decimal_marks, find_layout, usual_mark
 from hpsearch.data.io.lines import (
     LONGEST_LINE,
@@ -32,7 +32,6 @@ from hpsearch.data.io.lines import (
     choose_dialect,
     fields,
 )
-from hpsearch.data.io.not_tables import SAVE_IT
 from hpsearch.data.io.table import RawTable, ReadOptions, assemble
 from hpsearch.utils.errors import InputError
 

@@ -1,6 +1,7 @@
 """Any supported file, as a table without kinds."""
 
 import lzma
+import math
 import zipfile
 import zlib
 from collections.abc import Mapping
@@ -9,14 +10,18 @@ from pathlib import Path
 
 import numpy as np
 
-from hpsearch.data.io import not_tables
 from hpsearch.data.io.cells import Cells, quote_some
-from hpsearch.data.io.compression import check_unpacked, open_unpacked
 from hpsearch.data.io.delimited import read_delimited
-from hpsearch.data.io.frames import read_frame
-from hpsearch.data.io.idx import is_idx, read_idx
+from hpsearch.data.io.files import (
+    SAVE_IT,
+    check_unpacked,
+    open_unpacked,
+    refuse_folder,
+    refuse_known,
+    refuse_unless_workbook,
+)
+from hpsearch.data.io.frames import read_frame, read_parquet
 from hpsearch.data.io.limits import DEFAULT_LIMITS, Limits
-from hpsearch.data.io.parquet import read_parquet
 from hpsearch.data.io.table import RawTable, ReadOptions, assemble
 from hpsearch.data.io.workbook import check_sheets, read_workbook
 from hpsearch.utils.errors import InputError, did_you_mean
@@ -25,6 +30,7 @@ DAMAGE = (EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile)
 _FEATURE_ARRAYS = ("x", "x_train", "train_x", "images", "train_images", "data", "features", "arr_0")
 _TARGET_ARRAYS = ("y", "y_train", "train_y", "labels", "train_labels", "target", "arr_1")
 _TEST_ARRAYS = (("x_test", "y_test"), ("test_x", "test_y"), ("test_images", "test_labels"))
+_IDX_TYPES = {0x08: "u1", 0x09: "i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E: ">f8"}
 
 
 def read_table(path: Path, options: ReadOptions, key: str | None) -> RawTable:
@@ -84,7 +90,7 @@ def _labels(values: np.ndarray) -> Cells:
 def _read(path: Path, options: ReadOptions) -> RawTable:
     if path in options.frames:
         return read_frame(options.frames[path], options)
-    not_tables.refuse_folder(path)
+    refuse_folder(path)
     limits = replace(options.limits, file_bytes=path.stat().st_size)
     options = replace(options, limits=limits)
     with path.open("rb") as file:
@@ -96,15 +102,15 @@ def _read(path: Path, options: ReadOptions) -> RawTable:
             if all(name.endswith(".npy") for name in archive.namelist()):
                 limits.check_unpacked(sum(member.file_size for member in archive.infolist()))
                 return _read_npz(path, options)
-            not_tables.refuse_unless_workbook(archive.namelist())
+            refuse_unless_workbook(archive.namelist())
             check_sheets(archive, limits)
         return read_workbook(path, options)
     if start.startswith(b"\xd0\xcf\x11\xe0"):
         return read_workbook(path, options)
     with open_unpacked(path) as unpacked:
-        not_tables.refuse_known(unpacked.read(512))
+        refuse_known(unpacked.read(512))
     if path.suffix.lower() in (".json", ".jsonl", ".pkl"):
-        raise InputError(f"it is a {path.suffix} file. {not_tables.SAVE_IT}")
+        raise InputError(f"it is a {path.suffix} file. {SAVE_IT}")
     check_unpacked(path, limits)
     if is_idx(path):
         return table_from_arrays(read_idx(path, limits), None)
@@ -150,3 +156,28 @@ def _read_npz(path: Path, options: ReadOptions) -> RawTable:
 
 def _first(arrays: Mapping[str, np.ndarray], names: tuple[str, ...]) -> np.ndarray | None:
     return next((arrays[name] for name in names if name in arrays), None)
+
+
+def is_idx(path: Path) -> bool:
+    """Whether the file, compressed or not, starts as an IDX file does."""
+    with open_unpacked(path) as file:
+        start = file.read(4)
+    return (
+        len(start) == 4 and start[:2] == b"\0\0" and start[2] in _IDX_TYPES and 1 <= start[3] <= 4
+    )
+
+
+def read_idx(path: Path, limits: Limits = DEFAULT_LIMITS) -> np.ndarray:
+    """MNIST's format: two zeros, a type, the number of dimensions, their sizes and the data."""
+    if not is_idx(path):
+        raise InputError("it is not an IDX file.")
+    with open_unpacked(path) as file:
+        _, _, code, dimensions = file.read(4)
+        shape = [int.from_bytes(file.read(4)) for _ in range(dimensions)]
+        limits.check_table(shape[0], math.prod(shape[1:]))
+        dtype = np.dtype(_IDX_TYPES[code])
+        size = math.prod(shape) * dtype.itemsize
+        content = file.read(size + 1)
+    if len(content) != size:
+        raise InputError(f"its header promises an array of shape {shape}, and its size differs.")
+    return np.frombuffer(content, dtype).reshape(shape).astype(dtype.newbyteorder("="), copy=False)

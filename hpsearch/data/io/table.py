@@ -1,4 +1,4 @@
-"""A table as it was read, and how its columns are named and found."""
+"""A table as it was read: how its columns are named and found, and which rows hold no data."""
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
@@ -10,12 +10,18 @@ from typing import Any
 import numpy as np
 
 from hpsearch.data.io.cells import EXTRA_ZEROS, MOST_CODES, Cells, tidy
-from hpsearch.data.io.extra_rows import ends_with_totals, repeated_headers, starts_with_a_rule
 from hpsearch.data.io.limits import DEFAULT_LIMITS, Limits
 from hpsearch.utils.errors import InputError, did_you_mean
 
 _UNNAMED = re.compile(r"|Unnamed: \d+(\.\d+)?|__index_level_\d+__")
 _POSITION = re.compile(r"-?\d{1,9}")
+_TOTAL = re.compile(
+    r"((grand )?totals?( g[eé]n[eé]ral| geral)?|sum|summe|gesamt(ergebnis|summe)?"
+    r"|totale( complessivo)?|(eind)?totaal):?",
+    re.IGNORECASE,
+)
+_DASHES = re.compile(r":?-+:?")
+_LEAST_SUMMED = 10
 
 
 @dataclass(frozen=True)
@@ -171,9 +177,9 @@ def assemble(
 
 def _name_extra_rows(table: RawTable) -> None:
     columns = list(table.columns.values())
-    extra = repeated_headers(table.columns)
-    extra[0] |= starts_with_a_rule(columns)
-    extra[-1] |= len(table) > 2 and ends_with_totals(columns)
+    extra = _repeated_headers(table.columns)
+    extra[0] |= _starts_with_a_rule(columns)
+    extra[-1] |= len(table) > 2 and _ends_with_totals(columns)
     empty = np.ones(len(table), bool)
     for cells in columns:
         empty &= ~cells.present()
@@ -186,13 +192,13 @@ def _name_extra_rows(table: RawTable) -> None:
 
 
 def _leave_out_extra_rows(table: RawTable) -> None:
-    extra = repeated_headers(table.columns)
+    extra = _repeated_headers(table.columns)
     if extra.any():
         table.warnings.append(f"{extra.sum():,} row(s) repeat the header, and are left out.")
-    if starts_with_a_rule(list(table.columns.values())):
+    if _starts_with_a_rule(list(table.columns.values())):
         extra[0] = True
         table.skipped.append("Skipped 1 row of dashes below the header.")
-    if ends_with_totals(list(table.columns.values())):
+    if _ends_with_totals(list(table.columns.values())):
         extra[-1] = True
         table.warnings.append("The last row holds totals, and is left out.")
     if extra.any():
@@ -201,3 +207,49 @@ def _leave_out_extra_rows(table: RawTable) -> None:
 
 def _is_index(cells: Cells) -> bool:
     return bool(np.all(cells.numbers == np.round(cells.numbers)))
+
+
+def _repeated_headers(columns: Mapping[str, Cells]) -> np.ndarray:
+    """Which rows name every column, as where files were joined end to end."""
+    found = np.full(len(next(iter(columns.values()))), len(columns) > 1)
+    for name, cells in columns.items():
+        if not found.any():
+            break
+        found &= cells.per_row(np.array([text == name for text in cells.texts], bool), False)
+    return found
+
+
+def _starts_with_a_rule(columns: Sequence[Cells]) -> bool:
+    """Whether the first row is a line of dashes. One or two in each cell are missing values."""
+    texts = [_text_at(cells, 0) for cells in columns]
+    return all(map(_DASHES.fullmatch, texts)) and any("---" in text for text in texts)
+
+
+def _ends_with_totals(columns: Sequence[Cells]) -> bool:
+    """Whether the last row says "Total" and has a gap or a sum, or has sums beyond chance."""
+    if any(map(_ends_with_its_label, columns)):
+        return any(not cells.present()[-1] or _ends_with_its_sum(cells) for cells in columns)
+    numeric = [cells for cells in columns if not np.isnan(cells.numbers[-1])]
+    summed = list(filter(_ends_with_its_sum, numeric))
+    return 2 * len(summed) > len(numeric) and any(map(_ends_far_above_many, summed))
+
+
+def _text_at(cells: Cells, row: int) -> str:
+    return "" if cells.codes is None or cells.codes[row] < 0 else cells.texts[cells.codes[row]]
+
+
+def _ends_with_its_label(cells: Cells) -> bool:
+    text = _text_at(cells, -1)
+    return bool(_TOTAL.fullmatch(text) and cells.text_counts()[cells.texts.index(text)] == 1)
+
+
+def _ends_with_its_sum(cells: Cells) -> bool:
+    with np.errstate(over="ignore", invalid="ignore"):
+        total = np.nansum(cells.numbers[:-1])
+    # The cells were rounded for display, each on its own.
+    return bool(np.isfinite(total) and np.isclose(total, cells.numbers[-1], rtol=1e-4))
+
+
+def _ends_far_above_many(cells: Cells) -> bool:
+    sizes = np.abs(np.nan_to_num(cells.numbers))
+    return bool(np.count_nonzero(sizes[:-1]) >= _LEAST_SUMMED and sizes[-1] / 2 > sizes[:-1].max())

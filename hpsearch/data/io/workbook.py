@@ -10,9 +10,9 @@ from typing import Any
 import pandas as pd
 
 from hpsearch.data.io.cells import Cells, quote_some, tidy
+from hpsearch.data.io.files import SAVE_IT
 from hpsearch.data.io.layout import decimal_marks, find_layout
 from hpsearch.data.io.limits import Limits
-from hpsearch.data.io.not_tables import SAVE_IT
 from hpsearch.data.io.numerals import spell
 from hpsearch.data.io.table import RawTable, ReadOptions, assemble, match_names
 from hpsearch.utils.errors import InputError, did_you_mean

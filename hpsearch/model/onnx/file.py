@@ -9,17 +9,16 @@ from typing import Any
 from onnx import helper
 
 from hpsearch.data.io.cells import quote_some
-from hpsearch.model.onnx import hashing
 from hpsearch.model.onnx.blend import model_outputs
 from hpsearch.model.onnx.checking import CHECKED_ROWS, check
 from hpsearch.model.onnx.columns import InputColumns
 from hpsearch.model.onnx.graph import Graph, described
-from hpsearch.model.onnx.levels import MOST_MATCHED
+from hpsearch.model.onnx.levels import HASH_DOMAIN, MOST_MATCHED
 from hpsearch.model.target_scale import LogScaleModel
 from hpsearch.model.tuned import TunedModel
 from hpsearch.nn.fitted import FittedNetwork
+from hpsearch.utils.atomic import replace_file
 from hpsearch.utils.errors import InputError
-from hpsearch.utils.run_files import replace_file
 
 # The first with RegexFullMatch, which onnxruntime has had since 1.17.
 _OPSETS, _IR_VERSION = {"": 20, "ai.onnx.ml": 2}, 9
@@ -51,7 +50,7 @@ def onnx_bytes(model: TunedModel) -> tuple[bytes, list[str]]:
         graph.nodes.append(helper.make_node("Identity", [value.name], [name]))
         ends.append(described(graph.named(name, value.dtype), shape))
     hashes = any(each.hashes for each in columns.vocabularies.values())
-    opsets = _OPSETS | ({hashing.DOMAIN: 1} if hashes else {})
+    opsets = _OPSETS | ({HASH_DOMAIN: 1} if hashes else {})
     made = helper.make_model(
         helper.make_graph(graph.nodes, "model", columns.descriptions(), ends, graph.constants),
         opset_imports=[helper.make_opsetid(*each) for each in opsets.items()],

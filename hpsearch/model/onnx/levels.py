@@ -13,12 +13,18 @@ from typing import Any
 import numpy as np
 from onnx import helper
 
-from hpsearch.data.columns.hashing import is_among, is_hashed, name_of, spelling_hashes
+from hpsearch.data.columns.hashing import (
+    MODULUS,
+    SEEDS,
+    is_among,
+    is_hashed,
+    name_of,
+    spelling_hashes,
+)
 from hpsearch.data.columns.schema import Schema
 from hpsearch.data.encoders.table import TableEncoder
 from hpsearch.data.io.cells import MARKERS, WEAK_MARKERS, fold
 from hpsearch.model.onnx.graph import Graph, Value, described
-from hpsearch.model.onnx.hashing import hash_of, respelt
 
 UNSEEN, GAP, FIRST = 0, 1, 2
 MOST_MATCHED = 1000
@@ -26,6 +32,9 @@ MOST_MATCHED = 1000
 _SPACE = r"[\s\p{Z}]"
 _NUMBER = re.compile(r"(-?)(\d+)(\.\d+)?")
 _SPECIAL = re.compile(r"[\\.+*?()|\[\]{}^$]")
+HASH_DOMAIN = "com.microsoft"
+_BLANKS = ("\t", "\xa0", " ")
+_WHOLE_NUMBER = r" *[+-]?\d{1,15}(?:\.0*)? *"
 
 
 @dataclass(frozen=True)
@@ -70,12 +79,12 @@ class Vocabulary:
         if exact := {n: _escaped(level) for n, level in named.items() if level in self.literals}:
             tries.append(_by_patterns(text, exact))
         if self.hashes and any(map(is_hashed, self.literals)):
-            tries.append(_looked_up(hash_of(text), "keys_int64s", self.hashes))
+            tries.append(_looked_up(_hash_of(text), "keys_int64s", self.hashes))
         patterns = {GAP: "(?i:{})".format("|".join(map(_escaped, self.markers)))}
         patterns |= {n: self._pattern(level) for n, level in named.items() if n not in exact}
         tries.append(_by_patterns(text, patterns))
         if self.hashes:
-            tries.append(_looked_up(hash_of(respelt(text)), "keys_int64s", self.hashes))
+            tries.append(_looked_up(_hash_of(_respelt(text)), "keys_int64s", self.hashes))
         for numbers in tries:
             found = found.unless(found.test("Equal", UNSEEN), numbers)
         return found
@@ -145,3 +154,34 @@ def _by_patterns(text: Value, patterns: dict[int, str]) -> Value:
 
 def _escaped(text: str) -> str:
     return _SPECIAL.sub(r"\\\g<0>", text).replace(" ", f"{_SPACE}+")
+
+
+def _respelt(text: Value) -> Value:
+    """With 07 and 7.0 as 7."""
+    is_whole = text.test("RegexFullMatch", pattern=_WHOLE_NUMBER)
+    numbers = text.unless(is_whole.test("Not"), "0").to(np.float64).to(np.int64)
+    return text.unless(is_whole, numbers.to(object))
+
+
+def _hash_of(text: Value) -> Value:
+    """`spelling_hashes` as a graph. No standard operator hashes text, so this is onnxruntime's."""
+    graph, flat = text.graph, text.flat()
+    # Every machine has the locale C, in which only A to Z change.
+    lower = flat.then(
+        "StringNormalizer", case_change_action="LOWER", is_case_sensitive=1, locale="C"
+    )
+    words = lower.unless(flat.test("RegexFullMatch", pattern=r"\s*\S{0,2}\s*"), flat)
+    words = words.then("StringConcat", " ")  # An empty text would split into no cells at all.
+    for blank in _BLANKS:
+        words = words.then("StringSplit", delimiter=blank)
+        graph.nodes[-1].output.append(f"{words.name} counts")
+    words = words.then("Flatten")
+    is_word = words.test("Equal", "").test("Not").to(np.int32)
+    places = is_word.then("CumSum", 1)
+    sums = []
+    for seed in SEEDS:
+        options = {"dtype": np.int32, "domain": HASH_DOMAIN, "seed": seed, "positive": 0}
+        own = words.then("MurmurHash3", **options).then("BitwiseXor", places)
+        placed = own.then("MurmurHash3", **options) * is_word
+        sums.append(placed.to(np.int64).row_sums().then("Mod", MODULUS))
+    return sums[0] * MODULUS + sums[1]

@@ -16,6 +16,7 @@ from hpsearch.results.summary import FORMAT, Diagnostics, Record, Summary
 from hpsearch.spec.resolved import Resolved
 from hpsearch.spec.source import StudySource
 from hpsearch.spec.study import StudySpec
+from hpsearch.utils.atomic import replace_file, sync_folder
 from hpsearch.utils.errors import InputError, SearchError
 from hpsearch.utils.formats import check_format
 from hpsearch.utils.run_files import (
@@ -28,8 +29,6 @@ from hpsearch.utils.run_files import (
     STUDY,
     SUMMARY,
     TRIALS,
-    replace_file,
-    sync_folder,
 )
 
 _OURS = (DATABASE, STUDY, TRIALS, MODEL, REPORT, NEXT, DIAGNOSTICS, SCORED_TEST)

@@ -9,13 +9,12 @@ from typing import Any
 
 import httpx
 
-from hpsearch.objectives.reporting import as_report
+from hpsearch.objectives.reporting import as_number, as_report
 from hpsearch.search.job import Failure
 from hpsearch.service.client.connection import Connection, study_path
 from hpsearch.spec import exact_json
 from hpsearch.spec.dimensions import is_number
 from hpsearch.utils.errors import InputError, SearchError
-from hpsearch.utils.scalars import as_number
 
 _RENEWALS_A_LEASE = 4
 _MOST_ERROR = 20_000

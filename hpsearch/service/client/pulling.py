@@ -8,6 +8,7 @@ from typing import Any
 
 from hpsearch.service.client.connection import Connection, study_path
 from hpsearch.utils import run_files as files
+from hpsearch.utils.atomic import replace_file, sync_folder
 from hpsearch.utils.errors import InputError, SearchError
 
 _MARK = ".pulled"
@@ -29,7 +30,7 @@ def pull_study(connection: Connection, name: str, out: Path) -> None:
             if (later := connection.get(study_path(name)))["id"] != status["id"]:
                 raise SearchError(f"'{name}' was replaced on the service meanwhile. Pull again.")
             mark = {"study": status["id"], "trials": _finished(status), "files": _contents(fresh)}
-            files.replace_file(fresh / _MARK, json.dumps(mark))
+            replace_file(fresh / _MARK, json.dumps(mark))
             earlier = _check_replaceable(out, status["id"])  # A download can take long.
             loses_model = (out / files.MODEL).exists() and files.MODEL not in names
             if loses_model or earlier.get("trials", 0) > _finished(later):
@@ -37,7 +38,7 @@ def pull_study(connection: Connection, name: str, out: Path) -> None:
             if out.exists():
                 out.rename(Path(scratch, "old"))
             fresh.rename(out)
-            files.sync_folder(out.parent)
+            sync_folder(out.parent)
     except OSError as error:
         raise InputError(f"cannot write {out}: {error.strerror}.") from None
 
@@ -49,7 +50,7 @@ def _fetch(connection: Connection, name: str, names: list[str], folder: Path) ->
             raise SearchError(f"the service named a file outside the run folder: {file!r}.")
         (path := folder.joinpath(*parts)).parent.mkdir(parents=True, exist_ok=True)
         content = connection.send("GET", study_path(name, "files", file)).content
-        files.replace_file(path, content, sync=len(parts) == 1)  # Not the trials' many logs.
+        replace_file(path, content, sync=len(parts) == 1)  # Not the trials' many logs.
 
 
 def _finished(status: dict[str, Any]) -> int:

@@ -55,7 +55,7 @@ def _run(path: Path, order: dict[str, Any], began: float) -> None:
     from hpsearch.service.folder import ServiceFolder
     from hpsearch.service.queue.status import StatusLog
     from hpsearch.spec.source import StudySource
-    from hpsearch.utils.run_files import replace_file
+    from hpsearch.utils.atomic import replace_file
 
     folder, spent, spec = ServiceFolder(path), order["spent"], StudySource(order["study"]).spec
     overrides = [f"search.{key}={json.dumps(each)}" for key, each in order["search"].items()]

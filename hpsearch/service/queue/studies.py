@@ -19,8 +19,8 @@ from hpsearch.service.folder import ServiceFolder
 from hpsearch.service.refusal import RefusedError
 from hpsearch.spec import exact_json
 from hpsearch.spec.trial import count_states
+from hpsearch.utils.atomic import replace_file, sync_folder
 from hpsearch.utils.errors import InputError
-from hpsearch.utils.run_files import replace_file, sync_folder
 
 STATUS_KEY = "standing"
 """How `Entry.status` is stored."""

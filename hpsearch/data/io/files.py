@@ -1,10 +1,20 @@
-"""Files that people take for tables, by the bytes that they start with."""
+"""A file's bytes, compressed or not, and what their start shows of a file that is no table."""
 
+import bz2
+import gzip
+import io
+import lzma
 import re
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
+from typing import IO, Any
 
+from hpsearch.data.io.limits import Limits
 from hpsearch.utils.errors import InputError
 
+_OPENERS: tuple[Any, ...] = (gzip.open, bz2.open, partial(lzma.open, format=lzma.FORMAT_XZ))
+_SMALLEST_ARCHIVE = 14
 SAVE_IT = "Save the table as CSV, TSV, Parquet, Excel or .npz."
 _PICTURE = "a picture. Save images and their labels as the arrays X and y of an .npz file."
 _ARCHIVE = "an archive. Unpack it, and name the table in it."
@@ -37,6 +47,24 @@ _SIGNATURES = {
 }
 _ZIP_MEMBERS = {"word/document.xml": "a Word document", "ppt/presentation.xml": "a presentation"}
 _WORKBOOK_MEMBER = re.compile(r"(?i)xl[/\\]workbook\.(xml|bin)|content\.xml")
+
+
+def open_unpacked(path: Path) -> IO[bytes]:
+    """Each library is asked whether the file is its own, as pandas and fsspec go by the suffix."""
+    for opener in _OPENERS if path.stat().st_size >= _SMALLEST_ARCHIVE else ():
+        with suppress(OSError, lzma.LZMAError), opener(path) as file:
+            file.read(1)
+            return opener(path)
+    return path.open("rb")
+
+
+def check_unpacked(path: Path, limits: Limits) -> None:
+    """Count a compressed file's bytes, and keep none. The size that it states may be false."""
+    with open_unpacked(path) as file:
+        size = 0
+        while not isinstance(file, io.BufferedReader) and (block := file.read(1 << 20)):
+            size += len(block)
+            limits.check_unpacked(size)
 
 
 def refuse_known(start: bytes) -> None:
