@@ -66,12 +66,12 @@ def test_a_weight_trains_stops_and_scores_as_a_repeated_row(
     table, data, study, study_on, result_of
 ):
     weighted = study_on(table, WEIGHTED | data, **study).evaluator
-    plain = replace(weighted, folds=[repeated(fold) for fold in weighted.folds])
+    plain = replace(weighted, folds=replace(weighted.folds, each=[*map(repeated, weighted.folds)]))
     for job in ({}, {"refit": Refit(0, epochs=4)}):
         ours, theirs = (result_of(each, **job) for each in (weighted, plain))
         assert ours.value == pytest.approx(theirs.value, rel=1e-5)
         assert ours.details.get("best_step") == theirs.details.get("best_step")
-    assert weighted.chance(FULL_FIDELITY) == pytest.approx(plain.chance(FULL_FIDELITY))
+    assert weighted.folds.chance(FULL_FIDELITY) == pytest.approx(plain.folds.chance(FULL_FIDELITY))
 
 
 def test_a_refit_with_its_own_encoding_is_weighted(study_on, result_of):
