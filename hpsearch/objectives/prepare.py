@@ -10,7 +10,7 @@ from hpsearch.objectives.study import Study
 from hpsearch.spec.dimensions import DEFAULT_POINTS, Range
 from hpsearch.spec.from_python import NOTHING, FromPython
 from hpsearch.spec.resolved import Resolved
-from hpsearch.spec.space import Params, Space
+from hpsearch.spec.space import Space
 from hpsearch.spec.study import StudySpec
 
 
@@ -34,33 +34,7 @@ def prepare(
     if study.spec.search.sampler == "grid":
         study.space.grid()
         study.warnings.extend(_coarse_ranges(study.space))
-    return replace(study, supplied=_supplied(spec, study) | study.supplied)
-
-
-def _supplied(written: StudySpec, study: Study) -> dict[str, Params]:
-    """The defaults that shape the result, apart from the model's own."""
-    given, filled = written.model_dump(exclude_unset=True), study.spec.as_mapping()
-    search = filled["search"] | {"start": f"{len(study.spec.search.start)} settings"}
-    sections = {
-        "data": (filled.get("data", {}), ["test"]),
-        "validation": (filled.get("validation", {}), ["folds", "holdout", "shuffle"]),
-        "preprocess": (filled.get("preprocess", {}), ["numeric"]),
-        "search": (
-            search,
-            ["sampler", "pruner", "trials", *["start"] * bool(study.spec.search.start)],
-        ),
-    }
-    if not study.space.dimensions:
-        del sections["search"]
-    if written.preprocess.numeric == "auto":
-        given.pop("preprocess", None)
-    supplied = {
-        name: {key: values[key] for key in keys if key in values.keys() - given.get(name, {})}
-        for name, (values, keys) in sections.items()
-    }
-    keys = ["seed"] if written.data is None else ["seed", "metric", "final"]
-    top = {key: filled[key] for key in keys if given.get(key) is None}
-    return {"": top, **supplied, "space": filled["space"] if written.space is None else {}}
+    return study
 
 
 def _coarse_ranges(space: Space) -> list[str]:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from hpsearch.search.job import Objective
 from hpsearch.spec.objectives import Objectives
 from hpsearch.spec.space import Params, Space
-from hpsearch.spec.study import StudySpec, flow
+from hpsearch.spec.study import StudySpec
 
 if TYPE_CHECKING:
     from hpsearch.objectives.base import ObjectiveKind
@@ -28,8 +28,6 @@ class Study:
     warnings: list[str] = field(default_factory=list)
     cuts: list[str] = field(default_factory=list)
     """What was given up for the time limit."""
-    supplied: dict[str, Params] = field(default_factory=dict)
-    """The values that the study left unsaid, by section."""
     model_defaults: Params = field(default_factory=dict)
     """Our own default for each key of `model`. The identity holds only values that differ."""
 
@@ -40,21 +38,6 @@ class Study:
     @property
     def direction(self) -> str:
         return self.objectives.direction
-
-    def description(self) -> list[str]:
-        """What will be searched."""
-        spec, names = self.spec, ", ".join(self.space.dimensions)
-        plan = f"Searching {names} by {spec.search.sampler}" if names else "Running `model` once"
-        aim = f"{plan}, to {self.objectives}."
-        return [aim, *self._supplied_lines()]
-
-    def _supplied_lines(self) -> list[str]:
-        lines = [
-            f"  {section}: {flow(values)}" if section else f"  {flow(values)[1:-1]}"
-            for section, values in self.supplied.items()
-            if values
-        ]
-        return ["Defaults for what the study leaves unsaid:", *lines] if lines else []
 
 
 def keyed(section: str, values: Params) -> Params:

@@ -15,6 +15,7 @@ from hpsearch.final.tasks import Role, Task
 from hpsearch.model.file.early import early_caveat
 from hpsearch.model.file.model_file import loadable_archive
 from hpsearch.objectives.supervised.study import SupervisedStudy
+from hpsearch.report.introduction import introduction
 from hpsearch.results.evaluation.conclusion import assembled
 from hpsearch.run.session import Searched, Session
 from hpsearch.run.winner import check_picked
@@ -105,7 +106,8 @@ def _start_workers(session: Session) -> None:
         session.listener,
         session.backend,
     )
-    for note in [*study.description(), *study.cuts]:
+    defaults = f"Every setting, defaults included, is in {session.folder / files.STUDY}."
+    for note in [*introduction(study), defaults, *study.cuts]:
         listener.note(note)
     for warning in study.warnings:
         listener.warn(warning)

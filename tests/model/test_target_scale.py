@@ -6,6 +6,7 @@ from sklearn.metrics import get_scorer, root_mean_squared_log_error
 
 from hpsearch import load_model, run_study
 from hpsearch.model.target_scale import TargetScale, choose_scale
+from hpsearch.report.introduction import introduction
 from hpsearch.utils.errors import InputError
 
 RNG = np.random.default_rng(0)
@@ -32,7 +33,7 @@ def test_a_linear_model_learns_an_exponential_price(metric, model, study_on, res
         least = np.mean([np.sqrt(np.mean(each**2)) for each in errors])
     assert result.value == pytest.approx(least, abs=0.002)
     assert result.outputs.min() > 0
-    assert "logarithm" in " ".join(study.description())
+    assert "logarithm" in " ".join(introduction(study))
 
 
 @pytest.mark.parametrize(

@@ -127,18 +127,3 @@ def test_an_estimators_own_split_draws_a_warning_under_groups(estimator, model, 
     study |= {"estimator": f"sklearn.ensemble.{estimator}", "space": {"max_depth": [2, 3]}}
     warnings = prepared(study | {"model": model}).warnings
     assert [each.split("`")[1] for each in warnings] == advice
-
-
-def test_every_value_that_was_supplied_is_told_once():
-    recipe = {"hidden_layer_sizes": [30], "solver": "sgd", "learning_rate": 0.5, "momentum": 0}
-    study = prepared({"model": recipe, "space": {}})
-    told = "\n".join(study.description())
-    for name, value in study.spec.model.items():
-        assert told.count(f" {name}: ") + told.count(f"{{{name}: ") == (name not in recipe), value
-    assert "dropout: 0.1" in told and "l2: 0.0001" in told and "folds: 5" in told
-    assert "dropout" not in " ".join(prepared({"model": {"dropout": 0}}).description())
-
-
-def test_rows_without_labels_are_counted_apart():
-    told = " ".join(prepared({"data": {"dataset": "iris", "labels": 30}}).description())
-    assert "30 train with their labels (90 more have none)" in told

@@ -41,35 +41,3 @@ class SupervisedStudy(Study):
         if WEIGHTS not in objectives.names:
             return objectives
         return replace(objectives, foresee=self.trainer.foresee)
-
-    def description(self) -> list[str]:
-        """How the data was read and split, and what will be searched."""
-        aim, *supplied = super().description()
-        dataset, folds = self.dataset, self.folds
-        schema = dataset.schema
-        texts = f", {len(schema.text)} text" if schema.text else ""
-        columns = (
-            f"{len(schema.numeric)} numeric{texts} and {len(schema.categorical)} other columns"
-        )
-        if schema.image_shape:
-            columns = f"images of {' × '.join(map(str, schema.image_shape))}"
-        scheme = f"{len(folds)} folds" if len(folds) > 1 else f"{len(folds[0].y_val):,} of them"
-        labelled = int(dataset.train.labelled.sum())
-        unlabelled = len(dataset.train) - labelled
-        others = f" with their labels ({unlabelled:,} more have none)" if unlabelled else ""
-        return [
-            f"Read {dataset.rows:,} rows: {columns}, encoded as {folds[0].X.shape[1]:,} inputs.",
-            *dataset.notes,
-            f"{len(dataset.test or ()):,} rows are set aside for the test. "
-            f"{labelled:,} train{others}, with validation on {scheme}.",
-            aim,
-            *self._scale_lines(),
-            *supplied,
-        ]
-
-    def _scale_lines(self) -> list[str]:
-        scale = self.metric.outputs.scale
-        if scale.floor is None:
-            return []
-        learnt = "models learn the target's logarithm, and " if scale.shift else ""
-        return [f"To suit that metric, {learnt}no prediction is below {min(scale.floor):.3g}."]

@@ -8,6 +8,7 @@ from typing import Any
 
 from hpsearch.objectives.prepare import prepare
 from hpsearch.objectives.supervised.study import SupervisedStudy
+from hpsearch.report.introduction import default_lines, introduction
 from hpsearch.results.summary import DataSummary, Record
 from hpsearch.run.preflight.probes import Probe, Rates, learning_probes, learning_rates
 from hpsearch.run.preflight.timing import Estimate, estimate
@@ -40,7 +41,7 @@ def check_study(source: StudySource, notify: Callable[[str], None]) -> Check:
         return Check(
             name=spec.name,
             metric=study.objectives.metrics[0],
-            notes=study.description(),
+            notes=[*introduction(study), *default_lines(spec, study.spec)],
             data=DataSummary.of(study.dataset) if isinstance(study, SupervisedStudy) else None,
             warnings=study.warnings,
             probes=learning_probes(study),

@@ -7,6 +7,7 @@ from hpsearch.data.positive import with_positive
 from hpsearch.data.target import Target
 from hpsearch.model.metrics.metric import Metric
 from hpsearch.model.outputs import Outputs
+from hpsearch.report.introduction import introduction
 from hpsearch.search.storage.identity import changes
 from hpsearch.utils.errors import InputError
 
@@ -90,7 +91,7 @@ def test_early_stopping_follows_the_positive_class(study_on, result_of):
     fraud = network.predict_proba(fold.X_val)[:, 0]
     expected = metrics.average_precision_score(fold.y_val == 0, fraud)
     assert max(network.validation_scores_) == pytest.approx(expected)
-    assert "The positive class is 'fraud'." in " ".join(study.description())
+    assert "The positive class is 'fraud'." in " ".join(introduction(study))
 
 
 def test_it_identifies_a_study_only_where_it_changes_scores(study_on):

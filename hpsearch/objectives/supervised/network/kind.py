@@ -110,11 +110,7 @@ class NetworkKind(ObjectiveKind):
             family = replace(family, smooth_networks=smooth)
         study = builder.finish(family, space, steps, changed, keep_missing=False)
         check_network_sizes(study.trainer, space)
-        shaping = {name: own[task][name] for name in ("activation", "init", "loss")} | untuned
-        unsaid = {
-            name: each for name, each in shaping.items() if name not in {*spec.model, *wanted}
-        }
-        return replace(study, supplied={"model": unsaid}, model_defaults=usual)
+        return study
 
     def is_compiled(self) -> bool:
         return nn.is_compiled()
