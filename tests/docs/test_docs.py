@@ -12,7 +12,7 @@ from ruamel.yaml import YAML
 from hpsearch.spec.source import StudySource
 
 ROOT = Path(__file__).parents[2]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 
 
 def blocks(page, language):
@@ -68,12 +68,12 @@ def run_commands(page, hpsearch_cli):
 
 
 def test_the_first_study_runs(churn, hpsearch_cli):
-    run_commands(ROOT / "docs" / "commands.md", hpsearch_cli)
+    run_commands(ROOT / "docs/reference/commands.md", hpsearch_cli)
     assert len(pd.read_csv("predictions.csv")) == 100
 
 
 def test_the_sweep_runs(churn, hpsearch_cli):
-    page = ROOT / "docs" / "wandb.md"
+    page = ROOT / "docs/guides/wandb.md"
     Path("sweep.yaml").write_text(blocks(page, "yml")[0])
     Path("train.py").write_text(f"import json\nepoch, value = 1, 7\n{blocks(page, 'text')[0]}")
     run_commands(page, hpsearch_cli)

@@ -78,7 +78,7 @@ def test_the_documented_attributes_are_those_that_a_fit_sets(estimator):
 
 
 def test_the_manual_gives_each_parameter_as_it_is_declared(repository):
-    page = (repository / "docs/estimators.md").read_text()
+    page = (repository / "docs/reference/estimators.md").read_text()
     for kind in (NetworkClassifier, MultiTaskNetwork, Augment):
         for each in fields(kind):
             row = f"| `{each.name}` | `{each.default!r}` | {each.metadata['meaning']}"

@@ -1,4 +1,4 @@
-"""Each study file in docs/recipes.md runs, and does what the page says."""
+"""Each study file in docs/guides/recipes.md runs, and does what the page says."""
 
 import json
 import re
@@ -11,7 +11,7 @@ from ruamel.yaml import YAML
 
 from hpsearch import run_study
 
-PAGE = (Path(__file__).parents[2] / "docs" / "recipes.md").read_text()
+PAGE = (Path(__file__).parents[2] / "docs/guides/recipes.md").read_text()
 BLOCKS = map(YAML(typ="safe", pure=True).load, re.findall(r"```yaml\n(.*?)```", PAGE, re.S))
 RECIPES = {study["data"]["path"]: study for study in BLOCKS}
 ROWS = 200

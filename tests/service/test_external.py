@@ -147,7 +147,7 @@ def test_a_study_can_name_no_code_and_no_place(server):
 
 
 def test_the_manuals_loops_run(server, repository):
-    page = (repository / "docs" / "service.md").read_text()
+    page = (repository / "docs/guides/service.md").read_text()
     server.start()
     exec(re.search(r"```py\n(.*?)```", page, re.S)[1], {})
     assert server.states() == ["done"]
