@@ -46,7 +46,7 @@ def slopes(cost, array, step=1e-6):
 
 
 def oracle(weights, waves, groups, rows, batch_size, optimizer):
-    """Adam or plain SGD on the equations of docs/reference/estimators.md, with no derivative by hand."""
+    """Adam or plain SGD as in docs/reference/estimators.md, with no derivative by hand."""
 
     def layers():
         first = weights[0].copy()

@@ -80,7 +80,7 @@ def random_optimizer(rng, adam):
 
 
 def numpy_epoch(weights, activation, heads, rows, batch_size, optimizer):
-    """The equations of docs/reference/estimators.md. Returns the new weights and the summed loss."""
+    """The equations of docs/reference/estimators.md. Returns new weights and the summed loss."""
     shapes, w = [layer.shape for layer in weights], flatten(weights)
     is_weight = flatten([np.vstack([np.ones((m - 1, n)), np.zeros(n)]) for m, n in shapes])
     v, s, total, mu, beta = 0.0, 0.0, 0.0, optimizer.momentum, optimizer.beta_2
