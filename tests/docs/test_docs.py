@@ -36,7 +36,7 @@ def churn(in_tmp, inline):
 def test_python_examples_run(page, churn, hpsearch_cli, monkeypatch):
     if page.name == "deploying.md":
         monkeypatch.setattr(
-            "hpsearch.objectives.supervised.distillation.rows_to_teach", lambda rows: 1
+            "hpsearch.objectives.supervised.distillation.rows_to_distil", lambda rows: 1
         )
         Path("churn.yaml").write_text("data: {path: churn.csv, target: Churn}\nspace: {}")
         run_commands(page, hpsearch_cli)
