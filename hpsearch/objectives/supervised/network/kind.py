@@ -110,7 +110,7 @@ class NetworkKind(ObjectiveKind):
             family = replace(family, smooth_networks=smooth)
         study = builder.finish(family, space, steps, changed, keep_missing=False)
         check_network_sizes(study.trainer, space)
-        return study
+        return replace(study, model_defaults=usual)
 
     def is_compiled(self) -> bool:
         return nn.is_compiled()
