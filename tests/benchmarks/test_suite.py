@@ -26,7 +26,7 @@ def splits(*errors, verdict="unclear"):
 
 def catboost_goal(results):
     return next(
-        line for line in standings.objectives_table(results).splitlines() if "catboost" in line
+        line for line in standings.goals_table(results).splitlines() if "catboost" in line
     )
 
 
