@@ -35,7 +35,7 @@ def study_url(name: str) -> str:
 class Site:
     def __init__(self, service: Service, keys: Keys) -> None:
         self.service, self.keys = service, keys
-        self._templates = templates("hpsearch.service")
+        self._templates = templates("hpsearch.service.web")
         self._templates.filters |= {"study_url": study_url, "duration": duration}
 
     def page(
