@@ -10,7 +10,6 @@ if TYPE_CHECKING:
     from typing import Any
 
     from hpsearch.data.piecewise import PiecewiseLinearEncoder
-    from hpsearch.model.file.model_file import load_model
     from hpsearch.nn import (
         Augment,
         DivergenceError,
@@ -18,6 +17,7 @@ if TYPE_CHECKING:
         NetworkClassifier,
         NetworkRegressor,
     )
+    from hpsearch.results.folder.models import load_model
     from hpsearch.run.api import run_study
     from hpsearch.searchcv.estimator import SearchCV
     from hpsearch.service.client.trials import Client
@@ -45,7 +45,7 @@ _HOMES = {
     "NetworkRegressor": "hpsearch.nn",
     "PiecewiseLinearEncoder": "hpsearch.data.piecewise",
     "SearchCV": "hpsearch.searchcv.estimator",
-    "load_model": "hpsearch.model.file.model_file",
+    "load_model": "hpsearch.results.folder.models",
     "run_study": "hpsearch.run.api",
 }
 

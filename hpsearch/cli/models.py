@@ -77,9 +77,9 @@ def serve_model(
 
 
 def _model(run: Path, trust: list[str] | None) -> "TunedModel":
-    from hpsearch.model.file.model_file import read_model
+    from hpsearch.results.folder.models import model_of_run
 
-    model = read_model(run, trust or ())
+    model = model_of_run(run, trust or ())
     if model.caveat_:
         tell(f"Warning: {model.caveat_}")
     return model

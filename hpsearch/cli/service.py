@@ -110,7 +110,7 @@ def pull(
     server: Server = None,
 ) -> None:
     """Fetch a study from the service, as an ordinary run folder."""
-    from hpsearch.model.file.early import early_caveat
+    from hpsearch.model.file.header import early_caveat
     from hpsearch.service.client.pulling import pull_study
     from hpsearch.utils.run_files import MODEL
 

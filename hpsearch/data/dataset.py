@@ -1,7 +1,9 @@
 """From a study's `data` section to typed training and test rows."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -22,7 +24,7 @@ from hpsearch.data.positive import with_positive
 from hpsearch.data.roles import Roles, find_roles, read_groups, read_times, read_weights
 from hpsearch.data.rows import Rows
 from hpsearch.data.sentinels import find_sentinels
-from hpsearch.data.splits import Split, hold_out, make_folds
+from hpsearch.data.splits import Split, hold_out, make_folds, remembered
 from hpsearch.data.target import Target, describe_task, has_label, infer_target
 from hpsearch.data.test_file import read_test_file
 from hpsearch.spec.data import DataSpec, ValidationSpec
@@ -47,7 +49,12 @@ class Dataset:
     """Column -> why it is no feature, for those that the study did not drop itself."""
     notes: list[str]
     warnings: list[str]
-    fingerprint: str
+    resolved: ResolvedData
+    """How it was read and split, for the run's record."""
+
+    @property
+    def fingerprint(self) -> str:
+        return self.resolved.fingerprint
 
     @property
     def images(self) -> bool:
@@ -56,7 +63,11 @@ class Dataset:
 
     def folds(self, validation: ValidationSpec, seed: int) -> list[Split]:
         """The folds of the training rows, or their one holdout split."""
-        return make_folds(self.train, self.target, validation, seed)
+        size = f"{validation.folds} folds" if validation.folds else f"holdout {validation.holdout}"
+        rows = f"{self.train.labelled.sum()} of {len(self.train)} rows"
+        key = f"{size}, {rows}, shuffle {validation.shuffle}, seed {seed}"
+        make = partial(make_folds, self.train, self.target, validation, seed)
+        return remembered(self.resolved.splits, key, len(self.train), make)
 
 
 def load_dataset(
@@ -67,9 +78,23 @@ def load_dataset(
     resolved: ResolvedData | None = None,
     from_python: FromPython = NOTHING,
 ) -> Dataset:
-    """Read, type and split. Rows without a target are dropped, or kept for training only."""
+    """Read, type and split. Rows without a target are dropped, or kept for training only.
+
+    `resolved` is a stored run's. Where today's rules make another table, its reading is tried.
+    """
     options = replace(_read_options(data), frames=from_python.frames)
-    return _load(data, validation, seed, keep_unlabelled, options)
+    load = partial(_load, data, validation, seed, keep_unlabelled, options, resolved)
+    if resolved is None or not resolved.kinds:
+        return load()
+    with suppress(InputError):
+        if (dataset := load()).fingerprint == resolved.fingerprint:
+            return dataset
+        del dataset
+    with suppress(InputError):
+        if (dataset := load(reading=resolved)).fingerprint == resolved.fingerprint:
+            return dataset
+        del dataset
+    return load()  # The data has changed, which the caller reports.
 
 
 def _load(
@@ -78,13 +103,15 @@ def _load(
     seed: int,
     keep_unlabelled: bool,
     options: ReadOptions,
+    resolved: ResolvedData | None,
+    reading: ResolvedData | None = None,
 ) -> Dataset:
-    table = _read_source(data, options)
+    """With `reading`, what it records is taken in place of what would be inferred."""
+    if reading:
+        data = data.model_copy(update={"missing": reading.missing})
+    table = _read_source(data, replace(options, **reading.options) if reading else options)
     roles = find_roles(table, data, validation)
-    for name in [*roles.targets, *roles.features, roles.group]:
-        if name is not None and roles.kinds.get(name) not in ("text", "categorical"):
-            table.columns[name].refuse_unknown_type(name)
-    data, sentinels = _without_sentinels(table, roles, data)
+    data, sentinels = (data, []) if reading else _checked_cells(table, roles, data)
     task = data.task or (table.default_task if roles.targets == table.default_target else None)
     labels = {name: table.columns[name] for name in roles.targets}
     target, target_warnings = infer_target(labels, task, data)
@@ -100,6 +127,8 @@ def _load(
             target, target_warnings = infer_target(labels, task, data)
             y = target.encode_cells(list(labels.values()))
     target = with_positive(target, data.positive, y, weights)
+    if data.positive is None and resolved and resolved.positive is not None:
+        target = replace(target, positive=resolved.positive)
     warnings = table.warnings + target_warnings
     if unlabelled := int((~has_label(y)).sum()):
         fate = "train, but are never scored" if keep_unlabelled else "are left out"
@@ -117,7 +146,7 @@ def _load(
         times = read_times(roles.time, table.columns[roles.time], kind, data.date_order)
     codes = None if groups is None else groups.codes.astype(np.int64)
     bare = Rows(pd.DataFrame(index=range(len(y))), y, codes, times, weights)
-    schema, features = _type_features(table, roles, data)
+    schema, features = _type_features(table, roles, data, reading)
     warnings += features.left_out_warnings() + features.warnings
     content = list(_content(table, features, bare, target))
 
@@ -133,7 +162,8 @@ def _load(
     digest = fingerprint(content)
     del content
 
-    split = _split_test(table, bare, target, data, validation, seed)
+    splits = dict(resolved.splits) if resolved and resolved.fingerprint == digest else {}
+    split = _split_test(table, bare, target, data, validation, seed, splits)
     if lost := len(bare) - len(split[0]) - len(split[1]):
         warnings.append(f"{lost:,} rows are left out, {_why_lost(table, roles)}.")
     train, held = _divide(table, schema, features.values, bare, split)
@@ -153,7 +183,16 @@ def _load(
             *_role_notes(target, roles, data),
         ],
         warnings=warnings,
-        fingerprint=digest,
+        resolved=ResolvedData(
+            fingerprint=digest,
+            options=_detected_options(table, schema),
+            missing=data.missing,
+            kinds={name: [kind] for name, kind in features.kinds.items()},
+            date_orders=schema.date_orders,
+            left_out=features.left_out,
+            positive=target.positive if data.positive is None else None,
+            splits=splits,
+        ),
     )
 
 
@@ -187,6 +226,12 @@ def _read_options(data: DataSpec) -> ReadOptions:
     )
 
 
+def _detected_options(table: RawTable, schema: Schema) -> dict[str, Any]:
+    found = table.detected | {"separator": table.separator, "header": table.has_header}
+    found["decimal"] = None if schema.decimals else schema.decimal
+    return {name: value for name, value in found.items() if value is not None}
+
+
 def _read_source(data: DataSpec, options: ReadOptions) -> RawTable:
     if data.path is None:
         return load_builtin(str(data.dataset))
@@ -202,10 +247,14 @@ def _read_source(data: DataSpec, options: ReadOptions) -> RawTable:
     return table
 
 
-def _without_sentinels(
-    table: RawTable, roles: Roles, data: DataSpec
-) -> tuple[DataSpec, list[float]]:
-    """The study with the sure sentinels in `missing`, and those that stay in the table."""
+def _checked_cells(table: RawTable, roles: Roles, data: DataSpec) -> tuple[DataSpec, list[float]]:
+    """The study with the sure sentinels in `missing`, and those that stay in the table.
+
+    Cells of an unknown type are refused.
+    """
+    for name in [*roles.targets, *roles.features, roles.group]:
+        if name is not None and roles.kinds.get(name) not in ("text", "categorical"):
+            table.columns[name].refuse_unknown_type(name)
     kept, denied = [], markers(data.not_missing)
     for found in find_sentinels(table.columns, roles.targets, roles.features):
         if found.spelling in denied:  # It stays a number, and does not become a class's name.
@@ -229,7 +278,9 @@ def _keep_rows(table: RawTable, kept: np.ndarray) -> None:
     table.standard_test_rows = int(kept[len(kept) - table.standard_test_rows :].sum())
 
 
-def _type_features(table: RawTable, roles: Roles, data: DataSpec) -> tuple[Schema, Features]:
+def _type_features(
+    table: RawTable, roles: Roles, data: DataSpec, reading: ResolvedData | None
+) -> tuple[Schema, Features]:
     """Type the feature columns. Each leaves `table` as it is typed, to free its memory."""
     features = Features()
     schema = Schema(
@@ -253,7 +304,17 @@ def _type_features(table: RawTable, roles: Roles, data: DataSpec) -> tuple[Schem
         ), features
 
     for name in roles.features:
-        features.add(name, table.columns.pop(name), roles.kinds.get(name), data.date_order)
+        cells, kind, order = table.columns.pop(name), roles.kinds.get(name), data.date_order
+        if reading and name in reading.left_out:
+            features.left_out[name] = reading.left_out[name]
+            continue
+        if reading and name in reading.kinds:
+            order = reading.date_orders.get(name, order)
+            # A kind that is given is taken as it is, without words or named levels.
+            (inferred := Features()).add(name, cells, kind, order)
+            if inferred.kinds.get(name) not in reading.kinds[name]:
+                kind = reading.kinds[name][0]
+        features.add(name, cells, kind, order)
     if not features.kinds:
         reasons = " ".join(features.left_out_warnings())
         raise InputError(f"no column is left to learn from. {reasons}".strip(), key="data.path")
@@ -280,6 +341,7 @@ def _split_test(
     data: DataSpec,
     validation: ValidationSpec,
     seed: int,
+    known: dict[str, list[str]],
 ) -> Split:
     positions = np.arange(len(rows))
     standard = positions >= len(rows) - table.standard_test_rows
@@ -288,7 +350,9 @@ def _split_test(
     if standard.any():
         table.notes.append("The test rows are the data set's standard ones.")
         return positions[~standard], positions[standard & rows.labelled]
-    return hold_out(rows, target, data.test, validation.shuffle, seed, key="data.test")
+    make = partial(hold_out, rows, target, data.test, validation.shuffle, seed, "data.test")
+    key = f"test {data.test}, shuffle {validation.shuffle}, seed {seed}"
+    return remembered(known, key, len(rows), lambda: [make()])[0]
 
 
 def _divide(

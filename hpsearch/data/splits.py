@@ -1,6 +1,8 @@
 """Which rows train and which are held out: stratified, and safe for groups and time."""
 
-from collections.abc import Iterator
+import zlib
+from base64 import b64decode, b64encode
+from collections.abc import Callable, Iterator
 from itertools import pairwise
 
 import numpy as np
@@ -14,6 +16,30 @@ Split = tuple[np.ndarray, np.ndarray]
 """The positions of the training rows and of the held-out rows, each in ascending order."""
 
 _DEFAULT_HOLDOUT = 0.2
+
+
+def remembered(
+    known: dict[str, list[str]], key: str, rows: int, make: Callable[[], list[Split]]
+) -> list[Split]:
+    """The splits of so many rows that `known` has under `key`. If it has none, it gets `make`'s."""
+    if key in known:
+        return [_unpacked(text, rows) for text in known[key]]
+    splits = make()
+    known[key] = [_packed(split, rows) for split in splits]
+    return splits
+
+
+def _packed(split: Split, rows: int) -> str:
+    """A bit for each row that is held out, and one for each that is used at all."""
+    masks = np.zeros((2, rows), bool)
+    masks[1, split[0]] = masks[:, split[1]] = True
+    return b64encode(zlib.compress(np.packbits(masks).data, 1)).decode()
+
+
+def _unpacked(text: str, rows: int) -> Split:
+    bits = np.unpackbits(np.frombuffer(zlib.decompress(b64decode(text)), np.uint8), count=2 * rows)
+    held, used = bits.reshape(2, rows)
+    return np.flatnonzero(used > held), np.flatnonzero(held)
 
 
 def make_folds(rows: Rows, target: Target, validation: ValidationSpec, seed: int) -> list[Split]:

@@ -140,7 +140,7 @@ def run_study(
 
     model = None
     if summary.model:
-        from hpsearch.model.file.model_file import load_model
+        from hpsearch.results.folder.models import load_model
 
         # The study names its estimator, so its types are trusted as the study is.
         model = load_model(folder.path, summary.model.trust)
@@ -185,7 +185,10 @@ def run(
             from hpsearch.objectives.prepare import prepare
             from hpsearch.run.stages import Session, run_session
 
-        trials_folder, resolved = (folder / "trials").resolve(), folder.resolved()
+        trials_folder, resolved = (
+            (folder / "trials").resolve(),
+            folder.resolved(spec.search.storage),
+        )
         given = source.from_python
         study = clock.awaited(lambda: prepare(spec, trials_folder, resolved, end, given), end)
         if not study.done():

@@ -12,7 +12,7 @@ from hpsearch.final.finish import fallback
 from hpsearch.final.pilot import linear_run, run_pilots
 from hpsearch.final.plan import PlanContext, models_to_keep, trial_run
 from hpsearch.final.tasks import Role, Task
-from hpsearch.model.file.early import early_caveat
+from hpsearch.model.file.header import early_caveat
 from hpsearch.model.file.model_file import loadable_archive
 from hpsearch.objectives.supervised.study import SupervisedStudy
 from hpsearch.report.introduction import introduction

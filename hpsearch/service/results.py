@@ -6,13 +6,15 @@ from contextlib import closing
 from functools import lru_cache
 from pathlib import Path
 
-from hpsearch.model.file.model_file import read_model
 from hpsearch.model.tuned import TunedModel
+from hpsearch.report.report import report_html
+from hpsearch.results.folder.models import model_of_run
 from hpsearch.search.storage.database import Database
 from hpsearch.search.storage.store import read_trials
 from hpsearch.service.children import run_module
 from hpsearch.service.folder import ServiceFolder
 from hpsearch.service.refusal import RefusedError
+from hpsearch.spec.source import StudySource
 from hpsearch.spec.trial import Trial
 from hpsearch.utils import run_files as files
 from hpsearch.utils.errors import SearchError
@@ -38,7 +40,7 @@ class StudyResults:
         return self._trials(name, _stamp(run / files.DATABASE, run / f"{files.DATABASE}-wal"))
 
     def model(self, name: str) -> TunedModel:
-        path = self._model_file(name)  # The summary, too, has a say in the model's caveat.
+        path = self._model_file(name)  # The summary may have a say in the model's caveat.
         return self._model(name, _stamp(path, path.with_name(files.SUMMARY)))
 
     def names(self, name: str) -> list[str]:
@@ -62,6 +64,9 @@ class StudyResults:
         )
         if not (is_listed and path.resolve() == path and ".." not in path.parts and path.is_file()):
             raise RefusedError(404, f"the study has no file {file!r}.")
+        if file in (files.SUMMARY, files.REPORT) and (text := self._as_of_today(name, file)):
+            (scratch / file).write_text(text, "utf-8")
+            return scratch / file
         if file != files.DATABASE:
             return path
         # Its latest trials may be in the write-ahead log.
@@ -82,6 +87,16 @@ class StudyResults:
     def comparison(self, names: Sequence[str]) -> str:
         return self._tool(["compare", "--", *names])[0]
 
+    def _as_of_today(self, name: str, file: str) -> str | None:
+        """A file made from the migrated summary, since a stored command may hold a secret."""
+        run = self._folder.run(name)
+        if (summary := run.summary()) and file == files.SUMMARY:
+            return summary.model_dump_json(indent=2) + "\n"
+        if not (summary and summary.best and summary.best.repeat):
+            return None
+        spec = StudySource(run / files.STUDY).spec
+        return report_html(spec, summary, self.trials(name), run.diagnostics(), run.path)
+
     def _tool(self, arguments: Sequence[object]) -> tuple[str, str]:
         return run_module("hpsearch", arguments, self._folder.studies)
 
@@ -98,7 +113,7 @@ class StudyResults:
         return summary.model.trust if summary and summary.model and self._allows_code else []
 
     def _load_model(self, name: str, stamp: Stamp) -> TunedModel:
-        return read_model(self._model_file(name), self._trusted(name))
+        return model_of_run(self._model_file(name), self._trusted(name))
 
     def _read_trials(self, name: str, stamp: Stamp) -> list[Trial]:
         try:

@@ -2,7 +2,8 @@
 
 DATABASE, STUDY, SUMMARY, TRIALS = "study.db", "study.yaml", "summary.json", "trials.csv"
 MODEL, REPORT, NEXT, DIAGNOSTICS = "model.skops", "report.html", "next.yaml", "diagnostics.json"
-TASKS, SCORED_TEST = "tasks", "scored_test.npz"
+TASKS, SCORED_TEST, RESOLVED = "tasks", "scored_test.npz", "resolved.json"
+FRESH = "fresh.yaml"
 
 
 def error_of(trial: int) -> str:

@@ -23,7 +23,7 @@ import pytest
 from fastapi.testclient import TestClient
 
 from hpsearch import Client, load_model, run_study
-from hpsearch.model.file.early import CAVEAT
+from hpsearch.model.file.header import CAVEAT
 from hpsearch.model.file.model_file import model_bytes
 from hpsearch.results.folder.stored import StoredRun
 from hpsearch.search.backends.inline import InlineBackend

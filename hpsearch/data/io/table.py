@@ -86,6 +86,8 @@ class RawTable:
     columns: dict[str, Cells]
     has_header: bool = True
     separator: str | None = None
+    detected: dict[str, Any] = field(default_factory=dict)
+    """Further fields of `ReadOptions` that would read it alike, such as the sheet."""
     images: np.ndarray | None = None
     default_target: list[str] = field(default_factory=list)
     default_task: str | None = None

@@ -73,6 +73,7 @@ def read_workbook(path: Path, options: ReadOptions) -> RawTable:
         for i, values in enumerate(zip(*body, strict=True))
     ]
     table = assemble(header, columns, options)
+    table.detected["sheet"] = sheet.name
     rows = filled[max(layout.first_row - 1, 0) :]
     table.count_empty_rows(0 if options.keeps_rows else rows[-1] - rows[0] + 1 - len(rows))
     alike = [name for name, (found, _) in promises.items() if 0 < found == promises[sheet.name][0]]

@@ -2,34 +2,28 @@
 
 import io
 import json
-import os
-import sys
 import zipfile
 import zlib
 from collections.abc import Iterable
 from contextlib import suppress
 from copy import copy
 from importlib import import_module
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
-from warnings import warn
 
 import numpy as np
 
 from hpsearch.data.columns.typed import Typed
 from hpsearch.model.file import plain_archive
-from hpsearch.model.file.early import HEADER, early_caveat
+from hpsearch.model.file.header import CAVEAT, FORMAT, HEADER, SCHEMA, read_header
 from hpsearch.model.file.packing import packed, unpacked
-from hpsearch.model.file.stored_types import SCHEMA, trusted_types, with_current_paths
+from hpsearch.model.file.stored_types import trusted_types, with_current_paths
 from hpsearch.model.file.tree_bounds import trees_are_sound
-from hpsearch.model.file.versions import installed_versions, mismatch, noted_versions
+from hpsearch.model.file.versions import installed_versions, mismatch
 from hpsearch.model.tuned import TunedModel, blended_outputs
+from hpsearch.utils import migrations
 from hpsearch.utils.errors import InputError, SearchError
-from hpsearch.utils.formats import check_format
-from hpsearch.utils.run_files import MODEL
 
-FORMAT = 3
 _MOST_CHANGE = 3e-5
 """Of an output's range. It leaves room under 1e-4 for the rows that are not checked."""
 
@@ -97,56 +91,8 @@ def _tightest(model: TunedModel, rows: Typed) -> TunedModel:
     return tight if (np.abs(after - before) <= _MOST_CHANGE * ranges).all() else model
 
 
-def load_model(run: str | os.PathLike[str], trusted: Iterable[str] = ()) -> TunedModel:
-    """Load a study's final model. No code from the file is run.
-
-    Parameters
-    ----------
-    run : str or path
-        A run folder, the study file that made it, or a model file.
-    trusted : iterable of str, default=()
-        The full names of types to allow beyond hpsearch's fixed list, such as LightGBM's.
-        Their modules are imported, and are looked for beside the study file too.
-
-    Returns
-    -------
-    TunedModel
-        A fitted scikit-learn estimator that takes a raw DataFrame.
-
-    Raises
-    ------
-    ValueError
-        If the model is missing or damaged, holds a type that is not trusted, or needs
-        other versions of hpsearch or its libraries.
-
-    Warns
-    -----
-    UserWarning
-        If it is the untested model that a run with a `time_limit` saves before its search.
-
-    Examples
-    --------
-    >>> from tempfile import TemporaryDirectory
-    >>> from hpsearch import load_model, run_study
-    >>> study = {"data": {"dataset": "iris"}, "search": {"trials": 2}, "final": "best"}
-    >>> with TemporaryDirectory() as folder:
-    ...     result = run_study(study, folder)
-    ...     model = load_model(folder)
-    >>> model.classes_.tolist()
-    [0, 1, 2]
-    """
-    model = read_model(run, trusted)
-    if model.caveat_:
-        warn(model.caveat_, stacklevel=2)
-    return model
-
-
-def read_model(run: str | os.PathLike[str], trusted: Iterable[str] = ()) -> TunedModel:
-    """As `load_model`, for a caller that passes the model's `caveat_` on."""
-    path = _model_path(run)
-    caveat = early_caveat(path)  # First, since a run may replace the early model at any moment.
-    trusted = [trusted] if isinstance(trusted, str) else list(trusted)
-    _offer_study_modules(path.parent, trusted)
+def read_model(path: Path, trusted: list[str]) -> TunedModel:
+    """The model in a file. `trusted` names the types to allow beyond the fixed list."""
     try:
         content = path.read_bytes()
     except FileNotFoundError:
@@ -156,25 +102,7 @@ def read_model(run: str | os.PathLike[str], trusted: Iterable[str] = ()) -> Tune
         ) from None
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}.") from None
-    model = _load(content, path, trusted)
-    if caveat := caveat or early_caveat(path):
-        model.caveat_ = caveat
-    return model
-
-
-def _model_path(run: str | os.PathLike[str]) -> Path:
-    path = Path(run).expanduser()
-    if path.is_dir() and (path / MODEL).is_file():
-        return path / MODEL
-    if path.suffix != ".skops" and not zipfile.is_zipfile(path):
-        return _find_run(path)[0] / MODEL
-    return path
-
-
-def _find_run(path: Path) -> Any:
-    from hpsearch.results.folder.run_folder import RunFolder  # It loads the study's schema.
-
-    return RunFolder.find(path)
+    return _load(content, path, trusted)
 
 
 def _skops() -> Any:
@@ -182,21 +110,12 @@ def _skops() -> Any:
     return import_module("skops.io")
 
 
-def _offer_study_modules(run: Path, trusted: list[str]) -> None:
-    """Naming a type is the user's leave to import its module."""
-    packages = {name.partition(".")[0] for name in trusted} - sys.modules.keys()
-    if any(name.isidentifier() and find_spec(name) is None for name in packages):
-        with suppress(InputError):  # A model file may be far from its run.
-            sys.path.append(str(_find_run(run)[1].directory))
-
-
 def _load(content: bytes, path: Path, trusted: list[str]) -> TunedModel:
     damaged = InputError(f"{path} is damaged, or is not a model by hpsearch.")
     try:
         with zipfile.ZipFile(io.BytesIO(content)) as archive:
-            header = json.loads(archive.read(HEADER))
-            check_format(header.get("format"), FORMAT, str(path))
-            advice = mismatch(header.get("versions") or noted_versions(archive.read(SCHEMA)))
+            header = read_header(archive, path)
+            advice = mismatch(header["versions"])
     except InputError:
         raise
     except Exception:  # Each layer of a broken archive has errors of its own.
@@ -204,9 +123,10 @@ def _load(content: bytes, path: Path, trusted: list[str]) -> TunedModel:
 
     try:
         model = _parsed(content, trusted)
-        is_sound = isinstance(model, TunedModel) and trees_are_sound(
-            model, max(encoder.width for encoder in model.encoders_)
-        )
+        if is_sound := isinstance(model, TunedModel):
+            migrations.model(model, header)
+            model.members_ = unpacked(model.members_)
+            is_sound = trees_are_sound(model, max(encoder.width for encoder in model.encoders_))
     except _skops().exceptions.UntrustedTypesFoundException:
         raise InputError(
             f"{path} holds types that are not on the trusted list: "
@@ -223,6 +143,8 @@ def _load(content: bytes, path: Path, trusted: list[str]) -> TunedModel:
         raise (InputError(f"{path} does not load here. {advice}") if advice else damaged) from error
     if not is_sound:
         raise damaged
+    if header["early"]:
+        model.caveat_ = CAVEAT
     return model
 
 

@@ -12,7 +12,8 @@ from typing import Any
 
 import numpy as np
 
-from hpsearch.model.file.stored_types import SCHEMA, find, is_ours
+from hpsearch.model.file.header import SCHEMA
+from hpsearch.model.file.stored_types import find, is_ours
 
 Node = dict[str, Any]
 

@@ -6,7 +6,9 @@ import zipfile
 from importlib import import_module
 from typing import Any
 
+from hpsearch.model.file.header import SCHEMA
 from hpsearch.model.file.tree_bounds import TREE_TYPES
+from hpsearch.utils.migrations import MOVED
 
 OURS = (
     "hpsearch.data.columns.schema.Schema",
@@ -28,20 +30,6 @@ OURS = (
 )
 """The classes of ours that a model file holds."""
 
-MOVED = {
-    "hpsearch.data.encoding.TableEncoder": "hpsearch.data.encoders.table.TableEncoder",
-    "hpsearch.data.levels.LevelTable": "hpsearch.data.encoders.levels.LevelTable",
-    "hpsearch.data.schema.Schema": "hpsearch.data.columns.schema.Schema",
-    "hpsearch.data.sparse_encoding.SparseEncoder": "hpsearch.data.encoders.sparse.SparseEncoder",
-    "hpsearch.data.tfidf.TfIdf": "hpsearch.data.encoders.tfidf.TfIdf",
-    "hpsearch.objectives.outputs.Outputs": "hpsearch.model.outputs.Outputs",
-    "hpsearch.objectives.target_scale.LogScaleModel": "hpsearch.model.target_scale.LogScaleModel",
-    "hpsearch.objectives.target_scale.TargetScale": "hpsearch.model.target_scale.TargetScale",
-    "hpsearch.results.model.TunedModel": "hpsearch.model.tuned.TunedModel",
-    "hpsearch.results.packing.PackedLayer": "hpsearch.model.file.packing.PackedLayer",
-}
-"""Where each class is that a release wrote under another path. No entry is ever removed."""
-
 # Parts of scikit-learn's estimators that only hold numbers and compute with NumPy. The search
 # trees of the neighbour models are not among them, since compiled code follows their indices.
 _KERNELS = "ConstantKernel DotProduct Matern Product RBF RationalQuadratic Sum WhiteKernel"
@@ -61,7 +49,6 @@ _SKLEARN_PARTS = (
     "neural_network._stochastic_optimizers.AdamOptimizer",
     "neural_network._stochastic_optimizers.SGDOptimizer",
 )
-SCHEMA = "schema.json"
 
 
 def trusted_types() -> frozenset[str]:
@@ -78,7 +65,7 @@ def trusted_types() -> frozenset[str]:
 
 
 def is_ours(path: str) -> bool:
-    """Whether a stored path is that of one of our classes, now or in an earlier release."""
+    """Whether a stored path is that of one of our classes, or was."""
     return path in OURS or path in MOVED
 
 

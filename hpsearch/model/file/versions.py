@@ -9,27 +9,17 @@ Versions = dict[str, str]
 _DISTRIBUTIONS = {"sklearn": "scikit-learn"}
 _ALWAYS = {"hpsearch", "numpy", "sklearn", "skops"}
 _PACKAGE = re.compile(rb'"__module__": "([A-Za-z]\w*)')
-_NOTED_BY_SKOPS = {
-    "scikit-learn": re.compile(rb'"_sklearn_version": \{[^{}]*"content": "\\"([\w.+]+)'),
-    "skops": re.compile(rb'"_skops_version": "([\w.+]+)'),
-}
 _REQUIREMENT = re.compile(r"[A-Za-z][\w.-]*==[\w.+!]+")
 
 
 def installed_versions(schema: bytes) -> Versions:
-    """Of the libraries whose types a skops schema names."""
+    """The versions of the libraries whose types a skops schema names."""
     versions = {}
     for package in sorted(_ALWAYS | {name.decode() for name in _PACKAGE.findall(schema)}):
         name = _DISTRIBUTIONS.get(package, package)
         with suppress(PackageNotFoundError):  # The standard library, or a user's own module.
             versions[name] = version(name)
     return versions
-
-
-def noted_versions(schema: bytes) -> Versions:
-    """All that a file of format 1 says of its writers."""
-    found = {name: pattern.search(schema) for name, pattern in _NOTED_BY_SKOPS.items()}
-    return {name: match[1].decode() for name, match in found.items() if match}
 
 
 def mismatch(written: Versions) -> str:

@@ -10,10 +10,10 @@ from pathlib import Path
 import numpy as np
 
 from hpsearch.data.dataset import load_dataset
-from hpsearch.model.file.model_file import load_model
 from hpsearch.model.metrics.metric import Metric
 from hpsearch.model.tuned import blended_outputs
 from hpsearch.results.evaluation.bootstrap import Bootstrap
+from hpsearch.results.folder.models import load_model
 from hpsearch.results.folder.run_folder import RunFolder
 from hpsearch.results.folder.scored_test import ScoredTest
 from hpsearch.results.summary import Interval, Record, Summary
@@ -110,10 +110,7 @@ def _check_pair(one: _Entrant, other: _Entrant) -> None:
             "and `data.test`, and the same groups, time and shuffling"
         )
     elif a.about["classes"] != b.about["classes"]:
-        problem = (
-            "their targets have different classes. If an earlier release began one, "
-            "run that study afresh"
-        )
+        problem = "their targets have different classes. Run both afresh on the same data"
     elif a.metric.is_about_one_class and a.about["positive"] != b.about["positive"]:
         problem = (
             f"their metrics differ: {metrics[0]} is about {a.about['positive']!r} in one and "
@@ -139,7 +136,7 @@ def _entrant(path: Path, trusted: list[str]) -> _Entrant:
         test = ScoredTest.read(folder / SCORED_TEST)
     except Exception as error:  # Damage raises errors of many kinds.
         lack = "is missing" if isinstance(error, FileNotFoundError) else "is damaged"
-        why = "an earlier release made it" if summary.format == 1 else f"its {SCORED_TEST} {lack}"
+        why = f"its {SCORED_TEST} {lack}"
         try:
             test = _scored_again(folder, spec, summary, trusted)
         except InputError as cause:
@@ -157,7 +154,10 @@ def _scored_again(
     assert summary.test is not None
     model = load_model(folder.path, trusted)
     keep_unlabelled = bool(getattr(model.estimator, "reconstruction", 0))
-    dataset = load_dataset(spec.data, spec.validation, spec.seed, keep_unlabelled)
+    resolved = folder.resolved(spec.search.storage)
+    dataset = load_dataset(
+        spec.data, spec.validation, spec.seed, keep_unlabelled, resolved and resolved.data
+    )
     rows, changed = dataset.test, InputError("the data has changed since it ran.")
     if rows is None or dataset.schema.kinds != model.encoder.schema.kinds:
         raise changed

@@ -13,9 +13,11 @@ from filelock import FileLock, Timeout
 
 from hpsearch.results.repeating import with_repetition
 from hpsearch.results.summary import FORMAT, Diagnostics, Record, Summary
-from hpsearch.spec.resolved import Resolved
+from hpsearch.spec.resolved import Resolved, flat_settings
 from hpsearch.spec.source import StudySource
 from hpsearch.spec.study import StudySpec
+from hpsearch.spec.trial import State
+from hpsearch.utils import migrations
 from hpsearch.utils.atomic import replace_file, sync_folder
 from hpsearch.utils.errors import InputError, SearchError
 from hpsearch.utils.formats import check_format
@@ -25,13 +27,14 @@ from hpsearch.utils.run_files import (
     MODEL,
     NEXT,
     REPORT,
+    RESOLVED,
     SCORED_TEST,
     STUDY,
     SUMMARY,
     TRIALS,
 )
 
-_OURS = (DATABASE, STUDY, TRIALS, MODEL, REPORT, NEXT, DIAGNOSTICS, SCORED_TEST)
+_OURS = (DATABASE, STUDY, TRIALS, MODEL, REPORT, NEXT, DIAGNOSTICS, SCORED_TEST, RESOLVED)
 _LOCK = ".lock"
 
 
@@ -101,8 +104,10 @@ class RunFolder:
         try:
             stored = json.loads((self / SUMMARY).read_bytes())
             check_format(stored.get("format"), FORMAT, str(self / SUMMARY))
-            summary = Summary.model_validate({"first_format": stored["format"]} | stored)
-            return self._with_safe_command(summary)
+            summary = Summary.model_validate(current := migrations.summary(stored))
+            return (
+                summary if current.get("best") == stored.get("best") else self._repeatable(summary)
+            )
         except (FileNotFoundError, NotADirectoryError):
             return None
         except InputError:
@@ -113,10 +118,31 @@ class RunFolder:
                 "Restore a copy, or use another --out."
             ) from None
 
-    def resolved(self) -> Resolved | None:
-        with suppress(InputError):
-            return Resolved(settings=StudySource(self / STUDY).spec.as_mapping())
-        return None
+    def resolved(self, storage: str | None) -> Resolved | None:
+        """What the run resolved, unless it has no score and so has settled nothing."""
+        if (summary := self.summary()) is None or not (self / STUDY).is_file():
+            return None
+        has_record, identity = (self / RESOLVED).is_file(), None
+        has_scores = summary.trials.get(State.COMPLETE) or summary.trials.get(State.PRUNED)
+        if not (has_record and has_scores):  # After a crash, the summary may lag behind.
+            from hpsearch.search.storage.database import Database  # It loads SQLAlchemy.
+            from hpsearch.search.storage.store import read_identity
+
+            with suppress(*[] if has_scores else [SearchError]):  # It may have no tables yet.
+                identity = read_identity(Database(self / DATABASE, storage), summary.name)
+            if identity is None:
+                return None
+        if identity and not has_record:
+            stored = json.loads((self / SUMMARY).read_bytes())
+            settings = flat_settings(StudySource(self / STUDY).spec)
+            return Resolved.model_validate(migrations.resolved(stored, settings, identity))
+        try:
+            return Resolved.model_validate_json((self / RESOLVED).read_bytes())
+        except (OSError, ValueError):
+            raise InputError(
+                f"{self / RESOLVED} cannot be read. Restore a copy, or delete it to have the "
+                "split made again."
+            ) from None
 
     def diagnostics(self) -> Diagnostics:
         try:
@@ -136,14 +162,13 @@ class RunFolder:
                 "mend that, then run the same command."
             ) from None
 
-    def _with_safe_command(self, summary: Summary) -> Summary:
-        """One stored without `repeat` holds the values of variables, and the winner's folder."""
-        if not (best := summary.best) or best.repeat or not best.command:
-            return summary
-        best = best.model_copy(update={"command": None})
+    def _repeatable(self, summary: Summary) -> Summary:
+        """The summary with the lines that repeat its winner, made again from the study."""
+        assert summary.best is not None
         with suppress(InputError):
-            best = with_repetition(best, StudySource(self / STUDY).spec)
-        return summary.model_copy(update={"best": best})
+            best = with_repetition(summary.best, StudySource(self / STUDY).spec)
+            return summary.model_copy(update={"best": best})
+        return summary
 
     def _check_holds(self, spec: StudySpec) -> None:
         """Refuse a folder in which this study would overwrite something else."""

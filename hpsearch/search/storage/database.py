@@ -43,6 +43,11 @@ class Database:
     def __str__(self) -> str:
         return str(parse_url(self.url)) if self.url else str(self.file)
 
+    @property
+    def is_there(self) -> bool:
+        """Whether it may hold a study. Opening a file that is not there would make it."""
+        return bool(self.url or (self.file.is_file() and self.file.stat().st_size))
+
     def connect(self, writing: bool, sole_writer_of: str | None = None) -> RDBStorage:
         """`sole_writer_of` locks a study on a server. A file has its folder's lock."""
         try:

@@ -1,9 +1,9 @@
 """Comparing a study's identity with the one that its stored scores were made under."""
 
-from contextlib import suppress
 from typing import Any
 
 from hpsearch.spec.dimensions import canonical, exact
+from hpsearch.utils import migrations
 
 SOURCES = "(sources)"
 """The entry for the `Sources`. An edit sets trials aside, and is not refused."""
@@ -46,10 +46,8 @@ def binding(identity: Identity) -> Identity:
 
 def changes(before: Identity, now: Identity) -> dict[str, str]:
     """What has changed, in words, by study file key."""
-    found = {}
+    found, before = {}, migrations.identity(before, now)
     for key in binding(before | now):
-        if key == "command" and _is_respelt(before.get(key, ()), now.get(key, ())):
-            continue
         spell = exact if key in now.get(TYPE_SENSITIVE, ()) else canonical
         if spell(before.get(key)) != spell(now.get(key)):
             was, becomes = (spell(each[key]) if key in each else "unset" for each in (before, now))
@@ -58,17 +56,3 @@ def changes(before: Identity, now: Identity) -> dict[str, str]:
                 f"{now.get(DATA_NAME, 'the data')}'s content has changed" if key == "data" else said
             )
     return found
-
-
-def _is_respelt(before: list[str], now: list[str]) -> bool:
-    """Format 1 stored an argument that looks like a number as Python prints it: 1e-3 as 0.001."""
-    return len(before) == len(now) and all(
-        old in _spellings(new) for old, new in zip(before, now, strict=True)
-    )
-
-
-def _spellings(argument: str) -> list[str]:
-    for read in (int, float, lambda text: int(text, 0)):
-        with suppress(ValueError):
-            return [argument, str(read(argument))]
-    return [argument]

@@ -23,6 +23,7 @@ from hpsearch.spec.dimensions import Choices, Range, exact, is_number, label, la
 from hpsearch.spec.objectives import Objectives
 from hpsearch.spec.space import Space
 from hpsearch.spec.trial import State, Trial
+from hpsearch.utils import migrations
 
 ATTRIBUTE = "hpsearch"
 STOPPED = "it was ended from outside, as in Optuna Dashboard"
@@ -93,7 +94,7 @@ def _place(value: Any, axis: BaseDistribution | None) -> list[Any]:
 
 def from_optuna(frozen: FrozenTrial) -> Trial:
     # A trial that someone added through Optuna has no record of ours.
-    record = frozen.system_attrs.get(ATTRIBUTE, {})
+    record = migrations.trial_record(frozen.system_attrs.get(ATTRIBUTE, {}))
     began, ended_by_us = record.get("times", (None, None))
     is_stopped = frozen.state.is_finished() and began and not ended_by_us
     is_exact = record and frozen.state.is_finished() and not is_stopped

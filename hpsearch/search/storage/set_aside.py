@@ -21,9 +21,8 @@ class Version:
 
 
 def stored_versions(attributes: dict[str, Any]) -> list[Version]:
-    """In the order of their last use. Until one is stored, the study's `sources` are version 0."""
-    sources = {name: [digest] for name, digest in attributes.get("sources", {}).items()}
-    return [Version(**each) for each in attributes.get("code", ())] or [Version(0, 0, sources)]
+    """The versions of the code, in the order of their last use."""
+    return [Version(**each) for each in attributes["code"]]
 
 
 def with_today(

@@ -147,9 +147,20 @@ def read_trials(database: Database, name: str) -> list[Trial]:
         return set_aside.marked(list(map(records.from_optuna, study.trials())), aside)
 
 
+def read_identity(database: Database, name: str) -> identity.Identity | None:
+    """The identity that a study's scores were made under, if it has any."""
+    if not database.is_there:
+        return None
+    with _connected(database, writing=False) as access:
+        study = StoredStudy.find(access, name)
+        if study and any(frozen.state in _SCORED for frozen in study.trials()):
+            return study.attributes().get("identity")
+    return None
+
+
 def require_trials(database: Database, name: str) -> None:
     """Refuse to start again from nothing where a run folder says that there were trials."""
-    if database.url or (database.file.is_file() and database.file.stat().st_size):
+    if database.is_there:
         with _connected(database, writing=True) as access:
             studies = [StoredStudy.find(access, each) for each in (name, spare_name(name))]
             if any(each and access.storage().get_n_trials(each.id) for each in studies):

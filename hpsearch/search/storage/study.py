@@ -10,6 +10,7 @@ from hpsearch.search.storage.database import Access
 from hpsearch.search.storage.records import ATTRIBUTE
 from hpsearch.search.storage.schema import study_system_attributes, study_user_attributes
 from hpsearch.spec.objectives import Objectives
+from hpsearch.utils import migrations
 from hpsearch.utils.formats import check_format
 
 FORMAT = 3
@@ -48,7 +49,7 @@ class StoredStudy:
         if not found:
             return {}
         check_format(found.get("format"), FORMAT, f"the study '{self.name}'")
-        return found
+        return migrations.study_attributes(found)
 
     def set_attributes(self, **values: Any) -> None:
         merged = self.attributes() | values | {"format": FORMAT}

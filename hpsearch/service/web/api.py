@@ -13,7 +13,7 @@ from fastapi.responses import FileResponse
 from fastapi.security import HTTPBearer
 from starlette.background import BackgroundTask
 
-from hpsearch.model.file.early import early_caveat
+from hpsearch.model.file.header import early_caveat
 from hpsearch.model.server.http import bounded_chunks
 from hpsearch.model.server.invocations import Invocations, request_body
 from hpsearch.report.events import read_events, trial_json

@@ -9,7 +9,7 @@ from anyio import open_file, to_thread
 from fastapi import APIRouter, Query, Request, Response
 from fastapi.responses import FileResponse, RedirectResponse
 
-from hpsearch.model.file.early import early_caveat
+from hpsearch.model.file.header import early_caveat
 from hpsearch.report import drawing, outcome
 from hpsearch.report.events import event_line, read_events
 from hpsearch.report.front import front_plots, limits_text, value_cells

@@ -23,7 +23,7 @@ from hpsearch.data.rows import Rows
 from hpsearch.model.file.stored_types import trusted_types
 from hpsearch.objectives.prepare import prepare
 from hpsearch.spec.data import DataSpec, ValidationSpec
-from hpsearch.spec.resolved import Resolved
+from hpsearch.spec.resolved import Resolved, flat_settings
 from hpsearch.spec.source import StudySource
 from hpsearch.utils import clock
 
@@ -183,7 +183,7 @@ def test_a_stored_encoder_treats_a_row_alike_in_any_company():
 def test_a_short_limit_hurries_text_and_a_resumed_run_keeps_to_it(save, tmp_path):
     spec = StudySource({"data": {"path": str(save(reviews(60))), "target": "y"}}).spec
     hurried = prepare(spec, tmp_path, deadline=clock.now())
-    resumed = prepare(spec, tmp_path, Resolved(settings=hurried.spec.as_mapping()))
+    resumed = prepare(spec, tmp_path, Resolved(settings=flat_settings(hurried.spec)))
     first, second = (each.folds[0].X for each in (hurried, resumed))
     assert first.shape[1] == 1 and "Text" in hurried.cuts[-1]
     np.testing.assert_array_equal(first, second)

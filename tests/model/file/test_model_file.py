@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 from hpsearch import load_model, run_study
-from hpsearch.model.file.early import CAVEAT, early_caveat
+from hpsearch.model.file.header import CAVEAT, early_caveat
 
 pytestmark = pytest.mark.usefixtures("in_tmp", "inline")
 

@@ -14,7 +14,8 @@ import skops.io
 
 from hpsearch import Augment, NetworkClassifier
 from hpsearch.model.file import plain_archive
-from hpsearch.model.file.stored_types import SCHEMA, trusted_types
+from hpsearch.model.file.header import SCHEMA
+from hpsearch.model.file.stored_types import trusted_types
 
 FORMATS = Path(__file__).parents[2] / "formats"
 OF_NETWORKS = ["1", "1-blend", "1-regression", "2-blend"]

@@ -56,5 +56,5 @@ def test_a_folder_of_format_1_needs_its_data(repository, in_tmp, hpsearch_cli):
     assert "the data has changed" in hpsearch_cli("compare", "b/run", "a/run").stderr
     Path("b/rows.csv.gz").unlink()
     refused = hpsearch_cli("compare", "b/run", "a/run").stderr
-    assert "b/run: an earlier release made it" in refused
+    assert "b/run: its scored_test.npz is missing" in refused
     assert "rows.csv.gz" in refused
