@@ -24,7 +24,7 @@ Sample = tuple[np.ndarray, np.ndarray, np.ndarray | None]
 
 @dataclass(frozen=True)
 class Fold:
-    """Targets are class codes with -1, or numbers with NaN, where a row has no label."""
+    """One split's encoded rows. A missing target is -1 among classes, and else NaN."""
 
     X: np.ndarray
     y: np.ndarray
@@ -50,11 +50,11 @@ class Fold:
 
     @property
     def plain_width(self) -> int:
-        """The columns that are left without ramps and other details."""
+        """The columns that are left without piecewise-linear bins and other details."""
         return self.X.shape[1] if self.layout is None else int(np.sum(~self.layout.is_detail))
 
     def joined(self) -> "Fold":
-        """With the validation rows among the training rows too."""
+        """The fold with its validation rows among the training rows too."""
         X, y = np.concatenate([self.X, self.X_val]), np.concatenate([self.y, self.y_val])
         if self.weights is None or self.weights_val is None:
             return replace(self, X=X, y=y)
@@ -77,7 +77,7 @@ class Fold:
         )
 
     def validating_on_own(self, rows: np.ndarray) -> "Fold":
-        """With these training rows as its validation rows."""
+        """The fold with these training rows as its validation rows."""
         X, y, weights = self.X[rows], self.y[rows], _at(self.weights, rows)
         return replace(self, X_val=X, y_val=y, held=rows, weights_val=weights)
 
@@ -85,7 +85,7 @@ class Fold:
         return self.validating_on(_drawn(self.y_val, count))
 
     def reduced(self, share: float) -> "Fold":
-        """With a share of the training rows. A smaller share is part of a larger one."""
+        """The fold with a share of its training rows. A smaller share is part of a larger one."""
         return self if share >= 1 else self.training_on(self.drawn(share))
 
     def drawn(self, share: float) -> np.ndarray:
@@ -125,7 +125,7 @@ class AllRows:
         return encoder, encoder.learn(self.rows)
 
     def stopping_split(self) -> Split:
-        """For a model that cannot do without validation rows."""
+        """A split for a model that cannot do without validation rows."""
         share = _STOPPING_SHARE
         return hold_out(self.rows, self.target, share, self.shuffle, self.seed, "validation")
 

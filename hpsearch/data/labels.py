@@ -26,7 +26,7 @@ _LEAST_ROWS_A_CLASS = 3
 def literal_labels(
     name: str, cells: Cells, task: str | None, data: "DataSpec"
 ) -> tuple[list[str], list[str]]:
-    """The spellings that name classes though they read as numbers or gaps, and warnings."""
+    """The spellings that name classes though they read as numbers or missing, and warnings."""
     if task == "regression":
         return [], []
     missing, wanted = markers(data.missing), markers(data.not_missing)
@@ -37,7 +37,7 @@ def literal_labels(
         kept.append("NA")
         warnings.append(
             f"Column {name!r} has 'NA' in {spellings['NA']:,} row(s), which is read as a class "
-            f"like {quote_some(cells.texts, 3)}. If it is a gap, set `data.missing: [NA]`."
+            f"like {quote_some(cells.texts, 3)}. If it is missing, set `data.missing: [NA]`."
         )
     is_countable = max(len(spellings), len(pd.unique(cells.numbers)) - 1) <= MAX_CLASSES
     repeats = is_countable and sum(spellings.values()) >= _LEAST_ROWS_A_CLASS * len(spellings)
@@ -57,7 +57,7 @@ def literal_labels(
             "quantity, set `data.task: regression`."
         )
     if kept or twins or is_padded or has_words(cells):
-        # A spreadsheet or a gap makes 1.0 of 1, and that is no other class.
+        # A spreadsheet or a missing value makes 1.0 of 1, and that is no other class.
         kept += [text for text in numbers if _is_telling(text, cells.decimal)]
     return kept, warnings
 
@@ -71,8 +71,8 @@ def marker_hint(unlabelled: Collection[Cells]) -> str:
     """A sentence for a message, if these cells, which count as missing, could be a class."""
     found: Counter[str] = Counter()
     for cells in unlabelled:
-        gaps = cells.spellings()
-        found.update({text: n for text, n in gaps.items() if is_marker(text) and text[0] != "#"})
+        spelt = cells.spellings()
+        found.update({text: n for text, n in spelt.items() if is_marker(text) and text[0] != "#"})
     if not found:
         return ""
     [(text, count)] = found.most_common(1)
@@ -102,7 +102,7 @@ def _is_telling(text: str, decimal: str | None) -> bool:
 
 
 def _are_capital_codes(cells: Cells) -> bool:
-    """Beside EU and AS, NA is North America. Beside YES and NO, it is how R writes a gap."""
+    """Whether NA is a code, as beside EU and AS. Beside YES and NO, it is R's missing value."""
     texts = cells.texts
     are_codes = all(map(_CAPITALS.fullmatch, texts)) and any(len(text) == 2 for text in texts)
     return are_codes and not cells.number_count() and infer_kind(cells) == "categorical"

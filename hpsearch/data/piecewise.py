@@ -13,33 +13,33 @@ _CELLS_A_BLOCK = 1 << 19
 _CELLS_IN_CACHE = 1 << 15
 _FIT_ROWS = 100_000
 SOFT_LIMIT, _FARTHEST = 3.0, 1e9
-_RAMPS_AT_FULL_HEIGHT = 6
+_BINS_AT_FULL_HEIGHT = 6
 
 
 class PiecewiseLinearEncoder(TransformerMixin, BaseEstimator):
-    """Encode each numeric feature as a robustly scaled value and a set of ramps.
+    """Encode each numeric feature as a robustly scaled value and piecewise-linear bins.
 
-    A ramp is 0 below its bin, 1 above it and linear within, so a network's first layer can learn
+    A bin's output is 0 below it, 1 above it and linear within, so a network's first layer can learn
     any piecewise-linear function of the feature (Gorishniy, Rubachev and Babenko, 2022). Half of
     the bin edges are quantiles of the values. The others are quantiles of the distinct values, so
     that a feature with a spike, such as many zeros, keeps its resolution elsewhere.
 
     A feature's outputs are, in order: z / sqrt(1 + (z/3)²), where z is the distance from the
-    median in interquartile ranges; the ramps, each less its training mean and, if there are n > 6,
-    times sqrt(6/n); and a missing indicator, if training had gaps. A missing value is 0 in all but
-    the indicator.
+    median in interquartile ranges; the bins, each less its training mean and, if there are n > 6,
+    times sqrt(6/n); and a missing indicator, if training had missing values. A missing value is 0
+    in all but the indicator.
 
     Parameters
     ----------
     n_bins : int, default=24
-        The most ramps that a feature gets. One with two distinct values or fewer gets none.
+        The most bins that a feature gets. One with two distinct values or fewer gets none.
 
     Attributes
     ----------
     center_, scale_ : ndarray of shape (n_features,)
         The median and the interquartile range, or half the range where that is zero.
     edges_, ramp_means_ : list of ndarray
-        Each feature's bin edges, and the training mean of each of its ramps.
+        Each feature's bin edges, and the training mean of each of its bins.
     has_missing_ : ndarray of shape (n_features,)
         Whether a feature gets a missing indicator.
     n_features_out_ : int
@@ -113,9 +113,9 @@ class PiecewiseLinearEncoder(TransformerMixin, BaseEstimator):
         """
         inputs = OneToOneFeatureMixin.get_feature_names_out(self, input_features)
         names = []
-        for name, ramps, gaps in zip(inputs, self.ramp_means_, self.has_missing_, strict=True):
-            names += [name, *(f"{name}_bin{i}" for i in range(len(ramps)))]
-            names += [f"{name}_missing"] if gaps else []
+        for name, bins, missing in zip(inputs, self.ramp_means_, self.has_missing_, strict=True):
+            names += [name, *(f"{name}_bin{i}" for i in range(len(bins)))]
+            names += [f"{name}_missing"] if missing else []
         return np.array(names, dtype=object)
 
     def __sklearn_tags__(self) -> Any:
@@ -130,18 +130,19 @@ class PiecewiseLinearEncoder(TransformerMixin, BaseEstimator):
 
     def _fit_columns(self, columns: Iterator[np.ndarray]) -> Self:
         check_scalar(self.n_bins, "n_bins", Integral, min_val=1)
-        self.edges_, self.ramp_means_, centers, scales, gaps = [], [], [], [], []
+        self.edges_, self.ramp_means_, centers, scales, missing = [], [], [], [], []
         for column in columns:
             values = np.sort(known_sample(column))
             low, center, high = np.quantile(values, [0.25, 0.5, 0.75])
             centers.append(center)
             scales.append(high - low or values[-1] / 2 - values[0] / 2 or 1.0)
-            gaps.append(np.isnan(column).any())
+            missing.append(np.isnan(column).any())
+            sample = values[:: len(values) // 2000 + 1]
             self.edges_.append(edges := _bin_edges(values, self.n_bins))
-            self.ramp_means_.append(_ramps(values[:: len(values) // 2000 + 1], edges).mean(axis=0))
+            self.ramp_means_.append(_bin_outputs(sample, edges).mean(axis=0))
         self.center_, self.scale_ = np.array(centers), np.array(scales)
-        self.has_missing_ = np.array(gaps, bool)
-        self.n_features_out_ = len(gaps) + int(sum(gaps)) + sum(map(len, self.ramp_means_))
+        self.has_missing_ = np.array(missing, bool)
+        self.n_features_out_ = len(missing) + int(sum(missing)) + sum(map(len, self.ramp_means_))
         return self
 
 
@@ -152,8 +153,8 @@ class PiecewiseColumns:
     """
 
     def __init__(self, encoder: PiecewiseLinearEncoder) -> None:
-        ramps = np.array([len(means) for means in encoder.ramp_means_], np.intp)
-        widths = 1 + ramps + encoder.has_missing_
+        bins = np.array([len(means) for means in encoder.ramp_means_], np.intp)
+        widths = 1 + bins + encoder.has_missing_
         self.source = np.repeat(np.arange(len(widths)), widths)
         self.values = values = np.cumsum(widths) - widths
         self.when_missing = np.zeros(len(self.source))
@@ -169,7 +170,7 @@ class PiecewiseColumns:
             own = slice(first, first + len(means))
             with np.errstate(over="ignore"):
                 self.origin[own], self.unit[own] = edges[:-1], np.diff(edges)
-            self.high[own], self.height[own], self.mean[own] = 1, ramp_height(len(means)), means
+            self.high[own], self.height[own], self.mean[own] = 1, bin_height(len(means)), means
 
     def write(self, X: np.ndarray, out: np.ndarray) -> None:
         step = max(_CELLS_IN_CACHE // max(len(self.source), 1), 1)
@@ -222,14 +223,14 @@ def _bin_edges(ordered: np.ndarray, n_bins: int) -> np.ndarray:
     return np.unique(np.concatenate([of_values, of_distinct]))
 
 
-def _ramps(column: np.ndarray, edges: np.ndarray) -> np.ndarray:
-    ramps = column[:, None] - edges[:-1]
-    ramps /= np.diff(edges)
-    np.clip(ramps, 0, 1, out=ramps)
-    ramps *= ramp_height(ramps.shape[1])
-    return ramps
+def _bin_outputs(column: np.ndarray, edges: np.ndarray) -> np.ndarray:
+    bins = column[:, None] - edges[:-1]
+    bins /= np.diff(edges)
+    np.clip(bins, 0, 1, out=bins)
+    bins *= bin_height(bins.shape[1])
+    return bins
 
 
-def ramp_height(ramps: int) -> float:
-    """A feature's weight in a network's first layer should not grow with its number of bins."""
-    return float(min(1, (_RAMPS_AT_FULL_HEIGHT / max(ramps, 1)) ** 0.5))
+def bin_height(bins: int) -> float:
+    """The height of each bin, at which a feature's weight does not grow with their number."""
+    return float(min(1, (_BINS_AT_FULL_HEIGHT / max(bins, 1)) ** 0.5))

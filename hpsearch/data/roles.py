@@ -7,7 +7,7 @@ import pandas as pd
 
 from hpsearch.data.columns.base import ColumnProfile
 from hpsearch.data.columns.categorical import to_levels
-from hpsearch.data.columns.kinds import KINDS, infer_kind
+from hpsearch.data.columns.kinds import infer_kind, kind_named
 from hpsearch.data.columns.numeric import to_numbers
 from hpsearch.data.columns.units import has_clock_times
 from hpsearch.data.io.cells import WEAK_MARKERS, Cells, quote_some
@@ -124,7 +124,7 @@ def read_times(
         )
     is_date = kind == "date" or infer_kind(cells) == "date"
     if is_date:
-        dates, strays = KINDS["date"].parse(name, cells, ColumnProfile(order, first_year))
+        dates, strays = kind_named("date").parse(name, cells, ColumnProfile(order, first_year))
         times = np.where(np.isnat(dates), np.nan, dates.astype(np.int64))
     else:
         times, strays = to_numbers(name, cells)

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from hpsearch.data.columns.categorical import to_levels
-from hpsearch.data.columns.kinds import KINDS, infer_kind
+from hpsearch.data.columns.kinds import infer_kind, kind_named
 from hpsearch.data.columns.numeric import to_numbers
 from hpsearch.data.columns.units import has_clock_times
 from hpsearch.data.io.cells import WEAK_MARKERS, Cells, fold, quote_some
@@ -96,8 +96,8 @@ def infer_target(
             hint = marker_hint([cells.take(~cells.present())]) if task != "regression" else ""
             raise InputError(f"{error}{hint}", error.key) from None
     if all(each is None for each in classes):
-        gaps = np.isnan([_numbers(name, cells) for name, cells in columns.items()])
-        task = "multitask" if (gaps != gaps[0]).any() else "regression"
+        missing = np.isnan([_numbers(name, cells) for name, cells in columns.items()])
+        task = "multitask" if (missing != missing[0]).any() else "regression"
     else:
         task = "classification" if len(classes) == 1 else "multitask"
     return Target(list(columns), task, classes), warnings
@@ -132,7 +132,7 @@ def _infer_classes(
     if kind == "numeric" and (task == "regression" or not words_are_classes(bare)):
         values = _numbers(name, cells)
         if strays := to_numbers(name, bare)[1]:
-            warnings.append(KINDS[kind].strays_warning(name, strays))
+            warnings.append(kind_named(kind).strays_warning(name, strays))
         distinct, counts = np.unique(values[~np.isnan(values)], return_counts=True)
         whole = bool((distinct == np.round(distinct)).all() and np.abs(distinct).max() < 2**53)
         if len(distinct) == 1:

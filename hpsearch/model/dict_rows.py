@@ -8,6 +8,7 @@ from warnings import warn
 import pandas as pd
 from pandas.api.types import is_list_like
 
+from hpsearch.data.columns.base import LEVELLED
 from hpsearch.data.columns.hashing import is_hashed
 from hpsearch.data.columns.schema import Schema, refuse_repeats
 from hpsearch.data.columns.typed import TypedColumns
@@ -17,12 +18,12 @@ from hpsearch.utils.errors import InputError
 
 
 def typed_rows(schema: Schema, raw: Any) -> pd.DataFrame:
-    """As `schema.apply`, which also takes dicts."""
+    """Type rows as `schema.apply` does, and dicts too."""
     return typed_columns(schema, raw).frame
 
 
 def typed_columns(schema: Schema, raw: Any) -> TypedColumns:
-    """As `schema.columns_of`, which also takes dicts."""
+    """Type rows as `schema.columns_of` does, and dicts too."""
     if isinstance(raw, pd.Series) and match_names(schema.kinds, map(str, raw.index)):
         raw = raw.to_dict()  # One row of a DataFrame.
     if isinstance(raw, Mapping):
@@ -37,7 +38,7 @@ def typed_columns(schema: Schema, raw: Any) -> TypedColumns:
 
 def takes_lists(schema: Schema, name: str) -> bool:
     """Whether a cell of this column can be a list, such as one of tags, or a record."""
-    if schema.kinds[name] not in ("categorical", "text"):
+    if schema.kind_of(name).encoded_as not in LEVELLED:
         return False
     levels = [level for level in schema.levels.get(name, ()) if not is_hashed(level)]
     return not levels or any(level.startswith(("[", "(", "{")) for level in levels)
@@ -53,7 +54,7 @@ def _of_columns(columns: Mapping[Any, Any]) -> pd.DataFrame:
 def columns_of_records(
     records: Sequence[Any], schema: Schema, is_json: bool = False
 ) -> dict[str, list[Any]]:
-    """None is a gap. So is a key that only some rows lack, unless nobody would see the warning."""
+    """Each feature's values. A key that only some rows lack is missing, or in JSON an error."""
     keys_by_layout: dict[tuple[Any, ...], dict[str, Any]] = {}
     wanted, rows = list(schema.kinds), []
     for number, record in enumerate(records):
@@ -80,14 +81,14 @@ def columns_of_records(
         spare = {str(key) for layout in keys_by_layout for key in layout}.difference(wanted)
         raise _lack("the rows lack", absent, spare, "None")
     if patchy := [name for name in wanted if any(name not in keys for keys in found)]:
-        warn(f"Some rows lack the key(s) {quote_some(patchy, 10)}, taken as gaps.", stacklevel=2)
+        warn(f"Some rows lack the key(s) {quote_some(patchy, 10)}, read as missing.", stacklevel=2)
     return {name: [row.get(name) for row in rows] for name in wanted}
 
 
-def _lack(subject: str, absent: list[str], spare: set[str], gap: str) -> InputError:
+def _lack(subject: str, absent: list[str], spare: set[str], missing: str) -> InputError:
     near = get_close_matches(absent[0], sorted(spare), n=1)
     hint = f" Is {near[0]!r} a misspelling?" if near else ""
     return InputError(
-        f"{subject} the key(s) {quote_some(absent, 10)}.{hint} Give {gap} for a value that is "
+        f"{subject} the key(s) {quote_some(absent, 10)}.{hint} Give {missing} for a value that is "
         "not known."
     )

@@ -42,11 +42,11 @@ _SMALLEST_SPREAD = 0.02
 def calibrate(
     typed: pd.DataFrame, predicted: np.ndarray, truth: np.ndarray, parts: np.ndarray
 ) -> Calibration:
-    """No row's score uses a spread that was fitted to its own one of `parts`."""
+    """A calibration in which no row's score uses a spread fitted to its own one of `parts`."""
     residuals = truth - predicted
     terms, unseen = fit_spread(typed, predicted, np.abs(residuals), parts)
-    gaps = TypedColumns.of(typed).with_gaps()
-    return {"terms": terms, "scores": np.sort(residuals / unseen), "gaps": gaps}
+    missing = TypedColumns.of(typed).with_missing()
+    return {"terms": terms, "scores": np.sort(residuals / unseen), "gaps": missing}
 
 
 def bounds(
@@ -59,10 +59,10 @@ def bounds(
 
 
 def _score_range(scores: np.ndarray, level: float) -> np.ndarray:
-    """A new score is as likely to fall in any one of the gaps that the sorted scores leave.
+    """The two scores between which a new one falls, with probability `level`.
 
-    The gaps are the middle ones or, if those would leave the prediction out, the nearest that do
-    not.
+    It is as likely to fall in any one of the gaps between the sorted scores. The middle gaps are
+    taken or, if those would leave the prediction out, the nearest that do not.
     """
     last = len(scores) - 1
     gaps = min(math.ceil(level * (len(scores) + 1)), last)
@@ -86,13 +86,13 @@ def level_warning(calibration: Calibration, level: float) -> str | None:
     )
 
 
-def gap_warning(calibration: Calibration, typed: Typed) -> str | None:
-    gaps = TypedColumns.of(typed).with_gaps()
-    if not (new := [name for name in gaps if name not in calibration["gaps"]]):
+def missing_warning(calibration: Calibration, typed: Typed) -> str | None:
+    missing = TypedColumns.of(typed).with_missing()
+    if not (new := [name for name in missing if name not in calibration["gaps"]]):
         return None
     return (
-        f"Some rows have gaps in {quote_some(new)}, and the rows that the intervals rest on had "
-        "none. Those rows' intervals may be far too narrow."
+        f"Some rows have missing values in {quote_some(new)}, and the rows that the intervals "
+        "rest on had none. Those rows' intervals may be far too narrow."
     )
 
 
@@ -190,11 +190,11 @@ def _from_log(logs: np.ndarray) -> np.ndarray:
 
 def _candidates(typed: pd.DataFrame, predicted: np.ndarray) -> list[Term]:
     """Each column's terms, the broadest first. A wide table has room only for those."""
-    terms, room = _ramps(None, predicted), max(_MOST_TERMS // max(typed.shape[1], 1), 1)
+    terms, room = _bins(None, predicted), max(_MOST_TERMS // max(typed.shape[1], 1), 1)
     for name in typed.columns[:: math.ceil(typed.shape[1] / _MOST_TERMS) or 1]:
         column = typed[name]
         if column.dtype.kind in "fM":
-            own = _ramps(name, _numbers(column.to_numpy()))
+            own = _bins(name, _numbers(column.to_numpy()))
         else:
             counts = column.value_counts()
             top = zip(counts.iloc[:_LEVELS].items(), are_common(counts), strict=False)
@@ -209,7 +209,7 @@ def _candidates(typed: pd.DataFrame, predicted: np.ndarray) -> list[Term]:
     return terms
 
 
-def _ramps(name: str | None, values: np.ndarray) -> list[Term]:
+def _bins(name: str | None, values: np.ndarray) -> list[Term]:
     known = values[np.isfinite(values)]
     if len(known) < 2 * _LEAST_ROWS_A_TERM:
         return []
@@ -222,8 +222,8 @@ def _values(term: Term, typed: TypedColumns, predicted: np.ndarray) -> np.ndarra
     if "level" in term:
         return typed.holds(term["column"], term["level"]).astype(float)
     numbers = predicted if term["column"] is None else _numbers(typed.values(term["column"]))
-    ramp = np.interp(numbers, term["ramp"], [0, 1])
-    return np.where(np.isnan(ramp), 0.5, ramp)
+    rise = np.interp(numbers, term["ramp"], [0, 1])
+    return np.where(np.isnan(rise), 0.5, rise)
 
 
 def _numbers(values: np.ndarray) -> np.ndarray:

@@ -19,11 +19,13 @@ from hpsearch.model.tuned import (
 from hpsearch.utils.atomic import replace_file
 from hpsearch.utils.errors import InputError
 
+_NOT_CSV = (".xlsx", ".xls", ".parquet", ".npz", ".gz", ".bz2", ".xz", ".json")
+
 
 def predict_file(
     model: TunedModel, path: Path, proba: bool, sheet: str | None = None, level: float | None = None
 ) -> tuple[pd.DataFrame, list[str]]:
-    """As `prediction_table`, with the warnings about the file too."""
+    """A file's predictions, and warnings about it and them."""
     if proba and not hasattr(model, "predict_proba"):
         raise InputError("--proba needs a classifier that gives probabilities.")
     if level is not None:
@@ -62,16 +64,7 @@ def prediction_table(
 def write_predictions(table: pd.DataFrame, output: Path, source: Path) -> None:
     if output.resolve() == source.resolve():
         raise InputError(f"{output} is the data file. Write the predictions to another.")
-    if output.suffix.lower() in (
-        ".xlsx",
-        ".xls",
-        ".parquet",
-        ".npz",
-        ".gz",
-        ".bz2",
-        ".xz",
-        ".json",
-    ):
+    if output.suffix.lower() in _NOT_CSV:
         raise InputError("predictions are written as CSV. Give the file a name that ends in .csv.")
     try:
         if output.exists() and not output.is_file():  # A pipe or a device cannot be replaced.

@@ -15,7 +15,13 @@ from hpsearch.data.rows import Rows
 from hpsearch.data.target import Target, has_label
 from hpsearch.model.dict_rows import typed_columns, typed_rows
 from hpsearch.model.file.packing import unpacked
-from hpsearch.model.intervals import Calibration, bounds, check_level, gap_warning, level_warning
+from hpsearch.model.intervals import (
+    Calibration,
+    bounds,
+    check_level,
+    level_warning,
+    missing_warning,
+)
 from hpsearch.model.metrics.metric import SKILL, Metric
 from hpsearch.model.outputs import Outputs
 from hpsearch.model.target_scale import LogScaleModel
@@ -38,7 +44,7 @@ class TunedModel(BaseEstimator):
     It is a scikit-learn estimator that takes raw rows. Get one from `load_model` or from
     the result of `run_study`; the constructor is there for `sklearn.clone`.
 
-    A dict is one row. In it None is a gap, as is a key that only some of a list's dicts lack.
+    A dict is one row. None is a missing value, as is a key that only some of a list's dicts lack.
 
     Parameters
     ----------
@@ -334,7 +340,7 @@ def interval_bounds(
     warnings = dict.fromkeys(
         warning
         for each in model.intervals_
-        for warning in (level_warning(each, level), gap_warning(each, typed))
+        for warning in (level_warning(each, level), missing_warning(each, typed))
     )
     return np.stack(ends, axis=1), list(filter(None, warnings))
 

@@ -3,8 +3,16 @@
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, StrictInt, field_validator, model_validator
+from pydantic import (
+    AfterValidator,
+    Field,
+    StrictInt,
+    WithJsonSchema,
+    field_validator,
+    model_validator,
+)
 
+from hpsearch.spec.column_kinds import COLUMN_KINDS
 from hpsearch.spec.section import Section
 from hpsearch.utils.errors import InputError, did_you_mean
 
@@ -13,10 +21,20 @@ DATASETS = ("digits", "iris", "wine", "breast_cancer", "diabetes", "mnist", "fas
 Column = StrictInt | str
 """A column's name, or its position: 0 is the first and -1 the last."""
 
-Kind = Literal["numeric", "categorical", "boolean", "date", "text"]
 DateOrder = Literal["dmy", "mdy", "ymd"]
 
 _SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
+
+
+def _known_kind(name: str) -> str:
+    if name not in COLUMN_KINDS:
+        raise ValueError(f"'{name}' is not known. {did_you_mean(name, COLUMN_KINDS)}")
+    return name
+
+
+Kind = Annotated[
+    str, AfterValidator(_known_kind), WithJsonSchema({"enum": [*COLUMN_KINDS], "type": "string"})
+]
 
 
 class DataSpec(Section):
@@ -41,7 +59,7 @@ class DataSpec(Section):
     labels: Annotated[int, Field(ge=1)] | None = None
     """Keep only this many training labels; the other training rows become unlabelled."""
     kinds: dict[str, Kind] = Field(default_factory=dict)
-    """Column name -> numeric, categorical, boolean, date or text. A column named here is kept."""
+    """Column name -> its kind, such as numeric or categorical. A column named here is kept."""
     separator: str | None = None
     """The character between fields, or `tab` or `space`. Detected when absent."""
     decimal: Literal[".", ","] | None = None
@@ -83,7 +101,7 @@ class DataSpec(Section):
     @field_validator("kinds", mode="before")
     @classmethod
     def _names_are_text(cls, given: Any) -> Any:
-        return {str(k): v for k, v in given.items()} if isinstance(given, dict) else given
+        return {str(k): str(v) for k, v in given.items()} if isinstance(given, dict) else given
 
     @field_validator("target", mode="before")
     @classmethod

@@ -113,7 +113,7 @@ def assert_read_as_in_a_table(schema, rows, monkeypatch):
         assert quick == slow, (schema, rows)
     else:
         pd.testing.assert_frame_equal(quick.frame, slow.frame, check_exact=True, obj=str(rows))
-        assert quick.with_gaps() == slow.with_gaps()
+        assert quick.with_missing() == slow.with_missing()
 
 
 def test_every_cell_alone_reads_as_in_a_table(monkeypatch):

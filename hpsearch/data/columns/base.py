@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -20,6 +20,9 @@ FEW_LEVELS = 20
 MOST_LEVELS = 200
 """So many of a column's levels get an input of their own."""
 
+Encoding = Literal["numeric", "boolean", "date", "categorical", "text"]
+LEVELLED = ("categorical", "text")
+"""The encodings whose values are a `Categorical`. Those of the others are floats or dates."""
 Parsed = tuple[Any, Counter[str]]
 """A column's values, and the cells that did not fit and became missing."""
 
@@ -47,12 +50,29 @@ class ColumnProfile:
 
 
 class ColumnKind(ABC):
-    """How to recognise, parse, describe and warn about one kind. `kinds.KINDS` lists them.
+    """How one kind is recognised, parsed, encoded and exported. `spec.column_kinds` lists them.
 
-    The cells that a kind is given hold no missing markers.
+    A new kind needs `encoded_as`, `recognises` and `parse`. Its cells hold no missing markers.
     """
 
-    name: str
+    encoded_as: Encoding
+    """The built-in kind whose type of values `parse` gives, and whose encoding they get."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+
+    def __init_subclass__(cls) -> None:
+        if "parse" in vars(cls) and "parse_plain" not in vars(cls):
+            # An inherited shortcut would read a few rows by the parent's rules.
+            cls.parse_plain = ColumnKind.parse_plain  # type: ignore[method-assign]
+
+    @property
+    def has_graph(self) -> bool:
+        """Whether ONNX may take the column as it takes one of `encoded_as`, or must refuse it.
+
+        Set it to True if `parse` reads that kind's plain values as that kind does.
+        """
+        return self.name == self.encoded_as
 
     @abstractmethod
     def recognises(self, cells: Cells) -> bool:
@@ -80,7 +100,7 @@ class ColumnKind(ABC):
         return values
 
     def why_useless(self, column: str, present: Any) -> str | None:
-        """Why a model cannot learn from these values, of which there are `ENOUGH_ROWS`."""
+        """The reason why a model cannot learn from these values, at least `ENOUGH_ROWS` of them."""
         return None
 
     def kind_warning(self, column: str, cells: Cells, values: Any) -> str | None:

@@ -19,7 +19,7 @@ _PLAIN_TRUTH: dict[Any, float] = {**_TRUTH, **_SHORT_TRUTH, 1.0: 1.0, 0.0: 0.0, 
 class BooleanKind(ColumnKind):
     """Words for true and false, as 1 and 0. Bare ones and zeros are numeric."""
 
-    name = "boolean"
+    encoded_as = "boolean"
 
     def recognises(self, cells: Cells) -> bool:
         """Every cell must say true or false. A letter counts only beside its opposite."""

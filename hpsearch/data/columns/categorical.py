@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from hpsearch.data.columns.base import FEW_LEVELS, ColumnKind, ColumnProfile, Parsed
+from hpsearch.data.columns.base import FEW_LEVELS, MOST_LEVELS, ColumnKind, ColumnProfile, Parsed
 from hpsearch.data.columns.hashing import (
     are_among,
     are_common,
@@ -21,7 +21,7 @@ from hpsearch.data.columns.hashing import (
     stored_names,
 )
 from hpsearch.data.io.cells import EXTRA_ZEROS, MOST_CODES, Cells, fold, quote_some
-from hpsearch.data.io.dates import english_month
+from hpsearch.data.io.date_spellings import english_month, other_spellings
 from hpsearch.data.io.numerals import is_number, spell, split_unit
 from hpsearch.data.io.plain_cells import PlainCell
 
@@ -41,13 +41,14 @@ _DECIMALS = re.compile(r"[.,](\d+)")
 class CategoricalKind(ColumnKind):
     """Whatever no other kind recognises."""
 
-    name = "categorical"
+    encoded_as = "categorical"
 
     def recognises(self, cells: Cells) -> bool:
         return True
 
     def parse(self, column: str, cells: Cells, known: ColumnProfile) -> Parsed:
-        return to_levels(cells.as_written(_literals(cells, known))), Counter()
+        levels = to_levels(cells.as_written(_literals(cells, known)))
+        return _with_trained_dates(levels, known.levels) if known.levels else levels, Counter()
 
     def parse_plain(self, cells: list[PlainCell], known: ColumnProfile) -> Any:
         if known.literals and any(isinstance(cell, float) for cell in cells):
@@ -55,8 +56,7 @@ class CategoricalKind(ColumnKind):
         levels = plain_levels(cells)
         if known.levels is None:
             return levels
-        are_new = [not is_among(level, known.levels) for level in levels if level is not None]
-        return None if 2 * sum(are_new) > len(are_new) else levels
+        return levels if all(is_among(e, known.levels) for e in levels if e is not None) else None
 
     def describe(
         self, column: str, cells: Cells, values: Any, known: ColumnProfile
@@ -89,17 +89,23 @@ class CategoricalKind(ColumnKind):
         return _mixed_warning(column, cells) or _unread_spelling_warning(column, cells)
 
     def drift_warning(self, column: str, values: Any, profile: ColumnProfile) -> str | None:
-        """If most cells hold levels that training did not have."""
+        """A warning of any unseen level or, where training had many, of mostly unseen ones."""
         if (known := profile.levels) is None:
             return None
         is_new = ~are_among(values.categories, known)
         in_cells = is_new[values.codes[values.codes >= 0]]
-        if 2 * in_cells.sum() <= len(in_cells):
+        is_most = 2 * in_cells.sum() > len(in_cells)
+        has_few = not profile.has_many_levels and len(known) <= MOST_LEVELS
+        if not (is_most or (has_few and in_cells.any())):
             return None
+        unseen = quote_some(values.categories[is_new], 3)
+        if not is_most:
+            count = int(in_cells.sum())
+            return f"Column {column!r} has {count:,} value(s) that training never saw: {unseen}."
         named = [level for level in known if not is_hashed(level)]
         return (
             f"Column {column!r} mostly holds values that training never saw, which the model "
-            f"cannot tell apart: {quote_some(values.categories[is_new], 3)}."
+            f"cannot tell apart: {unseen}."
         ) + f" Training had {quote_some(named, 3)}." * bool(named)
 
 
@@ -109,11 +115,24 @@ def to_levels(cells: Cells) -> pd.Categorical:
 
 
 def plain_levels(cells: list[PlainCell]) -> list[str | None]:
-    """As `to_levels` spells them."""
+    """The cells' levels, as `to_levels` spells them."""
     return [
         None if cell is None else fold(cell) if isinstance(cell, str) else spell(cell)
         for cell in cells
     ]
+
+
+def _with_trained_dates(values: pd.Categorical, trained: list[str]) -> pd.Categorical:
+    """The levels, with each unseen date in the spelling that training knew it by, if any."""
+    levels, known, respelt = values.categories, set(trained), {}
+    for level in levels[~are_among(levels, trained)]:
+        forms = (form for form in map(fold, other_spellings(level)) if is_among(form, known))
+        if form := next(forms, None):
+            respelt[level] = form
+    if not respelt:
+        return values
+    codes, merged = pd.factorize(levels.map(lambda each: respelt.get(each, each)), sort=True)
+    return pd.Categorical.from_codes(np.append(codes, -1)[values.codes], merged)
 
 
 def _literals(cells: Cells, known: ColumnProfile) -> list[str]:
@@ -131,7 +150,7 @@ def _usual_spellings(cells: Cells, levels: set[str]) -> list[str]:
 
 
 def _rare_spellings(cells: Cells, levels: list[str]) -> np.ndarray | None:
-    """As `Schema.rare_spellings`, with the forms that a graph cannot work out for itself."""
+    """The `Schema.rare_spellings`, with the forms that a graph cannot work out for itself."""
     if not levels:
         return None
     level_of = {
@@ -195,7 +214,7 @@ def _mixed_warning(name: str, cells: Cells) -> str | None:
 
 
 def find_literals(cells: Cells) -> list[str]:
-    """The spellings with such zeros, of numbers that the column also spells in another way.
+    """The spellings such as 1.10 and 007, of numbers that the column also spells in another way.
 
     Any other stays a number, so that it is recognised after pandas or a spreadsheet respells it.
     """

@@ -34,7 +34,7 @@ _OPPOSITE = {"dmy": "mdy", "mdy": "dmy"}
 class DateKind(ColumnKind):
     """Days, instants and periods such as months."""
 
-    name = "date"
+    encoded_as = "date"
     in_a_sentence = "a date"
 
     def recognises(self, cells: Cells) -> bool:

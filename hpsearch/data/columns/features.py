@@ -15,7 +15,7 @@ from hpsearch.data.columns.base import (
 )
 from hpsearch.data.columns.categorical import find_literals, look_like_codes
 from hpsearch.data.columns.hashing import stored_names
-from hpsearch.data.columns.kinds import KINDS, infer_kind
+from hpsearch.data.columns.kinds import infer_kind, kind_named
 from hpsearch.data.columns.numeric import ID_NAME
 from hpsearch.data.columns.text import are_mixed_codes, are_names
 from hpsearch.data.columns.words import are_few, frequent_words, split_off_words, word_column
@@ -38,12 +38,12 @@ class Features:
     def add(self, name: str, cells: Cells, given_kind: str | None, given_order: str | None) -> None:
         """Type one column, and keep it unless it is useless and its kind was not given."""
         cells, known = cells.without(WEAK_MARKERS), ColumnProfile(date_order=given_order)
-        kind = KINDS[given_kind or infer_kind(cells)]
+        kind = kind_named(given_kind or infer_kind(cells))
         if not given_kind and kind.name == "categorical" and _is_text(name, cells):
-            kind = KINDS["text"]
+            kind = kind_named("text")
         literals = find_literals(cells) if kind.name == "numeric" and not given_kind else []
         if are_codes := look_like_codes(cells, literals):
-            kind = KINDS["categorical"]
+            kind = kind_named("categorical")
             self.warnings.append(
                 f"Column {name!r} has {literals[0]} beside another spelling of that number, so it "
                 "is read as categories. For amounts, set its kind to `numeric` in `data.kinds`."
@@ -51,7 +51,7 @@ class Features:
         values, strays = kind.parse(name, cells, known)
         words = [] if given_kind else frequent_words(cells, values, strays)
         if words and are_few(values):
-            kind, words = KINDS["categorical"], []
+            kind, words = kind_named("categorical"), []
             values, strays = kind.parse(name, cells, known)
         elif words:
             cells, levels = split_off_words(cells, words)
@@ -74,7 +74,7 @@ class Features:
             return
         if not (given_kind or are_codes) and (warning := kind.kind_warning(name, cells, values)):
             self.warnings.append(warning)
-        if kind.name == "categorical" and _has_many_levels(values):
+        if kind.encoded_as == "categorical" and _has_many_levels(values):
             named = not given_kind and are_names(values.categories)
             known = replace(known, has_many_levels=True, has_named_levels=named)
             self.warnings.append(_many_levels_warning(name, values, named))
@@ -99,12 +99,12 @@ class Features:
 def _is_text(name: str, cells: Cells) -> bool:
     if cells.present().sum() < ENOUGH_ROWS:
         return False
-    if KINDS["text"].recognises(cells):
+    if kind_named("text").recognises(cells):
         return True
     if ID_NAME.search(name) or not are_mixed_codes(cells.texts):
         return False
     # Amounts or dates in an unknown spelling have parts too, and are better rewritten.
-    return KINDS["categorical"].kind_warning(name, cells, None) is None
+    return kind_named("categorical").kind_warning(name, cells, None) is None
 
 
 def _has_many_levels(values: pd.Categorical) -> bool:
@@ -133,7 +133,7 @@ def _why_useless(name: str, kind: ColumnKind, values: Any) -> str | None:
     present = values[~pd.isna(values)]
     if not len(present):
         return "it is empty"
-    # One value beside gaps still tells rows apart.
+    # One value beside missing ones still tells rows apart.
     if len(present) == len(values) and (present == present[0]).all():
         return "it is constant"
     return kind.why_useless(name, present) if len(present) >= ENOUGH_ROWS else None

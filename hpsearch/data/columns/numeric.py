@@ -39,7 +39,7 @@ _LEAST_SMALL_VALUES = 3
 class NumericKind(ColumnKind):
     """Numbers, amounts in one unit, and times of day."""
 
-    name = "numeric"
+    encoded_as = "numeric"
 
     def recognises(self, cells: Cells) -> bool:
         if not cells.texts:

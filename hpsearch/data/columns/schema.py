@@ -10,8 +10,8 @@ from warnings import warn
 import numpy as np
 import pandas as pd
 
-from hpsearch.data.columns.base import ColumnProfile
-from hpsearch.data.columns.kinds import KINDS
+from hpsearch.data.columns.base import LEVELLED, ColumnKind, ColumnProfile, Encoding
+from hpsearch.data.columns.kinds import kind_named
 from hpsearch.data.columns.typed import TypedColumns
 from hpsearch.data.columns.words import split_off_words, word_column
 from hpsearch.data.io.cells import WEAK_MARKERS, Cells, quote_some, tidy
@@ -82,15 +82,28 @@ class Schema:
         """A stored model gets the defaults of fields that it predates."""
         vars(self).update(vars(Schema({})) | state)
 
+    def kind_of(self, column: str) -> ColumnKind:
+        """A feature column's kind."""
+        return kind_named(self.kinds[column])
+
+    def encoded_as(self, *encodings: Encoding) -> list[str]:
+        """The feature columns that have one of these encodings, in the model's order."""
+        return [n for n, kind in self.kinds.items() if kind_named(kind).encoded_as in encodings]
+
     @property
     def numeric(self) -> list[str]:
         """The numeric feature columns."""
-        return [name for name, kind in self.kinds.items() if kind == "numeric"]
+        return self.encoded_as("numeric")
 
     @property
     def categorical(self) -> list[str]:
         """The columns of categories, booleans and dates."""
-        return [name for name, kind in self.kinds.items() if kind not in ("numeric", "text")]
+        return self.encoded_as("categorical", "boolean", "date")
+
+    @property
+    def text(self) -> list[str]:
+        """The text columns."""
+        return self.encoded_as("text")
 
     @property
     def word_columns(self) -> list[str]:
@@ -98,7 +111,7 @@ class Schema:
         return list(map(word_column, self.words))
 
     def with_columns(self, kinds: dict[str, str], profiles: dict[str, ColumnProfile]) -> Self:
-        """With these feature columns, and what training found out about each."""
+        """The schema with these feature columns, and what training found out about each."""
         found = profiles.items()
         return replace(
             self,
@@ -141,17 +154,12 @@ class Schema:
             for name in self.kinds
         }
 
-    @property
-    def text(self) -> list[str]:
-        """The text columns."""
-        return [name for name, kind in self.kinds.items() if kind == "text"]
-
     def apply(self, raw: Any) -> pd.DataFrame:
         """Type a DataFrame or an array as in training: one row out for each row in."""
         return self.columns_of(raw).frame
 
     def columns_of(self, raw: Any) -> TypedColumns:
-        """As `apply`, but no DataFrame is made until one is asked for."""
+        """Type rows as `apply` does, but make no DataFrame until one is asked for."""
         if not isinstance(raw, pd.DataFrame) and is_arrow_table(raw):
             raw = from_arrow(raw)
         if not isinstance(raw, pd.DataFrame):
@@ -174,24 +182,23 @@ class Schema:
         )
         for name in set(self.word_columns).intersection(labels):  # The rows were typed already.
             columns[name] = raw[name].array
-        return self._finished(columns, len(raw), warnings)
+        return _warned(TypedColumns(columns, len(raw), self.kinds), warnings)
 
     def columns_of_lists(self, lists: Mapping[str, list[Any]], rows: int) -> TypedColumns:
-        """As `columns_of`, from a list of values for each of `kinds`."""
-        if self.image_shape or rows > FEW_ROWS:
-            # As objects, since one None would turn a column of long codes into rounded floats.
+        """Type a list of values for each of `kinds`."""
+        if self.image_shape:
             return self.columns_of(pd.DataFrame(lists, dtype=object))
-        columns, warnings = self._typed(
-            lambda name: self._cells(name, pd.Series(lists[name], dtype=object)), lists
-        )
-        return self._finished(columns, rows, warnings)
+        return _warned(*self.type_lists(lists, rows))
 
-    def strictly(self, lists: Mapping[str, list[Any]], rows: int) -> tuple[TypedColumns, list[str]]:
-        """As `columns_of_lists`, with its warnings. A cell that does not fit is an error."""
+    def type_lists(
+        self, lists: Mapping[str, list[Any]], rows: int, is_strict: bool = False
+    ) -> tuple[TypedColumns, list[str]]:
+        """The typed rows and warnings. With `is_strict`, a cell that does not fit is an error."""
         columns, warnings = self._typed(
+            # As objects, since one None would turn a column of long codes into rounded floats.
             lambda name: self._cells(name, pd.Series(lists[name], dtype=object)),
             lists if rows <= FEW_ROWS else {},
-            is_strict=True,
+            is_strict,
         )
         return TypedColumns(columns, rows, self.kinds), warnings
 
@@ -286,7 +293,7 @@ class Schema:
             return [tidy(str(c)) for c in lists[name]] if name in lists else cells_of(name).texts
 
         for name, profile in self.profiles().items():
-            kind = KINDS[self.kinds[name]]
+            kind = self.kind_of(name)
             kind.refuse_doubtful(name, partial(texts_of, name), profile, is_file)
             if name in lists and not self.image_shape:
                 plain = plain_cells(lists[name], markers)
@@ -296,7 +303,7 @@ class Schema:
                         word_levels[word_column(name)] = [None] * len(plain)
                     continue
             cells = cells_of(name).without(markers)
-            if cells.unknown_type and kind.name in ("categorical", "text"):  # Elsewhere, a stray.
+            if cells.unknown_type and kind.encoded_as in LEVELLED:  # Elsewhere, it is a stray.
                 warnings.append(
                     f"Column {name!r} has values of type {cells.unknown_type}, which are read as "
                     "the text that stands for them."
@@ -316,10 +323,11 @@ class Schema:
             columns[name] = kind.compact(values, profile)
         return columns | word_levels, warnings
 
-    def _finished(self, columns: dict[str, Any], rows: int, warnings: list[str]) -> TypedColumns:
-        for warning in warnings:
-            warn(warning, stacklevel=3)
-        return TypedColumns(columns, rows, self.kinds)
+
+def _warned(typed: TypedColumns, warnings: list[str]) -> TypedColumns:
+    for warning in warnings:
+        warn(warning, stacklevel=3)
+    return typed
 
 
 def refuse_repeats(wanted: Iterable[str], names: Sequence[str]) -> None:

@@ -24,7 +24,8 @@ _DIGITS = re.compile(r"\d+")
 class TextKind(ColumnKind):
     """What would otherwise be categorical, or an ID."""
 
-    name = "text"
+    encoded_as = "text"
+    has_graph = False
 
     def recognises(self, cells: Cells) -> bool:
         """Phrases. Those that repeat a good deal are levels, unless they are many and long."""

@@ -8,11 +8,12 @@ import numpy as np
 import pandas as pd
 
 from hpsearch.data.columns.hashing import hashed, is_hashed, level_keys
+from hpsearch.data.columns.kinds import kind_named
 from hpsearch.data.encoders.terms import terms_of
 
 
 class TypedColumns:
-    """Numbers and dates are arrays. Levels are a `Categorical`, or a list with None for a gap.
+    """Arrays of numbers or dates, and levels as a `Categorical` or a list with None for missing.
 
     `kinds` names the kind of each such list, and `columns` may be a typed DataFrame.
     """
@@ -47,7 +48,7 @@ class TypedColumns:
         return np.asarray(self._columns[name])
 
     def holds(self, name: str, level: str | None) -> np.ndarray:
-        """Which rows of a column have this level. None asks for the gaps of any column."""
+        """Which rows of a column have this level. None asks where any column is missing."""
         column = self._columns[name]
         if isinstance(column, list):
             if level and is_hashed(level):
@@ -59,8 +60,8 @@ class TypedColumns:
         (code,) = _codes(levels, [level])
         return np.asarray(levels.array.codes == code) & (code >= 0)
 
-    def with_gaps(self) -> list[str]:
-        """The columns that have any."""
+    def with_missing(self) -> list[str]:
+        """The columns that have a missing value."""
         return [str(name) for name in self._columns if self.holds(name, None).any()]
 
     def mark_levels(
@@ -91,7 +92,7 @@ class TypedColumns:
             return column
         levels = sorted(set(column) - {None})
         codes = [-1 if level is None else levels.index(level) for level in column]
-        is_text = self._kinds.get(name) == "text"
+        is_text = name in self._kinds and kind_named(self._kinds[name]).encoded_as == "text"
         return pd.Categorical.from_codes(codes, pd.Index(levels, dtype=str), ordered=is_text)
 
 

@@ -17,7 +17,7 @@ _NO_ANSWER = {"unknown", "unk", "not available", "not applicable", "no data", "n
 
 
 def frequent_words(cells: Cells, values: Any, strays: Counter[str]) -> list[str]:
-    """The strays that would lose their meaning as gaps, folded."""
+    """The strays that would lose their meaning as missing values, folded."""
     counts: Counter[str] = Counter()
     for text in strays.keys() & set(cells.texts) if strays else ():
         counts[fold(text)] += strays[text]

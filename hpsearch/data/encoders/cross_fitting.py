@@ -21,7 +21,7 @@ class CrossFit:
     """Rows in parts. Each part has a model, and a last model, for new rows, learns from all."""
 
     y: np.ndarray
-    """Rows × outputs, centred and scaled, with 0 for a gap."""
+    """Rows × outputs, centred and scaled, with 0 for a missing value."""
     parts: np.ndarray
     weights: np.ndarray
     """Rows × models: how much the model learns from the row."""
@@ -46,7 +46,7 @@ class CrossFit:
         return np.asarray(self.weights.T @ self.y / self.weights.sum(axis=0).clip(1e-9)[:, None])
 
     def error(self, scores: np.ndarray) -> float:
-        """Of each row's score by its own part's model."""
+        """The squared error of each row's score by its own part's model."""
         misses = self.y - self.means()[self.parts] - scores
         return float(self.weights[:, -1] @ np.square(misses).sum(axis=1))
 

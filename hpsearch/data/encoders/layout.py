@@ -5,16 +5,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hpsearch.data.piecewise import ramp_height, row_blocks
+from hpsearch.data.piecewise import bin_height, row_blocks
 
 
 class InputGroup(NamedTuple):
     """Consecutive columns that encode one thing."""
 
     size: int
-    is_ramps: bool = False
+    is_bins: bool = False
     is_detail: bool = False
-    """A plainer model goes without it."""
+    """Whether a plainer model goes without it."""
 
 
 @dataclass(frozen=True)
@@ -27,24 +27,24 @@ class InputLayout:
 
     @property
     def is_detail(self) -> np.ndarray:
-        """For each column."""
+        """Which columns are details."""
         return np.repeat([group.is_detail for group in self.groups], self.sizes).astype(bool)
 
     def coarsened(self, n_bins: int) -> "Coarsening | None":
-        """Each number's ramps merged into `n_bins`, or no details for 0. None is no change."""
-        if n_bins and all(group.size <= n_bins for group in self.groups if group.is_ramps):
+        """Each number's bins merged into `n_bins`, or no details for 0. None is no change."""
+        if n_bins and all(group.size <= n_bins for group in self.groups if group.is_bins):
             return None  # The usual case, which every trial asks about.
         groups, places, factors, end = [], [], [], 0
         for group in self.groups:
-            # A lone ramp would pass for a number of its own.
-            size = min(group.size, max(n_bins, 2)) if group.is_ramps else group.size
+            # A lone bin would pass for a number of its own.
+            size = min(group.size, max(n_bins, 2)) if group.is_bins else group.size
             if group.is_detail and not n_bins:
                 places.append(np.zeros(group.size, int))
                 factors.append(np.zeros(group.size))
                 continue
             own = np.arange(group.size) * size // group.size
             places.append(end + own)
-            factors.append(ramp_height(size) / ramp_height(group.size) / np.bincount(own)[own])
+            factors.append(bin_height(size) / bin_height(group.size) / np.bincount(own)[own])
             groups.append(group._replace(size=size))
             end += size
         if end in (0, sum(self.sizes)):
@@ -54,7 +54,7 @@ class InputLayout:
 
 
 class Coarsening(NamedTuple):
-    """Fine column j adds `factors[j]` times itself to coarse column `places[j]`.
+    """A merging of columns: fine column j adds `factors[j]` times itself to column `places[j]`.
 
     That is linear, so a network that learnt from coarse columns can take the fine ones, and all
     the networks of a blend share one encoding.

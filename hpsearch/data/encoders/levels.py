@@ -27,7 +27,7 @@ class LevelTable:
 
     @classmethod
     def of(cls, column: pd.Series, most: int) -> Self:
-        """Without means."""
+        """A column's table, without means."""
         keys, counts = np.unique(terms_of(column).keys[column.array.codes], return_counts=True)
         kept = np.sort(commonest(counts, most))
         return cls(keys[kept], counts[kept].astype(np.int32), np.empty((len(kept), 0), np.float16))
@@ -41,12 +41,12 @@ class LevelTable:
         return csr_array((ones, (rows, places[rows])), (len(keys), len(self.keys)))
 
     def encode(self, column: pd.Series) -> np.ndarray:
-        """For new rows: the frequency, then the means."""
+        """Encode new rows: the frequency, then the means."""
         ones = self.one_hot(column)
         return np.column_stack([self._frequency(ones @ self.counts), ones @ self.means.astype("f")])
 
     def learn(self, column: pd.Series, fit: CrossFit) -> tuple[Self, np.ndarray]:
-        """With means, and the training rows as `encode` would have them if they were new."""
+        """The table with means, and the training rows as `encode` would have them if new."""
         ones, fit = self.one_hot(column), replace(fit, y=fit.y[:, :MOST_MEANS])
         sums, totals = np.zeros_like(fit.y), np.zeros((len(fit.y), 1), np.float32)
         for model, (weights, mean) in enumerate(zip(fit.weights.T, fit.means(), strict=True)):
@@ -63,5 +63,5 @@ class LevelTable:
         return table, np.column_stack([self._frequency(counts), sums / (totals + prior)])
 
     def _frequency(self, counts: np.ndarray) -> np.ndarray:
-        """From 0, for a new level, to 1 for the commonest."""
+        """A scale from 0, for a new level, to 1 for the commonest."""
         return np.asarray(np.log1p(counts) / np.log1p(self.counts.max()))

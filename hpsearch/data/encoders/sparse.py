@@ -95,7 +95,7 @@ class SparseEncoder:
         return np.hstack([*inputs, scores], dtype=np.float32)
 
     def encode(self, X: pd.DataFrame, plain: np.ndarray) -> np.ndarray:
-        """New rows."""
+        """Encode new rows."""
         inputs = self._components(X)
         inputs += [table.encode(X[name]) for name, table in self.levels.items()]
         if self.outputs:
@@ -124,7 +124,7 @@ class SparseEncoder:
 
 
 def sparse_seconds(schema: Schema, rows: Rows, outputs: int) -> float:
-    """About how long these rows take to learn, without a hurry."""
+    """The seconds that these rows take to learn, roughly, without a hurry."""
     words, outputs = _words(schema, rows), min(outputs, MOST_OUTPUTS)
     learnt = min(words * max(outputs / _OUTPUTS_AT_NO_COST, 1), _MOST_WORDS)
     most = 2 * len(schema.text + schema.named_levels) * _MOST_TERM_COEFFICIENTS
@@ -133,7 +133,7 @@ def sparse_seconds(schema: Schema, rows: Rows, outputs: int) -> float:
 
 
 def _words(schema: Schema, rows: Rows) -> int:
-    """A level counts as one, and each distinct word as several, for its runs of characters."""
+    """The work in words. A level is one, and a distinct word as several, for its n-grams."""
     words = len(rows) * len(schema.many_levels)
     for column in (rows.X[name] for name in schema.text + schema.named_levels):
         chunks = terms_of(column).chunks

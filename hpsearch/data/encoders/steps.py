@@ -48,7 +48,7 @@ def find_steps(columns: Iterable[np.ndarray], y: np.ndarray) -> list[np.ndarray]
 
 
 def _standardised(y: np.ndarray) -> np.ndarray:
-    """With each gap at its column's mean."""
+    """Standardised targets, with each missing value at its column's mean."""
     columns = np.ma.masked_invalid(y)
     columns = columns / np.abs(columns).max(axis=0)
     return ((columns - columns.mean(axis=0)) / columns.std(axis=0)).filled(0)

@@ -1,7 +1,7 @@
 """Typed columns as a model's inputs. Class paths and fitted attributes are a stored format."""
 
 from collections.abc import Iterator
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -63,11 +63,11 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         A column's commonest levels are told apart, up to this many. The others, those seen only
         once and those never seen share one code. See `SparseEncoder` for text and many levels.
     keep_missing : bool
-        Leave gaps as NaN, for models that handle them. Not with piecewise or one-hot columns.
+        Leave missing values as NaN, for models that take them. Not in piecewise or one-hot columns.
     """
 
     sparse_: SparseEncoder | None = None
-    """None for a table without text or many levels, and in models of format 1."""
+    """The encoder of text and many levels, if the table has any."""
 
     def __init__(
         self,
@@ -90,12 +90,16 @@ class TableEncoder(TransformerMixin, BaseEstimator):
 
     @property
     def layout(self) -> InputLayout:
-        """Its details are ramps and steps, and what the scores of text and many levels sum up."""
+        """The outputs' groups. Details are bins, steps, and what `sparse_`'s scores sum up."""
         groups = [InputGroup(1)] * self.numeric_width_
         if self.numeric == "piecewise":
             groups, encoder = [], self.piecewise_
-            for ramps, gaps in zip(encoder.ramp_means_, encoder.has_missing_, strict=True):
-                groups += [InputGroup(1), InputGroup(len(ramps), True, True), InputGroup(int(gaps))]
+            for bins, missing in zip(encoder.ramp_means_, encoder.has_missing_, strict=True):
+                groups += [
+                    InputGroup(1),
+                    InputGroup(len(bins), True, True),
+                    InputGroup(int(missing)),
+                ]
         groups += [InputGroup(2)] * sum(map(len, self.cycles_.values()))
         sparse = self.sparse_
         summed = sparse.levels if sparse and sparse.outputs else {}
@@ -122,7 +126,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         return self
 
     def fit_transform(self, X: pd.DataFrame, y: Any = None) -> np.ndarray:
-        """Given targets, this is `learn`."""
+        """Fit and encode. Given targets, this is `learn`."""
         return self.fit(X).transform(X) if y is None else self.learn(Rows(X, y))
 
     def learn(self, rows: Rows, rows_in_all: int = 0) -> np.ndarray:
@@ -141,12 +145,12 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         return out
 
     def transform(self, X: pd.DataFrame) -> np.ndarray:
-        """Numbers first, then the cycles of dates, categories, steps, and text and many levels."""
+        """Encode numbers, then the cycles of dates, categories, steps, and text and many levels."""
         check_is_fitted(self)
         return self.encode(TypedColumns.of(X))
 
     def encode(self, X: TypedColumns) -> np.ndarray:
-        """As `transform`, without its check."""
+        """Encode as `transform` does, without its check."""
         out = self._with_plain(X)
         if self.sparse_ and len(X):
             frame = X.frame_with(self.schema.text + self.schema.many_levels)
@@ -167,7 +171,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):
             start += width
         counts = [len(thresholds) for thresholds, _ in self.steps_]
         return Lookups(
-            self._named("numeric", "boolean"),
+            self.schema.encoded_as("numeric", "boolean"),
             PiecewiseColumns(self.piecewise_) if self.numeric == "piecewise" else None,
             levels,
             slice(start, start + sum(counts)),
@@ -194,37 +198,35 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         return plain[:, ~is_detail[: self._plain_width]] if is_detail.any() else plain
 
     def _fit_plain(self, X: pd.DataFrame, y: Any) -> None:
-        """This allocates nothing large."""
+        """Fit all but `sparse_`, and allocate nothing large."""
         self.sparse_ = None
         self.__dict__.pop("lookups", None)
         if self.numeric not in ("standard", "piecewise", "none"):
             raise ValueError(f"numeric must be standard, piecewise or none, not {self.numeric!r}")
-        self.calendar_ = {name: _varying_parts(X[name].to_numpy()) for name in self._named("date")}
+        self.calendar_ = {
+            name: _varying_parts(X[name].to_numpy()) for name in self.schema.encoded_as("date")
+        }
         self.cycles_ = {name: _varying_cycles(parts) for name, parts in self.calendar_.items()}
         self.levels_, self.level_widths_ = {}, {}
         texts = [name for name in self.schema.text if repeats(X[name])]
-        for name in self._named("categorical") + texts + self.schema.word_columns:
+        for name in self.schema.encoded_as("categorical") + texts + self.schema.word_columns:
             levels, has_rare = _frequent_levels(X[name], self.max_levels)
             self.levels_[name] = self._as_stored(name, levels)
             self.level_widths_[name] = len(self.levels_[name]) + has_rare
-        typed, numbers = TypedColumns.of(X), self._named("numeric", "boolean")
-        self.numeric_width_ = self._fit_numeric(self._numeric_columns(typed, numbers))
+        numbers = self.schema.encoded_as("numeric", "boolean")
+        columns = partial(self._numeric_columns, TypedColumns.of(X), numbers)
+        self.numeric_width_ = self._fit_numeric(columns())
         is_supervised = y is not None and self.numeric == "piecewise"
-        found = find_steps(self._numeric_columns(typed, numbers), y) if is_supervised else []
+        found = find_steps(columns(), y) if is_supervised else []
         self.steps_ = [
-            (
-                thresholds,
-                (known_sample(column)[:, None] > thresholds).mean(axis=0, dtype=np.float32),
-            )
-            for column, thresholds in zip(
-                self._numeric_columns(typed, numbers), found, strict=False
-            )
+            (steps, (known_sample(column)[:, None] > steps).mean(axis=0, dtype=np.float32))
+            for column, steps in zip(columns(), found, strict=False)
         ]
         others = 2 * sum(map(len, self.cycles_.values())) + sum(map(len, found))
         self.width_: int = self.numeric_width_ + others + sum(self.level_widths_.values())
 
     def _as_stored(self, column: str, levels: list[str | None]) -> list[str | None]:
-        """With each level hashed that the schema does not name."""
+        """The levels, with each hashed that the schema does not name."""
         named = set(map(fold, self.schema.spellings.get(column, "").split("\n")))
         return [level if level is None or level in named else hashed(level) for level in levels]
 
@@ -244,9 +246,6 @@ class TableEncoder(TransformerMixin, BaseEstimator):
             X.mark_levels(name, places, other, out)
         return out
 
-    def _named(self, *kinds: str) -> list[str]:
-        return [name for name, kind in self.schema.kinds.items() if kind in kinds]
-
     def _is_plain_images(self) -> bool:
         return self.schema.image_shape is not None and self.numeric == "none"
 
@@ -263,15 +262,15 @@ class TableEncoder(TransformerMixin, BaseEstimator):
             encoder = PiecewiseLinearEncoder(self.n_bins)
             self.piecewise_ = encoder._fit_columns(columns)
             return self.piecewise_.n_features_out_
-        means, scales, gaps = [], [], []
+        means, scales, missing = [], [], []
         for column in columns:
             values = known_sample(column)
             size = np.abs(values).max() or 1.0  # so that squares cannot overflow
             means.append((values / size).mean() * size)
             scales.append((values / size).std() * size or 1.0)
-            gaps.append(not self.keep_missing and np.isnan(column).any())
+            missing.append(not self.keep_missing and np.isnan(column).any())
         self.mean_, self.scale_ = np.array(means), np.array(scales)
-        self.with_gaps_ = np.flatnonzero(gaps)
+        self.with_gaps_ = np.flatnonzero(missing)
         return len(means) + len(self.with_gaps_)
 
     def _write_numeric(self, X: TypedColumns, out: np.ndarray) -> None:

@@ -33,7 +33,7 @@ WEAK_MARKERS = frozenset({"none", "missing", "-", "--", "–", "—", ".", ".."}
 """These mean "missing" in a feature or among numbers, but can be a class's name."""
 
 EXTRA_ZEROS = re.compile(r"\s*[-+]?(0\d+|\d*[.,]\d*[1-9]0+)\s*")
-"""As in 007 and 1.10, which may be codes. A gap or a spreadsheet makes 1.0 of 1, which is none."""
+"""Zeros as in 007 and 1.10, which may be codes. The 1.0 that pandas makes of 1 is none."""
 MOST_CODES = 50
 """More numbers than these are amounts, however they are spelt, unless the study says otherwise."""
 
@@ -61,7 +61,7 @@ class Cells:
     decimal: str | None = None
     """The column's decimal mark, if it is known."""
     written: pd.Categorical | None = None
-    """For possible class labels, each text as it stood: 01 is not yet 1, nor NA a gap.
+    """For possible class labels, each text as it stood: 01 is not yet 1, nor NA missing.
 
     Other columns keep only the texts with `EXTRA_ZEROS`.
     """
@@ -72,7 +72,7 @@ class Cells:
 
     @classmethod
     def of(cls, values: Any, decimal: str | None = None, are_labels: bool = False) -> Self:
-        """From a Series or a one-dimensional array of any type."""
+        """The cells of a Series or a one-dimensional array of any type."""
         dtype = values.dtype
         if dtype.kind in "iuf":
             numbers = pd.Series(values, copy=False).to_numpy(np.float64, na_value=np.nan)
@@ -101,7 +101,7 @@ class Cells:
 
     @classmethod
     def of_whole(cls, values: pd.Series, decimal: str | None, are_labels: bool = False) -> Self:
-        """From a whole column, with the decimal mark that its texts prove, or else `decimal`."""
+        """A whole column's cells, with the decimal mark that its texts prove, or else `decimal`."""
         sample = [] if values.dtype.kind in "iufbM" else values.dropna().iloc[:200]
         shown = shown_decimal(each.strip() for each in sample if isinstance(each, str))
         return cls.of(values, shown or decimal, are_labels)
@@ -127,7 +127,7 @@ class Cells:
         return taken.keep_texts(taken.text_counts() > 0)
 
     def without(self, markers: Collection[str]) -> Self:
-        """With every cell that equals one of these lower-case markers missing."""
+        """The cells, with each that equals one of these lower-case markers missing."""
         cells = self.keep_texts(np.array([each.casefold() not in markers for each in self.texts]))
         coded = [number for each in markers if not math.isnan(number := parse_number(each, "."))]
         if not coded:
@@ -135,7 +135,7 @@ class Cells:
         return replace(cells, numbers=np.where(np.isin(self.numbers, coded), np.nan, self.numbers))
 
     def keep_texts(self, kept: np.ndarray) -> Self:
-        """With the cells of every other text missing."""
+        """The cells, with those of every other text missing."""
         if not kept.any():
             return replace(self, codes=None, texts=[])
         codes = self.per_row(np.where(kept, np.cumsum(kept) - 1, -1).astype(np.int32), -1)
@@ -147,7 +147,7 @@ class Cells:
         return {text: count for text, count in counts.items() if count}
 
     def as_written(self, spellings: Sequence[str]) -> Self:
-        """With the cells that were written so as texts, though they read as numbers or gaps."""
+        """The cells, with those written so as texts, though they read as numbers or missing."""
         if self.written is None or not spellings:
             return self
         own = self.written.set_categories(spellings).codes.astype(np.int32)

@@ -180,7 +180,7 @@ def _read_text(blocks: Iterator[str], options: ReadOptions) -> RawTable:
         start = rule.end()  # No spreadsheet shows it as a row.
     below: Iterable[str] = chain([head[start:]], texts)
     if options.keeps_rows and _is_double_spaced(head, len(lines), width):
-        below = (re.sub(r"(?m)^\n", "", text) for text in below)
+        below = _single_spaced(below, follows_a_line=start > 0)
     named = max((i + 1 for i, name in enumerate(header or ()) if name), default=width)
     text = _Body(below, separator, widest, named, options)
     columns = _parse(iter(text), separator, marks, exact, labels)
@@ -211,7 +211,14 @@ def _is_double_spaced(text: str, rows: int, width: int) -> bool:
     """Whether an empty line follows every line, as Python's csv module may write on Windows."""
     if width == 1 or re.search(r"[^\n](\n|\n{3,})[^\n]", text):
         return False
-    return rows > 3 or text.endswith("\n\n")
+    return rows > 3 or (rows > 1 and text.endswith("\n\n"))
+
+
+def _single_spaced(texts: Iterable[str], follows_a_line: bool) -> Iterator[str]:
+    """The text without the one empty line that follows each line. Further ones are rows."""
+    for text in filter(None, texts):
+        yield re.sub(r"(.\n)\n", r"\1", text.removeprefix("\n") if follows_a_line else text)
+        follows_a_line = bool(text[-2:].strip("\n"))
 
 
 def _refuse_unclear_points(rows: list[list[str]], header: list[str] | None, separator: str) -> None:
@@ -251,7 +258,7 @@ class _Stream(io.RawIOBase):
 def _parse(
     text: Iterator[str], separator: str, marks: list[str | None], exact: set[int], labels: set[int]
 ) -> list[Cells]:
-    """The columns in `exact` have numbers that pandas would round if there is a gap."""
+    """The columns in `exact` have numbers that pandas would round beside a missing value."""
     usual = usual_mark(marks) or "."
     as_text = exact | labels | {i for i, mark in enumerate(marks) if (mark or ".") != usual}
     columns = [GrowingCells(mark, i in labels) for i, mark in enumerate(marks)]

@@ -12,7 +12,7 @@ MAX_CLASSES = 1_000
 # Real tables pack by 3 to 30 times. What is small even when unpacked may pack as well as it can.
 _BYTES_A_BYTE, _FREE_BYTES = 200, 64 * 2**20
 _CELLS_A_BYTE, _FREE_CELLS = 100, 20_000_000
-_CELLS_A_CHARACTER, _FREE_GAPS = 4, 2_000_000
+_CELLS_A_CHARACTER, _FREE_MISSING = 4, 2_000_000
 
 
 @dataclass(frozen=True)
@@ -48,7 +48,7 @@ class Limits:
             raise InputError(
                 f"{shape} is past the limit of {most:,} cells. Use a sample of the rows."
             )
-        if characters is not None and cells > max(_FREE_GAPS, _CELLS_A_CHARACTER * characters):
+        if characters is not None and cells > max(_FREE_MISSING, _CELLS_A_CHARACTER * characters):
             raise InputError(
                 f"most of its lines are far shorter than its {columns:,} columns. "
                 "Give each row all its fields, empty or not."

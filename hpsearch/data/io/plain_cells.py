@@ -14,7 +14,7 @@ from hpsearch.data.io.cells import FIRST_ROUNDED, MARKERS, tidy
 from hpsearch.data.io.numerals import is_number, parse_number
 
 PlainCell = float | str | None
-"""A number, a tidy text that is no number, or a gap."""
+"""A number, a tidy text that is no number, or None for a missing value."""
 
 # So short that every parser rounds it alike, and not 1.234, whose point could mark thousands.
 _SHORT_NUMBER = re.compile(r"-?(?=.{1,15}\Z)(?![1-9]\d{0,2}\.\d{3}\Z)\d+(\.\d+)?", re.ASCII)

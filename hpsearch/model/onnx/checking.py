@@ -16,7 +16,7 @@ from hpsearch.utils.errors import SearchError
 TOLERANCE = 1e-4
 """Of an output's range."""
 CHECKED_ROWS = 400
-_SHARE_OF_GAPS = 0.08
+_MISSING_SHARE = 0.08
 
 Feed = dict[str, np.ndarray]
 
@@ -57,7 +57,7 @@ def check(content: bytes, model: TunedModel, vocabularies: dict[str, Vocabulary]
 def made_up_rows(
     model: TunedModel, vocabularies: dict[str, Vocabulary], rng: np.random.Generator
 ) -> Feed:
-    """They are spread as the training rows were, and have gaps, unseen levels and odd spellings."""
+    """Rows that are spread as training's, with missing values, unseen levels and odd spellings."""
     schema, encoder = model.encoder.schema, model.encoders_[0]
     if schema.image_shape:
         shape = CHECKED_ROWS, *schema.image_shape
@@ -67,16 +67,16 @@ def made_up_rows(
     parts = [(name, part) for name, own in encoder.calendar_.items() for part in own]
     places |= {name: i for i, (name, part) in enumerate(parts, len(places)) if part == "elapsed"}
     feed = {}
-    for name, kind in schema.kinds.items():
-        if kind == "categorical":
+    for name in schema.kinds:
+        if (kind := schema.kind_of(name).encoded_as) == "categorical":
             values = rng.choice(np.array(_texts(vocabularies[name]), object), CHECKED_ROWS)
         elif kind == "boolean":
             values = rng.integers(2, size=CHECKED_ROWS)
         else:
             values = _numbers(encoder, places.get(name), rng)
             values = np.round(values.clip(-80_000, 80_000) * 86400) if kind == "date" else values
-        gap = "" if kind == "categorical" else np.nan
-        values = np.where(rng.random(CHECKED_ROWS) < _SHARE_OF_GAPS, gap, values)
+        missing = "" if kind == "categorical" else np.nan
+        values = np.where(rng.random(CHECKED_ROWS) < _MISSING_SHARE, missing, values)
         feed[name] = values[:, None]
     return feed
 
@@ -104,7 +104,7 @@ def _for_python(model: TunedModel, feed: Feed) -> Any:
     if model.encoder.schema.image_shape:
         return feed[IMAGES]
     columns = {name: values[:, 0] for name, values in feed.items()}
-    dates = [name for name, kind in model.encoder.schema.kinds.items() if kind == "date"]
+    dates = model.encoder.schema.encoded_as("date")
     return pd.DataFrame(columns | {name: pd.to_datetime(columns[name], unit="s") for name in dates})
 
 

@@ -9,7 +9,7 @@ from hpsearch.data.columns.schema import Schema
 from hpsearch.data.columns.words import word_column
 from hpsearch.data.io.numerals import parse_number
 from hpsearch.model.onnx.graph import Graph, Value, described
-from hpsearch.model.onnx.levels import GAP, Vocabulary, level_numbers
+from hpsearch.model.onnx.levels import MISSING, Vocabulary, level_numbers
 from hpsearch.model.tuned import TunedModel
 
 IMAGES, ROWS = "images", "rows"
@@ -23,8 +23,10 @@ _SECONDS_A_DAY = 86400
 
 
 def input_type(schema: Schema, column: str) -> type:
-    """A number is a double only where the Python model, too, finds a float too coarse."""
-    return np.float64 if column in schema.precise else _INPUT_TYPES[schema.kinds[column]]
+    """An input's type. A number is a double only where Python, too, finds a float too coarse."""
+    return (
+        np.float64 if column in schema.precise else _INPUT_TYPES[schema.kind_of(column).encoded_as]
+    )
 
 
 class InputColumns:
@@ -34,10 +36,9 @@ class InputColumns:
         self._inputs = {name: graph.named(name, input_type(self.schema, name)) for name in kinds}
         self.vocabularies = {
             name: Vocabulary.of(name, self.schema, model.encoders_)
-            for name, kind in kinds.items()
-            if kind == "categorical"
+            for name in self.schema.encoded_as("categorical")
         }
-        # A number cannot be one of its column's words, so these always have a gap.
+        # A number cannot be one of its column's words, so these are always missing.
         self.vocabularies |= dict.fromkeys(
             map(word_column, self.schema.words), Vocabulary([], [], [])
         )
@@ -56,23 +57,22 @@ class InputColumns:
 
     @cached_property
     def numbers(self) -> Value | None:
-        """The numeric and boolean columns, with NaN for whatever Python takes for a gap."""
+        """The numeric and boolean columns, with NaN for whatever Python reads as missing."""
         if self.schema.image_shape:
             return self.pixels.to(np.float64)
-        kinds = {n: kind for n, kind in self.schema.kinds.items() if kind in ("numeric", "boolean")}
-        if not kinds:
+        if not (names := self.schema.encoded_as("numeric", "boolean")):
             return None
-        runs = groupby((self._inputs[name] for name in kinds), lambda each: each.dtype)
+        runs = groupby((self._inputs[name] for name in names), lambda each: each.dtype)
         values = self.graph.side_by_side(
-            [self._with_gaps(self.graph.side_by_side(list(run))) for _, run in runs]
+            [self._with_missing(self.graph.side_by_side(list(run))) for _, run in runs]
         )
-        if any(are_booleans := [kind == "boolean" for kind in kinds.values()]):
+        if booleans := self.schema.encoded_as("boolean"):
             is_no_bit = (values * (values - 1)).then("Abs").test("Greater", 0)
-            values = values.unless(is_no_bit.test("And", are_booleans), np.nan)
+            values = values.unless(is_no_bit.test("And", np.isin(names, booleans)), np.nan)
         return values
 
-    def _with_gaps(self, values: Value) -> Value:
-        """As doubles. A marker such as -99.9 is compared in the inputs' own type."""
+    def _with_missing(self, values: Value) -> Value:
+        """The values as doubles. A marker such as -99.9 is compared in the inputs' own type."""
         values = values.unless(values.test("IsInf"), np.nan)
         for marker in (parse_number(each, ".") for each in self.schema.missing):
             if not np.isnan(marker):
@@ -87,12 +87,13 @@ class InputColumns:
         }
         parts = [level_numbers(self.graph, texts)] if texts else []
         parts += [
-            self._inputs[name].test("IsNaN").to(np.int64) * 0 + GAP for name in self.schema.words
+            self._inputs[name].test("IsNaN").to(np.int64) * 0 + MISSING
+            for name in self.schema.words
         ]
         return self.graph.side_by_side(parts)
 
     def date_part(self, column: str, part: str) -> Value:
-        """As the encoder has it, with NaN for a gap."""
+        """A part of a date as the encoder has it, with NaN where missing."""
         if (column, part) not in self._date_parts:
             self._date_parts[column, part] = self._date_part(column, part)
         return self._date_parts[column, part]
@@ -100,7 +101,7 @@ class InputColumns:
     def _date_part(self, column: str, part: str) -> Value:
         if part == "elapsed":
             seconds = self._inputs[column]
-            return (seconds + (seconds - seconds)) / _SECONDS_A_DAY  # Infinity becomes a gap.
+            return (seconds + (seconds - seconds)) / _SECONDS_A_DAY  # Infinity becomes NaN.
         elapsed = self.date_part(column, "elapsed")
         days = elapsed.then("Floor")
         if part == "hour":

@@ -9,7 +9,7 @@ from hpsearch.data.encoders.table import CYCLES, STANDARD_LIMIT, TableEncoder
 from hpsearch.data.piecewise import SOFT_LIMIT, PiecewiseColumns
 from hpsearch.model.onnx.columns import InputColumns
 from hpsearch.model.onnx.graph import Value
-from hpsearch.model.onnx.levels import FIRST, GAP, Vocabulary
+from hpsearch.model.onnx.levels import FIRST, MISSING, Vocabulary
 
 _SINGLE = np.float32
 
@@ -22,8 +22,8 @@ def encoded(columns: InputColumns, encoder: TableEncoder) -> Value:
     parts = []
     if sources := [*filter(None, [columns.numbers]), *dates]:
         numbers = graph.side_by_side(sources)
-        ramps = lookups.piecewise
-        parts.append(_piecewise(numbers, ramps) if ramps else _scaled(numbers, encoder))
+        bins = lookups.piecewise
+        parts.append(_piecewise(numbers, bins) if bins else _scaled(numbers, encoder))
     for name, cycles in encoder.cycles_.items():
         parts += [_cycles(columns.date_part(name, "elapsed"), cycles)] if cycles else []
     if lookups.levels and any(encoder.level_widths_.values()):
@@ -39,15 +39,15 @@ def encoded(columns: InputColumns, encoder: TableEncoder) -> Value:
     return graph.side_by_side([plain, *_many_levels(columns, encoder.sparse_, plain, is_detail)])
 
 
-def _piecewise(numbers: Value, ramps: PiecewiseColumns) -> Value:
+def _piecewise(numbers: Value, bins: PiecewiseColumns) -> Value:
     # Only the subtraction needs doubles, and singles halve the rest.
-    sources = numbers.columns(ramps.source)
-    cells = ((sources - ramps.origin) / ramps.unit).to(_SINGLE).clipped(ramps.low, ramps.high)
-    softness = np.zeros(len(ramps.source))
-    softness[ramps.values] = 1 / SOFT_LIMIT**2
-    cells = cells * ramps.height - ramps.mean
+    sources = numbers.columns(bins.source)
+    cells = ((sources - bins.origin) / bins.unit).to(_SINGLE).clipped(bins.low, bins.high)
+    softness = np.zeros(len(bins.source))
+    softness[bins.values] = 1 / SOFT_LIMIT**2
+    cells = cells * bins.height - bins.mean
     cells = cells / (cells * cells * softness + 1).then("Sqrt")
-    return cells.unless(sources.test("IsNaN"), ramps.when_missing)
+    return cells.unless(sources.test("IsNaN"), bins.when_missing)
 
 
 def _scaled(numbers: Value, encoder: TableEncoder) -> Value:
@@ -109,6 +109,6 @@ def _many_levels(
 
 def _by_number(vocabulary: Vocabulary) -> list[str | None]:
     """The level that each number stands for. No level has two spaces in it."""
-    return [None if number == GAP else "never  seen" for number in range(FIRST)] + [
+    return [None if number == MISSING else "never  seen" for number in range(FIRST)] + [
         *vocabulary.levels
     ]

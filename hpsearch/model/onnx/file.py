@@ -27,7 +27,7 @@ _OR_SERVE = "`hpsearch serve-model` serves the model as it is."
 
 
 def export_model(model: TunedModel, output: Path) -> list[str]:
-    """Returns what to tell the user."""
+    """Write the file, and return what to tell the user."""
     content, notes = onnx_bytes(model)
     try:
         replace_file(output.resolve(), content)
@@ -72,9 +72,10 @@ def _refuse_what_has_no_graph(model: TunedModel) -> None:
             f"cannot export a {type(others[0]).__name__}: only networks have a graph. Run the "
             f"study again with `final: compact`, and a network learns to imitate it. {_OR_SERVE}"
         )
-    if schema.text:
+    if refused := [name for name in schema.kinds if not schema.kind_of(name).has_graph]:
+        kinds = " and ".join(sorted({schema.kinds[name] for name in refused}))
         raise InputError(
-            f"cannot export the text column(s) {quote_some(schema.text)}. In a new run, list them "
+            f"cannot export the {kinds} column(s) {quote_some(refused)}. In a new run, list them "
             f"in `data.drop`, or as `categorical` in `data.kinds`. {_OR_SERVE}"
         )
     spelt = schema.spellings.keys() | schema.rare_spellings.keys()
@@ -90,7 +91,7 @@ def _refuse_what_has_no_graph(model: TunedModel) -> None:
 def _warnings(columns: InputColumns) -> Iterator[str]:
     schema = columns.schema
     for name in schema.words:
-        yield f"Column {name!r} takes only numbers, so its words become gaps."
+        yield f"Column {name!r} takes only numbers, so its words become missing values."
     for name, vocabulary in columns.vocabularies.items():
         if len(vocabulary.named) > MOST_MATCHED:
             yield f"Column {name!r} has so many levels that each must be spelt as in training."

@@ -26,7 +26,7 @@ from hpsearch.data.encoders.table import TableEncoder
 from hpsearch.data.io.cells import MARKERS, WEAK_MARKERS, fold
 from hpsearch.model.onnx.graph import Graph, Value, described
 
-UNSEEN, GAP, FIRST = 0, 1, 2
+UNSEEN, MISSING, FIRST = 0, 1, 2
 MOST_MATCHED = 1000
 """So many of a column's levels are known in any spelling, and the rest in the usual ones."""
 _SPACE = r"[\s\p{Z}]"
@@ -70,7 +70,7 @@ class Vocabulary:
         return self.named + self.rare
 
     def numbers(self, text: Value) -> Value:
-        """For each row, `UNSEEN`, `GAP` or its level's number."""
+        """For each row, `UNSEEN`, `MISSING` or its level's number."""
         return _looked_up(text, "keys_strings", dict(self._usual_spellings()))
 
     def matched(self, text: Value, found: Value) -> Value:
@@ -80,7 +80,7 @@ class Vocabulary:
             tries.append(_by_patterns(text, exact))
         if self.hashes and any(map(is_hashed, self.literals)):
             tries.append(_looked_up(_hash_of(text), "keys_int64s", self.hashes))
-        patterns = {GAP: "(?i:{})".format("|".join(map(_escaped, self.markers)))}
+        patterns = {MISSING: "(?i:{})".format("|".join(map(_escaped, self.markers)))}
         patterns |= {n: self._pattern(level) for n, level in named.items() if n not in exact}
         tries.append(_by_patterns(text, patterns))
         if self.hashes:
@@ -102,7 +102,7 @@ class Vocabulary:
             number = numbers[fold(text)] if fold(text) in numbers else numbers[text]
             yield from ((each, number) for each in cases if fold(each) == fold(text))
             yield from ((each, number) for each in [text, *forms])
-        yield from ((each, GAP) for each in ("", "?", "NA", "nan", "None"))
+        yield from ((each, MISSING) for each in ("", "?", "NA", "nan", "None"))
 
     def _pattern(self, level: str) -> str:
         if number := _NUMBER.fullmatch(level):

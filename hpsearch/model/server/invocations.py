@@ -79,10 +79,8 @@ class Invocations:
 
 
 def _in_worker(model: TunedModel, question: Question) -> bytes:
-    for number in (
-        signal.SIGINT,
-        signal.SIGTERM,
-    ):  # It finishes its work, and ends with the server.
+    # It finishes its work, and ends with the server.
+    for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.SIG_IGN)
     before = resource.getrlimit(resource.RLIMIT_DATA)
     with suppress(ValueError, AttributeError):  # The limit is lower already, or this is not Linux.

@@ -11,6 +11,7 @@ import pandas as pd
 from hpsearch.data.columns.schema import Schema
 from hpsearch.data.columns.typed import Typed
 from hpsearch.data.columns.units import DAYS
+from hpsearch.data.io.date_spellings import MS_TO_YEAR_10000
 from hpsearch.data.io.numerals import DURATION_UNIT
 from hpsearch.model.dict_rows import columns_of_records, takes_lists
 from hpsearch.utils.errors import InputError, did_you_mean
@@ -20,7 +21,6 @@ _SPLIT_KEYS = ("columns", "data", "index")
 _MS_A_DAY = 86_400_000
 _LAST_EPOCH_SECONDS = 4_200_000_000
 """In 2103. As milliseconds, smaller numbers lie within seven weeks of the start of 1970."""
-_MS_TO_YEAR_10000 = 253_402_300_800_000
 _FAR = 3
 
 
@@ -57,7 +57,8 @@ def typed_json(
         return _images(schema, rows), []
     else:
         lists = _columns(schema, rows, names)
-    return schema.strictly({n: _respelled(schema, n, each) for n, each in lists.items()}, len(rows))
+    lists = {name: _respelled(schema, name, values) for name, values in lists.items()}
+    return schema.type_lists(lists, len(rows), is_strict=True)
 
 
 def _rows_and_names(given: dict[str, Any]) -> tuple[list[Any], list[Any] | None]:
@@ -109,14 +110,14 @@ def _images(schema: Schema, rows: list[Any]) -> Typed:
 
 
 def _respelled(schema: Schema, name: str, values: list[Any]) -> list[Any]:
-    """With what JSON has no type for, as it was before pandas wrote it."""
+    """The values, with each that JSON has no type for as it was before pandas wrote it."""
     if any(isinstance(each, list | dict) for each in values):
         if not takes_lists(schema, name):
             raise InputError(
                 f"column {name!r} has a list or an object in it. Give one value a row."
             )
         return [_of_object(each) if isinstance(each, dict) else each for each in values]
-    if schema.kinds[name] == "date":
+    if schema.kind_of(name).encoded_as == "date":
         earliest = schema.earliest_years.get(name)
         return [_of_epoch(each, earliest) if _is_whole(each) else each for each in values]
     if (unit := schema.units.get(name)) == DAYS:
@@ -138,20 +139,20 @@ def _of_epoch(number: float, earliest_year: int | None) -> Any:
     """The time in UTC, or the number: as a serial day, as 20240101, or to be refused."""
     count = int(number)
     if abs(count) >= _LAST_EPOCH_SECONDS:
-        while abs(count) >= _MS_TO_YEAR_10000 and abs(number) < 2**63:  # micro- or nanoseconds
+        while abs(count) >= MS_TO_YEAR_10000 and abs(number) < 2**63:  # micro- or nanoseconds
             count //= 1000
     elif earliest_year and earliest_year > 1970 and count >= 10**8:
         count *= 1000
     elif not (earliest_year and earliest_year <= 1970 and count % _MS_A_DAY == 0):
         return number
-    if abs(count) >= _MS_TO_YEAR_10000:
+    if abs(count) >= MS_TO_YEAR_10000:
         return number
     text = str(np.datetime64(count, "ms"))
     return text if "1678" <= text < "2262" or text.startswith(("0001", "9999")) else number
 
 
 def _as_seconds(name: str, values: list[Any], sizes: list[float] | None) -> list[Any]:
-    """pandas writes a duration as an integer of milliseconds. Any other number is seconds."""
+    """Durations in seconds. pandas writes integers of milliseconds; other numbers are seconds."""
     counts = [abs(each) for each in values if type(each) is int and each]
     if counts and sizes and max(counts) * _FAR < 1000 * sizes[0] and max(counts) <= _FAR * sizes[1]:
         raise InputError(

@@ -126,7 +126,9 @@ def _example(model: TunedModel) -> dict[str, Any]:
     }
     for name, levels in encoder.levels_.items():
         usual[name] = next(filterfalse(is_hashed, filter(None, levels)), None)
+    # A kind without a graph need not read the values that it gives.
+    usual = {n: usual.get(n) for n in schema.kinds if schema.kind_of(n).has_graph}
     row = {name: _EXAMPLES.get(kind, usual.get(name)) for name, kind in schema.kinds.items()}
-    # FastAPI drops a null from its description, and an empty text is a gap too.
+    # FastAPI drops a null from its description, and an empty text is missing too.
     row = {name: "" if value is None else value for name, value in row.items()}
     return {"dataframe_records": [row]}

@@ -32,7 +32,8 @@ def column_effects(
 ) -> list[ColumnEffect]:
     """For the first few of `names` that have values to plot, as time allows."""
     dataset, rng, effects = swapper.supervised.dataset, np.random.default_rng(0), []
-    kinds, sample = dataset.schema.kinds, rng.permutation(len(dataset.train))[:_SAMPLE]
+    kinds = {name: dataset.schema.kind_of(name).encoded_as for name in names}
+    sample = rng.permutation(len(dataset.train))[:_SAMPLE]
     rows = {i: rng.permutation(held)[:_ROWS_A_FOLD] for i, held in positions.items()}
     rows = dict(list(rows.items())[-_FOLDS:])
     for name in [name for name in names if kinds[name] != "text"][:_COLUMNS]:

@@ -171,7 +171,7 @@ def _likeliest(supervised: SupervisedStudy, held: HeldOut, count: int) -> list[s
     outputs = (outputs - outputs.mean(axis=0)) / (outputs.std(axis=0) + 1e-12)
 
     def explained(name: str) -> float:
-        if schema.kinds[name] == "text":
+        if schema.kind_of(name).encoded_as == "text":
             return math.inf
         is_in = _bins(typed[name]) == np.arange(-1, _SCREENING_BINS)[:, None]
         return float((np.square(is_in @ outputs).T / np.maximum(is_in.sum(axis=1), 1)).sum())

@@ -1,13 +1,11 @@
 """Column kinds, what is left out, what is ambiguous, and the task."""
 
-from typing import get_args
-
 import numpy as np
 import pandas as pd
 import pytest
 
-from hpsearch.data.columns.kinds import KINDS
-from hpsearch.spec.data import Kind
+from hpsearch.spec.column_kinds import COLUMN_KINDS
+from hpsearch.spec.study import json_schema
 from hpsearch.utils.errors import InputError
 
 DAYS = [f"2024-03-{day:02}" for day in range(1, 29)]
@@ -273,4 +271,5 @@ def test_the_fingerprint_notices_one_changed_cell(clean, load):
 
 
 def test_a_study_file_can_name_every_kind():
-    assert set(get_args(Kind)) == set(KINDS)
+    kinds = json_schema()["$defs"]["DataSpec"]["properties"]["kinds"]
+    assert kinds["additionalProperties"]["enum"] == list(COLUMN_KINDS)

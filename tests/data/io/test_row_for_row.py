@@ -136,3 +136,20 @@ def test_cells_of_several_lines_are_read_as_the_csv_module_wrote_them(seed, save
     )
     table = read_table(save(content), ReadOptions(expected=list(frame), keeps_rows=True), None)
     assert list(table.columns["text"].labels()) == [" ".join(each.split()) for each in texts]
+
+
+@pytest.mark.parametrize("empty", [1, 2, 5, 299, 300, 301, 1000])
+@pytest.mark.parametrize("end", ["\n", "\r\n"])
+def test_empty_lines_above_a_lone_row_are_rows_however_many(empty, end, save, monkeypatch):
+    monkeypatch.setattr(delimited, "_BLOCK", 300)
+    frame, warnings = read_rows(save(f"age,plan{end}{end * empty}30,a{end}"), TWO)
+    np.testing.assert_array_equal(frame.age, [np.nan] * empty + [30])
+    assert any("are empty" in each for each in warnings)
+
+
+@pytest.mark.parametrize("block", range(40, 47))
+def test_a_double_spaced_file_keeps_its_further_empty_lines(block, save, monkeypatch):
+    monkeypatch.setattr(delimited, "_BLOCK", block)
+    content = "age,plan\n\n" + "30,a\n\n" * 20 + "\n" * 100 + "80,b\n\n"
+    ages = read_rows(save(content), TWO)[0].age
+    np.testing.assert_array_equal(ages, [30] * 20 + [np.nan] * 100 + [80])
