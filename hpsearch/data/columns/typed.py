@@ -9,7 +9,7 @@ import pandas as pd
 
 from hpsearch.data.columns.hashing import hashed, is_hashed, level_keys
 from hpsearch.data.columns.kinds import kind_named
-from hpsearch.data.encoders.terms import terms_of
+from hpsearch.data.columns.terms import terms_of
 
 
 class TypedColumns:

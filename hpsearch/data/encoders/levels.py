@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 from scipy.sparse import csr_array
 
+from hpsearch.data.columns.terms import terms_of
 from hpsearch.data.encoders.cross_fitting import CrossFit
-from hpsearch.data.encoders.terms import terms_of
 from hpsearch.data.encoders.tfidf import commonest
 
 MOST_MEANS = 8

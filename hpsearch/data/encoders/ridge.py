@@ -1,15 +1,57 @@
 """Cross-fitted ridge regression, by conjugate gradients on all models and outputs at once."""
 
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
 import numpy as np
 
 from hpsearch.data.encoders.cross_fitting import CrossFit
-from hpsearch.data.encoders.design import Design
 
+Block = tuple[Any, ...]
+"""Factors. The first has a row for each row of the table."""
 _PENALTIES = (100.0, 30.0, 10.0, 3.0, 1.0, 0.3, 0.1)
 _FEW_OUTPUTS = 8
 _PENALTIES_FOR_MANY = (3.0, 1.0, 0.3)
 _STEPS = 5
 _LEAST_GAIN = 1e-3
+
+
+@dataclass(frozen=True)
+class Design:
+    """A wide matrix, kept as blocks of columns, each a product of sparse or dense factors."""
+
+    blocks: Sequence[Block]
+
+    @property
+    def width(self) -> int:
+        return sum(block[-1].shape[1] for block in self.blocks)
+
+    def take(self, rows: np.ndarray) -> "Design":
+        return Design([(first[rows], *others) for first, *others in self.blocks])
+
+    def times(self, coefficients: np.ndarray) -> np.ndarray:
+        total: Any = 0
+        start = 0
+        for block in self.blocks:
+            part = coefficients[start : (start := start + block[-1].shape[1])]
+            for factor in reversed(block):
+                part = factor @ part
+            total = total + part
+        return np.asarray(total)
+
+    def transposed_times(self, values: np.ndarray) -> np.ndarray:
+        parts = []
+        for block in self.blocks:
+            part = values
+            for factor in block:
+                part = factor.T @ part
+            parts.append(part)
+        return np.vstack(parts)
+
+    def squared(self) -> "Design":
+        """Each entry's square, less the cross terms of a product."""
+        return Design([tuple(factor**2 for factor in block) for block in self.blocks])
 
 
 def fit_ridges(design: Design, fit: CrossFit) -> np.ndarray:

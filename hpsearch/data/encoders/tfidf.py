@@ -9,8 +9,8 @@ from scipy.linalg import qr, svd
 from scipy.sparse import csr_array
 from sklearn.utils.extmath import svd_flip
 
-from hpsearch.data.encoders.design import Design
-from hpsearch.data.encoders.terms import BUCKETS, terms_of
+from hpsearch.data.columns.terms import BUCKETS, terms_of
+from hpsearch.data.encoders.ridge import Design
 
 _LEAST_ROWS_A_COMPONENT = 10
 _SVD_TERMS = 4096

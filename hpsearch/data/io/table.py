@@ -228,7 +228,7 @@ def _starts_with_a_rule(columns: Sequence[Cells]) -> bool:
 
 
 def _ends_with_totals(columns: Sequence[Cells]) -> bool:
-    """Whether the last row says "Total" and has a gap or a sum, or has sums beyond chance."""
+    """Whether the last row says "Total" and has a blank or a sum, or has sums beyond chance."""
     if any(map(_ends_with_its_label, columns)):
         return any(not cells.present()[-1] or _ends_with_its_sum(cells) for cells in columns)
     numeric = [cells for cells in columns if not np.isnan(cells.numbers[-1])]

@@ -11,13 +11,13 @@ from sklearn.metrics import roc_auc_score
 
 from hpsearch import run_study
 from hpsearch.data.columns.schema import Schema
+from hpsearch.data.columns.terms import terms_of
 from hpsearch.data.dataset import load_dataset
 from hpsearch.data.encoders import ridge
 from hpsearch.data.encoders.cross_fitting import CrossFit
-from hpsearch.data.encoders.design import Design
 from hpsearch.data.encoders.levels import LevelTable
+from hpsearch.data.encoders.ridge import Design
 from hpsearch.data.encoders.table import TableEncoder
-from hpsearch.data.encoders.terms import terms_of
 from hpsearch.data.encoders.tfidf import TfIdf
 from hpsearch.data.rows import Rows
 from hpsearch.model.file.stored_types import trusted_types
