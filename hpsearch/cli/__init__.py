@@ -12,7 +12,7 @@ _SIGNALS = (signal.SIGINT, signal.SIGTERM)
 
 
 class _Interrupted(BaseException):
-    """Not a KeyboardInterrupt, which some estimators swallow and Typer takes for its own."""
+    """Ctrl-C. Some estimators swallow a KeyboardInterrupt, and Typer takes one for its own."""
 
 
 def main() -> None:

@@ -15,7 +15,7 @@ _YES = "true yes positive pos + present ja oui si sí sim wahr vrai verdadero ve
 _NO = "false no negative neg - absent none nein non não falsch faux falso"
 _WORDS = dict.fromkeys(_YES.split(), 1.0) | dict.fromkeys(_NO.split(), 0.0)
 _PAIRS = ({"n", "y"}, {"f", "t"}, {"off", "on"})
-"""These say no and yes only together. Yes sorts last."""
+"""Labels that say no and yes only together. Yes sorts last."""
 _NEGATION = re.compile(r"(?:not|non|no)[ _-]?(.+)")
 _KEY = "data.positive"
 

@@ -41,7 +41,7 @@ class Sentinel(NamedTuple):
 def find_sentinels(
     columns: Mapping[str, Cells], targets: Sequence[str], features: Sequence[str]
 ) -> Iterator[Sentinel]:
-    """Those that several columns share, or that are usual codes."""
+    """The sentinels that several columns share, or that are usual codes."""
     apart = defaultdict(list)
     for name in [*targets, *features]:
         for value in _values_apart(columns[name].numbers):

@@ -34,13 +34,13 @@ class Target:
     task: str
     """classification, regression or multitask."""
     classes: list[np.ndarray | None]
-    """For each column, its sorted labels in their natural type, or None if it is numeric."""
+    """Each column's sorted labels in their natural type, or None if it is numeric."""
     positive: int = 1
-    """Of two classes, the position of the positive one."""
+    """The position of the positive one of two classes."""
 
     @property
     def positive_label(self) -> Any:
-        """None unless there is one target, of two classes."""
+        """The positive class, or None unless there is one target, of two classes."""
         classes = self.classes[0]
         if self.task != "classification" or classes is None or len(classes) != 2:
             return None

@@ -26,7 +26,7 @@ def read_test_file(
     train_groups: pd.Categorical | None,
     train_times: np.ndarray | None,
 ) -> tuple[Rows, list[str]]:
-    """Its labelled rows, typed as the training rows are, and warnings about them."""
+    """The file's labelled rows, typed as the training rows are, and warnings about them."""
     path = Path(str(data.test))
     if data.path is not None and path.resolve() == data.path.resolve():
         raise InputError("this is the training file. Give another, or a share.", key="data.test")

@@ -36,7 +36,7 @@ _LARGEST_SURPRISE = 5.0
 """A residual counts as no more than so many times its expected size."""
 _LARGEST_STEP = 0.5
 _SMALLEST_SPREAD = 0.02
-"""Against the mean size. Rows without any error would drive theirs to zero."""
+"""The least share of the mean size. Rows without any error would drive theirs to zero."""
 
 
 def calibrate(

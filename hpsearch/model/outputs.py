@@ -68,7 +68,7 @@ class Outputs:
         return np.tile(np.concatenate(parts), (rows, 1))
 
     def scores(self, outputs: np.ndarray, positive: int) -> np.ndarray:
-        """Of two classes, the positive one's probability or margin."""
+        """The probability or margin of the positive one of two classes."""
         own = outputs[:, positive].astype(float)
         return own / outputs.sum(axis=1, dtype=float) if self.method == "predict_proba" else own
 

@@ -15,7 +15,7 @@ _ERRORS = {
     "neg_mean_absolute_percentage_error": "percentage",
 }
 _REACH = 10
-"""On a log scale, how many times past the training targets a prediction may go."""
+"""How many times past the training targets a prediction on a log scale may go."""
 _MOST_ROWS_FOR_A_FACTOR = 20_000
 
 
@@ -30,11 +30,11 @@ class TargetScale:
     """The metric's kind: log, poisson, gamma or percentage."""
     floor: list[float] | None = None
     edge: float | None = None
-    """If given, only predictions up to this are raised to the floor."""
+    """The largest prediction that is raised to the floor, if that is not the floor itself."""
     shift: list[float] | None = None
-    """If given, models learn log(y + shift)."""
+    """The shift, if models learn log(y + shift)."""
     ceiling: list[float] | None = None
-    """Of that logarithm."""
+    """The largest value of that logarithm."""
 
     def learnt(self, y: np.ndarray) -> np.ndarray:
         return y if self.shift is None else np.log(y + self.shift)

@@ -9,7 +9,7 @@ from scipy.special import expit
 from hpsearch.nn.backprop import UNITS
 
 MOST_ROWS = 2000
-"""From about here on, the kernels are faster."""
+"""The rows from about which the kernels are faster."""
 
 
 class CheckedRows:

@@ -1,4 +1,4 @@
-"""From the user's inputs, targets and weights to the rows that a network trains on."""
+"""The rows that a network trains on, from the user's inputs, targets and weights."""
 
 from abc import ABC, abstractmethod
 from typing import Any

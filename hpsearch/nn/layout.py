@@ -65,7 +65,7 @@ class PackedNetwork:
         waves: np.ndarray | None = None,
         groups: Sequence[Group] = (),
     ) -> None:
-        """If the `inputs` that it will learn from suit a lookup, its first layer is one.
+        """Lay it out. The first layer is a lookup if the `inputs` to learn from suit one.
 
         The first layer's last rows are those of the `waves`. The `groups` replace all its rows.
         """
@@ -227,7 +227,7 @@ def pack_heads(heads: Sequence[Head]) -> np.ndarray:
 
 
 def _count_threads(weights: int, batch_size: int) -> int:
-    """As many as pay, within the limits that the user or a parallel caller set on thread pools."""
+    """The threads that pay, within the limits that a user or a caller set on thread pools."""
     useful = min(batch_size // _THREAD_ROWS, batch_size * weights // _THREAD_WORK)
     if useful < 2:
         return 1

@@ -31,14 +31,14 @@ class IndexedRows(NamedTuple):
             yield IndexedRows(self.X, self.targets, self.weights, self.index[start : start + size])
 
     def dense_copy(self) -> "IndexedRows":
-        """Only the listed rows, in their order, in arrays of their own."""
+        """The listed rows alone, in their order, in arrays of their own."""
         X = self.X[self.index]
         X = X.toarray() if sparse.issparse(X) else X
         labelled = self.index if len(self.targets) else slice(None)
         return IndexedRows(X, self.targets[labelled], self.weights[labelled], np.arange(len(X)))
 
     def labelled(self) -> "IndexedRows":
-        """Without the rows that have no target at all."""
+        """The rows that have any target."""
         return self._replace(index=self.index[~np.isnan(self.targets[self.index]).all(axis=1)])
 
     def split(

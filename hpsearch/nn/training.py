@@ -1,4 +1,4 @@
-"""From hyperparameters to the parts of one fit: first weights, heads, a solver and a schedule."""
+"""The parts of one fit, from its hyperparameters: first weights, heads, a solver and a schedule."""
 
 import math
 from collections.abc import Sequence

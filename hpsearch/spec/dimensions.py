@@ -22,7 +22,7 @@ def canonical(value: Any) -> str:
 
 
 def exact(value: Any) -> str:
-    """As `canonical`, but 1 and 1.0 differ too."""
+    """A value's `canonical` text, in which 1 and 1.0 differ too."""
     return _text(value, lambda scalar: scalar)
 
 
@@ -71,7 +71,7 @@ def show(value: Any) -> str:
 
 
 def show_setting(value: Any) -> str:
-    """As `show`, but 1, 1.0 and "1" look different."""
+    """A value as `show` has it, but 1, 1.0 and "1" look different."""
     text = show(value)
     if isinstance(value, float) and value.is_integer() and re.fullmatch(r"-?\d+", text):
         return f"{text}.0"
@@ -224,7 +224,7 @@ class Range(_Conditional):
         return self.is_special(value) or self._spans(value)
 
     def yields(self, value: Any) -> bool:
-        """As `holds`, but a value between two steps is not one of the range's."""
+        """Whether it `holds` the value, which must not lie between two steps."""
         if not (self._stride and self._spans(value)):
             return self.holds(value)
         return math.isclose(value, self._nearest(value), rel_tol=1e-11, abs_tol=self._stride * 1e-6)

@@ -8,7 +8,7 @@ from contextlib import suppress
 from typing import Any
 
 TOKEN_VARIABLE = "HPSEARCH_TOKEN"
-"""It holds the service's token, which no child is told."""
+"""The variable that holds the service's token, which no child is told."""
 # `read` returns when the parent's end of the pipe closes, which even `kill -9` brings about.
 _GUARD = ("/bin/sh", "-c", "trap '' HUP INT TERM USR1; read _; kill -s KILL 0")
 

@@ -2,7 +2,7 @@
 
 
 def printable(text: str) -> str:
-    """With control characters spelt out, so that users' text cannot steer the terminal."""
+    """Users' text with control characters spelt out, so that it cannot steer the terminal."""
     return "".join(
         each if each.isprintable() or each == "\n" else each.encode("unicode_escape").decode()
         for each in text

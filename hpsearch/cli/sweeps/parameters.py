@@ -28,7 +28,7 @@ class _Shape:
     """How a distribution, less any `q_`, becomes a range."""
 
     defaults: dict[str, float | None]
-    """Its keys. None is one that must be given."""
+    """The distribution's keys. None is one that must be given."""
     ends: Callable[..., tuple[float, float]]
     is_log: bool = False
     is_exact: bool = True

@@ -77,7 +77,7 @@ def study_for_sweep(path: Path) -> tuple[str, list[str]]:
 
 
 def _study(sweep: dict[str, Any], path: Path, warn: Warn) -> dict[str, Any]:
-    """It takes from `sweep` each key that it uses."""
+    """The study for a sweep. Each key that is used is taken out of `sweep`."""
     given = str(sweep.pop("name", None) or path.stem)
     spaced = " ".join(given.replace("/", "-").split())
     if (name := "".join(filter(str.isprintable, spaced))[:MAX_NAME]) != given:

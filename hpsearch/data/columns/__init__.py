@@ -1,1 +1,1 @@
-"""From cells to typed columns."""
+"""The kinds of column, which turn cells into typed values."""

@@ -14,11 +14,11 @@ from hpsearch.data.io.numerals import spell
 from hpsearch.data.io.plain_cells import PlainCell
 
 ENOUGH_ROWS = 20
-"""With fewer rows, all values may differ by chance."""
+"""The rows below which all values may differ by chance."""
 FEW_LEVELS = 20
-"""So few are learnt as well by name as by size."""
+"""The most distinct values that are learnt as well by name as by size."""
 MOST_LEVELS = 200
-"""So many of a column's levels get an input of their own."""
+"""The most levels of a column that get an input of their own."""
 
 Encoding = Literal["numeric", "boolean", "date", "categorical", "text"]
 LEVELLED = ("categorical", "text")
@@ -43,7 +43,7 @@ class ColumnProfile:
     spellings: str | None = None
     rare_spellings: np.ndarray | None = None
     literals: Sequence[str] | None = None
-    """None until training has looked for them."""
+    """The levels that count as written, or None until training has looked for them."""
     words: list[str] | None = None
     has_many_levels: bool = False
     has_named_levels: bool = False

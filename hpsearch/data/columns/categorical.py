@@ -144,7 +144,7 @@ def _literals(cells: Cells, known: ColumnProfile) -> list[str]:
 
 
 def _usual_spellings(cells: Cells, levels: set[str]) -> list[str]:
-    """These levels, as the cells spell them."""
+    """The given levels, as the cells spell them."""
     texts = [text for text in cells.texts if fold(text) in levels]
     return [*texts, *levels.difference(map(fold, texts))]
 

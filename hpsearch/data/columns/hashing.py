@@ -12,7 +12,7 @@ import pandas as pd
 from hpsearch.data.columns.base import FEW_LEVELS
 
 SEEDS, MODULUS = (0, 1), 1 << 31
-"""Of `spelling_hashes`."""
+"""The constants of `spelling_hashes`."""
 _LEAST_ROWS = 10
 _PREFIX = "hashed:"
 _HASHED = re.compile(_PREFIX + "[0-9a-f]{16}")
@@ -63,7 +63,7 @@ def is_among(level: str, stored: Collection[str]) -> bool:
 
 
 def are_among(levels: Sequence[str], stored: Sequence[str]) -> np.ndarray:
-    """As `is_among`, for many."""
+    """Which levels are among the stored ones, by name or by hash."""
     return np.isin(level_keys(levels), level_keys(stored))
 
 

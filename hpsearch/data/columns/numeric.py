@@ -86,7 +86,7 @@ class NumericKind(ColumnKind):
         return "it looks like an ID" if _numbers_rows(column, present) else None
 
     def kind_warning(self, column: str, cells: Cells, values: Any) -> str | None:
-        """For a "date" that a spreadsheet wrote as 45292, or a database as 20240101."""
+        """A warning for a "date" that a spreadsheet wrote as 45292, or a database as 20240101."""
         known = values[~np.isnan(values)]
         if not _DATE_NAME.search(column) or not len(known) or known.min() < _SERIAL_DAY_OF_1927:
             return None
@@ -98,7 +98,7 @@ class NumericKind(ColumnKind):
         )
 
     def drift_warning(self, column: str, values: Any, profile: ColumnProfile) -> str | None:
-        """If most values are of quite another size. Another unit reads without error."""
+        """A warning if most values are of quite another size, as in another unit."""
         sizes = _sizes(values)
         if not (profile.sizes and len(sizes)):
             return None
@@ -135,7 +135,7 @@ def to_numbers(
 
 
 def narrow(values: np.ndarray) -> np.ndarray:
-    """As float32, with what would overflow at its largest value."""
+    """The values as float32, with what would overflow at its largest value."""
     return np.clip(values, -FLOAT32_MAX, FLOAT32_MAX).astype(np.float32)
 
 

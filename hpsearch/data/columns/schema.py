@@ -22,7 +22,7 @@ from hpsearch.data.io.table import RawTable, match_names, name_key
 from hpsearch.utils.errors import InputError
 
 FEW_ROWS = 64
-"""Up to so many are typed sooner a cell at a time than a column at a time."""
+"""The most rows that are typed sooner a cell at a time than a column at a time."""
 
 
 @dataclass(frozen=True)
@@ -45,21 +45,21 @@ class Schema:
     """These three say how the training file was written, to settle what a later one does not."""
     date_orders: dict[str, str | None] = field(default_factory=dict)
     first_years: dict[str, int] = field(default_factory=dict)
-    """For each date column, the start of the century that years of two digits lie in."""
+    """Date column -> the start of the century that years of two digits lie in."""
     earliest_years: dict[str, int] = field(default_factory=dict, compare=False)
-    """For each date column. They tell seconds since 1970 from milliseconds."""
+    """Date column -> its earliest year, which tells seconds since 1970 from milliseconds."""
     decimals: dict[str, str] = field(default_factory=dict, compare=False)
     """The decimal mark of each column that had another than `decimal`."""
     sizes: dict[str, list[float]] = field(default_factory=dict)
     levels: dict[str, list[str]] = field(default_factory=dict)
-    """These two say what training's values were like, to warn of later ones that are not."""
+    """Training's sizes and levels, to warn of later values that are unlike them."""
     spellings: dict[str, str] = field(default_factory=dict, compare=False, repr=False)
     """Categorical column -> its common levels as training spelt them, one a line.
 
     A model holds any other level, here and elsewhere, only as `columns/hashing.py` hashes it.
     """
     rare_spellings: dict[str, np.ndarray] = field(default_factory=dict, compare=False, repr=False)
-    """For export: rows of a spelling's hash, and the key of the rare level that it spells."""
+    """Rows of a spelling's hash and the key of the rare level that it spells, for export."""
     literals: dict[str, list[str]] = field(default_factory=dict)
     """Categorical column -> the levels, such as 1.10 beside 1.1, that count as they are written."""
     units: dict[str, str] = field(default_factory=dict)
@@ -71,12 +71,12 @@ class Schema:
     many_levels: list[str] = field(default_factory=list)
     """Categorical columns that are also encoded by frequency and target."""
     named_levels: list[str] = field(default_factory=list)
-    """Those of them whose levels are also read as text."""
+    """The columns of `many_levels` whose levels are also read as text."""
     is_hurried: bool = False
     """Whether a time limit allows text to be learnt from only a small sample of the rows."""
     image_shape: list[int] | None = None
     pixel_scale: float = 1.0
-    """Raw pixels are divided by this."""
+    """The divisor of raw pixels."""
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         """A stored model gets the defaults of fields that it predates."""

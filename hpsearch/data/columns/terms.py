@@ -24,7 +24,7 @@ _TEXTS_A_BLOCK = 20_000
 
 
 class Terms:
-    """Of a column's distinct texts. Each result has a last, empty row for a missing cell.
+    """The terms of a column's distinct texts. Each result ends in an empty row, for missing.
 
     A chunk is what lies between spaces. Character n-grams are counted once for each distinct
     chunk, so a text's are its row of `chunks @ grams`, a product that is too large to form.

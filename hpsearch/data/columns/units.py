@@ -23,7 +23,7 @@ _Parts = list[tuple[str, str]]
 _OTHER_DURATION = re.compile(
     r"(-?\d{1,6}) days|P(-?\d{1,6})DT(\d\d?)H(\d\d?)M(\d\d?(?:\.\d{1,9})?)S"
 )
-"""As pandas writes a column of whole days, and any duration in JSON."""
+"""Durations as pandas writes a column of whole days, and any in JSON."""
 DAYS = "days"
 
 
@@ -33,7 +33,7 @@ def column_unit(cells: Cells) -> str:
 
 
 def written_numbers(cells: Cells, trained_unit: str | None = None) -> list[str | None]:
-    """For each text, the number in it, if that is bare or has the column's one unit."""
+    """The number in each text, if that is bare or has the column's one unit."""
     if trained_unit is not None:
         return [_in_trained_unit(text, trained_unit) for text in cells.texts]
     parts = _parts(cells)

@@ -11,11 +11,11 @@ LEAST_ROWS = 2500
 _MOST_ROWS = 50_000
 _MOST_STEPS = 47
 _LEAST_GAIN = 8
-"""In units of what a split at a random place gains by chance."""
+"""The least gain of a step, in units of what a split at a random place gains by chance."""
 
 
 def find_steps(columns: Iterable[np.ndarray], y: np.ndarray) -> list[np.ndarray]:
-    """For each column, the thresholds of a small tree that predicts `y` from it alone."""
+    """Each column's thresholds, from a small tree that predicts `y` from it alone."""
     rows = np.flatnonzero(has_label(y))
     if len(rows) < LEAST_ROWS:
         return []

@@ -41,7 +41,7 @@ class Lookups(NamedTuple):
     numbers: list[str]
     piecewise: PiecewiseColumns | None
     levels: list[tuple[str, dict[str | None, int], int | None]]
-    """For each column: its name, its levels' outputs, and that of any other level."""
+    """Each column's name, its levels' outputs, and that of any other level."""
     steps: slice
     step_sources: np.ndarray
     step_thresholds: np.ndarray

@@ -23,7 +23,7 @@ class TfIdf:
     """One column's commonest terms. Words, and character n-grams, each have a norm of about 1."""
 
     buckets: list[np.ndarray]
-    """Those of words, and those of n-grams, commonest first."""
+    """The buckets of words, and those of n-grams, commonest first."""
     idfs: list[np.ndarray]
     components: np.ndarray
     """The commonest terms × the directions in which texts differ most."""

@@ -1,1 +1,1 @@
-"""From the bytes of a file to a table of cells, and back."""
+"""Readers that turn a file into a table of cells, and the writer of CSV."""

@@ -30,7 +30,7 @@ MARKERS = frozenset(
 """What a cell says, in lower case, when it is missing."""
 
 WEAK_MARKERS = frozenset({"none", "missing", "-", "--", "–", "—", ".", ".."})
-"""These mean "missing" in a feature or among numbers, but can be a class's name."""
+"""Markers that mean "missing" in a feature or among numbers, but can be a class's name."""
 
 EXTRA_ZEROS = re.compile(r"\s*[-+]?(0\d+|\d*[.,]\d*[1-9]0+)\s*")
 """Zeros as in 007 and 1.10, which may be codes. The 1.0 that pandas makes of 1 is none."""
@@ -61,7 +61,7 @@ class Cells:
     decimal: str | None = None
     """The column's decimal mark, if it is known."""
     written: pd.Categorical | None = None
-    """For possible class labels, each text as it stood: 01 is not yet 1, nor NA missing.
+    """Each text as it stood, for possible class labels: 01 is not yet 1, nor NA missing.
 
     Other columns keep only the texts with `EXTRA_ZEROS`.
     """
@@ -120,7 +120,7 @@ class Cells:
             )
 
     def take(self, rows: np.ndarray | slice) -> Self:
-        """These rows, with only the texts that they use."""
+        """The given rows, with only the texts that they use."""
         codes = None if self.codes is None else self.codes[rows]
         written = None if self.written is None else self.written[rows]
         taken = replace(self, numbers=self.numbers[rows], codes=codes, written=written)
@@ -290,7 +290,7 @@ def _unknown_type(values: list[Any]) -> str | None:
 def _written(
     codes: np.ndarray, distinct: list[Any], numbers: np.ndarray, are_labels: bool
 ) -> pd.Categorical | None:
-    """So many numbers that they cannot be classes are spared the work."""
+    """The `Cells.written`. Numbers that are too many to be classes are spared the work."""
     is_kept = (np.isnan(numbers) | (len(distinct) <= 2 * MAX_CLASSES)) & are_labels
     for i in np.flatnonzero(~is_kept & ~np.isnan(numbers)).tolist():
         is_kept[i] = isinstance(text := distinct[i], str) and bool(EXTRA_ZEROS.fullmatch(text))

@@ -30,7 +30,7 @@ _SHORT_MONTH = re.compile(rf"(?P<month>{_MONTH})-(?P<c>\d\d)")
 _PERIOD = re.compile(r"[12]\d{3}[-/](\d\d?)|(\d\d?)[-/][12]\d{3}")
 _CODE = re.compile(rf"(?!{_MONTH})[a-z]{{3}}-?\d+", re.IGNORECASE)
 _LEAST_FILLED = 0.3
-"""Of the months between the first and the last. Quarters fill a third."""
+"""The least share of the months between the first and the last. Quarters fill a third."""
 _USUAL_FIRST_YEAR = 1945
 _CLEAR_GAP_YEARS = 10
 _SPREADSHEET_EPOCH = np.datetime64("1899-12-30", "ms")

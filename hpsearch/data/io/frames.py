@@ -16,7 +16,7 @@ _SHORT_TEXT = 32
 
 
 def read_frame(given: Any, options: ReadOptions) -> RawTable:
-    """Its index is ignored, and its values are copied."""
+    """A table in memory as cells. Its index is ignored, and its values are copied."""
     if given is None:
         raise InputError(
             "the run folder keeps no copy of it. Pass it to run_study again, or name a file."
@@ -49,7 +49,7 @@ def is_arrow_table(given: Any) -> bool:
 
 
 def from_arrow(given: Any) -> pd.DataFrame:
-    """Without any index that pandas left in it."""
+    """An Arrow table as a DataFrame, without any index that pandas left in it."""
     import pyarrow
 
     # Polars's own export has plainer types than its stream.

@@ -75,7 +75,7 @@ def find_layout(rows: Sequence[Row], options: ReadOptions) -> Layout:
 
 
 def _with_every_row(layout: Layout, rows: Sequence[Row], profile: "_Profile") -> Layout:
-    """Only a header, and titles above it, are no rows."""
+    """The layout in which all is a row, but for a header and the titles above it."""
     if layout.data_above:
         raise InputError(
             f"{layout.data_above} row(s) above its header look like data. Move the header above "
@@ -202,7 +202,7 @@ class _Profile:
         return words > 1 or sum(not is_marker(cell) for cell in row) == 1
 
     def _levels_seen(self, row: Row) -> list[bool]:
-        """For each column of categories, whether the row's cell occurs in another row too."""
+        """Whether each of the row's categorical cells occurs in another row too."""
         return [
             counts[row[i]] > 1
             for i, counts in self._levels.items()

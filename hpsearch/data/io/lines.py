@@ -34,7 +34,7 @@ class Dialect(NamedTuple):
     """Whether the separator stands for a run of blanks of any kind."""
 
     def respelled(self, text: str) -> str:
-        """With the separator itself between the fields."""
+        """The text with the separator itself between the fields."""
         if not self.is_aligned:
             return text
         return _GAPS[self.separator].sub(self.separator, _MARGINS.sub("", text))
@@ -261,7 +261,7 @@ class Records:
 
     @cached_property
     def _columns(self) -> list[tuple[bool, set[str], bool]]:
-        """For each: whether it holds numbers or dates, its cells, and whether they repeat."""
+        """Whether each column holds numbers or dates, its cells, and whether they repeat."""
         rows = [row for row in self._rows if len(row) == self._width]
         columns = []
         for column in zip(*rows[len(rows) > 1 :], strict=True):

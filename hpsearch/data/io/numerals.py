@@ -79,7 +79,7 @@ def split_duration(text: str) -> tuple[str, str] | None:
 
 
 def hour_of_day(hour: str, half_day: str) -> int:
-    """From 0 to 23. `half_day` is the first letter of AM or PM."""
+    """The hour, from 0 to 23. `half_day` is the first letter of AM or PM."""
     return int(hour) % 12 + 12 * (half_day in "Pp")
 
 

@@ -50,7 +50,7 @@ class ReadOptions:
     keeps_rows: bool = False
     """Whether output must line up with the rows, so that all below the header is a row."""
     likely_header: bool = True
-    """If not, a first row that could be a header or data is data."""
+    """Whether a first row that could be a header or data is a header."""
 
     def label_positions(
         self, header: Sequence[str] | None, width: int, rows: Sequence[Sequence[Any]] = ()
@@ -92,7 +92,7 @@ class RawTable:
     default_target: list[str] = field(default_factory=list)
     default_task: str | None = None
     standard_test_rows: int = 0
-    """This many of the last rows are the data set's own test set."""
+    """How many of the last rows are the data set's own test set."""
     notes: list[str] = field(default_factory=list)
     skipped: list[str] = field(default_factory=list)
     """Notes on rows that hold no data. They are warnings where output must line up with rows."""
@@ -140,7 +140,7 @@ def name_key(name: str) -> str:
 
 
 def match_names(wanted: Iterable[str], names: Iterable[str]) -> dict[str, str]:
-    """For each wanted name that is there, its spelling in `names`. An exact match wins."""
+    """The spelling in `names` of each wanted name that is there. An exact match wins."""
     wanted, exact = list(wanted), dict.fromkeys(names)
     taken = set(wanted)
     loose = {name_key(name): name for name in reversed(exact) if name not in taken}

@@ -13,7 +13,7 @@ from hpsearch.model.tuned import TunedModel, numeric_targets
 from hpsearch.nn.fitted import forward_parts
 
 Outputs = dict[str, tuple[Value, list[int | str]]]
-"""By name, each with its shape."""
+"""A graph's outputs by name, each with its shape."""
 
 _ACTIVATIONS: dict[str, Callable[[Value], Value]] = {
     "identity": lambda z: z,

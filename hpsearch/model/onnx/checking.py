@@ -14,7 +14,7 @@ from hpsearch.model.tuned import TunedModel, blended_outputs, decided
 from hpsearch.utils.errors import SearchError
 
 TOLERANCE = 1e-4
-"""Of an output's range."""
+"""The largest difference allowed, as a share of an output's range."""
 CHECKED_ROWS = 400
 _MISSING_SHARE = 0.08
 

@@ -16,7 +16,7 @@ class Graph:
     _numbers: Iterator[int] = field(default_factory=count)
 
     def branch(self) -> "Graph":
-        """For the inside of an `If`, which can use this graph's values."""
+        """A graph for the inside of an `If`, which can use this graph's values."""
         return Graph([], self.constants, self._numbers)
 
     def named(self, name: str, dtype: Any) -> "Value":
@@ -97,7 +97,7 @@ class Value:
         return self.then("ReduceSum", self.graph.constant([1], np.int64), dtype=self.dtype)
 
     def flat(self) -> "Value":
-        """From shape [rows, 1] to [rows]."""
+        """The values of shape [rows, 1], as [rows]."""
         return self.then("Squeeze", self.graph.constant([1], np.int64), dtype=self.dtype)
 
 

@@ -1,4 +1,4 @@
-"""From a categorical column's text to its level's number, inside the graph.
+"""The part of a graph that turns a categorical column's text into its level's number.
 
 The usual spellings are looked up. Any other is matched by regular expressions, since the one
 operator that changes letter case needs a locale. A rare level is found by its spelling's hash.
@@ -28,7 +28,7 @@ from hpsearch.model.onnx.graph import Graph, Value, described
 
 UNSEEN, MISSING, FIRST = 0, 1, 2
 MOST_MATCHED = 1000
-"""So many of a column's levels are known in any spelling, and the rest in the usual ones."""
+"""The most levels that are known in any spelling. The rest are known in the usual ones."""
 _SPACE = r"[\s\p{Z}]"
 _NUMBER = re.compile(r"(-?)(\d+)(\.\d+)?")
 _SPECIAL = re.compile(r"[\\.+*?()|\[\]{}^$]")
@@ -40,11 +40,11 @@ _WHOLE_NUMBER = r" *[+-]?\d{1,15}(?:\.0*)? *"
 @dataclass(frozen=True)
 class Vocabulary:
     named: list[str]
-    """Those with inputs of their own come first."""
+    """The common levels. Those with inputs of their own come first."""
     spellings: list[str]
     markers: list[str]
     rare: list[str] = field(default_factory=list)
-    """Their hashed names."""
+    """The rare levels' hashed names."""
     hashes: dict[int, int] = field(default_factory=dict)
     """The hash of a rare level's spelling -> the level's number."""
     literals: list[str] = field(default_factory=list)
@@ -66,11 +66,11 @@ class Vocabulary:
 
     @property
     def levels(self) -> list[str]:
-        """From number `FIRST` on."""
+        """The levels, from number `FIRST` on."""
         return self.named + self.rare
 
     def numbers(self, text: Value) -> Value:
-        """For each row, `UNSEEN`, `MISSING` or its level's number."""
+        """Each row's level's number, or `UNSEEN` or `MISSING`."""
         return _looked_up(text, "keys_strings", dict(self._usual_spellings()))
 
     def matched(self, text: Value, found: Value) -> Value:
@@ -157,7 +157,7 @@ def _escaped(text: str) -> str:
 
 
 def _respelt(text: Value) -> Value:
-    """With 07 and 7.0 as 7."""
+    """The text, with 07 and 7.0 as 7."""
     is_whole = text.test("RegexFullMatch", pattern=_WHOLE_NUMBER)
     numbers = text.unless(is_whole.test("Not"), "0").to(np.float64).to(np.int64)
     return text.unless(is_whole, numbers.to(object))

@@ -12,7 +12,7 @@ _STOPS = {signal.SIGINT, signal.SIGTERM}
 
 
 def reap_orphans() -> None:
-    """If orphans come to this process, go on in a child. Call it before any thread starts.
+    """Go on in a child, if orphans come to this process. Call it before any thread starts.
 
     The parent only reaps. Were the server to do that, it would take the exit statuses that
     `subprocess` is waiting for.

@@ -22,7 +22,7 @@ _KEEP_ALIVE_SECONDS = 75
 """Longer than a client or a load balancer keeps an idle connection, so that they close it first."""
 
 ErrorAnswer = Callable[[Request, int, str], Response]
-"""From a request, a status and a message."""
+"""A function that makes the response to a request, from a status and a message."""
 
 
 def listen(host: str, port: int) -> tuple[socket.socket, str, bool]:

@@ -52,7 +52,7 @@ class Invocations:
 
     @asynccontextmanager
     async def _body(self, request: Request) -> AsyncIterator[bytes]:
-        """It counts as held until it is answered."""
+        """The request's body, which counts as held until it is answered."""
         chunks, size = [], 0
         try:
             async for chunk in bounded_chunks(request, MAX_BYTES):

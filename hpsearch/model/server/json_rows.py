@@ -20,7 +20,7 @@ _FORMS = ("dataframe_records", "dataframe_split", "instances", "inputs")
 _SPLIT_KEYS = ("columns", "data", "index")
 _MS_A_DAY = 86_400_000
 _LAST_EPOCH_SECONDS = 4_200_000_000
-"""In 2103. As milliseconds, smaller numbers lie within seven weeks of the start of 1970."""
+"""A time in 2103. As milliseconds, smaller numbers lie within seven weeks of the start of 1970."""
 _FAR = 3
 
 

@@ -53,12 +53,12 @@ def model_app(model: TunedModel, token: str) -> FastAPI:
     @app.get("/ping", response_class=PlainTextResponse)
     @app.get("/health", response_class=PlainTextResponse)
     async def ping() -> str:
-        """Answers once the model is loaded. It needs no token."""
+        """Answer once the model is loaded. It needs no token."""
         return "\n"
 
     @app.get("/version", response_class=PlainTextResponse, **guarded)
     async def own_version() -> str:
-        """That of hpsearch."""
+        """The version of hpsearch."""
         return app.version
 
     @app.post("/invocations", openapi_extra=request_body(row, _example(model)), **guarded)
@@ -67,7 +67,7 @@ def model_app(model: TunedModel, token: str) -> FastAPI:
         proba: Annotated[bool, Query(description="Give each class's probability.")] = False,
         interval: Annotated[float | None, Query(description="Such as 0.9, for numbers.")] = None,
     ) -> Response:
-        """Gives `{"predictions": [...]}`, with an entry for each row, and any `warnings`."""
+        """Give `{"predictions": [...]}`, with an entry for each row, and any `warnings`."""
         return await invocations.answer(model, request, proba, interval)
 
     @app.get("/openapi.json", include_in_schema=False, **guarded)

@@ -1,4 +1,4 @@
-"""From the body of a request to that of its answer."""
+"""The answer to the body of a request."""
 
 import json
 import re
