@@ -129,7 +129,7 @@ class TunedModel(BaseEstimator):
         """
         # Slow to import, and only needed here.
         from hpsearch.data.folds import without_unlabelled
-        from hpsearch.objectives.supervised.network.coarse_folds import tell_groups
+        from hpsearch.nn.base import tell_groups
 
         typed, codes = typed_rows(self.encoder.schema, X), self.target.encode(y)
         check_consistent_length(typed, codes)
@@ -137,7 +137,7 @@ class TunedModel(BaseEstimator):
         rows = encoder.learn(Rows(typed, codes)), codes
         if not getattr(self.estimator, "reconstruction", 0):
             rows = without_unlabelled(*rows)
-        tell_groups(estimator := clone(self.estimator), encoder.layout)
+        tell_groups(estimator := clone(self.estimator), encoder.layout.sizes)
         fitted = self.outputs.scale.fit(estimator, *rows, None)
         self.encoders_: list[TableEncoder] = [encoder]
         self.members_: list[tuple[Any, float, int]] = [(fitted, 1.0, 0)]

@@ -302,3 +302,9 @@ class BaseNetwork(RowIntake):
         if len(held.index) < len(held.targets):
             X, y = (_safe_indexing(part, held.index) for part in indexable(X, y))
         return lambda _: scorer(self, X, y, **extras)
+
+
+def tell_groups(model: Any, sizes: list[int]) -> None:
+    """Tell a network that has embeddings how many inputs each column became."""
+    if isinstance(model, BaseNetwork) and (model.embedding_size or model.periodic):
+        model.input_groups = sizes

@@ -1,17 +1,28 @@
-"""One object for each thing that a study can tune."""
+"""The things that a study can tune, by the names that a study file has for them."""
 
-from hpsearch.objectives.base import ObjectiveKind
-from hpsearch.objectives.command.kind import CommandKind
-from hpsearch.objectives.external import ExternalKind
-from hpsearch.objectives.function.kind import FunctionKind
-from hpsearch.objectives.supervised.estimator.kind import EstimatorKind
-from hpsearch.objectives.supervised.network.kind import NetworkKind
+from pkgutil import resolve_name
 
-KINDS: dict[str, ObjectiveKind] = {
-    "network": NetworkKind(),
-    "estimator": EstimatorKind(),
-    "command": CommandKind(),
-    "function": FunctionKind(),
-    "external": ExternalKind(),
+from hpsearch.objectives.command.objective import CommandKind
+from hpsearch.objectives.function.objective import FunctionKind
+from hpsearch.objectives.program import ExternalKind
+from hpsearch.objectives.study import ObjectiveKind
+from hpsearch.objectives.supervised.estimator import EstimatorFamily
+from hpsearch.spec.study import StudySpec
+
+FAMILIES = {
+    "network": "hpsearch.objectives.supervised.network.family:NetworkFamily",
 }
-"""By `StudySpec.kind`."""
+"""The model families that `estimator` can name. Each is imported on use: it may need an extra."""
+
+KINDS: dict[str, type[ObjectiveKind]] = {
+    "network": resolve_name(FAMILIES["network"]),
+    "estimator": EstimatorFamily,
+    "command": CommandKind,
+    "function": FunctionKind,
+    "external": ExternalKind,
+}
+
+
+def kind_of(spec: StudySpec) -> type[ObjectiveKind]:
+    family = FAMILIES.get(spec.estimator or spec.kind)
+    return resolve_name(family) if family else KINDS[spec.kind]

@@ -4,9 +4,8 @@ import math
 from dataclasses import replace
 from pathlib import Path
 
-from hpsearch.objectives.base import RunContext
-from hpsearch.objectives.kinds import KINDS
-from hpsearch.objectives.study import Study
+from hpsearch.objectives.kinds import kind_of
+from hpsearch.objectives.study import RunContext, Study
 from hpsearch.spec.dimensions import DEFAULT_POINTS, Range
 from hpsearch.spec.from_python import NOTHING, FromPython
 from hpsearch.spec.resolved import Resolved
@@ -21,12 +20,12 @@ def prepare(
     deadline: float = math.inf,
     from_python: FromPython = NOTHING,
 ) -> Study:
-    """The other arguments are those of `RunContext`."""
+    """The study, ready to run. The other arguments are those of `RunContext`."""
     if spec.winner is not None and spec.final is None and spec.data:
         spec = spec.model_copy(update={"final": "best"})  # Whoever picks a trial wants one model.
-    study = KINDS[spec.kind].prepare(
+    study = kind_of(spec)(
         spec, RunContext(trials_folder, resolved, deadline, from_python)
-    )
+    ).prepare()
     if spec.time_limit and spec.search.trials is None:  # The clock ends the search.
         search = study.spec.search.model_copy(update={"trials": None})
         study = replace(study, spec=study.spec.model_copy(update={"search": search}))

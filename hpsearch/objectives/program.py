@@ -2,29 +2,24 @@
 
 from abc import abstractmethod
 
-from hpsearch.objectives.base import ObjectiveKind, RunContext
-from hpsearch.objectives.study import Study, keyed
-from hpsearch.search.job import Objective
+from hpsearch.objectives.study import ObjectiveKind, Study, keyed
+from hpsearch.search.job import Evaluation, Job, Objective
 from hpsearch.search.storage.identity import TYPE_SENSITIVE, Identity
 from hpsearch.spec import defaults
 from hpsearch.spec.space import Space, type_warnings, with_types
-from hpsearch.spec.study import StudySpec
+from hpsearch.utils.errors import InputError
 
 
 class ProgramKind(ObjectiveKind):
-    step = "step"
-
     @abstractmethod
-    def _objective(
-        self, spec: StudySpec, space: Space, context: RunContext
-    ) -> tuple[Objective, Identity]:
+    def _objective(self, space: Space) -> tuple[Objective, Identity]:
         """The objective, once it suits the space, and what identifies its code."""
 
-    def prepare(self, spec: StudySpec, context: RunContext) -> Study:
-        written = spec.space or {}
+    def prepare(self) -> Study:
+        spec, written = self.spec, self.spec.space or {}
         # The user's code can tell any two spellings apart.
         space = Space(with_types(written, lambda name: None), spec.model, type_sensitive=written)
-        objective, of_code = self._objective(spec, space, context)
+        objective, of_code = self._objective(space)
         filled = {
             "space": space.dimensions,
             "search": defaults.search(spec.search, defaults.WARMUP_STEPS),
@@ -36,3 +31,18 @@ class ProgramKind(ObjectiveKind):
         identity |= of_code | fixed | {TYPE_SENSITIVE: list(fixed)}
         warnings = type_warnings(written, space.dimensions)
         return Study(spec, self, space, objective, None, identity, warnings=warnings)
+
+
+class _Elsewhere:
+    def warm_up(self) -> None:
+        """Nothing runs here."""
+
+    def evaluate(self, job: Job) -> Evaluation:
+        raise InputError("only the service's clients run this study's trials.")
+
+
+class ExternalKind(ProgramKind):
+    """A study whose trials are run by clients of the service."""
+
+    def _objective(self, space: Space) -> tuple[Objective, Identity]:
+        return _Elsewhere(), {"external": True}

@@ -1,23 +1,71 @@
-"""A study that is ready to run."""
+"""A study that is ready to run, and the kind of objective that prepares it."""
 
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from pathlib import Path
+from types import MappingProxyType
+from typing import Any
 
 from hpsearch.search.job import Objective
+from hpsearch.spec.from_python import NOTHING, FromPython
 from hpsearch.spec.objectives import Objectives
+from hpsearch.spec.resolved import Resolved
 from hpsearch.spec.space import Params, Space
 from hpsearch.spec.study import StudySpec
 
-if TYPE_CHECKING:
-    from hpsearch.objectives.base import ObjectiveKind
+
+@dataclass(frozen=True)
+class RunContext:
+    """What a study is prepared for."""
+
+    trials_folder: Path
+    """Where a command's trials keep their logs."""
+    resolved: Resolved | None = None
+    """The record of the run that is being resumed."""
+    deadline: float = math.inf
+    """When the whole run must end, by `clock.now`."""
+    from_python: FromPython = NOTHING
+
+
+class ObjectiveKind(ABC):
+    """What sets one kind of objective apart. An instance prepares one study."""
+
+    step = "step"
+    """What a trial reports after."""
+    symbols: Mapping[str, str] = MappingProxyType({})
+    """The letters that parameters usually go by."""
+    limits: Mapping[str, tuple[float, float]] = MappingProxyType({})
+    """The bounds past which a setting is invalid, or the same as none at all."""
+    overfitting_advice = "Regularise the model more"
+    epochs_parameter: str | None = None
+    encoding_parameters: tuple[str, ...] = ()
+    """The parameters that the model's constructor does not take."""
+
+    def __init__(self, spec: StudySpec, context: RunContext) -> None:
+        self.spec, self.context = spec, context
+
+    @abstractmethod
+    def prepare(self) -> "Study":
+        """Read the data, fill in the defaults and check the settings."""
+
+    def is_compiled(self) -> bool:
+        return True
+
+    def compile(self, notify: Callable[[], None]) -> None:  # noqa: B027
+        """Compile what trials need, unless that is done. `notify` is called first if not."""
+
+    def load_for_models(self) -> None:  # noqa: B027
+        """Load what this process needs to score and save the trials' models."""
 
 
 @dataclass(frozen=True)
 class Study:
     spec: StudySpec
-    """With every default filled in."""
-    kind: "ObjectiveKind"
+    """The study with every default filled in."""
+    kind: ObjectiveKind
     space: Space
     evaluator: Objective
     """What workers run for each trial."""
@@ -30,6 +78,8 @@ class Study:
     """What was given up for the time limit."""
     model_defaults: Params = field(default_factory=dict)
     """Our own default for each key of `model`. The identity holds only values that differ."""
+    resolved: Resolved | None = None
+    """Its record for the run folder, if it was prepared for one."""
 
     @cached_property
     def objectives(self) -> Objectives:

@@ -10,8 +10,7 @@ from typing import Any
 import numpy as np
 from pydantic import RootModel
 
-from hpsearch.objectives.supervised.number_types import number_types
-from hpsearch.objectives.supervised.parameters import Parameters
+from hpsearch.objectives.supervised.parameters import Parameters, number_types
 from hpsearch.spec.dimensions import Choices, Dimension, Range, canonical
 from hpsearch.spec.source import validated
 from hpsearch.spec.space import Params, Space

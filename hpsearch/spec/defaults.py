@@ -4,14 +4,14 @@ from dataclasses import dataclass
 from typing import Any
 
 from hpsearch.spec.data import ValidationSpec
+from hpsearch.spec.dimensions import canonical
 from hpsearch.spec.search import SearchSpec
+from hpsearch.spec.space import Params
 
 TRIALS = 60
 LEASE_SECONDS = 60.0
 WARMUP_FOLDS, WARMUP_STEPS = 1, 2
 _MOST_ROWS_FOR_FOLDS = 10_000
-_MOST_PIECEWISE_CELLS = 100_000_000
-_CELLS_A_PIECEWISE_COLUMN = 25
 
 
 @dataclass(frozen=True)
@@ -32,17 +32,6 @@ def validation(given: ValidationSpec, size: DataSize) -> ValidationSpec:
     return given.model_copy(update={"holdout": 0.15 if size.rows < 100_000 else 0.1})
 
 
-def numeric_encoding(size: DataSize, scheme: ValidationSpec) -> str:
-    """For the network: piecewise-linear, unless the encoded folds would be too large."""
-    if size.images:
-        return "none"
-    return "piecewise" if piecewise_cells(size, scheme) <= _MOST_PIECEWISE_CELLS else "standard"
-
-
-def piecewise_cells(size: DataSize, scheme: ValidationSpec) -> int:
-    return size.rows * size.columns * _CELLS_A_PIECEWISE_COLUMN * (scheme.folds or 1)
-
-
 def search(given: SearchSpec, warmup: int) -> SearchSpec:
     update: dict[str, Any] = {}
     if given.trials is None and given.timeout is None and given.sampler != "grid":
@@ -58,8 +47,13 @@ def warmup_epochs(epochs: int, is_averaged: bool) -> int:
     return min(fifth, 8) if is_averaged else fifth
 
 
-def final(size: DataSize) -> str:
-    return "best" if size.images else "ensemble"
+def changed(settings: Params, usual: Params) -> Params:
+    """The settings that do more than spell out a default."""
+    return {
+        name: value
+        for name, value in settings.items()
+        if name not in usual or canonical(value) != canonical(usual[name])
+    }
 
 
 def workers() -> int:

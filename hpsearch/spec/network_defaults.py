@@ -40,7 +40,7 @@ class NetworkDefaults:
 
     size: DataSize
     minds_size: bool = False
-    """Whether the network's size is a metric or has a limit."""
+    """Whether the network's size is a metric or has a constraint."""
 
     def untuned(self, solver: str = "adam") -> Params:
         size = self.size
@@ -66,7 +66,7 @@ class NetworkDefaults:
         }
 
     def space(self, model: Params, encoding: str, is_grid: bool = False) -> Dimensions:
-        """Less the parameters that `model` fixes or has no use for."""
+        """The default space, less the parameters that `model` fixes or has no use for."""
         solver = model.get("solver", "adam")
         dimensions = self._dimensions(solver, encoding, is_grid)
         unused = set() if solver in _MINI_BATCH_SOLVERS else dimensions.keys() - {"l2"}
@@ -90,9 +90,10 @@ class NetworkDefaults:
         return start
 
     def smooth_networks(self, usual: Dimensions, searched: Dimensions) -> list[Params]:
-        """For a small table's blend. Adam cannot resolve collinear columns, as in a spectrum.
+        """Settings for a small table's blend.
 
-        A study that has its own ideas about the network gets none.
+        Adam cannot resolve collinear columns, as in a spectrum. A study that has its own ideas
+        about the network gets none.
         """
         of_training = NetworkDefaults(self.size).space({}, "piecewise").keys()
         is_left_to_us = searched.keys() <= of_training or searched.keys() == usual.keys()
@@ -236,8 +237,3 @@ class TableDefaults(NetworkDefaults):
             return []  # Its settings are good as wholes, and not in pieces.
         portfolio = json.loads(files(__package__).joinpath("portfolio.json").read_text())
         return list(map(self.absolute, portfolio))
-
-
-def network_defaults(size: DataSize, minds_size: bool = False) -> NetworkDefaults:
-    kind = NetworkDefaults if size.images else TableDefaults
-    return kind(size, minds_size)

@@ -52,7 +52,7 @@ class StudySpec(Section):
     validation: ValidationSpec = ValidationSpec()
     preprocess: PreprocessSpec = PreprocessSpec()
     estimator: str | None = None
-    """Tune this class instead of the network, as in sklearn.svm.SVC. This runs its code."""
+    """The model family: network, or a class such as sklearn.svm.SVC. A class runs its code."""
     command: list[Text] | None = Field(default=None, min_length=1)
     """Tune a program: its arguments, with {name} for a parameter. This runs the program."""
     function: str | None = None
@@ -76,7 +76,7 @@ class StudySpec(Section):
     """Replaces the default space. {} runs `model` once."""
     search: SearchSpec = SearchSpec()
     final: Annotated[Literal["best", "ensemble", "compact", "none"], AnyCase] | None = None
-    """Refit the winner, blend the best trials, teach that blend to one network, or make none."""
+    """Refit the winner, blend the best trials, distil that blend into one network, or make none."""
     winner: int | None = Field(default=None, ge=0, strict=True)
     """Make this stored trial the winner and the saved model. No new trial runs."""
 
@@ -98,6 +98,12 @@ class StudySpec(Section):
                 "invisible, such as the joiner inside some emoji."
             )
         return name
+
+    @field_validator("estimator")
+    @classmethod
+    def _skip_the_default(cls, name: str | None) -> str | None:
+        """Naming the default family makes the same study as leaving it out."""
+        return None if name and name.strip().lower() == "network" else name
 
     @field_validator("command", mode="before")
     @classmethod
@@ -148,7 +154,8 @@ class StudySpec(Section):
             raise InputError("this is for a model of two classes, made from `data`.", "decision")
         if self.decision and self.final == "none":
             raise InputError("`final: none` makes no model. Remove one of them.", "decision")
-        if self.space is None and self.kind != "network":
+        is_class = not {".", ":"}.isdisjoint(self.estimator or "")
+        if self.space is None and (is_class or self.kind in _PROGRAMS):
             raise InputError("only the network has a default space. Add `space`.", "space")
         for name in self.space or ():
             if name in self.model:

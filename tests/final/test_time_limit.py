@@ -7,7 +7,7 @@ import pytest
 from sklearn.linear_model import Ridge
 
 from hpsearch import load_model, run_study
-from hpsearch.objectives.supervised.network.kind import NetworkKind
+from hpsearch.objectives.supervised.network.family import NetworkFamily
 from hpsearch.utils.errors import SearchError
 
 pytestmark = pytest.mark.usefixtures("no_task_files")
@@ -32,7 +32,7 @@ class Slow(Ridge):
 def slow(plane, clock, monkeypatch):
     monkeypatch.setattr(Slow, "clock", clock)
     monkeypatch.setattr(
-        "hpsearch.objectives.supervised.estimator.family.import_estimator", lambda *_: Slow
+        "hpsearch.objectives.supervised.estimator.import_estimator", lambda *_: Slow
     )
     monkeypatch.setattr("hpsearch.run.recorder.Recorder.save_model", lambda self, model: None)
 
@@ -180,7 +180,7 @@ def test_a_model_is_on_disk_before_the_first_trial(clock, plane):
 
 
 def test_a_linear_model_stands_in_if_compiling_outlasts_the_limit(clock, plane, monkeypatch):
-    monkeypatch.setattr(NetworkKind, "is_compiled", lambda self: False)
+    monkeypatch.setattr(NetworkFamily, "is_compiled", lambda self: False)
     clock.seconds_a_row = 1e3
     result = run_study(plane(300, time_limit=10))
     assert clock.time < 10.2
@@ -191,7 +191,9 @@ def test_a_linear_model_stands_in_if_compiling_outlasts_the_limit(clock, plane, 
 
 
 def test_slow_encoding_is_cut_and_a_later_run_keeps_to_that(clock, plane, monkeypatch):
-    monkeypatch.setattr("hpsearch.objectives.supervised.network.kind._ENCODED_CELLS_A_SECOND", 1000)
+    monkeypatch.setattr(
+        "hpsearch.objectives.supervised.network.family._ENCODED_CELLS_A_SECOND", 1000
+    )
     study = plane(300, preprocess={}, search={"trials": 2}, final="none")
     assert "standardised" in run_study(study | {"time_limit": 20}).cuts[0]
     assert len(run_study(study | {"search": {"trials": 3}}).trials) == 3

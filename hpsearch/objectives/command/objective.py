@@ -25,8 +25,12 @@ from hpsearch.objectives.command.placeholders import (
     variables_in,
 )
 from hpsearch.objectives.command.report_lines import MAX_REPORT, ReportLines, UnreadableError
+from hpsearch.objectives.program import ProgramKind
 from hpsearch.objectives.reporting import Reports
-from hpsearch.search.job import Evaluation, Failure, Job, Result
+from hpsearch.objectives.sources import digests, scripts
+from hpsearch.search.job import Evaluation, Failure, Job, Objective, Result
+from hpsearch.search.storage.identity import SOURCES, Identity, Sources
+from hpsearch.spec.space import Space
 from hpsearch.utils.errors import InputError
 from hpsearch.utils.process_group import TOKEN_VARIABLE, ProcessGroup, describe_exit
 from hpsearch.utils.terminal import printable
@@ -160,6 +164,30 @@ class CommandObjective:
             warning = f"A report was passed over, as {skipped.args[0]}. See the trial's log."
             return replace(result, details=result.details | {"warning": warning})
         return result
+
+
+class CommandKind(ProgramKind):
+    def _objective(self, space: Space) -> tuple[Objective, Identity]:
+        spec = self.spec
+        assert spec.command
+        objective = CommandObjective(
+            spec.command,
+            spec.metrics[0],
+            spec.directory,
+            self.context.trials_folder,
+            spec.model,
+            spec.search.pruner.counts_reports,
+        )
+        objective.check(list(space.dimensions))
+        return objective, {"command": spec.command, SOURCES: _sources(objective, space)}
+
+
+def _sources(objective: CommandObjective, space: Space) -> Sources:
+    lines = (objective.arguments(Job(0, params, seed=0)) for params in space.examples())
+    files = {file for line in lines if line for file in scripts(line, objective.directory)}
+    written_by_trials = {file for file in files if file.is_relative_to(objective.trials_folder)}
+    found, mask = digests(files - written_by_trials, objective.directory), objective.mask()
+    return {mask(name): digest for name, digest in found.items()}
 
 
 def _reports(

@@ -5,18 +5,21 @@ They follow what a worker gets: a copy of whatever cannot be imported, and the f
 
 import dis
 import hashlib
+import inspect
 import random
 import sys
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
-from functools import reduce
+from functools import partial, reduce
 from itertools import pairwise
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
+import joblib
 import numpy as np
 import pandas as pd
 
+from hpsearch.objectives.shipping import plain_function
 from hpsearch.objectives.sources import is_installed, local_sources
 from hpsearch.search.storage.identity import Sources
 
@@ -25,6 +28,7 @@ _SCALARS = (type(None), bool, int, float, complex, str, bytes)
 _GENERATORS = (random.Random, np.random.Generator, np.random.RandomState)
 _BOOKKEEPING = {"__module__", "__firstlineno__", "__slotnames__", "__dict__", "__weakref__"}
 _BOOKKEEPING |= {"_abc_impl", "__annotations__", "__dataclass_fields__", "__doc__"}
+_VALUES = (int, float, str, np.number, np.ndarray, pd.DataFrame, pd.Series)
 _ADDERS = ("append", "extend", "add")
 
 
@@ -155,3 +159,25 @@ def _found_in(module: ModuleType | None, value: FunctionType | type) -> Any:
 def _is_in_a_file(module: ModuleType, function: FunctionType) -> bool:
     """Whether it is at the top of an importable module or of one of its classes."""
     return module.__name__ != "__main__" and "<" not in function.__qualname__
+
+
+def function_sources(function: Callable[..., Any], name: str) -> Sources:
+    code = LiveCode()
+    own = [_text_digest(function), code.digest(function)]
+    return {f"The function {name}, or a value that it uses,": own} | code.files
+
+
+def _text_digest(function: Callable[..., Any]) -> str:
+    """A digest of its source, and of the numbers, texts and tables that it takes from around it."""
+    plain, source, around = plain_function(function), "", {}
+    with suppress(OSError, TypeError):  # It was typed at a prompt, or is compiled.
+        source = inspect.getsource(plain)
+    with suppress(TypeError, ValueError):
+        found = inspect.getclosurevars(plain)
+        around = {**found.globals, **found.nonlocals}
+    if isinstance(function, partial):
+        around |= function.keywords | {
+            f"argument {i}": each for i, each in enumerate(function.args)
+        }
+    values = {key: each for key, each in around.items() if isinstance(each, _VALUES)}
+    return str(joblib.hash([source, values]))

@@ -1,4 +1,4 @@
-"""A job that teaches one network to imitate a blend (Hinton, Vinyals and Dean, 2015)."""
+"""A job that distils a blend into one network (Hinton, Vinyals and Dean, 2015)."""
 
 import math
 from collections import deque
@@ -16,12 +16,11 @@ from hpsearch.model.outputs import Outputs
 from hpsearch.model.target_scale import LogScaleModel
 from hpsearch.nn import BaseNetwork, DivergenceError
 from hpsearch.nn.student import Student
-from hpsearch.objectives.supervised.mixing import RowMixer
 from hpsearch.objectives.supervised.network.trainer import NETWORKS
 from hpsearch.search.job import Evaluation, Failure, Job, Result
 from hpsearch.utils import clock
 
-_PASSES, _LEAST_TAUGHT, _MOST_TAUGHT = 200, 400_000, 3_000_000
+_PASSES, _LEAST_ROWS, _MOST_ROWS = 200, 400_000, 3_000_000
 _NEW_ROWS, _HELD_OUT_ROWS = 2048, 1500
 _MEMBERS_A_ROUND = 8
 _REPLAYS = 7
@@ -29,11 +28,62 @@ _REPLAYS = 7
 _MOST_REMEMBERED_CELLS = 40_000_000
 _RATE, _BATCH, _WARM_UP = 0.001, 256, 0.05
 _TINY = 1e-7
+_POOLS = (8, 64, 512, 2048)
+"""A row's partner is the nearest of so many."""
+_SHARE_LEFT_REAL = 0.2
+_LEAST_VALUES_TO_INTERPOLATE = 20
+_OVERSHOOT = 0.25
+_MOST_COORDINATES = 64
 
 
 def rows_to_distil(training_rows: int) -> int:
-    """How many a student sees, repeats included, if there is the time."""
-    return min(max(_PASSES * training_rows, _LEAST_TAUGHT), _MOST_TAUGHT)
+    """The rows that a student sees, repeats included, if there is the time."""
+    return min(max(_PASSES * training_rows, _LEAST_ROWS), _MOST_ROWS)
+
+
+class RowMixer:
+    """New rows that are like the real ones: each mixes a row with another that lies near it.
+
+    This follows MUNGE (Buciluă, Caruana and Niculescu-Mizil, 2006), with neighbours at several
+    distances, so that the new rows also reach between the real ones.
+    """
+
+    def __init__(self, rows: pd.DataFrame, places: np.ndarray, are_images: bool) -> None:
+        """`places` has the coordinates by which rows are near each other."""
+        if places.shape[1] > _MOST_COORDINATES:  # A random projection keeps distances roughly.
+            axes = np.random.default_rng(0).normal(size=(places.shape[1], _MOST_COORDINATES))
+            places = places @ axes.astype(np.float32)
+        self._rows, self._places, self._are_images = rows, places, are_images
+        self._squares = np.square(places).sum(axis=1)
+        numbers = [] if are_images else [n for n, each in rows.items() if each.dtype.kind == "f"]
+        self._continuous = {n for n in numbers if rows[n].nunique() >= _LEAST_VALUES_TO_INTERPOLATE}
+
+    def draw(self, count: int, rng: np.random.Generator) -> pd.DataFrame:
+        own = rng.integers(len(self._rows), size=count)
+        parts = zip(np.array_split(own, len(_POOLS)), _POOLS, strict=True)
+        partners = np.concatenate([self._nearest(part, pool, rng) for part, pool in parts])
+        # How much of each row is its partner's.
+        shares = rng.uniform(0, 0.5, count) * (rng.random(count) > _SHARE_LEFT_REAL)
+        if self._are_images:
+            pixels, weights = self._rows.to_numpy(), shares.astype(np.float32)[:, None]
+            mixed = pixels[own] + weights * (pixels[partners] - pixels[own])
+            return pd.DataFrame(mixed, columns=self._rows.columns, copy=False)
+        columns = {}
+        for name, column in self._rows.items():
+            values = column.array.take(np.where(rng.random(count) < shares, partners, own))
+            if name in self._continuous:
+                every = column.to_numpy()
+                way = rng.uniform(-_OVERSHOOT, 1, count) * shares * 2
+                between = (every[own] + way * (every[partners] - every[own])).astype(every.dtype)
+                values = np.where(np.isnan(between) | (rng.random(count) < 0.5), values, between)
+            columns[name] = values
+        return pd.DataFrame(columns, copy=False)
+
+    def _nearest(self, own: np.ndarray, pool: int, rng: np.random.Generator) -> np.ndarray:
+        others = rng.integers(len(self._rows), size=min(pool, len(self._rows)))
+        distances = self._squares[others] - 2 * self._places[own] @ self._places[others].T
+        distances[own[:, None] == others] = np.inf
+        return others[distances.argmin(axis=1)]
 
 
 @dataclass(frozen=True)
@@ -43,7 +93,7 @@ class Teacher:
     layout: Outputs
 
     def outputs(self, rows: pd.DataFrame, rng: np.random.Generator | None = None) -> np.ndarray:
-        """With `rng`, those of a few members that are drawn by their weights.
+        """The blend's outputs or, with `rng`, those of a few members drawn by their weights.
 
         That is right on average, and a student learns the average.
         """
@@ -87,7 +137,7 @@ class Distillation:
         del encoded
         student = Student.taking_after(start, widths, batch_size=_BATCH, random_state=job.seed)
         try:
-            share = yield from self._teach(student, mixer, job, began + job.seconds)
+            share = yield from self._distil(student, mixer, job, began + job.seconds)
         except DivergenceError:
             return Failure("the student diverged", diverged=True)
         model: Any = student.graduated()
@@ -105,8 +155,8 @@ class Distillation:
             is_partial=share < 1,
         )
 
-    def _teach(self, student: Student, mixer: RowMixer, job: Job, deadline: float) -> Any:
-        """Returns the share of its rows that it saw. The rate falls by them or by the clock."""
+    def _distil(self, student: Student, mixer: RowMixer, job: Job, deadline: float) -> Any:
+        """Return the share of its rows that it saw. The rate falls by them or by the clock."""
         rng, began = np.random.default_rng(job.seed), clock.now()
         room = max(_MOST_REMEMBERED_CELLS // (_NEW_ROWS * self.encoder.width), _REPLAYS)
         earlier: deque[tuple[np.ndarray, np.ndarray]] = deque(maxlen=room)
@@ -142,7 +192,7 @@ class Distillation:
 
 
 def distance(layout: Outputs, teachers: np.ndarray, students: np.ndarray) -> float:
-    """Of several targets, a number's is in units of its variance."""
+    """The mean over the targets. Among several, a number's is in units of its variance."""
     parts = []
     for theirs, own in zip(layout.by_target(teachers), layout.by_target(students), strict=True):
         if theirs.shape[1] > 1:

@@ -32,7 +32,7 @@ class Measures:
         return bool(self.scores) or self.has_latency
 
     def of(self, fitted: Fitted, first: Metric) -> Values:
-        """A score of predicted classes takes the threshold that the `first` metric would give."""
+        """The values. A score of predicted classes takes the `first` metric's threshold."""
         values = {LATENCY: _latency(*fitted[-1], first)} if self.has_latency else {}
         calls = _calls(fitted, first) if self.scores and first.rule else None
         for name, metric in self.scores.items():
@@ -49,11 +49,11 @@ class Measures:
 class EncodedFolds(Sequence[Fold]):
     """All that a worker gets of the data."""
 
+    each: Sequence[Fold]
     metric: Metric
-    labels: Sequence[str] = ()
+    labels: Sequence[str]
     """The classes' names, in the order of their codes."""
-    measures: Measures = field(default_factory=Measures)
-    each: Sequence[Fold] = ()
+    measures: Measures
     all_rows: AllRows | None = None
     """The training rows, if the study's refits need them."""
 
@@ -187,7 +187,7 @@ def _calls(fitted: Fitted, first: Metric) -> list[np.ndarray]:
 
 
 def _latency(model: Any, fold: Fold, metric: Metric) -> float:
-    """For one encoded row. The least of several timings is the least disturbed."""
+    """The seconds for one encoded row. The least of several timings is the least disturbed."""
     row, seconds = fold.X_val[:1], list[float]()
     while len(seconds) < _TIMINGS and sum(seconds) < _MOST_SECONDS:
         began = time.perf_counter()

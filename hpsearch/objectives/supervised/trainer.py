@@ -1,12 +1,15 @@
 """The part of a model family that runs in workers: it builds models and fits them on the folds."""
 
 import inspect
+import math
 import warnings
 from abc import ABC, abstractmethod
+from collections.abc import Generator
+from contextlib import closing
 from copy import deepcopy
 from dataclasses import dataclass, replace
 from statistics import fmean
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self, TypeVar
 
 import numpy as np
 from sklearn.utils import get_tags
@@ -14,15 +17,53 @@ from sklearn.utils import get_tags
 from hpsearch.data.encoders.table import TableEncoder
 from hpsearch.data.folds import Fold
 from hpsearch.model.metrics.metric import Metric
-from hpsearch.objectives.supervised.allowance import Allowance
 from hpsearch.objectives.supervised.folds import EncodedFolds
 from hpsearch.search.job import Evaluation, Job, Progress, Refit, Result, derive_seed
 from hpsearch.spec.dimensions import canonical
 from hpsearch.spec.objectives import Values
 from hpsearch.spec.space import Params
+from hpsearch.utils import clock
 from hpsearch.utils.errors import did_you_mean
 
 _SAFE_SHARE = 0.88
+_LATE = 0.8
+"""A best epoch this far into a shortened fit was chosen by the time, not by the data."""
+# An average of models bears more overfitting than the lone model that was stopped early.
+_REFIT_EPOCHS_FACTOR = 1.5
+
+Step = TypeVar("Step")
+Outcome = TypeVar("Outcome")
+
+
+class Allowance:
+    """The time that a job may take."""
+
+    def __init__(self, seconds: float, scoring_steps: float) -> None:
+        """`scoring_steps` is what follows the last step, as a number of steps."""
+        self._steps_ahead = 1 + scoring_steps
+        self._last = clock.now()
+        self._deadline = self._last + seconds
+        self.is_spent = False
+
+    @property
+    def left(self) -> float:
+        return clock.until(self._deadline)
+
+    def count_step(self) -> None:
+        """Note a step. The time is spent once another step like the last would not fit."""
+        before, self._last = self._last, clock.now()
+        self.is_spent = self._steps_ahead * (self._last - before) > self.left
+
+    def counting(self, steps: Generator[Step, None, Outcome]) -> Generator[Step, None, Outcome]:
+        self._last = clock.now()
+        with closing(steps):
+            while True:
+                try:
+                    step = next(steps)
+                except StopIteration as stop:
+                    return stop.value
+                self.count_step()
+                yield step
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -53,6 +94,10 @@ class Trainer(ABC):
     @property
     def metric(self) -> Metric:
         return self.folds.metric
+
+    def on(self, fold: Fold) -> Self:
+        """The same trainer with only this fold."""
+        return replace(self, folds=replace(self.folds, each=[fold]))
 
     def warm_up(self) -> None:
         self.folds.chance_on(self.folds[0])  # Some metrics are slow to import.
@@ -112,12 +157,27 @@ class IterativeTrainer(Trainer):
     """
 
     @abstractmethod
+    def stopping(self, params: Params) -> tuple[int, int | None]:
+        """The most epochs of a fit, and its patience if it stops early."""
+
     def likely_epochs(self, job: Job, result: Result) -> float:
         """The epochs that a job would take at full fidelity, with all the time that it needs."""
+        (most, patience), done = self.stopping(job.params), result.details["epochs"]
+        if patience is None:
+            return most
+        if not result.is_partial:
+            return done
+        soonest = min(result.details["best_step"] + patience, most)
+        is_past_its_best = result.details["best_step"] < _LATE * done
+        return soonest if is_past_its_best else math.sqrt(soonest * most / 2)
 
-    @abstractmethod
     def refit_epochs(self, job: Job, details: Params, is_blended: bool) -> int:
         """The epochs for a refit of a job whose result had these `details`."""
+        (most, patience), best = self.stopping(job.params), details["best_step"]
+        was_held_back = job.fidelity.epochs < 1 and best > _LATE * job.fidelity.epochs * most
+        if was_held_back or patience is None:
+            return most
+        return min(math.ceil((_REFIT_EPOCHS_FACTOR if is_blended else 1) * best), most)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -6,9 +6,9 @@ from copy import copy
 from typing import Any
 
 from hpsearch.objectives.study import Study
-from hpsearch.objectives.supervised.parameters import check_network_sizes, check_values
+from hpsearch.objectives.supervised.parameters import check_values
 from hpsearch.objectives.supervised.study import SupervisedStudy
-from hpsearch.objectives.supervised.trainer import parameter_defaults
+from hpsearch.objectives.supervised.trainer import EstimatorTrainer, parameter_defaults
 from hpsearch.spec.dimensions import Choices, Range, is_number
 from hpsearch.spec.space import Space
 from hpsearch.utils.errors import InputError
@@ -46,11 +46,10 @@ def is_legal(study: Study, name: str, dimension: Range | Choices) -> bool | None
         if study.spec.search.sampler == "grid":
             space.grid()
         check_values(trainer, space)
-        if study.spec.kind == "network":
-            check_network_sizes(trainer, space)
-            return True
     except InputError:
         return False
+    if not isinstance(trainer, EstimatorTrainer):  # Its own checks tell.
+        return True
     return _suits_estimator(study, name, study.space, dimension)
 
 

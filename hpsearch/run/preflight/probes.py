@@ -2,7 +2,6 @@
 
 import time
 from contextlib import closing
-from dataclasses import replace
 from itertools import islice, pairwise
 from typing import Any, TypeVar
 
@@ -37,7 +36,7 @@ class Probe(Record):
     model: str
     rows: int
     value: float | None
-    """None if it diverged."""
+    """The validation score, or None if it diverged."""
     chance: float
     beats_chance: bool
 
@@ -85,7 +84,7 @@ def learning_probes(study: Study) -> list[Probe]:
 
 
 def learning_rates(study: Study) -> Rates | None:
-    """None where no learning rate is in play."""
+    """The useful learning rates, or None where no rate is in play."""
     if not isinstance(study.evaluator, NetworkTrainer):
         return None
     trainer, usual = _reduced(study.evaluator), _middle(study)
@@ -110,7 +109,7 @@ def learning_rates(study: Study) -> Rates | None:
 def _reduced(whole: AnyTrainer) -> AnyTrainer:
     """The trainer on a part of its first fold."""
     fold = whole.folds[0].reduced(_ROWS / len(whole.folds[0].y))
-    return replace(whole, folds=replace(whole.folds, each=[fold.validating_on_some(2 * _ROWS)]))
+    return whole.on(fold.validating_on_some(2 * _ROWS))
 
 
 def _middle(study: Study) -> dict[str, Any]:

@@ -10,7 +10,7 @@ from sklearn.metrics import get_scorer_names
 
 from hpsearch.data.dataset import load_dataset
 from hpsearch.objectives.prepare import prepare
-from hpsearch.objectives.supervised import builder as builder
+from hpsearch.objectives.supervised import task
 from hpsearch.spec.source import StudySource
 from hpsearch.utils.errors import InputError
 
@@ -38,7 +38,7 @@ def study_with(tmp_path, monkeypatch):
         written |= {"validation": {"holdout": 0.4}, "preprocess": {"numeric": "none"}}
         spec = StudySource(written).spec
         dataset = load_dataset(spec.data, spec.validation, spec.seed)
-        monkeypatch.setattr(builder, "load_dataset", lambda *_: replace(dataset))
+        monkeypatch.setattr(task, "load_dataset", lambda *_: replace(dataset))
         return cache(lambda name: prepare(spec.model_copy(update={"metric": name}), Path()))
 
     return of_table

@@ -7,7 +7,7 @@ import optuna
 import pytest
 
 from hpsearch.objectives.prepare import prepare
-from hpsearch.objectives.supervised.parameters import check_network_sizes
+from hpsearch.objectives.supervised.parameters import check_values
 from hpsearch.results.folder.stored import StoredRun
 from hpsearch.spec.dimensions import show_setting
 from hpsearch.spec.source import StudySource
@@ -87,7 +87,7 @@ def test_settings_of_different_types_look_different():
 def test_a_networks_size_counts_its_encoded_inputs():
     with pytest.raises(InputError, match="weights; the limits") as refusal:
         study = prepared(None, {"hidden_layer_sizes": [[8], [2_000_000]]})
-        check_network_sizes(study.trainer, study.space)
+        check_values(study.trainer, study.space)
     assert refusal.value.key == "space.hidden_layer_sizes"
 
 

@@ -1,4 +1,4 @@
-"""Folds with fewer ramps than their encoder gives, and networks that learn from them."""
+"""Folds with fewer bins than their encoder gives, and networks that learn from them."""
 
 from collections.abc import Hashable
 from dataclasses import replace
@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from hpsearch.data.encoders.layout import Coarsening, InputLayout
+from hpsearch.data.encoders.layout import Coarsening
 from hpsearch.data.folds import Fold
 from hpsearch.nn import BaseNetwork
 
@@ -31,7 +31,7 @@ class CoarseFolds:
         self._room = _MOST_CACHED_CELLS
 
     def get(self, key: Hashable, fold: Fold, n_bins: int) -> Coarse:
-        """`key` tells the fold's rows from others."""
+        """The coarser fold. `key` tells the fold's rows from others."""
         if (key, n_bins) in self._made:
             return self._made[key, n_bins]
         coarse, coarsening = made = coarsened(fold, n_bins)
@@ -41,12 +41,6 @@ class CoarseFolds:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return CoarseFolds, ()
-
-
-def tell_groups(model: Any, layout: InputLayout) -> None:
-    """Only a network with embeddings needs them."""
-    if isinstance(model, BaseNetwork) and (model.embedding_size or model.periodic):
-        model.input_groups = layout.sizes
 
 
 def widen(network: BaseNetwork, coarsening: Coarsening | None) -> None:

@@ -19,19 +19,19 @@ from hpsearch.data.folds import Fold, Sample
 from hpsearch.data.splits import Split
 from hpsearch.model.metrics.metric import SKILL
 from hpsearch.nn import BaseNetwork, Epoch, MultiTaskNetwork, NetworkClassifier, NetworkRegressor
+from hpsearch.nn.base import tell_groups
 from hpsearch.nn.embeddings import takes_waves
+from hpsearch.nn.parameters import FULL_BATCH_SOLVERS, check_size
 from hpsearch.nn.scoring import skill
 from hpsearch.nn.student import weight_count
-from hpsearch.objectives.supervised.allowance import Allowance
 from hpsearch.objectives.supervised.network.coarse_folds import (
     CoarseFolds,
     coarsened,
-    tell_groups,
     widen,
 )
 from hpsearch.objectives.supervised.network.lockstep import Training, in_lockstep
-from hpsearch.objectives.supervised.trainer import IterativeTrainer
-from hpsearch.search.job import Evaluation, Failure, Job, Refit, Result, derive_seed
+from hpsearch.objectives.supervised.trainer import Allowance, IterativeTrainer
+from hpsearch.search.job import Evaluation, Failure, Job, Refit, derive_seed
 from hpsearch.spec.network_defaults import BINS, USUAL_BINS, NetworkDefaults
 from hpsearch.spec.objectives import WEIGHTS, Values
 from hpsearch.spec.space import Params
@@ -43,13 +43,9 @@ NETWORKS: dict[str, type[BaseNetwork]] = {
     "regression": NetworkRegressor,
     "multitask": MultiTaskNetwork,
 }
-# An average of networks bears more overfitting than the lone network that was stopped early.
-_REFIT_EPOCHS_FACTOR = 1.5
-# A refit, or a job without ramps, copies folds in each worker.
+# A refit, or a job without bins, copies folds in each worker.
 _MOST_CELLS_TO_COPY = 40_000_000
 _MOST_CELLS_FOR_FULL_BATCHES = 100_000
-_LATE = 0.8
-"""A best epoch this far into a shortened fit was chosen by the time, not by the data."""
 _SAFE_SHARE = 0.95
 _LEAST_EPOCHS = 3
 _LOSSES = {"classification": "neg_log_loss", "regression": "neg_mean_squared_error"}
@@ -90,14 +86,23 @@ class NetworkTrainer(IterativeTrainer):
             raise ValueError("input_groups follows from the columns, so a study cannot set it.")
         if network.augment is not None and not self.image_shape:
             raise ValueError("augment needs images: an .npz file or a built-in set of them.")
+        inputs, rows = self._inputs, max(fold.rows for fold in self.folds)
+        outputs = sum(self.metric.outputs.widths) + (inputs if network.reconstruction else 0)
+        hidden = map(int, np.atleast_1d(network.hidden_layer_sizes))
+        batch = 1 if network.solver in FULL_BATCH_SOLVERS else min(network.batch_size, rows)
+        check_size([inputs, *hidden, outputs], batch)
+
+    @property
+    def _inputs(self) -> int:
+        return max(fold.X.shape[1] for fold in self.folds)
 
     def bins(self, params: Params) -> int:
         return (self.fixed | params).get(BINS, USUAL_BINS)
 
     def foresee(self, params: Params) -> Values:
-        network, folds = self.build(params, 0), self.folds
+        network = self.build(params, 0)
         waves = network.periodic and network.periodic * self._most_sources_of_waves
-        return {WEIGHTS: self._weights(network, max(fold.X.shape[1] for fold in folds) + waves)}
+        return {WEIGHTS: self._weights(network, self._inputs + waves)}
 
     @cached_property
     def _most_sources_of_waves(self) -> int:
@@ -107,7 +112,7 @@ class NetworkTrainer(IterativeTrainer):
         )
 
     def _weights(self, network: BaseNetwork, inputs: int) -> int:
-        """As the network is saved: it takes all of the encoder's columns, whatever its `n_bins`."""
+        """The count as the network is saved: with all the encoder's columns, whatever `n_bins`."""
         hidden = np.atleast_1d(network.hidden_layer_sizes).tolist()
         return weight_count(inputs, hidden, sum(self.metric.outputs.widths))
 
@@ -149,24 +154,9 @@ class NetworkTrainer(IterativeTrainer):
         cells = max(fold.rows * fold.X.shape[1] for fold in self.folds)
         return cells <= _MOST_CELLS_TO_COPY and self.build(params, 0).schedule != "plateau"
 
-    def refit_epochs(self, job: Job, details: Params, is_blended: bool) -> int:
-        network, best = self.build(job.params, 0), details["best_step"]
-        was_held_back = (
-            job.fidelity.epochs < 1 and best > _LATE * job.fidelity.epochs * network.max_iter
-        )
-        if was_held_back or not network.early_stopping:
-            return int(network.max_iter)
-        return min(math.ceil((_REFIT_EPOCHS_FACTOR if is_blended else 1) * best), network.max_iter)
-
-    def likely_epochs(self, job: Job, result: Result) -> float:
-        network, done = self.build(job.params, 0), result.details["epochs"]
-        if not network.early_stopping:
-            return network.max_iter
-        if not result.is_partial:
-            return done
-        soonest = min(result.details["best_step"] + network.n_iter_no_change, network.max_iter)
-        is_past_its_best = result.details["best_step"] < _LATE * done
-        return soonest if is_past_its_best else math.sqrt(soonest * network.max_iter / 2)
+    def stopping(self, params: Params) -> tuple[int, int | None]:
+        network = self.build(params, 0)
+        return int(network.max_iter), network.n_iter_no_change if network.early_stopping else None
 
     def _on_folds(self, job: Job, allowance: Allowance) -> Evaluation:
         given = self.folds.for_job(job)
@@ -250,7 +240,7 @@ class NetworkTrainer(IterativeTrainer):
         return self.folds.refit_result(refit, model, whole, encoder, rows * epochs / wanted)
 
     def _stopping_split(self, refit: Refit) -> Split | None:
-        """None where it would hold back the latest rows, or where there are no typed rows."""
+        """A split to stop by, unless it would hold back the latest rows or needs typed rows."""
         rows = self.folds.all_rows
         if refit.fold is not None or rows is None or rows.rows.times is not None:
             return None
@@ -281,7 +271,7 @@ class NetworkTrainer(IterativeTrainer):
         listed = classes if layout.task == "multitask" else classes[0]
         y = layout.scale.learnt(y)
         if fold.layout:
-            tell_groups(network, fold.layout)
+            tell_groups(network, fold.layout.sizes)
         return network.iter_fit(X, y, weights, *held, classes=listed, validate=validate)
 
     def _validator(self, network: BaseNetwork, fold: Fold) -> Callable[[], float] | None:
@@ -321,7 +311,7 @@ class NetworkTrainer(IterativeTrainer):
         allowance: Allowance,
         trace: list[tuple[float, float]] | None,
     ) -> Training:
-        """`trace` collects each epoch's training and validation scores."""
+        """Yield a fold's scores. `trace` collects each epoch's training and validation scores."""
         sample = fold.training_sample() if trace is not None else fold.training
         scores_itself = network.scoring == self._scoring and not any(
             getattr(network, "task_weights", None) or ()
@@ -348,7 +338,7 @@ def load_kernels(dtype: str = "float32", for_tables: bool = False) -> None:
 
 
 def load_compiled_kernels() -> None:
-    """`load_kernels`, unless that means compiling, which is left to the workers."""
+    """Call `load_kernels`, unless that means compiling, which is left to the workers."""
     if nn.is_compiled():
         load_kernels()
 

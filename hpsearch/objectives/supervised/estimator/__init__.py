@@ -1,1 +1,0 @@
-"""Any scikit-learn-compatible class as a model family."""

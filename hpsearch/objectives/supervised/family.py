@@ -1,0 +1,150 @@
+"""A model family, and the steps that make a study of it and a task."""
+
+from abc import abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from importlib import import_module
+from typing import Any
+
+from sklearn.base import clone
+
+from hpsearch.data.encoders.table import TableEncoder
+from hpsearch.data.folds import AllRows, Fold
+from hpsearch.objectives.study import ObjectiveKind, keyed
+from hpsearch.objectives.supervised.folds import EncodedFolds
+from hpsearch.objectives.supervised.parameters import check_values
+from hpsearch.objectives.supervised.study import SupervisedStudy
+from hpsearch.objectives.supervised.task import Abilities, SupervisedTask, load_task
+from hpsearch.objectives.supervised.trainer import Trainer
+from hpsearch.search.storage.identity import Identity
+from hpsearch.spec import defaults
+from hpsearch.spec.objectives import WEIGHTS
+from hpsearch.spec.space import Params, Space
+from hpsearch.utils import clock
+
+
+@dataclass(frozen=True)
+class Encoding:
+    """The way that a family wants columns turned into numbers."""
+
+    numeric: str = "standard"
+    """The meaning of `preprocess.numeric: auto`."""
+    keep_missing: bool = False
+    is_hurried: bool = False
+    """Whether text and many levels are learnt from fewer rows and terms."""
+    cuts: Sequence[str] = ()
+    """What this gives up for the time limit."""
+
+
+@dataclass(frozen=True)
+class Tuning:
+    """What a family searches on a task, and what trains its trials."""
+
+    trainer: Trainer
+    space: Space
+    start: list[Params] | None = None
+    """The first trials' settings, if not only the study's own."""
+    final: str = "best"
+    """The default for `final`."""
+    model: Params = field(default_factory=dict)
+    """The family's fixed settings, to be written out beside the study's own."""
+    model_defaults: Params = field(default_factory=dict)
+    """As in `Study`."""
+    stops_by: Sequence[Any] = ()
+    """The scorers that early stopping may use."""
+    identity: Identity = field(default_factory=dict)
+    """Anything else that scores depend on, such as the user's code."""
+    warnings: Sequence[str] = ()
+
+
+class ModelFamily(ObjectiveKind):
+    """A kind of model that learns from data. `kinds.FAMILIES` gives it a name.
+
+    A family's constructor checks what it can before the data is read. Its trainer has the cost
+    model. Its models export to ONNX if `model.onnx` has a graph for their class, as for networks;
+    any others export after distillation into a network, with `final: compact`.
+    """
+
+    step = "fold"
+    abilities = Abilities()
+
+    def encoding(self, task: SupervisedTask) -> Encoding:
+        return Encoding("none" if task.dataset.images else "standard")
+
+    @abstractmethod
+    def tuning(self, task: SupervisedTask, folds: EncodedFolds, numeric: str) -> Tuning:
+        """The search on these folds, whose numbers are encoded as `numeric` says."""
+
+    def steps(self, tuning: Tuning) -> tuple[int, int]:
+        """The most steps that a trial takes, and how many pass before it may be pruned."""
+        return len(tuning.trainer.folds), defaults.WARMUP_FOLDS
+
+    def load_for_models(self) -> None:
+        import_module("skops.io")
+
+    def prepare(self) -> SupervisedStudy:
+        task = load_task(self.spec, self.abilities, self.context)
+        encoding = self.encoding(task)
+        encoder, began = _encoder(task, encoding), clock.now()
+        fold_encoders, folds = _encoded(task, encoder)
+        encode_seconds = (clock.now() - began) / sum(fold.rows for fold in folds)
+        tuning = self.tuning(task, folds, encoder.numeric)
+        check_values(tuning.trainer, tuning.space)
+        steps, warmup = self.steps(tuning)
+
+        spec = task.spec
+        search = spec.search.model_copy(update={"start": tuning.start} if tuning.start else {})
+        filled = {
+            "preprocess": spec.preprocess.model_copy(update={"numeric": encoder.numeric}),
+            "model": tuning.model | spec.model,
+            "space": tuning.space.dimensions,
+            "search": defaults.search(search, warmup),
+            "final": spec.final or tuning.final,
+        }
+        folds = replace(folds, all_rows=_all_rows(task, encoder, spec.final or tuning.final))
+        identity = {"preprocess.numeric": encoder.numeric, "estimator": spec.estimator}
+        identity |= keyed("model", defaults.changed(spec.model, tuning.model_defaults))
+        return SupervisedStudy(
+            spec.model_copy(update=filled),
+            self,
+            tuning.space,
+            replace(tuning.trainer, folds=folds),
+            steps,
+            task.identity(tuning.stops_by) | identity | tuning.identity,
+            [*task.dataset.warnings, *tuning.warnings, *task.warnings],
+            list(encoding.cuts),
+            model_defaults=tuning.model_defaults,
+            dataset=replace(task.dataset, schema=encoder.schema),
+            encoder=encoder,
+            fold_encoders=fold_encoders,
+            encode_seconds=encode_seconds,
+        )
+
+
+def _encoder(task: SupervisedTask, encoding: Encoding) -> TableEncoder:
+    schema, asked = task.dataset.schema, task.spec.preprocess.numeric
+    return TableEncoder(
+        replace(schema, is_hurried=True) if encoding.is_hurried else schema,
+        encoding.numeric if asked == "auto" or task.dataset.images else asked,
+        keep_missing=encoding.keep_missing,
+    )
+
+
+def _encoded(task: SupervisedTask, usual: TableEncoder) -> tuple[list[TableEncoder], EncodedFolds]:
+    """Each fold's encoder, fitted to its training rows alone, and the folds."""
+    rows, encoders, folds = task.dataset.train, [clone(usual) for _ in task.splits], []
+    for encoder, split in zip(encoders, task.splits, strict=True):
+        train, held = map(rows.take, split)
+        X, X_val = encoder.learn(train, len(rows) * len(encoders)), encoder.transform(held.X)
+        weights = train.weights, held.weights
+        folds.append(Fold(X, train.y, X_val, held.y, split[1], encoder.layout, *weights))
+    return encoders, EncodedFolds(folds, task.metric, task.labels, task.measures)
+
+
+def _all_rows(task: SupervisedTask, encoder: TableEncoder, final: str) -> AllRows | None:
+    spec, dataset = task.spec, task.dataset
+    if final == "none" or (final != "best" and spec.validation.time is None):
+        return None
+    if WEIGHTS in spec.objectives.names:  # Their encoding may be wider than any that was counted.
+        return None
+    return AllRows(dataset.train, dataset.target, encoder, spec.validation.shuffle, spec.seed)
