@@ -1,5 +1,6 @@
 """The manual's examples run, and its links lead somewhere."""
 
+import ast
 import re
 import shlex
 from pathlib import Path
@@ -70,6 +71,35 @@ def run_commands(page, hpsearch_cli):
 def test_the_first_study_runs(churn, hpsearch_cli):
     run_commands(ROOT / "docs/reference/commands.md", hpsearch_cli)
     assert len(pd.read_csv("predictions.csv")) == 100
+
+
+def test_the_tutorial_runs_and_begins_as_it_says(in_tmp, inline, hpsearch_cli):
+    page = ROOT / "docs/tutorial.md"
+    exec(blocks(page, "python")[0], {})
+    Path("tumours.yaml").write_text(blocks(page, "yaml")[0])
+    check, run, predict = (shlex.split(block)[1:] for block in blocks(page, "sh"))
+    quickly = ["--set", "search.trials=1", "--set", "model.max_iter=2", "--set", "final=best"]
+    assert check == ["check", run[1]]
+    done = hpsearch_cli(*run, *quickly)
+    assert done.returncode == 0, done.stderr
+    _, opening, *_, predictions = blocks(page, "text")
+    assert "\n".join(opening.splitlines()[:4]) in done.stderr
+    header, *rows = hpsearch_cli(*predict).stdout.splitlines()
+    assert (header, len(rows)) == (predictions.splitlines()[0], 5)
+
+
+def test_the_messages_that_the_page_on_failures_quotes_exist():
+    page = (ROOT / "docs/guides/troubleshooting.md").read_text()
+    cells = re.findall(r"^\| (`.*?`) \|", page, re.M)
+    quoted = re.findall(r"`(.*?)`", "".join(cells))
+    texts = "\n".join(
+        node.value
+        for path in (ROOT / "hpsearch").rglob("*.py")
+        for node in ast.walk(ast.parse(path.read_text()))
+        if isinstance(node, ast.Constant) and isinstance(node.value, str)
+    )
+    assert quoted
+    assert [each for each in quoted if each not in texts] == []
 
 
 def test_the_sweep_runs(churn, hpsearch_cli):
