@@ -8,7 +8,7 @@ import pytest
 from scipy.stats import norm
 from sklearn.base import clone
 
-from hpsearch.model.intervals import bounds, calibrate, caveats, fit_spread, gap_warning
+from hpsearch.model.intervals import bounds, calibrate, caveats, fit_spread, missing_warning
 from hpsearch.results.evaluation.held_out import dealt
 
 
@@ -117,5 +117,5 @@ def test_intervals_of_counts_reach_zero_and_no_lower(fit_table):
 def test_a_gap_that_calibration_never_met_draws_a_warning():
     typed = pd.DataFrame({"x": np.arange(50.0), "z": np.r_[np.nan, np.arange(49.0)]})
     calibration = calibrate(typed, np.zeros(50), np.cos(typed.x.to_numpy()), np.arange(50) % 2)
-    assert gap_warning(calibration, typed) is None
-    assert "gaps in 'x', and" in gap_warning(calibration, typed * np.nan)
+    assert missing_warning(calibration, typed) is None
+    assert "gaps in 'x', and" in missing_warning(calibration, typed * np.nan)
