@@ -12,7 +12,7 @@ from hpsearch.objectives.supervised.folds import Measures
 from hpsearch.objectives.supervised.study import SupervisedStudy
 from hpsearch.objectives.supervised.trainer import EstimatorTrainer, IterativeTrainer
 from hpsearch.search.job import Fidelity, Job, Result, derive_seed, reports
-from hpsearch.search.samplers.sampling import Sampler
+from hpsearch.search.samplers.base import make_sampler
 from hpsearch.spec.space import Params
 from hpsearch.utils import clock
 
@@ -35,7 +35,7 @@ def run_pilots(
     """The runs, and the pace of the first trial's settings unless they failed."""
     trainer, began, seconds = study.trainer, clock.now(), clock.until(deadline)
     spec = study.spec
-    params = Sampler(study.space, spec.search, study.objectives, spec.seed, ()).propose(0)
+    params = make_sampler(study.space, spec.search, study.objectives, spec.seed).suggest(0)
     if params is None:  # All of the space breaks a limit, as the search will say.
         return [], None
     task = pilot_task(study, params, max(_SHARE_A_PILOT * seconds, _LEAST_SECONDS))

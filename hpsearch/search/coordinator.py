@@ -1,4 +1,4 @@
-"""The search loop: it runs what the scheduler proposes on an engine, and has the trials stored."""
+"""The search loop: it runs what the scheduler proposes on a backend, and has the trials stored."""
 
 import math
 from collections.abc import Callable
@@ -8,6 +8,7 @@ from hpsearch.search.backends.base import TICK, Backend, Event
 from hpsearch.search.failures import FailureWatch
 from hpsearch.search.job import (
     FULL_FIDELITY,
+    Decision,
     Fidelity,
     Job,
     Progress,
@@ -34,7 +35,19 @@ def trial_job(
 
 
 class Coordinator:
-    def __init__(self, plan: SearchPlan, backend: Backend, store: Store | None = None) -> None:
+    """The one search loop. `run` turns it to the end, and the service turns it by `step`.
+
+    `check` is called before a trial is accepted as finished, and may raise to end the search.
+    """
+
+    def __init__(
+        self,
+        plan: SearchPlan,
+        backend: Backend,
+        store: Store | None = None,
+        check: Callable[[], None] = lambda: None,
+    ) -> None:
+        self._writer, self._check = Writer(store.table if store else None), check
         self._plan, self._backend, self._store = plan, backend, store
         self.abandoned = store.abandoned if store else set()
         self._scheduler = Scheduler(plan, store.trials if store else (), self.abandoned)
@@ -55,10 +68,10 @@ class Coordinator:
         `deadline` may move as trials end. The study's own timeout holds beside it.
         """
         timeout = clock.now() + (self._plan.search.timeout or math.inf)
-        self._deadline = lambda: min(deadline(), timeout)
-        self._writer = BackgroundWriter(self._store.table) if self._store else Writer(None)
+        if self._store:
+            self._writer = BackgroundWriter(self._store.table)
         try:
-            ending = self._search(on_stored)
+            ending = self._search(on_stored, lambda: min(deadline(), timeout))
             for number in self._running:
                 self._backend.stop(number)
             self._running.clear()
@@ -75,24 +88,46 @@ class Coordinator:
             raise self._give_up(ending)
         return ending
 
+    def step(self, on_stored: Callable[[Trial], None], deadline: float, wait: float = 0) -> None:
+        """Fill the backend's slots, and answer what it reports within `wait` seconds.
+
+        No trial begins after `deadline`. Outside `run`, all is stored by the time this returns.
+        """
+        while self._can_start(deadline):
+            if trial := self._scheduler.begin(clock.until(deadline)):
+                self._writer.put(trial)
+                self._backend.start(self._job(trial, deadline))
+        for event in self._backend.events(wait):
+            if event.number in self._running:
+                self._handle(event)
+        for trial in self._writer.take_finished():
+            on_stored(trial)
+        self._give_way(on_stored)
+
+    def ending(self, deadline: float) -> Ending | None:
+        """Why the search is over, once its last trial has ended too."""
+        if self._running or not (ending := self._why_no_more(deadline)):
+            return None
+        return Ending.TIMEOUT if self.partial else ending
+
+    def adopt(self, number: int) -> None:
+        """Take on a WAITING trial that the backend has kept running over a restart."""
+        self._writer.put(self._scheduler.resume(number))
+
+    def _search(
+        self, on_stored: Callable[[Trial], None], deadline: Callable[[], float]
+    ) -> Ending | None:
+        """Why it ended, or None if trials keep failing."""
+        while not self._failures.is_broken:
+            if ending := self.ending(until := deadline()):
+                return ending
+            if clock.now() >= until:
+                return Ending.TIMEOUT
+            self.step(on_stored, until, TICK)
+        return None
+
     def _has_complete_trial(self) -> bool:
         return any(each.state == State.COMPLETE and not each.set_aside for each in self.trials)
-
-    def _search(self, on_stored: Callable[[Trial], None]) -> Ending | None:
-        """Returns None if trials keep failing."""
-        while not self._failures.is_broken:
-            ending = self._start_trials()
-            if ending and not self._running:
-                return Ending.TIMEOUT if self.partial else ending
-            if clock.now() >= self._deadline():
-                return Ending.TIMEOUT
-            for event in self._backend.events(TICK):
-                if event.number in self._running:
-                    self._handle(event)
-            for trial in self._writer.take_finished():
-                on_stored(trial)
-            self._give_way(on_stored)
-        return None
 
     def _give_way(self, on_stored: Callable[[Trial], None]) -> None:
         """Stop the trials that were ended in the Dashboard. What the database holds stands."""
@@ -105,20 +140,15 @@ class Coordinator:
             self.kept.pop(trial.number, None)
             on_stored(trial)
 
-    def _start_trials(self) -> Ending | None:
-        """Fill the engine. Return why no more trials are to come, if so."""
-        while not (ending := self._scheduler.why_no_more()):
-            if clock.now() >= self._deadline() or (self.partial and not self._has_complete_trial()):
-                return Ending.TIMEOUT
-            has_room = self._backend.has_room() and not self._writer.is_behind(len(self._running))
-            if not (has_room and self._scheduler.is_ready()):
-                return None
-            if trial := self._scheduler.begin(clock.until(self._deadline())):
-                self._writer.put(trial)
-                self._backend.start(self._job(trial))
-        return ending
+    def _why_no_more(self, deadline: float) -> Ending | None:
+        is_late = clock.now() >= deadline or (self.partial and not self._has_complete_trial())
+        return self._scheduler.why_no_more() or (Ending.TIMEOUT if is_late else None)
 
-    def _job(self, trial: Trial) -> Job:
+    def _can_start(self, deadline: float) -> bool:
+        has_room = self._backend.has_room() and not self._writer.is_behind(len(self._running))
+        return has_room and not self._why_no_more(deadline) and self._scheduler.is_ready()
+
+    def _job(self, trial: Trial, deadline: float) -> Job:
         plan = self._plan
         # Until a trial is complete, half a trial's models are better than none.
         is_needed = plan.keep and not self._has_complete_trial()
@@ -126,7 +156,7 @@ class Coordinator:
             trial_job(trial, plan.seed, plan.keep > 0, plan.fidelity),
             # With nothing to choose between, no finalist runs again to show its training scores.
             trace=not plan.space.dimensions,
-            seconds=clock.until(self._deadline()) if is_needed else math.inf,
+            seconds=clock.until(deadline) if is_needed else math.inf,
             cutoffs=self._scheduler.cutoffs(trial.number),
         )
 
@@ -136,12 +166,13 @@ class Coordinator:
             self.partial[number] = report
             del self._running[number]
             return
-        trial = self._scheduler.on_result(number, report)
-        if isinstance(report, Progress):
-            (self._backend.stop if trial.is_finished else self._backend.go_on)(number)
-        self._writer.put(trial)
+        decision, trial = self._scheduler.on_result(number, report), self.trials[number]
         if trial.is_finished:
-            self._failures.add(trial)
+            self._check()
+            self._failures.add(trial := replace(trial, details=trial.details | event.details))
+        self._writer.put(trial)
+        if isinstance(report, Progress):
+            (self._backend.go_on if decision == Decision.CONTINUE else self._backend.stop)(number)
         if isinstance(report, Result) and trial.state == State.COMPLETE:
             self._keep(number, report)
 
@@ -173,8 +204,8 @@ class Coordinator:
         ):
             objectives = self._plan.objectives
             return SearchError(
-                "no setting in the space keeps to the limits, so nothing was trained. The nearest "
-                f"has {' and '.join(objectives.breaches(objectives.foresee(nearest)))}: "
+                "no setting in the space keeps to the constraints, so nothing was trained. The "
+                f"nearest has {' and '.join(objectives.breaches(objectives.foresee(nearest)))}: "
                 f"{flow(nearest)}. Loosen `constraints`, or add smaller networks to `space`."
             )
         if ending == Ending.TIMEOUT:

@@ -12,7 +12,7 @@ _NUMBER = re.compile(r"-?\d[\d.e+-]*")
 
 
 class FailureWatch:
-    """Looks for a run of failures with one cause.
+    """A watch for a run of failures with one cause.
 
     Trials are taken in the order of their numbers. Failures tend to end first, so in the order
     of ending a few bad settings among many workers would look like a run.

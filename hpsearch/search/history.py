@@ -1,12 +1,11 @@
 """What the sampler and the pruner may know when a trial is proposed and judged."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 
 from hpsearch.search.pruners.pruning import Pruner
 from hpsearch.search.pruners.rivals import Rivals
-from hpsearch.search.samplers.sampling import Sampler
 from hpsearch.spec.objectives import Objectives, Values, is_no_worse
-from hpsearch.spec.trial import OUTSIDE, Trial, in_play
+from hpsearch.spec.trial import OUTSIDE, State, Trial, in_play
 
 LAG = 8
 
@@ -21,18 +20,18 @@ class History:
 
     def __init__(
         self,
-        sampler: Sampler,
         make_pruner: Callable[[], Pruner],
         objectives: Objectives,
         reproducible: bool,
         abandoned: Collection[int],
     ) -> None:
-        self._sampler, self._objectives = sampler, objectives
+        self._objectives = objectives
         self._reproducible, self._abandoned = reproducible, abandoned
         self._in_order: list[Trial] = []
         self._ahead: dict[int, Trial] = {}
         self._rivals = [Rivals(objectives, make_pruner) for _ in range(LAG if reproducible else 1)]
         self._rivals_know = [0] * len(self._rivals)
+        self._for_sampler: list[Trial] = []
         self._sampler_knows = 0
         self._records: list[tuple[float, ...]] = []
         self._since_best = 0
@@ -56,15 +55,24 @@ class History:
         """
         return self._since_best + (number - len(self._in_order) if self._reproducible else 0)
 
-    def sampler_for(self, number: int) -> Sampler:
-        for trial in self._between(self._sampler_knows, number):
-            if trial.set_aside in ("", OUTSIDE):  # It is a score of today's code.
-                self._sampler.learn(trial)
+    def finished_for(self, number: int) -> list[Trial]:
+        """The trials that a new one may learn from: those that today's code scored."""
+        news = self._between(self._sampler_knows, number)
+        self._for_sampler += [trial for trial in news if trial.set_aside in ("", OUTSIDE)]
         self._sampler_knows = self._horizon(number)
-        return self._sampler
+        return self._for_sampler
+
+    def running_for(self, trials: Sequence[Trial], unfinished: Collection[int]) -> list[Trial]:
+        """The trials that the next one sees as running. With the lag, some may have ended."""
+        lagging = range(self._horizon(len(trials)), len(trials))
+        return [
+            Trial(number, trials[number].params, State.RUNNING)
+            for number in (lagging if self._reproducible else sorted(unfinished))
+            if not (trials[number].set_aside or number in self._abandoned)
+        ]
 
     def pruner_for(self, number: int, values: Values) -> Pruner:
-        """`values` are the trial's so far."""
+        """The pruner for a trial that has these values so far."""
         place = number % len(self._rivals)
         for trial in in_play(self._between(self._rivals_know[place], number)):
             self._rivals[place].learn(trial)

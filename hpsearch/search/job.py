@@ -7,6 +7,7 @@ from collections.abc import Generator, Iterator
 from contextlib import closing
 from copy import deepcopy
 from dataclasses import dataclass, field, replace
+from enum import Enum, auto
 from typing import Any, Protocol
 
 from hpsearch.utils import clock
@@ -16,7 +17,7 @@ from hpsearch.utils import clock
 class Fidelity:
     """How much of the data and the training a job takes. Its fields are a stored format.
 
-    Scores compare only at equal effort.
+    Scores compare only at equal fidelity.
     """
 
     folds: int | None = None
@@ -37,14 +38,14 @@ class Refit:
     """Whose encoding it takes. None is one that is fitted to all the rows."""
     epochs: int = 1
     pace: float = field(default=0.0, compare=False, repr=False)
-    """The seconds that a fit took at the job's effort, to tell how much fits in little time."""
+    """The seconds that a fit took at the job's fidelity, to tell how much fits in little time."""
     growth: float = field(default=1.0, compare=False, repr=False)
     """The power of the rows that those seconds grow with."""
 
 
 @dataclass(frozen=True)
 class Cutoffs:
-    """Where the pruner stood when a trial began. They tell a worker when to wait for a verdict."""
+    """Where the pruner stood when a trial began. They tell a worker when to await a decision."""
 
     direction: str = "minimize"
     losses: dict[int, float] = field(default_factory=dict)
@@ -59,7 +60,7 @@ class Job:
     keep: bool = False
     """Send the fitted models back."""
     share: float = 1.0
-    """The share of the effort's training rows to use."""
+    """The share of the fidelity's training rows to use."""
     trace: bool = False
     """Score the training rows too, and those that `share` leaves out."""
     ramps: bool = True
@@ -113,10 +114,21 @@ class Failure:
     """The settings are at fault, and not the objective."""
     crashed: bool = False
     """The process died, so a second try may work."""
+    interrupted: bool = False
+    """The backend gave the job up, so its trial is to run again."""
 
     @property
     def reason(self) -> str:
         return f"{self.cause}\n{self.detail}".strip()
+
+
+class Decision(Enum):
+    """The scheduler's answer to a report."""
+
+    CONTINUE = auto()
+    PAUSE = auto()
+    """The trial gives up its slot and is stored as WAITING, until the scheduler resumes it."""
+    STOP = auto()
 
 
 Evaluation = Generator[Progress | None, None, Result | Failure]

@@ -1,4 +1,4 @@
-"""Who hears how a run is going."""
+"""The interface for following a run."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -8,7 +8,7 @@ from hpsearch.spec.trial import Trial
 
 
 class Listener:
-    """This one says nothing, and keeps the warnings for the summary."""
+    """A listener that says nothing, and keeps the warnings for the summary."""
 
     def __init__(self) -> None:
         self.warnings: list[str] = []

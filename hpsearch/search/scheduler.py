@@ -9,9 +9,17 @@ from enum import StrEnum
 from typing import Any
 
 from hpsearch.search.history import History
-from hpsearch.search.job import FULL_FIDELITY, Cutoffs, Failure, Fidelity, Progress, Result
+from hpsearch.search.job import (
+    FULL_FIDELITY,
+    Cutoffs,
+    Decision,
+    Failure,
+    Fidelity,
+    Progress,
+    Result,
+)
 from hpsearch.search.pruners.pruning import make_pruner
-from hpsearch.search.samplers.sampling import Sampler
+from hpsearch.search.samplers.base import make_sampler
 from hpsearch.spec.objectives import SECONDS, Objectives, Values
 from hpsearch.spec.search import SearchSpec
 from hpsearch.spec.space import Space
@@ -20,7 +28,6 @@ from hpsearch.utils import clock
 from hpsearch.utils.errors import did_you_mean
 
 _MAX_CURVE_POINTS = 4096
-_BEST_OF_OTHER_CODE = 3
 
 
 class Ending(StrEnum):
@@ -42,10 +49,6 @@ class SearchPlan:
     """How many of the best trials' models to hold on to."""
     fidelity: Fidelity = FULL_FIDELITY
 
-    @property
-    def direction(self) -> str:
-        return self.objectives.direction
-
 
 @dataclass
 class _Running:
@@ -56,30 +59,18 @@ class _Running:
     best: float | None = None
 
 
-def _to_start_with(plan: SearchPlan, trials: list[Trial]) -> list[dict[str, Any]]:
-    """TPE also tries again the settings that other code did best with.
-
-    It does not learn those scores: were they on a better scale, it would never leave them.
-    """
-    usable = plan.search.sampler == "tpe"
-    others = [t for t in trials if usable and t.set_aside and plan.space.holds(t.params)]
-    best = plan.objectives.ranked(replace(trial, set_aside="") for trial in others)
-    return [*plan.search.start, *(trial.params for trial in best[:_BEST_OF_OTHER_CODE])]
-
-
 class Scheduler:
     def __init__(
         self, plan: SearchPlan, trials: Iterable[Trial] = (), abandoned: Collection[int] = ()
     ) -> None:
         self._plan, self.trials = plan, list(trials)
-        tried = [trial.params for trial in in_play(self.trials) if trial.number not in abandoned]
-        self._uncounted = len(self.trials) - len(tried)
-        failed = [trial.params for trial in in_play(self.trials) if trial.number in abandoned]
-        search = plan.search.model_copy(update={"start": _to_start_with(plan, self.trials)})
-        self.sampler = Sampler(plan.space, search, plan.objectives, plan.seed, tried, failed)
+        tried = sum(trial.number not in abandoned for trial in in_play(self.trials))
+        self._uncounted = len(self.trials) - tried
+        self.sampler = make_sampler(
+            plan.space, plan.search, plan.objectives, plan.seed, self.trials, abandoned
+        )
         self._history = History(
-            self.sampler,
-            lambda: make_pruner(plan.search.pruner, plan.direction, plan.steps),
+            lambda: make_pruner(plan.search.pruner, plan.objectives.direction, plan.steps),
             plan.objectives,
             plan.search.reproducible,
             abandoned,
@@ -88,14 +79,76 @@ class Scheduler:
             if trial.is_finished:
                 self._history.add(trial)
         cells = self.sampler.cells_left()
-        limits = [plan.search.trials, None if cells is None else len(tried) + cells]
+        limits = [plan.search.trials, None if cells is None else tried + cells]
         self.planned = min((limit for limit in limits if limit is not None), default=None)
         self._waiting = deque(trial.number for trial in self.trials if not trial.is_finished)
         self._is_exhausted = False
         self.running: dict[int, _Running] = {}
+        self._paused: dict[int, _Running] = {}
 
     def why_no_more(self) -> Ending | None:
-        """Why no further trial is to begin, if so."""
+        """Why no further trial is to begin or to be resumed, if so."""
+        return None if self._paused else self._why_none_begins()
+
+    def is_ready(self) -> bool:
+        return bool(self._paused) or self._has_history()
+
+    def begin(self, seconds: float = math.inf) -> Trial | None:
+        """An interrupted trial, or else a new one that is likely to end within `seconds`.
+
+        Paused trials go on, the oldest first, when no other can begin.
+        """
+        if self._paused and (self._why_none_begins() or not self._has_history()):
+            return self.resume(min(self._paused))
+        if self._waiting:
+            return self.resume(self._waiting[0])
+        number, history = len(self.trials), self._history
+        params = self.sampler.suggest(
+            number,
+            history.finished_for(number),
+            history.running_for(self.trials, [*self.running, *self._paused]),
+            math.inf if self._plan.search.reproducible else seconds,
+        )
+        self._is_exhausted = params is None
+        return None if params is None else self._run(number, params)
+
+    def resume(self, number: int) -> Trial:
+        """Run a WAITING trial. A paused one is not judged again on the steps that it has made."""
+        trial = self._run(number, self.trials[number].params)
+        if paused := self._paused.pop(number, None):
+            self.running[number] = replace(paused, began=clock.now())
+        else:
+            self._waiting.remove(number)
+        return trial
+
+    def overrule(self, trial: Trial) -> None:
+        """Accept that someone else has ended a trial."""
+        self.running.pop(trial.number, None)
+        self._paused.pop(trial.number, None)
+        if not self.trials[trial.number].is_finished:
+            self._history.add(trial)
+        self._waiting = deque(each for each in self._waiting if each != trial.number)
+        self._record(trial)
+
+    def cutoffs(self, number: int) -> Cutoffs:
+        pruner = self._history.pruner_for(number, self.running[number].recorded)
+        return Cutoffs(self._plan.objectives.direction, pruner.cutoffs(number))
+
+    def on_result(self, number: int, report: Progress | Result | Failure) -> Decision:
+        """Decide on a running trial's report, and bring its entry in `trials` up to date."""
+        running = self.running[number]
+        if isinstance(report, Progress):
+            return self._on_progress(running, report)
+        if isinstance(report, Result):
+            self._on_score(running, report)
+        elif report.interrupted:
+            self._waiting = deque(sorted([number, *self._waiting]))
+            self._record(replace(self.running.pop(number).trial, state=State.WAITING))
+        else:
+            self._finish(running, State.FAIL, reason=report.reason, diverged=report.diverged)
+        return Decision.STOP
+
+    def _why_none_begins(self) -> Ending | None:
         search = self._plan.search
         begun = len(self.trials) - len(self._waiting) - self._uncounted
         if begun >= (self.planned or math.inf):
@@ -107,68 +160,36 @@ class Scheduler:
         is_stale = self._history.since_best(len(self.trials)) >= (search.patience or math.inf)
         return Ending.PATIENCE if is_stale else None
 
-    def is_ready(self) -> bool:
+    def _has_history(self) -> bool:
         """A reproducible search must wait for the trials that the next one learns from."""
         return self._history.is_ready_for(self._waiting[0] if self._waiting else len(self.trials))
-
-    def begin(self, seconds: float = math.inf) -> Trial | None:
-        """One that was interrupted, or else a new one that is likely to end within `seconds`."""
-        if self._waiting:
-            return self.resume(self._waiting[0])
-        number, seconds = len(self.trials), math.inf if self._plan.search.reproducible else seconds
-        if (params := self._history.sampler_for(number).propose(number, seconds)) is None:
-            self._is_exhausted = True
-            return None
-        return self._run(number, params)
-
-    def resume(self, number: int) -> Trial:
-        self._waiting.remove(number)
-        return self._run(number, self.trials[number].params)
-
-    def put_back(self, number: int) -> Trial:
-        """A running trial is to begin again."""
-        trial = self.running.pop(number).trial
-        self._waiting = deque(sorted([number, *self._waiting]))
-        return self._record(replace(trial, state=State.WAITING))
-
-    def overrule(self, trial: Trial) -> None:
-        """Someone else has ended it."""
-        self.running.pop(trial.number, None)
-        if not self.trials[trial.number].is_finished:
-            self._history.add(trial)
-        self._waiting = deque(each for each in self._waiting if each != trial.number)
-        self._record(trial)
-
-    def cutoffs(self, number: int) -> Cutoffs:
-        pruner = self._history.pruner_for(number, self.running[number].recorded)
-        return Cutoffs(self._plan.direction, pruner.cutoffs(number))
-
-    def on_result(self, number: int, report: Progress | Result | Failure) -> Trial:
-        """The running trial as it stands after this report."""
-        running = self.running[number]
-        if isinstance(report, Failure):
-            return self._finish(running, State.FAIL, reason=report.reason, diverged=report.diverged)
-        if isinstance(report, Result) and (lacking := self.lacking(report)):
-            known = report.details.get(RECORDED, {})
-            reason = f"the trial gave no finite number called '{lacking}', which the study names."
-            reason += f" {did_you_mean(lacking, known)}" if known else ""
-            return self._finish(running, State.FAIL, reason=reason)
-        if isinstance(report, Result):
-            details = self._why_unprunable(running) | report.details
-            return self._finish(running, State.COMPLETE, value=report.value, details=details)
-        if self._should_prune(running, report):
-            return self._finish(running, State.PRUNED, value=report.value)
-        return self._record(replace(running.trial, curve=tuple(running.curve)))
-
-    def lacking(self, result: Result) -> str | None:
-        """A value that the study wants, and the result does not have."""
-        given = {self._plan.objectives.metrics[0], SECONDS, *result.details.get(RECORDED, ())}
-        return next((name for name in self._plan.objectives.names if name not in given), None)
 
     def _run(self, number: int, params: dict[str, Any]) -> Trial:
         trial = Trial(number, params, State.RUNNING, started=datetime.now())
         self.running[number] = _Running(trial, self._plan.objectives.foresee(params), clock.now())
         return self._record(trial)
+
+    def _on_progress(self, running: _Running, progress: Progress) -> Decision:
+        decision, trial = self._decide(running, progress), running.trial
+        if decision == Decision.STOP:
+            self._finish(running, State.PRUNED, value=progress.value)
+            return decision
+        if decision == Decision.PAUSE:
+            self._paused[trial.number] = self.running.pop(trial.number)
+            trial = replace(trial, state=State.WAITING)
+        self._record(replace(trial, curve=tuple(running.curve)))
+        return decision
+
+    def _on_score(self, running: _Running, result: Result) -> None:
+        objectives, known = self._plan.objectives, result.details.get(RECORDED, {})
+        given = {objectives.metrics[0], SECONDS, *known}
+        if lacking := next((name for name in objectives.names if name not in given), None):
+            reason = f"the trial gave no finite number called '{lacking}', which the study names."
+            reason += f" {did_you_mean(lacking, known)}" if known else ""
+            self._finish(running, State.FAIL, reason=reason)
+        else:
+            details = self._why_unprunable(running) | result.details
+            self._finish(running, State.COMPLETE, value=result.value, details=details)
 
     def _why_unprunable(self, running: _Running) -> dict[str, str]:
         late = [
@@ -181,13 +202,13 @@ class Scheduler:
             "risk to the front. Report it with the first step too."
         }
 
-    def _should_prune(self, running: _Running, progress: Progress) -> bool:
+    def _decide(self, running: _Running, progress: Progress) -> Decision:
         if running.curve and progress.step <= running.curve[-1][0]:
-            return False  # A retry is going over old ground.
+            return Decision.CONTINUE  # A retry or a resumed trial is going over old ground.
         if len(running.curve) == _MAX_CURVE_POINTS:
             del running.curve[1::2]
         running.curve.append((progress.step, progress.value))
-        better = min if self._plan.direction == "minimize" else max
+        better = min if self._plan.objectives.direction == "minimize" else max
         running.best = better(
             progress.value, progress.value if running.best is None else running.best
         )
@@ -195,16 +216,16 @@ class Scheduler:
         # Its seconds so far are the least that it will have taken.
         so_far = {SECONDS: clock.now() - running.began} | running.recorded
         pruner = self._history.pruner_for(number := running.trial.number, so_far)
-        return pruner.should_prune(number, progress.step, running.best, progress.value)
+        return pruner.decide(number, progress.step, running.best, progress.value)
 
-    def _finish(self, running: _Running, state: State, **outcome: Any) -> Trial:
+    def _finish(self, running: _Running, state: State, **outcome: Any) -> None:
         curve = tuple(running.curve)
         outcome.setdefault("details", {RECORDED: running.recorded} if running.recorded else {})
         outcome |= {"ended": datetime.now(), "seconds": clock.now() - running.began}
         trial = replace(running.trial, state=state, curve=curve, **outcome)
         self._history.add(trial)
         del self.running[trial.number]
-        return self._record(trial)
+        self._record(trial)
 
     def _record(self, trial: Trial) -> Trial:
         self.trials[trial.number : trial.number + 1] = [trial]

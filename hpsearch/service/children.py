@@ -1,6 +1,5 @@
 """The server's child processes. Heavy work on users' data is done in them, so it fails alone."""
 
-import os
 import subprocess
 import sys
 import threading
@@ -11,7 +10,7 @@ from typing import Any
 
 import psutil  # type: ignore[import-untyped]
 
-from hpsearch.search.backends.fork_server import THREAD_LIMITS
+from hpsearch.search.backends.resources import Resources
 from hpsearch.service.refusal import RefusedError
 from hpsearch.utils import clock
 from hpsearch.utils.errors import InputError
@@ -29,10 +28,9 @@ def start_module(
     module: str, arguments: Sequence[object], cores: int, **options: Any
 ) -> ProcessGroup:
     """It cannot outlive the server, and is not told the token."""
-    environment = os.environ | dict.fromkeys(THREAD_LIMITS, str(cores))
     # With -P, a study's name in the working directory cannot pass for a module.
     command = [sys.executable, "-P", "-m", module, *map(str, arguments)]
-    return ProcessGroup(command, env=environment, **options)
+    return ProcessGroup(command, env=Resources(cores).environment(), **options)
 
 
 def run_module(module: str, arguments: Sequence[object], directory: Path) -> tuple[str, str]:

@@ -10,8 +10,9 @@ from hpsearch.spec.source import StudySource
 from hpsearch.utils.errors import InputError
 
 if __name__ == "__main__":
+    path = Path(sys.argv.pop())  # An estimator's code may parse the arguments.
     try:
-        prepare(StudySource(exact_json.loads(Path(sys.argv[1]).read_text())).spec, Path())
+        prepare(StudySource(exact_json.loads(path.read_text())).spec, Path())
         print("null")
     except InputError as refusal:
         print(json.dumps({"message": str(refusal), "key": refusal.key}))

@@ -6,8 +6,9 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, Field, field_serializer, field_validator, model_validator
 
 from hpsearch.spec.database_url import parse_url
-from hpsearch.spec.section import AnyCase, Section
-from hpsearch.utils.errors import InputError
+from hpsearch.spec.samplers import SAMPLERS
+from hpsearch.spec.section import AnyCase, Section, keyword
+from hpsearch.utils.errors import InputError, did_you_mean
 
 MAX_WORKERS = 1024
 _SECONDS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}
@@ -70,7 +71,9 @@ class PrunerSpec(Section):
 class SearchSpec(Section):
     """How to search, for how long, and where."""
 
-    sampler: Annotated[Literal["grid", "random", "tpe"], AnyCase] = "tpe"
+    sampler: str = Field(
+        default="tpe", json_schema_extra=lambda schema: schema.update(enum=list(SAMPLERS))
+    )
     pruner: PrunerSpec = PrunerSpec()
     trials: int | None = Field(default=None, ge=1)
     """The study's total, over all runs. Default: 60, a grid's size, or none under a time limit."""
@@ -92,6 +95,17 @@ class SearchSpec(Section):
     """A Dask scheduler's address, such as tcp://host:8786."""
     storage: str | None = Field(default=None, repr=False)
     """A PostgreSQL URL. Default: study.db in the run folder."""
+
+    @property
+    def walks_grid(self) -> bool:
+        return SAMPLERS[self.sampler].walks_grid
+
+    @field_validator("sampler", mode="before")
+    @classmethod
+    def _check_sampler(cls, given: Any) -> Any:
+        if (name := str(keyword(given))) not in SAMPLERS:
+            raise InputError(f"'{name}' is not known. {did_you_mean(name, SAMPLERS)}")
+        return name
 
     @field_validator("start", mode="before", json_schema_input_type=list[dict] | dict)
     @classmethod

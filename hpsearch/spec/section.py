@@ -24,13 +24,13 @@ def _number(given: Any) -> float:
     return int(given) if isinstance(given, Integral) else float(given)
 
 
-def _keyword(given: Any) -> Any:
+def keyword(given: Any) -> Any:
     return given.strip().lower().replace("_", "-") if isinstance(given, str) else given
 
 
 # A finite number that remembers whether it was written whole.
 Number = Annotated[int | float, PlainValidator(_number, json_schema_input_type=float)]
-AnyCase = BeforeValidator(_keyword)
+AnyCase = BeforeValidator(keyword)
 
 
 def _describe_keys(schema: dict[str, Any], section: type[BaseModel]) -> None:

@@ -11,7 +11,7 @@ from scipy import stats
 from hpsearch.objectives.command.placeholders import FILES
 from hpsearch.results.folder.stored import StoredRun
 from hpsearch.search.pruners.pruning import make_pruner
-from hpsearch.search.samplers.sampling import Sampler
+from hpsearch.search.samplers.base import make_sampler
 from hpsearch.spec.search import PrunerSpec
 from hpsearch.spec.source import StudySource
 from hpsearch.spec.space import Space
@@ -248,8 +248,8 @@ def test_wandb_runs_offline_where_it_locks_the_settings(imported):
 )
 def test_values_are_drawn_as_often_as_the_sweep_says(imported, entry):
     spec = imported(parameters={"x": entry, "y": {"min": 0.0, "max": 1.0}}).spec
-    sampler = Sampler(Space(spec.space, {}), spec.search, spec.objectives, 0, [])
-    drawn = [sampler.propose(number)["x"] for number in range(500)]
+    sampler = make_sampler(Space(spec.space, {}), spec.search, spec.objectives, 0)
+    drawn = [sampler.suggest(number)["x"] for number in range(500)]
     assert set(drawn) == {"a", "b"} and drawn.count("a") == pytest.approx(375, abs=30)
 
 

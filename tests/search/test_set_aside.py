@@ -14,7 +14,7 @@ import pytest
 from hpsearch import run_study
 from hpsearch.objectives.supervised.trainer import instantiate
 from hpsearch.search.job import Failure
-from hpsearch.search.samplers.sampling import Sampler
+from hpsearch.search.samplers.base import make_sampler
 from hpsearch.search.storage.store import read_trials
 from hpsearch.spec.dimensions import Range
 from hpsearch.spec.objectives import Objectives
@@ -108,12 +108,12 @@ def test_a_search_gets_past_its_first_failures(search, database, sampler, as_sta
 def test_tpe_under_limits_avoids_trials_without_a_result(metrics, state):
     objectives = Objectives(metrics, ["minimize"] * len(metrics), {"size": {"max": 0.001}})
     space = Space({"x": Range(low=0.0, high=1.0, type="float")}, {})
-    sampler = Sampler(space, SearchSpec(), objectives, 0, ())
+    sampler = make_sampler(space, SearchSpec(), objectives, 0)
     for number in range(30):
         params, details = {"x": (x := (number + 0.5) / 30)}, {RECORDED: {"size": x}}
         scored = Trial(number, params, State.COMPLETE, x, details=details)
         sampler.learn(scored if x < 0.7 else Trial(number, params, state))
-    assert max(sampler.propose(number)["x"] for number in range(30, 40)) < 0.5
+    assert max(sampler.suggest(number)["x"] for number in range(30, 40)) < 0.5
 
 
 def test_seconds_ignore_the_wall_clock(search, database, monkeypatch):

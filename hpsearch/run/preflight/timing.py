@@ -24,7 +24,7 @@ from hpsearch.search.backends.base import TICK
 from hpsearch.search.backends.head_start import PRELOAD
 from hpsearch.search.backends.local import LocalBackend
 from hpsearch.search.job import FULL_FIDELITY, Failure, Fidelity, Job, Progress, Result
-from hpsearch.search.samplers.sampling import Sampler
+from hpsearch.search.samplers.random import RandomSampler
 from hpsearch.spec import defaults
 from hpsearch.spec.trial import State, Trial, as_loss
 from hpsearch.utils.errors import InputError
@@ -168,7 +168,7 @@ def _by_role(timetable: Timetable) -> list[Stage]:
 
 def _trials(study: Study) -> int | None:
     search = study.spec.search
-    size = len(study.space.grid()) if search.sampler == "grid" else study.space.size
+    size = len(study.space.grid()) if search.walks_grid else study.space.size
     trials = min(size, search.trials or math.inf)
     return None if math.isinf(trials) else int(trials)
 
@@ -184,11 +184,10 @@ def _unpruned_equivalents(study: Study, trials: int, steps: float | None) -> flo
 def _usual_trial(study: Study) -> _UsualTrial | None:
     if study.spec.external:
         return None
-    search = study.spec.search.model_copy(update={"sampler": "random"})
-    sampler = Sampler(study.space, search, study.objectives, study.spec.seed, ())
+    sampler = RandomSampler(study.space, study.spec.search, study.objectives, study.spec.seed)
     deadline, timed = time.monotonic() + _SECONDS, []
     for number in range(_SAMPLES):
-        if time.monotonic() > deadline or (params := sampler.propose(number)) is None:
+        if time.monotonic() > deadline or (params := sampler.suggest(number)) is None:
             break
         if (trial := _time_trial(study, Job(number, params, study.spec.seed))) is None:
             return None

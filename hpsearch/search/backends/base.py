@@ -1,7 +1,7 @@
 """What the search needs from a place where jobs run."""
 
-from dataclasses import dataclass
-from typing import Protocol
+from dataclasses import dataclass, field
+from typing import Any, Protocol
 
 from hpsearch.search.job import Failure, Job, Objective, Progress, Result
 
@@ -12,12 +12,14 @@ TICK = 0.05
 class Event:
     number: int
     report: Progress | Result | Failure
+    details: dict[str, Any] = field(default_factory=dict)
+    """The backend's own, to be stored with the trial if this ends it."""
 
 
 class Backend(Protocol):
     """A job gives progress events, then one outcome. After `stop` it gives none.
 
-    A job that is tried again after a crash reports its steps again from the start.
+    A job that is resumed, or tried again after a crash, reports its steps again from the start.
     """
 
     def load(self, objective: Objective) -> None:

@@ -1,10 +1,11 @@
-"""Starting the engine that a study asks for."""
+"""Starting the backend that a study asks for."""
 
 from typing import Any
 
 from hpsearch.search.backends import head_start
 from hpsearch.search.backends.base import Backend
 from hpsearch.search.backends.local import LocalBackend
+from hpsearch.search.backends.resources import Resources
 from hpsearch.spec import defaults
 from hpsearch.spec.study import StudySpec
 from hpsearch.utils.errors import InputError
@@ -24,7 +25,8 @@ def start_backend(spec: StudySpec) -> Backend:
         is_lone = spec.space == {} and search.workers is None
         workers = 1 if is_lone else search.workers or defaults.workers()
         has_all_cores = is_lone or (spec.kind == "function" and workers == 1)
-        return LocalBackend(workers, one_thread=not has_all_cores or search.reproducible, **options)
+        threads = None if has_all_cores and not search.reproducible else 1
+        return LocalBackend(workers, resources=Resources(threads), **options)
     head_start.cancel()
     try:
         from hpsearch.search.backends.cluster import ClusterBackend

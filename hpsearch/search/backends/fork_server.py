@@ -5,7 +5,6 @@ and it runs no job, so a fork finds no threads at work. This module imports litt
 command can start one at once.
 """
 
-import os
 import signal
 import socket
 import struct
@@ -15,6 +14,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import IO
 
+from hpsearch.search.backends.resources import Resources
 from hpsearch.utils.process_group import ProcessGroup
 
 # A request is a process group's number: with a socket to fork a worker into that group, and
@@ -22,22 +22,14 @@ from hpsearch.utils.process_group import ProcessGroup
 NUMBER = struct.Struct("i")
 STACK_SIGNAL = signal.SIGUSR1
 _STDERR = 2
-THREAD_LIMITS = (
-    "OMP_NUM_THREADS",
-    "OPENBLAS_NUM_THREADS",
-    "MKL_NUM_THREADS",
-    "VECLIB_MAXIMUM_THREADS",
-    "NUMBA_NUM_THREADS",
-    "LOKY_MAX_CPU_COUNT",
-)
 
 
 class ForkServer:
     """`preload` names modules to import and, as `module:function`, functions to call."""
 
-    def __init__(self, preload: Sequence[str], one_thread: bool) -> None:
-        self.preload, self.one_thread = list(preload), one_thread
-        self._environment = os.environ | dict.fromkeys(THREAD_LIMITS if one_thread else (), "1")
+    def __init__(self, preload: Sequence[str], resources: Resources) -> None:
+        self.preload, self.resources = list(preload), resources
+        self._environment = resources.environment()
         self.objective = tempfile.TemporaryFile()  # noqa: SIM115
         """Where workers will read it from. It has no name, so no crash can leave it behind."""
         self._start()

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from hpsearch.search.backends.fork_server import ForkServer
+from hpsearch.search.backends.resources import ONE_THREAD, Resources
 
 PRELOAD = {
     "network": ["hpsearch.objectives.supervised.network.trainer:load_compiled_kernels"],
@@ -21,7 +22,7 @@ _started: list[ForkServer] = []
 
 def begin() -> None:
     with suppress(OSError):  # It will come again, when there is a run to tell it to.
-        _started.append(ForkServer(PRELOAD["network"], one_thread=True))
+        _started.append(ForkServer(PRELOAD["network"], ONE_THREAD))
 
 
 def cancel() -> None:
@@ -29,9 +30,9 @@ def cancel() -> None:
         _started.pop().close()
 
 
-def fork_server(preload: Sequence[str], one_thread: bool) -> ForkServer:
-    """The one that has begun, if the guess was right."""
-    if _started and (_started[-1].preload, _started[-1].one_thread) == (list(preload), one_thread):
+def fork_server(preload: Sequence[str], resources: Resources) -> ForkServer:
+    """The fork server that has begun if the guess was right, and else a new one."""
+    if _started and (_started[-1].preload, _started[-1].resources) == (list(preload), resources):
         return _started.pop()
     cancel()
-    return ForkServer(preload, one_thread)
+    return ForkServer(preload, resources)

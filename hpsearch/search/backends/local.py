@@ -17,6 +17,7 @@ import cloudpickle
 from hpsearch.search.backends import head_start
 from hpsearch.search.backends.base import Event
 from hpsearch.search.backends.fork_server import STACK_SIGNAL, ForkServer
+from hpsearch.search.backends.resources import ONE_THREAD, Resources
 from hpsearch.search.backends.shared import write_shared
 from hpsearch.search.backends.worker import GO, READY, STOP, Steps
 from hpsearch.search.job import Failure, Job, Objective
@@ -66,8 +67,9 @@ class _Worker:
 
 
 class LocalBackend:
-    """`preload` is loaded at once, while the caller is still reading the data.
+    """A backend of `workers` slots, each a process with these `resources`.
 
+    `preload` is loaded at once, while the caller is still reading the data.
     A job whose worker crashes is tried once more. One that outlasts `trial_timeout` fails.
     """
 
@@ -76,12 +78,12 @@ class LocalBackend:
         workers: int,
         *,
         preload: Sequence[str] = (),
-        one_thread: bool = True,
+        resources: Resources = ONE_THREAD,
         trial_timeout: float | None = None,
     ) -> None:
         self._trial_timeout = trial_timeout or math.inf
         self._false_starts = 0
-        self._fork_server = head_start.fork_server(preload, one_thread)
+        self._fork_server = head_start.fork_server(preload, resources)
         self._workers = [_Worker(self._fork_server) for _ in range(workers)]
 
     def load(self, objective: Objective | bytes) -> None:

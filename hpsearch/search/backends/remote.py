@@ -1,4 +1,4 @@
-"""The part of the cluster engine that runs inside Dask's workers."""
+"""The part of the cluster backend that runs inside Dask's workers."""
 
 import platform
 import threading

@@ -13,7 +13,6 @@ from typing import NamedTuple
 
 import cloudpickle
 
-from hpsearch.objectives.function.objective import FunctionObjective
 from hpsearch.search.backends.isolation import own_state, unshown_warnings
 from hpsearch.search.backends.shared import read_shared
 from hpsearch.search.job import (
@@ -58,9 +57,9 @@ class Steps(NamedTuple):
 
 def _run(objective: Objective, job: Job, connection: Connection) -> None:
     reporter = _Reporter(connection, job.cutoffs)
-    # A function's go to its trial's log. On the terminal hundreds of trials would repeat the same
-    # warning, which the final fit shows once.
-    warned = nullcontext() if isinstance(objective, FunctionObjective) else unshown_warnings()
+    # Unless warnings go to a trial's log, hundreds of trials would repeat the same one on the
+    # terminal. The final fit shows it once.
+    warned = nullcontext() if getattr(objective, "logs_warnings", False) else unshown_warnings()
     with (
         own_state(derive_seed(job.seed, job.number)),
         warned,
@@ -72,7 +71,7 @@ def _run(objective: Objective, job: Job, connection: Connection) -> None:
 
 
 class _Reporter:
-    """Sends quick steps several at a time, unless one is likely to be pruned.
+    """A sender of quick steps several at a time, unless one is likely to be pruned.
 
     Each message takes a core from some trial, while the coordinator wakes to read it.
     """
@@ -85,7 +84,7 @@ class _Reporter:
         self._step_began, self._send_by = time.monotonic(), -math.inf
 
     def tell(self, report: Progress | Result | Failure | None) -> bool:
-        """Returns whether the job is to go on."""
+        """Pass a report on, and return whether the job is to go on."""
         patience = 0.0
         if isinstance(report, Progress):
             patience = self._add(report)
@@ -101,7 +100,7 @@ class _Reporter:
         return True
 
     def _add(self, progress: Progress) -> float:
-        """Returns how long to wait for an answer."""
+        """Hold or send a step, and return how long to wait for an answer."""
         self._held.append(progress)
         self._best_loss = min(self._best_loss, as_loss(progress.value, self._cutoffs.direction))
         now = time.monotonic()

@@ -3,8 +3,8 @@
 import math
 from bisect import bisect_left, insort
 from collections import defaultdict
-from typing import Protocol
 
+from hpsearch.search.job import Decision
 from hpsearch.spec.search import PrunerSpec
 from hpsearch.spec.trial import State, Trial, as_loss
 
@@ -13,43 +13,32 @@ _REDUCTION = 3
 _BRACKETS = 2
 
 
-class Pruner(Protocol):
-    def learn(self, trial: Trial) -> None: ...
+class Pruner:
+    """A pruner that lets every trial run to its end. The others build on it."""
 
-    def should_prune(self, number: int, step: int, best: float, latest: float) -> bool:
-        """`best` is the trial's best value up to and including `step`, and `latest` that at it."""
-        ...
+    def __init__(self, spec: PrunerSpec, direction: str, steps: int | None) -> None:
+        """`steps` is how many a trial takes at most, where that is known."""
 
-    def cutoffs(self, number: int) -> dict[int, float]:
-        """By step, the loss above which a trial's best would be pruned, as things stand."""
-        ...
-
-
-def make_pruner(spec: PrunerSpec, direction: str, steps: int | None) -> Pruner:
-    """`steps` is how many a trial takes at most, where that is known."""
-    if spec.name == "median":
-        return _Median(spec, direction, steps)
-    if spec.name == "bands":
-        return _Bands(spec, direction, steps)
-    return _Hyperband(spec, direction, steps) if spec.name == "hyperband" else _Never()
-
-
-class _Never:
     def learn(self, trial: Trial) -> None:
-        """There is nothing to learn."""
+        """Take in a finished trial."""
+
+    def decide(self, number: int, step: int, best: float, latest: float) -> Decision:
+        """`best` is the trial's best value up to and including `step`, and `latest` that at it."""
+        return Decision.STOP if self.should_prune(number, step, best, latest) else Decision.CONTINUE
 
     def should_prune(self, number: int, step: int, best: float, latest: float) -> bool:
         return False
 
     def cutoffs(self, number: int) -> dict[int, float]:
+        """The loss at each step above which a trial's best would be pruned, as things stand."""
         return {}
 
 
-class _Median:
+class _Median(Pruner):
     """Optuna's rule: prune a trial whose best is worse than complete trials' median at its step.
 
     Optuna's own pruner goes through every trial at each report. Here each step's values are kept
-    in order, and a test holds the verdicts equal.
+    in order, and a test holds the decisions equal.
     """
 
     def __init__(self, spec: PrunerSpec, direction: str, steps: int | None) -> None:
@@ -91,7 +80,7 @@ def _middle(ordered: list[float]) -> float:
     return high - (high - low) / 2
 
 
-class _Hyperband:
+class _Hyperband(Pruner):
     """Successive halving in brackets: only the best third of those that reach a rung go on.
 
     Rungs stand at warm-up × 3ᵏ, and trials take turns between brackets that start at the first
@@ -142,7 +131,7 @@ class _Hyperband:
         return rungs
 
 
-class _Bands:
+class _Bands(Pruner):
     """What W&B calls Hyperband: one bracket, in which all trials meet by their value at a band."""
 
     def __init__(self, spec: PrunerSpec, direction: str, steps: int | None) -> None:
@@ -170,3 +159,10 @@ class _Bands:
         place = int(self._share * (len(rivals) + 1))  # The trial itself is counted.
         # At the end, nothing is left to save.
         return rivals[place] if place < len(rivals) and step != self._end else math.inf
+
+
+PRUNERS = {"median": _Median, "hyperband": _Hyperband, "bands": _Bands, "none": Pruner}
+
+
+def make_pruner(spec: PrunerSpec, direction: str, steps: int | None) -> Pruner:
+    return PRUNERS[spec.name](spec, direction, steps)

@@ -12,7 +12,7 @@ _KEPT_PRUNERS = 64
 
 
 class Rivals:
-    """Those within the limits that are no worse on any later metric.
+    """The trials within the constraints that are no worse on any later metric.
 
     So a small model is never pruned for trailing large ones, and the front keeps its cheap end.
     """
@@ -34,7 +34,7 @@ class Rivals:
             self._of_all.learn(trial)
 
     def pruner(self, values: Values) -> Pruner:
-        """For a trial that has these values so far. One that lacks a later metric has no rivals."""
+        """The pruner for a trial's values so far. Without a later metric, it has no rivals."""
         if not self._objectives.has_several_metrics:
             return self._of_all
         if not values.keys() >= set(self._objectives.metrics[1:]):

@@ -1,4 +1,4 @@
-"""Optuna's own TPE, for several metrics or for limits."""
+"""Optuna's own TPE, for several metrics or for constraints."""
 
 import math
 from collections.abc import Sequence
@@ -8,7 +8,7 @@ from numpy.random import RandomState
 from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution
 from optuna.trial import TrialState, create_trial
 
-from hpsearch.search.samplers.tpe import Axes
+from hpsearch.search.samplers.cube import Axes, Point
 from hpsearch.spec.objectives import Objectives
 from hpsearch.spec.trial import State, Trial, as_loss
 
@@ -17,8 +17,6 @@ _UNKNOWN = 1e300
 
 
 class ParetoTPE:
-    """It learns and draws points on the same axes as `TPE`."""
-
     def __init__(self, axes: Axes, objectives: Objectives) -> None:
         self._objectives = objectives
         self._study = optuna.create_study(directions=["minimize"] * len(objectives.metrics))
@@ -27,10 +25,9 @@ class ParetoTPE:
             for i, size in enumerate(axes)
         }
 
-    def learn(self, point: Sequence[float], trial: Trial) -> None:
-        """Optuna ranks trials within the limits first, the complete before the pruned, and then the
-        others by their excess. So one that is not known to be within them must be given an excess.
-        """
+    def learn(self, point: Point, trial: Trial) -> None:
+        # Optuna ranks trials within the constraints first, the complete before the pruned, and then
+        # the others by their excess. So one that is not known to be within them needs an excess.
         objectives, values = self._objectives, self._objectives.values(trial)
         is_whole = trial.state == State.COMPLETE and values.keys() >= set(objectives.names)
         excess = (
@@ -52,7 +49,7 @@ class ParetoTPE:
         )
         self._study.add_trial(frozen)
 
-    def draw(self, rng: RandomState) -> list[float]:
+    def draw(self, rng: RandomState, running: Sequence[Point] = ()) -> Point:
         self._study.sampler = optuna.samplers.TPESampler(
             seed=rng.randint(2**31), multivariate=True, constant_liar=False
         )

@@ -13,10 +13,10 @@ from statistics import NormalDist
 import numpy as np
 from numpy.random import RandomState
 
+from hpsearch.search.samplers.cube import Axes, Point, random_point
+from hpsearch.search.samplers.model_based import Model, ModelBasedSampler
+from hpsearch.search.samplers.pareto_tpe import ParetoTPE
 from hpsearch.spec.trial import State, Trial, as_loss
-
-Axes = Sequence[int | None]
-"""For each axis its number of choices, or None if it runs from 0 to 1."""
 
 MEMORY = 500
 """How many of the latest trials are weighed against the best, which are never forgotten."""
@@ -28,12 +28,15 @@ _AT_FULL_WEIGHT = 25
 _NARROWEST_KERNEL = 0.01
 
 
-def random_point(axes: Axes, rng: RandomState) -> list[float]:
-    return [rng.rand() if size is None else int(rng.rand(size).argmax()) for size in axes]
+class TPESampler(ModelBasedSampler):
+    def make_model(self, axes: Axes) -> Model:
+        if self.objectives.is_plain:
+            return TPE(axes, self.objectives.direction)
+        return ParetoTPE(axes, self.objectives)
 
 
 class TPE:
-    """Draws candidates near the best trials, and takes the one least like the others."""
+    """A model that draws near the best trials, and takes the point least like the others."""
 
     def __init__(self, axes: Axes, direction: str) -> None:
         self._axes, self._direction = axes, direction
@@ -41,13 +44,13 @@ class TPE:
         self._count = 0
         self._best: list[tuple[tuple[float, ...], int]] = []
 
-    def learn(self, point: Sequence[float], trial: Trial) -> None:
+    def learn(self, point: Point, trial: Trial) -> None:
         self._coordinates.extend(point)
         insort(self._best, (_rank(trial, self._direction), self._count))
         del self._best[_MOST_GOOD:]
         self._count += 1
 
-    def draw(self, rng: RandomState) -> list[float]:
+    def draw(self, rng: RandomState, running: Sequence[Point] = ()) -> Point:
         if self._count < _RANDOM_TRIALS or not self._axes:
             return random_point(self._axes, rng)
         points = np.frombuffer(self._coordinates).reshape(self._count, -1)

@@ -11,8 +11,9 @@ import sqlalchemy as sql
 from hpsearch.objectives.reporting import as_report
 from hpsearch.search.job import Failure
 from hpsearch.service.folder import ServiceFolder
-from hpsearch.service.leases.book import LOST, PRUNED, WITHDRAWN, Lease, LeaseBook
-from hpsearch.service.leases.external import ExternalStudy, lease_seconds
+from hpsearch.service.leases.backend import lease_seconds
+from hpsearch.service.leases.book import LOST, PAUSED, PRUNED, WITHDRAWN, Lease, LeaseBook
+from hpsearch.service.leases.external import ExternalStudy
 from hpsearch.service.queue.status import StatusLog, final_status
 from hpsearch.service.queue.studies import StudyQueue, StudyState
 from hpsearch.service.refusal import RefusedError
@@ -27,6 +28,7 @@ _WHY_GONE = {
     LOST: "the lease or the `trial_timeout` ran out, so the result is stale.",
     WITHDRAWN: "the trial was taken back when the study was cancelled.",
     PRUNED: "the trial was pruned.",
+    PAUSED: "the trial was paused, and will be handed out again.",
 }
 
 
@@ -43,11 +45,11 @@ class LeaseManager:
 
     @property
     def trials(self) -> list[Trial] | None:
-        """None unless it is open."""
+        """The trials, if the study is open."""
         return list(study.trials) if (study := self._open) else None
 
     def ask(self, key: str, study_id: str | None = None) -> dict[str, Any] | None:
-        """None is "ask again soon"."""
+        """A trial and its lease, or None for "ask again soon"."""
         if study_id not in (None, self._book.study):
             raise RefusedError(409, "the study was deleted, and another has its name.")
         with self._in_use() as study:
@@ -114,7 +116,7 @@ class LeaseManager:
             self._close()
 
     def cancel(self) -> None:
-        """Once the queue has it as cancelled."""
+        """Take back the leases of a study that the queue has as cancelled."""
         with self._lock:
             try:
                 if self._open:
@@ -124,14 +126,14 @@ class LeaseManager:
 
     @contextmanager
     def _in_use(self) -> Iterator[ExternalStudy | None]:
-        """None for a study that is over. One whose last trial ends in here is concluded."""
+        """The study, or None if it is over. One whose last trial ends in here is concluded."""
         with self._lock:
             if self._queue.get(self._name).is_over:
                 yield None
                 return
             try:
                 study = self._open = self._open or self._opened()
-                study.expire()
+                study.step()
                 yield study
                 self._queue.note(self._name, spent=clock.now() - study.began)
                 if study.ending:
@@ -183,9 +185,7 @@ class LeaseManager:
         mistake = None
         with self._in_use() as study:
             lease = self._lease(study, number, token)
-            if study and lease.outcome is None and isinstance(report, Failure):
-                mistake = study.tell(lease, report, _digest(report)).reason
-            elif study and lease.outcome is None and isinstance(report, dict):
+            if study and lease.outcome is None and report is not None:
                 mistake = study.on_result(lease, report, _digest(report), is_last)
         return lease, {"mistake": mistake} if mistake else {}
 

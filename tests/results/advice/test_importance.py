@@ -7,7 +7,7 @@ from hpsearch.objectives.kinds import KINDS
 from hpsearch.results.advice.findings import Case, advise
 from hpsearch.results.advice.importance import effects
 from hpsearch.results.summary import Diagnostics
-from hpsearch.search.samplers.sampling import Sampler
+from hpsearch.search.samplers.base import make_sampler
 from hpsearch.spec.space import Space
 from hpsearch.spec.study import StudySpec
 from hpsearch.spec.trial import State, Trial
@@ -23,12 +23,11 @@ def spec_of(space, sampler="tpe"):
 def searched(loss, names, count, noise, seed, sampler):
     space = dict.fromkeys(names, UNIT)
     spec, rng, trials = spec_of(space, sampler), np.random.default_rng(seed), []
-    source = Sampler(Space(spec.space, {}), spec.search, spec.objectives, seed, [])
+    source = make_sampler(Space(spec.space, {}), spec.search, spec.objectives, seed)
     for number in range(count):
-        params = source.propose(number)
+        params = source.suggest(number, trials)
         value = loss(np.array(list(params.values()))) + noise * rng.normal()
         trials.append(Trial(number, params, State.COMPLETE, float(value)))
-        source.learn(trials[-1])
     return space, trials
 
 

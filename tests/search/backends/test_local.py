@@ -15,6 +15,7 @@ from hpsearch.search.backends import head_start
 from hpsearch.search.backends.base import TICK
 from hpsearch.search.backends.inline import InlineBackend
 from hpsearch.search.backends.local import LocalBackend
+from hpsearch.search.backends.resources import Resources
 from hpsearch.search.job import Job, Progress, Result
 from hpsearch.utils.errors import SearchError
 
@@ -161,15 +162,15 @@ def test_workers_inherit_what_a_preloaded_function_did():
 
 
 @pytest.mark.parametrize(
-    ("preload", "one_thread", "is_taken"),
-    [(["json"], True, True), (["json"], False, False), (["csv"], True, False)],
+    ("preload", "threads", "is_taken"),
+    [(["json"], 1, True), (["json"], None, False), (["csv"], 1, False)],
 )
-def test_an_early_fork_server_is_used_only_if_it_fits(monkeypatch, preload, one_thread, is_taken):
+def test_an_early_fork_server_is_used_only_if_it_fits(monkeypatch, preload, threads, is_taken):
     monkeypatch.setitem(head_start.PRELOAD, "network", ["json"])
     before = set(psutil.Process().children())
     head_start.begin()
     early = {each.pid for each in set(psutil.Process().children()) - before}
-    with loaded(LocalBackend(1, preload=preload, one_thread=one_thread)) as backend:
+    with loaded(LocalBackend(1, preload=preload, resources=Resources(threads))) as backend:
         (found,) = outcomes(backend, lambda _: os.getppid())
     assert (found.models[0] in early) == is_taken
     assert not any(map(psutil.pid_exists, early))

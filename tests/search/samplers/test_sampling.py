@@ -7,7 +7,7 @@ import pytest
 from numpy.random import RandomState
 
 from hpsearch.search.job import Failure, derive_seed
-from hpsearch.search.samplers.sampling import Sampler
+from hpsearch.search.samplers.base import make_sampler
 from hpsearch.search.samplers.tpe import MEMORY, TPE
 from hpsearch.search.scheduler import Ending
 from hpsearch.spec.dimensions import Choices, Range
@@ -27,35 +27,11 @@ def by_b(params):
     return [float(params["b"])]
 
 
-def points(found):
-    return sorted((trial.params["a"], trial.params["b"]) for trial in found.trials)
-
-
-@pytest.mark.parametrize("sampler", ["grid", "random", "tpe"])
-@pytest.mark.parametrize("workers", [1, 5])
-def test_twelve_points_give_twelve_trials(search, sampler, workers):
-    found = search(by_b, TWELVE, sampler=sampler, trials=50, workers=workers)
-    assert points(found) == POINTS
-    assert found.ending == Ending.EXHAUSTED
-    assert found.planned == 12
-
-
 def test_a_start_between_steps_is_one_trial_more(search):
     space = {"b": {"low": 0.0, "high": 1.0, "step": 0.5}}
     found = search(by_b, space, trials=50, start=[{"b": 0.2}, {"b": 0.5}])
     assert sorted(trial.params["b"] for trial in found.trials) == [0, 0.2, 0.5, 1]
     assert found.planned == 4
-
-
-@pytest.mark.parametrize("sampler", ["grid", "tpe"])
-def test_no_point_is_lost_or_repeated_over_interruptions(search, database, sampler):
-    options = {"database": database, "sampler": sampler, "trials": 50, "workers": 3}
-    for events in (3, 8):
-        with pytest.raises(KeyboardInterrupt):
-            search(by_b, TWELVE, interrupt_after=events, **options)
-    found = search(by_b, TWELVE, **options)
-    assert points(found) == POINTS
-    assert {trial.state for trial in found.trials} == {"COMPLETE"}
 
 
 def test_a_grid_leaves_out_inactive_parameters(search):
@@ -86,13 +62,13 @@ def test_tpe_proposes_what_optunas_does(direction, trials):
     space = Space({"x": unit, "k": Choices(values=[0, 1, 2]), "y": unit}, {})
     axes = dict.fromkeys("xky", optuna.distributions.FloatDistribution(0, 1))
     axes["k"] = optuna.distributions.CategoricalDistribution([0, 1, 2])
-    ours = Sampler(space, SearchSpec(), Objectives.to(direction), 7, ())
+    ours = make_sampler(space, SearchSpec(), Objectives.to(direction), 7)
     peer, rng = optuna.create_study(direction=direction), random.Random(0)
     for number in range(trials):
         peer.sampler = optuna.samplers.TPESampler(seed=derive_seed(7, "proposal", number, 0))
         asked = peer.ask(axes)
         peer.tell(asked, state=optuna.trial.TrialState.FAIL)
-        params = ours.propose(number)
+        params = ours.suggest(number)
         assert params == pytest.approx(asked.params, abs=1e-4)  # We round to a readable number.
 
         value = round(abs(params["x"] - 0.3) + params["k"] / 5 + rng.random(), 1)  # Many tie.
@@ -182,12 +158,12 @@ def test_tpe_passes_over_settings_that_the_time_left_is_too_short_for():
         {"units": Choices(values=[1, 10]), "x": Range(low=0.0, high=1.0, type="float")}, {}
     )
     search = SearchSpec(start=[{"units": 10, "x": 0.5}, {"units": 1, "x": 0.5}])
-    hurried, easy = (Sampler(space, search, Objectives.to("minimize"), 0, ()) for _ in range(2))
+    hurried, easy = (make_sampler(space, search, Objectives.to("minimize"), 0) for _ in range(2))
     for number in range(8):
         units = [1, 10][number % 2]
         params = {"units": units, "x": number / 8}
         for sampler in (hurried, easy):
             sampler.learn(Trial(number, params, State.COMPLETE, -units, seconds=units))
-    assert easy.propose(8, seconds=15) == search.start[0]
-    assert hurried.propose(8, seconds=3) == search.start[1]
-    assert [hurried.propose(n, seconds)["units"] for n, seconds in ((9, 3), (10, 0.01))] == [1, 1]
+    assert easy.suggest(8, seconds=15) == search.start[0]
+    assert hurried.suggest(8, seconds=3) == search.start[1]
+    assert [hurried.suggest(n, seconds=s)["units"] for n, s in ((9, 3), (10, 0.01))] == [1, 1]

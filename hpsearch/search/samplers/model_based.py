@@ -1,0 +1,131 @@
+"""Samplers that learn from the scores: all that they need besides their model."""
+
+import math
+import random
+from abc import abstractmethod
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+from itertools import islice
+from typing import Protocol
+
+import numpy as np
+from numpy.random import RandomState
+
+from hpsearch.search.samplers.cube import Axes, Point
+from hpsearch.search.samplers.random import RandomSampler
+from hpsearch.spec.space import Params
+from hpsearch.spec.trial import State, Trial
+
+_MODEL_ATTEMPTS, _REPAIRS = 2, 100
+_DRAWS_FOR_A_QUICK_ONE = 8
+_BEST_OF_OTHER_CODE = 3
+_RIDGE = 0.5
+_MOST_CHOICES = 16
+"""A longer list counts as a range."""
+
+
+class Model(Protocol):
+    def learn(self, point: Point, trial: Trial) -> None:
+        """Take in a complete, pruned or failed trial."""
+
+    def draw(self, rng: RandomState, running: Sequence[Point]) -> Point:
+        """A promising point. It must leave the model as it was."""
+        ...
+
+
+class ModelBasedSampler(RandomSampler):
+    """A sampler that falls back on random draws where its model's are not worth trying."""
+
+    @abstractmethod
+    def make_model(self, axes: Axes) -> Model: ...
+
+    def set_up(self) -> None:
+        super().set_up()
+        self._model, self._costs = self.make_model(self.cube.axes), _CostModel(self.cube.axes)
+        self._running: dict[int, Point | None] = {}
+
+    def learn(self, trial: Trial) -> None:
+        if (point := self.cube.point(trial.params, trial.number)) is not None:
+            self._model.learn(point, trial)
+            if trial.state == State.COMPLETE:
+                self._costs.learn(point, trial.seconds)
+
+    def carried_over(self, earlier: Sequence[Trial]) -> list[Params]:
+        """The settings that other code did best with.
+
+        Their scores are not learnt: were they on a better scale, the model would never leave them.
+        """
+        others = [trial for trial in earlier if trial.set_aside and self.space.holds(trial.params)]
+        best = self.objectives.ranked(replace(trial, set_aside="") for trial in others)
+        return [trial.params for trial in best[:_BEST_OF_OTHER_CODE]]
+
+    def in_a_hurry(self, number: int, running: Sequence[Trial], seconds: float) -> list[Params]:
+        """The starts and the draws that are quick enough, or else the quickest."""
+        if not self._costs.is_short(seconds):
+            return []
+        seeds = islice(self._seeds(number, "quick"), _DRAWS_FOR_A_QUICK_ONE)
+        drawn = [self._from_model(seed, running) for seed in seeds]
+        waiting = [drawn[0] | each for each in self._start if not self._has_tried(each)]
+        settings = list(map(self.space.settle, waiting + drawn))
+        points = [p for each in settings if (p := self.cube.point(each, number)) is not None]
+        costs = self._costs.seconds(points)
+        allowed = max(seconds, costs.min())
+        return [each for each, cost in zip(settings, costs, strict=True) if cost <= allowed]
+
+    def _draws(self, seeds: Iterator[int], running: Sequence[Trial]) -> Iterator[Params]:
+        for _ in range(_MODEL_ATTEMPTS):
+            yield (settled := self.space.settle(drawn := self._from_model(next(seeds), running)))
+            if self.objectives.foreseen_excess(settled):
+                yield from self._ever_less_like(drawn, seeds)
+        yield from super()._draws(seeds, running)
+
+    def _from_model(self, seed: int, running: Sequence[Trial]) -> Params:
+        self._running = {  # A trial is placed once, however many draws it outlasts.
+            t.number: self._running.get(t.number) or self.cube.point(t.params, t.number)
+            for t in running
+        }
+        points = [point for point in self._running.values() if point is not None]
+        return self.cube.draw(seed, partial(self._model.draw, running=points))
+
+    def _ever_less_like(self, drawn: Params, seeds: Iterator[int]) -> Iterator[Params]:
+        """Settings with ever more values drawn at random, to bring them within the constraints."""
+        for attempt, seed in enumerate(islice(seeds, _REPAIRS), 1):
+            fresh, rng, share = self.cube.draw(seed), random.Random(seed), attempt / _REPAIRS
+            changed = {name: each for name, each in fresh.items() if rng.random() < share}
+            yield self.space.settle(drawn | changed)
+
+
+class _CostModel:
+    """A ridge regression of log seconds on each range's position and on each choice."""
+
+    def __init__(self, axes: Axes) -> None:
+        self._axes = axes
+        self._points: list[list[float]] = []
+        self._logs: list[float] = []
+        self._longest = 0.0
+
+    def learn(self, point: Point, seconds: float) -> None:
+        self._points.append(self._features(point))
+        self._logs.append(math.log(max(seconds, 1e-6)))
+        self._longest = max(self._longest, seconds)
+
+    def is_short(self, seconds: float) -> bool:
+        """Whether some setting may well take longer."""
+        return seconds < 2 * self._longest
+
+    def seconds(self, points: Sequence[Point]) -> np.ndarray:
+        X, logs = np.array(self._points), np.array(self._logs)
+        centre = X.mean(axis=0)
+        X -= centre
+        slopes = np.linalg.solve(X.T @ X + _RIDGE * np.eye(len(centre)), X.T @ logs)
+        return np.exp(logs.mean() + (np.array(list(map(self._features, points))) - centre) @ slopes)
+
+    def _features(self, point: Point) -> list[float]:
+        features: list[float] = []
+        for value, size in zip(point, self._axes, strict=True):
+            if size is None or size > _MOST_CHOICES:
+                features.append(value / (size or 1))
+            else:
+                features += [value == choice for choice in range(size)]
+        return features
