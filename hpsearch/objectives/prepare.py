@@ -30,7 +30,7 @@ def prepare(
         search = study.spec.search.model_copy(update={"trials": None})
         study = replace(study, spec=study.spec.model_copy(update={"search": search}))
     study.space.check_start(study.spec.search.start)
-    if study.spec.search.sampler == "grid":
+    if study.spec.search.walks_grid:
         study.space.grid()
         study.warnings.extend(_coarse_ranges(study.space))
     return study

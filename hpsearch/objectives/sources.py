@@ -16,7 +16,8 @@ from itertools import pairwise
 from pathlib import Path
 from types import ModuleType
 
-from hpsearch.search.storage.identity import Sources
+from hpsearch.search.storage.identity import Sources, edited
+from hpsearch.utils.errors import SearchError
 
 _SCRIPT = re.compile(r".*\.(py|sh|bash|zsh|r|jl|[mc]?js|ts|pl|rb|lua|m|php|awk|go|java|jar)", re.I)
 _INTERPRETER = re.compile(r"(.*/)?(python[\d.]*|(ba|da|z|k)?sh|Rscript|julia|node|perl|ruby|lua)")
@@ -108,6 +109,36 @@ def local_sources(modules: Iterable[str], directory: Path | None = None) -> Sour
     for root in [*roots, *filter(None, [directory])]:
         found |= digests((file for name in names for file in module_files(name, root)), root)
     return found
+
+
+class EditWatch:
+    """A watch on a running study's files, so that no ranking holds the scores of two versions."""
+
+    def __init__(self, sources: Sources, directory: Path) -> None:
+        roots = [directory, *(root for root in map(Path, sys.path) if not _is_library(root))]
+        self._sources, self._stamps = sources, dict[str, object]()
+        self._roots = {name: [r for r in roots if os.path.isfile(r / name)] for name in sources}
+
+    def check(self) -> None:
+        """Raise if a file's meaning has changed. One that is untouched costs a `stat`."""
+        for name, roots in self._roots.items():
+            with suppress(OSError):  # An editor may be putting it in place.
+                stats = [(root / name).stat() for root in roots]
+                stamp = [(each.st_ctime_ns, each.st_size) for each in stats]
+                is_new, self._stamps[name] = stamp != self._stamps.get(name), stamp
+                if is_new and roots and all(self._differs(name, root) for root in roots):
+                    raise SearchError(
+                        f"{name} changed while the search ran, so it has stopped, and no score "
+                        "since is kept. Run again to search with the new code. If the edit changes "
+                        "no score, add --same-code (in Python, same_code=True)."
+                    )
+
+    def _differs(self, name: str, root: Path) -> bool:
+        known = self._sources[name]
+        with (root / name).open("rb") as content:
+            if hashlib.file_digest(content, "sha256").hexdigest() == known[0]:
+                return False
+        return name in edited({name: known}, digests([root / name], root))
 
 
 def forget_if_edited(module: str, directory: Path) -> None:

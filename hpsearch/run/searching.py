@@ -14,6 +14,7 @@ from hpsearch.final.plan import PlanContext, models_to_keep, trial_run
 from hpsearch.final.tasks import Role, Task
 from hpsearch.model.file.header import early_caveat
 from hpsearch.model.file.model_file import loadable_archive
+from hpsearch.objectives.sources import EditWatch
 from hpsearch.objectives.supervised.study import SupervisedStudy
 from hpsearch.report.introduction import introduction
 from hpsearch.results.evaluation.conclusion import assembled
@@ -25,6 +26,7 @@ from hpsearch.search.history import LAG
 from hpsearch.search.job import FULL_FIDELITY
 from hpsearch.search.scheduler import Ending, SearchPlan
 from hpsearch.search.storage.database import Database
+from hpsearch.search.storage.identity import SOURCES
 from hpsearch.search.storage.store import Store, StudyKey, open_store, require_trials
 from hpsearch.spec.study import yaml_text
 from hpsearch.spec.trial import Trial, in_play
@@ -87,7 +89,11 @@ def search(session: Session) -> Searched:
         plan = SearchPlan(
             study.space, spec.search, study.objectives, spec.seed, study.steps, keep, fidelity
         )
-        coordinator = Coordinator(plan, session.backend, store)
+        # With --same-code, a study whose trials rewrite one of its files can still run.
+        sources = {} if session.same_code else study.identity.get(SOURCES, {})
+        coordinator = Coordinator(
+            plan, session.backend, store, EditWatch(sources, spec.directory).check
+        )
         recorder.record(coordinator.trials)
         try:
             ending = _run_trials(session, coordinator, before.context)

@@ -34,7 +34,7 @@ def validation(given: ValidationSpec, size: DataSize) -> ValidationSpec:
 
 def search(given: SearchSpec, warmup: int) -> SearchSpec:
     update: dict[str, Any] = {}
-    if given.trials is None and given.timeout is None and given.sampler != "grid":
+    if given.trials is None and given.timeout is None and not given.walks_grid:
         update["trials"] = TRIALS
     if given.pruner.warmup is None:
         update["pruner"] = given.pruner.model_copy(update={"warmup": warmup})

@@ -25,9 +25,7 @@ def splits(*errors, verdict="unclear"):
 
 
 def catboost_goal(results):
-    return next(
-        line for line in standings.goals_table(results).splitlines() if "catboost" in line
-    )
+    return next(line for line in standings.goals_table(results).splitlines() if "catboost" in line)
 
 
 def test_one_bad_table_fails_a_goal_whose_mean_is_met():

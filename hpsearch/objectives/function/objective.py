@@ -47,6 +47,8 @@ class FunctionObjective:
     directory: Path | None
     """Where it runs, if not where the study was started."""
     counts_reports: bool = False
+    logs_warnings = True
+    """A worker is to show its warnings, since they go to the trial's log."""
 
     @cached_property
     def _function(self) -> Callable[..., Any]:

@@ -43,7 +43,7 @@ def is_legal(study: Study, name: str, dimension: Range | Choices) -> bool | None
     trainer, space = study.trainer, copy(study.space)
     space.dimensions = space.dimensions | {name: dimension}
     try:
-        if study.spec.search.sampler == "grid":
+        if study.spec.search.walks_grid:
             space.grid()
         check_values(trainer, space)
     except InputError:

@@ -67,8 +67,8 @@ def points(found):
 def test_a_registered_sampler_is_in_the_schema_and_runs_a_study(inline, tmp_path):
     assert "toy" in json_schema()["$defs"]["SearchSpec"]["properties"]["sampler"]["enum"]
     study = {"space": {"x": {"low": 0.0, "high": 1.0}}, "search": {"sampler": "Toy", "trials": 5}}
-    study |= {"function": lambda x: x, "metric": "loss", "direction": "minimize"}
-    trials = run_study(study, out=tmp_path / "run").trials
+    study |= {"metric": "loss", "direction": "minimize"}
+    trials = run_study(study, tmp_path / "run", function=lambda x: x).trials
     assert len(trials) == 5
     assert trials["x"].max() <= 0.1
 

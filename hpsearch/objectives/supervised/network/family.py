@@ -112,7 +112,7 @@ class NetworkFamily(ModelFamily):
         _Parameters(own).check_names(spec)
         rules = (NetworkDefaults if size.images else TableDefaults)(size, task.minds_size)
         untuned = rules.untuned(spec.model.get("solver", "adam"))
-        is_grid = spec.search.sampler == "grid"
+        is_grid = spec.search.walks_grid
         usual_space = rules.space(spec.model, numeric, is_grid)
         wanted = usual_space if spec.space is None else spec.space
         space = Space(_Parameters(own).typed(wanted), own | untuned | spec.model)
