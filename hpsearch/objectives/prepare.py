@@ -1,4 +1,4 @@
-"""From a study as written to one that can run: data read, defaults filled in, settings checked."""
+"""Preparing a study to run: its data is read, its defaults filled in and its settings checked."""
 
 import math
 from dataclasses import replace

@@ -34,7 +34,7 @@ class Reports:
         return not self._values
 
     def add(self, report: Mapping[str, Any]) -> Progress | Failure | None:
-        """None is a report that cannot prune, as it lacks the metric or a higher step."""
+        """Take a report. Return None if it lacks the metric or a higher step, and cannot prune."""
         report = {**report, "step": self._rising + 1} if self._counts else report
         if failure := self._fault(report):
             return failure
@@ -103,7 +103,7 @@ class Reports:
 
 
 def as_report(given: Any, metrics: Sequence[str], reporter: str) -> dict[str, Any] | Failure:
-    """From a mapping, the first metric's value, or a sequence with each metric's."""
+    """A report from a mapping, the first metric's value, or a sequence with each metric's."""
     if isinstance(given, Mapping):
         return {str(name): as_number(each) for name, each in given.items()}
     numbers = list(map(as_number, given if isinstance(given, tuple | list) else [given]))

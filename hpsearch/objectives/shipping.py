@@ -23,7 +23,7 @@ _KEY = "function"
 
 
 def import_beside(name: str, directory: Path, key: str) -> ModuleType:
-    """A module beside the study file is found too."""
+    """Import a module, which may lie beside the study file."""
     if str(directory) not in sys.path:
         sys.path.append(str(directory))
     try:
@@ -36,7 +36,7 @@ def import_beside(name: str, directory: Path, key: str) -> ModuleType:
 
 @contextmanager
 def _as_in_a_worker() -> Iterator[None]:
-    """Without this process's arguments and the service's token, and free to set signal handlers."""
+    """Hide this process's arguments and the service's token, and allow signal handlers."""
     arguments, handle, token = sys.argv, signal.signal, os.environ.pop(TOKEN_VARIABLE, None)
 
     def handle_if_possible(number: int, handler: Any) -> Any:
@@ -55,7 +55,7 @@ def _as_in_a_worker() -> Iterator[None]:
 
 
 def send_whole_if_local(name: str, directory: Path) -> None:
-    """A cluster's workers do not have the files beside the study."""
+    """Pickle a module beside the study by value, since a cluster's workers lack its file."""
     top = name.partition(".")[0]
     file = Path(getattr(sys.modules.get(name), "__file__", None) or "")
     if file.is_relative_to(directory / top) or file == directory / f"{top}.py":

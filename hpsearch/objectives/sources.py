@@ -45,19 +45,19 @@ def scripts(arguments: Sequence[str], directory: Path) -> Iterator[Path]:
 
 
 def _words(arguments: Sequence[str]) -> list[str]:
-    """An argument may be a name with spaces, an option with its value, or a line of shell."""
+    """The words of arguments, which may be options with their values, or lines of shell."""
     return [word for each in arguments for word in re.findall(r">+|[^\s=;&|>'\"]+", each)]
 
 
 def _outputs(line: Sequence[str]) -> list[str]:
-    """A script that each trial writes, and then runs, is no source."""
+    """The files that a line writes. A script that each trial writes and runs is no source."""
     words = _words(line)
     copied = words[-1:] if {"cp", "mv", "tee"}.intersection(words) else []
     return copied + [word for before, word in pairwise(words) if before in (">", ">>")]
 
 
 def module_files(name: str, root: Path) -> Iterator[Path]:
-    """Where a module, and each package above it, would be under `root`."""
+    """The files that a module, and each package above it, would have under `root`."""
     for part in filter(str.isidentifier, name.split(".")):
         yield root / f"{part}.py"
         root /= part
@@ -65,7 +65,7 @@ def module_files(name: str, root: Path) -> Iterator[Path]:
 
 
 def digests(files: Iterable[Path], directory: Path) -> Sources:
-    """Of those files that exist, and the local ones that they import or run, by relative path."""
+    """The digests of the files, and the local ones that they import or run, by relative path."""
     found: Sources = {}
     paths = [Path(each) for each in os.environ.get("PYTHONPATH", "").split(os.pathsep) if each]
     usual = {directory, *(directory / each for each in paths if not _is_library(directory / each))}
@@ -102,7 +102,7 @@ def digests(files: Iterable[Path], directory: Path) -> Sources:
 
 
 def local_sources(modules: Iterable[str], directory: Path | None = None) -> Sources:
-    """Of those modules that are the user's own: in `directory`, or elsewhere on the module path."""
+    """The digests of the modules that are the user's own: in `directory`, or on the module path."""
     names = list(modules)
     found: Sources = {}
     roots = [root for root in map(Path, reversed(sys.path)) if not _is_library(root)]
@@ -182,7 +182,7 @@ def _libraries() -> list[Path]:
 
 
 def _is_near(file: Path, places: set[Path]) -> bool:
-    """An interpreter that a script names by its whole path is not the user's code."""
+    """Whether it is the user's code, which an interpreter named by its whole path is not."""
     is_inside = any(map(file.is_relative_to, places)) and not _INTERPRETER.fullmatch(file.name)
     return is_inside or bool(_SCRIPT.fullmatch(file.name))
 

@@ -22,11 +22,11 @@ class RunContext:
     """What a study is prepared for."""
 
     trials_folder: Path
-    """Where a command's trials keep their logs."""
+    """The folder where a program's trials keep their logs."""
     resolved: Resolved | None = None
     """The record of the run that is being resumed."""
     deadline: float = math.inf
-    """When the whole run must end, by `clock.now`."""
+    """The time when the whole run must end, by `clock.now`."""
     from_python: FromPython = NOTHING
 
 
@@ -72,14 +72,14 @@ class Study:
     steps: int | None
     """The most steps that a trial takes, where that is known."""
     identity: dict[str, Any]
-    """All that must stay the same for scores to be comparable, by study file key."""
+    """The values that must stay the same for scores to be comparable, by study file key."""
     warnings: list[str] = field(default_factory=list)
     cuts: list[str] = field(default_factory=list)
     """What was given up for the time limit."""
     model_defaults: Params = field(default_factory=dict)
     """Our own default for each key of `model`. The identity holds only values that differ."""
     resolved: Resolved | None = None
-    """Its record for the run folder, if it was prepared for one."""
+    """The study's record for the run folder, if it was prepared for one."""
 
     @cached_property
     def objectives(self) -> Objectives:

@@ -42,7 +42,7 @@ def search(given: SearchSpec, warmup: int) -> SearchSpec:
 
 
 def warmup_epochs(epochs: int, is_averaged: bool) -> int:
-    """Without averaged weights, a high rate looks bad until the schedule lowers it."""
+    """The epochs before pruning. Without averaging, a high rate looks bad until it is lowered."""
     fifth = max(round(epochs / 5), 2)
     return min(fifth, 8) if is_averaged else fifth
 

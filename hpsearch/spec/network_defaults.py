@@ -36,7 +36,7 @@ RELATIVE: dict[str, list[Any]] = {
 
 @dataclass(frozen=True)
 class NetworkDefaults:
-    """One network, and five parameters of its training. For images."""
+    """The defaults for images: one network, and five parameters of its training."""
 
     size: DataSize
     minds_size: bool = False
@@ -107,8 +107,7 @@ class NetworkDefaults:
         }
         # A study may spell out the usual network's settings, and these must not carry over.
         plain = {"schedule": "constant", "early_stopping": False, "averaging": 0.0, "dropout": 0.0}
-        plain |= dict.fromkeys(self.untuned().keys() & {"scaling_rate"}, 0.0)
-        return [shape | plain | {"l2": l2} for l2 in (1e-3, 1e-4, 1e-2)]
+        return [shape | plain | {"scaling_rate": 0.0, "l2": l2} for l2 in (1e-3, 1e-4, 1e-2)]
 
     def _dimensions(self, solver: str, encoding: str, is_grid: bool) -> Dimensions:
         slowest, fastest = (3e-4, 3e-2) if solver == "adam" else (3e-3, 0.5)
@@ -167,7 +166,7 @@ class NetworkDefaults:
 
 
 class TableDefaults(NetworkDefaults):
-    """With Adam, the network's shape and inputs are searched too, from a learnt portfolio."""
+    """The defaults for tables. With Adam, shape and inputs are searched too, from a portfolio."""
 
     def untuned(self, solver: str = "adam") -> Params:
         return super().untuned(solver) | ({"scaling_rate": 6.0} if solver == "adam" else {})

@@ -191,7 +191,7 @@ class StudySpec(Section):
 
     @property
     def directions(self) -> list[str]:
-        """One for each metric, if any is given."""
+        """The direction of each metric, if any is given."""
         if isinstance(self.direction, str):
             return [self.direction] * max(len(self.metrics), 1)
         return list(self.direction or ())
@@ -199,8 +199,8 @@ class StudySpec(Section):
     @property
     def objectives(self) -> Objectives:
         constraints = (self.constraints or {}).items()
-        limits = {name: limit.model_dump(exclude_none=True) for name, limit in constraints}
-        return Objectives(self.metrics, self.directions, limits)
+        bounds = {name: each.model_dump(exclude_none=True) for name, each in constraints}
+        return Objectives(self.metrics, self.directions, bounds)
 
     def as_mapping(self) -> dict[str, Any]:
         """Plain values that read back as the same study, without any database password."""

@@ -36,7 +36,7 @@ class Mask:
         return len(text) >= _AS_A_WORD and text.encode(errors="replace") in self._names
 
     def settled(self, text: bytes) -> int:
-        """How much of a stream's text can be masked without knowing what follows."""
+        """The length of a stream's text that can be masked without knowing what follows."""
         end = max(text.rfind(b"\n") + 1, len(text) - self._longest)
         found = self._pattern.finditer(text) if end < len(text) else ()
         return next((each.start() for each in found if each.start() < end < each.end()), end)

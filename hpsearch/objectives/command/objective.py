@@ -122,7 +122,7 @@ class CommandObjective:
         return {name: os.environ[name] for name in variables_in(self.command)}
 
     def _missing_variable(self) -> tuple[int, str] | None:
-        """Its argument's place, and why it cannot be had."""
+        """The place of an argument whose variable cannot be had, and the reason."""
         for index, argument in enumerate(self.command):
             for name in variables_in([argument]):
                 if name == TOKEN_VARIABLE:
@@ -193,7 +193,7 @@ def _sources(objective: CommandObjective, space: Space) -> Sources:
 def _reports(
     output: Generator[str], lines: ReportLines, group: ProcessGroup
 ) -> Generator[dict[str, Any]]:
-    """With an empty one between reads. A program that fails is judged by its status."""
+    """The reports, with an empty one between reads. A failed program is judged by its status."""
     for text in output:
         yield from lines.read(text)
         yield {}
@@ -206,7 +206,7 @@ def _shown(error: UnreadableError, mask: Mask) -> str:
 
 
 def _output(group: ProcessGroup, terminal: int) -> Generator[bytes]:
-    """All that the program prints, less its colours, and nothing now and then while it is quiet."""
+    """The program's output, less its colours, with empty chunks while it is quiet."""
     begun = b""
     with selectors.DefaultSelector() as selector:
         selector.register(terminal, selectors.EVENT_READ)

@@ -17,7 +17,7 @@ _PLACEHOLDER = re.compile(r"\{\{|\}\}|\{([^{}]*)\}|[{}]")
 
 
 def _as_wandb_config(tree: Params) -> str:
-    """In YAML 1.1, which W&B reads."""
+    """The settings in YAML 1.1, which W&B reads."""
     return yaml_text({name: {"value": each} for name, each in tree.items()}, version=(1, 1))
 
 
@@ -27,7 +27,7 @@ FILES: dict[str, tuple[str, Callable[[Params], str]]] = {
 }
 """Placeholder -> a file in the trial's folder, and its text for the `nested` settings."""
 ALL_SETTINGS = ("params", *FILES)
-"""These give every setting at once. A parameter may take one of their names for itself."""
+"""The placeholders that give every setting at once. A parameter may take one of these names."""
 
 
 def _flag(name: str, value: Any) -> str | None:
@@ -41,11 +41,11 @@ _SPELLINGS: dict[str, Callable[[str, Any], str | None]] = {
     "flag": _flag,
     "flat": lambda name, value: None,  # It is there only to keep `nested` from splitting the name.
 }
-"""None leaves the argument out."""
+"""Each spelling's text for a setting. None leaves the argument out."""
 
 
 def names_in(command: Sequence[str], known: Collection[str]) -> set[str]:
-    """Those that the placeholders use. One that names nothing is refused."""
+    """The names that the placeholders use. One that names nothing is refused."""
     used = set()
     for index, argument in enumerate(command):
         for match in _PLACEHOLDER.finditer(argument):
@@ -60,7 +60,7 @@ def names_in(command: Sequence[str], known: Collection[str]) -> set[str]:
 
 
 def filled(argument: str, values: Params) -> str | None:
-    """None if it holds a parameter that has no value, or a flag that is off."""
+    """The argument's text, or None if a parameter in it has no value, or a flag is off."""
     pieces, end = [], 0
     for match in _PLACEHOLDER.finditer(argument):
         text: str | None = match[0][0]
@@ -88,7 +88,7 @@ def arguments_for(
     folder: str,
     variables: Mapping[str, str],
 ) -> list[str]:
-    """An argument that holds an inactive parameter is left out."""
+    """The command line, without the arguments that hold an inactive parameter."""
     values: Params = {"seed": seed, "trial": trial, "trial_dir": folder}
     values |= {name: f"{folder}/{file}" for name, (file, _) in FILES.items()}
     values |= {f"env:{name}": each for name, each in variables.items()}
@@ -107,7 +107,7 @@ def files_for(command: Sequence[str], settings: Params) -> dict[str, str]:
 
 
 def nested(settings: Params, command: Sequence[str]) -> Params:
-    """With `{"a": {"b": 1}}` for `{"a.b": 1}`, unless `a` is a setting or {a.b} is used.
+    """Settings as `{"a": {"b": 1}}` for `{"a.b": 1}`, unless `a` is a setting or {a.b} is used.
 
     A dot after a backslash is part of a key.
     """

@@ -26,7 +26,7 @@ _SECONDS_FOR_AN_OBJECT = 10.0
 
 
 class UnreadableError(Exception):
-    """Its arguments are the reason and the line."""
+    """A report that cannot be read. The arguments are the reason and the line."""
 
 
 class ReportLines:
@@ -59,7 +59,7 @@ class ReportLines:
             raise self._doubt
 
     def _scan(self, text: str, is_last: bool) -> Generator[dict[str, Any], None, int]:
-        """Returns how much of the text is done with."""
+        """Yield the reports, and return how much of the text is done with."""
         position = 0
         while token := _TOKEN.search(text, position):
             (start, position), (tag, brace) = token.span(), token.groups()
@@ -112,7 +112,7 @@ class ReportLines:
 
 
 def _end_of_object(text: str, start: int, stop: int) -> int | None:
-    """None if it may yet end, and 0 if another report comes first."""
+    """The object's end: None if it may yet come, and 0 if another report comes first."""
     depth = 0
     for found in _IN_OBJECT.finditer(text, start, stop):
         if found[1] and len(found[1]) > 1:
@@ -124,7 +124,7 @@ def _end_of_object(text: str, start: int, stop: int) -> int | None:
 
 
 def _parsed(text: str) -> dict[str, Any]:
-    """From JSON, or from a mapping as Python prints it. Nothing is evaluated."""
+    """A report from JSON, or from a mapping as Python prints it. Nothing is evaluated."""
     if not text:
         raise ValueError("its closing brace is missing")
     try:

@@ -47,7 +47,7 @@ class LiveCode:
 
     @property
     def files(self) -> Sources:
-        """Of the user's own modules that the values so far come from or import."""
+        """The digests of the user's own modules that the values so far come from or import."""
         return local_sources(sorted(self._modules))
 
     def digest(self, value: Any) -> str:

@@ -38,14 +38,14 @@ Function = Callable[..., Any]
 @dataclass(frozen=True)
 class FunctionObjective:
     packed: bytes
-    """Each worker unpacks its own copy, so the function may change what it has captured."""
+    """The function. Each worker unpacks its own copy, so it may change what it has captured."""
     metrics: Sequence[str]
     fixed: Params
     built_in: Sequence[str]
-    """Which of `seed`, `trial` and `trial_dir` it asks for."""
+    """The arguments among `seed`, `trial` and `trial_dir` that it asks for."""
     trials_folder: Path
     directory: Path | None
-    """Where it runs, if not where the study was started."""
+    """The folder that it runs in, if not where the study was started."""
     counts_reports: bool = False
     logs_warnings = True
     """A worker is to show its warnings, since they go to the trial's log."""
@@ -112,7 +112,7 @@ def _failure(error: BaseException) -> Failure:
 
 @contextmanager
 def _output_in(folder: Path) -> Iterator[None]:
-    """All that this process and its children print goes to the trial's log, if there is any."""
+    """Send all that this process and its children print to the trial's log."""
     folder.mkdir(parents=True, exist_ok=True)
     log, saved = folder / "output.log", [os.dup(stream) for stream in _STANDARD_STREAMS]
     try:
@@ -187,7 +187,7 @@ def _imported(path: str, spec: StudySpec) -> Function:
 
 
 def _built_in_arguments(function: Function, spec: StudySpec, space: Space) -> list[str]:
-    """Those that it needs and the study does not set. Any other mismatch is refused."""
+    """The arguments that it needs and the study does not set. Any other mismatch is refused."""
     parameters = inspect.signature(function).parameters.values()
     by_name = (Parameter.POSITIONAL_OR_KEYWORD, Parameter.KEYWORD_ONLY)
     named = {each.name: each for each in parameters if each.kind in by_name}

@@ -89,7 +89,7 @@ class RowMixer:
 @dataclass(frozen=True)
 class Teacher:
     members: Sequence[tuple[Any, float, TableEncoder]]
-    """Each model with its weight and its encoder. Those of one encoder stand together."""
+    """The models, with their weights and encoders. Those of one encoder stand together."""
     layout: Outputs
 
     def outputs(self, rows: pd.DataFrame, rng: np.random.Generator | None = None) -> np.ndarray:
@@ -112,9 +112,10 @@ class Teacher:
 
 @dataclass(frozen=True)
 class Distillation:
-    """A result's value is how far the student is from the teacher, on mixed rows that it never saw.
+    """The objective that trains a student on a teacher's outputs.
 
-    That is their KL divergence for classes, and for numbers the mean of their squared difference.
+    A result's value is their distance on new mixed rows: the KL divergence for classes, and the
+    mean squared difference for numbers.
     """
 
     teacher: Teacher

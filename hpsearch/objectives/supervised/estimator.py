@@ -71,7 +71,8 @@ class EstimatorFamily(ModelFamily):
 def import_estimator(module_name: str, name: str, directory: Path) -> type:
     """A module's class. A module beside the study file is found too."""
     if not module_name or module_name.startswith("."):
-        raise InputError("write the class with its module, as in sklearn.svm.SVC.", "estimator")
+        message = "name a model family, such as network, or write the class with its module"
+        raise InputError(f"{message}, as in sklearn.svm.SVC.", "estimator")
     forget_if_edited(module_name, directory)
     module = import_beside(module_name, directory, "estimator")
     kind = getattr(module, name, None)

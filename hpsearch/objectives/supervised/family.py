@@ -49,7 +49,7 @@ class Tuning:
     model: Params = field(default_factory=dict)
     """The family's fixed settings, to be written out beside the study's own."""
     model_defaults: Params = field(default_factory=dict)
-    """As in `Study`."""
+    """The default for each key of `model`. Spelling one out makes the same study."""
     stops_by: Sequence[Any] = ()
     """The scorers that early stopping may use."""
     identity: Identity = field(default_factory=dict)

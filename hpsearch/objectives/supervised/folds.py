@@ -47,7 +47,7 @@ class Measures:
 
 @dataclass(frozen=True)
 class EncodedFolds(Sequence[Fold]):
-    """All that a worker gets of the data."""
+    """The folds and their metric, which are all that a worker gets of the data."""
 
     each: Sequence[Fold]
     metric: Metric

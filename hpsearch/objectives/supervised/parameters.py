@@ -24,9 +24,9 @@ class NumberTypes:
     whole: bool
     real: bool
     takes_all: bool = False
-    """1.0 is a share, as in `max_features`, and so differs from the count 1."""
+    """Whether 1.0 is a share, as in `max_features`, and so differs from the count 1."""
     only_shares: bool = False
-    """Real numbers end at 1, as in `min_samples_leaf`."""
+    """Whether real numbers end at 1, as in `min_samples_leaf`."""
 
 
 @dataclass(frozen=True)

@@ -26,7 +26,7 @@ class Check(Record):
     learning_rate: Rates | None
     estimate: Estimate
     study: dict[str, Any]
-    """With every default filled in."""
+    """The study with every default filled in."""
 
 
 def check_study(source: StudySource, notify: Callable[[str], None]) -> Check:

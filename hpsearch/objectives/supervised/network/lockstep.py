@@ -7,7 +7,7 @@ from statistics import fmean
 from hpsearch.search.job import Progress
 
 Training = Generator[float, None, float]
-"""Yields a fold's score after each epoch, and returns the score of its final model."""
+"""A fold's fit. It yields the score after each epoch, and returns that of its final model."""
 
 
 def in_lockstep(
