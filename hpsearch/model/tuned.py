@@ -14,7 +14,6 @@ from hpsearch.data.encoders.table import TableEncoder
 from hpsearch.data.rows import Rows
 from hpsearch.data.target import Target, has_label
 from hpsearch.model.dict_rows import typed_columns, typed_rows
-from hpsearch.model.file.packing import unpacked
 from hpsearch.model.intervals import (
     Calibration,
     bounds,
@@ -25,6 +24,7 @@ from hpsearch.model.intervals import (
 from hpsearch.model.metrics.metric import SKILL, Metric
 from hpsearch.model.outputs import Outputs
 from hpsearch.model.target_scale import LogScaleModel
+from hpsearch.nn.base import tell_groups
 from hpsearch.nn.fitted import FittedNetwork
 from hpsearch.nn.forward import checked
 from hpsearch.utils.errors import InputError
@@ -97,7 +97,6 @@ class TunedModel(BaseEstimator):
     intervals_: list[Calibration]
     interval_caveats_: list[str]
     caveat_: str | None = None
-    threshold: float | None = None  # Format 1 stored none.
 
     def __init__(
         self,
@@ -129,7 +128,6 @@ class TunedModel(BaseEstimator):
         """
         # Slow to import, and only needed here.
         from hpsearch.data.folds import without_unlabelled
-        from hpsearch.nn.base import tell_groups
 
         typed, codes = typed_rows(self.encoder.schema, X), self.target.encode(y)
         check_consistent_length(typed, codes)
@@ -267,10 +265,6 @@ class TunedModel(BaseEstimator):
     def n_features_in_(self) -> int:
         """The number of columns that the model reads."""
         return len(self.encoder.schema.kinds)
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        members = {"members_": unpacked(state["members_"])} if "members_" in state else {}
-        super().__setstate__(state | members)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

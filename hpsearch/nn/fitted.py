@@ -71,7 +71,7 @@ class FittedNetwork(Hyperparameters):
 
     @property
     def _waves(self) -> np.ndarray | None:
-        """`waves_`, which the first stored models lack."""
+        """`waves_`, which a network that an earlier release pickled may lack."""
         return getattr(self, "waves_", None)
 
     def _publish(self, coefs: list[np.ndarray], intercepts: list[np.ndarray]) -> None:

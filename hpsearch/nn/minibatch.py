@@ -111,7 +111,7 @@ class MiniBatchSolver:
 
 
 class WeightAverage:
-    """After k more steps, of t in all: w̄ ← w̄ + min(1, k / (span · t)) (w − w̄).
+    """A running mean. After k more steps, of t in all: w̄ ← w̄ + min(1, k / (span · t)) (w − w̄).
 
     It looks back over about the share `span` of the steps so far. That removes the noise of a high
     learning rate at any epoch, as lowering the rate does only at the end.

@@ -94,7 +94,7 @@ class MultiTaskNetwork(BaseNetwork):
             for part, classes in zip(self._by_task(self._outputs(X)), self.classes_, strict=True)
         ]
         numeric = all(column.dtype.kind in "iuf" for column in columns)
-        # Format 1 has no such attribute.
+        # A network that an earlier release pickled lacks the attribute.
         dtype = getattr(self, "prediction_dtype_", float if numeric else object)
         return np.stack([column.astype(dtype) for column in columns], axis=1)
 

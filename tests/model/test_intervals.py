@@ -118,4 +118,4 @@ def test_a_gap_that_calibration_never_met_draws_a_warning():
     typed = pd.DataFrame({"x": np.arange(50.0), "z": np.r_[np.nan, np.arange(49.0)]})
     calibration = calibrate(typed, np.zeros(50), np.cos(typed.x.to_numpy()), np.arange(50) % 2)
     assert missing_warning(calibration, typed) is None
-    assert "gaps in 'x', and" in missing_warning(calibration, typed * np.nan)
+    assert "missing values in 'x', and" in missing_warning(calibration, typed * np.nan)

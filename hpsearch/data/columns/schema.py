@@ -42,7 +42,7 @@ class Schema:
     decimal: str | None = None
     separator: str | None = None
     encoding: str | None = None
-    """These three say how the training file was written, to settle what a later one does not."""
+    """The training file's mark, separator and encoding, to settle what a later one does not."""
     date_orders: dict[str, str | None] = field(default_factory=dict)
     first_years: dict[str, int] = field(default_factory=dict)
     """Date column -> the start of the century that years of two digits lie in."""
@@ -77,10 +77,6 @@ class Schema:
     image_shape: list[int] | None = None
     pixel_scale: float = 1.0
     """The divisor of raw pixels."""
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        """A stored model gets the defaults of fields that it predates."""
-        vars(self).update(vars(Schema({})) | state)
 
     def kind_of(self, column: str) -> ColumnKind:
         """A feature column's kind."""

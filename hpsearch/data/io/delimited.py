@@ -58,6 +58,7 @@ def read_delimited(path: Path, options: ReadOptions) -> RawTable:
             f"it is not {encoding} text. Set `data.encoding`, or save it as UTF-8.",
             key="data.encoding",
         ) from None
+    table.detected["encoding"] = encoding
     if encoding != "utf_8":
         table.notes.append(f"Read the text as {encoding}.")
     return table

@@ -15,7 +15,7 @@ from hpsearch.data.io.table import match_names
 from hpsearch.data.new_rows import read_rows
 from hpsearch.model.predictions import prediction_table
 from hpsearch.model.server.json_rows import parsed, typed_json
-from hpsearch.model.tuned import TunedModel, blended_outputs, check_intervals
+from hpsearch.model.tuned import TunedModel, check_intervals
 from hpsearch.spec.dimensions import is_number
 from hpsearch.utils.errors import InputError, did_you_mean
 
@@ -67,13 +67,9 @@ def answer(model: TunedModel, question: Question) -> bytes:
 def _predictions(
     model: TunedModel, typed: Typed, proba: bool, level: float | None
 ) -> tuple[list[Any], list[str]]:
-    warnings: list[str] = []
-    if proba and len(model.target.names) == 1:
-        outputs = blended_outputs(model, typed)
-        shares = outputs / outputs.sum(axis=1, keepdims=True)
-        columns = dict(zip(map(str, model.classes_), shares.T, strict=True))
-    else:
-        columns, warnings = prediction_table(model, typed, proba, level)
+    columns, warnings = prediction_table(model, typed, proba, level)
+    if proba and len(model.target.names) == 1:  # The probabilities alone, by class.
+        columns = dict(zip(map(str, model.classes_), [*columns.values()][1:], strict=True))
     lists = [column.tolist() for column in columns.values()]
     if len(lists) == 1:
         return list(lists[0]), warnings

@@ -116,8 +116,7 @@ def load_task(spec: StudySpec, abilities: Abilities, context: RunContext) -> Sup
 
 def _size(dataset: Dataset) -> defaults.DataSize:
     schema, rows = dataset.schema, int(dataset.train.labelled.sum())
-    others = set(schema.kinds.values()) - {"categorical", "boolean"}
-    has_numbers = bool(others or schema.many_levels)
+    has_numbers = bool(schema.encoded_as("numeric", "date", "text") or schema.many_levels)
     return defaults.DataSize(rows, len(schema.kinds), dataset.images, has_numbers)
 
 
