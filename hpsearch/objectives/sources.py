@@ -117,7 +117,7 @@ class EditWatch:
     def __init__(self, sources: Sources, directory: Path) -> None:
         roots = [directory, *(root for root in map(Path, sys.path) if not _is_library(root))]
         self._sources, self._stamps = sources, dict[str, object]()
-        self._roots = {name: [r for r in roots if os.path.isfile(r / name)] for name in sources}
+        self._roots = {name: [r for r in roots if (r / name).is_file()] for name in sources}
 
     def check(self) -> None:
         """Raise if a file's meaning has changed. One that is untouched costs a `stat`."""

@@ -197,3 +197,21 @@ def test_searchcv_sets_aside_the_scores_of_an_edited_scorer(tmp_path):
         return search.fit([[0]] * 4, [0] * 4).best_score_, len(calls)
 
     assert [fit(10), fit(10), fit(0), fit(10)] == [(12, 4), (12, 4), (2, 8), (12, 8)]
+
+
+@pytest.mark.parametrize(("edit", "status", "scored"), [("# a note", 0, 3), ("pass", 1, 1)])
+def test_an_edit_during_a_run_stops_it_unless_it_means_nothing(
+    hpsearch_cli, inline, edit, status, scored
+):
+    Path("train.py").write_text(
+        "import sys\n"
+        f"if sys.argv[1] == '1': open(__file__, 'a').write('{edit}\\n')\n"
+        "print('{\"loss\": 1}')\n"
+    )
+    study = {"command": [sys.executable, "-S", "train.py", "{trial}", "{x}"], "metric": "loss"}
+    study |= {"direction": "minimize", "space": {"x": [1, 2, 3]}}
+    Path("study.yaml").write_text(json.dumps(study))
+    done = hpsearch_cli("run", "study.yaml", "--out", "run")
+    assert done.returncode == status
+    assert ("train.py changed while the search ran" in done.stderr) == bool(status)
+    assert json.loads(Path("run/summary.json").read_text())["trials"]["COMPLETE"] == scored
