@@ -16,8 +16,8 @@ import numpy as np
 
 from benchmarks.suite.candidates import bred, drawn, is_in_the_space
 from benchmarks.suite.predictions import PLAIN, cached_entries, load, train
-from hpsearch.final.blend import blend_weights
 from hpsearch.final.plan import BLEND_CANDIDATES
+from hpsearch.final.selection import blend_weights
 from hpsearch.search.pruners.pruning import make_pruner
 from hpsearch.spec.search import PrunerSpec
 from hpsearch.spec.trial import State, Trial

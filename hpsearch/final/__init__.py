@@ -1,1 +1,1 @@
-"""What is trained beside the search: a plan of tasks, one executor and one deadline."""
+"""From finished trials to the final model. `make.py` carries out what `plan.py` lays down."""

@@ -6,7 +6,7 @@ from dataclasses import replace
 from itertools import count
 from typing import Protocol
 
-from hpsearch.final.tasks import Run, Task, by_priority, is_worth_starting
+from hpsearch.final.tasks import Task, TaskRun, by_priority, is_worth_starting
 from hpsearch.search.backends.base import TICK, Backend, Event
 from hpsearch.search.job import Failure, Progress, Result
 from hpsearch.utils import clock
@@ -30,12 +30,12 @@ class Executor:
     def __init__(self, backend: Backend, store: TaskStore) -> None:
         self._backend, self._store = backend, store
         self._unstored: dict[str, Result] = {}
-        self.offered: list[Run] = []
+        self.offered: list[TaskRun] = []
         self._numbers = count()
         self.dropped: list[Task] = []
         self.failed: dict[Task, Failure] = {}
 
-    def offer(self, run: Run) -> None:
+    def offer(self, run: TaskRun) -> None:
         """Take a result from elsewhere, so that its task need not run."""
         self.offered.append(run)
         self._unstored[run.task.key] = run.result
@@ -47,9 +47,9 @@ class Executor:
         self,
         tasks: Iterable[Task],
         deadline: float,
-        is_enough: Callable[[list[Run]], bool] = lambda runs: False,
+        is_enough: Callable[[list[TaskRun]], bool] = lambda runs: False,
         meanwhile: Callable[[], None] = lambda: None,
-    ) -> list[Run]:
+    ) -> list[TaskRun]:
         """The runs that ended well, in the tasks' order. The rest are `dropped` or `failed`.
 
         `meanwhile` is called once, as soon as the workers have something to do.
@@ -61,8 +61,8 @@ class Executor:
             waiting.sort(key=lambda task: -task.seconds)
         running: dict[int, Task] = {}
 
-        def runs() -> list[Run]:
-            return [Run(task, done[task]) for task in tasks if task in done]
+        def runs() -> list[TaskRun]:
+            return [TaskRun(task, done[task]) for task in tasks if task in done]
 
         def work_until(is_over: Callable[[], bool]) -> None:
             while clock.now() < deadline and not is_enough(runs()):

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from hpsearch.final.tasks import Role, Run, Task, Tier, timetable
+from hpsearch.final.tasks import Role, Task, TaskRun, Tier, timetable
 from hpsearch.nn import BaseNetwork
 from hpsearch.objectives.supervised.study import SupervisedStudy
 from hpsearch.spec.objectives import LATENCY, WEIGHTS
@@ -19,9 +19,9 @@ _ROOMY_WIDTH = 64
 
 
 def probe_tasks(
-    study: SupervisedStudy, winner: Run, search_seconds: float, workers: int
+    study: SupervisedStudy, winner: TaskRun, search_seconds: float, workers: int
 ) -> list[Task]:
-    """Those that add little to the run. Without the one for drift, no gap can be explained."""
+    """The probes that add little time, and the one for drift, which overfitting is told from."""
     job = replace(winner.job, keep=False, trace=False)
     model = study.trainer.build(job.params, job.seed)
 
@@ -50,7 +50,7 @@ def _same_steps(model: Any, share: float) -> dict[str, Any]:
     return {name: round(getattr(model, name) / share) for name in ("max_iter", "n_iter_no_change")}
 
 
-def _may_underfit(study: SupervisedStudy, winner: Run) -> bool:
+def _may_underfit(study: SupervisedStudy, winner: TaskRun) -> bool:
     if "training" not in winner.result.details:
         return False
     chance = study.folds.chance(winner.job.fidelity)

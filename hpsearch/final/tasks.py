@@ -2,7 +2,7 @@
 
 import heapq
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from enum import IntEnum, StrEnum
 
@@ -24,7 +24,7 @@ class Role(StrEnum):
     """A network unlike the trials', for the blend."""
     REFIT = "refit"
     STUDENT = "student"
-    """One network that is taught by the blend."""
+    """One network that is distilled from the blend."""
     PROBE = "probe"
     """Evidence for a finding."""
 
@@ -44,11 +44,11 @@ class Task:
     role: Role
     job: Job
     seconds: float
-    """An estimate."""
+    """An estimate of its time."""
     priority: tuple[Tier, float] = (Tier.VITAL, 0)
     """A tier, and a rank within it. The lowest goes first."""
     trial: int | None = None
-    """Whose settings it has."""
+    """The trial whose settings it has."""
     least: float = 1.0
     """The share of `seconds` that makes it worth starting. Below 1, it shrinks to the time left."""
     source: "Task | None" = None
@@ -61,7 +61,7 @@ class Task:
 
     @property
     def key(self) -> str:
-        """Equal for tasks that give the same result."""
+        """A cache key, equal for tasks that give the same result."""
         job = replace(self.job, number=0, params={}, seconds=math.inf)
         # A trial that was the study's only one has its training scores too.
         job = replace(job, trace=False) if self.role == Role.TRIAL else job
@@ -69,7 +69,7 @@ class Task:
 
 
 @dataclass(frozen=True, eq=False)
-class Run:
+class TaskRun:
     """A task that has a result."""
 
     task: Task
@@ -80,10 +80,14 @@ class Run:
         return self.task.job
 
 
+Blend = Sequence[tuple[TaskRun, float]]
+"""Runs and their weights."""
+
+
 @dataclass(frozen=True)
 class Timetable:
     tasks: list[tuple[Task, float]]
-    """Those that fit, with the seconds that each gets."""
+    """The tasks that fit, with the seconds that each gets."""
     dropped: list[Task]
     seconds: float
 

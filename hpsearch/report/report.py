@@ -22,7 +22,7 @@ from hpsearch.report.outcome import (
 )
 from hpsearch.report.plots import SearchPlots, winner_plots
 from hpsearch.report.text import command_line
-from hpsearch.results.advice.importance import Effect, effects
+from hpsearch.results.advice.importance import ParameterImportance, hyperparameter_importance
 from hpsearch.results.summary import Diagnostics, Summary
 from hpsearch.results.trial_table import recorded_names
 from hpsearch.spec.dimensions import is_number, show
@@ -39,9 +39,9 @@ def report_html(
     trials: Sequence[Trial],
     known: Diagnostics,
     folder: Path,
-    found: dict[str, Effect] | None = None,
+    found: dict[str, ParameterImportance] | None = None,
 ) -> str:
-    """`found` holds the parameters' effects, if they have been worked out already."""
+    """The report. `found` is the hyperparameter importance, if it has been worked out."""
     is_concluded = summary.rests_on(trials)
     objectives = summary.objectives
     leader = objectives.ranked(trials)[:1]
@@ -53,8 +53,8 @@ def report_html(
     step, symbols = KINDS[spec.kind].step, KINDS[spec.kind].symbols
     space = spec.space or {}
     titles = {name: f"{name} ({symbols[name]})" if name in symbols else name for name in space}
-    found = effects(space, trials, summary.direction) if found is None else found
-    importance = {name: each.importance for name, each in found.items()}
+    found = hyperparameter_importance(space, trials, summary.direction) if found is None else found
+    importance = {name: each.share for name, each in found.items()}
     by_importance = sorted(space, key=lambda name: -importance.get(name, 0))
     number = winner.number if winner else None
     plots = SearchPlots(trials, number, objectives, step)

@@ -61,7 +61,7 @@ class Best(Record):
 
 
 class FrontTrial(Record):
-    """A trial within the limits that no other beats on one metric and matches on the rest."""
+    """A trial that meets the constraints, and that no other dominates."""
 
     number: int
     params: dict[str, Any]
@@ -89,7 +89,7 @@ class TestScore(Interval):
     winner: Baseline | None = None
     """The winner's settings, trained as the untuned ones are."""
     blend: Baseline | None = None
-    """The blend that taught a compact model."""
+    """The blend that a compact model was distilled from."""
     verdict: str
     looks: int
     """How many of this study's models have been scored on the test rows."""
@@ -129,9 +129,9 @@ class Finalist(Record):
     """Its scores on fresh seeds. None is a run that failed."""
 
 
-class FinalModel(Record):
+class ModelSummary(Record):
     kind: str
-    """best, ensemble or compact. A compact model's `members` are those of its teacher."""
+    """best, ensemble or compact. A compact model's `members` are those of its blend."""
     members: dict[int, float]
     """Trial number -> its weight in the blend. Networks that were no trial are under NO_TRIAL."""
     trust: list[str]
@@ -167,7 +167,7 @@ class Finding(Record):
 
 
 class CacheKey(Record):
-    """What a study's conclusions were drawn from."""
+    """What a study's results were made from. While it is the same, they stand."""
 
     trials: int
     final: str
@@ -182,8 +182,8 @@ class CacheKey(Record):
     """Those of the trials that had no part in them."""
 
     @property
-    def wishes(self) -> tuple[Any, ...]:
-        """What may change the model without any new trial."""
+    def model_settings(self) -> tuple[Any, ...]:
+        """The settings that may change the model without any new trial."""
         return self.final, self.decision, self.constraints, self.winner
 
 
@@ -207,7 +207,7 @@ class Summary(Record):
     """As in `test`, but it outlasts a run that makes no model."""
     verdict: Verdict | None = None
     finalists: list[Finalist] = []
-    model: FinalModel | None = None
+    model: ModelSummary | None = None
     decision: Decision | None = None
     interval_caveats: list[str] = []
     """What weakens the model's prediction intervals."""
@@ -234,9 +234,9 @@ class Summary(Record):
     def rests_on(self, trials: Sequence[Trial]) -> bool:
         """Whether `best`, `test`, `model` and `findings` take all of these into account."""
         finished = sum(trial.is_finished for trial in trials)
-        basis = self.concluded
+        key = self.concluded
         now = finished, self.constraints, numbers_set_aside(trials)
-        return basis is not None and (basis.trials, basis.constraints, basis.set_aside) == now
+        return key is not None and (key.trials, key.constraints, key.set_aside) == now
 
     def is_outdated(self, trials: Sequence[Trial]) -> bool:
         """Whether the winner or a member of the model has been set aside."""

@@ -1,1 +1,1 @@
-"""One run of a study in its folder: a pilot if time is short, the search, the plan, the results."""
+"""One run of a study in its folder: `api.run` searches, and `ending.end_run` makes the results."""

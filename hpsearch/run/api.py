@@ -175,7 +175,7 @@ def run(
     began: float,
     same_code: bool = False,
 ) -> tuple[Summary, list[Trial]]:
-    """The study's time limit counts from `began`."""
+    """Prepare the study, search, and end the run. Its time limit counts from `began`."""
     spec = source.spec
     end = began + (spec.time_limit or math.inf)
     with source.locating_errors(), closing(listener), folder.claim(spec), ExitStack() as stack:
@@ -183,7 +183,9 @@ def run(
 
         with _uncollected():  # These imports are slow, and the workers make theirs meanwhile.
             from hpsearch.objectives.prepare import prepare
-            from hpsearch.run.stages import Session, run_session
+            from hpsearch.run.ending import end_run
+            from hpsearch.run.searching import search
+            from hpsearch.run.session import Session
 
         trials_folder, resolved = (
             (folder / "trials").resolve(),
@@ -196,7 +198,9 @@ def run(
                 f"the time limit of {spec.time_limit:g} s ended while hpsearch was starting and "
                 "reading the data. Raise `time_limit`."
             )
-        return run_session(Session(study.result(), folder, backend, listener, end, same_code), spec)
+        session = Session(study.result(), folder, backend, listener, end, same_code)
+        outcome = search(session)
+        return end_run(session, outcome, spec), list(outcome.trials)
 
 
 @contextmanager

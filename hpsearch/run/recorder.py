@@ -3,27 +3,31 @@
 import platform
 import zipfile
 from collections.abc import Sequence
-from functools import partial
 from importlib.metadata import version
 from typing import Any
 
-import pandas as pd
-
 from hpsearch.data.io.writing import csv_text
+from hpsearch.final.model import FinalModel
 from hpsearch.model.file.model_file import model_bytes
-from hpsearch.model.tuned import TunedModel
 from hpsearch.objectives.study import Study
 from hpsearch.objectives.supervised.study import SupervisedStudy
-from hpsearch.results.advice.findings import Case, advise
-from hpsearch.results.advice.importance import Effect, effects
-from hpsearch.results.advice.next_study import next_study
-from hpsearch.results.advice.ranges import is_legal
-from hpsearch.results.evaluation.conclusion import Conclusion, best_of
+from hpsearch.results.advice.advise import Advice
+from hpsearch.results.evaluation.evaluate import Evaluation
 from hpsearch.results.folder.run_folder import RunFolder
-from hpsearch.results.summary import FORMAT, CacheKey, DataSummary, FinalModel, Summary, front_of
+from hpsearch.results.repeating import with_repetition
+from hpsearch.results.summary import (
+    FORMAT,
+    NO_TRIAL,
+    Best,
+    CacheKey,
+    DataSummary,
+    Finalist,
+    ModelSummary,
+    Summary,
+    front_of,
+)
 from hpsearch.results.trial_table import trial_table
 from hpsearch.search.listener import Listener
-from hpsearch.spec.study import StudySpec
 from hpsearch.spec.trial import State, Trial, count_states
 from hpsearch.utils import run_files as files
 
@@ -35,7 +39,7 @@ class Recorder:
     def __init__(self, study: Study, folder: RunFolder, listener: Listener) -> None:
         self._study, self._folder, self._listener = study, folder, listener
         self.versions = {"Python": platform.python_version()} | {n: version(n) for n in _PACKAGES}
-        self.effects: dict[str, Effect] | None = None  # For the report, once they are known.
+        self._data = DataSummary.of(study.dataset) if isinstance(study, SupervisedStudy) else None
         self.summary = folder.summary() or self._first_summary(FORMAT)
 
     @property
@@ -66,105 +70,115 @@ class Recorder:
                 self._folder.write(files.error_of(trial.number), f"{trial.reason}\n")
         changes: dict[str, Any] = {
             "trials": count_states(trials),
-            "constraints": objectives.constraints,
+            "front": front_of(objectives, trials),
         }
-        changes["front"] = front_of(objectives, trials)
+        changes["constraints"] = objectives.constraints
         if self.summary.concluded is None:
             best = objectives.ranked(trials)
-            changes["best"] = best_of(self._study, best[0]) if best else None
+            changes["best"] = self._best(best[0]) if best else None
         self.update(**changes)
 
-    def conclude(
-        self, written: StudySpec, ending: Conclusion, trials: Sequence[Trial], basis: CacheKey
+    def write_results(
+        self,
+        winner: Trial | None,
+        final: FinalModel | None,
+        evaluation: Evaluation,
+        advice: Advice,
+        cuts: list[str],
+        key: CacheKey,
     ) -> None:
-        """`written` is the study as the user gave it."""
-        study, folder, advice, text = self._study, self._folder, [], None
-        model = self._final_model(ending)
-        if ending.best:
-            self.effects = found = effects(study.space.dimensions, trials, study.direction)
-            known, verdict, legal = ending.diagnostics, ending.verdict, partial(is_legal, study)
-            advice = advise(Case(study.spec, study.kind, trials, found, known, verdict, legal))
-            settings = ending.best.params | ending.best.encoding
-            if text := next_study(written, study.spec, advice, settings):
-                folder.write(files.NEXT, text)
-        folder.write(files.DIAGNOSTICS, ending.diagnostics)
-        if ending.scored_test:
-            folder.write(files.SCORED_TEST, ending.scored_test.content())
-        # The summary goes last: until it is written, the next run concludes again.
+        model = self._save_final(final)
+        if advice.next_study:
+            self._folder.write(files.NEXT, advice.next_study)
+        self._folder.write(files.DIAGNOSTICS, evaluation.diagnostics)
+        if evaluation.scored_test:
+            self._folder.write(files.SCORED_TEST, evaluation.scored_test.content())
+        finalists = final.selection.finalists if final and final.selection else {}
+        # The summary goes last: until it is written, the next run makes the results again.
         self.update(
-            best=ending.best,
-            test=ending.test,
-            looks=ending.test.looks if ending.test else self.looks,
-            verdict=ending.verdict,
-            finalists=ending.finalists,
+            best=self._best(winner) if winner else None,
+            test=evaluation.test,
+            looks=evaluation.test.looks if evaluation.test else self.looks,
+            verdict=evaluation.verdict,
+            finalists=[Finalist(number=n, values=values) for n, values in finalists.items()],
             model=model,
-            decision=ending.decision,
-            data=DataSummary.of(study.dataset) if isinstance(study, SupervisedStudy) else None,
-            interval_caveats=getattr(ending.model, "interval_caveats_", []),
-            columns=ending.explanation.columns,
-            columns_note=ending.explanation.note,
-            findings=[each.finding for each in advice],
-            cuts=ending.cuts,
-            has_next=text is not None,
-            concluded=basis,
+            decision=evaluation.decision,
+            interval_caveats=getattr(final.tuned, "interval_caveats_", []) if final else [],
+            columns=evaluation.importance.columns,
+            columns_note=evaluation.importance.note,
+            findings=advice.findings,
+            cuts=cuts,
+            has_next=advice.next_study is not None,
+            concluded=key,
         )
 
+    def write_report(self, trials: Sequence[Trial], advice: Advice | None = None) -> Summary:
+        from hpsearch.report.report import report_html  # The first trial need not wait for Jinja.
+
+        spec, folder, importance = (
+            self._study.spec,
+            self._folder,
+            advice.importance if advice else None,
+        )
+        html = report_html(
+            spec, self.summary, trials, folder.diagnostics(), folder.path, importance
+        )
+        folder.write(files.REPORT, html)
+        return self.summary
+
     def add_warnings(self) -> None:
-        """This run's, for its caller, beside results that an earlier run stored."""
+        """Add this run's warnings, for its caller, beside results that an earlier run stored."""
         warnings = dict.fromkeys([*self.summary.warnings, *self._listener.warnings])
         self.summary = self.summary.model_copy(update={"warnings": list(warnings)})
 
-    def save_model(self, model: TunedModel, is_early: bool = True) -> list[str]:
+    def save_model(self, final: FinalModel, is_early: bool = True) -> list[str]:
         """The types that a user must name to load it. One that would not load replaces nothing."""
-        content, trust = model_bytes(model, self._some_rows(), is_early)
+        rows = final.study.dataset.train.X
+        some = rows.iloc[:: len(rows) // _ROWS_TO_CHECK_A_FILE + 1]
+        content, trust = model_bytes(final.tuned, some, is_early)
         self._folder.write(files.MODEL, content)
         return trust
 
     def update(self, **changes: Any) -> None:
         if "concluded" in changes or self.summary.concluded is None:
             changes |= {"warnings": list(self._listener.warnings), "versions": self.versions}
-        if isinstance(self._study, SupervisedStudy):  # The positive class may change between runs.
-            changes |= {"data": DataSummary.of(self._study.dataset)}
+        changes["data"] = self._data  # The positive class may change between runs.
         if not self.has_scores:  # The study may have changed.
             kept = {"trials": self.summary.trials, "looks": self.looks}
             self.summary = self._first_summary(self.summary.first_format).model_copy(update=kept)
         self.summary = self.summary.model_copy(update=changes | {"format": FORMAT})
         self._folder.write(files.SUMMARY, self.summary)
 
-    def _some_rows(self) -> pd.DataFrame:
-        assert isinstance(self._study, SupervisedStudy)
-        rows = self._study.dataset.train.X
-        return rows.iloc[:: len(rows) // _ROWS_TO_CHECK_A_FILE + 1]
+    def _best(self, winner: Trial) -> Best:
+        assert winner.value is not None
+        params, names = dict(winner.params), self._study.kind.encoding_parameters
+        encoding = {name: params.pop(name) for name in names if name in params}
+        best = Best(number=winner.number, params=params, encoding=encoding, value=winner.value)
+        return with_repetition(best, self._study.spec)
 
-    def _final_model(self, ending: Conclusion) -> FinalModel | None:
-        if ending.model is None:
+    def _save_final(self, final: FinalModel | None) -> ModelSummary | None:
+        if final is None:
             if (self._folder / files.MODEL).exists():
                 self._listener.warn(f"{files.MODEL} is that of an earlier run.")
             return None
-        trust = self.save_model(ending.model, is_early=False)
-        kind = "best" if len(ending.model.members_) == 1 else "ensemble"
-        return FinalModel(
-            kind="compact" if ending.student_layers else kind,
-            members=ending.members,
+        trust, student = self.save_model(final, is_early=False), final.members[0].run.job.params
+        kind = "best" if len(final.members) == 1 else "ensemble"
+        return ModelSummary(
+            kind="compact" if final.distilled_from else kind,
+            members={NO_TRIAL if n is None else n: w for n, w in final.weights_by_trial.items()},
             trust=trust,
             size=(self._folder / files.MODEL).stat().st_size,
-            layers=ending.student_layers,
+            layers=student["hidden_layer_sizes"] if final.distilled_from else None,
         )
 
     def _first_summary(self, first_format: int) -> Summary:
-        spec, supervised, objectives = (
-            self._study.spec,
-            self._study,
-            self._study.objectives,
-        )
+        spec, objectives = self._study.spec, self._study.objectives
         return Summary(
             first_format=first_format,
             name=spec.name,
             metric=objectives.metrics[0],
             direction=objectives.direction,
             later_metrics=dict(zip(objectives.metrics[1:], objectives.directions[1:], strict=True)),
-            data=DataSummary.of(supervised.dataset)
-            if isinstance(supervised, SupervisedStudy)
-            else None,
+            data=self._data,
             trials=count_states([]),
         )

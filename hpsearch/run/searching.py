@@ -4,26 +4,23 @@ import math
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
-from dataclasses import replace
 from functools import cache
 
-from hpsearch.final import fidelity as fidelities
-from hpsearch.final.finish import fallback
-from hpsearch.final.pilot import linear_run, run_pilots
-from hpsearch.final.plan import PlanContext, models_to_keep, trial_run
-from hpsearch.final.tasks import Role, Task
+from hpsearch.final.make import fallback_model
+from hpsearch.final.pilot import choose_fidelity, describe_fidelity, linear_run, run_pilots
+from hpsearch.final.plan import Planner, models_to_keep, trial_run
+from hpsearch.final.tasks import Role, Task, TaskRun
 from hpsearch.model.file.header import early_caveat
 from hpsearch.model.file.model_file import loadable_archive
 from hpsearch.objectives.sources import EditWatch
+from hpsearch.objectives.study import Study
 from hpsearch.objectives.supervised.study import SupervisedStudy
 from hpsearch.report.introduction import introduction
-from hpsearch.results.evaluation.conclusion import assembled
-from hpsearch.run.session import Searched, Session
-from hpsearch.run.winner import check_picked
+from hpsearch.run.session import SearchOutcome, Session
 from hpsearch.search.backends.base import TICK
 from hpsearch.search.coordinator import Coordinator
 from hpsearch.search.history import LAG
-from hpsearch.search.job import FULL_FIDELITY
+from hpsearch.search.job import FULL_FIDELITY, Result
 from hpsearch.search.scheduler import Ending, SearchPlan
 from hpsearch.search.storage.database import Database
 from hpsearch.search.storage.identity import SOURCES
@@ -32,7 +29,7 @@ from hpsearch.spec.study import yaml_text
 from hpsearch.spec.trial import Trial, in_play
 from hpsearch.utils import clock
 from hpsearch.utils import run_files as files
-from hpsearch.utils.errors import SearchError
+from hpsearch.utils.errors import InputError, SearchError
 
 _ENDINGS = {
     Ending.TIMEOUT: "The search has used its time.",
@@ -51,7 +48,7 @@ def opened_store(session: Session) -> Iterator[Store]:
     study, spec, folder = session.study, session.study.spec, session.folder
     database = Database(folder / files.DATABASE, spec.search.storage)
     if not (folder / files.SUMMARY).exists():
-        check_picked(study, [])
+        _check_picked(study, [])
         session.recorder.update()  # It marks the folder as ours, so it comes first.
     if session.recorder.has_scores:
         require_trials(database, spec.name)
@@ -61,11 +58,30 @@ def opened_store(session: Session) -> Iterator[Store]:
     with open_store(database, key, study.space) as store:
         for warning in store.warnings:
             session.listener.warn(warning)
-        check_picked(study, store.trials)
+        _check_picked(study, store.trials)
         folder.write(files.STUDY, yaml_text(spec.as_mapping()))
         if session.recorder.summary.is_outdated(store.trials):
             _withdraw_results(session, store.trials)
         yield store
+
+
+def _check_picked(study: Study, trials: list[Trial]) -> None:
+    if (number := study.spec.winner) is None:
+        return
+    if number >= len(trials):
+        stored = f"trials 0 to {len(trials) - 1}" if trials else "no trial yet. Search first"
+        raise InputError(f"the run folder has {stored}.", "winner")
+    trial = trials[number]
+    if trial.set_aside:
+        raise InputError(f"trial {number} is set aside: {trial.set_aside}. Pick another.", "winner")
+    if trial.value is None:
+        what = "failed" if trial.is_finished else "was interrupted"
+        raise InputError(f"trial {number} {what}. Pick one with a score.", "winner")
+    if not study.objectives.allows(trial):
+        shortfall = study.objectives.shortfall(trial)
+        raise InputError(
+            f"trial {number} has {shortfall}. Loosen `constraints` to pick it.", "winner"
+        )
 
 
 def _withdraw_results(session: Session, trials: list[Trial]) -> None:
@@ -80,12 +96,12 @@ def _withdraw_results(session: Session, trials: list[Trial]) -> None:
     recorder.record(trials)
 
 
-def search(session: Session) -> Searched:
+def search(session: Session) -> SearchOutcome:
     study, spec, recorder = session.study, session.study.spec, session.recorder
     _start_workers(session)
     with opened_store(session) as store:
         before = _settle_fidelity(session, store)
-        keep, fidelity = models_to_keep(study), before.context.fidelity
+        keep, fidelity = models_to_keep(study), before.fidelity
         plan = SearchPlan(
             study.space, spec.search, study.objectives, spec.seed, study.steps, keep, fidelity
         )
@@ -96,22 +112,28 @@ def search(session: Session) -> Searched:
         )
         recorder.record(coordinator.trials)
         try:
-            ending = _run_trials(session, coordinator, before.context)
+            ending = _run_trials(session, coordinator, before)
         except BaseException:
             with suppress(SearchError):  # The first error is the one to tell.
                 recorder.record(store.trials)
             raise
     recorder.record(coordinator.trials)
-    return _hand_over(session, coordinator, ending, before)
+    trials = coordinator.trials
+
+    def runs(results: dict[int, Result]) -> list[TaskRun]:
+        return [trial_run(trials[n], spec.seed, fidelity, each) for n, each in results.items()]
+
+    for run in runs(coordinator.kept):
+        session.executor.offer(run)
+    fallbacks, workers = [*before.fallbacks, *runs(coordinator.partial)], session.backend.size()
+    return SearchOutcome(
+        trials, ending, workers, fidelity, before.growth, fallbacks, coordinator.abandoned
+    )
 
 
 def _start_workers(session: Session) -> None:
-    study, spec, listener, backend = (
-        session.study,
-        session.study.spec,
-        session.listener,
-        session.backend,
-    )
+    study, listener, backend = session.study, session.listener, session.backend
+    spec = study.spec
     defaults = f"Every setting, defaults included, is in {session.folder / files.STUDY}."
     for note in [*introduction(study), defaults, *study.cuts]:
         listener.note(note)
@@ -141,32 +163,30 @@ def _await_workers(session: Session) -> None:
             backend.events(TICK)
 
 
-def _settle_fidelity(session: Session, store: Store) -> Searched:
-    """The stored trials' effort or, for a new study, what its time limit allows."""
+def _settle_fidelity(session: Session, store: Store) -> SearchOutcome:
+    """The stored trials' fidelity or, for a new study, what its time limit allows."""
     study, reason = session.study, "This is to fit the time limit."
-    settled = Searched(
-        PlanContext(study, [], session.backend.size(), store.fidelity or FULL_FIDELITY)
-    )
+    settled = SearchOutcome(fidelity=store.fidelity or FULL_FIDELITY)
     if store.fidelity is None:
         if isinstance(study, SupervisedStudy) and study.spec.time_limit is not None:
-            settled = _pilot(session, settled.context)
-        store.set_fidelity(settled.context.fidelity)
+            settled = _pilot(session, study)
+        store.set_fidelity(settled.fidelity)
     else:
         reason = "The first run chose this, and scores must compare. Another --out starts afresh."
-    for cut in fidelities.describe(study, settled.context.fidelity):
+    for cut in describe_fidelity(study, settled.fidelity):
         session.listener.note(f"{cut} {reason}")
     return settled
 
 
-def _pilot(session: Session, context: PlanContext) -> Searched:
+def _pilot(session: Session, study: SupervisedStudy) -> SearchOutcome:
     """Secure a first model, and find what the time allows."""
-    study, budget, linear = context.supervised, session.budget, []
+    budget, linear = session.budget, []
     if session.makes_a_model and not study.kind.is_compiled():
         session.load_for_results()
         linear = linear_run(study)
     # A model that is a little late is better than none, so nothing is saved for the results.
     runs, pace = run_pilots(
-        study, session.executor, context.workers, budget.end, session.load_for_results
+        study, session.executor, session.backend.size(), budget.end, session.load_for_results
     )
     if not (runs or study.kind.is_compiled()):
         session.listener.warn(
@@ -177,24 +197,20 @@ def _pilot(session: Session, context: PlanContext) -> Searched:
     saved = session.folder / files.MODEL  # An early one may be that of a study since changed.
     is_first = session.makes_a_model and (not saved.exists() or early_caveat(saved))
     if runs and is_first and not study.objectives.constraints:
-        session.recorder.save_model(
-            assembled(context.supervised, {}, fallback(context, runs).members)
-        )
-    if pace is not None:
-        seconds = clock.until(budget.end) - budget.closing_seconds()
-        fidelity = fidelities.choose_fidelity(study, pace, seconds, session.backend.size())
-        context = replace(context, fidelity=fidelity, growth=max(pace.growth, 1))
-    return Searched(context, runs)
+        session.recorder.save_model(fallback_model(study, runs))
+    if pace is None:
+        return SearchOutcome(fallbacks=runs)
+    seconds = clock.until(budget.end) - budget.closing_seconds()
+    fidelity = choose_fidelity(study, pace, seconds, session.backend.size())
+    return SearchOutcome(fidelity=fidelity, growth=max(pace.growth, 1), fallbacks=runs)
 
 
-def _run_trials(session: Session, coordinator: Coordinator, context: PlanContext) -> Ending | None:
-    """None if the study picks its winner, or has no trials to finish and only needs its model."""
+def _run_trials(session: Session, coordinator: Coordinator, before: SearchOutcome) -> Ending | None:
+    """Why the search stopped. None if the study picks its winner, or only needs its model."""
     study, listener = session.study, session.listener
     if study.spec.winner is not None:
         return None
-    has_a_winner = (
-        bool(study.objectives.ranked(coordinator.trials)) or not study.objectives.constraints
-    )
+    has_a_winner = not study.objectives.constraints or study.objectives.ranked(coordinator.trials)
     is_done = coordinator.planned is None and has_a_winner
     if is_done and session.only_lacks_its_model(coordinator.trials):
         return None
@@ -221,16 +237,16 @@ def _run_trials(session: Session, coordinator: Coordinator, context: PlanContext
                 loadable_archive(result.models[:1])
                 is_unproven = False
 
-        ending = coordinator.run(on_stored, _deadline(session, coordinator, context))
+        ending = coordinator.run(on_stored, _deadline(session, coordinator, before))
     if ending in _ENDINGS and study.space.dimensions:
         listener.note(_ENDINGS[ending])
     return ending
 
 
 def _deadline(
-    session: Session, coordinator: Coordinator, context: PlanContext
+    session: Session, coordinator: Coordinator, before: SearchOutcome
 ) -> Callable[[], float]:
-    """The search's. It moves as the trials show what the plan will take."""
+    """The search's deadline. It moves as the trials show what the plan will take."""
     budget, seconds = session.budget, clock.until(session.budget.end)
     if math.isinf(seconds):
         return lambda: math.inf
@@ -239,33 +255,20 @@ def _deadline(
         is_kept = task.role == Role.TRIAL and task.trial in coordinator.kept
         return is_kept or session.executor.has(task)
 
+    def plan_seconds(left: float) -> float:
+        if not (session.makes_a_model and isinstance(session.study, SupervisedStudy)):
+            return 0.0
+        trials, workers = in_play(coordinator.trials), session.backend.size()
+        planner = Planner(session.study, trials, workers, before.fidelity, before.growth)
+        return budget.plan_seconds(planner, left, is_done)
+
     known: dict[tuple[int, ...], float] = {}
 
     def deadline() -> float:
         # The plan changes only with the best trials, and with each ten more.
         if (state := (*coordinator.kept, len(coordinator.trials) // 10)) not in known:
-            now = replace(
-                context, trials=in_play(coordinator.trials), workers=session.backend.size()
-            )
-            closing = budget.closing_seconds(coordinator.kept.values())
-            known[state] = (
-                budget.end - closing - budget.plan_seconds(now, seconds - closing, is_done)
-            )
+            left = seconds - (closing := budget.closing_seconds(coordinator.kept.values()))
+            known[state] = budget.end - closing - plan_seconds(left)
         return known[state]
 
     return deadline
-
-
-def _hand_over(
-    session: Session, coordinator: Coordinator, ending: Ending | None, before: Searched
-) -> Searched:
-    spec, trials = session.study.spec, coordinator.trials
-    has_work_left = ending == Ending.TIMEOUT or before.context.fidelity != FULL_FIDELITY
-    fills_time = has_work_left and spec.time_limit is not None and spec.search.timeout is None
-    context = replace(
-        before.context, trials=trials, workers=session.backend.size(), fills_time=fills_time
-    )
-    for number, result in coordinator.kept.items():
-        session.executor.offer(trial_run(context, trials[number], result))
-    partial = [trial_run(context, trials[n], each) for n, each in coordinator.partial.items()]
-    return Searched(context, [*before.fallbacks, *partial], coordinator.abandoned, ending)

@@ -8,8 +8,8 @@ from typing import Any
 
 from hpsearch.final.budget import Budget
 from hpsearch.final.execute import Executor
-from hpsearch.final.plan import PlanContext, models_to_keep
-from hpsearch.final.tasks import Run
+from hpsearch.final.plan import models_to_keep
+from hpsearch.final.tasks import TaskRun
 from hpsearch.objectives.study import Study
 from hpsearch.objectives.supervised.study import SupervisedStudy
 from hpsearch.results.folder.run_folder import RunFolder
@@ -17,6 +17,7 @@ from hpsearch.results.folder.task_files import TaskFiles
 from hpsearch.results.summary import CacheKey
 from hpsearch.run.recorder import Recorder
 from hpsearch.search.backends.base import Backend
+from hpsearch.search.job import FULL_FIDELITY, Fidelity
 from hpsearch.search.listener import Listener
 from hpsearch.search.scheduler import Ending
 from hpsearch.spec.trial import Trial, numbers_set_aside
@@ -43,7 +44,7 @@ class Session:
         # The tighter of the study's limits.
         self.seconds = min(study.spec.time_limit or math.inf, study.spec.search.timeout or math.inf)
 
-    def basis(self, trials: Sequence[Trial], was_cut: bool = False) -> CacheKey:
+    def cache_key(self, trials: Sequence[Trial], was_cut: bool = False) -> CacheKey:
         finished, final = sum(trial.is_finished for trial in trials), str(self.study.spec.final)
         seconds = self.seconds if was_cut else None
         return CacheKey(
@@ -59,32 +60,32 @@ class Session:
     @property
     def _decision(self) -> dict[str, Any] | None:
         """What the study file says that the model's threshold depends on."""
-        spec, supervised = self.study.spec, self.study
-        if not isinstance(supervised, SupervisedStudy) or spec.data is None:
+        study, spec = self.study, self.study.spec
+        if not isinstance(study, SupervisedStudy) or spec.data is None:
             return None
         if spec.decision is None and spec.data.positive is None:
             return None
         asked = spec.decision.model_dump(exclude_none=True) if spec.decision else {}
-        return asked | {"positive": str(supervised.dataset.target.positive_label)}
+        return asked | {"positive": str(study.dataset.target.positive_label)}
 
     def results_stand(self, trials: Sequence[Trial]) -> bool:
         """Whether no trial is new, and there is no more time than when something was cut."""
         stored = self.recorder.summary.concluded
         if stored is None or (stored.seconds and stored.seconds < self.seconds):
             return False
-        return stored.model_copy(update={"seconds": None}) == self.basis(trials)
+        return stored.model_copy(update={"seconds": None}) == self.cache_key(trials)
 
     def only_lacks_its_model(self, trials: Sequence[Trial]) -> bool:
-        """Whether no trial is new, and the model is lost or was made for other wishes."""
-        stored, now = self.recorder.summary.concluded, self.basis(trials)
+        """Whether no trial is new, and the model is lost or was made for other settings."""
+        stored, now = self.recorder.summary.concluded, self.cache_key(trials)
         if stored is None or (stored.trials, stored.set_aside) != (now.trials, now.set_aside):
             return False
         is_lost = self.results_stand(trials) and self.recorder.model_is_lost()
-        return is_lost or stored.wishes != now.wishes
+        return is_lost or stored.model_settings != now.model_settings
 
     def has_blend(self, trials: Sequence[Trial]) -> bool:
         """Whether the run only goes from a blend of these trials to its student, or back."""
-        stored, now = self.recorder.summary.concluded, self.basis(trials)
+        stored, now = self.recorder.summary.concluded, self.cache_key(trials)
         if stored is None or {stored.final, now.final} != {"ensemble", "compact"}:
             return False
         return stored.model_copy(update={"final": now.final, "seconds": None}) == now
@@ -100,12 +101,16 @@ class Session:
 
 
 @dataclass(frozen=True)
-class Searched:
-    """What the search leaves to the conclusion."""
+class SearchOutcome:
+    """What the search leaves to the ending of the run."""
 
-    context: PlanContext
-    fallbacks: list[Run] = field(default_factory=list)
-    """Pilots and trials that were cut short."""
+    trials: Sequence[Trial] = ()
+    stopped_by: Ending | None = None
+    """Why the search stopped. None if there was no search."""
+    workers: int = 1
+    fidelity: Fidelity = FULL_FIDELITY
+    growth: float = 1.0
+    """The power of the rows that a fit's time grows with."""
+    fallbacks: Sequence[TaskRun] = ()
+    """Pilots, and trials that were cut short, to make a fallback model of."""
     abandoned: set[int] = field(default_factory=set)
-    ending: Ending | None = None
-    """None if there was no search."""

@@ -12,8 +12,8 @@ from sklearn.metrics import log_loss
 from hpsearch import run_study
 from hpsearch.final.execute import Executor
 from hpsearch.final.members import members_of
-from hpsearch.final.plan import PlanContext, second_stage, selection_tasks
-from hpsearch.final.tasks import Role, Run, Task, timetable
+from hpsearch.final.plan import Planner
+from hpsearch.final.tasks import Role, Task, TaskRun, timetable
 from hpsearch.objectives.prepare import prepare
 from hpsearch.results.folder.task_files import TaskFiles
 from hpsearch.search.backends.inline import InlineBackend
@@ -32,11 +32,11 @@ def prepared(**study):
 
 def finished(study, job):
     *_, result = reports(study.evaluator, job)
-    return Run(Task(Role.TRIAL, job, 0), result)
+    return TaskRun(Task(Role.TRIAL, job, 0), result)
 
 
 def refit_tasks(study, blend):
-    tasks = second_stage(PlanContext(study, [], 1), blend, blend[0][0], math.inf)
+    tasks = Planner(study, [], 1).refit_tasks(blend, blend[0][0], math.inf)
     return [task for task in tasks if task.role == Role.REFIT]
 
 
@@ -45,12 +45,12 @@ def members(study, blend, params=None):
     (backend := InlineBackend()).load(study.evaluator)
     tasks = [replace(t, job=replace(t.job, params=params or {})) for t in refit_tasks(study, blend)]
     refits = Executor(backend, TaskFiles(Path("tasks"), study, {})).run(tasks, math.inf)
-    return [member[:3] for member in members_of(PlanContext(study, [], 1), blend, refits)]
+    return [member[:3] for member in members_of(study, blend, refits)]
 
 
 def extra_settings(study):
-    context = PlanContext(study, [Trial(0, {}, State.COMPLETE, 1.0)], 1)
-    variants = [task for task in selection_tasks(context) if task.role == Role.VARIANT]
+    planner = Planner(study, [Trial(0, {}, State.COMPLETE, 1.0)], 1)
+    variants = [task for task in planner.selection_tasks() if task.role == Role.VARIANT]
     return [task.job.params for task in variants if task.trial is None]
 
 

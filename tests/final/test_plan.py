@@ -10,7 +10,7 @@ import pytest
 
 from hpsearch import load_model, run_study
 from hpsearch.final.selection import select
-from hpsearch.final.tasks import Role, Run, Task, Tier, timetable
+from hpsearch.final.tasks import Role, Task, TaskRun, Tier, timetable
 from hpsearch.run.preflight import timing
 from hpsearch.search.job import Job, Result
 from hpsearch.spec.trial import State, Trial
@@ -36,7 +36,7 @@ def winner(*scores_and_worths):
     """On a fresh seed a trial scores its worth, fails if that is None, or never runs if "late"."""
     best = [Trial(n, {}, State.COMPLETE, score) for n, (score, _) in enumerate(scores_and_worths)]
     worths = {task(1, trial=n): worth for n, (_, worth) in enumerate(scores_and_worths)}
-    runs = [Run(each, Result(w)) for each, w in worths.items() if isinstance(w, float)]
+    runs = [TaskRun(each, Result(w)) for each, w in worths.items() if isinstance(w, float)]
     failed = [each for each, worth in worths.items() if worth is None]
     return select(best, runs, failed, "minimize").winner.number
 

@@ -8,8 +8,8 @@ import pytest
 from scipy.stats import norm
 from sklearn.base import clone
 
+from hpsearch.final.model import random_parts
 from hpsearch.model.intervals import bounds, calibrate, caveats, fit_spread, missing_warning
-from hpsearch.results.evaluation.held_out import dealt
 
 
 def fan(rows, seed):
@@ -74,13 +74,13 @@ def test_noise_is_found_in_levels_gaps_and_dates():
     )
     noisy = [typed.shop == "b", typed["size"].isna(), typed.index > 2000]
     truth, zero = 3.0 ** np.sum(noisy, axis=0) * rng.normal(size=count), np.zeros(count)
-    calibration = calibrate(typed, zero, truth, dealt(count, None, 5))
+    calibration = calibrate(typed, zero, truth, random_parts(count, None, 5))
     covered = inside(bounds(calibration, typed, zero, 0.9), truth)
     assert [covered[rows].mean() for rows in noisy] == pytest.approx([0.9] * 3, abs=0.04)
 
 
 def test_a_rows_spread_owes_nothing_to_its_own_residual():
-    rows, parts = fan(500, 0), dealt(500, None, 5)
+    rows, parts = fan(500, 0), random_parts(500, None, 5)
     sizes, typed = (rows.y - 10 * rows.x).abs().to_numpy(), rows[["x"]]
     others = sizes.copy()
     others[parts == 0] = sizes[parts == 0][::-1]

@@ -57,7 +57,7 @@ class MetricChoice:
     def choose(self, wanted: str | None) -> Metric:
         if self.task == "multitask":
             if wanted is not None and wanted.lower() != SKILL:
-                message = "targets of mixed kinds, or with gaps, are scored by `skill`."
+                message = "targets of mixed kinds, or with missing values, are scored by `skill`."
                 raise InputError(f"{message} Remove this.", "metric")
             return Metric(SKILL, Outputs(self.task, self.widths))
         usual = "log_loss" if "predict_proba" in self.methods else "accuracy"

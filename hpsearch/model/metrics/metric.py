@@ -2,16 +2,18 @@
 
 import math
 import warnings
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 from sklearn import config_context
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 
-from hpsearch.model.metrics.confusion import FORMULAS, Counts
-from hpsearch.model.metrics.threshold import ThresholdRule
+from hpsearch.data.rows import Rows
+from hpsearch.model.metrics.threshold import FORMULAS, Counts, ScoredRows, ThresholdRule, rule_for
 from hpsearch.model.outputs import Outputs
 from hpsearch.nn.scoring import score_function, skill
+from hpsearch.spec.decision import DecisionSpec
 
 SKILL = "skill"
 _LIKELIHOOD_RATIOS = ("positive_likelihood_ratio", "neg_negative_likelihood_ratio")
@@ -19,6 +21,7 @@ ABOUT_ONE_CLASS = ("f1", "precision", "recall", "jaccard", "average_precision", 
 """The scorers whose value depends on which of two classes is the positive one."""
 NEED_PROBABILITIES = ("log_loss", "brier", "roc_auc_ov")
 NEED_RANKS = ("roc_auc", "average_precision", "top_k")
+_MOST_ROWS_FOR_A_CONSTANT = 50_000
 
 
 @dataclass(frozen=True)
@@ -33,9 +36,21 @@ class Metric:
     seeks_threshold: bool = False
     """Whether `of` scores outputs at the threshold that suits them, as a search must."""
 
+    def with_threshold(
+        self, decision: DecisionSpec | None, methods: Sequence[str], validation: Rows
+    ) -> tuple["Metric", list[str]]:
+        """The metric with its rule, and warnings. The trials' scores never depend on `decision`."""
+        rule, doubts = rule_for(self.scorer, self.outputs, decision, methods, validation)
+        if rule is None:
+            return self, doubts
+        method = "predict_proba" if rule.are_probabilities else "decision_function"
+        outputs = replace(self.outputs, method=method)
+        seeks = self.takes_a_threshold and rule.has_enough_rows
+        return replace(self, outputs=outputs, rule=rule, seeks_threshold=seeks), doubts
+
     @property
     def plain(self) -> "Metric":
-        """For outputs that have been through `judged`."""
+        """The metric for outputs that have been through `judged`."""
         return replace(self, rule=None, seeks_threshold=False)
 
     @property
@@ -70,6 +85,21 @@ class Metric:
 
     def scores(self, outputs: np.ndarray) -> np.ndarray:
         return self.outputs.scores(outputs, self.positive)
+
+    def scored(self, rows: Rows, outputs: np.ndarray) -> ScoredRows:
+        weights = np.ones(len(rows)) if rows.weights is None else rows.weights.astype(float)
+        return ScoredRows(self.scores(outputs), (rows.y == self.positive).astype(float), weights)
+
+    def constant(self, train: Rows, count: int) -> np.ndarray:
+        """A constant prediction's outputs. With a threshold, the better of "always" and "never"."""
+        if self.rule is None or not self.judges_calls:
+            return self.outputs.constant(train.y, count, train.weights)
+        known = np.flatnonzero(train.labelled)
+        some = np.random.default_rng(0).permutation(known)[:_MOST_ROWS_FOR_A_CONSTANT]
+        truth, weights = train.y[some], train.weights_at(some)
+        calls = [np.tile(call, (len(some), 1)) for call in np.eye(2)]
+        merits = [self.shown(self.plain.of(truth, each, weights)) for each in calls]
+        return np.tile(np.eye(2)[np.argmax(merits)], (count, 1))
 
     def called(self, outputs: np.ndarray, threshold: float | None) -> np.ndarray:
         return self.outputs.called(outputs, self.positive, threshold)

@@ -11,7 +11,6 @@ from hpsearch.data.dataset import Dataset, load_dataset
 from hpsearch.data.splits import Split, hide_labels
 from hpsearch.model.metrics.choice import MetricChoice
 from hpsearch.model.metrics.metric import ABOUT_ONE_CLASS, Metric
-from hpsearch.model.metrics.threshold_choice import with_threshold
 from hpsearch.model.target_scale import choose_scale
 from hpsearch.objectives.study import RunContext, keyed
 from hpsearch.objectives.supervised.folds import Measures
@@ -103,7 +102,7 @@ def load_task(spec: StudySpec, abilities: Abilities, context: RunContext) -> Sup
     choice = _metric_choice(dataset, splits, abilities.predictors)
     metric = choice.choose(_first_metric(spec))
     rows = dataset.train.without_features().take(np.concatenate([held for _, held in splits]))
-    metric, doubts = with_threshold(metric, spec.decision, abilities.predictors, rows)
+    metric, doubts = metric.with_threshold(spec.decision, abilities.predictors, rows)
     warnings = [*choice.warnings(metric), *doubts]
     scale = choose_scale(metric.scorer, dataset.train.y, abilities.takes_log_targets)
     metric = replace(metric, outputs=replace(metric.outputs, scale=scale))

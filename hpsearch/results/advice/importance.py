@@ -1,4 +1,4 @@
-"""How much each parameter mattered, from a forest fitted to the trials' ranks."""
+"""Hyperparameter importance, from a forest fitted to the trials' ranks."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -17,17 +17,17 @@ _BACKGROUND = 100
 
 
 @dataclass(frozen=True)
-class Effect:
-    importance: float
+class ParameterImportance:
+    share: float
     """Its share of the variance that the parameters explain one at a time."""
     ranks: list[float]
     """The expected rank, from 0 (best) to 1, along its range or for each of its choices."""
     evidence: Evidence
 
 
-def effects(
+def hyperparameter_importance(
     dimensions: Mapping[str, Range | Choices], trials: Sequence[Trial], direction: str
-) -> dict[str, Effect]:
+) -> dict[str, ParameterImportance]:
     """Ranks let pruned and diverged trials count, and keep a few huge losses from ruling."""
     judged = [trial for trial in trials if trial.value is not None or trial.diverged]
     if len(judged) < LEAST_TRIALS or not dimensions:
@@ -41,7 +41,7 @@ def effects(
         curves = {name: (curve + at_the_end[name]) / 2 for name, curve in curves.items()}
     total = sum(curve.var() for curve in curves.values()) or 1.0
     return {
-        name: Effect(float(each.var() / total), each.tolist(), evidence[name])
+        name: ParameterImportance(float(each.var() / total), each.tolist(), evidence[name])
         for name, each in curves.items()
     }
 

@@ -8,37 +8,41 @@ from typing import Any
 import numpy as np
 
 from hpsearch.data.target import Target, has_label
-from hpsearch.final.finish import Final
-from hpsearch.final.plan import PlanContext
-from hpsearch.final.tasks import Run
+from hpsearch.final.model import FinalModel
+from hpsearch.final.plan import is_sampled
+from hpsearch.final.tasks import TaskRun
 from hpsearch.model.outputs import Outputs
+from hpsearch.objectives.study import Study
 from hpsearch.objectives.supervised.study import SupervisedStudy
 from hpsearch.results.summary import Diagnostics
-from hpsearch.spec.trial import as_error
+from hpsearch.search.job import Fidelity
+from hpsearch.spec.trial import Trial, as_error
 
 _MOST_CLASSES = 30
 _MOST_RESIDUALS = 600
 
 
-def diagnose(context: PlanContext, final: Final | None) -> Diagnostics:
-    known: dict[str, Any] = {"validation": context.best[0].value if context.best else None}
-    if isinstance(context.study, SupervisedStudy):
-        known["chance"] = context.folds.chance(context.fidelity)
-        known["validation_rows"] = len(context.folds.validation_rows(context.fidelity))
+def diagnose(
+    study: Study, fidelity: Fidelity, winner: Trial | None, final: FinalModel | None
+) -> Diagnostics:
+    known: dict[str, Any] = {"validation": winner.value if winner else None}
+    if isinstance(study, SupervisedStudy):
+        known["chance"] = study.folds.chance(fidelity)
+        known["validation_rows"] = len(study.folds.validation_rows(fidelity))
     if final and final.selection and (runs := final.selection.winner_runs):
         known["validation"] = fmean(run.result.value for run in runs)
         traced = [run.result.details for run in runs if "training" in run.result.details]
-        if traced and not context.is_sampled:  # A sample is overfitted where all rows may not be.
+        if traced and not is_sampled(fidelity):  # A sample is overfitted where all rows may not be.
             known["training"] = fmean(each["training"] for each in traced)
             known["trace"] = traced[0].get("trace", [])
         if untuned := final.selection.untuned_runs:
             known["untuned"] = fmean(run.result.value for run in untuned)
-        known |= _probed(context, runs[0], final.probes)
+        known |= _probed(final.study, runs[0], final.probes)
     return Diagnostics(**known)
 
 
 def beats_chance(known: Diagnostics, direction: str) -> bool:
-    """On the validation rows. The best of many trials beats it a little by luck."""
+    """Whether the validation score beats a constant's by more than the best trial's luck."""
     if known.chance is None or known.validation is None:
         return True
     luck = 0.01 + 0.5 / math.sqrt(known.validation_rows or math.inf)
@@ -46,9 +50,9 @@ def beats_chance(known: Diagnostics, direction: str) -> bool:
     return least <= (1 - luck) * as_error(known.chance, direction)
 
 
-def _probed(context: PlanContext, winner: Run, probes: Sequence[Run]) -> dict[str, Any]:
-    trainer, fidelity = context.trainer, context.fidelity
-    labelled = (has_label(trainer.folds[i].y).sum() for i in trainer.folds.numbers(fidelity))
+def _probed(study: SupervisedStudy, winner: TaskRun, probes: Sequence[TaskRun]) -> dict[str, Any]:
+    fidelity = winner.job.fidelity
+    labelled = (has_label(study.folds[i].y).sum() for i in study.folds.numbers(fidelity))
     rows, by_rows = fidelity.rows * fmean(labelled), []
     found: dict[str, Any] = {}
     for job, result in ((probe.job, probe.result) for probe in probes):

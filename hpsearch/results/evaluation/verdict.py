@@ -12,14 +12,14 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import stdtrit
 
-from hpsearch.final.members import Member, fold_models
-from hpsearch.final.plan import PlanContext
+from hpsearch.final.members import fold_models
 from hpsearch.final.selection import Selection
-from hpsearch.final.tasks import Role, Run
+from hpsearch.final.tasks import Role, TaskRun
+from hpsearch.objectives.supervised.study import SupervisedStudy
 from hpsearch.results.evaluation.bootstrap import Bootstrap
 from hpsearch.results.summary import Interval, Verdict
 from hpsearch.spec.objectives import SECONDS
-from hpsearch.spec.trial import RECORDED
+from hpsearch.spec.trial import RECORDED, Trial
 
 MODEL, CONSTANT, WINNER, UNTUNED = "model", "constant", "winner", "untuned"
 BLEND = "blend"
@@ -30,7 +30,7 @@ _LEAST_FOR_A_VERDICT = 5
 
 @dataclass(frozen=True)
 class SeedNoise:
-    """Of the difference between the winner's mean score and the untuned model's."""
+    """The noise in the difference between the winner's mean score and the untuned model's."""
 
     deviation: float
     multiple: float
@@ -41,15 +41,22 @@ class SeedNoise:
 class Comparison:
     """The winner's runs and the untuned model's, as many of each where both have any."""
 
-    winner: Sequence[Run] = ()
-    untuned: Sequence[Run] = ()
+    winner: Sequence[TaskRun] = ()
+    untuned: Sequence[TaskRun] = ()
     noise: SeedNoise | None = None
     obstacle: Verdict | None = None
     """Why their scores say nothing about tuning, if they do not."""
 
+    @property
+    def sides(self) -> dict[str, Sequence[TaskRun]]:
+        """The runs by name, for each side that has any."""
+        return {n: runs for n, runs in ((WINNER, self.winner), (UNTUNED, self.untuned)) if runs}
 
-def comparison(context: PlanContext, selection: Selection | None) -> Comparison:
-    if not context.study.space.dimensions:
+
+def comparison(
+    study: SupervisedStudy, trials: Sequence[Trial], selection: Selection | None
+) -> Comparison:
+    if not study.space.dimensions:
         runs = selection.winner_runs if selection else ()
         return Comparison(runs, obstacle=_unjudged("", WINNER if runs else MODEL))
     if selection is None:
@@ -57,16 +64,17 @@ def comparison(context: PlanContext, selection: Selection | None) -> Comparison:
     winner, untuned = selection.winner_runs, selection.untuned_runs
     seeds = min(len(winner), len(untuned) or 1, _MOST_SEEDS)
     winner, untuned, obstacle = winner[:seeds], untuned[:seeds], None
-    noise = _seed_noise(context, selection, seeds) if winner and untuned else None
-    if sum(trial.value is not None for trial in context.trials) < 2:
+    ranked = study.objectives.ranked(trials)
+    noise = _seed_noise(study, ranked, selection, seeds) if winner and untuned else None
+    if sum(trial.value is not None for trial in trials) < 2:
         obstacle = _unjudged("With one trial, nothing was tuned.")
-    elif context.trainer.is_untuned(selection.winner.params):
+    elif study.trainer.is_untuned(selection.winner.params):
         text = "Tuning made no difference: the winner is the untuned setting."
         obstacle = Verdict(kind="untuned_won", text=text)
-    elif context.picked:
+    elif study.spec.winner is not None:
         obstacle = _unjudged("The winner was picked by hand, so the tuning is not judged.")
-    elif untuned and (breaches := _breaches(context, untuned[0])):
-        why = f"the untuned model breaks a limit: it has {breaches[0]}"
+    elif untuned and (breaches := _breaches(study, untuned[0])):
+        why = f"the untuned model breaks a constraint: it has {breaches[0]}"
         obstacle = _unjudged(f"The tuning is not judged, as {why}.")
     elif noise is None:
         obstacle = _unjudged(
@@ -75,16 +83,10 @@ def comparison(context: PlanContext, selection: Selection | None) -> Comparison:
     return Comparison(winner, untuned, noise, obstacle)
 
 
-def _breaches(context: PlanContext, run: Run) -> list[str]:
-    objectives, result = context.study.objectives, run.result
+def _breaches(study: SupervisedStudy, run: TaskRun) -> list[str]:
+    objectives, result = study.objectives, run.result
     own = {SECONDS: result.seconds, objectives.metrics[0]: result.value}
     return objectives.breaches(result.details.get(RECORDED, {}) | own)
-
-
-def stand_ins(context: PlanContext, run: Run) -> list[Member]:
-    """What stands for a run on the test rows: its folds' average, whatever `final` is."""
-    members = fold_models(context, run)
-    return [member._replace(weight=1 / len(members)) for member in members]
 
 
 def decide(scores: Bootstrap, compared: Comparison, rows: str, beats_chance: bool) -> Verdict:
@@ -160,26 +162,28 @@ def _unjudged(reason: str, subject: str = WINNER) -> Verdict:
     return Verdict(kind="unjudged", text=text.strip())
 
 
-def _seed_noise(context: PlanContext, selection: Selection, seeds: int) -> SeedNoise | None:
-    """From how each setting's validation scores vary between seeds, within a fold."""
-    if not context.trainer.is_seeded:
+def _seed_noise(
+    study: SupervisedStudy, ranked: Sequence[Trial], selection: Selection, seeds: int
+) -> SeedNoise | None:
+    """The noise, from how each setting's validation scores vary between seeds, within a fold."""
+    if not study.trainer.is_seeded:
         return SeedNoise(0.0, 0.0)
-    folds = len(stand_ins(context, selection.winner_runs[0]))
+    folds = len(fold_models(study.spec, selection.winner_runs[0]))
     replicates: defaultdict[int | None, list[list[float]]] = defaultdict(list)
     for run in selection.runs:
         if run.task.role in (Role.FINALIST, Role.UNTUNED):
             replicates[run.task.trial].append(run.result.details["folds"])
-    for trial in context.best:
+    for trial in ranked:
         if trial.number in selection.finalists:
             replicates[trial.number].append(trial.details["folds"])
     # Folds in order of time differ too much for the earlier ones to speak for the last.
-    first = 0 if context.study.spec.validation.time is None else -1
+    first = 0 if study.spec.validation.time is None else -1
     tables = [np.array(each)[:, first:] for each in replicates.values()]
     if not (freedom := sum(table.size - table.shape[1] for table in tables)):
         return None
     variance = sum(np.square(table - table.mean(axis=0)).sum() for table in tables) / freedom
     # The winner is the luckiest of those that were compared on these seeds (Bonferroni).
-    rivals = len(selection.finalists) or len(context.best)
+    rivals = len(selection.finalists) or max(len(ranked), 1)
     multiple = float(stdtrit(freedom, 1 - 0.025 / rivals))
     return SeedNoise(math.sqrt(2 * variance / (seeds * folds)), multiple)
 

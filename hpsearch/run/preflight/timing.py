@@ -11,9 +11,9 @@ from typing import NamedTuple
 from threadpoolctl import threadpool_limits
 
 from hpsearch.final.budget import Budget
-from hpsearch.final.fidelity import Pace, choose_fidelity, describe
-from hpsearch.final.finish import describe_dropped
-from hpsearch.final.plan import PlanContext, forecast, models_to_keep
+from hpsearch.final.make import describe_dropped
+from hpsearch.final.pilot import Pace, choose_fidelity, describe_fidelity
+from hpsearch.final.plan import Planner, models_to_keep
 from hpsearch.final.tasks import Role, Timetable
 from hpsearch.objectives.study import Study
 from hpsearch.objectives.supervised.study import SupervisedStudy
@@ -94,23 +94,23 @@ def estimate(study: Study, reading_seconds: float) -> Estimate:
         searching = min(searching, max(work, trials * _BOOKKEEPING_SECONDS))
 
     finishing, dropped = [], []
-    if models_to_keep(study):
+    if models_to_keep(study) and isinstance(study, SupervisedStudy):
         count = min(
             trials or math.inf, min(searching, available) * parallel / max(usual.seconds, 1e-3)
         )
         unlimited = replace(study, spec=study.spec.model_copy(update={"constraints": None}))
-        context = PlanContext(
+        planner = Planner(
             unlimited, _like(usual, int(min(max(count, 1), _MOST_TRIALS))), parallel, fidelity
         )
         seconds = max(
-            budget.most_for_plan(context, available - budget.teaching_seconds),
+            budget.most_for_plan(fidelity, available - budget.distillation_seconds),
             min(available - searching, budget.after_timeout) if available > searching else 0,
         )
-        plan = forecast(context, seconds, lambda task: task.role == Role.TRIAL)
+        plan = planner.forecast(seconds, lambda task: task.role == Role.TRIAL)
         finishing = [*_by_role(plan.selection), *_by_role(plan.refits)]
         dropped = describe_dropped([*plan.selection.dropped, *plan.refits.dropped])
-    if teaching := budget.teaching_seconds:
-        finishing.append(Stage(name=Role.STUDENT, tasks=min(parallel, 2), seconds=teaching))
+    if distilling := budget.distillation_seconds:
+        finishing.append(Stage(name=Role.STUDENT, tasks=min(parallel, 2), seconds=distilling))
     searching = min(searching, available - sum(stage.seconds for stage in finishing))
     stages = [
         Stage(name="start", seconds=start),
@@ -124,7 +124,7 @@ def estimate(study: Study, reading_seconds: float) -> Estimate:
         trial_seconds=usual.seconds,
         seconds=sum(stage.seconds for stage in stages),
         plan=stages,
-        cuts=[*study.cuts, *describe(study, fidelity), *dropped],
+        cuts=[*study.cuts, *describe_fidelity(study, fidelity), *dropped],
     )
 
 

@@ -9,11 +9,12 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from typing import Any
 
-from hpsearch.final.plan import PlanContext
 from hpsearch.objectives.prepare import prepare
 from hpsearch.results.folder.run_folder import RunFolder
 from hpsearch.results.summary import Summary
-from hpsearch.run.stages import Searched, Session, end_session, opened_store
+from hpsearch.run.ending import end_run
+from hpsearch.run.searching import opened_store
+from hpsearch.run.session import SearchOutcome, Session
 from hpsearch.search.coordinator import Coordinator
 from hpsearch.search.job import Failure, Progress, Result
 from hpsearch.search.listener import Listener
@@ -104,8 +105,7 @@ class ExternalStudy:
         if not any(trial.state == State.COMPLETE for trial in self.trials):
             reasons = [f" The last failed: {trial.reason}" for trial in self.trials if trial.reason]
             raise SearchError(f"no trial completed.{''.join(reasons[-1:])}")
-        searched = Searched(PlanContext(self.study, self.trials, 1), ending=self.ending)
-        return end_session(self._session, searched, self._written)[0]
+        return end_run(self._session, SearchOutcome(self.trials, self.ending), self._written)
 
     def _take_up(self, lease: Lease) -> None:
         """Hold or end a lease from before a restart."""

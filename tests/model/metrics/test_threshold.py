@@ -5,9 +5,8 @@ from scipy.special import expit, logit
 from sklearn.metrics import get_scorer
 from sklearn.tree import DecisionTreeClassifier
 
-from hpsearch.model.metrics.confusion import FORMULAS, Counts
 from hpsearch.model.metrics.metric import Metric
-from hpsearch.model.metrics.threshold import ThresholdRule
+from hpsearch.model.metrics.threshold import FORMULAS, Counts, ThresholdRule
 from hpsearch.model.outputs import Outputs
 from hpsearch.spec.source import StudySource
 from hpsearch.utils.errors import InputError

@@ -11,7 +11,7 @@ import pytest
 from hpsearch import run_study
 from hpsearch.objectives.prepare import prepare
 from hpsearch.objectives.supervised.network.family import NetworkFamily
-from hpsearch.results.advice.findings import Case, _overfit, _span
+from hpsearch.results.advice.findings import SearchFacts, _overfit, _span
 from hpsearch.results.advice.ranges import bounds, is_legal, widened
 from hpsearch.results.summary import Diagnostics
 from hpsearch.spec.dimensions import Choices, Range
@@ -98,9 +98,9 @@ def test_overfitting_and_too_few_rows():
 def test_a_wide_gap_in_accuracy_is_overfitting_even_among_many_classes():
     known = Diagnostics(training=0.983, validation=0.849, chance=0.04)
     spec = StudySpec.model_construct(metric="accuracy", direction="maximize")
-    assert [each.finding.kind for each in _overfit(Case(spec, NetworkFamily, [], {}, known))] == [
-        "overfit"
-    ]
+    assert [
+        each.finding.kind for each in _overfit(SearchFacts(spec, NetworkFamily, [], {}, known))
+    ] == ["overfit"]
 
 
 def test_drift_is_not_taken_for_overfitting():

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from hpsearch.objectives.kinds import KINDS
-from hpsearch.results.advice.findings import Case, advise
-from hpsearch.results.advice.importance import effects
+from hpsearch.results.advice.findings import SearchFacts, suggestions
+from hpsearch.results.advice.importance import hyperparameter_importance
 from hpsearch.results.summary import Diagnostics
 from hpsearch.search.samplers.base import make_sampler
 from hpsearch.spec.space import Space
@@ -33,8 +33,8 @@ def searched(loss, names, count, noise, seed, sampler):
 
 def judge(space, trials, kind="no_effect"):
     spec = spec_of(space)
-    found = effects(spec.space, trials, "minimize")
-    advice = advise(Case(spec, KINDS["command"], trials, found, Diagnostics()))
+    found = hyperparameter_importance(spec.space, trials, "minimize")
+    advice = suggestions(SearchFacts(spec, KINDS["command"], trials, found, Diagnostics()))
     return found, [each.finding.evidence for each in advice if each.finding.kind == kind]
 
 
@@ -44,7 +44,7 @@ def test_a_parameter_that_pays_off_only_in_complete_trials_counts():
         state, value = (State.COMPLETE, 1 - noise) if rate > 0.8 else (State.PRUNED, 2 - rate)
         trials.append(Trial(number, {"rate": rate, "noise": noise}, state, value))
     found, idle = judge({"rate": UNIT, "noise": UNIT}, trials)
-    assert found["noise"].importance > 0.25
+    assert found["noise"].share > 0.25
     assert not idle
 
 

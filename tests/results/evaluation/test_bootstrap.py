@@ -6,7 +6,7 @@ import pytest
 from scipy import stats
 
 from hpsearch.data.rows import Rows
-from hpsearch.final.blend import blend_weights, hedged_weights
+from hpsearch.final.selection import blend_weights, hedged_weights
 from hpsearch.model.metrics.choice import MetricChoice
 from hpsearch.results.evaluation.bootstrap import Bootstrap
 from hpsearch.results.evaluation.verdict import Comparison, SeedNoise, decide

@@ -10,13 +10,10 @@ from sklearn.base import clone
 from sklearn.metrics import confusion_matrix, f1_score
 
 from hpsearch import run_study
-from hpsearch.final.finish import fallback
+from hpsearch.final.make import fallback_model
 from hpsearch.final.pilot import linear_run
-from hpsearch.final.plan import PlanContext
 from hpsearch.objectives.prepare import prepare
 from hpsearch.results.evaluation.comparing import compare_runs
-from hpsearch.results.evaluation.conclusion import assembled
-from hpsearch.search.job import FULL_FIDELITY
 from hpsearch.spec.source import StudySource
 
 COSTS = {"false_positive": 1, "false_negative": 15}
@@ -117,8 +114,7 @@ def test_margins_and_weights(test_rows):
 
 def test_a_fallback_has_a_threshold_with_or_without_outputs(test_rows):
     study = prepare(StudySource(STUDY | {"decision": COSTS}).spec, Path())
-    members = fallback(PlanContext(study, [], 1, FULL_FIDELITY), linear_run(study)).members
-    assert assembled(study, {}, members).threshold == pytest.approx(1 / 16, abs=0.03)
-    run = members[0].run
-    bare = members[0]._replace(run=replace(run, result=replace(run.result, outputs=None)))
-    assert assembled(study, {}, [bare]).threshold == 1 / 16
+    [run] = linear_run(study)
+    assert fallback_model(study, [run]).tuned.threshold == pytest.approx(1 / 16, abs=0.03)
+    bare = replace(run, result=replace(run.result, outputs=None))
+    assert fallback_model(study, [bare]).tuned.threshold == 1 / 16

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from hpsearch.results.evaluation.swaps import Swapper
+from hpsearch.results.evaluation.feature_importance import Swapper
 
 
 def stored(name, out="run"):
@@ -54,7 +54,7 @@ def test_a_column_that_is_only_memorised_does_not_matter(fit_table, hpsearch_cli
 
 
 def test_a_wide_table_has_its_likeliest_columns_measured(fit_table, monkeypatch):
-    monkeypatch.setattr("hpsearch.results.evaluation.importance._MOST_COLUMNS", 5)
+    monkeypatch.setattr("hpsearch.results.evaluation.feature_importance._MOST_COLUMNS", 5)
     fit_table(plane(300, spare=20))
     summary = stored("summary")
     assert [each["name"] for each in summary["columns"]][:2] == ["x", "<b>"]

@@ -1,0 +1,72 @@
+"""The advice on a run: its findings, and next.yaml, which acts on them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import partial
+
+from hpsearch.objectives.study import Study
+from hpsearch.results.advice.findings import SearchFacts, Suggestion, suggestions
+from hpsearch.results.advice.importance import ParameterImportance, hyperparameter_importance
+from hpsearch.results.advice.ranges import is_legal
+from hpsearch.results.evaluation.evaluate import Evaluation
+from hpsearch.results.summary import Finding
+from hpsearch.spec.dimensions import Choices, Range
+from hpsearch.spec.space import Params
+from hpsearch.spec.study import MAX_NAME, StudySpec, yaml_text
+from hpsearch.spec.trial import Trial
+
+
+@dataclass(frozen=True)
+class Advice:
+    importance: dict[str, ParameterImportance] | None = None
+    findings: list[Finding] = field(default_factory=list)
+    next_study: str | None = None
+    """The text of next.yaml, if a finding calls for a change."""
+
+
+def advise(
+    study: Study,
+    written: StudySpec,
+    trials: Sequence[Trial],
+    winner: Trial | None,
+    evaluation: Evaluation,
+) -> Advice:
+    """`written` is the study as the user gave it."""
+    if winner is None:
+        return Advice()
+    importance = hyperparameter_importance(study.space.dimensions, trials, study.direction)
+    known, verdict, legal = evaluation.diagnostics, evaluation.verdict, partial(is_legal, study)
+    found = suggestions(
+        SearchFacts(study.spec, study.kind, trials, importance, known, verdict, legal)
+    )
+    text = _next_study(written, study.spec, found, winner.params)
+    return Advice(importance, [each.finding for each in found], text)
+
+
+def _next_study(
+    written: StudySpec, resolved: StudySpec, advice: Sequence[Suggestion], best: Params
+) -> str | None:
+    """The study again, with the findings' changes, starting from the winner."""
+    acted_on = [each for each in advice if each.space or each.model]
+    if not acted_on:
+        return None
+    space: dict[str, Range | Choices] = dict(resolved.space or {})
+    model = dict(written.model)
+    for each in acted_on:
+        space |= each.space
+        model |= each.model
+    space = {name: each for name, each in space.items() if name not in model}
+    start = {name: each for name, each in best.items() if name in space and space[name].holds(each)}
+    study = written.model_copy(
+        update={
+            "name": f"{written.name[: MAX_NAME - 5]}-next",
+            "model": model,
+            "winner": None,
+            "space": space,
+            "search": written.search.model_copy(update={"start": [start] if start else []}),
+        }
+    )
+    mapping = study.model_dump(mode="json", exclude_unset=True, exclude_none=True)
+    # A parameter's name is the user's text, and must not break out of its comment.
+    reasons = [" ".join(f"# {each.finding.advice}".split()) for each in acted_on]
+    return "\n".join([*reasons, yaml_text(mapping)])
