@@ -1,6 +1,5 @@
 import json
 import math
-import os
 import re
 import shutil
 import subprocess
@@ -10,18 +9,8 @@ from pathlib import Path
 
 import pytest
 
-pytest_plugins = [f"tests.fixtures.{name}" for name in ("processes", "runs", "studies")]
+pytest_plugins = [f"tests.fixtures.{name}" for name in ("session", "processes", "runs", "studies")]
 HPSEARCH = [sys.executable, "-m", "hpsearch"]
-
-
-def pytest_configure(config):
-    """Compile once, before pytest-xdist starts processes that would each do so."""
-    for name in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"):
-        os.environ.setdefault(name, "1")
-    if not hasattr(config, "workerinput"):
-        from hpsearch.nn import ensure_compiled
-
-        ensure_compiled(lambda: None)
 
 
 @pytest.fixture(scope="session")

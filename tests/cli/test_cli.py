@@ -13,6 +13,7 @@ import pytest
 STUDIES = sorted((Path(__file__).parents[2] / "studies").glob("*.yaml"))
 QUICK = ("--trials", 3, "--set", "model.max_iter=10", "--set", "model.hidden_layer_sizes=[8]")
 NASTY = "=cmd|'\x1b[31m<b>[red]"
+pytestmark = pytest.mark.usefixtures("small_plan")
 
 
 @pytest.fixture
@@ -61,7 +62,8 @@ def test_a_run_on_worker_processes_fills_the_run_folder(hpsearch_process, hpsear
 @pytest.mark.usefixtures("inline")
 @pytest.mark.parametrize("study", STUDIES, ids=lambda path: path.stem)
 def test_each_bundled_study_runs(hpsearch_cli, study):
-    done = hpsearch_cli("run", study, "--trials", 3, "--out", "out")
+    short = () if "estimator:" in study.read_text() else ("--set", "model.max_iter=8")
+    done = hpsearch_cli("run", study, "--trials", 3, "--out", "out", *short)
     assert done.returncode == 0, done.stderr
     assert sum(json.loads(Path("out/summary.json").read_text())["trials"].values()) == 3
 
@@ -72,7 +74,7 @@ def test_from_init_to_predictions(hpsearch_cli, shop):
     assert "- id  # it looks like an ID" in started.stdout
     assert "- shop  #" in started.stdout
     Path("shop.yaml").write_text(started.stdout)
-    done = hpsearch_cli("run", "shop.yaml", *QUICK[:2])
+    done = hpsearch_cli("run", "shop.yaml", *QUICK[:2], "--set", "validation.folds=2")
     assert done.returncode == 0, done.stderr
     assert "\x1b" not in done.stdout + done.stderr
 
@@ -110,7 +112,7 @@ def test_inits_commented_defaults_are_the_defaults(hpsearch_cli, shop):
 
 @pytest.mark.usefixtures("inline")
 def test_running_again_scores_the_test_rows_only_if_trials_are_new(hpsearch_cli, write_study):
-    study = write_study({"data": {"dataset": "iris"}})
+    study = write_study({"data": {"dataset": "iris"}, "validation": {"folds": 2}})
     first = hpsearch_cli("run", study, *QUICK)
     again = hpsearch_cli("run", study, *QUICK)
     assert (again.stdout, "results stand" in again.stderr) == (first.stdout, True)

@@ -10,7 +10,7 @@ from hpsearch.nn.student import Student
 from hpsearch.objectives.supervised import distillation as teaching
 from hpsearch.objectives.supervised.mixing import RowMixer
 
-pytestmark = pytest.mark.usefixtures("in_tmp")
+pytestmark = pytest.mark.usefixtures("in_tmp", "small_plan")
 
 STUDY = {
     "data": {"target": "y"},

@@ -14,7 +14,7 @@ from hpsearch.search.job import Job, reports
 from hpsearch.spec.from_python import FromPython
 from hpsearch.spec.source import StudySource
 
-pytestmark = pytest.mark.usefixtures("in_tmp", "inline")
+pytestmark = pytest.mark.usefixtures("in_tmp", "inline", "small_plan")
 
 WINE = {"data": {"dataset": "wine"}, "validation": {"folds": 2}, "model": {"max_iter": 12}}
 SIZES = {"hidden_layer_sizes": [[2], [4], [8], [32]], "learning_rate": [1e-4, 0.03]}

@@ -121,7 +121,7 @@ def test_a_mistake_is_a_400_that_names_it(runs, query, text, words):
 @pytest.mark.parametrize(
     ("spelling", "accepted"), [("%Y-%m-%d", []), ("%d/%m/%Y", ["25/02/2023", "2023-01-01"])]
 )
-def test_a_date_never_takes_its_meaning_from_the_other_rows(tmp_path, spelling, accepted):
+def test_a_date_never_takes_its_meaning_from_the_other_rows(tmp_path, inline, spelling, accepted):
     days = pd.date_range("2023-01-01", periods=360)
     rows = pd.DataFrame({"day": days.strftime(spelling), "y": np.arange(360.0)})
     rows["code"] = [f"c{each}" for each in RNG.integers(120, size=360)]

@@ -1,7 +1,5 @@
 import json
-import os
 import signal
-import subprocess
 import sys
 from contextlib import ExitStack
 from importlib import import_module
@@ -19,12 +17,11 @@ HOST = ["--host", "127.0.0.1"]
 class Cluster:
     """A scheduler and its workers on 127.0.0.1, each a process started by the `dask` command."""
 
-    def __init__(self, folder, port):
-        self._folder, self._stack = folder, ExitStack()
+    def __init__(self, fork, folder, port):
+        self._fork, self._folder, self._stack, self.workers = fork, folder, ExitStack(), []
         self.address = f"tcp://127.0.0.1:{port}"
         options = ["--port", str(port), "--dashboard-address", "127.0.0.1:0"]
         self.scheduler = self._dask("scheduler", *options, *HOST)
-        self.workers = []
 
     def add_worker(self, named_port=None):
         options = ["--nthreads", "1", "--no-nanny", "--dashboard-address", "127.0.0.1:0"]
@@ -42,17 +39,17 @@ class Cluster:
 
     def _dask(self, *arguments):
         # Dask drops spare copies of data every two seconds. Here it does so all the time.
-        eager = {"DASK_DISTRIBUTED__SCHEDULER__ACTIVE_MEMORY_MANAGER__INTERVAL": "10ms"}
-        command = [sys.executable, "-m", "dask", *arguments, "--no-dashboard"]
-        process = subprocess.Popen(command, cwd=self._folder, env=os.environ | eager)
-        self._stack.enter_context(process)
-        self._stack.callback(process.kill)
-        return psutil.Process(process.pid)
+        eager = {"distributed.scheduler.active-memory-manager.interval": "10ms"}
+        prelude = f"import dask, os; dask.config.set({eager}); os.chdir({str(self._folder)!r})"
+        output = self._folder / f"dask-{len(self.workers)}-{arguments[0]}.txt"
+        command = self._fork("dask.cli:run_cli", [*arguments, "--no-dashboard"], output, prelude)
+        self._stack.callback(command.kill)
+        return psutil.Process(command.process.pid)
 
 
 @pytest.fixture(scope="module")
-def cluster(tmp_path_factory, free_port):
-    cluster = Cluster(tmp_path_factory.mktemp("dask"), free_port())
+def cluster(fork, tmp_path_factory, free_port):
+    cluster = Cluster(fork, tmp_path_factory.mktemp("dask"), free_port())
     try:
         cluster.add_worker()
         cluster.add_worker()
@@ -157,8 +154,10 @@ def test_a_worker_without_hpsearch_is_named(cluster, study, start):
         cluster.client.run(restore)
 
 
-def test_workers_join_and_die_and_the_scheduler_is_lost(study, start, free_port, wait_for, is_gone):
-    cluster = Cluster(study.folder, free_port())
+def test_workers_join_and_die_and_the_scheduler_is_lost(
+    study, fork, start, free_port, wait_for, is_gone
+):
+    cluster = Cluster(fork, study.folder, free_port())
     try:
         cluster.connect().close()
         study.write(cluster=cluster.address)
@@ -186,8 +185,8 @@ def test_workers_join_and_die_and_the_scheduler_is_lost(study, start, free_port,
     assert [number for number, _ in study.starts()] == [0, 1, 1, 2, 3, 3]
 
 
-def test_workers_that_go_by_a_host_name_all_get_trials(study, start, free_port, wait_for):
-    cluster = Cluster(study.folder, free_port())
+def test_workers_that_go_by_a_host_name_all_get_trials(study, fork, start, free_port, wait_for):
+    cluster = Cluster(fork, study.folder, free_port())
     try:
         cluster.add_worker(named_port=free_port())
         study.write(cluster=cluster.address, workers=2)
