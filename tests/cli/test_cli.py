@@ -45,7 +45,7 @@ def test_a_run_on_worker_processes_fills_the_run_folder(hpsearch_process, hpsear
 
     folder = Path("runs/digits")
     summary = json.loads((folder / "summary.json").read_text())
-    assert (summary["format"], summary["name"], summary["direction"]) == (2, "digits", "minimize")
+    assert (summary["format"], summary["name"], summary["direction"]) == (3, "digits", "minimize")
     assert (summary["data"]["rows"], sum(summary["trials"].values())) == (1797, 14)
     assert summary["test"]["low"] < summary["test"]["value"] < summary["test"]["high"] < 0.5
     stored = optuna.load_study(study_name="digits", storage=f"sqlite:///{folder}/study.db")

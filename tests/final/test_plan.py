@@ -86,7 +86,7 @@ def test_check_keeps_to_a_timeouts_share_and_to_a_limit(plane, checked, final):
     assert "of the 5 folds" in limited["cuts"][0]
 
 
-def test_a_kill_in_the_finish_loses_only_the_running_tasks(clock, plane):
+def test_a_kill_in_the_finish_loses_only_the_running_tasks(clock, plane, small_plan):
     study, clock.seconds_a_row = (
         plane(100, search={"trials": 4, "pruner": "none"}, validation={"folds": 2}),
         1e-4,
@@ -113,7 +113,7 @@ def damage(path):
 
 
 @pytest.mark.parametrize("harm", [Path.unlink, damage, lambda path: path.write_bytes(b"")])
-def test_running_again_mends_the_model_without_a_second_look(clock, plane, harm):
+def test_running_again_mends_the_model_without_a_second_look(clock, plane, small_plan, harm):
     study = plane(100, search={"trials": 2}, validation={"folds": 2})
     first = run_study(study)
     for path in [first.folder / "model.skops", *list((first.folder / "tasks").iterdir())[:2]]:

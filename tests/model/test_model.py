@@ -14,8 +14,12 @@ from sklearn.model_selection import cross_val_score
 from hpsearch import load_model, run_study
 from hpsearch.model.file.model_file import model_bytes
 
-pytestmark = pytest.mark.usefixtures("inline", "in_tmp")
-QUICK = {"model": {"hidden_layer_sizes": [16], "max_iter": 25}, "search": {"trials": 3}}
+pytestmark = pytest.mark.usefixtures("inline", "in_tmp", "small_plan")
+QUICK = {
+    "model": {"hidden_layer_sizes": [16], "max_iter": 25},
+    "validation": {"folds": 2},
+    "search": {"trials": 3},
+}
 
 
 def customers(rows, seed):
@@ -116,7 +120,7 @@ def test_on_random_labels_the_interval_covers_chance():
 
 
 def test_a_model_file_is_refused_if_it_is_newer_damaged_or_holds_an_unknown_type(in_tmp):
-    result = run_study(study("churn", final="best"))
+    result = run_study(study("churn", final="best", space={}))
     content, path = (result.folder / "model.skops").read_bytes(), in_tmp / "other.skops"
     with zipfile.ZipFile(io.BytesIO(content)) as old, zipfile.ZipFile(path, "w") as new:
         for name in old.namelist():

@@ -13,7 +13,7 @@ from hpsearch.model.onnx import blend, checking, columns
 from hpsearch.model.onnx.file import onnx_bytes
 
 pytestmark = [
-    pytest.mark.usefixtures("in_tmp", "inline"),
+    pytest.mark.usefixtures("in_tmp", "inline", "small_plan"),
     pytest.mark.filterwarnings("ignore::UserWarning"),
 ]
 

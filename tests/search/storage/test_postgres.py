@@ -151,7 +151,7 @@ def test_other_forms_of_url_connect(server, admin, address, tmp_path):
         address = address.format(secret=quote(PASSWORD, safe=""), **ports)
         storage = Database(tmp_path, address).connect(writing=True)
     assert storage.get_all_studies() == []
-    storage.backend.dispose()
+    storage.engine.dispose()
 
 
 @pytest.mark.parametrize(
