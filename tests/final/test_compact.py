@@ -8,7 +8,7 @@ from hpsearch import NetworkClassifier, NetworkRegressor, load_model, run_study
 from hpsearch.model.outputs import Outputs
 from hpsearch.nn.student import Student
 from hpsearch.objectives.supervised import distillation as teaching
-from hpsearch.objectives.supervised.mixing import RowMixer
+from hpsearch.objectives.supervised.distillation import RowMixer
 
 pytestmark = pytest.mark.usefixtures("in_tmp", "small_plan")
 
@@ -86,7 +86,7 @@ def test_it_keeps_to_a_limit_on_weights_and_refuses_others(inline):
     study = STUDY | {"constraints": {"weights": {"max": 600}}}
     ((network, _, _),) = run_study(study, "run", data=table("classes")).model.members_
     assert sum(each.size for each in [*network.coefs_, *network.intercepts_]) <= 600
-    with pytest.raises(ValueError, match=r"final: .* the limit on accuracy"):
+    with pytest.raises(ValueError, match=r"final: .* the constraint on accuracy"):
         run_study(STUDY | {"constraints": {"accuracy": {"min": 0.5}}}, data=table("classes"))
 
 
