@@ -5,6 +5,7 @@ Griffe reads source files, but the networks' docstrings are put together at impo
 
 import inspect
 import pkgutil
+import re
 
 import griffe
 
@@ -30,4 +31,6 @@ class LiveDocstrings(griffe.Extension):
             if each.name in RETURNED:
                 pkg.set_member(each.name, griffe.Alias(each.name, each))
             if each.name in RETURNED or each.name in hpsearch.__all__:
-                each.docstring.value = inspect.getdoc(pkgutil.resolve_name(each.path))
+                text = inspect.getdoc(pkgutil.resolve_name(each.path))
+                # Of choices in braces, Griffe would call the first the default, whichever is.
+                each.docstring.value = re.sub(r" : \{(.*)\}", r" : one of \1", text)
