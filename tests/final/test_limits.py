@@ -54,7 +54,7 @@ def test_nothing_past_a_limit_on_weights_is_trained_or_blended():
     result = run_study(study | {"final": "ensemble"}, "run")
     assert len(result.trials) == 14 and result.trials.weights.max() <= 400
     assert len(result.model.members_) > 1 and max(sizes_in(result.model)) <= 400
-    assert "breaks a limit" in result.verdict.text
+    assert "breaks a constraint" in result.verdict.text
 
 
 @pytest.mark.parametrize("others", [{}, {"time_limit": 60}, {"search": {"sampler": "grid"}}])

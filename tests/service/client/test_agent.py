@@ -1,0 +1,42 @@
+"""What an agent runs, and what its code can see."""
+
+from pathlib import Path
+
+import pytest
+
+from hpsearch import Client
+from hpsearch.search.backends.inline import InlineBackend
+from tests.fixtures.service import OBJECTIVES, STUDY
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"direction": "maximize"},
+        {"metric": ["loss", "size"]},
+        {"constraints": {"size": {"max": 1}}},
+        {"model": {"epochs": 2}},
+    ],
+    ids=lambda each: next(iter(each)),
+)
+def test_an_agent_whose_scores_mean_something_else_runs_nothing(
+    home, change, write_study, hpsearch_cli
+):
+    Client().submit(STUDY)
+    refused = hpsearch_cli(
+        "agent", write_study(OBJECTIVES | change | {"command": ["true", "{params}"]})
+    )
+    assert refused.returncode == 2 and f"{next(iter(change))}: the service's" in refused.stderr
+    assert home.service.trials("study") == []
+
+
+def test_an_agents_function_never_sees_the_token(home, write_study, hpsearch_cli, monkeypatch):
+    monkeypatch.setattr("hpsearch.service.client.agent.start_backend", lambda spec: InlineBackend())
+    Path("peeking.py").write_text(
+        "import os\nseen = 'HPSEARCH_TOKEN' in os.environ\n"
+        "def f(x): return int(seen or 'HPSEARCH_TOKEN' in os.environ)"
+    )
+    assert (
+        hpsearch_cli("agent", write_study(OBJECTIVES | {"function": "peeking:f"})).returncode == 0
+    )
+    assert [each.value for each in home.service.trials("study")] == [0, 0]

@@ -1,0 +1,1 @@
+from tests.fixtures.service import home  # noqa: F401
