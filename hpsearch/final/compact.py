@@ -39,9 +39,7 @@ def distilled(final: FinalModel, executor: Executor, workers: int, deadline: flo
     runs = executor.run(tasks, deadline)
     if not runs:
         causes = [executor.failed[task].cause for task in tasks if task in executor.failed]
-        why = (
-            f"Distillation failed ({causes[0]})" if causes else "There was no time for distillation"
-        )
+        why = f"Distillation failed ({causes[0]})" if causes else "There was no time to distil"
         cut = f"{why}, so the model is the blend, and not a compact one."
         return replace(final, cuts=[*final.cuts, cut])
     nearest = min(run.result.value for run in runs)
@@ -77,15 +75,8 @@ def _student_tasks(final: FinalModel, workers: int, seconds: float) -> list[Task
     keys = [f"{each.run.task.key} {each.fold} {each.weight:.6f}" for each in members]
     teacher = hashlib.sha256(repr(keys).encode()).hexdigest()
     seed = derive_seed(study.spec.seed, "student")
-    jobs = (
-        Job(
-            0,
-            {"hidden_layer_sizes": [width] * depth, "teacher": teacher},
-            seed,
-            instead=distillation,
-        )
-        for width in widths
-    )
+    shapes = ({"hidden_layer_sizes": [width] * depth, "teacher": teacher} for width in widths)
+    jobs = (Job(0, params, seed, instead=distillation) for params in shapes)
     return [Task(Role.STUDENT, job, 0.0, (Tier.SPARE, i), least=0) for i, job in enumerate(jobs)]
 
 

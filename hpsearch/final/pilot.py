@@ -61,20 +61,18 @@ def choose_fidelity(study: SupervisedStudy, pace: Pace, seconds: float, workers:
         growth, caution = growth + _HIDDEN_GROWTH, _CAUTIOUS_SHARE if waves == 1 else 1.0
     a_fold = max(pace.seconds, 1e-9) / pace.share**growth
 
-    def searching(is_sampled: bool) -> float:
-        return caution * min(search_share(study, is_sampled) * seconds, search.timeout or math.inf)
+    def searching(on_a_sample: bool) -> float:
+        return caution * min(search_share(study, on_a_sample) * seconds, search.timeout or math.inf)
 
-    folds = searching(is_sampled=False) / waves / a_fold
+    folds = searching(on_a_sample=False) / waves / a_fold
     if folds >= len(study.folds):
         return FULL_FIDELITY
     if folds * waves >= min(waves, _WAVES_WORTH_A_SAMPLE):
         return Fidelity(folds=max(math.floor(folds), 1) if len(study.folds) > 1 else None)
-    cut = max(searching(is_sampled=True), 0) / waves / a_fold
-    epochs = (
-        min(max(cut**_EPOCHS_PART, _LEAST_EPOCHS / pace.epochs), 1)
-        if isinstance(trainer, IterativeTrainer)
-        else 1
-    )
+    cut = max(searching(on_a_sample=True), 0) / waves / a_fold
+    epochs = 1.0
+    if isinstance(trainer, IterativeTrainer):
+        epochs = min(max(cut**_EPOCHS_PART, _LEAST_EPOCHS / pace.epochs), 1)
     least = min(trainer.pilot_rows / 4 / len(study.folds[-1].y), 1)
     rows = max((cut / epochs) ** (1 / growth), least)
     return Fidelity(1 if len(study.folds) > 1 else None, _rounded(rows), _rounded(epochs))

@@ -40,7 +40,7 @@ def importance_bars(columns: Sequence[ColumnImportance]) -> list[BarRow]:
 
 
 def level_bars(effect: ColumnEffect) -> list[BarRow]:
-    """Empty for a column whose values lie on an axis."""
+    """A bar for each level. Empty for a column whose values lie on an axis."""
     if effect.kind in _AXIS_KINDS:
         return []
     ranked = sorted(zip(effect.means, map(str, effect.values), strict=True), reverse=True)
@@ -48,7 +48,7 @@ def level_bars(effect: ColumnEffect) -> list[BarRow]:
 
 
 def effect_plot(effect: ColumnEffect) -> Plot:
-    """Empty for a column of levels."""
+    """A partial dependence plot. Empty for a column of levels."""
     places: list[float] = []
     label = effect.name
     if effect.kind == "numeric":
@@ -63,7 +63,7 @@ def effect_plot(effect: ColumnEffect) -> Plot:
 
 
 def _span(one: float, other: float, values: Sequence[float]) -> Span:
-    """On an axis that holds `values` and zero."""
+    """The span between two values, on an axis that holds `values` and zero."""
     low, high = min(0, *values), max(0, *values)
     scale = 100 / ((high - low) or 1)
     return round(scale * (min(one, other) - low), 1), round(scale * abs(other - one), 1)

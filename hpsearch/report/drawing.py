@@ -6,19 +6,18 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from hpsearch.report.plots import Plot, Series
+from hpsearch.report.plots import LONGEST_NAME, Plot, Series
 from hpsearch.spec.dimensions import show
 
 WIDTH, HEIGHT = 480, 290
 LEFT, RIGHT, TOP, BOTTOM = 64, 466, 10, 246
-_LONGEST_NAME = 14
 
 
 @dataclass(frozen=True)
 class Drawing:
     plot: Plot
     paths: list[tuple[str, str]]
-    """Each with its CSS classes."""
+    """SVG paths, each with its CSS classes."""
     x_ticks: list[tuple[float, str]]
     y_ticks: list[tuple[float, str]]
 
@@ -48,7 +47,7 @@ class _Axis:
 
 
 def draw(plot: Plot) -> Drawing | None:
-    """None if there is nothing to show."""
+    """The drawing, or None if there is nothing to show."""
     points = [point for series in plot.series for point in series.points]
     if not points:
         return None
@@ -57,7 +56,7 @@ def draw(plot: Plot) -> Drawing | None:
     x = _Axis(low, high, LEFT, RIGHT, plot.x_log)
     low, high = _y_range([y for _, y in points], plot.worse)
     y = _Axis(low, high, BOTTOM, TOP, is_log=plot.worse > 0 and 0 < 8 * low < high)
-    named = [(x.place(i), name[:_LONGEST_NAME]) for i, name in enumerate(plot.x_names)]
+    named = [(x.place(i), name[:LONGEST_NAME]) for i, name in enumerate(plot.x_names)]
     return Drawing(
         plot,
         [_path(series, x, y) for series in plot.series if series.points],

@@ -30,7 +30,7 @@ def trial_json(trial: Trial) -> Json:
 
 
 def trial_of(told: Json) -> Trial:
-    """Of its curve it has only the last point."""
+    """A trial from its JSON. Of its curve it has only the last point."""
     return Trial(
         told["number"],
         told["params"],
@@ -85,7 +85,7 @@ class EventLog(Listener):
 
 
 def read_events(path: Path, offset: int) -> tuple[list[Json], int]:
-    """Some whole ones from a byte on, and the byte to go on from. Below 0 counts from the end."""
+    """Whole events from a byte on, and the byte to go on from. Below 0 counts from the end."""
     try:
         with path.open("rb") as file:
             size = file.seek(0, 2)

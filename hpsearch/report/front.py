@@ -1,4 +1,4 @@
-"""The front of a study with several metrics, and the limits, for people to read."""
+"""The Pareto front of a study with several metrics, and its constraints, for people to read."""
 
 from collections.abc import Sequence
 
@@ -10,7 +10,7 @@ from hpsearch.spec.trial import Trial
 
 
 def value_cells(objectives: Objectives, trial: Trial) -> list[str]:
-    """One for each of `objectives.names`."""
+    """A cell for each of `objectives.names`."""
     values = objectives.values(trial)
     return [_number(values[name]) if name in values else "" for name in objectives.names]
 
@@ -18,7 +18,7 @@ def value_cells(objectives: Objectives, trial: Trial) -> list[str]:
 def front_rows(
     objectives: Objectives, trials: Sequence[Trial], winner: int | None
 ) -> list[list[str]]:
-    """Below a header. Empty with one metric."""
+    """The front's rows below a header. Empty with one metric."""
     front = objectives.front(trials) if objectives.has_several_metrics else []
     rows = [
         [f"{t.number}{' *' * (t.number == winner)}", *value_cells(objectives, t)] for t in front
@@ -27,25 +27,25 @@ def front_rows(
 
 
 def front_text(objectives: Objectives) -> str:
-    rivals = "trial within the limits" if objectives.constraints else "trial"
+    rivals = "trial that meets the constraints" if objectives.constraints else "trial"
     return f"No {rivals} is better than one of these in one metric and as good in the rest."
 
 
-def limits_text(objectives: Objectives, trials: Sequence[Trial]) -> str:
+def constraints_text(objectives: Objectives, trials: Sequence[Trial]) -> str:
     scored = complete(trials)
     if not (past := sum(not objectives.allows(trial) for trial in scored)):
         return ""
     if past == len(scored):
         return nearest_text(objectives, trials)
-    return f"{past:,} of the {len(scored):,} complete trials break a limit, and cannot win."
+    return f"{past:,} of the {len(scored):,} complete trials break a constraint, and cannot win."
 
 
 def nearest_text(objectives: Objectives, trials: Sequence[Trial]) -> str:
-    """For when no trial keeps to the limits. Empty if none is complete."""
+    """The nearest trial, for when none meets the constraints. Empty if none is complete."""
     if (nearest := objectives.nearest(trials)) is None:
         return ""
     return (
-        f"No trial keeps to the limits. The nearest is trial {nearest.number}, which has "
+        f"No trial meets the constraints. The nearest is trial {nearest.number}, which has "
         f"{objectives.shortfall(nearest)}. "
         f"Its {objectives.metrics[0]} is {show(nearest.value)}, with "
         f"{settings(nearest.params) or 'the fixed settings'}."
@@ -53,7 +53,7 @@ def nearest_text(objectives: Objectives, trials: Sequence[Trial]) -> str:
 
 
 def front_plots(objectives: Objectives, trials: Sequence[Trial], winner: int | None) -> list[Plot]:
-    """The first metric against each later one, or each limited value."""
+    """The first metric against each later one, or each constrained value."""
     scored = complete(trials)
     front = objectives.front(trials) if objectives.has_several_metrics else []
     groups = {
@@ -62,7 +62,8 @@ def front_plots(objectives: Objectives, trials: Sequence[Trial], winner: int | N
         "guide": front,
         "winner": [trial for trial in scored if trial.number == winner],
     }
-    words = {"winner": "winner", "guide": "front", "complete": "others", "pruned": "past a limit"}
+    words = {"winner": "winner", "guide": "front", "complete": "others"}
+    words["pruned"] = "breaks a constraint"
     legend = {role: word for role, word in words.items() if groups[role]}
     first, plots = objectives.metrics[0], []
     for name in objectives.names[1:]:

@@ -90,7 +90,7 @@ class NotebookListener(Listener):
 
 def result_html(summary: Summary, trials: Sequence[Trial], folder: Path) -> str:
     from hpsearch.report import outcome
-    from hpsearch.report.front import front_rows, limits_text
+    from hpsearch.report.front import constraints_text, front_rows
     from hpsearch.report.report import template
 
     return template("notebook_result.html").render(
@@ -99,7 +99,7 @@ def result_html(summary: Summary, trials: Sequence[Trial], folder: Path) -> str:
         choice=outcome.choice_text(summary),
         verdict=outcome.verdict_text(summary),
         scores=outcome.score_rows(summary),
-        limits=limits_text(summary.objectives, trials),
+        limits=constraints_text(summary.objectives, trials),
         front=front_rows(summary.objectives, trials, summary.best.number if summary.best else None),
         report=folder / REPORT,
     )

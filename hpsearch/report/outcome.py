@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from statistics import fmean
 
 from hpsearch.report.decision import cost_rows, decision_text
-from hpsearch.report.front import front_rows, front_text, limits_text, value_cells
+from hpsearch.report.front import constraints_text, front_rows, front_text, value_cells
 from hpsearch.report.text import aligned, command_line, counted
 from hpsearch.results.folder.run_folder import RunFolder
 from hpsearch.results.summary import NO_TRIAL, Interval, Summary, front_of
@@ -27,15 +27,16 @@ _STATE_WORDS = {"FAIL": "failed", "WAITING": "interrupted"}
 
 def outcome_text(summary: Summary, trials: Sequence[Trial], folder: RunFolder | None) -> str:
     is_concluded = summary.rests_on(trials)
-    blocks = [_leaderboard(summary, trials, is_concluded), _front(summary, trials, is_concluded)]
+    winner = summary.best.number if summary.best and is_concluded else None
+    blocks = [_leaderboard(summary, trials, winner), _front(summary, trials, winner)]
     if is_concluded:
         blocks += [
             _scores(summary),
             _decision(summary),
-            _intervals(summary),
+            textwrap.wrap(" ".join(interval_notes(summary)), _WIDTH),
             _columns(summary),
-            _cuts(summary),
-            _findings(summary),
+            _bullets("To end on time:", summary.cuts),
+            _bullets("Findings:", [f"{each.evidence} {each.advice}" for each in summary.findings]),
             _next_commands(summary, folder) if folder else [],
         ]
     return printable("\n\n".join("\n".join(block) for block in blocks if block))
@@ -67,8 +68,7 @@ def interval_text(interval: Interval) -> str:
 
 
 def verdict_text(summary: Summary) -> str:
-    """Format 1 has it only beside the test score."""
-    return summary.verdict.text if summary.verdict else summary.test.verdict if summary.test else ""
+    return summary.verdict.text if summary.verdict else ""
 
 
 def positive_text(summary: Summary) -> str:
@@ -91,7 +91,7 @@ def score_rows(summary: Summary) -> list[tuple[str, Interval]]:
     if test:
         rows |= {
             "tuned" if summary.best else "the model": test,
-            "its teacher": test.blend,
+            "the blend": test.blend,
             "winner alone": test.winner,
             "untuned": test.untuned,
             "constant": test.constant,
@@ -128,7 +128,7 @@ def _compact_text(summary: Summary) -> str:
         return ""
     text = (
         f"The model is one network of {' × '.join(map(str, model.layers))} units, in "
-        f"{(model.size or 0) / 1e6:.2g} MB, that the blend has taught."
+        f"{(model.size or 0) / 1e6:.2g} MB, distilled from the blend."
     )
     if test is None or test.blend is None:
         return text
@@ -150,12 +150,11 @@ def _blend_text(weights: dict[int, float]) -> str:
     return f"{text}."
 
 
-def _leaderboard(summary: Summary, trials: Sequence[Trial], is_concluded: bool) -> list[str]:
+def _leaderboard(summary: Summary, trials: Sequence[Trial], winner: int | None) -> list[str]:
     heading = f"{summary.name}: {trial_counts(trials)}"
     objectives = summary.objectives
     leaders = objectives.ranked(trials)[:LEADERS]
     names = list(dict.fromkeys(name for trial in leaders for name in trial.params))
-    winner = summary.best.number if summary.best and is_concluded else None
     rows = [
         [
             f"{trial.number}{' *' if trial.number == winner else ''}",
@@ -168,12 +167,11 @@ def _leaderboard(summary: Summary, trials: Sequence[Trial], is_concluded: bool) 
     table = aligned(cells) if rows else []
     if len(names) > _MOST_SETTINGS_ACROSS:
         table = aligned(list(zip(*cells[: 1 + _LEADERS_ACROSS], strict=True)))
-    limits = textwrap.wrap(limits_text(objectives, trials), _WIDTH)
+    limits = textwrap.wrap(constraints_text(objectives, trials), _WIDTH)
     return [heading, *filter(None, [positive_text(summary)]), *table, *limits]
 
 
-def _front(summary: Summary, trials: Sequence[Trial], is_concluded: bool) -> list[str]:
-    winner = summary.best.number if summary.best and is_concluded else None
+def _front(summary: Summary, trials: Sequence[Trial], winner: int | None) -> list[str]:
     if not (rows := front_rows(summary.objectives, trials, winner)):
         return []
     shown, more = rows[: 1 + _MOST_OF_A_FRONT], len(rows) - 1 - _MOST_OF_A_FRONT
@@ -206,10 +204,6 @@ def _decision(summary: Summary) -> list[str]:
     return [*lines, "Cost of the test rows:", *aligned(rows)] if rows else lines
 
 
-def _intervals(summary: Summary) -> list[str]:
-    return textwrap.wrap(" ".join(interval_notes(summary)), _WIDTH)
-
-
 def _columns(summary: Summary) -> list[str]:
     note = textwrap.wrap(summary.columns_note, _WIDTH)
     rows = [
@@ -221,14 +215,6 @@ def _columns(summary: Summary) -> list[str]:
         return ["No one column clearly matters.", *note] if summary.columns else note
     heading = f"Columns that matter most, by how much shuffling each one worsens {summary.metric}:"
     return [heading, *aligned(rows[:_COLUMNS]), *note]
-
-
-def _cuts(summary: Summary) -> list[str]:
-    return _bullets("To end on time:", summary.cuts)
-
-
-def _findings(summary: Summary) -> list[str]:
-    return _bullets("Findings:", [f"{each.evidence} {each.advice}" for each in summary.findings])
 
 
 def _bullets(heading: str, items: Sequence[str]) -> list[str]:

@@ -13,7 +13,7 @@ from hpsearch.spec.trial import Trial, in_play
 Points = Sequence[tuple[float, float]]
 _MOST_CURVES = 200
 _MOST_POINTS_A_CURVE = 60
-_MOST_CHOICES = 12
+LONGEST_NAME, _LETTERS_ON_AN_AXIS = 14, 48
 _LEGEND = {role: role for role in ("winner", "complete", "pruned")}
 
 
@@ -35,7 +35,7 @@ class Plot:
     """Role -> its name."""
     x_log: bool = False
     x_names: Sequence[str] = ()
-    """For choices, which stand at 0, 1, 2 and so on."""
+    """The names of choices, which stand at 0, 1, 2 and so on."""
     worse: int = 0
     """1 or -1: the direction in which outlying values may be held at the chart's edge."""
 
@@ -78,7 +78,8 @@ class SearchPlots:
                 return None if found is None else found + (trial.number * 0.618 % 1 - 0.5) * 0.4
 
             names = list(map(show, dimension.values))
-            every = len(names) // _MOST_CHOICES + 1
+            letters = sum(min(len(each), LONGEST_NAME) + 1 for each in names)
+            every = letters // _LETTERS_ON_AN_AXIS + 1  # So that they do not overlap.
             names = [each if i % every == 0 else "" for i, each in enumerate(names)]
             return self._plot(title, "", self._dots(place), x_names=names)
         is_log = dimension.scale == "log"

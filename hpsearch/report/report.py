@@ -7,11 +7,11 @@ from statistics import fmean
 
 from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined, Template
 
-from hpsearch.objectives.kinds import KINDS
+from hpsearch.objectives.kinds import kind_of
 from hpsearch.report import drawing
 from hpsearch.report.column_charts import effect_plot, importance_bars, level_bars
 from hpsearch.report.decision import cost_rows, decision_plots, decision_text
-from hpsearch.report.front import front_plots, front_text, limits_text
+from hpsearch.report.front import constraints_text, front_plots, front_text
 from hpsearch.report.outcome import (
     choice_text,
     interval_notes,
@@ -20,7 +20,7 @@ from hpsearch.report.outcome import (
     trial_counts,
     verdict_text,
 )
-from hpsearch.report.plots import SearchPlots, winner_plots
+from hpsearch.report.plots import Plot, SearchPlots, winner_plots
 from hpsearch.report.text import command_line
 from hpsearch.results.advice.importance import ParameterImportance, hyperparameter_importance
 from hpsearch.results.summary import Diagnostics, Summary
@@ -50,7 +50,7 @@ def report_html(
     )
     counts, trials = trial_counts(trials), in_play(trials)
     known = known if is_concluded else Diagnostics()
-    step, symbols = KINDS[spec.kind].step, KINDS[spec.kind].symbols
+    step, symbols = kind_of(spec).step, kind_of(spec).symbols
     space = spec.space or {}
     titles = {name: f"{name} ({symbols[name]})" if name in symbols else name for name in space}
     found = hyperparameter_importance(space, trials, summary.direction) if found is None else found
@@ -82,23 +82,27 @@ def report_html(
         winner=winner,
         symbols=symbols,
         objectives=objectives,
-        limits=limits_text(objectives, trials),
+        limits=constraints_text(objectives, trials),
         front=objectives.front(trials) if objectives.has_several_metrics else [],
         front_text=front_text(objectives),
-        front_charts=list(filter(None, map(drawing.draw, front_plots(objectives, trials, number)))),
+        front_charts=_drawn(front_plots(objectives, trials, number)),
         recorded=[name for name in recorded_names(trials, objectives) if name != summary.metric],
         counts=counts,
         saved=_steps_saved(trials, step),
-        search_charts=list(filter(None, map(drawing.draw, [plots.history(), plots.curves()]))),
+        search_charts=_drawn([plots.history(), plots.curves()]),
         importance=[(titles[name], importance[name]) for name in by_importance if importance],
-        parameter_charts=list(filter(None, map(drawing.draw, against))),
-        winner_charts=list(filter(None, map(drawing.draw, own))),
+        parameter_charts=_drawn(against),
+        winner_charts=_drawn(own),
         known=known,
         trials=trials,
         names=list(dict.fromkeys(name for trial in trials for name in trial.params)),
         again=command_line(again),
         study=yaml_text(spec.as_mapping()),
     )
+
+
+def _drawn(plots: Sequence[Plot]) -> list[drawing.Drawing]:
+    return list(filter(None, map(drawing.draw, plots)))
 
 
 def _steps_saved(trials: Sequence[Trial], step: str) -> str:

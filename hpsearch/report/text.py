@@ -32,7 +32,7 @@ def trial_line(trial: Trial, objectives: Objectives | None = None) -> str:
     if objectives and trial.state == State.COMPLETE:
         values = objectives.values(trial)
         outcome += "".join(f", {name} {show(values.get(name))}" for name in objectives.names[1:])
-        outcome += "" if objectives.allows(trial) else ", past a limit"
+        outcome += "" if objectives.allows(trial) else ", breaks a constraint"
     return f"Trial {trial.number}: {outcome} | {settings(trial.params)}"
 
 

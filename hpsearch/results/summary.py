@@ -66,7 +66,7 @@ class FrontTrial(Record):
     number: int
     params: dict[str, Any]
     values: list[float]
-    """In the order of the study's metrics."""
+    """Its scores, in the order of the study's metrics."""
 
 
 class Interval(Record):
@@ -90,7 +90,6 @@ class TestScore(Interval):
     """The winner's settings, trained as the untuned ones are."""
     blend: Baseline | None = None
     """The blend that a compact model was distilled from."""
-    verdict: str
     looks: int
     """How many of this study's models have been scored on the test rows."""
     coverage: float | None = None
@@ -116,7 +115,7 @@ class Decision(Record):
     chosen_for: str | None
     """`cost`, or a metric. None if the study gave the threshold."""
     cost: float | None = None
-    """Of all the test rows. `always` and `never` are those of the two constant predictions."""
+    """The test rows' cost. `always` and `never` are those of the two constant predictions."""
     always: float | None = None
     never: float | None = None
     confusion: dict[str, int | float] | None = None
@@ -137,7 +136,7 @@ class ModelSummary(Record):
     trust: list[str]
     """Types in the model file that a user must name to load it."""
     size: int | None = None
-    """The file's, in bytes."""
+    """The file's size, in bytes."""
     layers: list[int] | None = None
     """A compact model's hidden layers."""
 
@@ -174,12 +173,12 @@ class CacheKey(Record):
     seconds: float | None = None
     """The time limit or timeout, if it cut the plan short."""
     decision: dict[str, Any] | None = None
-    """The study's, with the positive class."""
+    """The study's `decision`, with the positive class."""
     constraints: dict[str, dict[str, float]] = {}
     winner: int | None = None
     """The trial that the study picked itself."""
     set_aside: list[int] = []
-    """Those of the trials that had no part in them."""
+    """The trials that had no part in the results."""
 
     @property
     def model_settings(self) -> tuple[Any, ...]:
@@ -189,22 +188,20 @@ class CacheKey(Record):
 
 class Summary(Record):
     format: int = FORMAT
-    first_format: int = FORMAT
-    """The format that the study was begun in."""
     name: str
     metric: str
     direction: str
     later_metrics: dict[str, str] = {}
-    """Those after the first, each with its direction."""
+    """The metrics after the first, each with its direction."""
     constraints: dict[str, dict[str, float]] = {}
     data: DataSummary | None
     trials: dict[str, int]
     best: Best | None = None
     front: list[FrontTrial] = []
-    """With several metrics. The best by the first comes first."""
+    """The Pareto front, with several metrics. The best by the first comes first."""
     test: TestScore | None = None
     looks: int = 0
-    """As in `test`, but it outlasts a run that makes no model."""
+    """The count in `test`, which outlasts a run that makes no model."""
     verdict: Verdict | None = None
     finalists: list[Finalist] = []
     model: ModelSummary | None = None
@@ -247,16 +244,15 @@ class Summary(Record):
         return not set(used).isdisjoint(numbers_set_aside(trials))
 
     def without_conclusions(self) -> Self:
-        kept = ("first_format", "name", "metric", "direction", "later_metrics", "data", "trials")
-        looks = self.test.looks if self.test else self.looks
-        return type(self)(**{key: self[key] for key in kept}, looks=looks)
+        kept = ("name", "metric", "direction", "later_metrics", "data", "trials", "looks")
+        return type(self)(**{key: self[key] for key in kept})
 
 
 class Diagnostics(Record):
     """Evidence about the winner, for the findings and the report."""
 
     validation: float | None = None
-    """On fresh seeds, where it was run again."""
+    """The winner's score, on fresh seeds where it was run again."""
     training: float | None = None
     chance: float | None = None
     validation_rows: int | None = None

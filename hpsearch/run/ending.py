@@ -157,7 +157,7 @@ def _evaluate(
     extras_deadline = partial(budget.extras_deadline, trials, search.workers, len(final.members))
     final.add_intervals(extras_deadline())
     # Making a lost model again informs no choice, so it is no new look at the test rows.
-    look = max(session.recorder.looks + (not session.results_stand(search.trials)), 1)
+    look = max(session.recorder.summary.looks + (not session.results_stand(search.trials)), 1)
     compared = comparison(final.study, trials, final.selection)
     found = evaluate(final, compared, diagnostics, look, budget.end, extras_deadline)
     if found.test and look > 1:

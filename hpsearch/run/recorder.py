@@ -40,17 +40,12 @@ class Recorder:
         self._study, self._folder, self._listener = study, folder, listener
         self.versions = {"Python": platform.python_version()} | {n: version(n) for n in _PACKAGES}
         self._data = DataSummary.of(study.dataset) if isinstance(study, SupervisedStudy) else None
-        self.summary = folder.summary() or self._first_summary(FORMAT)
+        self.summary = folder.summary() or self._first_summary()
 
     @property
     def has_scores(self) -> bool:
         counts = self.summary.trials
         return bool(counts.get(State.COMPLETE) or counts.get(State.PRUNED))
-
-    @property
-    def looks(self) -> int:
-        """How many of the study's models have been scored. Format 1 has it only with the score."""
-        return self.summary.test.looks if self.summary.test else self.summary.looks
 
     def model_is_lost(self) -> bool:
         """Whether the summary describes a model whose file is missing or damaged."""
@@ -98,7 +93,7 @@ class Recorder:
         self.update(
             best=self._best(winner) if winner else None,
             test=evaluation.test,
-            looks=evaluation.test.looks if evaluation.test else self.looks,
+            looks=evaluation.test.looks if evaluation.test else self.summary.looks,
             verdict=evaluation.verdict,
             finalists=[Finalist(number=n, values=values) for n, values in finalists.items()],
             model=model,
@@ -144,8 +139,8 @@ class Recorder:
             changes |= {"warnings": list(self._listener.warnings), "versions": self.versions}
         changes["data"] = self._data  # The positive class may change between runs.
         if not self.has_scores:  # The study may have changed.
-            kept = {"trials": self.summary.trials, "looks": self.looks}
-            self.summary = self._first_summary(self.summary.first_format).model_copy(update=kept)
+            kept = {"trials": self.summary.trials, "looks": self.summary.looks}
+            self.summary = self._first_summary().model_copy(update=kept)
         self.summary = self.summary.model_copy(update=changes | {"format": FORMAT})
         self._folder.write(files.SUMMARY, self.summary)
 
@@ -171,10 +166,9 @@ class Recorder:
             layers=student["hidden_layer_sizes"] if final.distilled_from else None,
         )
 
-    def _first_summary(self, first_format: int) -> Summary:
+    def _first_summary(self) -> Summary:
         spec, objectives = self._study.spec, self._study.objectives
         return Summary(
-            first_format=first_format,
             name=spec.name,
             metric=objectives.metrics[0],
             direction=objectives.direction,

@@ -33,7 +33,7 @@ def test_reports_open_offline_with_users_text_as_text(open_page, hpsearch_cli):
     result = run_study(quick | {"name": "<i>&", "data": {"path": "t.csv", "target": "y"}})
     page = open_page(result.folder)
     assert page.inner_text("h1") == "<i>&"
-    assert page.inner_text(".verdict") == result.test.verdict
+    assert page.inner_text(".verdict") == result.verdict.text
     assert all(symbol in page.inner_text("#best") for symbol in "ηλmμ")
     assert MARKUP in page.inner_text(".confusion")
     assert page.locator("img").count() == 0

@@ -79,7 +79,7 @@ def test_limits_pick_the_winner_may_change_and_show_the_nearest(in_tmp, inline, 
         RuntimeError, match=r"nearest is trial \d+, which has size 1, where the max"
     ):
         limited(max=0.5)
-    assert "No trial keeps to the limits" in hpsearch_cli("show", "run").stdout
+    assert "No trial meets the constraints" in hpsearch_cli("show", "run").stdout
     assert limited(min=2, max=4).best.params == {"size": 4, "waste": 0}
     assert stored().best_trial.params == {"size": 4, "waste": 0}
 

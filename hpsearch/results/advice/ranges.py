@@ -54,15 +54,15 @@ def is_legal(study: Study, name: str, dimension: Range | Choices) -> bool | None
 
 
 def _suits_estimator(
-    supervised: SupervisedStudy, name: str, space: Space, dimension: Range | Choices
+    study: SupervisedStudy, name: str, space: Space, dimension: Range | Choices
 ) -> bool | None:
-    """By the constraints that its class declares or, without any, as far as its default."""
+    """Whether its class's declared constraints allow it or, without any, its default does."""
     (low, high), (was_low, was_high) = bounds(dimension), bounds(space.dimensions[name])
     new = low if low < was_low else high
-    if isinstance(new, int) and any(was_high <= size < new for size in _sizes(supervised)):
+    if isinstance(new, int) and any(was_high <= size < new for size in _sizes(study)):
         return None
-    owner = supervised.trainer.build(next(each for each in space.examples() if name in each), 0)
-    if len(supervised.metric.outputs.widths) > 1 and name not in owner.get_params():
+    owner = study.trainer.build(next(each for each in space.examples() if name in each), 0)
+    if len(study.metric.outputs.widths) > 1 and name not in owner.get_params():
         owner = getattr(owner, "estimator", owner)
     path, _, key = name.rpartition("__")
     owner = owner.get_params().get(path) if path else owner
@@ -81,9 +81,9 @@ def _suits_estimator(
     return None
 
 
-def _sizes(supervised: SupervisedStudy) -> set[int]:
+def _sizes(study: SupervisedStudy) -> set[int]:
     """A count, as of neighbours or components, may be bounded by any of these, undeclared."""
-    trainer = supervised.trainer
+    trainer = study.trainer
     rows, columns = (min(fold.X.shape[axis] for fold in trainer.folds) for axis in (0, 1))
     return {rows - 1, rows, columns, sum(trainer.metric.outputs.widths) - 1}
 

@@ -77,9 +77,7 @@ def evaluate(
         )
         scores = Bootstrap(metric.plain, rows, outputs, deadline)
         found.verdict = decide(scores, compared, "test", is_skilled)
-        found.test = _test_score(
-            scores, found.verdict, len(rows), look, _coverage(final.tuned, rows, own)
-        )
+        found.test = _test_score(scores, len(rows), look, _coverage(final.tuned, rows, own))
         if len(rows) < len(study.dataset.test):
             found.cuts.append(f"There was time to score only {len(rows):,} of the test rows.")
     elif compared.winner:
@@ -103,9 +101,7 @@ def evaluate(
     return found
 
 
-def _test_score(
-    scores: Bootstrap, verdict: Verdict, rows: int, look: int, coverage: float | None
-) -> TestScore:
+def _test_score(scores: Bootstrap, rows: int, look: int, coverage: float | None) -> TestScore:
     baselines = {
         name: Baseline(**dict(scores.score(name)), gain=scores.gain(MODEL, name))
         for name in scores.names - {MODEL}
@@ -117,7 +113,6 @@ def _test_score(
         untuned=baselines.get(UNTUNED),
         winner=baselines.get(WINNER),
         blend=baselines.get(BLEND),
-        verdict=verdict.text,
         looks=look,
         coverage=coverage,
     )

@@ -12,7 +12,7 @@ from fastapi.responses import FileResponse, RedirectResponse
 from hpsearch.model.file.header import early_caveat
 from hpsearch.report import drawing, outcome
 from hpsearch.report.events import event_line, read_events
-from hpsearch.report.front import front_plots, limits_text, value_cells
+from hpsearch.report.front import constraints_text, front_plots, value_cells
 from hpsearch.report.plots import SearchPlots
 from hpsearch.service.core import Service
 from hpsearch.service.queue.studies import Entry, StudyState
@@ -158,7 +158,7 @@ def _facts(service: Service, entry: Entry) -> dict[str, Any]:
         "winner": winner,
         "leaders": [(trial, value_cells(objectives, trial)) for trial in leaders],
         "settings": list(dict.fromkeys(each for trial in leaders for each in trial.params)),
-        "limits": limits_text(objectives, trials),
+        "limits": constraints_text(objectives, trials),
         "charts": list(filter(None, map(drawing.draw, plots))),
         "verdict": outcome.verdict_text(summary),
         "choice": outcome.choice_text(summary),

@@ -51,7 +51,6 @@ def test_every_view_has_the_one_verdict(rates, kind, test, hpsearch_cli):
     summary = json.loads((result.folder / "summary.json").read_text())
     assert summary["verdict"]["text"] == verdict.text
     if test and verdict.tuning:
-        assert summary["test"]["verdict"] == verdict.text
         gains = verdict.tuning.value + verdict.blending.value
         assert gains == pytest.approx(result.test.untuned.value - result.test.value)
 
