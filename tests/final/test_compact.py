@@ -79,7 +79,7 @@ def test_changing_final_reuses_the_blend_and_runs_no_trial(monkeypatch, hpsearch
     compact = run_study(study, "run", data=table("number"))
     assert jobs and all(job.instead for job in jobs) and len(compact.trials) == 3
     assert compact.test.blend.value == pytest.approx(blend.test.value, rel=0.01)
-    assert "that the blend has taught" in " ".join(hpsearch_cli("show", "run").stdout.split())
+    assert "distilled from the blend" in " ".join(hpsearch_cli("show", "run").stdout.split())
 
 
 def test_it_keeps_to_a_limit_on_weights_and_refuses_others(inline):

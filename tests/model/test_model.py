@@ -116,7 +116,7 @@ def test_on_random_labels_the_interval_covers_chance():
     data = {"path": "random.csv", "target": "churn"}
     result = run_study(QUICK | {"data": data, "metric": "accuracy", "search": {"trials": 12}})
     assert result.test.low < 0.5 < result.test.high
-    assert "not clearly better" in result.test.verdict
+    assert "not clearly better" in result.verdict.text
 
 
 def test_a_model_file_is_refused_if_it_is_newer_damaged_or_holds_an_unknown_type(in_tmp):
