@@ -3,7 +3,7 @@
 import math
 
 from benchmarks.suite.predictions import PLAIN
-from hpsearch.spec.network_defaults import RELATIVE
+from hpsearch.objectives.supervised.network.defaults import RELATIVE
 
 CHOICES = RELATIVE | {
     "scaling_rate": [0, 3, 6, 12, 24, 48],

@@ -1,4 +1,4 @@
-"""Learn hpsearch/spec/portfolio.json from the development tables.
+"""Learn the network's portfolio.json from the development tables.
 
     python -m benchmarks portfolio CACHE [--draws 56] [--generations 3] [--write]
 
@@ -22,7 +22,7 @@ from hpsearch.search.pruners.pruning import make_pruner
 from hpsearch.spec.search import PrunerSpec
 from hpsearch.spec.trial import State, Trial
 
-FILE = Path(__file__).resolve().parents[2] / "hpsearch" / "spec" / "portfolio.json"
+FILE = Path(__file__).resolve().parents[2] / "hpsearch/objectives/supervised/network/portfolio.json"
 SIZE, A_GENERATION = 20, 16
 SHARES = np.array([0.1, 0.25, 0.5, 1], np.float32)
 """What a newcomer may take of the blend."""

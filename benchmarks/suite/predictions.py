@@ -1,6 +1,6 @@
 """Each setting's predictions on the development tables, kept so that a rule is tried in seconds.
 
-A setting is an entry as in hpsearch/spec/portfolio.json. It trains on five folds of a table of
+A setting is an entry as in the network's portfolio.json. It trains on five folds of a table of
 under 2,500 rows, and otherwise on two, or on its one holdout.
 """
 

@@ -11,12 +11,12 @@ from itertools import cycle
 from hpsearch.final.probes import probe_tasks
 from hpsearch.final.tasks import Blend, Role, Task, TaskRun, Tier, Timetable, by_priority, timetable
 from hpsearch.objectives.study import Study
+from hpsearch.objectives.supervised.network.defaults import BINS
 from hpsearch.objectives.supervised.network.trainer import NetworkTrainer
 from hpsearch.objectives.supervised.study import SupervisedStudy
 from hpsearch.objectives.supervised.trainer import IterativeTrainer
 from hpsearch.search.coordinator import trial_job
 from hpsearch.search.job import FULL_FIDELITY, Fidelity, Job, Refit, Result, derive_seed
-from hpsearch.spec.network_defaults import BINS
 from hpsearch.spec.study import StudySpec
 from hpsearch.spec.trial import Trial, worth_keeping
 

@@ -14,8 +14,7 @@ FAMILIES = {
 }
 """The model families that `estimator` can name. Each is imported on use: it may need an extra."""
 
-KINDS: dict[str, type[ObjectiveKind]] = {
-    "network": resolve_name(FAMILIES["network"]),
+_KINDS: dict[str, type[ObjectiveKind]] = {
     "estimator": EstimatorFamily,
     "command": CommandKind,
     "function": FunctionKind,
@@ -25,4 +24,4 @@ KINDS: dict[str, type[ObjectiveKind]] = {
 
 def kind_of(spec: StudySpec) -> type[ObjectiveKind]:
     family = FAMILIES.get(spec.estimator or spec.kind)
-    return resolve_name(family) if family else KINDS[spec.kind]
+    return resolve_name(family) if family else _KINDS[spec.kind]

@@ -1,4 +1,4 @@
-"""How long a search will take, from a few of its trials, cut short."""
+"""An estimate of a search's time, from a few of its trials, cut short."""
 
 import math
 import time
@@ -32,7 +32,7 @@ from hpsearch.utils.errors import InputError
 _SAMPLES = 8
 _SECONDS = 8.0
 _SECONDS_A_FIT = 1.0
-_SECONDS_A_NETWORK = 2.5
+_SECONDS_OF_EPOCHS = 2.5
 _SECONDS_A_COMMAND = 12.0
 # Measured: the imports, and the coordinator's work on one trial.
 _START_SECONDS = 4.0
@@ -42,7 +42,7 @@ _MOST_TRIALS = 1000
 _SHARE_TO_THE_BEST_EPOCH = 0.7
 _SHARE_PRUNED = 0.6
 _STEPS_BEFORE_PRUNING = 1.7
-"""In warm-ups."""
+"""The steps that a pruned trial takes, in warm-ups."""
 
 
 class Stage(Record):
@@ -50,16 +50,16 @@ class Stage(Record):
     """`start`, `search`, a role of the plan's tasks, or `results`."""
     tasks: int | None = None
     seconds: float
-    """Its part of the whole command's."""
+    """The stage's part of the whole command's time."""
 
 
 class Estimate(Record):
     trials: int | None
     workers: int
     trial_seconds: float | None
-    """An unpruned trial's. None if one outlasted the check."""
+    """The time of an unpruned trial, or None if one outlasted the check."""
     seconds: float | None
-    """The whole command's, which is the sum of the plan."""
+    """The whole command's time, which is the sum of the plan."""
     plan: list[Stage]
     cuts: list[str]
 
@@ -131,13 +131,12 @@ def estimate(study: Study, reading_seconds: float) -> Estimate:
 def _within(
     study: Study, usual: _UsualTrial, seconds: float, workers: int
 ) -> tuple[Fidelity, _UsualTrial]:
-    """The effort that the time limit allows, and a trial at that effort."""
+    """The fidelity that the time limit allows, and a trial at that fidelity."""
     if not isinstance(study, SupervisedStudy) or study.spec.time_limit is None:
         return FULL_FIDELITY, usual
-    trainer = study.trainer
-    pace = Pace(usual.seconds / len(trainer.folds), usual.epochs or 1)
+    pace = Pace(usual.seconds / len(study.folds), usual.epochs or 1)
     fidelity = choose_fidelity(study, pace, seconds, workers)
-    share = len(trainer.folds.numbers(fidelity)) * fidelity.rows * fidelity.epochs
+    share = len(study.folds.numbers(fidelity)) * fidelity.rows * fidelity.epochs
     return fidelity, _UsualTrial(
         pace.seconds * share, usual.epochs and usual.epochs * fidelity.epochs
     )
@@ -193,7 +192,7 @@ def _usual_trial(study: Study) -> _UsualTrial | None:
             return None
         timed.append(trial)
     if not timed:
-        raise InputError("no setting in the space keeps to these limits.", "constraints")
+        raise InputError("no setting in the space keeps to these constraints.", "constraints")
     # The trials that escape pruning are the good ones, and those tend to train for longest.
     epochs = min(timed, key=lambda each: as_loss(each.value, study.direction)).epochs
     return _UsualTrial(
@@ -204,14 +203,13 @@ def _usual_trial(study: Study) -> _UsualTrial | None:
 def _time_trial(study: Study, job: Job) -> _UsualTrial | None:
     if not isinstance(study, SupervisedStudy):
         return _time_program(study, job)
-    trainer = study.trainer
-    timer = _time_network if isinstance(trainer, IterativeTrainer) else _time_estimator
-    fold = timer(replace(trainer, folds=replace(trainer.folds, each=trainer.folds[:1])), job)
-    return fold._replace(seconds=fold.seconds * len(trainer.folds))
+    one = study.trainer.on(study.folds[0])
+    fold = _time_epochs(one, job) if isinstance(one, IterativeTrainer) else _time_fits(one, job)
+    return fold._replace(seconds=fold.seconds * len(study.folds))
 
 
 def _time_program(study: Study, job: Job) -> _UsualTrial | None:
-    """In a worker, since the user's code may crash, or never stop of itself."""
+    """Time a trial in a worker, since the user's code may crash, or never stop of itself."""
     with closing(LocalBackend(1, preload=PRELOAD[study.spec.kind])) as backend:
         backend.load(study.evaluator)
         while not backend.has_room():
@@ -228,27 +226,25 @@ def _time_program(study: Study, job: Job) -> _UsualTrial | None:
     return None
 
 
-def _time_network(trainer: Trainer, job: Job) -> _UsualTrial:
-    """A network's epochs cost alike, so the first few tell."""
-    network, rows = trainer.build(job.params, 0), len(trainer.folds[0].y)
-    share = min(50_000 / rows, 1)
+def _time_epochs(trainer: IterativeTrainer, job: Job) -> _UsualTrial:
+    """Time the first few epochs, since all cost alike."""
+    (most, patience), share = trainer.stopping(job.params), min(50_000 / len(trainer.folds[0].y), 1)
     began = time.monotonic()
-    outcome = run_for(trainer, replace(job, share=share), _SECONDS_A_NETWORK)
-    seconds, epochs = (time.monotonic() - began) / share, network.max_iter
-    if isinstance(outcome, Result):
-        if network.early_stopping:
-            epochs = min(epochs, outcome.details["best_step"] + network.n_iter_no_change)
-        return _UsualTrial(seconds, epochs, outcome.value)
-    if not isinstance(outcome, Progress):
+    outcome = run_for(trainer, replace(job, share=share), _SECONDS_OF_EPOCHS)
+    seconds = (time.monotonic() - began) / share
+    if not isinstance(outcome, Result | Progress):
         return _UsualTrial(seconds, 1)
-    if network.early_stopping:  # It will stop somewhere between soon and never.
-        epochs = math.sqrt(epochs * min(outcome.step + network.n_iter_no_change, epochs))
+    patience = most if patience is None else patience
+    if isinstance(outcome, Result):
+        epochs = min(outcome.details["best_step"] + patience, most)
+        return _UsualTrial(seconds, epochs, outcome.value)
+    epochs = math.sqrt(most * min(outcome.step + patience, most))  # Between soon and never.
     return _UsualTrial(seconds * epochs / outcome.step, epochs, outcome.value)
 
 
-def _time_estimator(trainer: Trainer, job: Job) -> _UsualTrial:
-    """A fit cannot be cut short, so fit more and more rows, and follow the trend."""
-    share, before = min(1000 / len(trainer.folds[0].y), 1), None
+def _time_fits(trainer: Trainer, job: Job) -> _UsualTrial:
+    """Fit more and more rows, and follow the trend, since a fit cannot be cut short."""
+    share, before = min(trainer.pilot_rows / len(trainer.folds[0].y), 1), None
     while True:
         began = time.monotonic()
         outcome = run_for(trainer, replace(job, share=share), math.inf)

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from hpsearch.objectives.kinds import KINDS
+from hpsearch.objectives.command.objective import CommandKind
 from hpsearch.results.advice.findings import SearchFacts, suggestions
 from hpsearch.results.advice.importance import hyperparameter_importance
 from hpsearch.results.summary import Diagnostics
@@ -34,7 +34,7 @@ def searched(loss, names, count, noise, seed, sampler):
 def judge(space, trials, kind="no_effect"):
     spec = spec_of(space)
     found = hyperparameter_importance(spec.space, trials, "minimize")
-    advice = suggestions(SearchFacts(spec, KINDS["command"], trials, found, Diagnostics()))
+    advice = suggestions(SearchFacts(spec, CommandKind, trials, found, Diagnostics()))
     return found, [each.finding.evidence for each in advice if each.finding.kind == kind]
 
 

@@ -11,6 +11,12 @@ from hpsearch.data.encoders.sparse import sparse_seconds
 from hpsearch.objectives.study import RunContext
 from hpsearch.objectives.supervised.family import Encoding, ModelFamily, Tuning
 from hpsearch.objectives.supervised.folds import EncodedFolds
+from hpsearch.objectives.supervised.network.defaults import (
+    BINS,
+    USUAL_BINS,
+    NetworkDefaults,
+    TableDefaults,
+)
 from hpsearch.objectives.supervised.network.trainer import (
     NETWORKS,
     NetworkTrainer,
@@ -20,7 +26,6 @@ from hpsearch.objectives.supervised.parameters import Parameters
 from hpsearch.objectives.supervised.task import PREDICTORS, Abilities, SupervisedTask
 from hpsearch.spec import defaults
 from hpsearch.spec.dimensions import Choices, Range, is_number
-from hpsearch.spec.network_defaults import BINS, USUAL_BINS, NetworkDefaults, TableDefaults
 from hpsearch.spec.objectives import LATENCY, SECONDS, WEIGHTS
 from hpsearch.spec.space import Params, Space
 from hpsearch.spec.study import StudySpec

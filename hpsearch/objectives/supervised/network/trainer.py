@@ -29,10 +29,10 @@ from hpsearch.objectives.supervised.network.coarse_folds import (
     coarsened,
     widen,
 )
+from hpsearch.objectives.supervised.network.defaults import BINS, USUAL_BINS, NetworkDefaults
 from hpsearch.objectives.supervised.network.lockstep import Training, in_lockstep
 from hpsearch.objectives.supervised.trainer import Allowance, IterativeTrainer
 from hpsearch.search.job import Evaluation, Failure, Job, Refit, derive_seed
-from hpsearch.spec.network_defaults import BINS, USUAL_BINS, NetworkDefaults
 from hpsearch.spec.objectives import WEIGHTS, Values
 from hpsearch.spec.space import Params
 from hpsearch.spec.trial import RECORDED

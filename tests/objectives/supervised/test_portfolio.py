@@ -11,9 +11,9 @@ from sklearn.base import clone
 from hpsearch import NetworkRegressor, PiecewiseLinearEncoder, load_model, run_study
 from hpsearch.data.encoders.layout import InputGroup, InputLayout
 from hpsearch.objectives.prepare import prepare
+from hpsearch.objectives.supervised.network.defaults import TableDefaults
 from hpsearch.search.job import Job, reports
 from hpsearch.spec.defaults import DataSize
-from hpsearch.spec.network_defaults import TableDefaults
 from hpsearch.spec.source import StudySource
 from hpsearch.spec.study import StudySpec
 from hpsearch.spec.trial import State, Trial, worth_keeping
@@ -43,7 +43,8 @@ def test_the_space_holds_the_whole_portfolio_and_the_untuned_network(rows, encod
     rules = TableDefaults(DataSize(rows, 10, images=False))
     space = rules.space({}, encoding)
     start = rules.start(StudySpec(data=DATA), space, space)
-    assert len(start) == len(json.loads((repository / "hpsearch/spec/portfolio.json").read_text()))
+    portfolio = repository / "hpsearch/objectives/supervised/network/portfolio.json"
+    assert len(start) == len(json.loads(portfolio.read_text()))
     assert all(space[name].holds(each) for name, each in rules.untuned().items() if name in space)
 
 
