@@ -83,7 +83,7 @@ class SupervisedTask:
 
 def load_task(spec: StudySpec, abilities: Abilities, context: RunContext) -> SupervisedTask:
     """Read and split the data, and choose a metric that can score every set of rows."""
-    data, resolved = spec.data, context.resolved and context.resolved.data
+    data, resolved = spec.data, context.resolved.data if context.resolved else None
     assert data is not None
     dataset = load_dataset(
         data, spec.validation, spec.seed, abilities.takes_unlabelled, resolved, context.from_python
