@@ -1,4 +1,4 @@
-"""From a study's `data` section to typed training and test rows."""
+"""The typed training and test rows that a study's `data` section names."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -106,7 +106,7 @@ def _load(
     resolved: ResolvedData | None,
     reading: ResolvedData | None = None,
 ) -> Dataset:
-    """With `reading`, what it records is taken in place of what would be inferred."""
+    """Load the data. What `reading` records is taken in place of what would be inferred."""
     if reading:
         data = data.model_copy(update={"missing": reading.missing})
     table = _read_source(data, replace(options, **reading.options) if reading else options)
@@ -132,8 +132,8 @@ def _load(
     warnings = table.warnings + target_warnings
     if unlabelled := int((~has_label(y)).sum()):
         fate = "train, but are never scored" if keep_unlabelled else "are left out"
-        gaps = [cells.take(~has_label(y)) for cells in labels.values()]
-        hint = marker_hint(gaps) if target.task == "classification" else ""
+        unknown = [cells.take(~has_label(y)) for cells in labels.values()]
+        hint = marker_hint(unknown) if target.task == "classification" else ""
         warnings.append(f"{unlabelled:,} of {len(y):,} rows have no target, and {fate}.{hint}")
         if not keep_unlabelled:
             _keep_rows(table, has_label(y))

@@ -1,1 +1,1 @@
-"""From finished trials to the final model. `make.py` carries out what `plan.py` lays down."""
+"""The final model, from finished trials. `make.py` carries out what `plan.py` lays down."""

@@ -20,7 +20,7 @@ _SHARE_OF_LIMIT, _SHARE_FOR_A_BLEND, _SHARE_AFTER_A_SAMPLE = 0.3, 0.45, 0.6
 _SHARE_WITHOUT_A_TRIAL = 0.05
 _SHARE_FOR_DISTILLATION, _SECONDS_A_DISTILLED_ROW = 0.25, 2e-5
 _MARGIN = 1.08
-"""Without it, the smallest delay would cost every worker its last task."""
+"""A margin, without which the smallest delay would cost every worker its last task."""
 # Measured: the intervals, the findings, the report and the exit; and saving one network.
 _CLOSING_SECONDS, _SECONDS_A_MEMBER = 0.7, 0.006
 _MOST_TIME_FOR_THE_TEST = 0.15
@@ -36,9 +36,9 @@ _SECONDS_SAVED_FOR_COLUMNS, _SECONDS_ALLOWED_FOR_COLUMNS = 1.0, 2.5
 class Budget:
     study: Study
     end: float = math.inf
-    """When the whole command must end, by `clock.now`."""
+    """The time at which the whole command must end, by `clock.now`."""
     timeout: float = math.inf
-    """When the plan must end, if the search's timeout gives it a share of its own."""
+    """The plan's deadline, if the search's timeout gives it a share of its own."""
 
     def closing_seconds(self, results: Iterable[Result] = (), models: int | None = None) -> float:
         """What follows the last task: testing `models` like those of `results`, and the files."""

@@ -23,7 +23,7 @@ from hpsearch.spec.objectives import WEIGHTS
 from hpsearch.utils import clock
 
 MOST_WEIGHTS = 220_000
-"""With the encoder they fill less than 1 MB, as a model file or as ONNX."""
+"""The weights that, with the encoder, fill less than 1 MB as a model file or as ONNX."""
 _WIDTHS = (256, 96)
 _DEPTH_FROM_SCRATCH = 2
 _MOST_ROWS, _MOST_CELLS = 100_000, 60_000_000

@@ -12,7 +12,7 @@ from hpsearch.search.job import Failure, Progress, Result
 from hpsearch.utils import clock
 
 _SHARE_TO_WORK = 0.97
-"""Of a shrinking task's time. The rest is for its result to come back."""
+"""The share of a shrinking task's time to work in. The rest is for its result to come back."""
 _MUCH_MORE_TIME = 1.5
 
 

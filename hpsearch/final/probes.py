@@ -44,7 +44,7 @@ def probe_tasks(
 
 
 def _same_steps(model: Any, share: float) -> dict[str, Any]:
-    """With fewer rows an epoch has fewer steps, which must not be mistaken for lack of data."""
+    """Make up for fewer rows' fewer steps, which must not be mistaken for lack of data."""
     if not isinstance(model, BaseNetwork):
         return {}
     return {name: round(getattr(model, name) / share) for name in ("max_iter", "n_iter_no_change")}

@@ -31,12 +31,12 @@ class Role(StrEnum):
 
 class Tier(IntEnum):
     VITAL = 0
-    """There is no sound model without it."""
+    """A task without which there is no sound model."""
     FIRST = 1
     SECOND = 2
     LAST = 3
     SPARE = 4
-    """It only uses up time that is left over."""
+    """A task that only uses up time that is left over."""
 
 
 @dataclass(frozen=True, eq=False)

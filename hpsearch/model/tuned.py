@@ -305,7 +305,7 @@ def _is_a_network(member: Any) -> bool:
 
 
 def numeric_targets(model: TunedModel) -> list[int]:
-    """Their positions among the targets."""
+    """The positions of the numeric targets."""
     return [place for place, classes in enumerate(model.target.classes) if classes is None]
 
 

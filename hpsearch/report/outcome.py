@@ -17,7 +17,7 @@ from hpsearch.utils.terminal import printable
 
 LEADERS = 10
 _MOST_SETTINGS_ACROSS, _LEADERS_ACROSS = 8, 4
-"""With more settings, the leaderboard has a row for each."""
+"""The most settings as columns. With more, the leaderboard has a row for each."""
 _MOST_OF_A_FRONT = 30
 _COLUMNS = 5
 _WIDTH = 100

@@ -20,7 +20,7 @@ _LEGEND = {role: role for role in ("winner", "complete", "pruned")}
 @dataclass(frozen=True)
 class Series:
     role: str
-    """Its style: `pruned`, `complete`, `winner`, `training` or `guide`."""
+    """The style: `pruned`, `complete`, `winner`, `training` or `guide`."""
     points: Points
     is_line: bool = False
 

@@ -15,7 +15,7 @@ _FOLDER, _NUMBER = "trial_dir", "trial"
 
 
 def with_repetition(best: Best, spec: StudySpec) -> Best:
-    """With its `repeat` and its `command`, if the study tunes a program."""
+    """The best trial with its `repeat` and its `command`, if the study tunes a program."""
     if not spec.command:
         return best
     command, settings, number = list(spec.command), spec.model | best.params, best.number

@@ -16,7 +16,7 @@ NO_TRIAL = -1
 
 
 class Record(BaseModel):
-    """Its fields can be read as attributes or, as in the file, by key."""
+    """A record whose fields can be read as attributes or, as in the file, by key."""
 
     model_config = ConfigDict(frozen=True, defer_build=True, ser_json_inf_nan="strings")
 
@@ -51,11 +51,11 @@ class Best(Record):
     number: int
     params: dict[str, Any]
     encoding: dict[str, Any] = {}
-    """Its other settings. They stand apart so that `params` suit the model's constructor."""
+    """The other settings. They stand apart so that `params` suit the model's constructor."""
     value: float
     """The trial's score in the search. It is optimistic, since it was picked for being good."""
     repeat: list[str] = []
-    """For a program: the lines for a shell that repeat the trial."""
+    """The lines for a shell that repeat a program's trial."""
     command: list[str] | None = None
     """The same as arguments, if it needs no shell."""
 
@@ -66,7 +66,7 @@ class FrontTrial(Record):
     number: int
     params: dict[str, Any]
     values: list[float]
-    """Its scores, in the order of the study's metrics."""
+    """The scores, in the order of the study's metrics."""
 
 
 class Interval(Record):
@@ -125,7 +125,7 @@ class Decision(Record):
 class Finalist(Record):
     number: int
     values: list[float | None]
-    """Its scores on fresh seeds. None is a run that failed."""
+    """The scores on fresh seeds. None is a run that failed."""
 
 
 class ModelSummary(Record):
@@ -264,7 +264,7 @@ class Diagnostics(Record):
     roomier: tuple[dict[str, Any], float] | None = None
     """Settings that give the winner more capacity, and their validation score."""
     same_period: tuple[float, float] | None = None
-    """In order of time: the scores on rows that were learnt, and on unseen rows from among them."""
+    """The scores on learnt rows and on unseen rows from among them, if rows are ordered in time."""
     classes: list[str] = []
     confusion: list[list[int]] = []
     residuals: list[tuple[float, float]] = []
@@ -272,7 +272,7 @@ class Diagnostics(Record):
     shown_rows: str = "test"
     column_effects: list[ColumnEffect] = []
     by_threshold: dict[str, list[tuple[float, float]]] = {}
-    """For the validation and test rows: thresholds, each with a row's cost or the metric."""
+    """Thresholds, each with a row's cost or the metric, for the validation and test rows."""
     calibration: list[tuple[float, float]] = []
     """Mean probabilities of the positive class, each with its true share of those rows."""
 

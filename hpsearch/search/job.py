@@ -24,7 +24,7 @@ class Fidelity:
     """The last so many. None is all."""
     rows: float = 1.0
     epochs: float = 1.0
-    """These two are shares."""
+    """The shares of the rows and of the epochs."""
 
 
 FULL_FIDELITY = Fidelity()
@@ -49,7 +49,7 @@ class Cutoffs:
 
     direction: str = "minimize"
     losses: dict[int, float] = field(default_factory=dict)
-    """By step. A trial whose best loss is above one is likely to be pruned there."""
+    """Losses by step. A trial whose best loss is above one is likely to be pruned there."""
 
 
 @dataclass(frozen=True)
@@ -91,18 +91,18 @@ class Result:
     details: dict[str, Any] = field(default_factory=dict)
     """Plain values, stored with the trial."""
     models: list[Any] = field(default_factory=list)
-    """If the job asked to keep them."""
+    """The models, if the job asked to keep them."""
     folds: list[int | None] = field(default_factory=list)
-    """For each model, the fold whose encoding it takes. None stands for `encoder`."""
+    """The fold whose encoding each model takes. None stands for `encoder`."""
     encoder: Any = None
     outputs: Any = None
-    """With the models, their outputs on the folds' validation rows, one fold below another."""
+    """The kept models' outputs on the folds' validation rows, one fold below another."""
     seconds: float = field(default=0.0, compare=False)
     """How long the job took."""
     predict_seconds: float = field(default=0.0, compare=False)
     """What one model takes for one row."""
     is_partial: bool = False
-    """Its time ran out. The models work, but the score does not compare with others."""
+    """Whether time ran out. The models work, but the score does not compare with others."""
 
 
 @dataclass(frozen=True)

@@ -90,7 +90,7 @@ def _identity(objective: CrossValidation, given: dict[str, Any]) -> dict[str, An
 
 
 def _sources(objective: CrossValidation) -> Sources:
-    """Of the user's own classes and functions in the estimator, the space and the scorers."""
+    """Digests of the user's classes and functions in the estimator, the space and the scorers."""
     candidates, code = objective.candidates, LiveCode(runs_here=True)
     choices = list(map(candidates.meant, candidates.space.examples()))
     found: dict[str, set[str]] = {}

@@ -27,7 +27,7 @@ class CrossValidation:
     splits: Sequence[Split]
     scorers: Scorers
     seed: int | None = None
-    """For the estimators that have no `random_state` of their own."""
+    """The seed for the estimators that have no `random_state` of their own."""
     scores_training: bool = False
     error_score: float | str = math.nan
     config: Params = field(default_factory=get_config)

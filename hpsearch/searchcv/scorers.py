@@ -35,7 +35,7 @@ class Scorers:
 
     @property
     def names(self) -> list[str]:
-        """Of several scorers. What a single function gives is known only once it has run."""
+        """The names of several scorers. What one function gives is known only once it has run."""
         return list(self.functions) if isinstance(self.functions, dict) else []
 
     def guide(self, scores: Collection[str]) -> str:
@@ -71,7 +71,7 @@ class Scorers:
         return _number(name, scores[name])
 
     def _routed(self, name: str, params: Params) -> Params:
-        """Of the arguments for all scorers, those that this one asked for, under its own names."""
+        """The arguments that this scorer asked for, under its own names."""
         if self.names and params and get_config()["enable_metadata_routing"]:
             return dict(process_routing(self._together, "score", **params)[name]["score"])
         return params

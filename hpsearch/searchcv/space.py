@@ -29,7 +29,7 @@ class _Written(RootModel[dict[str, dict[str, Dimension]]]):
 class _Parameter:
     parameter: str
     meaning: Callable[[Any], Any]
-    """From the plain value to the one that the estimator gets."""
+    """A function from the plain value to the one that the estimator gets."""
 
 
 class Candidates:

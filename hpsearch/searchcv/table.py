@@ -69,7 +69,7 @@ def _parameter_column(name: str, params: Sequence[dict[str, Any]]) -> np.ma.Mask
 
 
 def _ranks(means: np.ndarray, tiers: np.ndarray) -> np.ndarray:
-    """By score, then the pruned candidates, then those with NaN or with no fit at all."""
+    """Ranks by score, then the pruned candidates, then those with NaN or with no fit at all."""
     tiers = np.where((tiers == 0) & np.isnan(means), 2, tiers)
     ranks = np.array([np.count_nonzero(tiers < tier) + 1 for tier in tiers], np.int32)
     ranks[tiers == 0] = rankdata(-means[tiers == 0], method="min")

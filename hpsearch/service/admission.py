@@ -37,7 +37,7 @@ def admitted(study: dict[str, Any], uploads: Uploads, allows_code: bool) -> Stud
 
 
 def file_ids(study: dict[str, Any]) -> dict[str, str]:
-    """By their keys under `data`."""
+    """The IDs of a study's files, by their keys under `data`."""
     data = validated(StudySpec, study).data
     given = {key: getattr(data, key, None) for key in ("path", "test")}
     return {key: str(each) for key, each in given.items() if not isinstance(each, float | None)}

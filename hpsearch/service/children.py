@@ -27,14 +27,14 @@ _admitted = threading.Semaphore(_AT_ONCE + _MOST_WAITING)
 def start_module(
     module: str, arguments: Sequence[object], cores: int, **options: Any
 ) -> ProcessGroup:
-    """It cannot outlive the server, and is not told the token."""
+    """Start a child that cannot outlive the server, and is not told the token."""
     # With -P, a study's name in the working directory cannot pass for a module.
     command = [sys.executable, "-P", "-m", module, *map(str, arguments)]
     return ProcessGroup(command, env=Resources(cores).environment(), **options)
 
 
 def run_module(module: str, arguments: Sequence[object], directory: Path) -> tuple[str, str]:
-    """Its standard output and error. If it fails, what it said is raised.
+    """A module's standard output and error. If it fails, what it said is raised.
 
     The memory that it may take grows with the size of the files among its `arguments`.
     """

@@ -44,7 +44,7 @@ class StudyResults:
         return self._model(name, _stamp(path, path.with_name(files.SUMMARY)))
 
     def names(self, name: str) -> list[str]:
-        """Its files, less the lock, the cache of tasks and SQLite's own."""
+        """A study's files, less the lock, the cache of tasks and SQLite's own."""
         root = self._folder.run(name).path
         found = [*root.glob("*"), *root.glob("trials/**/*")]
         kept = (each for each in found if each.is_file() and each.resolve() == each)
@@ -78,7 +78,7 @@ class StudyResults:
         return scratch / file
 
     def predictions(self, name: str, rows: Path, output: Path, options: Sequence[str]) -> list[str]:
-        """Returns the warnings."""
+        """Write the predictions, and return the warnings."""
         said = self._tool(["predict", *self._model_arguments(name), rows, "-o", output, *options])[
             1
         ]
@@ -123,7 +123,7 @@ class StudyResults:
 
 
 def _stamp(*paths: Path) -> Stamp:
-    """It changes whenever one of the files does."""
+    """A value that changes whenever one of the files does."""
     stamps = []
     for path in paths:
         try:

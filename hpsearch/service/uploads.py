@@ -24,7 +24,7 @@ class Uploads:
         self._folder = folder
 
     async def add(self, name: str, chunks: AsyncIterator[bytes]) -> str:
-        """Returns its ID. The name only serves in messages."""
+        """Store a file, and return its ID. The name only serves in messages."""
         digest = hashlib.sha256()
         plain = re.sub(r"[^\w .-]", "_", name.rpartition("/")[2], flags=re.ASCII).strip(". ")[-100:]
         with self._folder.scratch_folder() as scratch:

@@ -1,1 +1,1 @@
-"""From a study file to a frozen, checked `StudySpec`."""
+"""The study file, read into a frozen, checked `StudySpec`."""

@@ -49,7 +49,7 @@ class DataSpec(Section):
     task: Literal["classification", "regression"] | None = None
     """Inferred from the target when absent."""
     positive: bool | StrictInt | float | str | None = None
-    """Of two classes, the one that f1, precision, recall and the threshold are about."""
+    """The one of two classes that f1, precision, recall and the threshold are about."""
     weight: Column | None = None
     """A column of row weights. It is never a feature."""
     drop: list[Column] = Field(default_factory=list)
@@ -172,7 +172,7 @@ class ValidationSpec(Section):
     folds: Annotated[int, Field(ge=2, le=100)] | None = None
     """The number of cross-validation folds."""
     shuffle: bool = True
-    """When false, rows keep the file's order, and a holdout is the last rows."""
+    """Whether to shuffle. If not, rows keep the file's order, and a holdout is the last rows."""
     group: Column | None = None
     """A column whose values never cross a split. It is not a feature."""
     time: Column | None = None

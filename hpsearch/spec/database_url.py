@@ -32,7 +32,7 @@ class DatabaseUrl:
         return f"{self.address}?{query}" if query else self.address
 
     def connection_arguments(self) -> dict[str, Any]:
-        """For `psycopg.connect`."""
+        """The arguments for `psycopg.connect`."""
         from sqlalchemy import URL, exc
 
         try:

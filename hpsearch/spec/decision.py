@@ -11,7 +11,7 @@ _FORMS = "{false_positive: 1, false_negative: 20} or {threshold: 0.3}"
 
 
 class DecisionSpec(Section):
-    """For two classes: the costs of both mistakes, or a threshold."""
+    """The costs of both mistakes between two classes, or a threshold."""
 
     false_positive: Number | None = None
     """The cost of a false alarm."""
@@ -45,7 +45,7 @@ class DecisionSpec(Section):
 
     @property
     def costs(self) -> tuple[float, float] | None:
-        """Of a false positive and a false negative."""
+        """The costs of a false positive and a false negative."""
         if self.false_positive is None or self.false_negative is None:
             return None
         return self.false_positive, self.false_negative

@@ -20,7 +20,7 @@ class FromPython:
 
     @property
     def frames(self) -> dict[Path, Any]:
-        """By the path that stands for each. None is a frame that was not given."""
+        """The frames, by the path that stands for each. None is a frame that was not given."""
         return {FRAMES["path"]: self.data, FRAMES["test"]: self.test}
 
     def named_in(self, written: Mapping[str, Any]) -> dict[str, Any]:

@@ -137,7 +137,7 @@ def is_no_worse(losses: Sequence[float], others: Sequence[float]) -> bool:
 
 
 def _past(value: float, side: str, bound: float) -> float:
-    """As a share of the bound, so that constraints in different units add up."""
+    """The violation as a share of the bound, so that constraints in different units add up."""
     return (value - bound if side == "max" else bound - value) / (abs(bound) or 1)
 
 

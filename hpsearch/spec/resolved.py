@@ -13,7 +13,7 @@ from hpsearch.spec.study import StudySpec
 
 _SECTIONS = ("data", "validation", "preprocess", "search", "search.pruner")
 _PLACES = ("name", "directory", "data.path", "search.storage", "search.cluster")
-"""These may change as a run is moved, and decide nothing."""
+"""Keys that may change as a run is moved, and decide nothing."""
 
 
 class ResolvedData(BaseModel):
@@ -42,13 +42,13 @@ class Resolved(BaseModel):
     model_config = ConfigDict(frozen=True, defer_build=True, ser_json_inf_nan="constants")
 
     version: str | None = None
-    """Of the hpsearch that wrote it."""
+    """The version of the hpsearch that wrote it."""
     settings: dict[str, Any]
     """The study with every default explicit."""
     written: dict[str, Any] = {}
     """The settings that the user gave."""
     model_defaults: dict[str, Any] = {}
-    """As `Study.model_defaults`."""
+    """The `Study.model_defaults`."""
     scoring: dict[str, bool] = {}
     """Which rules that no setting can switch were used in scoring."""
     implied: list[str] = []

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 class SamplerEntry(NamedTuple):
     path: str
-    """Its class, as `module:name`. It is imported only when a search needs it."""
+    """The class, as `module:name`. It is imported only when a search needs it."""
     walks_grid: bool = False
     """Whether its trials are the cells of the space's grid, whose size is then the budget."""
 

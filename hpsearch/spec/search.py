@@ -33,7 +33,7 @@ Duration = Annotated[
 
 
 class PrunerSpec(Section):
-    """When to give up on a trial."""
+    """The rule for giving up on a trial."""
 
     name: Annotated[Literal["median", "hyperband", "bands", "none"], AnyCase] = "median"
     startup: int = Field(default=5, ge=0)
@@ -41,11 +41,11 @@ class PrunerSpec(Section):
     warmup: int | None = Field(default=None, ge=0)
     """The first epoch (or fold, or step) at which a trial may be pruned."""
     bands: list[Annotated[int, Field(ge=1)]] | None = Field(default=None, min_length=1)
-    """For `bands`: after how many reports a trial is judged."""
+    """The numbers of reports after which `bands` judges a trial."""
     eta: float | None = Field(default=None, gt=1)
-    """For `bands`: one trial in so many goes on past each. Default: 3."""
+    """The reduction factor of `bands`: one trial in so many goes on past each. Default: 3."""
     strict: bool | None = None
-    """For `bands`: judge a trial's value at the band, and not its best so far. Default: true."""
+    """Whether `bands` judges a trial's value at the band, not its best so far. Default: true."""
 
     @property
     def counts_reports(self) -> bool:
@@ -78,7 +78,7 @@ class SearchSpec(Section):
     trials: int | None = Field(default=None, ge=1)
     """The study's total, over all runs. Default: 60, a grid's size, or none under a time limit."""
     timeout: Duration | None = None
-    """For this run's search: seconds, or a number with s, m or h."""
+    """The time for this run's search: seconds, or a number with s, m or h."""
     trial_timeout: Duration | None = None
     """A trial that runs longer fails."""
     lease: Duration | None = None

@@ -47,7 +47,7 @@ class StudySpec(Section):
     directory: Path = Path()
     """Where relative paths start and a command runs. Default: the study file's folder."""
     time_limit: Duration | None = None
-    """For the whole command, from start to exit: seconds, or a number with s, m or h."""
+    """The time for the whole command, from start to exit: seconds, or a number with s, m or h."""
     data: DataSpec | None = None
     validation: ValidationSpec = ValidationSpec()
     preprocess: PreprocessSpec = PreprocessSpec()
@@ -69,7 +69,7 @@ class StudySpec(Section):
     constraints: dict[str, ConstraintSpec] | None = None
     """Limits on recorded values, as in {weights: {max: 20000}}."""
     decision: DecisionSpec | None = None
-    """For two classes: the costs of a false positive and a false negative, or a threshold."""
+    """The costs of a false positive and a false negative, or a threshold, for two classes."""
     model: dict[str, Any] = Field(default={})
     """Fixed settings. These are taken out of the default space."""
     space: dict[str, Dimension] | None = Field(default=None, max_length=MAX_DIMENSIONS)

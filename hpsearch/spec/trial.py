@@ -30,7 +30,7 @@ class Trial:
     params: dict[str, Any]
     state: State
     value: float | None = None
-    """For a pruned trial, its last report."""
+    """The score, or a pruned trial's last report."""
     curve: tuple[tuple[int, float], ...] = ()
     """Pairs of step and value."""
     reason: str = ""
@@ -41,7 +41,7 @@ class Trial:
     started: datetime | None = None
     ended: datetime | None = None
     seconds: float = 0.0
-    """By `clock.now`. The two times are for display, since a wall clock can jump."""
+    """The duration by `clock.now`. The two times are for display, as a wall clock can jump."""
     code: int = 0
     """Which version of the user's code it was stored under."""
     set_aside: str = ""
@@ -53,7 +53,7 @@ class Trial:
 
     @property
     def recorded(self) -> dict[str, float]:
-        """Its other values by name, such as `weights`. A pruned trial's are the last it gave."""
+        """The other values by name, such as `weights`. A pruned trial's are the last it gave."""
         return self.details.get(RECORDED, {})
 
     @property
@@ -62,7 +62,7 @@ class Trial:
 
 
 def in_play(trials: Iterable[Trial]) -> list[Trial]:
-    """Those that are not set aside."""
+    """The trials that are not set aside."""
     return [trial for trial in trials if not trial.set_aside]
 
 

@@ -25,11 +25,11 @@ from hpsearch.utils import migrations
 from hpsearch.utils.errors import InputError, SearchError
 
 _MOST_CHANGE = 3e-5
-"""Of an output's range. It leaves room under 1e-4 for the rows that are not checked."""
+"""A share of an output's range. It leaves room under 1e-4 for the rows that are not checked."""
 
 
 def archive_of(value: Any) -> bytes:
-    """In skops's format."""
+    """A value in skops's format."""
     try:
         return plain_archive.dumps(value)
     except plain_archive.NotPlainError:
@@ -52,7 +52,7 @@ def model_bytes(
 
 
 def loadable_archive(value: Any) -> tuple[bytes, list[str]]:
-    """As `archive_of`, with the types to trust. It raises if the archive would not load.
+    """A value's archive, and the types to trust. It raises if the archive would not load.
 
     skops writes whatever has a name, so only loading tells. `plain_archive` reads all it writes.
     """

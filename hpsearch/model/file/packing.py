@@ -19,7 +19,7 @@ Members = list[tuple[Any, float, int]]
 class PackedLayer:
     """Each weight is a multiple of its row's step. A row that repeats the one above is left out.
 
-    A network that learnt from fewer ramps than its encoder gives has many such rows.
+    A network that learnt from fewer bins than its encoder gives has many such rows.
     """
 
     codes: np.ndarray

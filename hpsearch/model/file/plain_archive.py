@@ -28,7 +28,7 @@ class NotPlainError(Exception):
 
 
 def dumps(model: Any) -> bytes:
-    """As `skops.io.dumps`."""
+    """Write an archive as `skops.io.dumps` does."""
     with zipfile.ZipFile(content := io.BytesIO(), "w") as archive:
         root = _Writer(archive).node(model)
         root |= {"protocol": _PROTOCOL, "_skops_version": version("skops")}
@@ -37,7 +37,7 @@ def dumps(model: Any) -> bytes:
 
 
 def loads(content: bytes) -> Any:
-    """As `skops.io.loads`. It builds no type but those named here, and those in `OURS`."""
+    """Read as `skops.io.loads` does, but build only the types named here and in `OURS`."""
     with zipfile.ZipFile(io.BytesIO(content)) as archive:
         root = json.loads(archive.read(SCHEMA))
         if root["protocol"] != _PROTOCOL:

@@ -52,7 +52,7 @@ _SKLEARN_PARTS = (
 
 
 def trusted_types() -> frozenset[str]:
-    """Beside these, skops itself trusts plain values, arrays and scikit-learn's estimators."""
+    """The types to trust, beside skops's own: plain values, arrays and sklearn's estimators."""
     return frozenset(
         [
             *OURS,

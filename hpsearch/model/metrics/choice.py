@@ -1,4 +1,4 @@
-"""From a metric's name to one that can score a study's rows, or to advice that was tried first."""
+"""The metric that a name stands for, if it can score a study's rows, or else tested advice."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field

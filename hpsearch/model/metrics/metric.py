@@ -30,7 +30,7 @@ class Metric:
     """scikit-learn's name, or `skill` for targets of mixed kinds."""
     outputs: Outputs
     positive: int = 1
-    """Of two classes, the code of the positive one."""
+    """The code of the positive one of two classes."""
     rule: ThresholdRule | None = None
     """How a finished model gets its threshold. It has no part in `of`."""
     seeks_threshold: bool = False

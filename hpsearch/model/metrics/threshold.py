@@ -17,7 +17,7 @@ from hpsearch.spec.decision import DecisionSpec
 from hpsearch.utils.errors import InputError
 
 _LEAST_ROWS = 20
-"""Of each class, for a threshold to be more than noise."""
+"""The rows needed of each class, for a threshold to be more than noise."""
 _EDGE = 1e-6
 _ABOVE_ONE = 1 + 1e-9
 _PRIOR = 0.5
@@ -25,7 +25,7 @@ _PRIOR = 0.5
 _LEAST_SLOPE = 1e-6
 _STEPS = 30
 _CLEAR_MISFIT = 3.0
-"""In standard deviations. It is high, since the observed best is the luckiest of many."""
+"""A number of standard deviations. It is high, as the observed best is the luckiest of many."""
 _CURVE_POINTS = 100
 _MOST_BINS, _ROWS_A_BIN = 10, 30
 
@@ -294,7 +294,7 @@ def _calibration(
 def _logistic_curve(
     odds: np.ndarray, truth: np.ndarray, weights: np.ndarray, are_log_odds: bool
 ) -> tuple[float, float]:
-    """Its slope and offset, by Newton's method.
+    """The curve's slope and offset, by Newton's method.
 
     This runs after every epoch, where scikit-learn's checks would cost more than the fit.
     """

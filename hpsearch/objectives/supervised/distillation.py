@@ -125,7 +125,7 @@ class Distillation:
     """The network that the student takes after, if any. It takes that `encoder`."""
 
     def warm_up(self) -> None:
-        """It only ever runs in a worker that has the study's own objective."""
+        """Do nothing: it only ever runs in a worker that has the study's own objective."""
 
     def evaluate(self, job: Job) -> Evaluation:
         began, layout, encoder = clock.now(), self.teacher.layout, self.encoder

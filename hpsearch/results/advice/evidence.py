@@ -18,7 +18,7 @@ from hpsearch.spec.dimensions import Choices, Range
 ELSEWHERE = -1.0
 """The position of a value that is inactive, or not on its dimension's scale."""
 SMALL_EFFECT = 0.2
-"""As a standard deviation, against that of the losses over the space."""
+"""A standard deviation, against that of the losses over the space."""
 _OUTLYING, _GAP_IN_DEVIATIONS = 4, 1.5
 _CLEAR, _TREND, _SUSPECT = 0.01, 0.05, 0.002
 """P-values. The last is for each of the many ways in which an effect is looked for."""
@@ -41,7 +41,7 @@ class Observations(NamedTuple):
     """A row for each trial."""
 
     places: np.ndarray
-    """Its position in each dimension."""
+    """The position in each dimension."""
     ranks: np.ndarray
     losses: np.ndarray
     is_complete: np.ndarray
@@ -133,7 +133,7 @@ def _residual(terms: np.ndarray, ranks: np.ndarray) -> tuple[float, int]:
 
 
 def _p_value(rest: np.ndarray, own: np.ndarray, ranks: np.ndarray) -> float:
-    """Of the F test for adding `own` to `rest`."""
+    """The p-value of the F test for adding `own` to `rest`."""
     if len(ranks) <= _LEAST_FREEDOM:
         return 1.0
     before, had = _residual(rest, ranks)

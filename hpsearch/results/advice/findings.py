@@ -92,7 +92,7 @@ def _no_better_than_chance(facts: SearchFacts) -> Iterator[Suggestion]:
 
 
 def _no_better_than_untuned(facts: SearchFacts) -> Iterator[Suggestion]:
-    """This only repeats the verdict, with a remedy."""
+    """Repeat the verdict, with a remedy."""
     verdict = facts.verdict
     if verdict is None or verdict.kind not in ("untuned_won", "hurt", "unclear"):
         return
@@ -225,7 +225,7 @@ def _still_improving(facts: SearchFacts) -> Iterator[Suggestion]:
 
 
 def _overfit(facts: SearchFacts) -> Iterator[Suggestion]:
-    """In order of time the validation rows may differ through drift, so others stand in."""
+    """Look for overfitting. In order of time, validation rows may drift, so others stand in."""
     known, rows = facts.known, "validation rows"
     training, unseen = known.training, known.validation
     if facts.spec.validation.time is not None:
@@ -252,7 +252,7 @@ def _drift(facts: SearchFacts) -> Iterator[Suggestion]:
 
 
 def _is_far_worse(facts: SearchFacts, score: float | None, other: float | None) -> bool:
-    """By a large share, and by enough to matter beside a constant prediction's error."""
+    """Whether it is worse by a large share, and by much of a constant prediction's error."""
     if score is None or other is None:
         return False
     gap = facts.error(score) - facts.error(other)

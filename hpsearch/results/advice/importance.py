@@ -19,7 +19,7 @@ _BACKGROUND = 100
 @dataclass(frozen=True)
 class ParameterImportance:
     share: float
-    """Its share of the variance that the parameters explain one at a time."""
+    """The share of the variance that the parameters explain one at a time."""
     ranks: list[float]
     """The expected rank, from 0 (best) to 1, along its range or for each of its choices."""
     evidence: Evidence

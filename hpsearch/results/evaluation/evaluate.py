@@ -30,7 +30,7 @@ from hpsearch.results.summary import Baseline, Decision, Diagnostics, TestScore,
 from hpsearch.utils import clock
 
 _Blends = Mapping[str, Sequence[Sequence[Member]]]
-"""Under each name, one blend for each seed."""
+"""One blend for each seed, by name."""
 _Outputs = dict[str, list[np.ndarray]]
 
 _FIRST_BLOCK = 250

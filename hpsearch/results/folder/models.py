@@ -61,7 +61,7 @@ def load_model(run: str | os.PathLike[str], trusted: Iterable[str] = ()) -> Tune
 
 
 def model_of_run(run: str | os.PathLike[str], trusted: Iterable[str] = ()) -> TunedModel:
-    """As `load_model`, for a caller that passes the model's `caveat_` on."""
+    """Load as `load_model` does, for a caller that passes the model's `caveat_` on."""
     path = _model_path(Path(run).expanduser())
     trusted = [trusted] if isinstance(trusted, str) else list(trusted)
     # Naming a type is the user's leave to import its module.

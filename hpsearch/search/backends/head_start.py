@@ -15,7 +15,7 @@ PRELOAD = {
     "command": ["hpsearch.objectives.command.objective"],
     "function": ["hpsearch.objectives.function.objective"],
 }
-"""By `StudySpec.kind`."""
+"""The modules for each `StudySpec.kind`."""
 
 _started: list[ForkServer] = []
 

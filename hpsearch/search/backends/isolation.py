@@ -110,7 +110,7 @@ def _signals() -> Iterator[None]:
 
 @contextmanager
 def _root_logger() -> Iterator[None]:
-    """Or a later trial's `basicConfig` would do nothing, and it would write to this one's file."""
+    """Restore the root logger, or a later trial's `basicConfig` would log to this one's file."""
     root = logging.getLogger()
     handlers, level, disabled = list(root.handlers), root.level, root.manager.disable
     try:

@@ -15,10 +15,10 @@ _THREAD_LIMITS = (
 
 class Resources(NamedTuple):
     threads: int | None = 1
-    """None leaves the user's own settings, and else every core."""
+    """The thread limit. None leaves the user's own settings, and else every core."""
 
     def environment(self) -> dict[str, str]:
-        """This process's variables, with those that hold a child to these resources."""
+        """The process's variables, with those that hold a child to these resources."""
         return os.environ | dict.fromkeys(_THREAD_LIMITS if self.threads else (), str(self.threads))
 
 

@@ -105,7 +105,7 @@ class _Parzen:
         return points.T
 
     def log_density(self, points: np.ndarray) -> np.ndarray:
-        """Up to a constant that depends only on the axes."""
+        """The log density, up to a constant that depends only on the axes."""
         distances = points[:, self._ranges, None] - self._means
         distances /= self._widths
         heights = np.log(self._weights) - np.log(self._widths * self._inside).sum(axis=0)

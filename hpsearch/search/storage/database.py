@@ -62,7 +62,7 @@ class Database:
 
     @contextmanager
     def write_access(self, study: str) -> Iterator[Access]:
-        """For the one writer of a study, once the tables are known to be those of `schema`."""
+        """Access for a study's one writer, once the tables are known to be those of `schema`."""
         with ExitStack() as stack:
 
             @cache

@@ -15,7 +15,7 @@ DATA_NAME = "(data's name)"
 
 Identity = dict[str, Any]
 Sources = dict[str, list[str]]
-"""By the name of a file or a function, its digests: of its text, and then of what it means."""
+"""The digests of each file or function, by name: of its text, and then of what it means."""
 
 
 def edited(before: Sources, now: Sources) -> list[str]:
@@ -30,7 +30,7 @@ def edited(before: Sources, now: Sources) -> list[str]:
 
 
 def meaning(identity: Identity) -> Identity:
-    """Without the digests that a comment would change."""
+    """The identity without the digests that a comment would change."""
     sources = identity.get(SOURCES, {})
     return identity | {SOURCES: {name: digests[-1] for name, digests in sources.items()}}
 

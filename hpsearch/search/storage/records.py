@@ -125,7 +125,7 @@ def from_optuna(frozen: FrozenTrial) -> Trial:
 
 
 def _seconds_between(started: datetime | None, ended: datetime | None) -> float:
-    """For a trial with no stored duration. It ends before it starts if the clocks went back."""
+    """The duration of a trial that stored none. It ends before it starts if clocks went back."""
     seconds = ended.timestamp() - started.timestamp() if started and ended else 0.0
     return round(seconds if seconds >= 0 else seconds % 3600, 6)
 

@@ -45,7 +45,7 @@ def add_study(connection: Connection, name: str, *directions: str) -> int:
 
 
 def study_attribute(connection: Connection, table: Table, study: int, key: str) -> Any:
-    """None if the study lacks it, or is gone."""
+    """The attribute, or None if the study lacks it, or is gone."""
     found = connection.scalar(_attribute_query(table), {"study": study, "key": key})
     return None if found is None else json.loads(found)
 
@@ -66,7 +66,7 @@ def open_trials(connection: Connection, study: int) -> dict[int, int]:
 
 
 def add_trial(connection: Connection, study: int, trial: FrozenTrial) -> int:
-    """Returns the trial's ID."""
+    """Add a trial, and return its ID."""
     key = _new_key(connection.execute(_ADD_TRIAL, {"study": study} | _state_and_times(trial)))
     params = [
         (key, name, axis.to_internal_repr(trial.params[name]), distribution_to_json(axis))
@@ -78,7 +78,7 @@ def add_trial(connection: Connection, study: int, trial: FrozenTrial) -> int:
 
 
 def update_trial(connection: Connection, key: int, trial: FrozenTrial) -> bool:
-    """Returns False, and changes nothing, if the stored trial has already ended or is gone."""
+    """Update a trial, or return False if the stored one has already ended or is gone."""
     if not connection.execute(_UPDATE_TRIAL, {"trial": key} | _state_and_times(trial)).rowcount:
         return False
     _put_outcome(connection, key, trial)

@@ -119,7 +119,7 @@ def create(connection: sql.Connection) -> None:
 
 
 def revision(connection: sql.Connection) -> str | None:
-    """That of a database's layout, or None if it has not been laid out."""
+    """The revision of a database's layout, or None if it has not been laid out."""
     if not sql.inspect(connection).has_table(_alembic_version.name):
         return None
     return connection.scalar(_alembic_version.select())

@@ -43,7 +43,7 @@ def with_today(
 def set_aside(
     trials: Sequence[Trial], versions: Sequence[Version], space: Space, start: Sequence[Params]
 ) -> dict[str, list[int]]:
-    """For each reason, the numbers of the finished trials that it keeps from counting."""
+    """The numbers of the finished trials that do not count, by reason."""
     today = versions[-1]
     edits = {
         each.number: f"{', '.join(edited(each.sources, today.sources))} changed since it ran"

@@ -1,4 +1,4 @@
-"""When trials are written: at once, or in the background, so that no worker waits."""
+"""The writing of trials: at once, or in the background, so that no worker waits."""
 
 import threading
 import time

@@ -99,7 +99,7 @@ class _Agent:
         self._failures = 0
 
     def work(self, study_id: str) -> None:
-        """Until the study is over."""
+        """Run trials until the study is over."""
         waits, ask_at = iter(pauses()), -math.inf
         while True:
             while self._backend.has_room() and clock.now() >= ask_at:

@@ -89,7 +89,7 @@ class LeasedTrial:
         self._ended.set()
 
     def _give(self, action: str, value: Any, **more: float) -> None:
-        """As for a function, a value that is no result fails this trial alone."""
+        """Send a value. As for a function, one that is no result fails this trial alone."""
         if isinstance(report := as_report(value, self._metrics, "client"), Failure):
             self.mistake = report.cause
             self._fail(report.cause)
@@ -134,7 +134,7 @@ class StudyOverError(Exception):
 
 
 def ask(connection: Connection, study: str, study_id: str) -> LeasedTrial | None:
-    """None if there is no trial to be had just now."""
+    """A trial, or None if there is no trial to be had just now."""
     body = {"key": uuid.uuid4().hex, "id": study_id}
     answer = connection.send("POST", study_path(study, "ask"), body, [410])
     if answer.status_code == 410:

@@ -13,7 +13,7 @@ from hpsearch.utils.errors import InputError, SearchError
 
 _MARK = ".pulled"
 _LEFT_BY_READERS = (".lock", f"{files.DATABASE}-wal")
-"""While they are empty."""
+"""Files that readers leave, which do not count while they are empty."""
 
 
 def pull_study(connection: Connection, name: str, out: Path) -> None:
@@ -58,7 +58,7 @@ def _finished(status: dict[str, Any]) -> int:
 
 
 def _check_replaceable(out: Path, study: str) -> dict[str, Any]:
-    """Returns the mark of the earlier pull, which is empty if there is none."""
+    """Return the mark of the earlier pull, which is empty if there is none."""
     if not out.exists() or (out.is_dir() and not any(out.iterdir())):
         return {}
     try:

@@ -34,7 +34,7 @@ def for_the_server(source: StudySource) -> dict[str, Any]:
 
 
 def submit_study(source: StudySource, connection: Connection) -> dict[str, Any]:
-    """Returns the study's status."""
+    """Submit a study, and return its status."""
     spec, study = source.spec, for_the_server(source)
     connection.get("/studies", limit=1)  # A wrong address or token is told before the slow parts.
     named = {key: each for key, each in spec.data or () if isinstance(each, Path)}

@@ -43,7 +43,7 @@ class LeaseBook:
             connection.execute(leases.insert(), asdict(lease))
 
     def save(self, lease: Lease) -> None:
-        """It waits for no sync. An outcome follows from its trial, which has had one."""
+        """Save a lease without a sync. An outcome follows from its trial, which has had one."""
         curve = [] if lease.outcome else lease.curve
         with self._engine.connect() as connection:
             connection.exec_driver_sql("PRAGMA synchronous = NORMAL")
@@ -69,7 +69,7 @@ class LeaseBook:
         return self._select(query, name=self.study)
 
     def losses(self) -> Counter[int]:
-        """By trial."""
+        """The number of lost leases of each trial."""
         query = leases.select().where(_IN_STUDY, leases.c.outcome == LOST)
         return Counter(each.number for each in self._select(query, name=self.study))
 

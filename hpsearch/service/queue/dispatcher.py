@@ -34,7 +34,7 @@ class _Run:
     order: Path
     cores: int
     began: float
-    """By `clock.now`, as if it had never been restarted."""
+    """The start by `clock.now`, as if it had never been restarted."""
     kill_at: float = math.inf
 
 
@@ -61,13 +61,13 @@ class Dispatcher:
                 break
 
     def stop(self, name: str) -> None:
-        """It gets some seconds to store its finished trials."""
+        """Stop a study, which gets some seconds to store its finished trials."""
         if (run := self._runs.get(name)) and math.isinf(run.kill_at):
             run.kill_at = clock.now() + _SECONDS_TO_STOP
             run.group.process.terminate()
 
     def end(self, name: str) -> None:
-        """At once, if it has not ended by itself."""
+        """End a study at once, if it has not ended by itself."""
         if (run := self._runs.pop(name, None)) is None:
             return
         status, pipe = run.group.end(), run.group.process.stdout

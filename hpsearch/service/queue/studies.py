@@ -38,7 +38,7 @@ class StudyState(StrEnum):
 class Entry:
     name: str
     study: dict[str, Any]
-    """As it was submitted, with IDs for its files."""
+    """The study as it was submitted, with IDs for its files."""
     state: str
     reason: str = ""
     """Why it failed."""
@@ -47,11 +47,11 @@ class Entry:
     spent: float = 0.0
     """The seconds that it has run since it was submitted or resumed."""
     status: dict[str, Any] = field(default_factory=dict)
-    """Its `trials` and its `best`, and more once it has run."""
+    """The study's `trials` and its `best`, and more once it has run."""
 
     @property
     def id(self) -> str:
-        """It tells this study from any other of the same name, on any service."""
+        """An ID that tells this study from any other of the same name, on any service."""
         return hashlib.sha256(f"{self.name} {self.submitted!r}".encode()).hexdigest()[:32]
 
     @property
@@ -126,7 +126,7 @@ class StudyQueue:
             self._entries[entry.name] = entry
 
     def change(self, name: str, **changes: Any) -> Entry:
-        """If that cannot be written, it raises and nothing has changed."""
+        """Change an entry. If that cannot be written, it raises and nothing has changed."""
         with self.lock:
             self._save(entry := replace(self.get(name), **changes))
             self._entries[name] = entry

@@ -73,7 +73,7 @@ def open_database(folder: ServiceFolder) -> sql.Engine:
 
 
 def _migrate_format_1(connection: sql.Connection, folder: ServiceFolder) -> None:
-    """It held the entries in a table. One that has a file already is the later."""
+    """Move the entries out of their table. One that has a file already is the later."""
     folder.lay_out()
     for row in connection.exec_driver_sql("SELECT * FROM studies").mappings().all():
         entry = stored_entry(

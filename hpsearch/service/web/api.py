@@ -118,7 +118,7 @@ def _add_studies(router: APIRouter, service: Service) -> None:
 
     @router.delete("/studies/{name}", status_code=204)
     def delete(name: str) -> None:
-        """With its run folder. One that is running must be cancelled first."""
+        """Delete a study with its run folder. One that is running must be cancelled first."""
         service.delete(name)
 
 
@@ -153,7 +153,7 @@ def _add_results(router: APIRouter, service: Service) -> None:
     async def predict(
         name: str, request: Request, proba: bool = False, interval: float | None = None
     ) -> Response:
-        """As `hpsearch serve-model`."""
+        """Predict as `hpsearch serve-model` does."""
         model = await to_thread.run_sync(service.results.model, service.queue.get(name).name)
         return await invocations.answer(model, request, proba, interval)
 

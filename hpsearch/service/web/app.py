@@ -66,7 +66,7 @@ def service_app(service: Service, token: str) -> FastAPI:
     @app.get("/health", include_in_schema=False)
     @app.get(f"{API}/health")
     async def health() -> dict[str, str]:
-        """It needs no token."""
+        """Say that the service is up. It needs no token."""
         return {"status": "ok"}
 
     @app.get(f"{API}/openapi.json", include_in_schema=False)

@@ -103,5 +103,5 @@ async def message(request: Request, kind: type[Message]) -> Message:
 
 
 def taking(schema: dict[str, Any], content_type: str = "application/json") -> dict[str, Any]:
-    """For OpenAPI, which cannot see a body that is read by hand."""
+    """A body's description for OpenAPI, which cannot see a body that is read by hand."""
     return {"requestBody": {"required": True, "content": {content_type: {"schema": schema}}}}

@@ -104,7 +104,7 @@ def _free_name(site: Site, path: Path) -> str:
 
 
 def _submit_text(site: Site, text: str, ids: dict[str, str]) -> str:
-    """Returns the study's name. An error starts with its line, where it has one."""
+    """Submit a study, and return its name. An error starts with its line, where it has one."""
     with site.service.folder.scratch_folder() as scratch:
         (path := scratch / "study.yaml").write_text(text)
         try:
