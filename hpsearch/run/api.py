@@ -182,17 +182,13 @@ def run(
         backend = stack.enter_context(closing(start_backend(spec)))
 
         with _uncollected():  # These imports are slow, and the workers make theirs meanwhile.
-            from hpsearch.objectives.prepare import prepare
             from hpsearch.run.ending import end_run
+            from hpsearch.run.resuming import prepare_run
             from hpsearch.run.searching import search
             from hpsearch.run.session import Session
 
-        trials_folder, resolved = (
-            (folder / "trials").resolve(),
-            folder.resolved(spec.search.storage),
-        )
         given = source.from_python
-        study = clock.awaited(lambda: prepare(spec, trials_folder, resolved, end, given), end)
+        study = clock.awaited(lambda: prepare_run(spec, folder, end, given), end)
         if not study.done():
             raise SearchError(
                 f"the time limit of {spec.time_limit:g} s ended while hpsearch was starting and "

@@ -59,6 +59,8 @@ def opened_store(session: Session) -> Iterator[Store]:
         for warning in store.warnings:
             session.listener.warn(warning)
         _check_picked(study, store.trials)
+        if study.resolved:
+            folder.write(files.RESOLVED, study.resolved.model_dump_json(indent=2) + "\n")
         folder.write(files.STUDY, yaml_text(spec.as_mapping()))
         if session.recorder.summary.is_outdated(store.trials):
             _withdraw_results(session, store.trials)

@@ -2,28 +2,39 @@
 
 import io
 import json
+import shlex
 import shutil
 import sys
 import types
 from contextlib import closing
 from pathlib import Path
+from wsgiref.util import setup_testing_defaults
 
+import optuna_dashboard
 import pandas as pd
 import pytest
 
 from hpsearch import load_model
 from hpsearch.model.file import model_file, stored_types
 from hpsearch.results import summary
+from hpsearch.results.folder.run_folder import RunFolder
 from hpsearch.results.folder.stored import StoredRun
+from hpsearch.run.resuming import prepare_run
 from hpsearch.search.storage import study as stored_study
+from hpsearch.search.storage.identity import changes
+from hpsearch.search.storage.store import read_identity
 from hpsearch.service.core import Service
 from hpsearch.service.folder import ServiceFolder
 from hpsearch.service.queue import tables
 from hpsearch.service.queue.dispatcher import ServiceOptions
+from hpsearch.service.results import StudyResults
 from hpsearch.spec.source import StudySource
 
 FOLDERS = sorted(Path(__file__).parent.glob("[0-9]*"))
-WITH_A_MODEL = [folder for folder in FOLDERS if (folder / "predictions.csv").exists()]
+"""Those that resume."""
+INCOMPARABLE = [Path(__file__).with_name(name) for name in ("misread-1", "rescored-1", "tags-2")]
+"""Those whose table is read, or whose trials are scored, by other rules today."""
+WITH_A_MODEL = [each for each in FOLDERS + INCOMPARABLE if (each / "predictions.csv").exists()]
 pytestmark = pytest.mark.usefixtures("inline")
 
 
@@ -34,6 +45,7 @@ def each_of(folders):
 @pytest.fixture
 def stored(request, in_tmp):
     shutil.copytree(request.param, in_tmp, dirs_exist_ok=True)
+    return request.param.name
 
 
 def finished_trials():
@@ -70,18 +82,77 @@ def test_the_current_format_has_a_folder():
 @each_of(WITH_A_MODEL)
 def test_a_stored_model_predicts_the_same(stored, hpsearch_cli):
     expected = pd.read_csv("predictions.csv")
-    done = hpsearch_cli("predict", "run", "rows.csv.gz", *["--proba"] * (expected.shape[1] > 1))
+    done = hpsearch_cli(
+        "predict", "run", *Path().glob("rows.*"), *["--proba"] * (expected.shape[1] > 1)
+    )
     predicted = pd.read_csv(io.StringIO(done.stdout))
     pd.testing.assert_frame_equal(predicted.head(len(expected)), expected, atol=1e-4)
 
 
-@each_of(FOLDERS)
-def test_a_stored_run_opens_and_resumes(stored, hpsearch_cli):
+@each_of(WITH_A_MODEL)
+def test_a_stored_model_exports(stored, hpsearch_cli):
+    """An export runs its graph, and is refused unless that agrees with the model."""
+    done = hpsearch_cli("export", "run")
+    if StudySource(Path("study.yaml")).spec.estimator:
+        assert "only networks have a graph" in done.stderr
+    elif stored == "2-text":
+        assert "cannot export the text column" in done.stderr
+    else:
+        assert done.returncode == 0, done.stderr
+        assert Path("model.onnx").stat().st_size
+
+
+def from_the_dashboard(app, path):
+    setup_testing_defaults(request := {"PATH_INFO": f"/api/{path}"})
+    return json.loads(b"".join(app(request, lambda *arguments: None)))
+
+
+@each_of(FOLDERS + INCOMPARABLE)
+def test_a_stored_run_opens(stored, hpsearch_cli):
     written = json.loads(Path("run/summary.json").read_text())
     shown = json.loads(hpsearch_cli("show", "run", "--json").stdout)
-    assert (written["test"] or {}).items() <= (shown["test"] or {}).items()
+    if test := written["test"]:
+        assert shown["verdict"]["text"] == (test.pop("verdict", None) or written["verdict"]["text"])
+        assert shown["looks"] == test.pop("looks", 1)
+        assert test.items() <= shown["test"].items()
     assert hpsearch_cli("report", "run").returncode == 0
 
+    run = StoredRun(Path("run"))
+    app = optuna_dashboard.wsgi(storage := run.database.connect(writing=False))
+    (study,) = from_the_dashboard(app, "studies")["study_summaries"]
+    trials = from_the_dashboard(app, f"studies/{study['study_id']}")["trials"]
+    storage.engine.dispose()
+    assert len(trials) == len(run.trials()) >= 2
+
+
+@each_of(INCOMPARABLE)
+def test_a_run_that_cannot_go_on_says_why_and_hands_on_its_best(stored, hpsearch_cli):
+    kept = {path: path.read_bytes() for path in Path("run").glob("[!.]*")}
+    best = StoredRun(Path("run")).summary.best
+    done = hpsearch_cli("run", "study.yaml", "--out", "run", "--trials", 4)
+    assert done.returncode == 2
+    assert ("by other rules" if "rescored" in stored else "read it differently") in done.stderr
+    assert {path: path.read_bytes() for path in kept} == kept
+
+    command = shlex.split(done.stderr.rpartition("run: hpsearch ")[2])
+    assert hpsearch_cli(*command).returncode == 0
+    assert StoredRun(Path("run-fresh")).trials()[0].params == best.params
+
+
+def test_the_secret_in_a_stored_command_is_neither_shown_nor_served(in_tmp, hpsearch_cli):
+    secret, run = "not-a-real-key", in_tmp / "service" / "studies" / "stored"
+    shutil.copytree(Path(__file__).with_name("secret-2") / "run", run)
+    assert secret in (run / "summary.json").read_text()
+    (run / "report.html").write_text(f"<pre>sh trial.sh 1 {secret}</pre>")
+    results = StudyResults(ServiceFolder(in_tmp / "service"), allows_code=True)
+    served = {n: results.file("stored", n, in_tmp).read_bytes() for n in results.names("stored")}
+    served["shown"] = hpsearch_cli("show", run, "--json").stdout.encode()
+    assert [name for name, content in served.items() if secret.encode() in content] == []
+    assert all(b"$STORED_KEY" in served[name] for name in ("summary.json", "report.html", "shown"))
+
+
+@each_of(FOLDERS)
+def test_a_stored_run_resumes(stored, hpsearch_cli):
     before = finished_trials()
     assert len(before) >= 2
     done = hpsearch_cli("run", "study.yaml", "--out", "run", "--trials", len(before) + 2)
@@ -89,6 +160,8 @@ def test_a_stored_run_opens_and_resumes(stored, hpsearch_cli):
     after = finished_trials()
     assert (after[:-2], len(after)) == (before, len(before) + 2)
     assert json.loads(Path("run/summary.json").read_text())["format"] == summary.FORMAT
+    again = prepare_run(StudySource(Path("study.yaml")).spec, RunFolder(Path("run")))
+    assert changes(read_identity(StoredRun(Path("run")).database, "stored"), again.identity) == {}
 
 
 @each_of([each for each in FOLDERS if each.name == "1-defaults"])
@@ -96,7 +169,7 @@ def test_a_run_of_format_1_keeps_its_space_and_its_network(stored, hpsearch_cli)
     before = StudySource(Path("run/study.yaml")).spec
     assert hpsearch_cli("run", "study.yaml", "--out", "run", "--trials", 4).returncode == 0
     after = StudySource(Path("run/study.yaml")).spec
-    assert (after.space, after.model) == (before.space, before.model)
+    assert (after.space, after.model) == (before.space, before.model | {"scaling_rate": 0})
     assert [trial.params for trial in finished_trials()] == before.search.start
     assert not any(member.scaling_rate for member, _, _ in load_model("run").members_)
 

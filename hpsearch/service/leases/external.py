@@ -9,10 +9,10 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from typing import Any
 
-from hpsearch.objectives.prepare import prepare
 from hpsearch.results.folder.run_folder import RunFolder
 from hpsearch.results.summary import Summary
 from hpsearch.run.ending import end_run
+from hpsearch.run.resuming import prepare_run
 from hpsearch.run.searching import opened_store
 from hpsearch.run.session import SearchOutcome, Session
 from hpsearch.search.coordinator import Coordinator
@@ -34,7 +34,7 @@ class ExternalStudy:
         self, spec: StudySpec, folder: RunFolder, book: LeaseBook, listener: Listener, spent: float
     ) -> None:
         self._written, self._listener = spec, listener
-        self.study = study = prepare(spec, folder / "trials")
+        self.study = study = prepare_run(spec, folder)
         self.began, self.last_used = clock.now() - spent, clock.now()
         seconds = min(spec.time_limit or math.inf, spec.search.timeout or math.inf)
         self._deadline, self._backend = self.began + seconds, LeaseBackend(study.spec, book)

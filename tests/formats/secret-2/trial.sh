@@ -1,0 +1,1 @@
+echo "hpsearch: {\"loss\": $1}"
