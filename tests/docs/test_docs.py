@@ -27,7 +27,7 @@ def pages_with(language):
 
 
 @pytest.fixture
-def churn(in_tmp, inline):
+def churn(in_tmp, inline, small_plan):
     months = np.random.default_rng(0).integers(1, 60, 100)
     rows = {"customerID": range(100), "months": months, "Churn": np.where(months < 20, "Yes", "No")}
     pd.DataFrame(rows).to_csv("churn.csv", index=False)
@@ -73,7 +73,7 @@ def test_the_first_study_runs(churn, hpsearch_cli):
     assert len(pd.read_csv("predictions.csv")) == 100
 
 
-def test_the_tutorial_runs_and_begins_as_it_says(in_tmp, inline, hpsearch_cli):
+def test_the_tutorial_runs_and_begins_as_it_says(in_tmp, inline, small_plan, hpsearch_cli):
     page = ROOT / "docs/tutorial.md"
     exec(blocks(page, "python")[0], {})
     Path("tumours.yaml").write_text(blocks(page, "yaml")[0])
@@ -88,6 +88,7 @@ def test_the_tutorial_runs_and_begins_as_it_says(in_tmp, inline, hpsearch_cli):
     assert (header, len(rows)) == (predictions.splitlines()[0], 5)
 
 
+@pytest.mark.slow
 def test_the_messages_that_the_page_on_failures_quotes_exist():
     page = (ROOT / "docs/guides/troubleshooting.md").read_text()
     cells = re.findall(r"^\| (`.*?`) \|", page, re.M)

@@ -34,7 +34,7 @@ def parameters(function):
 
 
 @each_public
-def test_the_examples_run(name, in_tmp, inline):
+def test_the_examples_run(name, in_tmp, inline, small_plan):
     examples = doctest.DocTestParser().get_doctest(PUBLIC[name].__doc__, {}, name, None, 0)
     failed, attempted = doctest.DocTestRunner().run(examples)
     assert attempted and not failed
@@ -85,6 +85,7 @@ def test_the_manual_gives_each_parameter_as_it_is_declared(repository):
             assert row in page
 
 
+@pytest.mark.slow
 def test_networks_work_when_python_strips_docstrings(repository):
     # Only our own modules are stripped, since compiling the libraries again would take long.
     script = """

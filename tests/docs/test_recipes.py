@@ -19,7 +19,7 @@ X, NOISE = np.random.default_rng(0).normal(size=(2, ROWS))
 
 
 @pytest.fixture
-def cook(in_tmp, inline):
+def cook(in_tmp, inline, small_plan):
     def run(path, **columns):
         pd.DataFrame(columns).to_csv(path, index=False)
         study = RECIPES[path] | {"space": {}, "final": "best"}
