@@ -39,7 +39,7 @@ _ENDINGS = {
 _OUTDATED_MODEL = f"outdated-{files.MODEL}"
 _COMPILING = "Compiling the training loop, once for this install"
 _SECONDS_BEFORE_ASKING_WHY = 0.5
-"""To ask whether the kernels are compiled is to import Numba, which would delay a warm start."""
+"""The wait before asking if the kernels are compiled, since importing Numba delays a warm start."""
 
 
 @contextmanager
@@ -87,7 +87,7 @@ def _check_picked(study: Study, trials: list[Trial]) -> None:
 
 
 def _withdraw_results(session: Session, trials: list[Trial]) -> None:
-    """If this run ends early, no result of other code or another space may pass for its own."""
+    """Remove the results of other code or another space, lest they pass for this run's."""
     folder, recorder = session.folder, session.recorder
     if (folder / files.MODEL).exists():
         (folder / files.MODEL).replace(folder / _OUTDATED_MODEL)
