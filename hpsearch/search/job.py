@@ -64,7 +64,7 @@ class Job:
     trace: bool = False
     """Score the training rows too, and those that `share` leaves out."""
     ramps: bool = True
-    """Learn from the ramps and steps of piecewise-linear inputs, and not only from their values."""
+    """Learn from the bins and steps of piecewise-linear inputs, and not only from their values."""
     refit: Refit | None = None
     """Make this one model instead of the folds'. It is scored on the fold's validation rows."""
     fidelity: Fidelity = FULL_FIDELITY

@@ -24,7 +24,7 @@ class RefitIndexError(InputError, IndexError):
 
 
 def fit_errors(trial: Trial, folds: int) -> list[str]:
-    """One for each fit that failed. A trial that failed as a whole counts for all its folds."""
+    """An entry for each failed fit. A trial that failed as a whole counts for all its folds."""
     record = record_of(trial)
     if trial.state == State.FAIL and not record:
         return [reason_of(trial)] * folds

@@ -26,9 +26,9 @@ def cv_results(trials: Sequence[Trial], objective: CrossValidation) -> dict[str,
     )
 
     def by_fold(name: str, failed: float) -> np.ndarray:
-        gaps = np.where(states == State.PRUNED, np.nan, failed)
-        rows = zip(measured, gaps, strict=True)
-        return np.array([each.get(name, [gap] * count) for each, gap in rows], dtype=float)
+        fillers = np.where(states == State.PRUNED, np.nan, failed)
+        rows = zip(measured, fillers, strict=True)
+        return np.array([each.get(name, [fill] * count) for each, fill in rows], dtype=float)
 
     results: dict[str, Any] = {}
     for name in ("fit_time", "score_time"):

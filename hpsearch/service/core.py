@@ -83,7 +83,7 @@ class Service:
         return entry
 
     def resume(self, name: str) -> Entry:
-        """One that was cancelled or has failed goes on, with its whole time limit."""
+        """Let a cancelled or failed study go on, with its whole time limit."""
         with self.queue.lock:
             if (entry := self.queue.get(name)).state not in (
                 StudyState.CANCELLED,

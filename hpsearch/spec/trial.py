@@ -15,7 +15,7 @@ SET_ASIDE = "SET ASIDE"
 
 
 class State(StrEnum):
-    """Optuna's states. WAITING marks a trial that was interrupted and will run again."""
+    """Optuna's states. WAITING marks a trial that was interrupted or paused, and will run again."""
 
     COMPLETE = "COMPLETE"
     PRUNED = "PRUNED"
