@@ -304,7 +304,8 @@ def _type_features(
         ), features
 
     for name in roles.features:
-        cells, kind, order = table.columns.pop(name), roles.kinds.get(name), data.date_order
+        cells, kind = table.columns.pop(name), roles.kinds.get(name)
+        order: str | None = data.date_order
         if reading and name in reading.left_out:
             features.left_out[name] = reading.left_out[name]
             continue

@@ -199,8 +199,7 @@ class Planner:
             epochs = trainer.refit_epochs(job, details, self.study.spec.blends)
         pace = run.result.seconds / len(trainer.folds.numbers(job.fidelity))
         more_rows = len(self.study.dataset.train) / trainer.folds.rows_learnt(job.fidelity)
-        # Trials of format 1 did not record their epochs.
-        more_epochs = epochs / details.get("epochs", details.get("best_step", 1))
+        more_epochs = epochs / details.get("epochs", 1)
         encodings, encoding_seconds = self._encodings(seconds)
         cost = pace * more_epochs * more_rows**self.growth + encoding_seconds
 

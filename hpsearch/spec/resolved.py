@@ -64,7 +64,7 @@ def flat_settings(spec: StudySpec, only_written: bool = False) -> dict[str, Any]
     """A study's plain values by dotted key, without its paths and addresses."""
 
     def leaves(section: Section, values: dict[str, Any], prefix: str) -> dict[str, Any]:
-        found = {}
+        found: dict[str, Any] = {}
         for name, value in values.items():
             key, own = prefix + name, getattr(section, name)
             if key in _SECTIONS:

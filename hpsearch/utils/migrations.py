@@ -87,7 +87,7 @@ def resolved(stored_summary: Record, settings: Record, identity: Record) -> Reco
 
     `settings` are those of its study.yaml, by dotted key. `identity` is the stored study's.
     """
-    began_in = stored_summary.get("first_format", stored_summary["format"])
+    began_in = stored_summary.get("first_format") or stored_summary["format"]
     written = {
         key: value
         for key, value in settings.items()

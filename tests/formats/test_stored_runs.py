@@ -35,7 +35,7 @@ FOLDERS = sorted(Path(__file__).parent.glob("[0-9]*"))
 INCOMPARABLE = [Path(__file__).with_name(name) for name in ("misread-1", "rescored-1", "tags-2")]
 """Those whose table is read, or whose trials are scored, by other rules today."""
 WITH_A_MODEL = [each for each in FOLDERS + INCOMPARABLE if (each / "predictions.csv").exists()]
-pytestmark = pytest.mark.usefixtures("inline")
+pytestmark = pytest.mark.usefixtures("inline", "small_plan")
 
 
 def each_of(folders):
@@ -113,7 +113,7 @@ def test_a_stored_run_opens(stored, hpsearch_cli):
     shown = json.loads(hpsearch_cli("show", "run", "--json").stdout)
     if test := written["test"]:
         assert shown["verdict"]["text"] == (test.pop("verdict", None) or written["verdict"]["text"])
-        assert shown["looks"] == test.pop("looks", 1)
+        assert shown["looks"] == test["looks"]
         assert test.items() <= shown["test"].items()
     assert hpsearch_cli("report", "run").returncode == 0
 
@@ -152,7 +152,8 @@ def test_the_secret_in_a_stored_command_is_neither_shown_nor_served(in_tmp, hpse
 
 
 @each_of(FOLDERS)
-def test_a_stored_run_resumes(stored, hpsearch_cli):
+def test_a_stored_run_resumes(stored, hpsearch_cli, monkeypatch):
+    monkeypatch.setattr("hpsearch.objectives.supervised.distillation.rows_to_distil", lambda n: 1)
     before = finished_trials()
     assert len(before) >= 2
     done = hpsearch_cli("run", "study.yaml", "--out", "run", "--trials", len(before) + 2)

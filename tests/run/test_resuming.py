@@ -10,9 +10,10 @@ import pytest
 from hpsearch import run_study
 from hpsearch.data import dataset, splits
 from hpsearch.data.columns import features
+from hpsearch.objectives.supervised.network.defaults import TableDefaults
 from hpsearch.results.folder.run_folder import RunFolder
 from hpsearch.run.resuming import prepare_run
-from hpsearch.spec import defaults, network_defaults
+from hpsearch.spec import defaults
 from hpsearch.spec.resolved import flat_settings
 from hpsearch.spec.source import StudySource
 
@@ -52,14 +53,14 @@ def assert_same_rows(one, other):
 
 
 def change_the_defaults(monkeypatch):
-    untuned, space = (network_defaults.TableDefaults.untuned, network_defaults.TableDefaults.space)
+    untuned, space = (TableDefaults.untuned, TableDefaults.space)
     monkeypatch.setattr(
-        network_defaults.TableDefaults,
+        TableDefaults,
         "untuned",
         lambda *arguments: untuned(*arguments) | {"averaging": 0.3, "l1": 0.01},
     )
     monkeypatch.setattr(
-        network_defaults.TableDefaults,
+        TableDefaults,
         "space",
         lambda *arguments: {n: e for n, e in space(*arguments).items() if n != "momentum"},
     )

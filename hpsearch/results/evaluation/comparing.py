@@ -156,7 +156,7 @@ def _scored_again(
     keep_unlabelled = bool(getattr(model.estimator, "reconstruction", 0))
     resolved = folder.resolved(spec.search.storage)
     dataset = load_dataset(
-        spec.data, spec.validation, spec.seed, keep_unlabelled, resolved and resolved.data
+        spec.data, spec.validation, spec.seed, keep_unlabelled, resolved.data if resolved else None
     )
     rows, changed = dataset.test, InputError("the data has changed since it ran.")
     if rows is None or dataset.schema.kinds != model.encoder.schema.kinds:
