@@ -66,7 +66,7 @@ class VirtualBackend:
 
 
 @pytest.fixture
-def clock(monkeypatch, in_tmp):
+def clock(monkeypatch, in_tmp, few_resamples):
     fake, epochs = FakeClock(), NetworkTrainer.epochs
 
     def timed_epochs(self, network, fold):

@@ -161,7 +161,8 @@ def test_sparse_input_gives_the_dense_result(digits, solver):
 
 
 def test_sparse_input_is_never_dense_all_at_once():
-    X = sparse.random_array((4000, 10_000), density=1e-3, dtype=np.float32, format="csr")
+    rng = np.random.default_rng(0)  # The legacy generator would shuffle all 40 million cells.
+    X = sparse.random_array((4000, 10_000), density=1e-3, dtype="f", format="csr", random_state=rng)
     y, network = np.arange(4000) % 2, NetworkClassifier(hidden_layer_sizes=4, max_iter=1)
     network.fit(X[:10], y[:10])  # Loads the kernels.
     tracemalloc.start()

@@ -157,15 +157,10 @@ def test_a_timeout_ends_the_process_group(script, in_tmp):
 
 
 @pytest.mark.parametrize(("number", "status"), [(signal.SIGINT, 130), (signal.SIGKILL, -9)])
-def test_the_process_group_ends_with_the_search(script, write_study, in_tmp, number, status):
-    study = write_study(STUDY | {"command": script(HANGS).command, "space": {}})
-    with subprocess.Popen([sys.executable, "-m", "hpsearch", "run", study]) as search:
-        try:
-            wait_until(lambda: (in_tmp / "ids").exists() or search.poll() is not None)
-            search.send_signal(number)
-            assert search.wait(120) == status
-        finally:
-            search.kill()
+def test_the_process_group_ends_with_the_search(script, write_study, start, in_tmp, number, status):
+    search = start("run", write_study(STUDY | {"command": script(HANGS).command, "space": {}}))
+    search.wait_for((in_tmp / "ids").exists)
+    search.end_by(number, status)
     assert_all_end(in_tmp)
 
 
