@@ -62,8 +62,8 @@ def test_a_run_on_worker_processes_fills_the_run_folder(hpsearch_process, hpsear
 @pytest.mark.usefixtures("inline")
 @pytest.mark.parametrize("study", STUDIES, ids=lambda path: path.stem)
 def test_each_bundled_study_runs(hpsearch_cli, study):
-    short = () if "estimator:" in study.read_text() else ("--set", "model.max_iter=8")
-    done = hpsearch_cli("run", study, "--trials", 3, "--out", "out", *short)
+    shorter = "validation.folds=2" if "estimator:" in study.read_text() else "model.max_iter=8"
+    done = hpsearch_cli("run", study, "--trials", 3, "--out", "out", "--set", shorter)
     assert done.returncode == 0, done.stderr
     assert sum(json.loads(Path("out/summary.json").read_text())["trials"].values()) == 3
 

@@ -41,6 +41,7 @@ def test_rare_events(cook):
     assert summary["decision"]["cost"] < summary["decision"]["never"]
 
 
+@pytest.mark.slow
 def test_prices(cook):
     model, summary = cook("houses.csv", area=X, price=np.exp(12 + X / 2 + NOISE / 10))
     low, high = model.predict_interval({"area": 0.0}, 0.9)[0]

@@ -60,6 +60,7 @@ def test_one_network_comes_close_to_its_teacher(task, keys, inline):
     assert abs(result.test.blend.gain.value) < 0.1 * result.test.constant.gain.value
 
 
+@pytest.mark.slow
 def test_changing_final_reuses_the_blend_and_runs_no_trial(monkeypatch, hpsearch_cli):
     from hpsearch.search.backends.inline import InlineBackend
 

@@ -75,6 +75,7 @@ def test_check_lists_the_tasks_that_a_run_starts(clock, plane, checked, hpsearch
     assert sum("hidden_layer_sizes" not in job.params for job in clock.jobs) == 13
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("final", ["ensemble", "best"])
 def test_check_keeps_to_a_timeouts_share_and_to_a_limit(plane, checked, final):
     study = plane(100, search={"timeout": 100, "workers": 1}, final=final)

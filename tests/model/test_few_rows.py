@@ -116,12 +116,14 @@ def assert_read_as_in_a_table(schema, rows, monkeypatch):
         assert quick.with_missing() == slow.with_missing()
 
 
+@pytest.mark.slow
 def test_every_cell_alone_reads_as_in_a_table(monkeypatch):
     schema = Schema({kind: kind for kind in USUAL}, missing=["absent", "-999"], decimal=".")
     for value in [*GAPS, *ODD, *(each for pool in USUAL.values() for each in pool)]:
         assert_read_as_in_a_table(schema, dict.fromkeys(USUAL, value), monkeypatch)
 
 
+@pytest.mark.slow
 def test_random_columns_read_as_in_a_table(monkeypatch):
     rng = random.Random(0)
     for _ in range(400):

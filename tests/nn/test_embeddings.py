@@ -82,6 +82,7 @@ def oracle(weights, waves, groups, rows, batch_size, optimizer):
     return layers(), waves
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(12))
 def test_steps_match_finite_differences(seed):
     rng = np.random.default_rng(seed)

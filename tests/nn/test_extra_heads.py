@@ -9,6 +9,7 @@ from sklearn.metrics import log_loss, r2_score
 from hpsearch.nn import MultiTaskNetwork, NetworkClassifier, NetworkRegressor
 
 
+@pytest.mark.slow
 def test_unlabelled_rows_help(digits):
     X, y, X_test, y_test = digits
     few = np.where(np.arange(len(y)) < 50, y, -1)

@@ -89,6 +89,7 @@ def test_values_are_read_as_people_type_them():
     assert (study.spec.metric, study.direction) == ("log_loss", "minimize")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("model", [{}, {"solver": "sgd", "l2": 0}, {"solver": "cg"}])
 def test_the_filled_in_study_is_the_same_study(write_study, model):
     first = prepared({"model": model})

@@ -33,6 +33,7 @@ ENTRIES = [
 ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("entry", ENTRIES, ids=["module", "script"])
 @pytest.mark.parametrize(
     ("moment", "status", "said"),

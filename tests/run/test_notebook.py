@@ -80,6 +80,7 @@ def have_ended(processes):
     return not any(map(is_alive, processes))
 
 
+@pytest.mark.slow
 def test_a_generator_closure_is_pruned_and_survives_a_kill_and_an_interrupt(in_tmp):
     Path("slow").touch()
     killed = notebook(CELL)
@@ -102,6 +103,7 @@ def test_a_generator_closure_is_pruned_and_survives_a_kill_and_an_interrupt(in_t
     assert check.outputs == []
 
 
+@pytest.mark.slow
 def test_the_example_notebook_runs(repository, in_tmp):
     example = nbformat.read(repository / "studies" / "tour.ipynb", as_version=4)
     cells = NotebookClient(example, timeout=120).execute().cells

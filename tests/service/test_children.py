@@ -13,6 +13,7 @@ from hpsearch.service import children
 from hpsearch.utils.errors import InputError
 
 
+@pytest.mark.slow
 def test_a_tool_that_takes_too_much_memory_is_ended(in_tmp, monkeypatch):
     Path("greedy.py").write_text("import time\nheld = b'x' * 100_000_000\ntime.sleep(600)")
     monkeypatch.setenv("PYTHONPATH", str(in_tmp))

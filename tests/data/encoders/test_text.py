@@ -127,6 +127,7 @@ def test_level_means_near_the_truth_and_a_new_level_gets_none():
     np.testing.assert_allclose(table.encode(column_of(["a", "b", None, "c"])), expected, atol=0.01)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("scheme", ["rows", "groups", "times"])
 def test_no_input_gives_random_labels_away(scheme):
     # Rows of a group, or of a moment, share their shop, their notes and their label.

@@ -77,6 +77,7 @@ def test_a_later_protocol_is_left_to_skops():
         plain_archive.loads(content.getvalue())
 
 
+@pytest.mark.slow
 def test_predict_imports_only_what_it_uses(tmp_path):
     stored, output = FORMATS / "2-blend", tmp_path / "predictions.csv"
     arguments = ["predict", stored / "run", stored / "rows.csv.gz", "--interval", 0.9, "-o", output]

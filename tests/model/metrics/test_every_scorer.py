@@ -44,6 +44,7 @@ def study_with(tmp_path, monkeypatch):
     return of_table
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("table", TABLES)
 def test_every_scorer_works_or_is_refused_with_advice_that_works(table, study_with, result_of):
     study, worked = study_with(TABLES[table]), set()

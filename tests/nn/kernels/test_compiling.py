@@ -58,6 +58,7 @@ def run_read_only(tmp_path):
     return run
 
 
+@pytest.mark.slow
 def test_a_read_only_install_compiles_once_until_a_kernel_changes(run_read_only, tmp_path):
     assert run_read_only() == ["compiling", "compiled"]
     assert run_read_only() == ["loaded"]
@@ -66,6 +67,7 @@ def test_a_read_only_install_compiles_once_until_a_kernel_changes(run_read_only,
     assert run_read_only() == ["compiling", "compiled"]
 
 
+@pytest.mark.slow
 def test_a_cache_that_others_can_write_is_not_used(run_read_only, tmp_path):
     shared = tmp_path / f"temporary/hpsearch-kernels-{os.getuid()}"
     shared.mkdir()

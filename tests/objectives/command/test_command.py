@@ -122,6 +122,7 @@ def test_a_missing_program(in_tmp):
     assert failure.cause.startswith("cannot start ./absent")
 
 
+@pytest.mark.slow
 def test_memory_stays_flat(script, in_tmp):
     objective = script("head -c 30000000 /dev/zero; echo; echo 'hpsearch: {\"loss\": 1}'")
     tracemalloc.start()
@@ -292,6 +293,7 @@ def test_the_writes_of_unbuffered_processes_may_come_in_any_order(seed):
     assert sorted(found, key=lambda report: report["step"]) == printed
 
 
+@pytest.mark.slow
 def test_a_report_that_is_not_flushed_arrives_at_once(in_tmp, monkeypatch):
     monkeypatch.delenv("PYTHONUNBUFFERED", raising=False)
     code = "import os, time; print('hpsearch:', dict(step=1, loss=len(os.getenv(NAME, ''))))"

@@ -52,6 +52,7 @@ def repeated(fold):
     return Fold(fold.X[train], fold.y[train], fold.X_val[held], fold.y_val[held], fold.held[held])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("table", "data", "study"),
     [

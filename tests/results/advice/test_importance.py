@@ -60,6 +60,7 @@ def test_a_choice_is_called_idle_only_if_its_values_were_all_given_a_chance():
     assert not idle(every=20)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("sampler", ["random", "tpe"])
 @pytest.mark.parametrize(
     ("loss", "names", "count", "noise"),
@@ -72,6 +73,7 @@ def test_an_effect_that_is_only_unproven_is_not_denied(loss, names, count, noise
     assert not any(judge(*searched(loss, names, count, noise, s, sampler))[1] for s in range(5))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("sampler", ["random", "tpe"])
 def test_an_inert_parameter_is_named_once_the_trials_show_it(sampler):
     runs = (searched(lambda x: x[0] + x[1], "abc", 80, 0.05, seed, sampler) for seed in range(5))
@@ -79,6 +81,7 @@ def test_an_inert_parameter_is_named_once_the_trials_show_it(sampler):
     assert set(named) == {"c"} and len(named) >= 4
 
 
+@pytest.mark.slow
 def test_noise_points_to_no_edge():
     runs = (searched(lambda x: 0, "abcd", 25, 1, seed, "tpe") for seed in range(8))
     assert not any(judge(*run, "edge")[1] for run in runs)

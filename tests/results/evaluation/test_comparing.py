@@ -44,6 +44,7 @@ def test_equal_labels_do_not_make_equal_rows(fit_table, hpsearch_cli):
         assert f"cannot compare {run} with reseeded: their test rows" in refused
 
 
+@pytest.mark.slow
 def test_a_folder_of_format_1_needs_its_data(repository, in_tmp, hpsearch_cli):
     for name in ("a", "b"):
         shutil.copytree(repository / "tests/formats/1", name)

@@ -20,6 +20,7 @@ def check(hpsearch_cli, write_study):
     return run
 
 
+@pytest.mark.slow
 def test_a_sound_study_passes_and_nothing_is_started(check, hpsearch_cli):
     found = check(SMALL | {"data": {"dataset": "wine"}})
     assert [probe["beats_chance"] for probe in found["probes"]] == [True, True]
@@ -30,6 +31,7 @@ def test_a_sound_study_passes_and_nothing_is_started(check, hpsearch_cli):
     assert not Path("runs").exists()
 
 
+@pytest.mark.slow
 def test_the_largest_rate_is_the_stability_limit_of_a_quadratic_cost(check):
     """One standardised input has curvature 1, so descent is stable below η = 2."""
     x = np.random.default_rng(0).normal(size=400)
@@ -42,6 +44,7 @@ def test_the_largest_rate_is_the_stability_limit_of_a_quadratic_cost(check):
     assert "too high" in rates["verdict"]
 
 
+@pytest.mark.slow
 def test_random_labels_do_not_beat_chance(check):
     rows = np.random.default_rng(0).normal(size=(2000, 4))
     pd.DataFrame(rows).add_prefix("x").to_csv("noise.csv", index=False)
@@ -49,6 +52,7 @@ def test_random_labels_do_not_beat_chance(check):
     assert not any(probe["beats_chance"] for probe in found["probes"])
 
 
+@pytest.mark.slow
 def test_an_estimator_and_a_command_are_timed(check, hpsearch_cli):
     space = {"space": {"C": [1, 2, 3]}}
     found = check(space | {"data": {"dataset": "iris"}, "estimator": "sklearn.svm.SVC"})
@@ -60,6 +64,7 @@ def test_an_estimator_and_a_command_are_timed(check, hpsearch_cli):
     assert (failed.returncode, "cannot start absent-program" in failed.stderr) == (2, True)
 
 
+@pytest.mark.slow
 def test_trials_are_timed_on_one_thread_as_workers_run_them(check, monkeypatch):
     fit, threads = LogisticRegression.fit, {}
 

@@ -92,6 +92,7 @@ def test_a_layout_that_optuna_knows_and_we_do_not_is_refused(database, monkeypat
         pass
 
 
+@pytest.mark.slow
 def test_a_new_study_loads_neither_alembic_nor_the_orm(tmp_path):
     program = (
         "import pathlib, sys\n"
