@@ -120,9 +120,9 @@ class Dispatcher:
             told = {"study": study, "search": search, "spent": entry.spent}
             order.write_text(exact_json.dumps(told))
             with folder.output(name).open("ab") as output:
-                options = {"cwd": folder.code, "stdout": subprocess.PIPE, "stderr": output}
+                process = {"cwd": folder.code, "stdout": subprocess.PIPE, "stderr": output}
                 group = start_module(
-                    "hpsearch.service.queue.runner", [folder.path, order], cores, **options
+                    "hpsearch.service.queue.runner", [folder.path, order], cores, **process
                 )
         except (InputError, OSError) as error:
             reason = f"it cannot start: {getattr(error, 'strerror', None) or error}"
