@@ -57,6 +57,8 @@ def find_sentinels(
             if len(rows := np.flatnonzero(columns[name].numbers == value))
             and sum(np.mean(numbers[rows] == value) > 0.5 for numbers in others) > 1
         ]
+        if value == 0 and not (shared and set(shared) <= set(names)):  # Most zeros are real.
+            continue
         is_code |= bool(_ROUND.fullmatch(spell(value)))
         yield Sentinel(value, list(dict.fromkeys(shared + names)), is_code and bool(shared))
 
@@ -68,7 +70,7 @@ def _values_apart(numbers: np.ndarray) -> Iterator[float]:
     if len(values) <= _FEWEST_VALUES:
         return
     for end, rest in [(0, values[1:]), (-1, values[:-1])]:
-        if counts[end] >= _FEWEST_ROWS and values[end] != 0:
+        if counts[end] >= _FEWEST_ROWS:
             low, high = rest[[len(rest) // 10, -1 - len(rest) // 10]] / 2
             if abs(values[end] / 2 - rest[end] / 2) > high - low or values[end] < 0 <= rest[0]:
                 yield float(values[end])

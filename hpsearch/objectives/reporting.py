@@ -72,7 +72,11 @@ class Reports:
             return Failure("malformed report: a whole number in it is too large")
         step, value = report.get("step"), report.get(self._metric, 0)
         if not is_number(value):
-            return Failure(f"malformed report: it has no number called '{self._metric}'")
+            what = "text" if isinstance(value, str) else f"a {type(value).__name__}"
+            what = "null" if value is None else what
+            return Failure(
+                f"malformed report: it has no number called '{self._metric}', but {what}"
+            )
         if step is not None and not (is_number(step) and 0 <= step < 2**31 and step == int(step)):
             return Failure("malformed report: `step` must be a whole number from 0 to 2^31")
         if not math.isfinite(value):

@@ -1,15 +1,17 @@
 """The user's own code: finding it by its name, and getting it into a worker."""
 
+import hashlib
 import importlib
 import inspect
+import io
 import os
 import pickle
 import signal
 import sys
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import chdir, contextmanager
-from functools import partial
+from contextlib import chdir, contextmanager, suppress
+from functools import lru_cache, partial
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -20,6 +22,9 @@ from hpsearch.utils.errors import InputError
 from hpsearch.utils.process_group import TOKEN_VARIABLE
 
 _KEY = "function"
+_CACHED = type(lru_cache(len))
+Variables = dict[tuple[str, str, str], Any]
+"""Values by their module, the class that holds them if one does, and their name."""
 
 
 def import_beside(name: str, directory: Path, key: str) -> ModuleType:
@@ -62,9 +67,36 @@ def send_whole_if_local(name: str, directory: Path) -> None:
         cloudpickle.register_pickle_by_value(sys.modules[top])
 
 
-def packed(function: Callable[..., Any]) -> bytes:
+class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+    def reducer_override(self, value: Any) -> Any:
+        """A function under `lru_cache` is pickled by its name, even where no worker can find it."""
+        if type(value) is _CACHED:
+            copied = {"__main__", *cloudpickle.list_registry_pickle_by_value()}
+            if value.__module__.partition(".")[0] in copied or "<" in value.__qualname__:
+                return _cached, (value.__wrapped__, value.cache_parameters())
+        return super().reducer_override(value)
+
+
+def _cached(function: Callable[..., Any], parameters: dict[str, Any]) -> Any:
+    return lru_cache(**parameters)(function)
+
+
+def _pickled(value: Any) -> bytes:
+    _Pickler(content := io.BytesIO()).dump(value)
+    return content.getvalue()
+
+
+def _digest(value: Any) -> bytes | None:
+    with suppress(Exception):  # As a lock or a connection, of which a worker makes its own.
+        return hashlib.sha256(_pickled(value)).digest()
+    return None
+
+
+def packed(function: Callable[..., Any], variables: Variables) -> bytes:
+    """The function, with the variables of the user's modules as they are in this process."""
+    sent = {key: (each, digest) for key, each in variables.items() if (digest := _digest(each))}
     try:
-        return cloudpickle.dumps(function)
+        return _pickled((function, sent))
     except Exception as error:
         raise InputError(
             f"it cannot be sent to a worker, as it uses something that cannot be copied ({error}). "
@@ -78,7 +110,14 @@ def unpacked(content: bytes) -> Callable[..., Any]:
 
     A process pool that the function starts looks them up there by name.
     """
-    function = pickle.loads(content)
+    function, variables = pickle.loads(content)
+    for (home, owner, name), (value, digest) in variables.items():
+        with suppress(ImportError):  # On a cluster, the module came by value.
+            holder = importlib.import_module(home)
+            holder = getattr(holder, owner, holder)
+            # An equal value stays, as other objects of the module may refer to it.
+            if name not in vars(holder) or _digest(vars(holder)[name]) != digest:
+                setattr(holder, name, value)
     names = getattr(plain_function(function), "__globals__", {})
     if "__name__" in names:
         module = sys.modules.setdefault(names["__name__"], ModuleType(names["__name__"]))

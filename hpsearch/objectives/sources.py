@@ -12,16 +12,21 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import cache
 from importlib.util import cache_from_source
-from itertools import pairwise
 from pathlib import Path
 from types import ModuleType
 
+from hpsearch.objectives.scripts import (
+    MAKEFILES,
+    Line,
+    folders,
+    is_near,
+    module_files,
+    named_code,
+    script_lines,
+)
 from hpsearch.search.storage.identity import Sources, edited
 from hpsearch.utils.errors import SearchError
 
-_SCRIPT = re.compile(r".*\.(py|sh|bash|zsh|r|jl|[mc]?js|ts|pl|rb|lua|m|php|awk|go|java|jar)", re.I)
-_INTERPRETER = re.compile(r"(.*/)?(python[\d.]*|(ba|da|z|k)?sh|Rscript|julia|node|perl|ruby|lua)")
-_BEFORE_OUTPUT = re.compile(r"\d?>+|-o|--?([\w-]*[_-])?(out|log|save|export|write|dest)[\w-]*")
 _RUNNER = re.compile(r"run|(check_)?(call|output)|[Pp]open|system|run_path|spec_from_file_location")
 _LONGEST_SCRIPT = 1 << 20
 """A larger file that is not Python is a program, and is not searched for the scripts it calls."""
@@ -30,45 +35,23 @@ _imported: dict[Path, str] = {}
 """The digest that each file had when this process last imported a study's code from it."""
 
 
-def scripts(arguments: Sequence[str], directory: Path) -> Iterator[Path]:
-    """The files that a command runs. Any other that it names may be one that it writes."""
-    if "/" in arguments[0]:
-        yield directory / arguments[0]
-    for before, word in [*pairwise(arguments), *pairwise(["", *_words(arguments)])]:
-        if before == "-m":
-            yield from module_files(word, directory)
-            yield from module_files(f"{word}.__main__", directory)
-        elif _INTERPRETER.fullmatch(before) or (
-            _SCRIPT.fullmatch(word) and not _BEFORE_OUTPUT.fullmatch(before)
-        ):
-            yield directory / word
+def command_sources(lines: Sequence[Line], directory: Path, trials_folder: Path) -> Sources:
+    """The digests of the code that the lines run, less what the trials write."""
+    places = folders(lines, {directory})
+    files = named_code(lines, places, directory)
+    return digests((f for f in files if not f.is_relative_to(trials_folder)), directory, places)
 
 
-def _words(arguments: Sequence[str]) -> list[str]:
-    """The words of arguments, which may be options with their values, or lines of shell."""
-    return [word for each in arguments for word in re.findall(r">+|[^\s=;&|>'\"]+", each)]
+def digests(files: Iterable[Path], directory: Path, places: Iterable[Path] = ()) -> Sources:
+    """The digests of the files, and the local ones that they import or run, by relative path.
 
-
-def _outputs(line: Sequence[str]) -> list[str]:
-    """The files that a line writes. A script that each trial writes and runs is no source."""
-    words = _words(line)
-    copied = words[-1:] if {"cp", "mv", "tee"}.intersection(words) else []
-    return copied + [word for before, word in pairwise(words) if before in (">", ">>")]
-
-
-def module_files(name: str, root: Path) -> Iterator[Path]:
-    """The files that a module, and each package above it, would have under `root`."""
-    for part in filter(str.isidentifier, name.split(".")):
-        yield root / f"{part}.py"
-        root /= part
-        yield root / "__init__.py"
-
-
-def digests(files: Iterable[Path], directory: Path) -> Sources:
-    """The digests of the files, and the local ones that they import or run, by relative path."""
+    `places` are further folders that they may run in, or import from.
+    """
     found: Sources = {}
     paths = [Path(each) for each in os.environ.get("PYTHONPATH", "").split(os.pathsep) if each]
-    usual = {directory, *(directory / each for each in paths if not _is_library(directory / each))}
+    usual = {directory} | {
+        directory / p for p in [*paths, *places] if not _is_library(directory / p)
+    }
     waiting = [(file, usual | {file.parent}) for file in files]
     while waiting:
         file, roots = waiting.pop()
@@ -85,19 +68,14 @@ def digests(files: Iterable[Path], directory: Path) -> Sources:
                 found[name].append(hashlib.sha256(ast.unparse(tree).encode()).hexdigest())
                 roots = roots | set(_added_roots(tree, {*file.parents[:2], directory}))
                 waiting += [(each, roots) for each in _imports(tree, file, roots)]
-                lines = [_texts(call) for call in _calls(tree, _RUNNER)]
-            elif file.stat().st_size < _LONGEST_SCRIPT:
-                text = re.sub(
-                    r"(?m)^\s*#.*|\$\(dirname [^)]*\)\S*?/|\$\{?\w+\}?\"?/", "", file.read_text()
-                )
-                lines = [re.sub(r"[(),]", " ", line).split() for line in text.splitlines()]
+                lines: Sequence[Line] = [_texts(call) for call in _calls(tree, _RUNNER)]
+            elif file.stat().st_size < _LONGEST_SCRIPT and file.name not in MAKEFILES:
+                lines = script_lines(file.read_text())
             else:
                 continue
-            places = {file.parent, directory}
-            run = [each for line in lines if line for at in places for each in scripts(line, at)]
-            made = {at / name for line in lines for name in _outputs(line) for at in places}
-            called = [each for each in run if each not in made and _is_near(each, places)]
-            waiting += [(each, usual | {each.parent}) for each in called]
+            near = {at for at in folders(lines, roots) if at in roots or not _is_library(at)}
+            called = (each for each in named_code(lines, near, directory) if is_near(each, near))
+            waiting += [(each, near | {each.parent}) for each in called]
     return found
 
 
@@ -119,19 +97,23 @@ class EditWatch:
         self._sources, self._stamps = sources, dict[str, object]()
         self._roots = {name: [r for r in roots if (r / name).is_file()] for name in sources}
 
-    def check(self) -> None:
-        """Raise if a file's meaning has changed. One that is untouched costs a `stat`."""
+    def edited(self) -> Iterator[str]:
+        """The files whose meaning has changed. One untouched since the last call costs a `stat`."""
         for name, roots in self._roots.items():
             with suppress(OSError):  # An editor may be putting it in place.
                 stats = [(root / name).stat() for root in roots]
                 stamp = [(each.st_ctime_ns, each.st_size) for each in stats]
                 is_new, self._stamps[name] = stamp != self._stamps.get(name), stamp
                 if is_new and roots and all(self._differs(name, root) for root in roots):
-                    raise SearchError(
-                        f"{name} changed while the search ran, so it has stopped, and no score "
-                        "since is kept. Run again to search with the new code. If the edit changes "
-                        "no score, add --same-code (in Python, same_code=True)."
-                    )
+                    yield name
+
+    def check(self) -> None:
+        for name in self.edited():
+            raise SearchError(
+                f"{name} changed while the search ran, so it has stopped, and no score since is "
+                "kept. Run again to search with the new code. If the edit changes no score, add "
+                "--same-code (in Python, same_code=True)."
+            )
 
     def _differs(self, name: str, root: Path) -> bool:
         known = self._sources[name]
@@ -179,12 +161,6 @@ def _is_library(path: Path) -> bool:
 def _libraries() -> list[Path]:
     places = [sysconfig.get_path("stdlib"), *site.getsitepackages(), str(_OURS)]
     return [Path(each).resolve() for each in places]
-
-
-def _is_near(file: Path, places: set[Path]) -> bool:
-    """Whether it is the user's code, which an interpreter named by its whole path is not."""
-    is_inside = any(map(file.is_relative_to, places)) and not _INTERPRETER.fullmatch(file.name)
-    return is_inside or bool(_SCRIPT.fullmatch(file.name))
 
 
 def _imports(tree: ast.AST, file: Path, roots: set[Path]) -> Iterator[Path]:

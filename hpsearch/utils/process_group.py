@@ -1,10 +1,14 @@
 """Child processes that cannot outlive their parent."""
 
+import fcntl
 import os
 import signal
 import subprocess
+import termios
 from collections.abc import Sequence
-from contextlib import suppress
+from contextlib import ExitStack, suppress
+from functools import partial
+from pathlib import Path
 from typing import Any
 
 TOKEN_VARIABLE = "HPSEARCH_TOKEN"
@@ -34,16 +38,21 @@ class Guard:
 
 
 class ProcessGroup:
-    """A program and all that it starts, under a guard."""
+    """A program and all that it starts, under a guard. None of them can wait for a person."""
 
     def __init__(self, arguments: Sequence[str], **options: Any) -> None:
         given = options.get("env") or os.environ
         options["env"] = {name: each for name, each in given.items() if name != TOKEN_VARIABLE}
         self._guard = Guard()
         try:
-            self.process = subprocess.Popen(
-                arguments, stdin=subprocess.DEVNULL, process_group=self._guard.group, **options
-            )
+            with ExitStack() as stack:
+                # A prompt opens the user's terminal, where a background group would be stopped.
+                with suppress(OSError):
+                    terminal = stack.enter_context(Path("/dev/tty").open("rb", buffering=0))
+                    options["preexec_fn"] = partial(fcntl.ioctl, terminal, termios.TIOCNOTTY)
+                self.process = subprocess.Popen(
+                    arguments, stdin=subprocess.DEVNULL, process_group=self._guard.group, **options
+                )
         except BaseException:
             self._guard.end()
             raise

@@ -20,7 +20,7 @@ def test_a_usual_code_in_the_target_and_the_features_is_missing(code, load):
 
 
 @pytest.mark.parametrize(
-    ("code", "keys", "said"), [(-273.15, {}, 1), (-200, {"not_missing": -200}, 0)]
+    ("code", "keys", "said"), [(-273.15, {}, 1), (0, {}, 1), (-200, {"not_missing": -200}, 0)]
 )
 def test_a_sentinel_that_stays_makes_no_leaks(code, keys, said, load):
     dataset = load(sensors(code), **keys)
@@ -31,3 +31,7 @@ def test_a_sentinel_that_stays_makes_no_leaks(code, keys, said, load):
 def test_a_real_leak_shows_beside_a_sentinel(load):
     frame = sensors(-273.15).assign(s0=lambda f: f.y)
     assert ["'s0' alone" in each for each in load(frame).warnings] == [False, True]
+
+
+def test_zeros_that_the_target_does_not_share_are_ordinary(load):
+    assert not load(sensors(0).assign(y=np.arange(400) % 37 / 3)).warnings

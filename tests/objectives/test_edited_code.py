@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from hpsearch import SearchCV, run_study
-from hpsearch.objectives.sources import digests, scripts
+from hpsearch.objectives.sources import command_sources, digests
 
 MODULE = """
 from sklearn.linear_model import Ridge
@@ -35,7 +35,36 @@ def test_a_commands_code_is_told_from_its_output(tmp_path, command, expected):
         (tmp_path / name).touch()
     (tmp_path / "train.py").write_text("import os, pkg")
     (tmp_path / "pkg/fit.py").write_text("from . import near")
-    assert sorted(digests(scripts(command, tmp_path), tmp_path)) == expected
+    assert sorted(command_sources([command], tmp_path, tmp_path / "trials")) == expected
+
+
+FILES = {
+    "w.sh": 'cd "$(dirname "$0")/src"; python3 fit.py "$@"',
+    "far.sh": 'cd "$(find_it)" && python3 fit.py',
+    "Makefile": "all: t\nt: ready\n\t@python3 main.py $(X)\nready:\nplot:\n\tpython3 plot.py\n",
+    "main.py": "import part",
+    **dict.fromkeys(["src/fit.py", "src/main.py", "lib/part.py", "plot.py"], ""),
+}
+
+
+@pytest.mark.parametrize(
+    ("command", "expected"),
+    [
+        (["sh", "-c", "cd src && python3 fit.py 1"], ["src/fit.py"]),
+        (["sh", "w.sh", "1"], ["src/fit.py", "w.sh"]),
+        (["sh", "far.sh"], ["far.sh", "src/fit.py"]),
+        (["make", "t", "X=1"], ["Makefile", "main.py"]),
+        (["make"], ["Makefile", "main.py"]),
+        (["env", "PYTHONPATH=no:lib", "python3", "main.py"], ["lib/part.py", "main.py"]),
+        (["python3", "-c", "from src import fit; fit.go()", "1"], ["src/fit.py"]),
+        (["python3", "main.py", "--out", "src", "x" * 300 + ".py"], ["main.py"]),
+    ],
+)
+def test_code_is_found_behind_other_commands_and_no_more(tmp_path, command, expected):
+    for name, text in FILES.items():
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).write_text(text)
+    assert sorted(command_sources([command], tmp_path, tmp_path / "trials")) == expected
 
 
 @pytest.mark.parametrize(

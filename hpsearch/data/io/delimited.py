@@ -38,6 +38,7 @@ from hpsearch.utils.errors import InputError
 _BLOCK = 1 << 20
 _SAMPLE_ROWS = 2_000
 _FENCE = re.compile(r"(?m)^```\w*\n")
+_OUTER_FENCE = re.compile(r"(?m)\A\s*```\w*\n|^```\n(?=\s*\Z)")
 _RULE = re.compile(r"[-+=|: \t]*---[-+=|: \t]*\n")
 _CELLS_A_PIECE = 1_000_000
 _MARKER_SPELLINGS = sorted(MARKERS | {each.upper() for each in MARKERS} | {"NaN"})
@@ -149,7 +150,9 @@ def _read_text(blocks: Iterator[str], options: ReadOptions) -> RawTable:
     given = options.separator or (declared[1] if declared else None)
     dialect = choose_dialect(_FENCE.sub("", head), given, options.likely_separator)
     separator, records = dialect.separator, Records(head, blocks, dialect)
-    texts = (_FENCE.sub("", text) if "```" in text else text for text in records)
+    fence = _OUTER_FENCE if options.keeps_rows else _FENCE
+    texts = (fence.sub("", text) if "```" in text else text for text in records)
+    is_indented = (dialect.is_aligned or separator == " ") and head.startswith(" ")
     head = next(texts)
     blank = blank_line(separator)
     filled = (line for line in re.finditer(r".+\n", head) if not blank.match(line[0]))
@@ -162,8 +165,9 @@ def _read_text(blocks: Iterator[str], options: ReadOptions) -> RawTable:
     layout = find_layout(rows, options)
     header = None if layout.header is None else [tidy(cell) for cell in rows[layout.header]]
     body = rows[layout.first_row :]
-    if header and body and all(len(row) == len(header) + 1 and row[-1] for row in body):
-        header = ["", *header] if len({row[0] for row in body}) == len(body) else header  # from R
+    is_quoted = all(line[0].startswith('"') for line in lines[layout.header :])
+    if has_row_names := _has_row_names(header, body, is_quoted or is_indented):
+        header = ["", *(header or ())]
 
     if separator != options.likely_separator:  # another program wrote it
         options = replace(options, likely_decimal=None)
@@ -184,12 +188,21 @@ def _read_text(blocks: Iterator[str], options: ReadOptions) -> RawTable:
         below = _single_spaced(below, follows_a_line=start > 0)
     named = max((i + 1 for i, name in enumerate(header or ()) if name), default=width)
     text = _Body(below, separator, widest, named, options)
-    columns = _parse(iter(text), separator, marks, exact, labels)
-    _refuse_overflow(columns[width:], width)
+    try:
+        columns = _parse(iter(text), separator, marks, exact, labels)
+        _refuse_overflow(columns[width:], width)
+    except _TooManyFieldsError as error:
+        keys = "" if options.keeps_rows else " Or set `data.separator` or `data.skip`."
+        raise InputError(
+            f"data row {error.args[0]:,} has more fields than {error.args[1]}. Put quotes around "
+            f"a value that holds the separator, or give each column a name in the header.{keys}"
+        ) from None
 
     table = assemble(header, columns[:width], options)
     table.separator, table.cut_rows = separator, text.cut_rows
     table.count_empty_rows(text.blank_rows)
+    if has_row_names:
+        table.skipped.append("Took each row's first field for its name, as the header has none.")
     if records.strays:
         table.warnings.append(
             f"{len(records.strays):,} stray quotation mark(s) are read as part of a cell, as in "
@@ -206,6 +219,18 @@ def _read_text(blocks: Iterator[str], options: ReadOptions) -> RawTable:
         table.notes.append(f"Fields are separated by {style}{commas}.")
     layout.report_to(table)
     return table
+
+
+def _has_row_names(header: list[str] | None, body: list[list[str]], is_marked: bool) -> bool:
+    """Whether the one field too many in each row is plainly its first, as R and pandas write it.
+
+    It is if it counts the rows, or `is_marked` by R's quotes or by a printed frame's indent.
+    """
+    if not (header and body and all(len(row) == len(header) + 1 and row[-1] for row in body)):
+        return False
+    names = {row[0] for row in body}
+    counts = any(names == {str(i + first) for i in range(len(body))} for first in (0, 1))
+    return len(names) == len(body) and (is_marked or (counts and len(body) > 2))
 
 
 def _is_double_spaced(text: str, rows: int, width: int) -> bool:
@@ -282,24 +307,17 @@ def _parse(
                 for column, (_, values) in zip(columns, piece.items(), strict=True):
                     column.extend(values)
     except pd.errors.ParserError as error:
-        raise InputError(_explain(str(error))) from None
+        if found := re.search(r"in line (\d+), saw", str(error)):
+            raise _TooManyFieldsError(int(found[1]) - 1, "the rows before it") from None
+        raise InputError(str(error).strip()) from None
     return [column.finish() for column in columns]
 
 
-def _explain(parser_error: str) -> str:
-    if found := re.search(r"in line (\d+), saw (\d+)", parser_error):
-        return _too_many_fields(int(found[1]) - 1, "the rows before it")
-    return parser_error.strip()
+class _TooManyFieldsError(Exception):
+    """A row that is too wide. The arguments are its number, and what it is wider than."""
 
 
 def _refuse_overflow(extra: list[Cells], width: int) -> None:
     rows = np.flatnonzero(np.any([cells.present() for cells in extra], axis=0))
     if len(rows):
-        raise InputError(_too_many_fields(rows[0] + 1, f"the table's {width} columns"))
-
-
-def _too_many_fields(row: int, than: str) -> str:
-    return (
-        f"data row {row:,} has more fields than {than}. Put quotes around a value that holds "
-        "the separator, or set `data.separator` or `data.skip`."
-    )
+        raise _TooManyFieldsError(rows[0] + 1, f"the table's {width} columns")

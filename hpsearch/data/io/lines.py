@@ -6,7 +6,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 from functools import cached_property
-from itertools import islice
+from itertools import islice, pairwise
 from typing import NamedTuple
 
 from hpsearch.data.io.cells import is_marker, quote_some
@@ -32,9 +32,15 @@ class Dialect(NamedTuple):
     separator: str
     is_aligned: bool = False
     """Whether the separator stands for a run of blanks of any kind."""
+    ends: tuple[int, ...] = ()
+    """Where each column but the last ends, if only its place tells which a cell is in."""
 
     def respelled(self, text: str) -> str:
         """The text with the separator itself between the fields."""
+        if self.ends:
+            spans = list(pairwise([0, *self.ends, None]))
+            cut = ([line[a:b].strip() for a, b in spans] for line in text.split("\n"))
+            return "\n".join(self.separator.join(row) * any(row) for row in cut)
         if not self.is_aligned:
             return text
         return _GAPS[self.separator].sub(self.separator, _MARGINS.sub("", text))
@@ -76,10 +82,26 @@ def choose_dialect(text: str, given: str | None, likely: str | None) -> Dialect:
     plain = next(each for each, score in scores.items() if score >= least)
     plain = plain if best > 0.2 else given or ","
     top = "\n".join(text.split("\n", _SAMPLE_LINES)[:_SAMPLE_LINES]).strip("\n") + "\n"
+    if (plain == " " or best <= 0.2) and (ends := _column_ends(top)):
+        return Dialect("\t", True, ends)
     for aligned in (Dialect(" ", True), Dialect("\t", True)):
         if _is_aligned(top, aligned, Dialect(plain), best):
             return aligned
     return Dialect(plain)
+
+
+def _column_ends(text: str) -> tuple[int, ...]:
+    """The `ends` of a table that is aligned to the right, as pandas prints it, with empty cells."""
+    header, *rows = lines = text.split("\n")[:-1]
+    if len(rows) < 2 or any(len(row) != len(header) for row in rows):
+        return ()
+    used = "".join(" " if set(place) == {" "} else "x" for place in zip(*lines, strict=True))
+    ends = [run.end() for run in re.finditer("x+", used)]
+    has_index = bool(ends) and all(row[: ends[0]].strip().isdigit() for row in rows)
+    ends = [end for end in ends if header[end - 1] != " " or (has_index and end == ends[0])]
+    spans = list(pairwise([0, *ends]))
+    has_empty = any(row[a:b].isspace() for row in rows for a, b in spans)
+    return tuple(ends[:-1]) if has_empty and ends[-1:] == [len(header)] else ()
 
 
 def _sample(text: str, dialect: Dialect) -> list[list[str]]:

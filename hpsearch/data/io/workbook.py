@@ -49,7 +49,7 @@ def read_workbook(path: Path, options: ReadOptions) -> RawTable:
             promises = {each.name: _promise(each, options) for each in sheets}
             sheet = max(sheets, key=lambda each: promises[each.name])
             if options.keeps_rows:
-                _refuse_rivals(sheets, promises, options)
+                _refuse_rivals(sheets, sheet, promises, options)
             options.limits.check_table(sheet.height, sheet.width)
             grid = sheet.to_python(skip_empty_area=options.skip is None)[options.skip or 0 :]
     except CalamineError as error:
@@ -83,7 +83,9 @@ def read_workbook(path: Path, options: ReadOptions) -> RawTable:
             "Choose one with `data.sheet`."
         )
     elif len(names) > 1:
-        table.notes.append(f"Read sheet {sheet.name!r}, of {quote_some(names)}.")
+        is_news = options.keeps_rows and options.sheet is None
+        said = table.skipped if is_news else table.notes
+        said.append(f"Read sheet {sheet.name!r}, of {quote_some(names)}.")
     layout.report_to(table)
     return table
 
@@ -95,11 +97,19 @@ def _sheet_column(values: Sequence[Any]) -> pd.Series:
 
 
 def _refuse_rivals(
-    sheets: list[Any], promises: dict[str, tuple[int, int]], options: ReadOptions
+    sheets: list[Any], best: Any, promises: dict[str, tuple[int, int]], options: ReadOptions
 ) -> None:
-    most = max(promises.values())[0]
-    wide = [each.name for each in sheets if each.width >= len(options.expected)]
-    if len(rivals := [name for name in wide if promises[name][0] == most]) > 1:
+    """The sheet that is meant may have a misspelt name, or no header."""
+
+    def is_rival(sheet: Any) -> bool:
+        top = (cell for row in sheet.to_python(nrows=50) for cell in row)
+        has_shape = sheet.width in (best.width, len(options.expected))
+        has_names = 2 * promises[sheet.name][0] >= promises[best.name][0]
+        return (has_names and sheet.width >= len(options.expected)) or (
+            has_shape and any(isinstance(cell, int | float) for cell in top)
+        )
+
+    if len(rivals := [each.name for each in sheets if each is best or is_rival(each)]) > 1:
         raise InputError(
             f"sheets {quote_some(rivals)} could each hold the rows to predict. Choose one with "
             "--sheet, or save it as a file of its own."

@@ -55,6 +55,7 @@ def _spellings(value: str) -> set[str]:
         quote(raw),
         quote(raw, safe=""),
         quote_plus(raw),
+        *((value.upper(), value.lower()) if len(value) >= _ANYWHERE else ()),
     ]
     return {line.strip() for each in (value, *escaped) for line in each.splitlines()} - {""}
 

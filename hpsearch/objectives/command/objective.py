@@ -27,7 +27,7 @@ from hpsearch.objectives.command.placeholders import (
 from hpsearch.objectives.command.report_lines import MAX_REPORT, ReportLines, UnreadableError
 from hpsearch.objectives.program import ProgramKind
 from hpsearch.objectives.reporting import Reports
-from hpsearch.objectives.sources import digests, scripts
+from hpsearch.objectives.sources import command_sources
 from hpsearch.search.job import Evaluation, Failure, Job, Objective, Result
 from hpsearch.search.storage.identity import SOURCES, Identity, Sources
 from hpsearch.spec.space import Space
@@ -38,6 +38,8 @@ from hpsearch.utils.terminal import printable
 _TAIL_BYTES, _SHOWN_OF_A_LINE = 2000, 300
 _IDLE_SECONDS = 0.05
 _ROWS_AND_COLUMNS = (50, 200)
+# Each outranks its program's own settings. On a terminal, a pager would wait for a key.
+_PAGERS = ("PAGER", "GIT_PAGER", "AWS_PAGER", "GH_PAGER", "MANPAGER", "PSQL_PAGER", "SYSTEMD_PAGER")
 # ECMA-48's control sequences, such as colours, and its commands, such as links.
 _ESCAPE = re.compile(rb"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\a\x1b\n]*(?:\a|\x1b\\)|\(B)")
 _BEGUN_ESCAPE = re.compile(rb"\x1b(?:\[[0-?]{0,40})?\Z")
@@ -100,7 +102,11 @@ class CommandObjective:
                 termios.tcsetwinsize(theirs, _ROWS_AND_COLUMNS)
                 # A cluster's worker need not have the study's folder.
                 directory = self.directory if self.directory.is_dir() else None
-                group = ProcessGroup(arguments, cwd=directory, stdout=theirs, stderr=theirs)
+                own = (name for name in os.environ if name.endswith("_PAGER"))
+                env = os.environ | dict.fromkeys([*_PAGERS, *own], "cat")
+                group = ProcessGroup(
+                    arguments, cwd=directory, env=env, stdout=theirs, stderr=theirs
+                )
             except OSError as error:
                 return Failure(f"cannot start {mask(arguments[0])}: {error.strerror}")
             finally:
@@ -184,9 +190,8 @@ class CommandKind(ProgramKind):
 
 def _sources(objective: CommandObjective, space: Space) -> Sources:
     lines = (objective.arguments(Job(0, params, seed=0)) for params in space.examples())
-    files = {file for line in lines if line for file in scripts(line, objective.directory)}
-    written_by_trials = {file for file in files if file.is_relative_to(objective.trials_folder)}
-    found, mask = digests(files - written_by_trials, objective.directory), objective.mask()
+    found = command_sources(list(lines), objective.directory, objective.trials_folder)
+    mask = objective.mask()
     return {mask(name): digest for name, digest in found.items()}
 
 

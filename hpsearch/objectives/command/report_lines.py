@@ -72,6 +72,8 @@ class ReportLines:
                     yield from self._awaited(text[start:end], before)
                 elif self._metric in line and not _TAGGED.search(line):
                     self.nearest = UnreadableError("it lacks the tag `hpsearch:`", line)
+                elif end and _TAGGED.search(text, start, end):  # As a JSON log's message.
+                    self.nearest = UnreadableError("it is in quotes", line)
                 later = _TAGGED.search(text, position, line_start + len(line))
                 position = end or (later.start() if later else line_start + len(line))
             elif before.endswith(_QUOTES):  # As in a traceback's source, or a shell's trace.

@@ -10,6 +10,7 @@ import random
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
+from enum import Enum
 from functools import partial, reduce
 from itertools import pairwise
 from types import CodeType, FunctionType, MethodType, ModuleType
@@ -19,7 +20,7 @@ import joblib
 import numpy as np
 import pandas as pd
 
-from hpsearch.objectives.shipping import plain_function
+from hpsearch.objectives.shipping import Variables, plain_function
 from hpsearch.objectives.sources import is_installed, local_sources
 from hpsearch.search.storage.identity import Sources
 
@@ -42,6 +43,8 @@ class LiveCode:
         self._runs_here = runs_here
         self._modules: set[str] = set()
         self._written: set[str] = set()
+        self._names: set[str] = set()
+        self._classes: list[type] = []
         self._path: set[int] = set()
         self._known: dict[int, tuple[Any, str]] = {}
 
@@ -49,6 +52,37 @@ class LiveCode:
     def files(self) -> Sources:
         """The digests of the user's own modules that the values so far come from or import."""
         return local_sources(sorted(self._modules))
+
+    def variables(self) -> Variables:
+        """What the values so far may read from the user's modules and their classes.
+
+        The caller may have set any of it since the import, as in `config.EPOCHS = 50`.
+        """
+        found: Variables = {}
+        while new := {key: each for key, each in self._named() if key not in found}:
+            found |= new
+            for each in new.values():
+                self.digest(each)
+        return found
+
+    def sources_of(self, variables: Variables) -> Sources:
+        """The digests of those that are neither the code's own state nor a module's definitions."""
+        return {
+            ".".join(filter(None, key)): [self.digest(each)]
+            for key, each in variables.items()
+            if key[-1] not in self._written and not _is_defined_as(each, key)
+        }
+
+    def _named(self) -> Iterator[tuple[tuple[str, str, str], Any]]:
+        modules = filter(None, map(sys.modules.get, self._modules - {"__main__"}))
+        holders: list[Any] = [(m.__name__, "", m) for m in modules if not is_installed(m)]
+        holders += [(each.__module__, each.__name__, each) for each in self._classes]
+        for home, owner, holder in holders:
+            for name in sorted(self._names & vars(holder).keys()):
+                each = vars(holder)[name]
+                is_method = owner and hasattr(each, "__get__")
+                if not (name.startswith("__") or is_method or isinstance(each, ModuleType)):
+                    yield (home, owner, name), each
 
     def digest(self, value: Any) -> str:
         if type(value) in _SCALARS:
@@ -113,6 +147,8 @@ class LiveCode:
         if is_imported:
             self._modules.add(value.__module__)
         if isinstance(value, type):
+            if is_imported and "." not in value.__qualname__ and not issubclass(value, Enum):
+                self._classes.append(value)
             own = {name: each for name, each in vars(value).items() if name not in _BOOKKEEPING}
             # scikit-learn generates these as a class is made or used.
             own = {name: each for name, each in own.items() if not name.endswith("_request")}
@@ -135,6 +171,7 @@ class LiveCode:
     def _read(self, code: CodeType) -> set[str]:
         """The globals that code reads. What it imports and writes is noted."""
         names, package = set(), ""
+        self._names.update(code.co_names, (each for each in code.co_consts if type(each) is str))
         for step, after in pairwise(dis.get_instructions(code)):
             if step.opname in ("LOAD_GLOBAL", "LOAD_NAME"):
                 names.add(step.argval)
@@ -161,10 +198,18 @@ def _is_in_a_file(module: ModuleType, function: FunctionType) -> bool:
     return module.__name__ != "__main__" and "<" not in function.__qualname__
 
 
-def function_sources(function: Callable[..., Any], name: str) -> Sources:
-    code = LiveCode()
-    own = [_text_digest(function), code.digest(function)]
-    return {f"The function {name}, or a value that it uses,": own} | code.files
+def _is_defined_as(value: Any, key: tuple[str, str, str]) -> bool:
+    return (getattr(value, "__module__", None), "", getattr(value, "__name__", None)) == key
+
+
+def function_sources(function: Callable[..., Any], name: str) -> tuple[Sources, Variables]:
+    """What identifies the function, and the variables that a worker needs beside its copy."""
+    own = [_text_digest(function), LiveCode().digest(function)]
+    code = LiveCode(runs_here=True)  # The caller may have tried it.
+    code.digest(function)
+    variables = code.variables()
+    sources = {f"The function {name}, or a value that it uses,": own} | code.sources_of(variables)
+    return sources | code.files, variables
 
 
 def _text_digest(function: Callable[..., Any]) -> str:

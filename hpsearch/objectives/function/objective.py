@@ -148,8 +148,16 @@ class FunctionKind(ProgramKind):
         if spec.search.cluster:
             home = getattr(plain_function(function), "__module__", None)
             send_whole_if_local(home or "", spec.directory)
+        if given:
+            # It imports pandas, which workers need not.
+            from hpsearch.objectives.function.live_code import function_sources
+
+            sources, variables = function_sources(given, name)
+        else:
+            files = local_sources([module.removesuffix(".py")], spec.directory)
+            sources, variables = files | {"the function's module": [module]}, {}
         objective = FunctionObjective(
-            packed(function),
+            packed(function, variables),
             spec.metrics,
             spec.model,
             _built_in_arguments(function, spec, space),
@@ -157,13 +165,7 @@ class FunctionKind(ProgramKind):
             None if given else spec.directory,
             spec.search.pruner.counts_reports,
         )
-        if given:
-            # It imports pandas, which workers need not.
-            from hpsearch.objectives.function.live_code import function_sources
-
-            return objective, {_KEY: name, SOURCES: function_sources(given, name)}
-        files = local_sources([module.removesuffix(".py")], spec.directory)
-        return objective, {_KEY: name, SOURCES: files | {"the function's module": [module]}}
+        return objective, {_KEY: name, SOURCES: sources}
 
 
 def _imported(path: str, spec: StudySpec) -> Function:

@@ -2,6 +2,8 @@
 
 import inspect
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -33,20 +35,19 @@ class EstimatorFamily(ModelFamily):
     def __init__(self, spec: StudySpec, context: RunContext) -> None:
         self._module, _, name = str(spec.estimator).replace(":", ".").rpartition(".")
         self._class = kind = import_estimator(self._module, name, spec.directory)
-        own, arguments = parameter_defaults(kind), inspect.signature(kind).parameters.values()
+        with _making(kind):
+            own, arguments = parameter_defaults(kind), inspect.signature(kind).parameters.values()
         open_ended = any(each.kind == each.VAR_KEYWORD for each in arguments)
         self._parameters = Parameters(own, open_ended, number_types(kind, own))
         unchecked = self._parameters.check_names(spec)
         spec = self._parameters.as_meant(spec)
         self._space, guesses = _space(spec, self._parameters)
-        try:
+        with _making(kind):
             example = instantiate(kind, spec.model | next(self._space.examples()))
-            self._tags = get_tags(example)
-        except (TypeError, ValueError) as error:
-            raise InputError(f"cannot make a {kind.__name__}: {error}", "estimator") from None
+            self._tags, given = get_tags(example), example.get_params()
         super().__init__(_with_task(spec, example), context)
         self._warnings = [*unchecked, *guesses, *_random_split_warnings(spec, example)]
-        settings = (example.get_params() | each for each in self._space.examples())
+        settings = (given | each for each in self._space.examples())
         self.abilities = Abilities(
             [name for name in PREDICTORS if hasattr(example, name)],
             takes_log_targets=not any(_has_relative_loss(kind, each) for each in settings),
@@ -66,6 +67,17 @@ class EstimatorFamily(ModelFamily):
         }
         trainer = EstimatorTrainer(model_class=self._class, fixed=fixed, folds=folds)
         return Tuning(trainer, self._space, identity=identity, warnings=self._warnings)
+
+
+@contextmanager
+def _making(kind: type) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:  # It is the user's code, which may raise anything.
+        message = f"cannot make a {kind.__name__}: {error}"
+        if isinstance(error, AttributeError) and error.name in inspect.signature(kind).parameters:
+            message += f". Store each argument under its own name: self.{error.name} = {error.name}"
+        raise InputError(message, "estimator") from None
 
 
 def import_estimator(module_name: str, name: str, directory: Path) -> type:

@@ -64,8 +64,13 @@ class Connection:
         if not (url := url or os.environ.get(SERVER_VARIABLE)):
             raise InputError(f"name the service with --server URL, or in {SERVER_VARIABLE}.")
         token = (token or os.environ.get(TOKEN_VARIABLE, "")).strip()
-        if not (token and token.isascii() and token.isprintable()):
+        if not token:
             raise InputError(f"set {TOKEN_VARIABLE} to the service's token.")
+        if not (token.isascii() and token.isprintable()):
+            raise InputError(
+                f"{TOKEN_VARIABLE} has a character that no token has, such as a curly quote or a "
+                "line break. Copy the token again."
+            )
         address, self.patience = _address(url.strip()), patience
         self.url = str(address).rstrip("/").removesuffix("/api/v1")
         is_guessed = "://" not in url and address.scheme == "https"

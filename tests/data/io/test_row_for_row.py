@@ -53,6 +53,12 @@ def book(**sheets):
         (TWO, "age,plan\n---,---\n30,a\n80,b\n", [GAP, 30, 80]),
         (TWO, "age,plan\nthirty,\n30,a\n80,b\n9,a\n", [GAP, 30, 80, 9]),
         (TWO, "```\n| age | plan |\n|---|---|\n| 30 | a |\n| | |\n```\n", [30, GAP]),
+        (TWO, "age,plan\n30,a\n```\n80,b\n", [30, GAP, 80]),
+        (TWO, "age,plan\n1,30,a\n2,80,b\n3,9,a\n", [30, 80, 9]),
+        (TWO, '"age","plan"\n"Ann",30,"a"\n', [30]),
+        (TWO, pd.DataFrame({"age": 30, "plan": "a"}, range(50, 20, -2)).to_string(), [30] * 15),
+        (TWO, "age plan\n 30    a\n       b\n 80     \n", [30, GAP, 80]),
+        (TWO, "   age plan\n0   30    a\n1         b\n2   80  a b\n", [30, GAP, 80]),
         (TWO, "30,a\n,\n80,b\n", [30, GAP, 80]),
         (BARE, ",\n,a\n30,a\n80,b\n", [GAP, GAP, 30, 80]),
         (BARE, "thirty,a\n30,a\n80,a\n9,a\n", [GAP, 30, 80, 9]),
@@ -87,12 +93,22 @@ def test_each_row_below_the_header_is_a_row(schema, content, ages, save):
         (BARE, "Clients\n" + "1,a\n" * 5, "'Clients' could be a title"),
         (TWO, "age,plan,age\n1,a,2\n", "'age' are given twice"),
         (TWO, "age,plan,AGE\n1,a,2\n", "'age' are given twice"),
+        (TWO, "age,plan\n40,50,a\n70,55,b\n9,1,a\n", "row 1 has more fields.*header.$"),
+        (TWO, "age,plan\n1,Rome, Italy\n", "row 1 has more fields"),
+        (TWO, book(old=[["age", "plan"], [2, "b"]], new=[["age", "pan"], [1, "a"]]), "--sheet"),
+        (TWO, book(old=[["age", "plan"], [2, "b"]], new=[[1, "a"]]), "--sheet"),
     ],
-    ids=range(6),
+    ids=lambda each: each if isinstance(each, str) else "",
 )
 def test_an_ambiguous_file_is_asked_about(schema, content, message, save):
     with pytest.raises(InputError, match=message):
         read_rows(save(content), schema)
+
+
+def test_a_choice_of_sheet_or_of_row_names_is_told(save):
+    sheets = book(notes=[["Read me"]], rows=[["age", "plan"], [1, "a"]])
+    assert "Read sheet 'rows'" in read_rows(save(sheets), TWO)[1][0]
+    assert "first field" in read_rows(save('"age","plan"\n"1",30,"a"\n'), TWO)[1][0]
 
 
 def test_a_cut_line_is_named_or_refused(save):

@@ -1,6 +1,7 @@
 import ctypes
 import json
 import os
+import pickle
 import signal
 import subprocess
 import sys
@@ -12,6 +13,8 @@ import numpy as np
 import pytest
 
 from hpsearch import run_study
+from hpsearch.objectives.function.live_code import function_sources
+from hpsearch.objectives.shipping import packed, unpacked
 from hpsearch.results.folder.stored import StoredRun
 
 GRID = {"sampler": "grid", "workers": 1}
@@ -241,3 +244,38 @@ def test_each_trial_finds_a_process_as_a_script_would(write_study, hpsearch_proc
         assert (folder / "own.log").read_text() == f"INFO:root:{trial.params['x']}\n"
         assert "for the log" in (folder / "output.log").read_text()
     assert len({value for trial in trials for value in trial.recorded.values()}) == 6
+
+
+SETTINGS = """
+import threading
+K, TABLE, LOCK = 0, {"k": 0}, threading.Lock()
+class Config:
+    k = 0
+def offset():
+    with LOCK:
+        return TABLE["k"] + Config.k
+"""
+
+
+def test_a_worker_has_the_modules_variables_that_the_caller_set(in_tmp, inline, monkeypatch):
+    (in_tmp / "own_settings.py").write_text(SETTINGS)
+    monkeypatch.syspath_prepend(in_tmp)
+    import own_settings
+
+    def train(x):
+        return x + own_settings.K + own_settings.offset()
+
+    assert tune(train).best.value == 1
+    own_settings.K, own_settings.TABLE["k"], own_settings.Config.k = 100, 20, 3000
+    assert tune(train).best.value == 3121
+    content = packed(train, function_sources(train, "train")[1])
+    monkeypatch.delitem(sys.modules, "own_settings")  # A worker imports it afresh.
+    assert unpacked(content)(1) == 3121
+
+
+def test_a_cells_cached_helper_reaches_a_worker():
+    cell = "@functools.cache\ndef fib(n): return n if n < 2 else fib(n - 1) + fib(n - 2)"
+    exec(
+        f"import functools\n{cell}\ndef train(x): return fib(x)", names := {"__name__": "__main__"}
+    )
+    assert pickle.loads(packed(names["train"], {}))[0](50) == 12586269025

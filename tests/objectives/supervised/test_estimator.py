@@ -169,3 +169,15 @@ def test_a_forest_takes_gaps_from_a_workers_read_only_copy(in_tmp):
         fold.X.flags.writeable = fold.X_val.flags.writeable = False
     *_, result = reports(objective, Job(0, {"n_estimators": 3}, 0, keep=True))
     assert result.value > 0.9
+
+
+@pytest.mark.parametrize("argument", ["k=1", "k"])
+def test_an_argument_that_is_stored_under_another_name_is_told(argument, in_tmp, monkeypatch):
+    monkeypatch.syspath_prepend(in_tmp)
+    (in_tmp / f"renames{len(argument)}.py").write_text(
+        "from sklearn.dummy import DummyRegressor\n"
+        f"class M(DummyRegressor):\n    def __init__(self, {argument}): self._k = k"
+    )
+    study = {"data": {"dataset": "diabetes"}, "estimator": f"renames{len(argument)}.M"}
+    with pytest.raises(ValueError, match=r"under its own name: self\.k = k"):
+        run_study(study | {"space": {"k": [1, 2]}}, "run")
