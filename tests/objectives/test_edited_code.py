@@ -235,7 +235,7 @@ def test_an_edit_during_a_run_stops_it_unless_it_means_nothing(
     Path("train.py").write_text(
         "import sys\n"
         f"if sys.argv[1] == '1': open(__file__, 'a').write('{edit}\\n')\n"
-        "print('{\"loss\": 1}')\n"
+        "print('hpsearch: {\"loss\": 1}')\n"
     )
     study = {"command": [sys.executable, "-S", "train.py", "{trial}", "{x}"], "metric": "loss"}
     study |= {"direction": "minimize", "space": {"x": [1, 2, 3]}}
