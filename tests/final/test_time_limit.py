@@ -34,7 +34,8 @@ def slow(plane, clock, monkeypatch):
     monkeypatch.setattr(
         "hpsearch.objectives.supervised.estimator.import_estimator", lambda *_: Slow
     )
-    monkeypatch.setattr("hpsearch.run.recorder.Recorder.save_model", lambda self, model: None)
+    for saving in ("save_model", "_save_final"):  # No model file can hold a test's class.
+        monkeypatch.setattr(f"hpsearch.run.recorder.Recorder.{saving}", lambda self, final: None)
 
     def study(rows, space=None, **model):
         space = {"alpha": {"low": 0.1, "high": 9.0}} | (space or {})
