@@ -1,20 +1,22 @@
 """The commands that read a run folder."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
 from hpsearch.cli.common import AsJson, RunPath, Trusted, tell
 from hpsearch.utils.terminal import printable
 
+if TYPE_CHECKING:
+    from hpsearch.results.folder.stored import StoredRun
+
 
 def show(run: RunPath, as_json: AsJson = False) -> None:
     """Print the leaderboard, also while the study runs."""
     from hpsearch.report.outcome import outcome_json, outcome_text
-    from hpsearch.results.folder.stored import StoredRun
 
-    stored = StoredRun(run)
+    stored = _stored(run)
     summary, trials = stored.summary, stored.trials()
     print(
         outcome_json(summary, trials) if as_json else outcome_text(summary, trials, stored.folder)
@@ -39,15 +41,18 @@ def compare(
 def report(run: RunPath) -> None:
     """Write report.html."""
     from hpsearch.report.report import report_html
-    from hpsearch.results.folder.stored import StoredRun
-    from hpsearch.utils.run_files import REPORT
+    from hpsearch.utils.run_files import PULLED, REPORT
 
-    stored = StoredRun(run)
+    stored = _stored(run)
     folder = stored.folder
     html = report_html(
         stored.spec, stored.summary, stored.trials(), folder.diagnostics(), folder.path
     )
     folder.write(REPORT, html)
+    if (folder / PULLED).exists():
+        from hpsearch.service.client.pulling import count_as_pulled
+
+        count_as_pulled(folder.path, REPORT)
     print(printable(str(folder / REPORT)))
 
 
@@ -57,7 +62,14 @@ def dashboard(
     host: Annotated[str, Option(help="The address to listen on. There is no login.")] = "127.0.0.1",
 ) -> None:
     """Serve the study in Optuna Dashboard."""
-    from hpsearch.results.folder.stored import StoredRun
     from hpsearch.search.storage.dashboard import serve
 
-    serve(StoredRun(run).database, host, port, announce=tell)
+    serve(_stored(run).database, host, port, announce=tell)
+
+
+def _stored(run: Path) -> "StoredRun":
+    from hpsearch.results.folder.stored import StoredRun
+
+    if caveat := (stored := StoredRun(run)).caveat:
+        tell(f"Warning: {caveat}")
+    return stored

@@ -124,6 +124,9 @@ def agent(
     study: StudyFile,
     workers: Annotated[int | None, Option(help="Trials at a time. Default: the cores.")] = None,
     server: Server = None,
+    same_code: Annotated[
+        bool, Option("--same-code", help="The last edit of the code changes no score.")
+    ] = False,
 ) -> None:
     """Run this file's command or function here, for the service's study of the same name."""
     from hpsearch.service.client.agent import run_agent
@@ -132,7 +135,7 @@ def agent(
     source = StudySource(study, [] if workers is None else [f"search.workers={workers}"])
     (connection := _connection(server)).get("/studies", limit=1)
     connection.patience = _SECONDS_FOR_A_RESTART
-    run_agent(source, connection, tell)
+    run_agent(source, connection, tell, same_code)
 
 
 def _connection(server: str | None) -> "Connection":

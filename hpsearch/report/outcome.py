@@ -194,7 +194,10 @@ def _scores(summary: Summary) -> list[str]:
         lines += ["", f"Validation {summary.metric}:", *aligned(rows)]
     lines += textwrap.wrap(verdict_text(summary), _WIDTH)
     if summary.best and summary.best.repeat:
-        lines += ["", "To repeat it, in the study's folder:"]
+        lines += [
+            "",
+            "To repeat it, in the study's folder (first copy files named by a setting or seed):",
+        ]
         lines += [f"  {line}" for line in summary.best.repeat]
     return lines
 

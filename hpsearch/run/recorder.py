@@ -134,6 +134,12 @@ class Recorder:
         self._folder.write(files.MODEL, content)
         return trust
 
+    def withdraw_model(self) -> None:
+        """Keep an earlier run's model under a name by which it cannot pass for this run's."""
+        if (self._folder / files.MODEL).exists():
+            (self._folder / files.MODEL).replace(self._folder / files.OUTDATED_MODEL)
+            self._listener.note(f"The earlier model is kept as {files.OUTDATED_MODEL}.")
+
     def update(self, **changes: Any) -> None:
         if "concluded" in changes or self.summary.concluded is None:
             changes |= {"warnings": list(self._listener.warnings), "versions": self.versions}
@@ -153,8 +159,7 @@ class Recorder:
 
     def _save_final(self, final: FinalModel | None) -> ModelSummary | None:
         if final is None:
-            if (self._folder / files.MODEL).exists():
-                self._listener.warn(f"{files.MODEL} is that of an earlier run.")
+            self.withdraw_model()
             return None
         trust, student = self.save_model(final, is_early=False), final.members[0].run.job.params
         kind = "best" if len(final.members) == 1 else "ensemble"

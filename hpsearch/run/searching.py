@@ -36,7 +36,6 @@ _ENDINGS = {
     Ending.PATIENCE: "The search ran out of patience: the best trial had stood for long enough.",
     Ending.EXHAUSTED: "The space is used up: every setting in it has been tried.",
 }
-_OUTDATED_MODEL = f"outdated-{files.MODEL}"
 _COMPILING = "Compiling the training loop, once for this install"
 _SECONDS_BEFORE_ASKING_WHY = 0.5
 """The wait before asking if the kernels are compiled, since importing Numba delays a warm start."""
@@ -89,9 +88,7 @@ def _check_picked(study: Study, trials: list[Trial]) -> None:
 def _withdraw_results(session: Session, trials: list[Trial]) -> None:
     """Remove the results of other code or another space, lest they pass for this run's."""
     folder, recorder = session.folder, session.recorder
-    if (folder / files.MODEL).exists():
-        (folder / files.MODEL).replace(folder / _OUTDATED_MODEL)
-        session.listener.note(f"The model of those trials is kept as {_OUTDATED_MODEL}.")
+    recorder.withdraw_model()
     for name in (files.REPORT, files.NEXT, files.DIAGNOSTICS, files.SCORED_TEST):
         (folder / name).unlink(missing_ok=True)
     recorder.summary = recorder.summary.without_conclusions()

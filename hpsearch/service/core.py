@@ -8,6 +8,8 @@ from contextlib import contextmanager
 from typing import Any
 
 from hpsearch.objectives.prepare import prepare
+from hpsearch.results.folder.staleness import changed_since
+from hpsearch.search.storage.identity import Sources, edited
 from hpsearch.service.admission import admitted, file_ids
 from hpsearch.service.folder import ServiceFolder
 from hpsearch.service.leases.book import LeaseBook
@@ -22,7 +24,7 @@ from hpsearch.service.uploads import Uploads
 from hpsearch.spec import exact_json
 from hpsearch.spec.source import validated
 from hpsearch.spec.study import StudySpec
-from hpsearch.spec.trial import Trial
+from hpsearch.spec.trial import State, Trial
 
 MAX_UNFINISHED = 1000
 _TICK_SECONDS, _TICKS_A_FLUSH = 0.1, 10
@@ -61,7 +63,7 @@ class Service:
             entries = self.queue.entries()
             for other in (each for each in entries if each.name.casefold() == spec.name.casefold()):
                 if _is_same(other.study, study):
-                    return other, False
+                    return self._unless_stale(other), False
                 message = f"another study is called {other.name!r}. Give this one a new name."
                 raise RefusedError(409, message, "name")
             if self.folder.run(spec.name).path.exists():
@@ -89,13 +91,24 @@ class Service:
                 StudyState.CANCELLED,
                 StudyState.FAILED,
             ):
-                return entry
+                return self._unless_stale(entry)
             if entry.is_external and entry.state == StudyState.FAILED:
                 why = "its trials are used up. Submit it under a new name."
                 raise RefusedError(409, f"this study cannot go on, as {why}")
             self._check_room()
             state = StudyState.RUNNING if entry.is_external else StudyState.QUEUED
             return self.queue.change(name, state=state, reason="", queued=time.time(), spent=0.0)
+
+    def admit_code(self, name: str, code: Sources, same_code: bool) -> None:
+        """Record an agent's code. Once a trial has a score, an edit of it is refused."""
+        with self.queue.lock:
+            known, counts = (entry := self.queue.get(name)).code, entry.shown["trials"]
+            # Agents may run different files, so only those that both have are compared.
+            changed = [file for file in edited(known, code) if file in known]
+            if changed and not same_code and (counts[State.COMPLETE] or counts[State.PRUNED]):
+                raise _stale(changed, " If the edit changes no score, add --same-code.")
+            if known | code != known:
+                self.queue.change(name, code=known | code)
 
     def delete(self, name: str) -> None:
         with self.queue.lock:
@@ -138,6 +151,13 @@ class Service:
         self.queue.flush()
         self.engine.dispose()
 
+    def _unless_stale(self, entry: Entry) -> Entry:
+        """One that is not done sets the trials of other code aside when it runs."""
+        is_done = entry.state == StudyState.DONE
+        if is_done and (changed := changed_since(self.folder.run(entry.name).path)):
+            raise _stale(changed)
+        return entry
+
     def _keep(self, job: Callable[[int], None]) -> None:
         ticks = 0
         while not self._stopping.wait(_TICK_SECONDS):
@@ -169,6 +189,11 @@ class Service:
     def _remove_unused_files(self) -> None:
         used = {each for entry in self.queue.entries() for each in file_ids(entry.study).values()}
         self.uploads.remove_all_but(used)
+
+
+def _stale(changed: list[str], hint: str = "") -> RefusedError:
+    message = f"{', '.join(changed)} changed since this study's trials ran. Give it a new name."
+    return RefusedError(409, message + hint, "name")
 
 
 def _is_same(one: dict[str, Any], other: dict[str, Any]) -> bool:

@@ -3,6 +3,7 @@
 DATABASE, STUDY, SUMMARY, TRIALS = "study.db", "study.yaml", "summary.json", "trials.csv"
 MODEL, REPORT, NEXT, DIAGNOSTICS = "model.skops", "report.html", "next.yaml", "diagnostics.json"
 TASKS, SCORED_TEST, RESOLVED = "tasks", "scored_test.npz", "resolved.json"
+PULLED, OUTDATED_MODEL = ".pulled", f"outdated-{MODEL}"
 FRESH = "fresh.yaml"
 
 

@@ -13,7 +13,7 @@ from warnings import warn
 from hpsearch.model.file.model_file import read_model
 from hpsearch.model.tuned import TunedModel
 from hpsearch.utils.errors import InputError
-from hpsearch.utils.run_files import MODEL
+from hpsearch.utils.run_files import MODEL, SUMMARY
 
 
 def load_model(run: str | os.PathLike[str], trusted: Iterable[str] = ()) -> TunedModel:
@@ -41,7 +41,8 @@ def load_model(run: str | os.PathLike[str], trusted: Iterable[str] = ()) -> Tune
     Warns
     -----
     UserWarning
-        If it is the untested model that a run with a `time_limit` saves before its search.
+        If it is the untested model that a run with a `time_limit` saves before its search, or if
+        the study file or the estimator's code has changed since the model was made.
 
     Examples
     --------
@@ -69,7 +70,14 @@ def model_of_run(run: str | os.PathLike[str], trusted: Iterable[str] = ()) -> Tu
     if any(name.isidentifier() and find_spec(name) is None for name in packages):
         with suppress(InputError):  # A model file may be far from its run.
             sys.path.append(str(_find_run(path.parent)[1].directory))
-    return read_model(path, trusted)
+    model = read_model(path, trusted)
+    # Another model file, even if it lies in a run's folder, is not that run's.
+    if path.name == MODEL and (path.parent / SUMMARY).is_file() and not model.caveat_:
+        from hpsearch.results.folder.staleness import stale_caveat  # It loads the study's schema.
+
+        if caveat := stale_caveat(Path(run).expanduser()):
+            model.caveat_ = caveat
+    return model
 
 
 def _model_path(path: Path) -> Path:

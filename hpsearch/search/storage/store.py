@@ -158,6 +158,14 @@ def read_identity(database: Database, name: str) -> identity.Identity | None:
     return None
 
 
+def read_sources(database: Database, name: str) -> identity.Sources:
+    """The digests of the code that the study last ran with."""
+    with _connected(database, writing=False) as access:
+        study = StoredStudy.find(access, name)
+        versions = study.attributes().get("code") if study else None
+        return versions[-1]["sources"] if versions else {}
+
+
 def require_trials(database: Database, name: str) -> None:
     """Refuse to start again from nothing where a run folder says that there were trials."""
     if database.is_there:

@@ -16,6 +16,7 @@ from hpsearch.report.text import settings
 from hpsearch.search.backends.base import TICK, Backend, Event
 from hpsearch.search.backends.choice import start_backend
 from hpsearch.search.job import Failure, Job, Progress, derive_seed
+from hpsearch.search.storage.identity import SOURCES
 from hpsearch.service.client.connection import Connection, pauses, study_path
 from hpsearch.service.client.leased import LeasedTrial, StudyOverError, ask
 from hpsearch.service.client.studies import for_the_server
@@ -42,7 +43,12 @@ def _token_hidden() -> Iterator[None]:
 
 
 @_token_hidden()
-def run_agent(source: StudySource, connection: Connection, tell: Callable[[str], None]) -> None:
+def run_agent(
+    source: StudySource,
+    connection: Connection,
+    tell: Callable[[str], None],
+    same_code: bool = False,
+) -> None:
     """The study is submitted first, unless the service has one of that name."""
     spec = source.spec
     with source.locating_errors():
@@ -61,8 +67,16 @@ def run_agent(source: StudySource, connection: Connection, tell: Callable[[str],
         theirs = connection.get(study_path(spec.name, "study"))
         study_id = theirs["id"]
         with source.locating_errors():
-            _check_same_scores(spec, validated(StudySpec, theirs["study"]))
-        tell(f"Warning: The service's '{spec.name}' differs from this file, and is what counts.")
+            is_over = connection.get(study_path(spec.name))["state"] != "running"
+            _check_same_scores(spec, other := validated(StudySpec, theirs["study"]), is_over)
+        ours = validated(StudySpec, external)
+        keys = ", ".join(f"`{key}`" for key, each in ours if each != getattr(other, key))
+        tell(
+            f"Warning: The service's '{spec.name}' differs from this file in {keys}, and is what "
+            "counts."
+        )
+    code = {"code": study.identity[SOURCES], "same_code": same_code}
+    connection.send("POST", study_path(spec.name, "code"), code)
     tell(f"Running trials of '{spec.name}' for {connection.url}.")
     with closing(start_backend(spec)) as backend:
         backend.load(study.evaluator)
@@ -73,14 +87,16 @@ def run_agent(source: StudySource, connection: Connection, tell: Callable[[str],
     tell(f"The study is {status['state']}.")
 
 
-def _check_same_scores(ours: StudySpec, theirs: StudySpec) -> None:
-    """The space and the search may differ, as they do not change what a score means."""
-    meanings = {
+def _check_same_scores(ours: StudySpec, theirs: StudySpec, is_over: bool) -> None:
+    """The search may differ, and so may the space while each trial is checked against ours."""
+    meanings: dict[str, tuple[Any, ...]] = {
         "metric": (ours.metrics, theirs.metrics),
         "direction": (ours.directions, theirs.directions),
         "constraints": (ours.objectives.constraints, theirs.objectives.constraints),
         "model": (ours.model, theirs.model),
     }
+    if is_over:
+        meanings["space"] = tuple(each.as_mapping().get("space") for each in (ours, theirs))
     for key, (own, other) in meanings.items():
         if canonical(own) != canonical(other):
             raise InputError(

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import tempfile
+from contextlib import suppress
 from pathlib import Path, PurePosixPath
 from typing import Any
 
@@ -11,7 +12,7 @@ from hpsearch.utils import run_files as files
 from hpsearch.utils.atomic import replace_file, sync_folder
 from hpsearch.utils.errors import InputError, SearchError
 
-_MARK = ".pulled"
+_MARK = files.PULLED
 _LEFT_BY_READERS = (".lock", f"{files.DATABASE}-wal")
 """Files that readers leave, which do not count while they are empty."""
 
@@ -41,6 +42,14 @@ def pull_study(connection: Connection, name: str, out: Path) -> None:
             sync_folder(out.parent)
     except OSError as error:
         raise InputError(f"cannot write {out}: {error.strerror}.") from None
+
+
+def count_as_pulled(folder: Path, name: str) -> None:
+    """Let the next pull replace a file that hpsearch has made from the pulled ones."""
+    with suppress(OSError, ValueError, KeyError, TypeError):  # That pull will refuse such a mark.
+        mark = json.loads((folder / _MARK).read_bytes())
+        mark["files"][name] = _contents(folder)[name]
+        replace_file(folder / _MARK, json.dumps(mark))
 
 
 def _fetch(connection: Connection, name: str, names: list[str], folder: Path) -> None:

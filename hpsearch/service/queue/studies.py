@@ -48,6 +48,8 @@ class Entry:
     """The seconds that it has run since it was submitted or resumed."""
     status: dict[str, Any] = field(default_factory=dict)
     """The study's `trials` and its `best`, and more once it has run."""
+    code: dict[str, list[str]] = field(default_factory=dict)
+    """The digests of its agents' code, by file."""
 
     @property
     def id(self) -> str:

@@ -108,6 +108,12 @@ def _add_studies(router: APIRouter, service: Service) -> None:
         entry = service.queue.get(name)
         return _json(exact_json.dumps({"id": entry.id, "study": entry.study}).encode())
 
+    @router.post("/studies/{name}/code", status_code=204, include_in_schema=False)
+    async def code(name: str, request: Request) -> None:
+        """An agent shows the digests of its code before it asks for a trial."""
+        told = await messages.message(request, messages.AgentCode)
+        await to_thread.run_sync(service.admit_code, name, told.code, told.same_code)
+
     @router.post("/studies/{name}/cancel", **one)
     def cancel(name: str) -> Response:
         return _json(service.cancel(name).as_json)

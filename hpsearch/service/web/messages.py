@@ -28,6 +28,11 @@ class Ask(_Request):
     id: Token | None = Field(None, description="The study's. Another of its name then gives 409.")
 
 
+class AgentCode(_Request):
+    code: dict[str, Annotated[list[Token], Field(min_length=1)]]
+    same_code: bool = False
+
+
 class StepReport(_Request):
     lease: Token
     step: Number | None = None

@@ -1,4 +1,5 @@
 import json
+import os
 import random
 import shutil
 import signal
@@ -411,3 +412,40 @@ def test_the_lines_that_repeat_the_winner_run_as_pasted_and_harm_nothing(
     assert pasted(said) == pasted(said) == log
     assert (everything_in(in_tmp / "runs"), (home / "weights-0").read_text()) == before
     assert len(list(home.glob("repeat-0.*/weights"))) == 2
+
+
+def test_a_pager_waits_for_nobody(script, monkeypatch):
+    monkeypatch.setenv("PAGER", "false")
+    monkeypatch.setenv("OWN_PAGER", "false")
+    text = """echo 'hpsearch: {"loss": 1}' | $PAGER | ${GIT_PAGER:-false} | $OWN_PAGER"""
+    assert stream(script(text))[-1].value == 1
+
+
+def test_a_prompt_finds_no_terminal():
+    code = """
+import os, sys
+from hpsearch.utils.process_group import ProcessGroup
+os.open(sys.argv[1], os.O_RDWR), os.open("/dev/tty", os.O_RDWR)
+print(ProcessGroup(["sh", "-c", "true </dev/tty || exit 7"]).process.wait())
+os.open("/dev/tty", os.O_RDWR)
+"""
+    ours, theirs = os.openpty()
+    with os.fdopen(ours), os.fdopen(theirs):
+        command = [sys.executable, "-c", code, os.ttyname(theirs)]
+        assert subprocess.check_output(command, start_new_session=True) == b"7\n"
+
+
+@pytest.mark.parametrize(
+    ("line", "said"),
+    [
+        ('hpsearch: {"loss": "0.6"}', "but text"),
+        ('hpsearch: {"loss": [1.0]}', "but a list"),
+        (json.dumps({"message": 'hpsearch: {"loss": 1}'}), "One line is near, but it is in quotes"),
+    ],
+)
+def test_a_report_without_a_score_is_told_why(script, line, said):
+    assert said in stream(script(f"echo '{line}'"))[-1].cause
+
+
+def test_a_secret_is_masked_in_either_case():
+    assert Mask({"KEY": "sk-AbCd1234"})("SK-ABCD1234 sk-abcd1234") == "$KEY $KEY"

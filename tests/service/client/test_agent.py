@@ -40,3 +40,21 @@ def test_an_agents_function_never_sees_the_token(home, write_study, hpsearch_cli
         hpsearch_cli("agent", write_study(OBJECTIVES | {"function": "peeking:f"})).returncode == 0
     )
     assert [each.value for each in home.service.trials("study")] == [0, 0]
+
+
+def test_an_agent_passes_off_no_other_codes_or_spaces_winner(
+    home, write_study, hpsearch_cli, monkeypatch
+):
+    monkeypatch.setattr("hpsearch.service.client.agent.start_backend", lambda spec: InlineBackend())
+
+    def agent(digit, *options, **keys):
+        Path("job.sh").write_text(f"""echo 'hpsearch: {{"loss": {digit}}}'""")
+        study = write_study(OBJECTIVES | keys | {"command": ["sh", "job.sh", "{x}"]})
+        done = hpsearch_cli("agent", study, *options)
+        return done.stderr if done.returncode else "done"
+
+    assert agent(1) == agent(1) == "done"
+    home.start()
+    assert "job.sh changed since this study's trials ran" in agent(2)
+    assert "space: the service's 'study' has" in agent(1, space={"x": [20, 30]})
+    assert agent(2, "--same-code") == agent(2) == "done"

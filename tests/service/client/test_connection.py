@@ -48,3 +48,9 @@ def test_no_proxy_hears_of_a_local_service(scheme, monkeypatch, free_port):
         proxy.setblocking(False)
         with pytest.raises(BlockingIOError):
             proxy.accept()
+
+
+@pytest.mark.parametrize("token", [f"\u201c{TOKEN}\u201d", "a\nb"])
+def test_a_mangled_token_is_not_called_unset(token):
+    with pytest.raises(InputError, match="a curly quote or a line break"):
+        Connection("127.0.0.1:1", token, 0)

@@ -22,6 +22,8 @@ def test_a_pull_replaces_nothing_but_an_unchanged_pull_of_the_same_study(home, h
     for _ in range(2):
         assert hpsearch_cli("pull", "study").returncode == 0
         assert hpsearch_cli("show", "runs/study").returncode == 0
+        Path("runs/study/report.html").unlink()
+        assert hpsearch_cli("report", "runs/study").returncode == 0
     edits = dict.fromkeys(["study.yaml", "study.db", "trials.csv"], swap_a_byte)
     edits |= {".env": Path.touch, "study.db.bak": Path.touch, "notes": Path.mkdir}
     edits |= {"link": lambda path: path.symlink_to("nowhere")}
