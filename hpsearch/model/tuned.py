@@ -23,6 +23,7 @@ from hpsearch.model.intervals import (
 )
 from hpsearch.model.metrics.metric import SKILL, Metric
 from hpsearch.model.outputs import Outputs
+from hpsearch.model.packing import unpacked
 from hpsearch.model.target_scale import LogScaleModel
 from hpsearch.nn.base import tell_groups
 from hpsearch.nn.fitted import FittedNetwork
@@ -265,6 +266,10 @@ class TunedModel(BaseEstimator):
     def n_features_in_(self) -> int:
         """The number of columns that the model reads."""
         return len(self.encoder.schema.kinds)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        members = {"members_": unpacked(state["members_"])} if "members_" in state else {}
+        super().__setstate__(state | members)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -25,7 +25,7 @@ MOVED = {
     "hpsearch.objectives.target_scale.LogScaleModel": "hpsearch.model.target_scale.LogScaleModel",
     "hpsearch.objectives.target_scale.TargetScale": "hpsearch.model.target_scale.TargetScale",
     "hpsearch.results.model.TunedModel": "hpsearch.model.tuned.TunedModel",
-    "hpsearch.results.packing.PackedLayer": "hpsearch.model.file.packing.PackedLayer",
+    "hpsearch.results.packing.PackedLayer": "hpsearch.model.packing.PackedLayer",
 }
 """Today's path of each class that a model file names by another. No entry is ever removed."""
 

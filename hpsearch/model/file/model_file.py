@@ -16,10 +16,10 @@ import numpy as np
 from hpsearch.data.columns.typed import Typed
 from hpsearch.model.file import plain_archive
 from hpsearch.model.file.header import CAVEAT, FORMAT, HEADER, SCHEMA, read_header
-from hpsearch.model.file.packing import packed, unpacked
 from hpsearch.model.file.stored_types import trusted_types, with_current_paths
 from hpsearch.model.file.tree_bounds import trees_are_sound
 from hpsearch.model.file.versions import installed_versions, mismatch
+from hpsearch.model.packing import packed, unpacked
 from hpsearch.model.tuned import TunedModel, blended_outputs
 from hpsearch.utils import migrations
 from hpsearch.utils.errors import InputError, SearchError
@@ -125,7 +125,6 @@ def _load(content: bytes, path: Path, trusted: list[str]) -> TunedModel:
         model = _parsed(content, trusted)
         if is_sound := isinstance(model, TunedModel):
             migrations.model(model, header)
-            model.members_ = unpacked(model.members_)
             is_sound = trees_are_sound(model, max(encoder.width for encoder in model.encoders_))
     except _skops().exceptions.UntrustedTypesFoundException:
         raise InputError(

@@ -18,7 +18,7 @@ OURS = (
     "hpsearch.data.encoders.tfidf.TfIdf",
     "hpsearch.data.piecewise.PiecewiseLinearEncoder",
     "hpsearch.data.target.Target",
-    "hpsearch.model.file.packing.PackedLayer",
+    "hpsearch.model.packing.PackedLayer",
     "hpsearch.model.outputs.Outputs",
     "hpsearch.model.target_scale.LogScaleModel",
     "hpsearch.model.target_scale.TargetScale",

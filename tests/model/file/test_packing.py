@@ -8,8 +8,8 @@ import skops.io
 
 from hpsearch import run_study
 from hpsearch.model.file import model_file
-from hpsearch.model.file.packing import PackedLayer
 from hpsearch.model.file.stored_types import trusted_types
+from hpsearch.model.packing import PackedLayer
 
 
 @pytest.mark.parametrize("seed", range(5))
