@@ -67,7 +67,7 @@ def send_whole_if_local(name: str, directory: Path) -> None:
         cloudpickle.register_pickle_by_value(sys.modules[top])
 
 
-class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+class _Pickler(cloudpickle.Pickler):
     def reducer_override(self, value: Any) -> Any:
         """A function under `lru_cache` is pickled by its name, even where no worker can find it."""
         if type(value) is _CACHED:

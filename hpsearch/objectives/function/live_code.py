@@ -11,8 +11,10 @@ import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from enum import Enum
-from functools import partial, reduce
+from functools import cache, partial, reduce
+from importlib.machinery import SourceFileLoader
 from itertools import pairwise
+from pathlib import Path
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
@@ -23,6 +25,7 @@ import pandas as pd
 from hpsearch.objectives.shipping import Variables, plain_function
 from hpsearch.objectives.sources import is_installed, local_sources
 from hpsearch.search.storage.identity import Sources
+from hpsearch.utils.errors import InputError
 
 _SCALARS = (type(None), bool, int, float, complex, str, bytes)
 # Their state moves with every draw, and differs in every process if they have no seed.
@@ -45,6 +48,7 @@ class LiveCode:
         self._written: set[str] = set()
         self._names: set[str] = set()
         self._classes: list[type] = []
+        self._functions: list[FunctionType] = []
         self._path: set[int] = set()
         self._known: dict[int, tuple[Any, str]] = {}
 
@@ -72,6 +76,26 @@ class LiveCode:
             for key, each in variables.items()
             if key[-1] not in self._written and not _is_defined_as(each, key)
         }
+
+    def refuse_outdated(self) -> None:
+        """Raise if a worker would import other code than this process has."""
+        compiled = cache(_code_in)
+        for function in self._functions:
+            home, code = (
+                sys.modules.get(function.__globals__.get("__name__", "")),
+                function.__code__,
+            )
+            is_plain = type(getattr(home, "__loader__", None)) is SourceFileLoader
+            if not (home and is_plain and _is_in_a_file(home, function)) or is_installed(home):
+                continue
+            in_file = compiled(home) if code.co_filename == home.__file__ else []
+            namesakes = (each for each in in_file if each.co_name == code.co_name)
+            if in_file and self.digest(code) not in map(self.digest, namesakes):
+                raise InputError(
+                    f"{home.__name__}.{code.co_name} was edited since it was imported, and workers "
+                    "would run the file's version. Reload the module, or restart Python.",
+                    "function",
+                )
 
     def _named(self) -> Iterator[tuple[tuple[str, str, str], Any]]:
         modules = filter(None, map(sys.modules.get, self._modules - {"__main__"}))
@@ -156,6 +180,7 @@ class LiveCode:
             yield from (value.__bases__, methods)
             yield {} if is_imported else self._unwritten(own)
             return
+        self._functions.append(value)
         yield from (value.__code__, value.__defaults__, value.__kwdefaults__)
         names = self._read(value.__code__)
         around = {name: value.__globals__[name] for name in names & value.__globals__.keys()}
@@ -198,6 +223,17 @@ def _is_in_a_file(module: ModuleType, function: FunctionType) -> bool:
     return module.__name__ != "__main__" and "<" not in function.__qualname__
 
 
+def _code_in(module: ModuleType) -> list[CodeType]:
+    """All the code in a module's file as it stands. A worker will say why it cannot be read."""
+    found: list[CodeType] = []
+    with suppress(OSError, SyntaxError):
+        file = str(module.__file__)
+        found.append(compile(Path(file).read_bytes(), file, "exec", dont_inherit=True))
+    for code in found:
+        found += (each for each in code.co_consts if isinstance(each, CodeType))
+    return found
+
+
 def _is_defined_as(value: Any, key: tuple[str, str, str]) -> bool:
     return (getattr(value, "__module__", None), "", getattr(value, "__name__", None)) == key
 
@@ -208,6 +244,7 @@ def function_sources(function: Callable[..., Any], name: str) -> tuple[Sources, 
     code = LiveCode(runs_here=True)  # The caller may have tried it.
     code.digest(function)
     variables = code.variables()
+    code.refuse_outdated()
     sources = {f"The function {name}, or a value that it uses,": own} | code.sources_of(variables)
     return sources | code.files, variables
 

@@ -273,6 +273,18 @@ def test_a_worker_has_the_modules_variables_that_the_caller_set(in_tmp, inline, 
     assert unpacked(content)(1) == 3121
 
 
+def test_a_function_that_its_file_no_longer_holds_is_refused(in_tmp, monkeypatch):
+    (file := in_tmp / "own_outdated.py").write_text("def train(x): return x + 1")
+    monkeypatch.syspath_prepend(in_tmp)
+    from own_outdated import train
+
+    file.write_text("# A remark.\ndef train(x):\n    return x + 1")
+    assert function_sources(train, "train")
+    file.write_text("def train(x): return x + 2")
+    with pytest.raises(ValueError, match=r"own_outdated\.train was edited since it was imported"):
+        function_sources(train, "train")
+
+
 def test_a_cells_cached_helper_reaches_a_worker():
     cell = "@functools.cache\ndef fib(n): return n if n < 2 else fib(n - 1) + fib(n - 2)"
     exec(
