@@ -15,7 +15,7 @@ import skops.io
 from hpsearch import Augment, NetworkClassifier
 from hpsearch.model.file import plain_archive
 from hpsearch.model.file.header import SCHEMA
-from hpsearch.model.file.stored_types import trusted_types
+from hpsearch.model.file.stored_types import trusted_types, with_current_paths
 
 FORMATS = Path(__file__).parents[2] / "formats"
 OF_NETWORKS = ["1", "1-blend", "1-regression", "2-blend"]
@@ -40,7 +40,7 @@ def described(value):
 
 
 def by_skops(content):
-    return skops.io.loads(content, trusted=list(trusted_types()))
+    return skops.io.loads(with_current_paths(content), trusted=list(trusted_types()))
 
 
 @pytest.mark.parametrize("name", OF_NETWORKS)

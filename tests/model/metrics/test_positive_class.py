@@ -20,7 +20,7 @@ def positive_of(rare, common, given=None):
     classes = np.unique([rare, common])
     y = np.searchsorted(classes, [rare, common, common])
     target = Target(["y"], "classification", [classes])
-    return with_positive(target, given, y, None, 2).positive_label
+    return with_positive(target, given, y, None).positive_label
 
 
 @pytest.mark.parametrize(
