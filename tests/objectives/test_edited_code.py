@@ -185,6 +185,7 @@ def test_an_edit_of_anything_that_a_cell_uses_is_seen(old):
     assert digest_of(CELL.replace(old, EDITS[old])) != digest_of(CELL)
 
 
+@pytest.mark.slow
 def test_a_cell_is_the_same_with_comments_and_in_another_process():
     tidied = CELL.replace(":\n", ":  # Why.\n\n").replace("UNUSED = 10", "")
     done = subprocess.run(

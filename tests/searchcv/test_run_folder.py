@@ -82,6 +82,7 @@ print(len(search.study_.trials), search.best_score_ > 1.9, type(search.best_esti
 """
 
 
+@pytest.mark.slow
 def test_workers_need_no_main_guard_and_get_the_scripts_classes(in_tmp):
     (in_tmp / "script.py").write_text(SCRIPT)
     ended = subprocess.run([sys.executable, "script.py"], capture_output=True, text=True)

@@ -168,6 +168,7 @@ def test_every_way_gives_each_row_what_it_gets_alone(seed, ways):
         assert_same(ways.endpoint(body, JSON)[0], alone)
 
 
+@pytest.mark.slow
 def test_parquet_and_a_large_body_are_answered_by_a_worker(ways, rows, monkeypatch):
     monkeypatch.setattr(invocations, "_LARGE_BYTES", 0)
     expected, plain = ways.model.predict(rows), rows.astype({"band": str})
@@ -246,6 +247,7 @@ def test_a_cut_line_and_a_repeated_name_are_refused(ways, rows):
         ways.model.predict(twice)
 
 
+@pytest.mark.slow
 def test_short_lines_under_a_wide_header_are_refused(ways, rows):
     header = ",".join([*rows, *(f"c{i}" for i in range(1000))])
     with pytest.raises(InputError, match=r"limit|fields"):

@@ -118,6 +118,7 @@ def eager_threads(monkeypatch):
     monkeypatch.setattr(layout, "_THREAD_WORK", 1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(120))
 def test_epoch_matches_numpy(seed):
     rng = np.random.default_rng(seed)

@@ -105,6 +105,7 @@ def test_what_is_no_score_is_told(function, message, in_tmp, inline):
         tune(function)
 
 
+@pytest.mark.slow
 def test_an_exception_an_exit_a_crash_and_a_hang_each_cost_one_trial(in_tmp):
     def stuck():
         time.sleep(60)
@@ -129,6 +130,7 @@ def test_an_exception_an_exit_a_crash_and_a_hang_each_cost_one_trial(in_tmp):
     assert log.read_text() == "working on 5\n"
 
 
+@pytest.mark.slow
 def test_a_study_file_names_a_function_that_has_its_own_process_pool(write_study, hpsearch_cli):
     study = "function: pooled.objective\nmetric: loss\ndirection: minimize\nspace: {x: [1, 2]}"
     path = write_study(study)

@@ -77,6 +77,7 @@ def test_run_study_on_a_regression(inline):
     assert result.model.members_[0][0].alpha == 1
 
 
+@pytest.mark.slow
 def test_a_module_beside_the_study_file(table, in_tmp, monkeypatch):
     monkeypatch.setattr(sys, "path", list(sys.path))
     monkeypatch.setenv("OPENBLAS_NUM_THREADS", "2")

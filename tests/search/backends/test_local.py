@@ -161,6 +161,7 @@ def test_workers_inherit_what_a_preloaded_function_did():
     assert found.models == [tempfile.gettempdir()]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("preload", "threads", "is_taken"),
     [(["json"], 1, True), (["json"], None, False), (["csv"], 1, False)],

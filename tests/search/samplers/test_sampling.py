@@ -56,6 +56,7 @@ def test_tpe_closes_in_on_the_optimum(search, direction, sign):
     assert late_distance("tpe") < late_distance("random") / 2
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("direction", "trials"), [("minimize", 270), ("maximize", 40)])
 def test_tpe_proposes_what_optunas_does(direction, trials):
     unit = Range(low=0, high=1, type="float")

@@ -62,6 +62,7 @@ def test_history_carries_on_in_an_edited_space(search, database, edit):
     assert optuna.get_all_study_names(f"sqlite:///{database.file}") == ["s"]
 
 
+@pytest.mark.slow
 def test_a_crash_at_any_write_of_a_rewrite_loses_nothing(search, database, tmp_path, request):
     before = search(falling, SPACE, database=database, trials=2).trials
     edited = SPACE | {"layers": [[8], [2]]}
