@@ -25,8 +25,7 @@ def init(
 
 def check(study: StudyFile, as_json: AsJson = False, settings: Settings = None) -> None:
     """Validate a study, probe it on a reduced problem and estimate its time."""
-    from hpsearch.run.preflight.check import check_study
-    from hpsearch.run.preflight.text import check_text
+    from hpsearch.run.preflight.check import check_study, check_text
     from hpsearch.spec.source import StudySource
 
     found = check_study(StudySource(study, settings or ()), tell)

@@ -77,9 +77,8 @@ class Budget:
         if not planner.ranked:
             return _SHARE_WITHOUT_A_TRIAL * seconds
         most = self.most_for_plan(planner.fidelity, seconds - self.distillation_seconds)
-        return (
-            _MARGIN * planner.forecast(most / _MARGIN, is_done).seconds + self.distillation_seconds
-        )
+        plan = planner.forecast(most / _MARGIN, is_done)
+        return _MARGIN * plan.seconds + self.distillation_seconds
 
     def most_for_plan(self, fidelity: Fidelity, seconds: float) -> float:
         share = 1 - search_share(self.study, is_sampled(fidelity))

@@ -10,9 +10,9 @@ import numpy as np
 
 from hpsearch.data.encoders.table import TableEncoder
 from hpsearch.data.rows import Rows
+from hpsearch.final.budget import Budget
 from hpsearch.final.execute import Executor
-from hpsearch.final.members import Member, encoder_of
-from hpsearch.final.model import FinalModel
+from hpsearch.final.model import FinalModel, Member, encoder_of
 from hpsearch.final.tasks import Role, Task, TaskRun, Tier
 from hpsearch.model.target_scale import LogScaleModel
 from hpsearch.nn.student import can_be_taught, weight_count
@@ -30,10 +30,13 @@ _MOST_ROWS, _MOST_CELLS = 100_000, 60_000_000
 _TOLERANCE = 0.004
 """A smaller student wins unless its extra distance is this share of the blend's own error."""
 _LEAST_SECONDS = 0.3
+_MODELS_FOR_A_VERDICT = 20
 
 
-def distilled(final: FinalModel, executor: Executor, workers: int, deadline: float) -> FinalModel:
+def distilled(final: FinalModel, executor: Executor, budget: Budget, workers: int) -> FinalModel:
     """The model with one student network as its only member."""
+    results = [each.run.result for each in final.members]
+    deadline = budget.tasks_end(results, len(results) + _MODELS_FOR_A_VERDICT)
     seconds = clock.until(deadline)
     tasks = _student_tasks(final, workers, seconds) if seconds > _LEAST_SECONDS else []
     runs = executor.run(tasks, deadline)
@@ -65,10 +68,8 @@ def _student_tasks(final: FinalModel, workers: int, seconds: float) -> list[Task
     depth = len(distillation.start.coefs_) - 1 if distillation.start else _DEPTH_FROM_SCRATCH
     outputs = sum(study.metric.outputs.widths)
     most = min(study.objectives.constraints.get(WEIGHTS, {}).get("max", math.inf), MOST_WEIGHTS)
-    fitting = (
-        w for w in range(_WIDTHS[0], 1, -1) if weight_count(inputs, [w] * depth, outputs) <= most
-    )
-    widest = next(fitting, 1)
+    narrowing = range(_WIDTHS[0], 1, -1)
+    widest = next((w for w in narrowing if weight_count(inputs, [w] * depth, outputs) <= most), 1)
     widths = [widest, *(width for width in _WIDTHS if width < 0.75 * widest)]
     if math.isfinite(seconds):
         widths = widths[: max(workers, 1)]
@@ -82,10 +83,8 @@ def _student_tasks(final: FinalModel, workers: int, seconds: float) -> list[Task
 
 def _distillation(study: SupervisedStudy, members: Sequence[Member]) -> Distillation:
     by_encoder = sorted(members, key=lambda each: -1 if each.fold is None else each.fold)
-    teacher = Teacher(
-        [(each.model, each.weight, encoder_of(study, each)) for each in by_encoder],
-        study.metric.outputs,
-    )
+    models = [(each.model, each.weight, encoder_of(study, each)) for each in by_encoder]
+    teacher = Teacher(models, study.metric.outputs)
     weight_of_trial = {
         trial: sum(each.weight for each in members if each.run.task.trial == trial)
         for trial in {each.run.task.trial for each in members}
@@ -107,11 +106,9 @@ def _distillation(study: SupervisedStudy, members: Sequence[Member]) -> Distilla
 
 def _some(rows: Rows, width: int) -> Rows:
     count = min(_MOST_ROWS, _MOST_CELLS // width)
-    return (
-        rows
-        if len(rows) <= count
-        else rows.take(np.random.default_rng(0).permutation(len(rows))[:count])
-    )
+    if len(rows) <= count:
+        return rows
+    return rows.take(np.random.default_rng(0).permutation(len(rows))[:count])
 
 
 def _error_of_the_blend(final: FinalModel) -> float:

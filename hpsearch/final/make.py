@@ -3,12 +3,11 @@
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from statistics import fmean
 
 from hpsearch.final.budget import Budget
-from hpsearch.final.compact import distilled
 from hpsearch.final.execute import Executor
-from hpsearch.final.members import Member, fold_average, fold_models, members_of
-from hpsearch.final.model import FinalModel
+from hpsearch.final.model import FinalModel, Member, fold_average, fold_models, members_of
 from hpsearch.final.pilot import pilot_task
 from hpsearch.final.plan import Planner
 from hpsearch.final.selection import choose_blend, select
@@ -19,7 +18,6 @@ from hpsearch.utils import clock
 from hpsearch.utils.errors import SearchError
 
 _SHARE_FOR_WEIGHTS = 0.2
-_MODELS_FOR_A_VERDICT = 20
 _NOUNS = {
     Role.TRIAL: "earlier trial(s) for the blend",
     Role.FINALIST: "run(s) of a finalist on a fresh seed",
@@ -38,28 +36,11 @@ def make_final_model(
     announce: Callable[[str], None],
     has_blend: bool,
 ) -> FinalModel:
-    """Choose the winner, blend and refit, and distil the blend if the study asks for that.
+    """Choose the winner, blend and refit. `compact.distilled` may follow.
 
     `fallbacks` are runs to make a model of if no trial's is ready in time. `has_blend` says that an
     earlier run blended these trials, so that its stored tasks are to be used as they are.
     """
-    final = _blended(planner, executor, budget, fallbacks, announce, has_blend)
-    if planner.study.spec.final != "compact":
-        return final
-    announce("Distilling the blend into one network")
-    results = [each.run.result for each in final.members]
-    deadline = budget.tasks_end(results, len(results) + _MODELS_FOR_A_VERDICT)
-    return distilled(final, executor, planner.workers, deadline)
-
-
-def _blended(
-    planner: Planner,
-    executor: Executor,
-    budget: Budget,
-    fallbacks: Sequence[TaskRun],
-    announce: Callable[[str], None],
-    has_blend: bool,
-) -> FinalModel:
     study, last_chance = planner.study, min(budget.timeout, budget.end)
 
     def run_tasks(tasks: list[Task], deadline: float) -> list[TaskRun]:
@@ -151,9 +132,7 @@ def _shortened(members: Sequence[Member]) -> list[str]:
     shares = [each.run.result.details["share"] for each in members if each.run.result.is_partial]
     if not shares:
         return []
-    return [
-        f"{len(shares)} refit(s) got only {sum(shares) / len(shares):.0%} of their rows × epochs."
-    ]
+    return [f"{len(shares)} refit(s) got only {fmean(shares):.0%} of their rows × epochs."]
 
 
 def _warnings(

@@ -173,9 +173,8 @@ def linear_run(study: SupervisedStudy) -> list[TaskRun]:
     # The usual penalties are too light for the many bins of a small sample.
     kind = Ridge if predicted == "regression" else LogisticRegression
     fixed = {"alpha": 10.0} if predicted == "regression" else {"C": 0.1}
-    linear = EstimatorTrainer(
-        model_class=kind, fixed=fixed, folds=replace(study.folds, measures=Measures())
-    )
+    folds = replace(study.folds, measures=Measures())
+    linear = EstimatorTrainer(model_class=kind, fixed=fixed, folds=folds)
     task = replace(pilot_task(study, {}), role=Role.LINEAR)
     with warnings.catch_warnings(action="ignore"):
         *_, outcome = reports(linear, task.job)

@@ -103,56 +103,41 @@ class Planner:
         """What fits in `seconds`, without spare tasks. One trial at least is complete."""
         if self.fills_time:
             return replace(self, fills_time=False).forecast(seconds, is_done)
-        likely = [
-            trial_run(each, self.study.spec.seed, self.fidelity)
-            for each in self.ranked[:_USUAL_RUNS_IN_A_BLEND]
-        ]
-        blend = [(run, 1.0) for run in likely[: None if self.study.spec.blends else 1]]
-        can_stop = isinstance(self.study.trainer, IterativeTrainer)
+        spec, can_stop = self.study.spec, isinstance(self.study.trainer, IterativeTrainer)
+        best = self.ranked[: _USUAL_RUNS_IN_A_BLEND if spec.blends else 1]
+        blend = [(trial_run(each, spec.seed, self.fidelity), 1.0) for each in best]
         pause = 0.0 if can_stop else min(_RESTART_SECONDS, seconds / 3)
         seconds -= 2 * pause
         share = _SHARE_FOR_VITAL_REFITS if self.needs_refits else _SHARE_FOR_REFITS
-        later = self.refit_tasks(blend, likely[0], share * seconds)
+        later = self.refit_tasks(blend, blend[0][0], share * seconds)
         refits = timetable(later, self.workers, share * seconds)
-        first = [
-            replace(each, seconds=0) if is_done(each) else each for each in self.selection_tasks()
-        ]
+        first = [replace(t, seconds=0) if is_done(t) else t for t in self.selection_tasks()]
         return Plan(timetable(first, self.workers, seconds - refits.seconds), refits, pause)
 
     def selection_tasks(self) -> list[Task]:
         """The runs that choose the winner, judge the tuning, and are candidates for the blend."""
-        study = self.study
-        kept = worth_keeping(self.ranked, models_to_keep(study), len(study.spec.search.start))
-        pool = [trial_run(each, self.study.spec.seed, self.fidelity).task for each in kept]
-        tasks = [
-            replace(pool[0], least=0),
-            *(replace(t, priority=(Tier.LAST, 0)) for t in pool[1:]),
-        ]
-        if self.study.space.dimensions:
+        study, spec = self.study, self.study.spec
+        kept = worth_keeping(self.ranked, models_to_keep(study), len(spec.search.start))
+        best, *rest = (trial_run(each, spec.seed, self.fidelity).task for each in kept)
+        tasks = [replace(best, least=0), *(replace(t, priority=(Tier.LAST, 0)) for t in rest)]
+        if study.space.dimensions:
             # Nothing vouches that a variant meets the constraints.
-            has_variants = self.study.spec.blends and not (
-                study.objectives.constraints or self.picked
-            )
+            has_variants = spec.blends and not (study.objectives.constraints or self.picked)
             tasks += [*self._fresh_runs(), *(self._variants() if has_variants else ())]
         return tasks
 
     def refit_tasks(self, blend: Blend, winner: TaskRun, seconds: float) -> list[Task]:
-        refits = by_priority(
-            task for run, weight in blend for task in self._refits(run, weight, seconds)
-        )
+        study, workers = self.study, self.workers
+        refits = by_priority(t for run, weight in blend for t in self._refits(run, weight, seconds))
         most = _MOST_VITAL_REFITS_OF_A_SAMPLE if is_sampled(self.fidelity) else MOST_REFITS
-        is_one_fit = not (
-            self.study.spec.blends or isinstance(self.study.trainer, IterativeTrainer)
-        )
-        if is_one_fit and self.workers > 1 and refits[0].seconds > seconds / 2:
+        is_one_fit = not (study.spec.blends or isinstance(study.trainer, IterativeTrainer))
+        if is_one_fit and workers > 1 and refits[0].seconds > seconds / 2:
             refits[:1] = _safe_and_bold(refits[0])
         if self.needs_refits:  # The first ones take whatever time there is.
-            refits[: self.workers] = [replace(each, least=0) for each in refits[: self.workers]]
+            refits[:workers] = [replace(each, least=0) for each in refits[:workers]]
         if is_sampled(self.fidelity):  # What a sample shows need not hold for all the rows.
             return refits[:most]
-        probes = probe_tasks(
-            self.study, winner, search_seconds(self.trials, self.workers), self.workers
-        )
+        probes = probe_tasks(study, winner, search_seconds(self.trials, workers), workers)
         return [*refits[:most], *probes]
 
     def _fresh_runs(self) -> Iterator[Task]:
@@ -206,9 +191,8 @@ class Planner:
         wanted = len(trainer.folds) if trainer.is_seeded else len(encodings)
         tiers = [Tier.VITAL if self.needs_refits else Tier.SECOND, *[Tier.SECOND] * (wanted - 1)]
         tiers += [Tier.SPARE] * (MOST_REFITS * (self.fills_time and trainer.is_seeded))
-        for place, (tier, fold) in enumerate(
-            zip(tiers[: None if self.study.spec.blends else 1], cycle(encodings))
-        ):
+        tiers = tiers if self.study.spec.blends else tiers[:1]
+        for place, (tier, fold) in enumerate(zip(tiers, cycle(encodings))):
             refit = Refit(fold, epochs, pace, self.growth)
             yield Task(
                 Role.REFIT,

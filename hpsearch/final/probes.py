@@ -27,10 +27,8 @@ def probe_tasks(
 
     def probe(cost: float, change: dict[str, Any], **options: Any) -> Task:
         changed = replace(job, params=job.params | change, **options)
-        seconds = cost * winner.result.seconds
-        return Task(
-            Role.PROBE, changed, seconds, (Tier.FIRST, 0), winner.task.trial, source=winner.task
-        )
+        seconds, source = cost * winner.result.seconds, winner.task
+        return Task(Role.PROBE, changed, seconds, (Tier.FIRST, 0), source.trial, source=source)
 
     wanted = [probe(1, _same_steps(model, share), share=share) for share in _SHARES]
     may_grow = not {WEIGHTS, LATENCY}.intersection(study.objectives.names)

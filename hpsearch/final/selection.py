@@ -61,10 +61,8 @@ def choose_blend(study: SupervisedStudy, selection: Selection, deadline: float) 
     if not study.spec.blends and selection.winner_runs:
         return [(selection.winner_runs[0], 1.0)]
     # The order settles ties, so it must not depend on which run ended first.
-    runs = sorted(
-        (run for run in selection.runs if run.task.role != Role.UNTUNED),
-        key=lambda run: run.job.seed,
-    )
+    runs = [run for run in selection.runs if run.task.role != Role.UNTUNED]
+    runs.sort(key=lambda run: run.job.seed)
     if not runs:
         return []
     if study.spec.validation.time is not None:

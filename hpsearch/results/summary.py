@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, Self
 from pydantic import BaseModel, ConfigDict
 
 from hpsearch.spec.objectives import Objectives
-from hpsearch.spec.trial import Trial, numbers_set_aside
+from hpsearch.spec.trial import State, Trial, numbers_set_aside
 
 if TYPE_CHECKING:
     from hpsearch.data.dataset import Dataset
@@ -223,10 +223,12 @@ class Summary(Record):
 
     @property
     def objectives(self) -> Objectives:
-        later = self.later_metrics
-        return Objectives(
-            [self.metric, *later], [self.direction, *later.values()], self.constraints
-        )
+        metrics = [self.metric, *self.later_metrics]
+        return Objectives(metrics, [self.direction, *self.later_metrics.values()], self.constraints)
+
+    @property
+    def has_scores(self) -> bool:
+        return bool(self.trials.get(State.COMPLETE) or self.trials.get(State.PRUNED))
 
     def rests_on(self, trials: Sequence[Trial]) -> bool:
         """Whether `best`, `test`, `model` and `findings` take all of these into account."""
@@ -237,11 +239,9 @@ class Summary(Record):
 
     def is_outdated(self, trials: Sequence[Trial]) -> bool:
         """Whether the winner or a member of the model has been set aside."""
-        used = [
-            *(self.model.members if self.model else ()),
-            *([self.best.number] if self.best else ()),
-        ]
-        return not set(used).isdisjoint(numbers_set_aside(trials))
+        used = set(self.model.members if self.model else ())
+        used.update([self.best.number] if self.best else ())
+        return not used.isdisjoint(numbers_set_aside(trials))
 
     def without_conclusions(self) -> Self:
         kept = ("name", "metric", "direction", "later_metrics", "data", "trials", "looks")

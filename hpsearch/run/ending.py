@@ -3,6 +3,7 @@
 from dataclasses import replace
 from functools import partial
 
+from hpsearch.final.compact import distilled
 from hpsearch.final.make import make_final_model
 from hpsearch.final.model import FinalModel
 from hpsearch.final.pilot import describe_fidelity
@@ -120,9 +121,11 @@ def _make_model(session: Session, search: SearchOutcome, leader: Trial | None) -
         picked=None if spec.winner is None else leader,
     )
     budget = replace(budget, timeout=clock.now() + seconds)
-    final = make_final_model(
-        planner, session.executor, budget, search.fallbacks, session.listener.stage, has_blend
-    )
+    executor, announce = session.executor, session.listener.stage
+    final = make_final_model(planner, executor, budget, search.fallbacks, announce, has_blend)
+    if spec.final == "compact":
+        announce("Distilling the blend into one network")
+        final = distilled(final, executor, budget, search.workers)
     session.backend.close()
     for warning in final.warnings:
         session.listener.warn(warning)

@@ -28,7 +28,7 @@ from hpsearch.results.summary import (
 )
 from hpsearch.results.trial_table import trial_table
 from hpsearch.search.listener import Listener
-from hpsearch.spec.trial import State, Trial, count_states
+from hpsearch.spec.trial import Trial, count_states
 from hpsearch.utils import run_files as files
 
 _ROWS_TO_CHECK_A_FILE = 200
@@ -41,11 +41,6 @@ class Recorder:
         self.versions = {"Python": platform.python_version()} | {n: version(n) for n in _PACKAGES}
         self._data = DataSummary.of(study.dataset) if isinstance(study, SupervisedStudy) else None
         self.summary = folder.summary() or self._first_summary()
-
-    @property
-    def has_scores(self) -> bool:
-        counts = self.summary.trials
-        return bool(counts.get(State.COMPLETE) or counts.get(State.PRUNED))
 
     def model_is_lost(self) -> bool:
         """Whether the summary describes a model whose file is missing or damaged."""
@@ -63,15 +58,11 @@ class Recorder:
         for trial in trials:
             if "\n" in trial.reason and not (self._folder / files.error_of(trial.number)).exists():
                 self._folder.write(files.error_of(trial.number), f"{trial.reason}\n")
-        changes: dict[str, Any] = {
-            "trials": count_states(trials),
-            "front": front_of(objectives, trials),
-        }
-        changes["constraints"] = objectives.constraints
+        changes: dict[str, Any] = {"front": front_of(objectives, trials)}
         if self.summary.concluded is None:
             best = objectives.ranked(trials)
             changes["best"] = self._best(best[0]) if best else None
-        self.update(**changes)
+        self.update(trials=count_states(trials), constraints=objectives.constraints, **changes)
 
     def write_results(
         self,
@@ -110,14 +101,9 @@ class Recorder:
     def write_report(self, trials: Sequence[Trial], advice: Advice | None = None) -> Summary:
         from hpsearch.report.report import report_html  # The first trial need not wait for Jinja.
 
-        spec, folder, importance = (
-            self._study.spec,
-            self._folder,
-            advice.importance if advice else None,
-        )
-        html = report_html(
-            spec, self.summary, trials, folder.diagnostics(), folder.path, importance
-        )
+        spec, folder, known = self._study.spec, self._folder, self._folder.diagnostics()
+        importance = advice.importance if advice else None
+        html = report_html(spec, self.summary, trials, known, folder.path, importance)
         folder.write(files.REPORT, html)
         return self.summary
 
@@ -144,7 +130,7 @@ class Recorder:
         if "concluded" in changes or self.summary.concluded is None:
             changes |= {"warnings": list(self._listener.warnings), "versions": self.versions}
         changes["data"] = self._data  # The positive class may change between runs.
-        if not self.has_scores:  # The study may have changed.
+        if not self.summary.has_scores:  # The study may have changed.
             kept = {"trials": self.summary.trials, "looks": self.summary.looks}
             self.summary = self._first_summary().model_copy(update=kept)
         self.summary = self.summary.model_copy(update=changes | {"format": FORMAT})

@@ -152,9 +152,8 @@ def _with(section: Any, source: Any, key: str) -> Any:
     """`section` with the value that `source` has under a dotted key."""
     name, _, rest = key.partition(".")
     value = getattr(source, name)
-    return section.model_copy(
-        update={name: _with(getattr(section, name), value, rest) if rest else value}
-    )
+    value = _with(getattr(section, name), value, rest) if rest else value
+    return section.model_copy(update={name: value})
 
 
 def _identity(study: Study, stored: Resolved) -> dict[str, Any]:

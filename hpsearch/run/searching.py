@@ -49,11 +49,10 @@ def opened_store(session: Session) -> Iterator[Store]:
     if not (folder / files.SUMMARY).exists():
         _check_picked(study, [])
         session.recorder.update()  # It marks the folder as ours, so it comes first.
-    if session.recorder.has_scores:
+    if session.recorder.summary.has_scores:
         require_trials(database, spec.name)
-    key = StudyKey(
-        spec.name, study.objectives, study.identity, spec.search.start, session.same_code
-    )
+    start = spec.search.start
+    key = StudyKey(spec.name, study.objectives, study.identity, start, session.same_code)
     with open_store(database, key, study.space) as store:
         for warning in store.warnings:
             session.listener.warn(warning)
@@ -79,10 +78,8 @@ def _check_picked(study: Study, trials: list[Trial]) -> None:
         what = "failed" if trial.is_finished else "was interrupted"
         raise InputError(f"trial {number} {what}. Pick one with a score.", "winner")
     if not study.objectives.allows(trial):
-        shortfall = study.objectives.shortfall(trial)
-        raise InputError(
-            f"trial {number} has {shortfall}. Loosen `constraints` to pick it.", "winner"
-        )
+        has = study.objectives.shortfall(trial)
+        raise InputError(f"trial {number} has {has}. Loosen `constraints` to pick it.", "winner")
 
 
 def _withdraw_results(session: Session, trials: list[Trial]) -> None:
@@ -106,9 +103,8 @@ def search(session: Session) -> SearchOutcome:
         )
         # With --same-code, a study whose trials rewrite one of its files can still run.
         sources = {} if session.same_code else study.identity.get(SOURCES, {})
-        coordinator = Coordinator(
-            plan, session.backend, store, EditWatch(sources, spec.directory).check
-        )
+        watch = EditWatch(sources, spec.directory)
+        coordinator = Coordinator(plan, session.backend, store, watch.check)
         recorder.record(coordinator.trials)
         try:
             ending = _run_trials(session, coordinator, before)

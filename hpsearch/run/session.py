@@ -45,12 +45,10 @@ class Session:
         self.seconds = min(study.spec.time_limit or math.inf, study.spec.search.timeout or math.inf)
 
     def cache_key(self, trials: Sequence[Trial], was_cut: bool = False) -> CacheKey:
-        finished, final = sum(trial.is_finished for trial in trials), str(self.study.spec.final)
-        seconds = self.seconds if was_cut else None
         return CacheKey(
-            trials=finished,
-            final=final,
-            seconds=seconds,
+            trials=sum(trial.is_finished for trial in trials),
+            final=str(self.study.spec.final),
+            seconds=self.seconds if was_cut else None,
             decision=self._decision,
             constraints=self.study.objectives.constraints,
             winner=self.study.spec.winner,

@@ -11,7 +11,7 @@ from sklearn.metrics import log_loss
 
 from hpsearch import run_study
 from hpsearch.final.execute import Executor
-from hpsearch.final.members import members_of
+from hpsearch.final.model import members_of
 from hpsearch.final.plan import Planner
 from hpsearch.final.tasks import Role, Task, TaskRun, timetable
 from hpsearch.objectives.prepare import prepare

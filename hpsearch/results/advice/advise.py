@@ -36,9 +36,8 @@ def advise(
         return Advice()
     importance = hyperparameter_importance(study.space.dimensions, trials, study.direction)
     known, verdict, legal = evaluation.diagnostics, evaluation.verdict, partial(is_legal, study)
-    found = suggestions(
-        SearchFacts(study.spec, study.kind, trials, importance, known, verdict, legal)
-    )
+    facts = SearchFacts(study.spec, study.kind, trials, importance, known, verdict, legal)
+    found = suggestions(facts)
     text = _next_study(written, study.spec, found, winner.params)
     return Advice(importance, [each.finding for each in found], text)
 
@@ -57,15 +56,9 @@ def _next_study(
         model |= each.model
     space = {name: each for name, each in space.items() if name not in model}
     start = {name: each for name, each in best.items() if name in space and space[name].holds(each)}
-    study = written.model_copy(
-        update={
-            "name": f"{written.name[: MAX_NAME - 5]}-next",
-            "model": model,
-            "winner": None,
-            "space": space,
-            "search": written.search.model_copy(update={"start": [start] if start else []}),
-        }
-    )
+    search = written.search.model_copy(update={"start": [start] if start else []})
+    changes = {"model": model, "winner": None, "space": space, "search": search}
+    study = written.model_copy(update={"name": f"{written.name[: MAX_NAME - 5]}-next", **changes})
     mapping = study.model_dump(mode="json", exclude_unset=True, exclude_none=True)
     # A parameter's name is the user's text, and must not break out of its comment.
     reasons = [" ".join(f"# {each.finding.advice}".split()) for each in acted_on]

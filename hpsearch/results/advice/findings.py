@@ -143,9 +143,8 @@ def _diverged(facts: SearchFacts) -> Iterator[Suggestion]:
 def _edges(facts: SearchFacts) -> Iterator[Suggestion]:
     for name, end in product(facts.importance, (0, 1)):
         dimension, limits = facts.space[name], facts.kind.limits.get(name)
-        if (wanted := widened(dimension, end, limits)) is None or not _is_best_at_end(
-            facts, name, end
-        ):
+        wanted = widened(dimension, end, limits)
+        if wanted is None or not _is_best_at_end(facts, name, end):
             continue
         values = sorted(trial.params[name] for trial in facts.top)
         evidence = (
@@ -160,9 +159,8 @@ def _edges(facts: SearchFacts) -> Iterator[Suggestion]:
         elif facts.is_legal(name, wanted) is None:
             low, high = bounds(dimension)
             side, edge = ("above", show(high)) if bounds(wanted)[1] > high else ("below", show(low))
-            yield _suggestion(
-                "edge", evidence, f"If {name} may be {side} {edge}, search there too."
-            )
+            advice = f"If {name} may be {side} {edge}, search there too."
+            yield _suggestion("edge", evidence, advice)
 
 
 def _span(low: Any, high: Any) -> str:
@@ -188,9 +186,8 @@ def _is_best_at_end(facts: SearchFacts, name: str, end: int) -> bool:
 def _no_effect(facts: SearchFacts) -> Iterator[Suggestion]:
     if sum(trial.is_finished for trial in facts.trials) < _LEAST_TRIALS_FOR_NO_EFFECT:
         return
-    if sum(t.state == State.FAIL and not t.diverged for t in facts.trials) > 0.1 * len(
-        facts.trials
-    ):
+    failed = sum(t.state == State.FAIL and not t.diverged for t in facts.trials)
+    if failed > 0.1 * len(facts.trials):
         return  # The importances know nothing of the settings that failed.
     idle = [name for name, effect in facts.importance.items() if effect.evidence.is_inert]
     if idle:

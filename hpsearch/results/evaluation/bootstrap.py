@@ -34,19 +34,16 @@ class Bootstrap:
         if self.units == 1:  # Its resamples would all be the same.
             rows = replace(rows, groups=None)
         self._tail = _tail(self.units if self.units > 1 else len(rows))
-        if metric.outputs.task == "classification" and metric.outputs.widths == [2]:
-            self.rarer_rows: int | None = int(np.bincount(rows.y, minlength=2).min())
-        else:
-            self.rarer_rows = None
+        is_binary = metric.outputs.task == "classification" and metric.outputs.widths == [2]
+        self.rarer_rows = int(np.bincount(rows.y, minlength=2).min()) if is_binary else None
         self._sign = 1 if metric.direction == "maximize" else -1
         self._owners = np.array([name for name, seeds in outputs.items() for _ in seeds])
         models = [each for seeds in outputs.values() for each in seeds]
         scores_of = _scorer(metric, rows, models)
         self._values = scores_of(np.arange(len(rows)))
         drawn: list[np.ndarray] = []
-        for taken in _resamples(
-            rows, _RESAMPLES if metric.is_quick else _RESAMPLES_OF_A_SLOW_METRIC
-        ):
+        count = _RESAMPLES if metric.is_quick else _RESAMPLES_OF_A_SLOW_METRIC
+        for taken in _resamples(rows, count):
             if len(drawn) >= _LEAST_RESAMPLES and clock.now() > deadline:
                 break
             drawn.append(scores_of(taken))
@@ -109,9 +106,8 @@ def _resamples(rows: Rows, count: int) -> Iterator[np.ndarray]:
     for _ in range(count):
         groups = rng.integers(len(sizes), size=math.ceil(share * len(sizes)))
         ends = np.cumsum(sizes[groups])
-        yield order[
-            np.repeat(starts[groups] + sizes[groups] - ends, sizes[groups]) + np.arange(ends[-1])
-        ]
+        offsets = np.repeat(starts[groups] + sizes[groups] - ends, sizes[groups])
+        yield order[offsets + np.arange(ends[-1])]
 
 
 def _tail(units: int) -> float:
@@ -126,7 +122,5 @@ def _tail(units: int) -> float:
 def _interval(value: float, errors: np.ndarray, tail: float) -> Interval:
     known = errors[np.isfinite(errors)]
     below, above = np.quantile(known, [tail, 1 - tail]) if len(known) else (math.nan, math.nan)
-    # Adding zero turns -0.0 into 0.0.
-    return Interval(
-        value=value + 0.0, low=value + min(below, 0) + 0.0, high=value + max(above, 0) + 0.0
-    )
+    low, high = value + min(below, 0), value + max(above, 0)
+    return Interval(value=value + 0.0, low=low + 0.0, high=high + 0.0)  # That turns -0.0 into 0.0.

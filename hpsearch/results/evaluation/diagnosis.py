@@ -7,11 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from hpsearch.data.target import Target, has_label
+from hpsearch.data.target import has_label
 from hpsearch.final.model import FinalModel
 from hpsearch.final.plan import is_sampled
 from hpsearch.final.tasks import TaskRun
-from hpsearch.model.outputs import Outputs
 from hpsearch.objectives.study import Study
 from hpsearch.objectives.supervised.study import SupervisedStudy
 from hpsearch.results.summary import Diagnostics
@@ -69,29 +68,20 @@ def _probed(study: SupervisedStudy, winner: TaskRun, probes: Sequence[TaskRun]) 
 
 
 def with_errors(
-    known: Diagnostics,
-    study: SupervisedStudy,
-    truth: np.ndarray,
-    outputs: np.ndarray,
-    rows: str,
+    known: Diagnostics, study: SupervisedStudy, truth: np.ndarray, outputs: np.ndarray, rows: str
 ) -> Diagnostics:
     """Add a confusion matrix and residuals, for the first target of each kind."""
-    errors = _errors(study.dataset.target, study.metric.outputs, truth, outputs)
-    return known.model_copy(update={"shown_rows": rows, **errors})
-
-
-def _errors(target: Target, layout: Outputs, truth: np.ndarray, outputs: np.ndarray) -> Any:
-    found: dict[str, Any] = {}
-    columns = truth.reshape(len(truth), -1).T
-    for classes, y, part in zip(target.classes, columns, layout.by_target(outputs), strict=True):
-        known = np.flatnonzero(~np.isnan(y))
+    found: dict[str, Any] = {"shown_rows": rows}
+    columns, parts = truth.reshape(len(truth), -1).T, study.metric.outputs.by_target(outputs)
+    for classes, y, part in zip(study.dataset.target.classes, columns, parts, strict=True):
+        have = np.flatnonzero(~np.isnan(y))
         if classes is None:
-            some = np.random.default_rng(0).permutation(known)[:_MOST_RESIDUALS]
+            some = np.random.default_rng(0).permutation(have)[:_MOST_RESIDUALS]
             pairs = np.column_stack([part[some, 0], y[some] - part[some, 0]])
             found.setdefault("residuals", list(map(tuple, pairs.tolist())))
         elif "confusion" not in found:
-            found |= _confusion(list(map(str, classes)), y[known], part[known].argmax(axis=1))
-    return found
+            found |= _confusion(list(map(str, classes)), y[have], part[have].argmax(axis=1))
+    return known.model_copy(update=found)
 
 
 def _confusion(names: Sequence[str], truth: np.ndarray, predicted: np.ndarray) -> dict[str, Any]:

@@ -7,8 +7,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from hpsearch.data.rows import Rows
-from hpsearch.final.members import Member, encoder_of, fold_average
-from hpsearch.final.model import FinalModel, threshold_of
+from hpsearch.final.model import FinalModel, Member, encoder_of, fold_average, threshold_of
 from hpsearch.final.tasks import TaskRun
 from hpsearch.model.intervals import REPORTED_LEVEL
 from hpsearch.model.tuned import TunedModel, interval_bounds, numeric_targets
@@ -95,9 +94,8 @@ def evaluate(
         found.decision = Decision(**metric.rule.outcome(threshold, judged.get("test")))
         charts = metric.rule.curves(threshold, judged)
     found.importance = feature_importance(study, held, extras_deadline(), threshold)
-    found.diagnostics = diagnostics.model_copy(
-        update={"column_effects": found.importance.effects, **charts}
-    )
+    update = {"column_effects": found.importance.effects, **charts}
+    found.diagnostics = diagnostics.model_copy(update=update)
     return found
 
 

@@ -37,6 +37,7 @@ _PARTS, _PARTS_OF_A_SLOW_METRIC = 20, 8
 _SHARE_FOR_PREDICTING = 0.7
 _SCREENED_ROWS, _SCREENING_BINS = 1000, 8
 _NO_TIME = "There was no time to measure which columns matter."
+_FEW_ROWS = "The validation rows are too few to tell which columns matter."
 _COLUMNS = 3
 _FOLDS, _ROWS_A_FOLD = 3, 40
 _QUANTILES = np.linspace(0.02, 0.98, 13)
@@ -136,9 +137,7 @@ def feature_importance(
     if columns is None:
         return FeatureImportance(note=_NO_TIME)
     if not columns:
-        return FeatureImportance(
-            note="The validation rows are too few to tell which columns matter."
-        )
+        return FeatureImportance(note=_FEW_ROWS)
     clear = [each.name for each in columns if each.low > 0]
     effects = _column_effects(swapper, positions, clear, timing, deadline)
     return FeatureImportance(columns, effects, _note(study, held, len(np.unique(rows)), len(names)))

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import stdtrit
 
-from hpsearch.final.members import fold_models
+from hpsearch.final.model import fold_models
 from hpsearch.final.selection import Selection
 from hpsearch.final.tasks import Role, TaskRun
 from hpsearch.objectives.supervised.study import SupervisedStudy
@@ -77,9 +77,8 @@ def comparison(
         why = f"the untuned model breaks a constraint: it has {breaches[0]}"
         obstacle = _unjudged(f"The tuning is not judged, as {why}.")
     elif noise is None:
-        obstacle = _unjudged(
-            "Too few runs of the winner and the untuned model ended to judge the tuning."
-        )
+        text = "Too few runs of the winner and the untuned model ended to judge the tuning."
+        obstacle = _unjudged(text)
     return Comparison(winner, untuned, noise, obstacle)
 
 
@@ -91,9 +90,7 @@ def _breaches(study: SupervisedStudy, run: TaskRun) -> list[str]:
 
 def decide(scores: Bootstrap, compared: Comparison, rows: str, beats_chance: bool) -> Verdict:
     """`rows` names those that were scored. `beats_chance` is what the validation rows say."""
-    tuning = None
-    if compared.obstacle is None:
-        tuning = _with_seed_noise(scores, compared)
+    tuning = None if compared.obstacle else _with_seed_noise(scores, compared)
     blending = scores.gain(MODEL, WINNER) if {MODEL, WINNER} <= scores.names else None
     verdict = _about_the_model(scores) or compared.obstacle
     if verdict is None:
@@ -132,17 +129,16 @@ def _too_little(scores: Bootstrap) -> Verdict | None:
             f"The test has only {scores.units} {scores.unit}(s): too few for a verdict, and the "
             f"intervals are too narrow. Raise `data.test`, or add {scores.unit}s."
         )
-        return Verdict(kind="unjudged", text=text)
-    if math.isnan(scores.score(CONSTANT).value):
+    elif math.isnan(scores.score(CONSTANT).value):
         text = "The metric is undefined on these test rows, which lack a class. Use more of them."
-        return Verdict(kind="unjudged", text=text)
-    if scores.rarer_rows is not None and scores.rarer_rows < _LEAST_FOR_A_VERDICT:
+    elif scores.rarer_rows is not None and scores.rarer_rows < _LEAST_FOR_A_VERDICT:
         text = (
             f"The test has only {scores.rarer_rows} row(s) of the rarer class: too few for a "
             "verdict, and the intervals are too narrow. Raise `data.test`, or add such rows."
         )
-        return Verdict(kind="unjudged", text=text)
-    return None
+    else:
+        return None
+    return Verdict(kind="unjudged", text=text)
 
 
 def _about_the_tuning(gain: Interval, rows: str, beats_chance: bool) -> Verdict:

@@ -16,7 +16,6 @@ from hpsearch.results.summary import FORMAT, Diagnostics, Record, Summary
 from hpsearch.spec.resolved import Resolved, flat_settings
 from hpsearch.spec.source import StudySource
 from hpsearch.spec.study import StudySpec
-from hpsearch.spec.trial import State
 from hpsearch.utils import migrations
 from hpsearch.utils.atomic import replace_file, sync_folder
 from hpsearch.utils.errors import InputError, SearchError
@@ -105,9 +104,8 @@ class RunFolder:
             stored = json.loads((self / SUMMARY).read_bytes())
             check_format(stored.get("format"), FORMAT, str(self / SUMMARY))
             summary = Summary.model_validate(current := migrations.summary(stored))
-            return (
-                summary if current.get("best") == stored.get("best") else self._repeatable(summary)
-            )
+            is_unchanged = current.get("best") == stored.get("best")
+            return summary if is_unchanged else self._repeatable(summary)
         except (FileNotFoundError, NotADirectoryError):
             return None
         except InputError:
@@ -122,8 +120,7 @@ class RunFolder:
         """What the run resolved, unless it has no score and so has settled nothing."""
         if (summary := self.summary()) is None or not (self / STUDY).is_file():
             return None
-        has_record, identity = (self / RESOLVED).is_file(), None
-        has_scores = summary.trials.get(State.COMPLETE) or summary.trials.get(State.PRUNED)
+        has_record, has_scores, identity = (self / RESOLVED).is_file(), summary.has_scores, None
         if not (has_record and has_scores):  # After a crash, the summary may lag behind.
             from hpsearch.search.storage.database import Database  # It loads SQLAlchemy.
             from hpsearch.search.storage.store import read_identity

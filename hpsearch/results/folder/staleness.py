@@ -18,12 +18,9 @@ _BUDGET = ("search.", "time_limit")
 
 def stale_caveat(run: Path) -> str | None:
     """The warning for whoever takes the results of a run folder, study file or model file."""
-    if changed := changed_since(run):
-        return (
-            f"These results are stale: {', '.join(changed)} changed since they were made. Run the "
-            "study again."
-        )
-    return None
+    if not (changed := ", ".join(changed_since(run))):
+        return None
+    return f"These results are stale: {changed} changed since they were made. Run the study again."
 
 
 def changed_since(run: Path) -> list[str]:

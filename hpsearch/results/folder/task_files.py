@@ -34,8 +34,6 @@ class TaskFiles:
         return self._path(key).exists()
 
     def get(self, key: str) -> Result | None:
-        if not self.has(key):
-            return None
         try:
             return Result(**self._parsed(self._path(key).read_bytes()))
         except Exception:
@@ -61,16 +59,10 @@ class TaskFiles:
             return plain_archive.loads(content)
         import skops.io  # Slow to import.
 
-        return skops.io.loads(content, trusted=self._trusted(content))
-
-    def _trusted(self, content: bytes) -> list[str]:
-        """A study that names an estimator runs that package's code anyway."""
-        import skops.io
-
-        if not self._package:
-            return [name for name in trusted_types() if not name.startswith("sklearn.")]
-        found = skops.io.get_untrusted_types(data=content)
-        return [
-            *trusted_types(),
-            *(name for name in found if name.partition(".")[0] == self._package),
-        ]
+        if self._package:  # A study that names an estimator runs that package's code anyway.
+            found = skops.io.get_untrusted_types(data=content)
+            own = [name for name in found if name.partition(".")[0] == self._package]
+            trusted = [*trusted_types(), *own]
+        else:
+            trusted = [name for name in trusted_types() if not name.startswith("sklearn.")]
+        return skops.io.loads(content, trusted=trusted)

@@ -1,7 +1,8 @@
-"""Reading, probing and timing a study, without starting it."""
+"""Reading, probing and timing a study without starting it, and what was found as text."""
 
 import math
 import tempfile
+import textwrap
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -9,11 +10,27 @@ from typing import Any
 from hpsearch.objectives.prepare import prepare
 from hpsearch.objectives.supervised.study import SupervisedStudy
 from hpsearch.report.introduction import default_lines, introduction
+from hpsearch.report.text import aligned, counted, duration
 from hpsearch.results.summary import DataSummary, Record
 from hpsearch.run.preflight.probes import Probe, Rates, learning_probes, learning_rates
 from hpsearch.run.preflight.timing import Estimate, estimate
+from hpsearch.spec.dimensions import show
 from hpsearch.spec.source import StudySource
 from hpsearch.utils import clock
+from hpsearch.utils.terminal import printable
+
+_MOST_NAMES = 30
+_STAGES = {
+    "start": "start-up and reading",
+    "search": "trials",
+    "finalist": "finalists on fresh seeds",
+    "untuned": "runs of the untuned model",
+    "variant": "other networks for the blend",
+    "refit": "refits on all rows",
+    "probe": "probes for the findings",
+    "student": "students for the compact model",
+    "results": "test score, model file and report",
+}
 
 
 class Check(Record):
@@ -49,3 +66,58 @@ def check_study(source: StudySource, notify: Callable[[str], None]) -> Check:
             estimate=estimate(study, reading_seconds),
             study=study.spec.as_mapping(),
         )
+
+
+def check_text(check: Check) -> str:
+    blocks = [[f"{check.name} is a valid study.", *check.notes], _columns(check)]
+    blocks += [[f"Warning: {each}" for each in check.warnings], _learning(check), _time(check)]
+    return printable("\n\n".join("\n".join(block) for block in blocks if block))
+
+
+def _columns(check: Check) -> list[str]:
+    if (data := check.data) is None:
+        return []
+    kinds = {"Numeric": data.numeric, "Text": data.text, "Other": data.categorical}
+    lines = (
+        f"{kind}: {', '.join(names[:_MOST_NAMES])}{', ...' * (len(names) > _MOST_NAMES)}"
+        for kind, names in kinds.items()
+        if names
+    )
+    return [textwrap.fill(line, 100, subsequent_indent="  ") for line in lines]
+
+
+def _learning(check: Check) -> list[str]:
+    if not check.probes:
+        return []
+    first = check.probes[0]
+    rows = [["a constant prediction", show(first.chance), ""]]
+    for probe in check.probes:
+        score = "diverged" if probe.value is None else show(probe.value)
+        verdict = "beats chance" if probe.beats_chance else "does not beat chance"
+        rows.append([probe.model, score, verdict])
+    lines = [f"Validation {check.metric} after training on {first.rows:,} rows:", *aligned(rows)]
+    if not any(probe.beats_chance for probe in check.probes):
+        lines.append("Nothing learnt here. Check the target and the columns before you search.")
+    if rates := check.learning_rate:
+        used = show(rates.low) + (f" to {show(rates.high)}" if rates.high > rates.low else "")
+        limit = f"The training cost falls with η up to {show(rates.largest)}. "
+        limit = limit if rates.largest else ""
+        lines.append(f"{limit}The study's learning_rate is {used}. {rates.verdict}")
+    return lines
+
+
+def _time(check: Check) -> list[str]:
+    estimate = check.estimate
+    if estimate.trial_seconds is None:
+        return ["A trial outlasted this check, so the search's time is unknown."]
+    trials = counted(estimate.trials, "trial") if estimate.trials else "The search"
+    heading = (
+        f"{trials} on {counted(estimate.workers, 'worker')} should take about "
+        f"{duration(estimate.seconds or 0)} in all. One unpruned trial takes "
+        f"{estimate.trial_seconds:.2g} s. The plan:"
+    )
+    rows = [
+        [_STAGES[s.name], "" if s.tasks is None else f"{s.tasks:,}", f"{s.seconds:,.1f} s"]
+        for s in estimate.plan
+    ]
+    return [heading, *aligned(rows), *estimate.cuts]

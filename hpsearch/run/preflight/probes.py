@@ -120,15 +120,10 @@ def _middle(study: Study) -> dict[str, Any]:
 
 
 def _costs(trainer: NetworkTrainer, usual: dict[str, Any], rate: float, epochs: int) -> list[float]:
-    plain = {
-        "learning_rate": rate,
-        "l2": 0,
-        "dropout": 0,
-        "schedule": "constant",
-        "max_iter": epochs,
-    }
+    plain = {"l2": 0, "dropout": 0, "schedule": "constant"}
+    network = trainer.build(usual | plain | {"learning_rate": rate, "max_iter": epochs}, 0)
     try:
-        with closing(trainer.epochs(trainer.build(usual | plain, 0), trainer.folds[0])) as fit:
+        with closing(trainer.epochs(network, trainer.folds[0])) as fit:
             return [epoch.loss for epoch in islice(fit, epochs)]
     except DivergenceError:
         return [np.inf]

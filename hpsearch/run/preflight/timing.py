@@ -95,13 +95,10 @@ def estimate(study: Study, reading_seconds: float) -> Estimate:
 
     finishing, dropped = [], []
     if models_to_keep(study) and isinstance(study, SupervisedStudy):
-        count = min(
-            trials or math.inf, min(searching, available) * parallel / max(usual.seconds, 1e-3)
-        )
+        in_time = min(searching, available) * parallel / max(usual.seconds, 1e-3)
+        count = int(min(max(min(trials or math.inf, in_time), 1), _MOST_TRIALS))
         unlimited = replace(study, spec=study.spec.model_copy(update={"constraints": None}))
-        planner = Planner(
-            unlimited, _like(usual, int(min(max(count, 1), _MOST_TRIALS))), parallel, fidelity
-        )
+        planner = Planner(unlimited, _like(usual, count), parallel, fidelity)
         seconds = max(
             budget.most_for_plan(fidelity, available - budget.distillation_seconds),
             min(available - searching, budget.after_timeout) if available > searching else 0,
@@ -137,9 +134,8 @@ def _within(
     pace = Pace(usual.seconds / len(study.folds), usual.epochs or 1)
     fidelity = choose_fidelity(study, pace, seconds, workers)
     share = len(study.folds.numbers(fidelity)) * fidelity.rows * fidelity.epochs
-    return fidelity, _UsualTrial(
-        pace.seconds * share, usual.epochs and usual.epochs * fidelity.epochs
-    )
+    epochs = usual.epochs and usual.epochs * fidelity.epochs
+    return fidelity, _UsualTrial(pace.seconds * share, epochs)
 
 
 def _like(usual: _UsualTrial, count: int) -> list[Trial]:
@@ -195,9 +191,8 @@ def _usual_trial(study: Study) -> _UsualTrial | None:
         raise InputError("no setting in the space keeps to these constraints.", "constraints")
     # The trials that escape pruning are the good ones, and those tend to train for longest.
     epochs = min(timed, key=lambda each: as_loss(each.value, study.direction)).epochs
-    return _UsualTrial(
-        fmean(each.seconds / (each.epochs or 1) for each in timed) * (epochs or 1), epochs
-    )
+    an_epoch = fmean(each.seconds / (each.epochs or 1) for each in timed)
+    return _UsualTrial(an_epoch * (epochs or 1), epochs)
 
 
 def _time_trial(study: Study, job: Job) -> _UsualTrial | None:

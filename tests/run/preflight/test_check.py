@@ -77,3 +77,13 @@ def test_trials_are_timed_on_one_thread_as_workers_run_them(check, monkeypatch):
     with threadpool_limits(2):
         check(study | {"space": {"C": [2, 3]}})
     assert (threads[2], threads[3]) == (1, 1)
+
+
+def test_the_plan_of_a_compact_model_lists_its_students(hpsearch_cli, write_study):
+    study = {
+        "data": {"dataset": "iris"},
+        "estimator": "sklearn.naive_bayes.GaussianNB",
+        "space": {"var_smoothing": [1e-9, 1e-8]},
+        "final": "compact",
+    }
+    assert "students for the compact model" in hpsearch_cli("check", write_study(study)).stdout
