@@ -1,37 +1,25 @@
 """The search loop: it runs what the scheduler proposes on a backend, and has the trials stored."""
 
 import math
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import replace
 
 from hpsearch.search.backends.base import TICK, Backend, Event
-from hpsearch.search.failures import FailureWatch
-from hpsearch.search.job import (
-    FULL_FIDELITY,
-    Decision,
-    Fidelity,
-    Job,
-    Progress,
-    Result,
-    derive_seed,
-)
+from hpsearch.search.job import Decision, Job, Progress, Result, trial_job
 from hpsearch.search.scheduler import Ending, Scheduler, SearchPlan
+from hpsearch.search.storage.records import STOPPED
 from hpsearch.search.storage.store import Store
-from hpsearch.search.storage.trials import suspended
-from hpsearch.search.storage.writer import BackgroundWriter, Writer
+from hpsearch.search.storage.writer import BackgroundWriter, Writer, suspended
 from hpsearch.spec.study import flow
 from hpsearch.spec.trial import State, Trial, in_play, worth_keeping
 from hpsearch.utils import clock
 from hpsearch.utils.errors import SearchError
 
 _FLUSH_SECONDS_WHEN_CUT_SHORT = 5
-
-
-def trial_job(
-    trial: Trial, seed: int, keep: bool = False, fidelity: Fidelity = FULL_FIDELITY
-) -> Job:
-    own_seed = derive_seed(seed, "trial", trial.number)
-    return Job(trial.number, trial.params, own_seed, keep, fidelity=fidelity)
+_FAILURES_AT_FIRST = 5
+_FAILURES_LATER = 12
+_NUMBER = re.compile(r"-?\d[\d.e+-]*")
 
 
 class Coordinator:
@@ -197,12 +185,8 @@ class Coordinator:
                 "rate or momentum, and check that the inputs are finite and scaled. Then raise "
                 f"`trials` or use another run folder.\nThe last one {failed[-1].reason}"
             )
-        if (
-            not failed
-            and ending == Ending.EXHAUSTED
-            and (nearest := self._scheduler.sampler.nearest) is not None
-        ):
-            objectives = self._plan.objectives
+        nearest, objectives = self._scheduler.sampler.nearest, self._plan.objectives
+        if not failed and ending == Ending.EXHAUSTED and nearest is not None:
             return SearchError(
                 "no setting in the space keeps to the constraints, so nothing was trained. The "
                 f"nearest has {' and '.join(objectives.breaches(objectives.foresee(nearest)))}: "
@@ -213,3 +197,57 @@ class Coordinator:
                 return SearchError("no trial finished within the time limit. Raise `time_limit`.")
             return SearchError("no trial finished within the timeout. Raise `search.timeout`.")
         return SearchError(f"no trial completed. {failed[-1].reason if failed else ''}")
+
+
+class FailureWatch:
+    """A watch for a run of failures with one cause, which tells a broken study from bad settings.
+
+    Trials are taken in the order of their numbers. Failures tend to end first, so in the order
+    of ending a few bad settings among many workers would look like a run.
+
+    Each run that was given up makes the next one longer. So bad settings that only look like a
+    broken study are got past, and can be tried again at the end without stopping the search.
+    """
+
+    def __init__(self, earlier: Iterable[Trial], abandoned: Collection[int]) -> None:
+        self._abandoned, self._given_up = abandoned, 0
+        self._ahead: dict[int, Trial] = {}
+        self._next = 0
+        self._has_score = False
+        self.run: list[Trial] = []
+        self.is_broken = False
+        for trial in earlier:
+            self.add(trial)
+            self.is_broken = False  # The cause may have been mended since.
+
+    def add(self, trial: Trial) -> None:
+        self._ahead[trial.number] = trial
+        while self._next in self._ahead and not self.is_broken:
+            self._take(self._ahead.pop(self._next))
+            self._next += 1
+
+    def victims(self) -> list[int]:
+        """The trials of the run, and later ones that failed in the same way."""
+        later = (trial for trial in self._ahead.values() if self._continues(trial))
+        return [trial.number for trial in (*self.run, *later)]
+
+    def _take(self, trial: Trial) -> None:
+        if trial.set_aside or trial.diverged or trial.reason == STOPPED:
+            return
+        if trial.number in self._abandoned:
+            self._given_up += 1
+            return
+        if trial.state != State.FAIL:
+            self.run, self._has_score = [], True
+            return
+        self.run = [*self.run, trial] if self._continues(trial) else [trial]
+        limit = _FAILURES_LATER if self._has_score else _FAILURES_AT_FIRST
+        self.is_broken = len(self.run) >= limit + self._given_up
+
+    def _continues(self, trial: Trial) -> bool:
+        return bool(self.run) and _cause(trial) == _cause(self.run[-1])
+
+
+def _cause(trial: Trial) -> str:
+    """Messages often quote the trial's settings, so numbers in them do not count."""
+    return _NUMBER.sub("", trial.reason.partition("\n")[0])

@@ -10,6 +10,7 @@ from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 from typing import Any, Protocol
 
+from hpsearch.spec.trial import Trial
 from hpsearch.utils import clock
 
 
@@ -144,6 +145,13 @@ class Objective(Protocol):
         An objective that waits yields None now and then, so that it can be stopped meanwhile.
         """
         ...
+
+
+def trial_job(
+    trial: Trial, seed: int, keep: bool = False, fidelity: Fidelity = FULL_FIDELITY
+) -> Job:
+    own_seed = derive_seed(seed, "trial", trial.number)
+    return Job(trial.number, trial.params, own_seed, keep, fidelity=fidelity)
 
 
 def reports(objective: Objective, job: Job) -> Generator[Progress | Result | Failure | None]:

@@ -192,9 +192,8 @@ class Scheduler:
             self._finish(running, State.COMPLETE, value=result.value, details=details)
 
     def _why_unprunable(self, running: _Running) -> dict[str, str]:
-        late = [
-            n for n in self._plan.objectives.metrics[1:] if n not in (SECONDS, *running.recorded)
-        ]
+        known = (SECONDS, *running.recorded)
+        late = [name for name in self._plan.objectives.metrics[1:] if name not in known]
         if not (late and running.curve) or self._plan.search.pruner.name == "none":
             return {}
         return {
@@ -209,14 +208,13 @@ class Scheduler:
             del running.curve[1::2]
         running.curve.append((progress.step, progress.value))
         better = min if self._plan.objectives.direction == "minimize" else max
-        running.best = better(
-            progress.value, progress.value if running.best is None else running.best
-        )
+        value = progress.value
+        running.best = value if running.best is None else better(value, running.best)
         running.recorded |= progress.recorded
         # Its seconds so far are the least that it will have taken.
         so_far = {SECONDS: clock.now() - running.began} | running.recorded
         pruner = self._history.pruner_for(number := running.trial.number, so_far)
-        return pruner.decide(number, progress.step, running.best, progress.value)
+        return pruner.decide(number, progress.step, running.best, value)
 
     def _finish(self, running: _Running, state: State, **outcome: Any) -> None:
         curve = tuple(running.curve)

@@ -17,9 +17,7 @@ from hpsearch.nn import BaseNetwork, NetworkClassifier, NetworkRegressor
 from hpsearch.nn.scoring import CLASS_SCORES, NUMBER_SCORES
 from hpsearch.objectives.supervised.network.lockstep import Training, in_lockstep
 from hpsearch.search.job import Evaluation
-from hpsearch.searchcv.objective import CrossValidation
-from hpsearch.searchcv.outcomes import FoldOutcome, conclude
-from hpsearch.searchcv.sample import Sample, Split
+from hpsearch.searchcv.objective import CrossValidation, FoldOutcome, Sample, Split, conclude
 from hpsearch.spec.dimensions import canonical
 from hpsearch.spec.space import Params
 
@@ -60,9 +58,8 @@ class EpochCrossValidation(CrossValidation):
 
     @property
     def steps(self) -> int:
-        epochs = [
-            _last_step(self.build(each)).max_iter for each in self.candidates.space.examples()
-        ]
+        examples = self.candidates.space.examples()
+        epochs = [_last_step(self.build(each)).max_iter for each in examples]
         return int(max((each for each in epochs if isinstance(each, int | np.integer)), default=1))
 
     def warm_up(self) -> None:
@@ -116,12 +113,8 @@ class EpochCrossValidation(CrossValidation):
             # `Pipeline.transform` would take a last step that keeps no state for an unfitted one.
             for _, step in steps:
                 X_held = X_held if step in (None, "passthrough") else step.transform(X_held)
-        return _Encoded(
-            split,
-            steps,
-            Sample(X, training.y, own, {}),
-            Sample(X_held, held.y, {}, held.score_params),
-        )
+        training = Sample(X, training.y, own, {})
+        return _Encoded(split, steps, training, Sample(X_held, held.y, {}, held.score_params))
 
     def _train(self, model: Any, fold: _Encoded, finish: Callable[[FoldOutcome], None]) -> Training:
         whole = network = clone(_last_step(model))

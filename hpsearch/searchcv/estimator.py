@@ -25,14 +25,12 @@ from hpsearch.search.scheduler import SearchPlan
 from hpsearch.search.storage.records import memory_study
 from hpsearch.searchcv.delegation import BestEstimatorMixin
 from hpsearch.searchcv.epochs import EpochCrossValidation
-from hpsearch.searchcv.failures import RefitIndexError, RefitTypeError, warn_of_failures
 from hpsearch.searchcv.folder import DIRECTION, OBJECTIVES, stored_in
-from hpsearch.searchcv.objective import CrossValidation
-from hpsearch.searchcv.sample import Sample, by_rows
+from hpsearch.searchcv.objective import CrossValidation, Sample, by_rows
 from hpsearch.searchcv.scorers import SINGLE, Scorers
 from hpsearch.searchcv.search import run_trials
 from hpsearch.searchcv.space import Candidates
-from hpsearch.searchcv.table import cv_results
+from hpsearch.searchcv.table import RefitIndexError, RefitTypeError, cv_results, warn_of_failures
 from hpsearch.spec import defaults
 from hpsearch.spec.search import SearchSpec
 from hpsearch.spec.source import validated
@@ -207,18 +205,15 @@ class SearchCV(BestEstimatorMixin, MetaEstimatorMixin, BaseEstimator):
 
     def get_metadata_routing(self) -> MetadataRouter:
         """Say how metadata reaches the estimator, the splitter and the scorers."""
+        fitting = MethodMapping().add(caller="fit", callee="fit")
+        splitting = MethodMapping().add(caller="fit", callee="split")
         scoring = MethodMapping().add(caller="fit", callee="score")
+        scoring.add(caller="score", callee="score")
         return (
             MetadataRouter(owner=self)
-            .add(
-                estimator=self.estimator,
-                method_mapping=MethodMapping().add(caller="fit", callee="fit"),
-            )
-            .add(splitter=self.cv, method_mapping=MethodMapping().add(caller="fit", callee="split"))
-            .add(
-                scorer=check_scoring(self.estimator, self.scoring),
-                method_mapping=scoring.add(caller="score", callee="score"),
-            )
+            .add(estimator=self.estimator, method_mapping=fitting)
+            .add(splitter=self.cv, method_mapping=splitting)
+            .add(scorer=check_scoring(self.estimator, self.scoring), method_mapping=scoring)
         )
 
     def __sklearn_tags__(self) -> Tags:
@@ -234,10 +229,8 @@ class SearchCV(BestEstimatorMixin, MetaEstimatorMixin, BaseEstimator):
             raise InputError("must be a number or 'raise'.", "error_score")
         space, seed = self._either("space", "param_distributions"), self._seed()
         objective = self._objective(X, y, params, space, seed)
-        candidates = objective.candidates
-        plan = SearchPlan(
-            candidates.space, self._search(objective), OBJECTIVES, seed, objective.steps
-        )
+        searched = objective.candidates.space
+        plan = SearchPlan(searched, self._search(objective), OBJECTIVES, seed, objective.steps)
         given = {"space": space, "scoring": self.scoring}
         trials = run_trials(
             objective,
@@ -261,7 +254,7 @@ class SearchCV(BestEstimatorMixin, MetaEstimatorMixin, BaseEstimator):
         self.scorer_ = objective.scorers.functions
         self.multimetric_ = isinstance(self.scorer_, dict) or names != [SINGLE]
         self.n_splits_ = len(objective.splits)
-        self.study_ = memory_study(trials, candidates.space, DIRECTION)
+        self.study_ = memory_study(trials, searched, DIRECTION)
 
     def _objective(self, X: Any, y: Any, params: Params, space: Any, seed: int) -> CrossValidation:
         tags = get_tags(self.estimator)

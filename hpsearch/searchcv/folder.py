@@ -43,9 +43,8 @@ def stored_in(path: Path, objective: CrossValidation, given: dict[str, Any]) -> 
             _record(folder, [])  # It marks the folder as ours, so it comes first.
         elif summary.trials.get(State.COMPLETE):
             require_trials(database, NAME)
-        key = StudyKey(
-            NAME, OBJECTIVES, _identity(objective, given) | {SOURCES: _sources(objective)}
-        )
+        identity = _identity(objective, given) | {SOURCES: _sources(objective)}
+        key = StudyKey(NAME, OBJECTIVES, identity)
         with open_store(database, key, objective.candidates.space) as store:
             try:
                 yield store
@@ -54,17 +53,14 @@ def stored_in(path: Path, objective: CrossValidation, given: dict[str, Any]) -> 
 
 
 def _record(folder: RunFolder, trials: list[Trial]) -> None:
-    best = [
-        Best(number=trial.number, params=trial.params, value=trial.value or 0.0)
-        for trial in OBJECTIVES.ranked(trials)[:1]
-    ]
+    top = next(iter(OBJECTIVES.ranked(trials)), None)
     summary = Summary(
         name=NAME,
         metric="score",
         direction=DIRECTION,
         data=None,
         trials=count_states(trials),
-        best=best[0] if best else None,
+        best=Best(number=top.number, params=top.params, value=top.value or 0.0) if top else None,
     )
     folder.write(files.SUMMARY, summary)
     if trials:

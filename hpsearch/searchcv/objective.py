@@ -1,22 +1,122 @@
 """A trial of SearchCV: one candidate on every fold, judged after each."""
 
+import json
 import math
 import traceback
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from statistics import fmean
 from time import perf_counter
 from typing import Any
 
+import numpy as np
+from scipy import sparse
 from sklearn import clone, get_config, set_config
+from sklearn.utils import _safe_indexing, indexable  # Public, in spite of its name.
 
-from hpsearch.search.job import Evaluation, Failure, Job, Progress
-from hpsearch.searchcv.outcomes import FoldOutcome, conclude
-from hpsearch.searchcv.sample import Sample, Split
+from hpsearch.search.job import Evaluation, Failure, Job, Progress, Result
 from hpsearch.searchcv.scorers import Scorers
 from hpsearch.searchcv.space import Candidates
 from hpsearch.spec.space import Params
+from hpsearch.spec.trial import Trial
 from hpsearch.utils.errors import InputError, did_you_mean
+
+Split = tuple[np.ndarray, np.ndarray]
+# A failed trial has no details, so its record ends the text of its reason.
+_RECORD_MARK = "\nBy fold: "
+
+
+@dataclass(frozen=True)
+class Sample:
+    """The arguments of `fit`, or their part in a fold."""
+
+    X: Any
+    y: Any
+    fit_params: Params
+    score_params: Params
+    is_pairwise: bool = False
+    """`X` holds a column for each row, as a precomputed kernel does."""
+
+    def part(self, rows: np.ndarray, training: np.ndarray) -> "Sample":
+        """A copy of these rows, for a model that learns from the `training` rows."""
+        X = _safe_indexing(self.X, rows)
+        return replace(
+            self,
+            X=_safe_indexing(X, training, axis=1) if self.is_pairwise else X,
+            y=None if self.y is None else _safe_indexing(self.y, rows),
+            fit_params=self._cut(self.fit_params, rows),
+            score_params=self._cut(self.score_params, rows),
+        )
+
+    def fit(self, model: Any) -> Any:
+        model.fit(*((self.X,) if self.y is None else (self.X, self.y)), **self.fit_params)
+        return model
+
+    def _cut(self, params: Params, rows: np.ndarray) -> Params:
+        """An argument with an entry for each row is cut, and any other passes whole."""
+        count = _length(self.X)
+        return {
+            name: _safe_indexing(indexable(value)[0], rows) if _length(value) == count else value
+            for name, value in params.items()
+        }
+
+
+def by_rows(value: Any) -> Any:
+    """`value` in a form from which rows can be picked."""
+    if sparse.issparse(value):
+        return value.tocsr()
+    is_opaque = hasattr(value, "__array__") and not hasattr(value, "__getitem__")
+    return np.asarray(value) if is_opaque else value
+
+
+def _length(value: Any) -> int | None:
+    if shape := getattr(value, "shape", None):
+        return int(shape[0])
+    return len(value) if isinstance(value, list | tuple) else None
+
+
+@dataclass
+class FoldOutcome:
+    measures: dict[str, float] = field(default_factory=dict)
+    """Times and scores, under the names that they have in `cv_results_`."""
+    value: float = math.nan
+    """The score that the search maximises."""
+    fit_error: str = ""
+    score_errors: list[str] = field(default_factory=list)
+
+    @property
+    def is_sound(self) -> bool:
+        return math.isfinite(self.value) and not (self.fit_error or self.score_errors)
+
+
+def conclude(folds: Sequence[FoldOutcome], error_score: float) -> Result | Failure:
+    """A candidate fails if no fold could be fitted, or if its mean score is not finite."""
+    names = dict.fromkeys(name for fold in folds for name in fold.measures)
+    values = [fold.value for fold in folds]
+    record: dict[str, Any] = {
+        "folds": values,
+        "measures": {
+            name: [fold.measures.get(name, error_score) for fold in folds] for name in names
+        },
+        "fit_errors": [fold.fit_error for fold in folds if fold.fit_error],
+        "score_errors": [error for fold in folds for error in fold.score_errors],
+    }
+    if len(record["fit_errors"]) < len(folds) and all(map(math.isfinite, values)):
+        return Result(fmean(values), record)
+    errors = [*record["fit_errors"], *record["score_errors"], f"the folds scored {values}"]
+    cause, _, detail = errors[0].partition("\n")
+    # As in scikit-learn, a space may hold any number of settings that cannot be fitted.
+    return Failure(cause, detail + _RECORD_MARK + json.dumps(record), diverged=True)
+
+
+def record_of(trial: Trial) -> dict[str, Any]:
+    """Empty for a trial that was pruned, or that ended before its last fold."""
+    _, mark, text = trial.reason.rpartition(_RECORD_MARK)
+    return dict(json.loads(text)) if mark else trial.details
+
+
+def reason_of(trial: Trial) -> str:
+    return trial.reason.partition(_RECORD_MARK)[0]
 
 
 @dataclass(frozen=True, kw_only=True)

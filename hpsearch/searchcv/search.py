@@ -11,9 +11,8 @@ from hpsearch.search.coordinator import Coordinator
 from hpsearch.search.listener import Listener
 from hpsearch.search.scheduler import SearchPlan
 from hpsearch.search.storage.store import Store
-from hpsearch.searchcv.failures import is_unfittable
-from hpsearch.searchcv.objective import CrossValidation
-from hpsearch.searchcv.outcomes import reason_of, record_of
+from hpsearch.searchcv.objective import CrossValidation, reason_of, record_of
+from hpsearch.searchcv.table import is_unfittable
 from hpsearch.spec.trial import State, Trial, in_play
 from hpsearch.utils.errors import SearchError
 
@@ -69,12 +68,8 @@ def _start_backend(objective: CrossValidation, plan: SearchPlan) -> Backend:
 
 
 def _finished(coordinator: Coordinator) -> list[Trial]:
-    trials = coordinator.trials
-    return [
-        each
-        for each in in_play(trials)
-        if each.is_finished and each.number not in coordinator.abandoned
-    ]
+    finished = (each for each in in_play(coordinator.trials) if each.is_finished)
+    return [each for each in finished if each.number not in coordinator.abandoned]
 
 
 def _watcher(listener: Listener, stop_at_failure: bool) -> Callable[[Trial], None]:

@@ -41,11 +41,8 @@ class Candidates:
     def __init__(self, given: Any, settings: Params, kind: type = object) -> None:
         self._parameters = Parameters(settings, numbers=number_types(kind, settings))
         branches = [given] if isinstance(given, Mapping) else given
-        if not (
-            isinstance(branches, Sequence)
-            and branches
-            and all(isinstance(each, Mapping) for each in branches)
-        ):
+        is_list = isinstance(branches, Sequence) and len(branches) > 0
+        if not (is_list and all(isinstance(each, Mapping) for each in branches)):
             message = "must be a dict from parameter names to their values, or a list of dicts."
             raise InputError(message, "space")
         self._axes: dict[str, _Parameter] = {}

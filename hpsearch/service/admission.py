@@ -2,11 +2,10 @@
 
 from typing import Any
 
-from hpsearch.service.refusal import RefusedError
 from hpsearch.service.uploads import Uploads
 from hpsearch.spec.source import StudySource, validated
 from hpsearch.spec.study import StudySpec
-from hpsearch.utils.errors import InputError
+from hpsearch.utils.errors import InputError, RefusedError
 
 _CODE = ("command", "function", "estimator")
 _PLACES = ("storage", "cluster")
@@ -30,9 +29,8 @@ def admitted(study: dict[str, Any], uploads: Uploads, allows_code: bool) -> Stud
         message = f"may have {_MAX_NAME_BYTES} bytes, and no dot or space at either end."
         raise InputError(message, "name")
     if spec.winner is not None:
-        raise InputError(
-            "a new study has no trial to pick. Pull the run, and pick there.", "winner"
-        )
+        message = "a new study has no trial to pick. Pull the run, and pick there."
+        raise InputError(message, "winner")
     return StudySource(with_paths(study, uploads)).spec
 
 

@@ -11,9 +11,8 @@ from typing import Any
 import psutil  # type: ignore[import-untyped]
 
 from hpsearch.search.backends.resources import Resources
-from hpsearch.service.refusal import RefusedError
 from hpsearch.utils import clock
-from hpsearch.utils.errors import InputError
+from hpsearch.utils.errors import InputError, RefusedError
 from hpsearch.utils.process_group import ProcessGroup, describe_exit
 
 _TOOL_SECONDS, _LOOK_SECONDS = 600, 0.02
@@ -38,9 +37,8 @@ def run_module(module: str, arguments: Sequence[object], directory: Path) -> tup
 
     The memory that it may take grows with the size of the files among its `arguments`.
     """
-    size = sum(
-        each.stat().st_size for each in arguments if isinstance(each, Path) and each.is_file()
-    )
+    files = (each for each in arguments if isinstance(each, Path) and each.is_file())
+    size = sum(each.stat().st_size for each in files)
     memory = min(_LEAST_MEMORY + _MEMORY_A_BYTE * size, _MOST_MEMORY)
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "errors": "replace"}
     with _turn():

@@ -15,16 +15,15 @@ from hpsearch.service.folder import ServiceFolder
 from hpsearch.service.leases.book import LeaseBook
 from hpsearch.service.leases.manager import LeaseManager
 from hpsearch.service.queue.dispatcher import Dispatcher, ServiceOptions
-from hpsearch.service.queue.strays import stray_entries
 from hpsearch.service.queue.studies import Entry, StudyQueue, StudyState
 from hpsearch.service.queue.tables import open_database
-from hpsearch.service.refusal import RefusedError
 from hpsearch.service.results import StudyResults
 from hpsearch.service.uploads import Uploads
 from hpsearch.spec import exact_json
 from hpsearch.spec.source import validated
 from hpsearch.spec.study import StudySpec
 from hpsearch.spec.trial import State, Trial
+from hpsearch.utils.errors import RefusedError
 
 MAX_UNFINISHED = 1000
 _TICK_SECONDS, _TICKS_A_FLUSH = 0.1, 10
@@ -35,16 +34,10 @@ class Service:
         self.folder, self.options, self.uploads = folder, options, Uploads(folder)
         self.engine = open_database(folder)
         folder.lay_out()
-        self.queue, self.results = (
-            StudyQueue(folder),
-            StudyResults(folder, options.allows_code),
-        )
-        for entry in stray_entries(folder, self.queue):
-            self.queue.add(entry)
-        self._dispatcher, self._lease_managers = (
-            Dispatcher(folder, self.queue, options),
-            dict[str, LeaseManager](),
-        )
+        self.queue, self.results = StudyQueue(folder), StudyResults(folder, options.allows_code)
+        self.queue.add_strays()
+        self._dispatcher = Dispatcher(folder, self.queue, options)
+        self._managers: dict[str, LeaseManager] = {}
         self._stopping = threading.Event()
         self._threads = [
             threading.Thread(target=self._keep, args=[job])
@@ -71,8 +64,7 @@ class Service:
                 raise RefusedError(409, message, "name")
             self._check_room()
             state = StudyState.RUNNING if spec.external else StudyState.QUEUED
-            self.queue.add(entry := Entry(spec.name, study, state))
-            return entry, True
+            return self.queue.add(Entry(spec.name, study, state)), True
 
     def cancel(self, name: str) -> Entry:
         with self.queue.lock:
@@ -87,10 +79,8 @@ class Service:
     def resume(self, name: str) -> Entry:
         """Let a cancelled or failed study go on, with its whole time limit."""
         with self.queue.lock:
-            if (entry := self.queue.get(name)).state not in (
-                StudyState.CANCELLED,
-                StudyState.FAILED,
-            ):
+            entry = self.queue.get(name)
+            if entry.state not in (StudyState.CANCELLED, StudyState.FAILED):
                 return self._unless_stale(entry)
             if entry.is_external and entry.state == StudyState.FAILED:
                 why = "its trials are used up. Submit it under a new name."
@@ -117,34 +107,29 @@ class Service:
             self._dispatcher.end(name)
             self.folder.remove(name)
             self.queue.remove(name)
-            self._lease_managers.pop(name, None)
+            self._managers.pop(name, None)
             LeaseBook(self.engine, entry.id).clear()
             self._remove_unused_files()
 
     def trials(self, name: str) -> list[Trial]:
         self.queue.get(name)
-        in_memory = (
-            lease_manager.trials if (lease_manager := self._lease_managers.get(name)) else None
-        )
+        in_memory = manager.trials if (manager := self._managers.get(name)) else None
         return self.results.trials(name) if in_memory is None else in_memory
 
     def lease_manager(self, name: str) -> LeaseManager:
         with self.queue.lock:
             if not self.queue.get(name).is_external:
-                raise RefusedError(
-                    409, "the server runs this study. Only `external: true` has clients."
-                )
-            if name not in self._lease_managers:
-                self._lease_managers[name] = LeaseManager(
-                    name, self.folder, self.queue, self.engine
-                )
-            return self._lease_managers[name]
+                message = "the server runs this study. Only `external: true` has clients."
+                raise RefusedError(409, message)
+            if name not in self._managers:
+                self._managers[name] = LeaseManager(name, self.folder, self.queue, self.engine)
+            return self._managers[name]
 
     def close(self) -> None:
         self._stopping.set()
         for thread in self._threads:
             thread.join()
-        for lease_manager in self._lease_managers.values():
+        for lease_manager in self._managers.values():
             lease_manager.close()
         with self.queue.lock:
             self._dispatcher.close()
@@ -172,12 +157,8 @@ class Service:
 
     def _mind_leases(self, ticks: int) -> None:
         for entry in self.queue.entries() if ticks % _TICKS_A_FLUSH == 1 else ():
-            has_begun = (
-                entry.is_external
-                and not entry.is_over
-                and self.folder.run(entry.name).path.exists()
-            )
-            if has_begun:
+            is_open = entry.is_external and not entry.is_over
+            if is_open and self.folder.run(entry.name).path.exists():
                 with _logging_faults():
                     self.lease_manager(entry.name).tick()
 

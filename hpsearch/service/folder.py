@@ -6,7 +6,6 @@ import shutil
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
 from pathlib import Path
 
 from filelock import FileLock, Timeout
@@ -18,37 +17,15 @@ from hpsearch.utils.errors import InputError
 _PARTS = ("entries", "studies", "logs", "files", "code", "scratch")
 
 
-@dataclass(frozen=True)
 class ServiceFolder:
-    path: Path
-
-    @property
-    def queue(self) -> Path:
-        return self.path / "queue.db"
-
-    @property
-    def token_file(self) -> Path:
-        return self.path / "token"
-
-    @property
-    def studies(self) -> Path:
-        return self.path / "studies"
-
-    @property
-    def files(self) -> Path:
-        return self.path / "files"
-
-    @property
-    def code(self) -> Path:
+    def __init__(self, path: Path) -> None:
+        self.path, self.queue, self.token_file = path, path / "queue.db", path / "token"
+        self.entries, self.studies, self.files = path / "entries", path / "studies", path / "files"
+        self.code = path / "code"
         """Where a study's command runs, and its modules are looked for."""
-        return self.path / "code"
 
     def run(self, name: str) -> RunFolder:
         return RunFolder(self.studies / name)
-
-    @property
-    def entries(self) -> Path:
-        return self.path / "entries"
 
     def entry(self, name: str) -> Path:
         return self.entries / f"{name}.json"
@@ -86,9 +63,8 @@ class ServiceFolder:
                 raise InputError(f"{self.path} holds other things. Give a new or empty folder.")
             lock.acquire()
         except Timeout:
-            raise InputError(
-                f"another server is using {self.path}. Stop it, or give another."
-            ) from None
+            message = f"another server is using {self.path}. Stop it, or give another."
+            raise InputError(message) from None
         except OSError as error:
             raise InputError(f"cannot write in {self.path}: {error.strerror}.") from None
         try:

@@ -26,15 +26,10 @@ def preview(path: Path) -> dict[str, Any]:
         except InputError as error:
             warnings.append(str(error))
         examples = pd.Series(cells.take(slice(_SAMPLE_ROWS)).labels()).dropna().unique()
-        columns.append(
-            {
-                "name": name,
-                "kind": features.kinds.get(name)
-                or f"left out: {features.left_out.get(name, 'see below')}",
-                "missing": int((~cells.present()).sum()),
-                "examples": [str(each)[:40] for each in examples[:_EXAMPLES]],
-            }
-        )
+        kind = features.kinds.get(name) or f"left out: {features.left_out.get(name, 'see below')}"
+        missing = int((~cells.present()).sum())
+        shown = [str(each)[:40] for each in examples[:_EXAMPLES]]
+        columns.append({"name": name, "kind": kind, "missing": missing, "examples": shown})
         features.values.clear()
     return {"rows": len(table), "columns": columns, "warnings": warnings + features.warnings}
 

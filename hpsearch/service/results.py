@@ -2,7 +2,7 @@
 
 import sqlite3
 from collections.abc import Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from functools import lru_cache
 from pathlib import Path
 
@@ -13,16 +13,15 @@ from hpsearch.search.storage.database import Database
 from hpsearch.search.storage.store import read_trials
 from hpsearch.service.children import run_module
 from hpsearch.service.folder import ServiceFolder
-from hpsearch.service.refusal import RefusedError
 from hpsearch.spec.source import StudySource
 from hpsearch.spec.trial import Trial
 from hpsearch.utils import run_files as files
-from hpsearch.utils.errors import SearchError
+from hpsearch.utils.errors import RefusedError, SearchError
 from hpsearch.utils.extras import require_extra
 
 ONNX = "model.onnx"
 _KEPT_MODELS, _KEPT_STUDIES = 4, 16
-Stamp = tuple[tuple[int, int], ...]
+Stamp = tuple[tuple[str, int, int], ...]
 
 
 class StudyResults:
@@ -59,9 +58,8 @@ class StudyResults:
             self._tool(["export", *self._model_arguments(name), "-o", scratch / ONNX])
             return scratch / ONNX
         path = run.path.joinpath(*file.split("/"))
-        is_listed = (
-            file.isprintable() and len(file) < 255 and not file.startswith((".", files.TASKS))
-        )
+        is_plain = file.isprintable() and len(file) < 255
+        is_listed = is_plain and not file.startswith((".", files.TASKS))
         if not (is_listed and path.resolve() == path and ".." not in path.parts and path.is_file()):
             raise RefusedError(404, f"the study has no file {file!r}.")
         if file in (files.SUMMARY, files.REPORT) and (text := self._as_of_today(name, file)):
@@ -79,9 +77,8 @@ class StudyResults:
 
     def predictions(self, name: str, rows: Path, output: Path, options: Sequence[str]) -> list[str]:
         """Write the predictions, and return the warnings."""
-        said = self._tool(["predict", *self._model_arguments(name), rows, "-o", output, *options])[
-            1
-        ]
+        command = ["predict", *self._model_arguments(name), rows, "-o", output, *options]
+        _, said = self._tool(command)
         return [line for line in said.splitlines() if line.startswith("Warning")]
 
     def comparison(self, names: Sequence[str]) -> str:
@@ -126,8 +123,6 @@ def _stamp(*paths: Path) -> Stamp:
     """A value that changes whenever one of the files does."""
     stamps = []
     for path in paths:
-        try:
-            stamps.append(((found := path.stat()).st_mtime_ns, found.st_size))
-        except FileNotFoundError:
-            stamps.append((0, 0))
+        with suppress(FileNotFoundError):
+            stamps.append((path.name, (found := path.stat()).st_mtime_ns, found.st_size))
     return tuple(stamps)

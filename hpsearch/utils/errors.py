@@ -16,6 +16,14 @@ class InputError(ValueError):
         self.key = key
 
 
+class RefusedError(InputError):
+    """A request that a server does not carry out. `status` is HTTP's."""
+
+    def __init__(self, status: int, message: str, key: str | None = None) -> None:
+        super().__init__(message, key)
+        self.status = status
+
+
 class SearchError(RuntimeError):
     """The search could not go on, or found nothing usable. Exit status 1."""
 

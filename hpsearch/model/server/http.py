@@ -110,6 +110,5 @@ def answer_errors(app: FastAPI, answer: ErrorAnswer) -> None:
 
     @app.exception_handler(Exception)
     async def fault(request: Request, error: Exception) -> Response:
-        return told(
-            request, 500, f"the server failed ({type(error).__name__}). Its log says where."
-        )
+        message = f"the server failed ({type(error).__name__}). Its log says where."
+        return told(request, 500, message)

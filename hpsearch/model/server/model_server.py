@@ -15,8 +15,15 @@ from starlette.exceptions import HTTPException
 
 from hpsearch.data.columns.hashing import is_hashed
 from hpsearch.model.server import http
-from hpsearch.model.server.invocations import Invocations, request_body
-from hpsearch.model.server.scoring import JSON, MAX_BYTES, MAX_ROWS, Question, answer
+from hpsearch.model.server.invocations import (
+    JSON,
+    MAX_BYTES,
+    MAX_ROWS,
+    Invocations,
+    Question,
+    answer,
+    request_body,
+)
 from hpsearch.model.tuned import TunedModel
 from hpsearch.utils.process_group import TOKEN_VARIABLE
 

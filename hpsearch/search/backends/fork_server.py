@@ -74,7 +74,7 @@ class ForkServer:
         program = (
             f"import sys; sys.path[:] = {list(map(str, sys.path))!r}; "
             # A name here would shadow one of the user's script, whose functions share this module.
-            "__import__('importlib').import_module('hpsearch.search.backends.forking')"
+            "__import__('importlib').import_module('hpsearch.search.backends.worker')"
             f".main({theirs.fileno()}, {self.objective.fileno()}, {self.preload!r})"
         )
         with theirs:

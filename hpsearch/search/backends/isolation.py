@@ -40,7 +40,7 @@ def unshown_warnings() -> Iterator[None]:
 def own_state(seed: int) -> Iterator[None]:
     """What a trial does to the state of the process ends with the trial."""
     with ExitStack() as stack:
-        for part in (_environment, _interpreter, _signals, _root_logger, warnings.catch_warnings):
+        for part in (_environment, _interpreter, _signals, warnings.catch_warnings):
             stack.enter_context(part())
         # Or a trial's draws would depend on its worker, and on the trials before it there.
         random.seed(seed)
@@ -84,6 +84,8 @@ def _is_the_users(module: str) -> bool:
 def _interpreter() -> Iterator[None]:
     arguments, streams = list(sys.argv), (sys.stdin, sys.stdout, sys.stderr)
     collects, thresholds = gc.isenabled(), gc.get_threshold()
+    root = logging.getLogger()
+    handlers, level, disabled = list(root.handlers), root.level, root.manager.disable
     try:
         yield
     finally:
@@ -92,6 +94,10 @@ def _interpreter() -> Iterator[None]:
             sys.stdin = Path(os.devnull).open()  # noqa: SIM115
         gc.set_threshold(*thresholds)
         (gc.enable if collects else gc.disable)()
+        # Or a later trial's `basicConfig` would log to this one's file.
+        root.handlers[:] = handlers
+        root.setLevel(level)
+        logging.disable(disabled)
 
 
 @contextmanager
@@ -106,16 +112,3 @@ def _signals() -> Iterator[None]:
             if handler is not None and signal.getsignal(number) != handler:
                 signal.signal(number, handler)
         signal.pthread_sigmask(signal.SIG_SETMASK, blocked)
-
-
-@contextmanager
-def _root_logger() -> Iterator[None]:
-    """Restore the root logger, or a later trial's `basicConfig` would log to this one's file."""
-    root = logging.getLogger()
-    handlers, level, disabled = list(root.handlers), root.level, root.manager.disable
-    try:
-        yield
-    finally:
-        root.handlers[:] = handlers
-        root.setLevel(level)
-        logging.disable(disabled)

@@ -1,19 +1,29 @@
-"""The loop of a worker process.
+"""A worker process: how the fork server makes one, and its loop.
 
 It receives the module path, then jobs, and may be told to `STOP` one. It sends a job's `Steps` and
 its outcome, and `READY` whenever it has no job.
 """
 
+import faulthandler
+import gc
 import math
+import os
+import pkgutil
+import signal
+import socket
+import struct
 import sys
 import time
+import traceback
 from contextlib import closing, nullcontext, suppress
 from multiprocessing.connection import Connection
-from typing import NamedTuple
+from typing import NamedTuple, NoReturn
 
 import cloudpickle
 
-from hpsearch.search.backends.isolation import own_state, unshown_warnings
+from hpsearch.search.backends.fork_server import NUMBER, STACK_SIGNAL
+from hpsearch.search.backends.head_start import PRELOAD
+from hpsearch.search.backends.isolation import forget_the_parent, own_state, unshown_warnings
 from hpsearch.search.backends.shared import read_shared
 from hpsearch.search.job import (
     Cutoffs,
@@ -30,6 +40,65 @@ from hpsearch.spec.trial import as_loss
 READY, GO, STOP = "ready", "go", "stop"
 _SHORTEST_WAIT, _LONGEST_WAIT = 0.02, 1.0
 _LONGEST_HOLD = 0.1
+
+
+def main(requests_descriptor: int, objective: int, preload: list[str]) -> None:
+    """Be the fork server: load what workers need, and then fork them on request."""
+    forget_the_parent()
+    os.set_inheritable(objective, False)
+    gc.disable()  # Collections would slow the imports.
+    with unshown_warnings():
+        for name in preload:
+            if callable(found := pkgutil.resolve_name(name)):
+                # Workers will meet the same error, and they can tell it.
+                with suppress(Exception):
+                    found()
+    gc.freeze()  # Or collections would copy the pages that workers share.
+    if preload != PRELOAD["network"]:  # The user's code gets the collector as Python has it.
+        gc.unfreeze()
+    gc.enable()
+    requests = socket.socket(fileno=requests_descriptor)
+    workers: dict[int, int] = {}
+    with suppress(ConnectionError, struct.error):
+        while True:
+            request, descriptors, _, _ = socket.recv_fds(requests, NUMBER.size, 2)
+            (group,) = NUMBER.unpack(request)
+            if not descriptors:
+                os.kill(workers[group], signal.SIGKILL)  # It may not have joined its group yet.
+                _, status = os.waitpid(workers.pop(group), 0)
+                requests.sendall(NUMBER.pack(os.waitstatus_to_exitcode(status)))
+            elif worker := os.fork():
+                workers[group] = worker
+                for descriptor in descriptors:
+                    os.close(descriptor)
+            else:
+                requests.close()
+                _become_worker(descriptors[0], descriptors[1], group, objective)
+
+
+def _become_worker(connection: int, stack_file: int, group: int, objective: int) -> NoReturn:
+    # Held until the exit, so that the status is settled when the other end sees it close.
+    channel = Connection(connection)
+    status = 0
+    try:
+        with suppress(PermissionError):  # The group is gone: the worker is no longer wanted.
+            os.setpgid(0, group)
+        for descriptor in (connection, stack_file):
+            os.set_inheritable(descriptor, False)
+        # A process pool in a trial would hold the connection open, and so hide a crash.
+        os.register_at_fork(after_in_child=channel.close)
+        faulthandler.enable(stack_file, all_threads=False)
+        faulthandler.register(STACK_SIGNAL, stack_file, all_threads=False)
+        if "numpy.random" in sys.modules:
+            sys.modules["numpy.random"].seed()  # Or every worker would draw the same numbers.
+        serve(channel, objective)
+    except SystemExit as stop:
+        status = stop.code if isinstance(stop.code, int) else 1
+    except BaseException:
+        traceback.print_exc()
+        status = 1
+    finally:
+        os._exit(status)
 
 
 def serve(connection: Connection, objective_descriptor: int) -> None:

@@ -122,10 +122,9 @@ class Sampler(ABC):
     def _is_worth_trying(self, params: Params) -> bool:
         if self.space.key(params) in self._tried:
             return False
-        excess = self.objectives.foreseen_excess(params)
-        if excess and (
-            self.nearest is None or excess < self.objectives.foreseen_excess(self.nearest)
-        ):
+        excess_of = self.objectives.foreseen_excess
+        excess = excess_of(params)
+        if excess and (self.nearest is None or excess < excess_of(self.nearest)):
             self.nearest = params
         return not excess
 

@@ -1,6 +1,6 @@
 """The tree-structured Parzen estimator (TPE), on whole arrays.
 
-This is Optuna's multivariate TPE with its defaults, and a test holds the two to the same draws.
+`TPE` is Optuna's multivariate TPE with its defaults, and a test holds the two to the same draws.
 Optuna's goes through every trial in Python for each draw, while a worker stands idle.
 """
 
@@ -11,11 +11,14 @@ from collections.abc import Callable, Sequence
 from statistics import NormalDist
 
 import numpy as np
+import optuna
 from numpy.random import RandomState
+from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution
+from optuna.trial import TrialState, create_trial
 
 from hpsearch.search.samplers.cube import Axes, Point, random_point
 from hpsearch.search.samplers.model_based import Model, ModelBasedSampler
-from hpsearch.search.samplers.pareto_tpe import ParetoTPE
+from hpsearch.spec.objectives import Objectives
 from hpsearch.spec.trial import State, Trial, as_loss
 
 MEMORY = 500
@@ -26,6 +29,8 @@ _CANDIDATES = 24
 _GOOD_SHARE, _MOST_GOOD = 0.1, 25
 _AT_FULL_WEIGHT = 25
 _NARROWEST_KERNEL = 0.01
+_UNKNOWN = 1e300
+"""An excess beyond any that is measured, and short of a failure's."""
 
 
 class TPESampler(ModelBasedSampler):
@@ -155,3 +160,43 @@ def _choice_table(chosen: np.ndarray, size: int) -> np.ndarray:
     table = np.full((len(chosen) + 1, size), 1 / (len(chosen) + 1))
     table[np.arange(len(chosen)), chosen.astype(int)] += 1
     return table / table.sum(axis=1, keepdims=True)
+
+
+class ParetoTPE:
+    """Optuna's own TPE, for several metrics or for constraints."""
+
+    def __init__(self, axes: Axes, objectives: Objectives) -> None:
+        self._objectives = objectives
+        self._study = optuna.create_study(directions=["minimize"] * len(objectives.metrics))
+        self._axes: dict[str, BaseDistribution] = {
+            str(i): CategoricalDistribution(range(size)) if size else FloatDistribution(0, 1)
+            for i, size in enumerate(axes)
+        }
+
+    def learn(self, point: Point, trial: Trial) -> None:
+        # Optuna ranks trials within the constraints first, the complete before the pruned, and then
+        # the others by their excess. So one that is not known to be within them needs an excess.
+        objectives, values = self._objectives, self._objectives.values(trial)
+        is_whole = trial.state == State.COMPLETE and values.keys() >= set(objectives.names)
+        is_known = values.keys() >= objectives.constraints.keys()
+        excess = objectives.excess(values) if is_known else _UNKNOWN
+        # Optuna cannot rank pruned trials by their reports if there are several metrics.
+        last = () if is_whole or objectives.has_several_metrics else trial.curve[-1:]
+        frozen = create_trial(
+            state=TrialState.COMPLETE if is_whole else TrialState.PRUNED,
+            values=objectives.losses(values) if is_whole else None,
+            intermediate_values={step: as_loss(each, objectives.direction) for step, each in last},
+            params=dict(zip(self._axes, point, strict=True)),
+            distributions=self._axes,
+            constraints={"excess": math.inf if trial.state == State.FAIL else excess},
+        )
+        self._study.add_trial(frozen)
+
+    def draw(self, rng: RandomState, running: Sequence[Point] = ()) -> Point:
+        self._study.sampler = optuna.samplers.TPESampler(
+            seed=rng.randint(2**31), multivariate=True, constant_liar=False
+        )
+        asked = self._study.ask(self._axes)
+        point = [asked.params[name] for name in self._axes]
+        self._study.tell(asked, state=TrialState.FAIL)  # TPE ignores it, so a draw leaves no trace.
+        return point

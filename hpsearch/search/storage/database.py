@@ -1,29 +1,37 @@
 """Connecting to a study's database, and saying what went wrong with it."""
 
 import os
+import re
 import sqlite3
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass, field
-from functools import cache, cached_property, partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
+import psutil  # type: ignore[import-untyped]
 import sqlalchemy
 from optuna.exceptions import StorageInternalError
 from optuna.storages import RDBStorage
 
+from hpsearch.search.job import derive_seed
 from hpsearch.search.storage import schema
-from hpsearch.search.storage.disks import is_on_network
-from hpsearch.search.storage.postgres import server_storage
-from hpsearch.spec.database_url import parse_url
+from hpsearch.spec.database_url import DatabaseUrl, parse_url
 from hpsearch.utils.errors import InputError, SearchError
 
 _LOCK_WAIT_SECONDS = 600
 _LOCK_WAIT_AT_START_SECONDS = 60
 _LOCKED = ("SQLITE_BUSY", "SQLITE_LOCKED")
 FAULTS = (StorageInternalError, sqlalchemy.exc.SQLAlchemyError, sqlite3.Error)
+_DIALECT = "postgresql+psycopg://"
+_CONNECT_SECONDS = 10
+# Folders that a virtual machine shares with its host lack shared memory in the same way.
+_NETWORK = re.compile(
+    r"nfs\d*|cifs|smb\w*|afs|afpfs|ceph|glusterfs|lustre|gpfs|beegfs|panfs|wekafs|gfs2|ocfs2|"
+    r"webdav|davfs|9p|virtiofs|vboxsf|drvfs|(mac|osx)?fuse(\.(?!.*overlay).*)?"
+)
 
 
 @dataclass(frozen=True)
@@ -52,12 +60,11 @@ class Database:
         """`sole_writer_of` locks a study on a server. A file has its folder's lock."""
         try:
             if self.url:
-                return server_storage(parse_url(self.url), writing, sole_writer_of)
+                return _server_storage(parse_url(self.url), writing, sole_writer_of)
             return self._connect_to_file(writing)
-        except RuntimeError as error:
-            if isinstance(error, SearchError):
-                raise
-            # Optuna's way of saying that another release laid out the tables.
+        except SearchError:
+            raise
+        except RuntimeError as error:  # Optuna says so if another release laid out the tables.
             raise SearchError(f"cannot use {self}: {error}") from None
 
     @contextmanager
@@ -78,9 +85,9 @@ class Database:
                 engine = sqlalchemy.create_engine("sqlite://", pool=self._pool(writing=True))
                 stack.callback(engine.dispose)
                 _lay_out_if_empty(engine)
-            if _revision(engine) != schema.REVISION:
+            if schema.revision(engine) != schema.REVISION:
                 storage()  # Optuna finishes a layout that it began, or says how to upgrade one.
-            if (found := _revision(engine)) != schema.REVISION:
+            if (found := schema.revision(engine)) != schema.REVISION:
                 raise SearchError(
                     f"cannot use {self}: its tables have Optuna's layout {found}, and this "
                     f"hpsearch writes {schema.REVISION}. Upgrade hpsearch."
@@ -96,10 +103,6 @@ class Database:
     @property
     def _count_file(self) -> Path:
         return self.file.with_name(f".{self.file.name}.scored")
-
-    @cached_property
-    def _is_on_network(self) -> bool:
-        return is_on_network(self.file)
 
     @contextmanager
     def explaining_errors(self) -> Iterator[None]:
@@ -180,7 +183,7 @@ class Database:
                     raise
 
     def _check_file(self) -> None:
-        remote = self._is_on_network
+        remote = _is_on_network(self.file)
         with closing(self._open_file(writing=True, wait=0.2, alone=remote)) as connection:
             if (verdict := connection.execute("PRAGMA quick_check(1)").fetchone()[0]) != "ok":
                 raise sqlite3.DatabaseError(verdict)
@@ -205,8 +208,9 @@ class Database:
             noted = int(self._count_file.read_text())
         except (OSError, ValueError):
             return
+        is_laid_out = connection.execute("SELECT 1 FROM sqlite_master WHERE name = 'trials'")
         query = "SELECT count(*) FROM trials WHERE state IN ('COMPLETE', 'PRUNED')"
-        found = connection.execute(query).fetchone()[0] if _has_tables(connection) else 0
+        found = connection.execute(query).fetchone()[0] if is_laid_out.fetchall() else 0
         if found < noted:
             raise InputError(
                 f"{self} holds {found} of the {noted} scored trials that were stored. "
@@ -230,11 +234,52 @@ def _lay_out_if_empty(engine: sqlalchemy.Engine) -> None:
             schema.create(connection)
 
 
-def _revision(engine: sqlalchemy.Engine) -> str | None:
-    with engine.connect() as connection:
-        return schema.revision(connection)
+def _server_storage(url: DatabaseUrl, writing: bool, sole_writer_of: str | None) -> RDBStorage:
+    # A connection may have been dropped while a long trial ran.
+    options: dict[str, Any] = {"creator": _Connector(url, None).connect, "pool_pre_ping": True}
+    storage = RDBStorage(_DIALECT, options, skip_table_creation=not writing)
+    if sole_writer_of is None:
+        return storage
+    storage.engine.dispose()  # It has made and checked the tables, which takes two connections.
+    # A lock ends with its connection. With no other to write on, nothing is written without it.
+    alone = {"creator": _Connector(url, sole_writer_of).connect, "pool_size": 1, "max_overflow": 0}
+    return RDBStorage(
+        _DIALECT, options | alone, skip_compatibility_check=True, skip_table_creation=True
+    )
 
 
-def _has_tables(connection: sqlite3.Connection) -> bool:
-    query = "SELECT 1 FROM sqlite_master WHERE name = 'trials'"
-    return connection.execute(query).fetchone() is not None
+class _Connector:
+    def __init__(self, url: DatabaseUrl, study: str | None) -> None:
+        self._url, self._study = url, study
+        self._arguments: dict[str, Any] = {"connect_timeout": _CONNECT_SECONDS}
+        self._arguments |= url.connection_arguments()
+        self._has_held_lock = False
+
+    def connect(self) -> Any:
+        import psycopg
+
+        connection = psycopg.connect(**self._arguments)
+        if self._study is None:
+            return connection
+        try:
+            # A connection that has just been ended takes a moment to let go.
+            connection.execute("SET LOCAL lock_timeout = '1s'")
+            connection.execute("SELECT pg_advisory_lock(%s)", [derive_seed("study", self._study)])
+            connection.commit()
+        except psycopg.errors.LockNotAvailable:
+            connection.close()
+            taken = f"another run is using the study '{self._study}' in {self._url}."
+            if self._has_held_lock:
+                message = f"the server ended this run's connection, and with it the lock: {taken}"
+                raise SearchError(f"{message} This run has stopped writing.") from None
+            raise InputError(taken) from None
+        self._has_held_lock = True
+        return connection
+
+
+def _is_on_network(path: Path) -> bool:
+    place = path.resolve()
+    # Of two mounts on one folder, the later hides the earlier.
+    mounts = {Path(each.mountpoint): each.fstype for each in psutil.disk_partitions(all=True)}
+    kind = next((mounts[folder] for folder in (place, *place.parents) if folder in mounts), "")
+    return _NETWORK.fullmatch(kind) is not None

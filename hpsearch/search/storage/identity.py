@@ -37,11 +37,8 @@ def meaning(identity: Identity) -> Identity:
 
 def binding(identity: Identity) -> Identity:
     """The entries that must not change."""
-    return {
-        key: each
-        for key, each in identity.items()
-        if key not in (SOURCES, TYPE_SENSITIVE, DATA_NAME)
-    }
+    free = (SOURCES, TYPE_SENSITIVE, DATA_NAME)
+    return {key: each for key, each in identity.items() if key not in free}
 
 
 def changes(before: Identity, now: Identity) -> dict[str, str]:
@@ -51,8 +48,6 @@ def changes(before: Identity, now: Identity) -> dict[str, str]:
         spell = exact if key in now.get(TYPE_SENSITIVE, ()) else canonical
         if spell(before.get(key)) != spell(now.get(key)):
             was, becomes = (spell(each[key]) if key in each else "unset" for each in (before, now))
-            said = f"{key} was {was} and is now {becomes}"
-            found[key] = (
-                f"{now.get(DATA_NAME, 'the data')}'s content has changed" if key == "data" else said
-            )
+            data = f"{now.get(DATA_NAME, 'the data')}'s content has changed"
+            found[key] = data if key == "data" else f"{key} was {was} and is now {becomes}"
     return found

@@ -118,8 +118,8 @@ def create(connection: sql.Connection) -> None:
     connection.execute(_alembic_version.insert(), {"version_num": REVISION})
 
 
-def revision(connection: sql.Connection) -> str | None:
+def revision(engine: sql.Engine) -> str | None:
     """The revision of a database's layout, or None if it has not been laid out."""
-    if not sql.inspect(connection).has_table(_alembic_version.name):
-        return None
-    return connection.scalar(_alembic_version.select())
+    with engine.connect() as connection:
+        is_laid_out = sql.inspect(connection).has_table(_alembic_version.name)
+        return connection.scalar(_alembic_version.select()) if is_laid_out else None

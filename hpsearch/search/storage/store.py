@@ -1,4 +1,4 @@
-"""Opening a stored study, once it is known to be the same study."""
+"""Opening a stored study, once it is known to be the same study, and telling which trials count."""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -9,14 +9,14 @@ from typing import Any
 from optuna.trial import FrozenTrial, TrialState
 
 from hpsearch.search.job import Fidelity
-from hpsearch.search.storage import identity, records, set_aside
+from hpsearch.search.storage import records
 from hpsearch.search.storage.database import Access, Database
-from hpsearch.search.storage.rewriting import finish_rewrite, rewrite, spare_name
-from hpsearch.search.storage.study import StoredStudy
-from hpsearch.search.storage.trials import TrialTable
+from hpsearch.search.storage.identity import SOURCES, Identity, Sources, binding, changes, edited
+from hpsearch.search.storage.study import StoredStudy, finish_rewrite, rewrite, spare_name
+from hpsearch.search.storage.writer import TrialTable
 from hpsearch.spec.objectives import Objectives
 from hpsearch.spec.space import Params, Space
-from hpsearch.spec.trial import State, Trial
+from hpsearch.spec.trial import OUTSIDE, State, Trial
 from hpsearch.utils.errors import InputError, SearchError
 
 _SCORED = (TrialState.COMPLETE, TrialState.PRUNED)
@@ -73,20 +73,17 @@ def open_store(database: Database, key: StudyKey, space: Space) -> Iterator[Stor
         study, stored = _same_or_new_study(access, key)
         trials = list(map(records.from_optuna, stored))
         study, to_optuna = _fitted_to_space(study, stored, trials, key.objectives, space)
-        versions = set_aside.with_today(
-            set_aside.stored_versions(study.attributes()),
-            key.identity.get(identity.SOURCES, {}),
-            trials,
-            key.same_code,
-        )
+        known = [Version(**each) for each in study.attributes()["code"]]
+        sources = key.identity.get(SOURCES, {})
+        versions = _with_today(known, sources, trials, key.same_code)
         table = TrialTable(study, trials, versions[-1].number, to_optuna, database.note_scored)
         table.suspend()
         _drop_interrupted_outside(store := Store(study, table), space, key.start)
-        aside = set_aside.set_aside(table.trials, versions, space, key.start)
+        aside = _set_aside(table.trials, versions, space, key.start)
         # Stored, so that a reader needs neither the space nor the code.
         study.set_attributes(code=list(map(asdict, versions)), aside=aside)
-        table.trials = set_aside.marked(table.trials, aside)
-        yield replace(store, warnings=set_aside.warnings_of(aside))
+        table.trials = _marked(table.trials, aside)
+        yield replace(store, warnings=_warnings_of(aside))
 
 
 def _same_or_new_study(access: Access, key: StudyKey) -> tuple[StoredStudy, list[FrozenTrial]]:
@@ -95,15 +92,15 @@ def _same_or_new_study(access: Access, key: StudyKey) -> tuple[StoredStudy, list
         attributes, stored = study.attributes(), study.trials()
         if stored and not attributes:
             raise InputError(f"the stored study '{key.name}' was not made by hpsearch.")
-        if attributes and not (changed := identity.changes(attributes["identity"], key.identity)):
+        if attributes and not (changed := changes(attributes["identity"], key.identity)):
             return study, stored
         if any(frozen.state in _SCORED for frozen in stored):
-            changes = "; ".join(changed.values())
-            message = f"{changes}. The stored trials' scores would not be comparable. {_AFRESH}"
+            said = "; ".join(changed.values())
+            message = f"{said}. The stored trials' scores would not be comparable. {_AFRESH}"
             raise InputError(message, next(iter(changed)))
         study.delete()
     study = StoredStudy.create(access, key.name, key.objectives)
-    study.set_attributes(identity=identity.binding(key.identity))
+    study.set_attributes(identity=binding(key.identity))
     return study, []
 
 
@@ -144,10 +141,10 @@ def read_trials(database: Database, name: str) -> list[Trial]:
         if (study := StoredStudy.find(access, name)) is None:
             raise SearchError(f"{database} holds no study called '{name}'.")
         aside = study.attributes().get("aside", {})
-        return set_aside.marked(list(map(records.from_optuna, study.trials())), aside)
+        return _marked(list(map(records.from_optuna, study.trials())), aside)
 
 
-def read_identity(database: Database, name: str) -> identity.Identity | None:
+def read_identity(database: Database, name: str) -> Identity | None:
     """The identity that a study's scores were made under, if it has any."""
     if not database.is_there:
         return None
@@ -158,7 +155,7 @@ def read_identity(database: Database, name: str) -> identity.Identity | None:
     return None
 
 
-def read_sources(database: Database, name: str) -> identity.Sources:
+def read_sources(database: Database, name: str) -> Sources:
     """The digests of the code that the study last ran with."""
     with _connected(database, writing=False) as access:
         study = StoredStudy.find(access, name)
@@ -188,3 +185,60 @@ def _connected(database: Database, writing: bool) -> Iterator[Access]:
             yield Access(storage.engine, lambda: storage)
         finally:
             storage.engine.dispose()
+
+
+@dataclass(frozen=True)
+class Version:
+    """One state of the user's code. Its fields are a stored format."""
+
+    number: int
+    """What its trials have as their `code`."""
+    group: int
+    """Equal for versions that the user says score alike."""
+    sources: Sources
+
+
+def _with_today(
+    versions: Sequence[Version], sources: Sources, trials: Sequence[Trial], same_code: bool
+) -> list[Version]:
+    """The versions by last use. `same_code` joins today's to the latest other that scored."""
+    known = [each for each in versions if not edited(each.sources, sources)]
+    today = Version(len(versions), len(versions), sources)
+    if known:
+        today = replace(known[-1], sources=known[-1].sources | sources)
+    others = [each for each in versions if each.number != today.number]
+    scored = {trial.code for trial in trials if trial.value is not None}
+    groups = {each.group for each in versions if each.number in scored}
+    joined = [each.group for each in others if same_code and each.group in groups][-1:]
+    return [*(replace(e, group=today.group) if e.group in joined else e for e in others), today]
+
+
+def _set_aside(
+    trials: Sequence[Trial], versions: Sequence[Version], space: Space, start: Sequence[Params]
+) -> dict[str, list[int]]:
+    """The numbers of the finished trials of other code or outside today's space, by reason."""
+    today = versions[-1]
+    edits = {
+        each.number: f"{', '.join(edited(each.sources, today.sources))} changed since it ran"
+        for each in versions
+        if each.group != today.group and edited(each.sources, today.sources)
+    }
+    found: dict[str, list[int]] = {}
+    for trial in trials:
+        if trial.is_finished and (trial.code in edits or not space.holds(trial.params, start)):
+            found.setdefault(edits.get(trial.code, OUTSIDE), []).append(trial.number)
+    return found
+
+
+def _marked(trials: Sequence[Trial], aside: dict[str, list[int]]) -> list[Trial]:
+    reasons = {number: reason for reason, numbers in aside.items() for number in numbers}
+    return [replace(trial, set_aside=reasons.get(trial.number, "")) for trial in trials]
+
+
+def _warnings_of(aside: dict[str, list[int]]) -> list[str]:
+    advice = " If the edit changes no score, run with --same-code (in Python, same_code=True)."
+    return [
+        f"{len(numbers)} stored trial(s) are set aside, and neither win nor count as part of "
+        f"`trials`. The reason for each: {reason}.{advice * (reason != OUTSIDE)}"
+        for reason, numbers in aside.items()
+    ]

@@ -15,15 +15,15 @@ from hpsearch.objectives.study import Study
 from hpsearch.report.text import settings
 from hpsearch.search.backends.base import TICK, Backend, Event
 from hpsearch.search.backends.choice import start_backend
-from hpsearch.search.job import Failure, Job, Progress, derive_seed
+from hpsearch.search.job import Failure, Progress, trial_job
 from hpsearch.search.storage.identity import SOURCES
 from hpsearch.service.client.connection import Connection, pauses, study_path
-from hpsearch.service.client.leased import LeasedTrial, StudyOverError, ask
 from hpsearch.service.client.studies import for_the_server
+from hpsearch.service.client.trials import LeasedTrial, StudyOverError, ask
 from hpsearch.spec.dimensions import canonical, show
 from hpsearch.spec.source import StudySource, validated
 from hpsearch.spec.study import StudySpec, flow
-from hpsearch.spec.trial import RECORDED
+from hpsearch.spec.trial import RECORDED, State, Trial
 from hpsearch.utils import clock
 from hpsearch.utils.errors import InputError, SearchError
 from hpsearch.utils.process_group import TOKEN_VARIABLE
@@ -53,9 +53,8 @@ def run_agent(
     spec = source.spec
     with source.locating_errors():
         if spec.kind not in ("command", "function"):
-            raise InputError(
-                "an agent runs a `command` or a `function`, and this study has neither."
-            )
+            message = "an agent runs a `command` or a `function`, and this study has neither."
+            raise InputError(message)
         study = prepare(spec, Path("runs", f"{spec.name}-agent", "trials").resolve())
     written = {key: each for key, each in for_the_server(source).items() if key != spec.kind}
     search = {key: each for key, each in (written.get("search") or {}).items() if key != "workers"}
@@ -116,7 +115,7 @@ class _Agent:
 
     def work(self, study_id: str) -> None:
         """Run trials until the study is over."""
-        waits, ask_at = iter(pauses()), -math.inf
+        waits, ask_at = pauses(), -math.inf
         while True:
             while self._backend.has_room() and clock.now() >= ask_at:
                 try:
@@ -125,7 +124,7 @@ class _Agent:
                     return
                 if trial:
                     self._start(trial)
-                    waits = iter(pauses())
+                    waits = pauses()
                 else:
                     ask_at = clock.now() + next(waits)
             for event in self._backend.events(TICK):
@@ -148,9 +147,7 @@ class _Agent:
             earlier.release()
             self._backend.stop(trial.number)
         self._held[trial.number] = trial
-        self._backend.start(
-            Job(trial.number, params, derive_seed(spec.seed, "trial", trial.number))
-        )
+        self._backend.start(trial_job(Trial(trial.number, params, State.RUNNING), spec.seed))
 
     def _relay(self, event: Event, trial: LeasedTrial) -> None:
         report, metric = event.report, self._study.objectives.metrics[0]

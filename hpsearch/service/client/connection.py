@@ -5,7 +5,7 @@ import os
 import random
 import ssl
 import time
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import suppress
 from typing import Any
 from urllib.parse import quote
@@ -28,7 +28,7 @@ def study_path(name: str, *parts: object) -> str:
     return "/".join(["/studies", quote(name, safe=""), *(quote(str(each)) for each in parts)])
 
 
-def pauses() -> Iterable[float]:
+def pauses() -> Iterator[float]:
     """They double, and are jittered so that many clients do not return all at once."""
     pause = _FIRST_PAUSE
     while True:
@@ -104,7 +104,7 @@ class Connection:
 
         The body is JSON, or else `chunks`. Their `length` lets the server refuse them at once.
         """
-        deadline, waits = time.monotonic() + self.patience, iter(pauses())
+        deadline, waits = time.monotonic() + self.patience, pauses()
         text = None if body is None else exact_json.dumps(body)
         headers = {"Content-Type": "application/json"} if text else {}
         headers |= {"Content-Length": str(length)} if chunks else {}
@@ -134,9 +134,8 @@ class Connection:
         try:
             return str(response.json()["error"])
         except (ValueError, KeyError, TypeError):
-            return (
-                f"{self.url} answers with status {response.status_code}, and not as hpsearch does."
-            )
+            status = response.status_code
+            return f"{self.url} answers with status {status}, and not as hpsearch does."
 
     def close(self) -> None:
         self._http.close()

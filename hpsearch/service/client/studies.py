@@ -60,12 +60,8 @@ def _upload(connection: Connection, path: Path, key: str) -> str:
         size = path.stat().st_size
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}.", f"data.{key}") from None
-    columns = (
-        TextColumn("{task.description}", markup=False),
-        BarColumn(),
-        DownloadColumn(),
-        TimeRemainingColumn(),
-    )
+    title = TextColumn("{task.description}", markup=False)
+    columns = (title, BarColumn(), DownloadColumn(), TimeRemainingColumn())
     with Progress(*columns, console=Console(stderr=True)) as bar:
         task = bar.add_task(printable(f"Uploading {path.name}"), total=size)
 
@@ -88,11 +84,8 @@ def follow(connection: Connection, name: str) -> str:
             news = connection.get(study_path(name, "events"), offset=offset)
             for event in news["events"]:
                 replay(event, listener)
-            state, is_all, offset = (
-                news["status"]["state"],
-                news["offset"] == offset,
-                news["offset"],
-            )
+            state, is_all = news["status"]["state"], news["offset"] == offset
+            offset = news["offset"]
             if state == "queued" and not was_queued:
                 listener.note("The study is queued. Ctrl-C stops the waiting, and not the study.")
             was_queued = state == "queued"

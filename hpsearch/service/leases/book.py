@@ -1,6 +1,5 @@
 """The record of each time that a trial was handed out. It is what makes a retry safe."""
 
-from collections import Counter
 from dataclasses import asdict, dataclass
 from typing import Any
 
@@ -12,9 +11,6 @@ LOST, WITHDRAWN, PRUNED, PAUSED = "lost", "withdrawn", "pruned", "paused"
 """Outcomes. Any other is the digest of what was told."""
 
 _UPDATE = leases.update().where(leases.c.lease == sql.bindparam("own"))
-_BY_LEASE = leases.select().where(leases.c.lease == sql.bindparam("own"))
-_IN_STUDY = leases.c.study == sql.bindparam("name")
-_BY_KEY = leases.select().where(_IN_STUDY, leases.c["key"] == sql.bindparam("own"))
 
 
 @dataclass
@@ -36,7 +32,7 @@ class LeaseBook:
 
     def clear(self) -> None:
         with self._engine.begin() as connection:
-            connection.execute(leases.delete().where(_IN_STUDY), {"name": self.study})
+            connection.execute(leases.delete().where(leases.c.study == self.study))
 
     def add(self, lease: Lease) -> None:
         with self._engine.begin() as connection:
@@ -44,35 +40,21 @@ class LeaseBook:
 
     def save(self, lease: Lease) -> None:
         """Save a lease without a sync. An outcome follows from its trial, which has had one."""
-        curve = [] if lease.outcome else lease.curve
+        news = {"curve": [] if lease.outcome else lease.curve, "outcome": lease.outcome}
         with self._engine.connect() as connection:
             connection.exec_driver_sql("PRAGMA synchronous = NORMAL")
             try:
-                connection.execute(
-                    _UPDATE, {"own": lease.lease, "curve": curve, "outcome": lease.outcome}
-                )
+                connection.execute(_UPDATE, {"own": lease.lease} | news)
                 connection.commit()
             finally:
                 connection.rollback()  # The setting cannot change within a transaction.
                 connection.exec_driver_sql("PRAGMA synchronous = FULL")
 
-    def by_key(self, key: str) -> Lease | None:
-        return next(iter(self._select(_BY_KEY, own=key, name=self.study)), None)
+    def find(self, **values: str) -> Lease | None:
+        return next(iter(self.select(**values)), None)
 
-    def by_lease(self, lease: str) -> Lease | None:
-        return next(
-            (each for each in self._select(_BY_LEASE, own=lease) if each.study == self.study), None
-        )
-
-    def open_ones(self) -> list[Lease]:
-        query = leases.select().where(_IN_STUDY, leases.c.outcome.is_(None))
-        return self._select(query, name=self.study)
-
-    def losses(self) -> Counter[int]:
-        """The number of lost leases of each trial."""
-        query = leases.select().where(_IN_STUDY, leases.c.outcome == LOST)
-        return Counter(each.number for each in self._select(query, name=self.study))
-
-    def _select(self, query: sql.Select, **values: str) -> list[Lease]:
+    def select(self, **values: str | None) -> list[Lease]:
+        """The study's leases that have these values."""
+        query = leases.select().filter_by(study=self.study, **values)
         with self._engine.connect() as connection:
-            return [Lease(**row) for row in connection.execute(query, values).mappings()]
+            return [Lease(**row) for row in connection.execute(query).mappings()]

@@ -11,19 +11,16 @@ import sqlalchemy as sql
 from hpsearch.objectives.reporting import as_report
 from hpsearch.search.job import Failure
 from hpsearch.service.folder import ServiceFolder
-from hpsearch.service.leases.backend import lease_seconds
 from hpsearch.service.leases.book import LOST, PAUSED, PRUNED, WITHDRAWN, Lease, LeaseBook
-from hpsearch.service.leases.external import ExternalStudy
+from hpsearch.service.leases.external import ExternalStudy, lease_seconds
 from hpsearch.service.queue.status import StatusLog, final_status
 from hpsearch.service.queue.studies import StudyQueue, StudyState
-from hpsearch.service.refusal import RefusedError
 from hpsearch.spec.dimensions import canonical, is_number
 from hpsearch.spec.source import StudySource
 from hpsearch.spec.trial import Trial
 from hpsearch.utils import clock
-from hpsearch.utils.errors import InputError, SearchError
+from hpsearch.utils.errors import InputError, RefusedError, SearchError
 
-_IDLE_SECONDS = 60
 _WHY_GONE = {
     LOST: "the lease or the `trial_timeout` ran out, so the result is stale.",
     WITHDRAWN: "the trial was taken back when the study was cancelled.",
@@ -53,17 +50,15 @@ class LeaseManager:
         if study_id not in (None, self._book.study):
             raise RefusedError(409, "the study was deleted, and another has its name.")
         with self._in_use() as study:
-            lease = self._book.by_key(key)
+            lease = self._book.find(key=key)
             if study and lease:
                 study.renewed(lease.lease)
             elif study:
                 lease = study.ask(key)
         if lease and study and lease.outcome is None:
             told = {"number": lease.number, "params": lease.params, "lease": lease.lease}
-            return told | {
-                "metrics": self._spec.metrics,
-                "lease_seconds": lease_seconds(self._spec),
-            }
+            terms = {"metrics": self._spec.metrics, "lease_seconds": lease_seconds(self._spec)}
+            return told | terms
         if (entry := self._queue.get(self._name)).is_over:
             said = f"failed: {entry.reason}" if entry.reason else f"is {entry.state}."
             raise RefusedError(410, f"the study {said}")
@@ -94,10 +89,8 @@ class LeaseManager:
             report = Failure(cause or "the client told of an error", detail)
         lease, mistake = self._give(number, token, report, is_last=True)
         if lease.outcome != _digest(report):
-            why = _WHY_GONE.get(
-                lease.outcome or WITHDRAWN, "another result was told for this trial."
-            )
-            raise RefusedError(409, why)
+            other = "another result was told for this trial."
+            raise RefusedError(409, _WHY_GONE.get(lease.outcome or WITHDRAWN, other))
         return {"number": number} | (mistake if error is None else {})
 
     def tick(self) -> None:
@@ -105,9 +98,7 @@ class LeaseManager:
         if not (self._open or self._needs_a_look) or self._lock.locked():
             return
         with self._in_use() as study:
-            is_idle = (
-                study and not study.has_leases and clock.now() - study.last_used > _IDLE_SECONDS
-            )
+            is_idle = study and study.is_idle
         if is_idle and not (self._spec.time_limit or self._spec.search.timeout):
             self.close()
 
@@ -147,9 +138,8 @@ class LeaseManager:
     def _opened(self) -> ExternalStudy:
         name, queue, self._needs_a_look = self._name, self._queue, False
         log = StatusLog(self._folder.events(name), lambda now: queue.note(name, status=now))
-        return ExternalStudy(
-            self._spec, self._folder.run(name), self._book, log, queue.get(name).spent
-        )
+        spent = queue.get(name).spent
+        return ExternalStudy(self._spec, self._folder.run(name), self._book, log, spent)
 
     def _conclude(self, study: ExternalStudy) -> None:
         try:
@@ -166,14 +156,6 @@ class LeaseManager:
             with suppress(SearchError):
                 study.close()
 
-    def _lease(self, study: ExternalStudy | None, number: int, token: str) -> Lease:
-        lease = (study.renewed(token) if study else None) or self._book.by_lease(token)
-        if lease is None or lease.number != number:
-            raise RefusedError(409, f"this is no lease of trial {number}.")
-        if study is None and lease.outcome is None:
-            lease.outcome = WITHDRAWN
-        return lease
-
     def _as_report(self, value: Any) -> dict[str, Any] | Failure:
         if isinstance(report := as_report(value, self._spec.metrics, "client"), Failure):
             return report
@@ -184,7 +166,11 @@ class LeaseManager:
     ) -> tuple[Lease, dict[str, str]]:
         mistake = None
         with self._in_use() as study:
-            lease = self._lease(study, number, token)
+            lease = (study.renewed(token) if study else None) or self._book.find(lease=token)
+            if lease is None or lease.number != number:
+                raise RefusedError(409, f"this is no lease of trial {number}.")
+            if study is None and lease.outcome is None:
+                lease.outcome = WITHDRAWN
             if study and lease.outcome is None and report is not None:
                 mistake = study.on_result(lease, report, _digest(report), is_last)
         return lease, {"mistake": mistake} if mistake else {}

@@ -18,6 +18,7 @@ from hpsearch.utils import clock
 from hpsearch.utils.errors import InputError
 from hpsearch.utils.process_group import ProcessGroup, describe_exit
 
+_RUNNER = "hpsearch.service.queue.runner"
 _SECONDS_TO_STOP = 10
 
 
@@ -108,11 +109,9 @@ class Dispatcher:
             # The server may have been restarted without --allow-code.
             spec = admitted(entry.study, uploads := Uploads(folder), options.allows_code)
             cores = min(spec.search.workers or options.workers, options.workers)
-            cores, search = (
-                (1, {"cluster": options.cluster})
-                if options.cluster
-                else (cores, {"workers": cores})
-            )
+            search: dict[str, object] = {"workers": cores}
+            if options.cluster:
+                cores, search = 1, {"cluster": options.cluster}
             if cores > free:
                 return False
             study = with_paths(entry.study, uploads) | {"directory": str(folder.code)}
@@ -121,9 +120,7 @@ class Dispatcher:
             order.write_text(exact_json.dumps(told))
             with folder.output(name).open("ab") as output:
                 process = {"cwd": folder.code, "stdout": subprocess.PIPE, "stderr": output}
-                group = start_module(
-                    "hpsearch.service.queue.runner", [folder.path, order], cores, **process
-                )
+                group = start_module(_RUNNER, [folder.path, order], cores, **process)
         except (InputError, OSError) as error:
             reason = f"it cannot start: {getattr(error, 'strerror', None) or error}"
             self._queue.note(name, state=StudyState.FAILED, reason=reason)

@@ -5,6 +5,7 @@ Each has a file of its own, so that putting back an older copy of anything drops
 
 import hashlib
 import json
+import logging
 import threading
 import time
 from contextlib import suppress
@@ -15,12 +16,15 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from hpsearch.service.admission import file_ids
 from hpsearch.service.folder import ServiceFolder
-from hpsearch.service.refusal import RefusedError
+from hpsearch.service.queue.status import final_status
 from hpsearch.spec import exact_json
+from hpsearch.spec.source import StudySource
 from hpsearch.spec.trial import count_states
+from hpsearch.utils import run_files as files
 from hpsearch.utils.atomic import replace_file, sync_folder
-from hpsearch.utils.errors import InputError
+from hpsearch.utils.errors import InputError, RefusedError
 
 STATUS_KEY = "standing"
 """How `Entry.status` is stored."""
@@ -122,17 +126,26 @@ class StudyQueue:
             raise RefusedError(404, f"there is no study called {name!r}.")
         return entry
 
-    def add(self, entry: Entry) -> None:
+    def add(self, entry: Entry) -> Entry:
+        """Add or replace an entry. If it cannot be written, this raises and nothing has changed."""
         with self.lock:
-            self._save(entry)
+            write_entry(self._folder, entry)
             self._entries[entry.name] = entry
+            self._unsaved.discard(entry.name)
+        return entry
+
+    def add_strays(self) -> None:
+        """Add run folders that have no entry, as after a part of the folder was restored."""
+        for path in sorted(self._folder.studies.glob(f"[!.]*/{files.STUDY}")):
+            try:
+                if not self.find(path.parent.name):
+                    self.add(_stray_entry(self._folder, path))
+            except InputError as error:
+                logging.getLogger(__name__).warning("%s is left as it is: %s", path.parent, error)
 
     def change(self, name: str, **changes: Any) -> Entry:
-        """Change an entry. If that cannot be written, it raises and nothing has changed."""
         with self.lock:
-            self._save(entry := replace(self.get(name), **changes))
-            self._entries[name] = entry
-            return entry
+            return self.add(replace(self.get(name), **changes))
 
     def note(self, name: str, **changes: Any) -> None:
         """News that a restart would find out again. It is written by the next `flush`."""
@@ -144,7 +157,7 @@ class StudyQueue:
     def flush(self) -> None:
         with self.lock, suppress(OSError):  # The disk may have room next time.
             for name in list(self._unsaved):
-                self._save(self._entries[name])
+                self.add(self._entries[name])
 
     def remove(self, name: str) -> None:
         with self.lock:
@@ -153,6 +166,16 @@ class StudyQueue:
             del self._entries[name]
             self._unsaved.discard(name)
 
-    def _save(self, entry: Entry) -> None:
-        write_entry(self._folder, entry)
-        self._unsaved.discard(entry.name)
+
+def _stray_entry(folder: ServiceFolder, path: Path) -> Entry:
+    """One that had not ended is cancelled, since nothing says whether it is still wanted."""
+    name = path.parent.name
+    study, summary = StudySource(path).written, folder.run(name).summary()
+    if summary is None or summary.name != name:
+        raise InputError("it is not the run of a study of that name.")
+    if uploaded := {key: Path(each).parent.name for key, each in file_ids(study).items()}:
+        study["data"] |= uploaded
+    study.pop("directory", None)
+    study.get("search", {}).pop("cluster", None)
+    state = StudyState.DONE if summary.concluded else StudyState.CANCELLED
+    return Entry(name, study, state, "", path.stat().st_mtime, status=final_status(summary))

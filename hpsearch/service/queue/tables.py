@@ -42,9 +42,8 @@ def open_database(folder: ServiceFolder) -> sql.Engine:
     def connect() -> sqlite3.Connection:
         connection = sqlite3.connect(path, timeout=30, check_same_thread=False)
         connection.execute("PRAGMA journal_mode = WAL")
-        connection.execute(
-            "PRAGMA synchronous = FULL"
-        )  # What is acknowledged survives a power cut.
+        # What is acknowledged survives a power cut.
+        connection.execute("PRAGMA synchronous = FULL")
         return connection
 
     engine = sql.create_engine(
@@ -76,9 +75,8 @@ def _migrate_format_1(connection: sql.Connection, folder: ServiceFolder) -> None
     """Move the entries out of their table. One that has a file already is the later."""
     folder.lay_out()
     for row in connection.exec_driver_sql("SELECT * FROM studies").mappings().all():
-        entry = stored_entry(
-            {**row, **{key: json.loads(row[key]) for key in ("study", STATUS_KEY)}}
-        )
+        parsed = {key: json.loads(row[key]) for key in ("study", STATUS_KEY)}
+        entry = stored_entry({**row, **parsed})
         if not folder.entry(entry.name).exists():
             write_entry(folder, entry)
         connection.execute(leases.update().where(leases.c.study == entry.name), {"study": entry.id})

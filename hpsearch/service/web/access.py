@@ -1,12 +1,10 @@
 """Who may do what. A request without the token is turned away before its body is read."""
 
-import hashlib
 import hmac
 import secrets
 import threading
 import time
 from contextlib import suppress
-from typing import Any
 from urllib.parse import urlencode
 
 import sqlalchemy as sql
@@ -37,19 +35,16 @@ class Keys:
 
     def new_session(self) -> str:
         cookie, now = secrets.token_hex(32), time.time()
-        row: dict[str, Any] = {
-            "digest": self._signed("session", cookie),
-            "expires": now + SESSION_SECONDS,
-        }
+        digest, expires = self._signed("session", cookie), now + SESSION_SECONDS
         # On a full disk it lasts until a restart, so that someone can log in and make room.
         with self._lock, suppress(sql.exc.OperationalError):
-            self._expiry[row["digest"]] = row["expires"]
+            self._expiry[digest] = expires
             with self._engine.begin() as connection:
-                connection.execute(sessions.insert(), row | {"token": _TOKEN_NAME})
-            while (oldest := next(iter(self._expiry.items())))[1] < now or len(
-                self._expiry
-            ) > _MOST_SESSIONS:
-                self._forget(oldest[0])
+                row = {"digest": digest, "expires": expires, "token": _TOKEN_NAME}
+                connection.execute(sessions.insert(), row)
+            for oldest, ends in list(self._expiry.items()):
+                if ends < now or len(self._expiry) > _MOST_SESSIONS:
+                    self._forget(oldest)
         return cookie
 
     def end_session(self, cookie: str) -> None:
@@ -70,10 +65,8 @@ class Keys:
         del self._expiry[digest]
 
     def _signed(self, purpose: str, text: str) -> str:
-        key, message = (
-            each.encode(errors="replace") for each in (self._token, f"{purpose} {text}")
-        )
-        return hmac.new(key, message, hashlib.sha256).hexdigest()
+        message = f"{purpose} {text}".encode(errors="replace")
+        return hmac.digest(self._token.encode(errors="replace"), message, "sha256").hex()
 
 
 class Gate:
@@ -89,9 +82,8 @@ class Gate:
     def _refusal(self, request: Request) -> Response | None:
         path, scheme = request.scope["path"], request.headers.get("authorization", "")[:6].lower()
         # A browser would repeat the basic scheme by itself, even for another site's form.
-        if path in _OPEN_PATHS or (
-            scheme == "bearer" and self._keys.accepts(offered_token(request))
-        ):
+        has_token = scheme == "bearer" and self._keys.accepts(offered_token(request))
+        if has_token or path in _OPEN_PATHS:
             return None
         is_page = not path.startswith((API, "/openapi.json"))
         if is_page and self._keys.is_session(request.cookies.get(COOKIE, "")):

@@ -1,32 +1,39 @@
-"""The JSON routes."""
+"""The JSON routes, and the bodies of their requests and answers."""
 
 import json
 import shutil
 import uuid
 from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, TypeVar
 
 from anyio import CapacityLimiter, to_thread
 from fastapi import APIRouter, Query, Request, Response, Security
 from fastapi.responses import FileResponse
 from fastapi.security import HTTPBearer
+from pydantic import BaseModel, ConfigDict, Field
 from starlette.background import BackgroundTask
 
 from hpsearch.model.file.header import early_caveat
-from hpsearch.model.server.http import bounded_chunks
+from hpsearch.model.server.http import bounded_body, bounded_chunks
 from hpsearch.model.server.invocations import Invocations, request_body
 from hpsearch.report.events import read_events, trial_json
 from hpsearch.service.core import Service
+from hpsearch.service.leases.manager import LeaseManager
+from hpsearch.service.queue.studies import StudyState
 from hpsearch.service.results import ONNX
 from hpsearch.service.uploads import MAX_BYTES
-from hpsearch.service.web import messages
 from hpsearch.service.web.access import API
-from hpsearch.service.web.messages import json_body, message, taking
-from hpsearch.spec import exact_json
-from hpsearch.spec.source import StudySource
+from hpsearch.spec import exact_json, source
+from hpsearch.spec.source import StudySource, validated
+from hpsearch.spec.trial import State
+from hpsearch.utils.errors import InputError
 from hpsearch.utils.run_files import MODEL
 
+Message = TypeVar("Message", bound=BaseModel)
+Number = Annotated[float, Field(strict=True)]
+_VALUE = "A number, one for each metric, or numbers by name. Anything else fails the trial."
+Token = Annotated[str, Field(min_length=1, max_length=200)]
 MOST_TRIALS_A_PAGE = 10_000
 Offset = Annotated[int, Query(ge=0)]
 _STUDY = {
@@ -50,11 +57,103 @@ _FILE_HEADERS = {
 }
 
 
+class _Request(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+
+class Ask(_Request):
+    key: Token | int | None = Field(None, description="Your own. The same key gets the same trial.")
+    id: Token | None = Field(None, description="The study's. Another of its name then gives 409.")
+
+
+class AgentCode(_Request):
+    code: dict[str, Annotated[list[Token], Field(min_length=1)]]
+    same_code: bool = False
+
+
+class StepReport(_Request):
+    lease: Token
+    step: Number | None = None
+    value: Any = Field(None, description=_VALUE)
+
+
+class Tell(_Request):
+    lease: Token
+    value: Any = Field(None, description=_VALUE)
+    error: str | None = None
+
+
+class Problem(BaseModel):
+    error: str
+
+
+class StoredFile(BaseModel):
+    id: str
+
+
+class StudyStatus(BaseModel):
+    name: str
+    id: str
+    state: StudyState
+    trials: dict[str, int]
+    best: dict[str, Any] | None
+    metric: str | None
+    reason: str | None
+    external: bool
+    submitted: str
+
+
+class TrialStatus(BaseModel):
+    number: int
+    state: State
+    params: dict[str, Any]
+    value: float | None
+    recorded: dict[str, float]
+    steps: int
+    seconds: float
+    reason: str
+
+
+class Leased(BaseModel):
+    number: int
+    params: dict[str, Any]
+    metrics: list[str]
+    lease: str
+    lease_seconds: float
+
+
+class Ruling(BaseModel):
+    stop: bool
+    mistake: str | None = None
+
+
+async def json_body(request: Request) -> Any:
+    """Whatever its content type, since `curl -d` sends a form's. An empty one is `{}`."""
+    body = await bounded_body(request, source.MAX_BYTES)
+    try:
+        parsed = exact_json.loads(body or b"{}")
+        json.dumps(parsed, ensure_ascii=False).encode()  # Half a surrogate pair cannot be stored.
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"the body is not valid JSON: {error}.") from None
+    if not isinstance(parsed, dict):
+        raise InputError("the body must be a JSON object.")
+    return parsed
+
+
+async def message(request: Request, kind: type[Message]) -> Message:
+    return validated(kind, await json_body(request))
+
+
+def taking(schema: dict[str, Any], content_type: str = "application/json") -> dict[str, Any]:
+    """A body's description for OpenAPI, which cannot see a body that is read by hand."""
+    return {"requestBody": {"required": True, "content": {content_type: {"schema": schema}}}}
+
+
 def api_routes(service: Service) -> APIRouter:
     router = APIRouter(
         prefix=API,
         dependencies=[Security(HTTPBearer(auto_error=False))],
-        responses={"4XX": {"model": messages.Problem}},
+        responses={"4XX": {"model": Problem}},
     )
     for add in (_add_studies, _add_results, _add_trials):
         add(router, service)
@@ -68,19 +167,16 @@ def _json(content: Any, status: int = 200) -> Response:
 
 def _add_studies(router: APIRouter, service: Service) -> None:
     in_turn = CapacityLimiter(1)  # Checking a large study keeps the interpreter busy.
-    one: dict[str, Any] = {"response_model": messages.StudyStatus}
+    one: dict[str, Any] = {"response_model": StudyStatus}
     raw = taking({"type": "string", "format": "binary"}, "application/octet-stream")
 
-    @router.post("/files", status_code=201, response_model=messages.StoredFile, openapi_extra=raw)
+    @router.post("/files", status_code=201, response_model=StoredFile, openapi_extra=raw)
     async def upload(request: Request, name: str = "data") -> Response:
         """Store the body. Its ID can stand for a study's `data.path` or `data.test`."""
-        return _json(
-            {"id": await service.uploads.add(name, bounded_chunks(request, MAX_BYTES))}, 201
-        )
+        file_id = await service.uploads.add(name, bounded_chunks(request, MAX_BYTES))
+        return _json({"id": file_id}, 201)
 
-    again: dict[Any, Any] = {
-        200: {"model": messages.StudyStatus, "description": "It was submitted before."}
-    }
+    again: Any = {200: {"model": StudyStatus, "description": "It was submitted before."}}
 
     @router.post("/studies", status_code=201, responses=again, openapi_extra=taking(_STUDY), **one)
     async def submit(request: Request) -> Response:
@@ -90,7 +186,7 @@ def _add_studies(router: APIRouter, service: Service) -> None:
         )
         return _json(entry.as_json, 201 if is_new else 200)
 
-    @router.get("/studies", response_model=list[messages.StudyStatus])
+    @router.get("/studies", response_model=list[StudyStatus])
     async def studies(
         offset: Offset = 0, limit: Annotated[int | None, Query(ge=1)] = None
     ) -> Response:
@@ -111,7 +207,7 @@ def _add_studies(router: APIRouter, service: Service) -> None:
     @router.post("/studies/{name}/code", status_code=204, include_in_schema=False)
     async def code(name: str, request: Request) -> None:
         """An agent shows the digests of its code before it asks for a trial."""
-        told = await messages.message(request, messages.AgentCode)
+        told = await message(request, AgentCode)
         await to_thread.run_sync(service.admit_code, name, told.code, told.same_code)
 
     @router.post("/studies/{name}/cancel", **one)
@@ -131,7 +227,7 @@ def _add_studies(router: APIRouter, service: Service) -> None:
 def _add_results(router: APIRouter, service: Service) -> None:
     invocations = Invocations()
 
-    @router.get("/studies/{name}/trials", response_model=list[messages.TrialStatus])
+    @router.get("/studies/{name}/trials", response_model=list[TrialStatus])
     def trials(
         name: str,
         offset: Offset = 0,
@@ -172,20 +268,19 @@ def _add_trials(router: APIRouter, service: Service) -> None:
     def takes(kind: Any) -> dict[str, Any]:
         return taking(kind.model_json_schema())
 
+    async def managed(name: str, method: Callable[..., Any], *given: Any) -> Any:
+        return await to_thread.run_sync(
+            lambda: method(service.lease_manager(name), *given), limiter=few
+        )
+
     @router.post(
-        "/studies/{name}/ask",
-        response_model=messages.Leased,
-        responses=soon,
-        openapi_extra=takes(messages.Ask),
+        "/studies/{name}/ask", response_model=Leased, responses=soon, openapi_extra=takes(Ask)
     )
     async def ask(name: str, request: Request) -> Response:
         """Lease a trial of an external study. Status 410 means that the study is over."""
-        asked = await message(request, messages.Ask)
+        asked = await message(request, Ask)
         key = uuid.uuid4().hex if asked.key is None else str(asked.key)
-        leased = await to_thread.run_sync(
-            lambda: service.lease_manager(name).ask(key, asked.id), limiter=few
-        )
-        if leased is None:
+        if (leased := await managed(name, LeaseManager.ask, key, asked.id)) is None:
             return Response(status_code=204)
         # `params` stays plain JSON, for clients in any language.
         plain = json.loads(json.dumps(leased))
@@ -195,26 +290,20 @@ def _add_trials(router: APIRouter, service: Service) -> None:
 
     @router.post(
         "/studies/{name}/trials/{number}/report",
-        response_model=messages.Ruling,
-        openapi_extra=takes(messages.StepReport),
+        response_model=Ruling,
+        openapi_extra=takes(StepReport),
     )
     async def report(name: str, number: int, request: Request) -> Response:
         """Renew the lease and, with a `step` and its `value`, let the trial be pruned."""
-        told = await message(request, messages.StepReport)
-        ruling = await to_thread.run_sync(
-            lambda: service.lease_manager(name).report(number, told.lease, told.step, told.value),
-            limiter=few,
-        )
+        told = await message(request, StepReport)
+        ruling = await managed(name, LeaseManager.report, number, told.lease, told.step, told.value)
         return _json(ruling)
 
-    @router.post("/studies/{name}/trials/{number}/tell", openapi_extra=takes(messages.Tell))
+    @router.post("/studies/{name}/trials/{number}/tell", openapi_extra=takes(Tell))
     async def tell(name: str, number: int, request: Request) -> Response:
         """End the trial. A repeat is 200, and a lost lease or another result is 409."""
-        told = await message(request, messages.Tell)
-        answer = await to_thread.run_sync(
-            lambda: service.lease_manager(name).tell(number, told.lease, told.value, told.error),
-            limiter=few,
-        )
+        told = await message(request, Tell)
+        answer = await managed(name, LeaseManager.tell, number, told.lease, told.value, told.error)
         return _json(answer)
 
 

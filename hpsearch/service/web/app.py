@@ -73,13 +73,9 @@ def service_app(service: Service, token: str) -> FastAPI:
     async def description() -> Response:
         return JSONResponse(app.openapi())
 
-    for router in (
-        api_routes(service),
-        _login_pages(site),
-        new_study_pages(site),
-        study_pages(site),
-    ):
-        app.include_router(router)
+    app.include_router(api_routes(service))
+    for pages in (_login_pages, new_study_pages, study_pages):
+        app.include_router(pages(site))
 
     def answer(request: Request, status: int, message: str) -> Response:
         if request.url.path.startswith(API):
@@ -91,12 +87,11 @@ def service_app(service: Service, token: str) -> FastAPI:
     async def cannot_store(request: Request, error: Exception) -> Response:
         cause = getattr(error, "orig", error)
         is_full = getattr(cause, "errno", None) in _NO_ROOM or "full" in str(cause)
-        said = (
-            "the server's disk is full" if is_full else f"the server cannot use its disk ({cause})"
-        )
-        return answer(
-            request, 507, f"{said}. Nothing that was stored is harmed: mend that, and retry."
-        )
+        said = "the server's disk is full"
+        if not is_full:
+            said = f"the server cannot use its disk ({cause})"
+        message = f"{said}. Nothing that was stored is harmed: mend that, and retry."
+        return answer(request, 507, message)
 
     for kind in (OSError, sqlite3.Error, sql.exc.OperationalError, SearchError):
         app.add_exception_handler(kind, cannot_store)
@@ -122,13 +117,9 @@ def _login_pages(site: Site) -> APIRouter:
         response = RedirectResponse(quote(then) if then.startswith("/studies/") else "/", 303)
         is_secure = "https" in (request.url.scheme, request.headers.get("x-forwarded-proto"))
         await end_session(request)  # Or Log out would miss the one that this replaces.
+        session = await to_thread.run_sync(site.keys.new_session)
         response.set_cookie(
-            COOKIE,
-            await to_thread.run_sync(site.keys.new_session),
-            SESSION_SECONDS,
-            secure=is_secure,
-            httponly=True,
-            samesite="lax",
+            COOKIE, session, SESSION_SECONDS, secure=is_secure, httponly=True, samesite="lax"
         )
         return response
 

@@ -11,13 +11,12 @@ from fastapi.responses import RedirectResponse
 
 from hpsearch.service.admission import admitted, file_ids, with_paths
 from hpsearch.service.children import run_module
-from hpsearch.service.refusal import RefusedError
 from hpsearch.service.uploads import MAX_BYTES
 from hpsearch.service.web.site import Site, study_url, text_of
 from hpsearch.spec import exact_json
 from hpsearch.spec.source import StudySource
 from hpsearch.spec.study import MAX_NAME
-from hpsearch.utils.errors import InputError
+from hpsearch.utils.errors import InputError, RefusedError
 
 
 def new_study_pages(site: Site) -> APIRouter:
@@ -42,9 +41,8 @@ def new_study_pages(site: Site) -> APIRouter:
     @router.post("/new/table/{file_id}")
     async def start(request: Request, file_id: str) -> Response:
         async with site.form(request) as form:
-            chosen: dict[str, Any] = {
-                key: text_of(form, key) for key in ("name", "target", "time_limit")
-            }
+            fields = ("name", "target", "time_limit")
+            chosen: dict[str, Any] = {key: text_of(form, key) for key in fields}
             chosen["drop"] = [each for each in form.getlist("drop") if isinstance(each, str)]
         drop = [each for each in chosen["drop"] if each != chosen["target"]]
         data = {"path": file_id, "target": chosen["target"]} | ({"drop": drop} if drop else {})
@@ -117,9 +115,8 @@ def _submit_text(site: Site, text: str, ids: dict[str, str]) -> str:
                 return site.service.submit(study)[0].name
         except InputError as error:
             told = str(error).replace(f"{path}: ", "").replace(f"{path}:", "line ")
-            raise InputError(
-                re.sub("this must be the ID of an uploaded file.*", "choose its file below.", told)
-            ) from None
+            no_id = "this must be the ID of an uploaded file.*"
+            raise InputError(re.sub(no_id, "choose its file below.", told)) from None
 
 
 def _check_data(site: Site, study: dict[str, Any]) -> None:
@@ -127,9 +124,8 @@ def _check_data(site: Site, study: dict[str, Any]) -> None:
     spec = admitted(study, site.service.uploads, site.service.options.allows_code)
     if spec.kind == "network" and spec.data and spec.data.path:
         with site.service.folder.scratch_folder() as scratch:
-            (path := scratch / "study.json").write_text(
-                exact_json.dumps(with_paths(study, site.service.uploads))
-            )
+            path = scratch / "study.json"
+            path.write_text(exact_json.dumps(with_paths(study, site.service.uploads)))
             data = map(site.service.uploads.path, file_ids(study).values())
             problem = json.loads(run_module("hpsearch.service.trying", [path, *data], scratch)[0])
         if problem:

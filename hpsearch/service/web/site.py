@@ -6,6 +6,7 @@ from contextlib import asynccontextmanager
 from typing import Any
 from urllib.parse import quote
 
+from anyio import AsyncFile
 from fastapi import Request
 from fastapi.responses import HTMLResponse
 from starlette.datastructures import FormData, UploadFile
@@ -16,8 +17,8 @@ from hpsearch.model.server.http import bounded_chunks, is_token
 from hpsearch.report.report import templates
 from hpsearch.report.text import duration
 from hpsearch.service.core import Service
-from hpsearch.service.refusal import RefusedError
 from hpsearch.service.web.access import Keys
+from hpsearch.utils.errors import RefusedError
 
 _POLICY = (
     "default-src 'none'; img-src data:; style-src 'unsafe-inline'; script-src 'nonce-{}'; "
@@ -71,12 +72,12 @@ class Site:
         """The ID of a form's file, if one was chosen."""
         if not isinstance(file := form.get(field), UploadFile) or not file.filename:
             return None
+        return await self.service.uploads.add(file.filename, chunks_of(file))
 
-        async def chunks() -> AsyncIterator[bytes]:
-            while chunk := await file.read(_BYTES_A_CHUNK):
-                yield chunk
 
-        return await self.service.uploads.add(file.filename, chunks())
+async def chunks_of(file: UploadFile | AsyncFile[bytes]) -> AsyncIterator[bytes]:
+    while chunk := await file.read(_BYTES_A_CHUNK):
+        yield chunk
 
 
 def text_of(form: FormData, field: str) -> str:

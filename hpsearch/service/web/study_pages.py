@@ -1,8 +1,6 @@
 """The pages that show studies, and that act on them."""
 
 import math
-from collections.abc import AsyncIterator
-from pathlib import Path
 from typing import Annotated, Any
 
 from anyio import open_file, to_thread
@@ -16,19 +14,19 @@ from hpsearch.report.front import constraints_text, front_plots, value_cells
 from hpsearch.report.plots import SearchPlots
 from hpsearch.service.core import Service
 from hpsearch.service.queue.studies import Entry, StudyState
-from hpsearch.service.refusal import RefusedError
 from hpsearch.service.uploads import MAX_BYTES
 from hpsearch.service.web.api import file_response, made_in_scratch
-from hpsearch.service.web.site import Site, study_url, text_of
+from hpsearch.service.web.site import Site, chunks_of, study_url, text_of
 from hpsearch.spec.source import validated
 from hpsearch.spec.study import StudySpec, yaml_text
 from hpsearch.utils import run_files as files
-from hpsearch.utils.errors import InputError
+from hpsearch.utils.errors import InputError, RefusedError
 from hpsearch.utils.terminal import printable
 
 _STUDIES_A_PAGE, _MOST_COMPARED = 50, 10
 _LOG_BYTES, _LOG_LINES = 200_000, 200
 _PREDICTIONS = "predictions.csv"
+_DOWNLOADS = (files.REPORT, files.MODEL, files.TRIALS)
 _SHEET_CHARACTERS = 200
 
 
@@ -62,9 +60,8 @@ def _add_views(router: APIRouter, site: Site) -> None:
         names = [service.queue.get(each).name for each in dict.fromkeys(name or ())]
         if not 2 <= len(names) <= _MOST_COMPARED:
             raise InputError(f"tick 2 to {_MOST_COMPARED} studies that are done, to compare them.")
-        return site.page(
-            request, "compare.html", names=names, text=service.results.comparison(names)
-        )
+        text = service.results.comparison(names)
+        return site.page(request, "compare.html", names=names, text=text)
 
 
 def _add_actions(router: APIRouter, site: Site) -> None:
@@ -92,7 +89,8 @@ def _add_actions(router: APIRouter, site: Site) -> None:
             )
             if not warnings:
                 return made_in_scratch(service, lambda _: made)
-            file_id = await service.uploads.add(_PREDICTIONS, _chunks(made))
+            async with await open_file(made, "rb") as file:
+                file_id = await service.uploads.add(_PREDICTIONS, chunks_of(file))
         return site.page(request, "predicted.html", name=study, warnings=warnings, file_id=file_id)
 
     @router.get("/studies/{name}/predictions/{file_id}")
@@ -111,12 +109,6 @@ def _add_actions(router: APIRouter, site: Site) -> None:
         return RedirectResponse("/" if action == "delete" else study_url(name), 303)
 
 
-async def _chunks(path: Path) -> AsyncIterator[bytes]:
-    async with await open_file(path, "rb") as file:
-        while chunk := await file.read(2**20):
-            yield chunk
-
-
 def _facts(service: Service, entry: Entry) -> dict[str, Any]:
     name, spec = entry.name, validated(StudySpec, entry.study)
     trials, run = service.trials(name), service.folder.run(name)
@@ -133,9 +125,7 @@ def _facts(service: Service, entry: Entry) -> dict[str, Any]:
         "log": list(map(event_line, events)),
         "study": yaml_text(entry.study),
         "counts": outcome.trial_counts(trials),
-        "files": [
-            each for each in (files.REPORT, files.MODEL, files.TRIALS) if (run / each).exists()
-        ],
+        "files": [each for each in _DOWNLOADS if (run / each).exists()],
         "caveat": early_caveat(run / files.MODEL),
         "summary": summary if is_concluded else None,
         "leaders": [],
@@ -143,16 +133,12 @@ def _facts(service: Service, entry: Entry) -> dict[str, Any]:
     }
     if summary is None:
         return facts
-    objectives, winner = (
-        summary.objectives,
-        summary.best.number if summary.best and is_concluded else None,
-    )
+    objectives = summary.objectives
     leaders = objectives.ranked(trials)[: outcome.LEADERS]
-    winner = leaders[0].number if winner is None and leaders else winner
-    plots = [
-        SearchPlots(trials, winner, objectives, "step").history(),
-        *front_plots(objectives, trials, winner),
-    ]
+    leading = leaders[0].number if leaders else None
+    winner = summary.best.number if summary.best and is_concluded else leading
+    history = SearchPlots(trials, winner, objectives, "step").history()
+    plots = [history, *front_plots(objectives, trials, winner)]
     return facts | {
         "objectives": objectives,
         "winner": winner,

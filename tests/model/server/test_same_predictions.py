@@ -20,9 +20,9 @@ from hpsearch.cli import call
 from hpsearch.data.columns.schema import Schema
 from hpsearch.data.new_rows import read_rows
 from hpsearch.model.server import invocations
+from hpsearch.model.server.invocations import CSV, JSON, PARQUET, Question, _of_file, answer
 from hpsearch.model.server.json_rows import typed_json
 from hpsearch.model.server.model_server import model_app
-from hpsearch.model.server.scoring import CSV, JSON, PARQUET, Question, _of_file, answer
 from hpsearch.search.backends.inline import InlineBackend
 from hpsearch.service.core import Service
 from hpsearch.service.folder import ServiceFolder

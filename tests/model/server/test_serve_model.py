@@ -15,8 +15,8 @@ import pytest
 from fastapi.testclient import TestClient
 
 from hpsearch import load_model, run_study
+from hpsearch.model.server.invocations import MAX_BYTES
 from hpsearch.model.server.model_server import model_app
-from hpsearch.model.server.scoring import MAX_BYTES
 from hpsearch.search.backends.inline import InlineBackend
 
 RNG = np.random.default_rng(0)

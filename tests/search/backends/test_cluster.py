@@ -131,7 +131,7 @@ def test_nothing_runs_on_after_the_coordinator_is_killed(cluster, study, start, 
 
 def test_a_version_mismatch_is_named(cluster, study, start):
     study.write(cluster=cluster.address)
-    prelude = "from hpsearch.search.backends import remote; remote.versions()['numpy'] = '1.0'"
+    prelude = "from hpsearch.search.backends import cluster; cluster.versions()['numpy'] = '1.0'"
     output = start(prelude=prelude).finish(1)
     assert "has numpy 2." in output
     assert "this machine has 1.0" in output
