@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 from typer import Option
 
-from hpsearch.cli import models, runs, service, studies
+from hpsearch.cli import runs, service, studies
 
 app = typer.Typer(
     help="Hyperparameter search from a table or small images to a tuned neural network.",
@@ -24,9 +24,9 @@ for _command in (
     runs.compare,
     runs.report,
     runs.dashboard,
-    models.predict,
-    models.export,
-    models.serve_model,
+    runs.predict,
+    runs.export,
+    runs.serve_model,
     studies.schema,
     service.serve,
     service.submit,

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from hpsearch.data.columns.categorical import to_levels
 from hpsearch.data.columns.features import Features
 from hpsearch.data.columns.schema import Schema
 from hpsearch.data.fingerprint import fingerprint
@@ -18,14 +19,20 @@ from hpsearch.data.io.cells import Cells
 from hpsearch.data.io.layout import usual_mark
 from hpsearch.data.io.reading import read_table
 from hpsearch.data.io.table import RawTable, ReadOptions
-from hpsearch.data.labels import marker_hint, markers
 from hpsearch.data.leaks import give_away_warnings
 from hpsearch.data.positive import with_positive
-from hpsearch.data.roles import Roles, find_roles, read_groups, read_times, read_weights
+from hpsearch.data.roles import Roles, find_roles, read_times, read_weights
 from hpsearch.data.rows import Rows
 from hpsearch.data.sentinels import find_sentinels
 from hpsearch.data.splits import Split, hold_out, make_folds, remembered
-from hpsearch.data.target import Target, describe_task, has_label, infer_target
+from hpsearch.data.target import (
+    Target,
+    describe_task,
+    has_label,
+    infer_target,
+    marker_hint,
+    markers,
+)
 from hpsearch.data.test_file import read_test_file
 from hpsearch.spec.data import DataSpec, ValidationSpec
 from hpsearch.spec.from_python import NOTHING, FromPython
@@ -139,7 +146,8 @@ def _load(
             _keep_rows(table, has_label(y))
             y, weights = y[has_label(y)], None if weights is None else weights[has_label(y)]
 
-    groups = None if roles.group is None else read_groups(table.columns[roles.group])
+    # Rows without a group share one, as they might belong together.
+    groups = None if roles.group is None else to_levels(table.columns[roles.group])
     times = None
     if roles.time is not None:
         kind = roles.kinds.get(roles.time)

@@ -3,10 +3,8 @@
 from dataclasses import dataclass
 
 import numpy as np
-import pandas as pd
 
 from hpsearch.data.columns.base import ColumnProfile
-from hpsearch.data.columns.categorical import to_levels
 from hpsearch.data.columns.kinds import infer_kind, kind_named
 from hpsearch.data.columns.numeric import to_numbers
 from hpsearch.data.columns.units import has_clock_times
@@ -63,11 +61,6 @@ def find_roles(table: RawTable, data: DataSpec, validation: ValidationSpec) -> R
     excluded = dropped | only_split | {*targets, weight}
     features = [name for name in table.columns if name not in excluded]
     return Roles(targets, features, group, time, kinds, weight)
-
-
-def read_groups(cells: Cells) -> pd.Categorical:
-    """Each row's group. Rows without one share a group, as they might belong together."""
-    return to_levels(cells)
 
 
 def _find_targets(table: RawTable, data: DataSpec) -> list[str]:

@@ -6,11 +6,12 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from hpsearch.data.columns.categorical import to_levels
 from hpsearch.data.columns.schema import Schema
 from hpsearch.data.io.cells import Cells, quote_some
 from hpsearch.data.io.reading import read_table
 from hpsearch.data.io.table import RawTable, ReadOptions, match_names
-from hpsearch.data.roles import Roles, read_groups, read_times, read_weights
+from hpsearch.data.roles import Roles, read_times, read_weights
 from hpsearch.data.rows import Rows
 from hpsearch.data.target import Target, has_label
 from hpsearch.spec.data import DataSpec
@@ -46,7 +47,7 @@ def read_test_file(
             weights, zeros = read_weights(roles.weight, cells, has_label(y))
             warnings += zeros
         if roles.group is not None and train_groups is not None:
-            groups = read_groups(_column(table, schema, roles.group))
+            groups = to_levels(_column(table, schema, roles.group))
             if len(shared := groups.categories.intersection(train_groups.categories)):
                 raise InputError(f"its group(s) {quote_some(shared)} are in the training file too.")
             codes = groups.codes.astype(np.int64)

@@ -17,11 +17,6 @@ from hpsearch.data.io.table import match_names
 from hpsearch.utils.errors import InputError
 
 
-def typed_rows(schema: Schema, raw: Any) -> pd.DataFrame:
-    """Type rows as `schema.apply` does, and dicts too."""
-    return typed_columns(schema, raw).frame
-
-
 def typed_columns(schema: Schema, raw: Any) -> TypedColumns:
     """Type rows as `schema.columns_of` does, and dicts too."""
     if isinstance(raw, pd.Series) and match_names(schema.kinds, map(str, raw.index)):

@@ -19,7 +19,6 @@ import pandas as pd
 from hpsearch.data.columns.hashing import are_common, hashed
 from hpsearch.data.columns.typed import Typed, TypedColumns
 from hpsearch.data.io.cells import quote_some
-from hpsearch.utils.errors import InputError
 
 Calibration = dict[str, Any]
 
@@ -69,11 +68,6 @@ def _score_range(scores: np.ndarray, level: float) -> np.ndarray:
     zero = int(np.searchsorted(scores, 0))
     first = min(max((last - gaps) // 2, zero - gaps), max(zero - 1, 0), last - gaps)
     return np.array([min(scores[first], 0), max(scores[first + gaps], 0)])
-
-
-def check_level(level: Any) -> None:
-    if not (isinstance(level, int | float | np.floating) and 0 < level < 1):
-        raise InputError(f"an interval's level lies between 0 and 1, such as 0.9, not {level!r}.")
 
 
 def level_warning(calibration: Calibration, level: float) -> str | None:

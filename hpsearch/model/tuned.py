@@ -13,14 +13,8 @@ from hpsearch.data.columns.typed import Typed, TypedColumns
 from hpsearch.data.encoders.table import TableEncoder
 from hpsearch.data.rows import Rows
 from hpsearch.data.target import Target, has_label
-from hpsearch.model.dict_rows import typed_columns, typed_rows
-from hpsearch.model.intervals import (
-    Calibration,
-    bounds,
-    check_level,
-    level_warning,
-    missing_warning,
-)
+from hpsearch.model.dict_rows import typed_columns
+from hpsearch.model.intervals import Calibration, bounds, level_warning, missing_warning
 from hpsearch.model.metrics.metric import SKILL, Metric
 from hpsearch.model.outputs import Outputs
 from hpsearch.model.packing import unpacked
@@ -130,7 +124,7 @@ class TunedModel(BaseEstimator):
         # Slow to import, and only needed here.
         from hpsearch.data.folds import without_unlabelled
 
-        typed, codes = typed_rows(self.encoder.schema, X), self.target.encode(y)
+        typed, codes = typed_columns(self.encoder.schema, X).frame, self.target.encode(y)
         check_consistent_length(typed, codes)
         encoder = clone(self.encoder)
         rows = encoder.learn(Rows(typed, codes)), codes
@@ -318,7 +312,8 @@ def check_intervals(model: TunedModel, level: float) -> None:
     """Refuse intervals that the model cannot give."""
     if not numeric_targets(model):
         raise InputError("prediction intervals are for numbers, and this model predicts classes.")
-    check_level(level)
+    if not (isinstance(level, int | float | np.floating) and 0 < level < 1):
+        raise InputError(f"an interval's level lies between 0 and 1, such as 0.9, not {level!r}.")
     if not hasattr(model, "intervals_"):
         raise InputError(
             "this model has no prediction intervals. A study calibrates them as it ends, so a "

@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     AfterValidator,
+    BeforeValidator,
     Field,
     StrictInt,
     WithJsonSchema,
@@ -13,6 +14,7 @@ from pydantic import (
 )
 
 from hpsearch.spec.column_kinds import COLUMN_KINDS
+from hpsearch.spec.dimensions import is_number
 from hpsearch.spec.section import Section
 from hpsearch.utils.errors import InputError, did_you_mean
 
@@ -24,6 +26,10 @@ Column = StrictInt | str
 DateOrder = Literal["dmy", "mdy", "ymd"]
 
 _SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
+
+
+def _listed(given: Any) -> Any:
+    return [] if given is None else given if isinstance(given, list | tuple) else [given]
 
 
 def _known_kind(name: str) -> str:
@@ -52,7 +58,7 @@ class DataSpec(Section):
     """The one of two classes that f1, precision, recall and the threshold are about."""
     weight: Column | None = None
     """A column of row weights. It is never a feature."""
-    drop: list[Column] = Field(default_factory=list)
+    drop: Annotated[list[Column], BeforeValidator(_listed)] = Field(default_factory=list)
     """Columns that the model must not see."""
     test: float | Path = 0.2
     """The share of rows set aside for the final score, the path of a second file, or 0."""
@@ -81,22 +87,17 @@ class DataSpec(Section):
     not_missing: list[str] = Field(default_factory=list)
     """Values of the target that are classes, though they look missing, such as NA or null."""
 
-    @field_validator("drop", mode="before")
-    @classmethod
-    def _one_is_a_list(cls, given: Any) -> Any:
-        return [] if given is None else given if isinstance(given, list | tuple) else [given]
-
     @field_validator("missing", mode="before")
     @classmethod
     def _markers_are_text(cls, given: Any) -> Any:
-        markers = given if isinstance(given, list | tuple) else [given]
-        return [str(each) for each in markers if each is not None]
+        return [str(each) for each in _listed(given) if each is not None]
 
     @field_validator("not_missing", mode="before")
     @classmethod
     def _labels_are_text(cls, given: Any) -> Any:
-        labels = [] if given is None else given if isinstance(given, list | tuple) else [given]
-        return ["null" if each is None else str(each) for each in labels]  # YAML's bare null
+        return [
+            "null" if each is None else str(each) for each in _listed(given)
+        ]  # YAML's bare null
 
     @field_validator("kinds", mode="before")
     @classmethod
@@ -106,8 +107,8 @@ class DataSpec(Section):
     @field_validator("target", mode="before")
     @classmethod
     def _target_names_columns(cls, given: Any) -> Any:
-        columns = given if isinstance(given, list | tuple) else [given]
-        if given is not None and not (columns and all(_is_column(each) for each in columns)):
+        fit = [isinstance(c, int | str) and not isinstance(c, bool) for c in _listed(given)]
+        if given is not None and not (fit and all(fit)):
             raise ValueError("give a column's name, its position, or a list of them")
         return given
 
@@ -184,8 +185,7 @@ class ValidationSpec(Section):
         given = _as_number(given)
         if given is None or (isinstance(given, float) and 0 < given < 1):
             return given
-        is_number = isinstance(given, int | float) and not isinstance(given, bool)
-        if is_number and given > 1 and float(given).is_integer():
+        if is_number(given) and given > 1 and float(given).is_integer():
             return int(given)
         raise ValueError("give a share between 0 and 1 such as 0.2, or a number of rows above 1")
 
@@ -201,10 +201,6 @@ class PreprocessSpec(Section):
 
     numeric: Literal["auto", "standard", "piecewise", "none"] = "auto"
     """The encoding of numeric columns. Images are always scaled to 0..1."""
-
-
-def _is_column(given: Any) -> bool:
-    return isinstance(given, int | str) and not isinstance(given, bool)
 
 
 def _as_number(given: Any) -> Any:

@@ -13,19 +13,14 @@ _FORMS = "{false_positive: 1, false_negative: 20} or {threshold: 0.3}"
 class DecisionSpec(Section):
     """The costs of both mistakes between two classes, or a threshold."""
 
+    if_no_mapping = f"write {_FORMS}."
+
     false_positive: Number | None = None
     """The cost of a false alarm."""
     false_negative: Number | None = None
     """The cost of missing a row of the positive class."""
     threshold: Number | None = None
     """The least probability that is called positive; a margin if the estimator has only those."""
-
-    @model_validator(mode="before")
-    @classmethod
-    def _check_shape(cls, given: object) -> object:
-        if not isinstance(given, dict | cls):
-            raise InputError(f"write {_FORMS}.")
-        return given
 
     @field_validator("false_positive", "false_negative")
     @classmethod

@@ -5,15 +5,9 @@ import inspect
 import math
 from itertools import pairwise
 from numbers import Integral, Real
-from typing import Annotated, Any
+from typing import Annotated, Any, ClassVar
 
-from pydantic import (
-    BaseModel,
-    BeforeValidator,
-    ConfigDict,
-    PlainValidator,
-    model_validator,
-)
+from pydantic import BaseModel, BeforeValidator, ConfigDict, PlainValidator, model_validator
 
 from hpsearch.utils.errors import InputError, did_you_mean
 
@@ -60,10 +54,13 @@ class Section(BaseModel):
         serialize_by_alias=True,
         defer_build=True,
     )
+    if_no_mapping: ClassVar[str] = ""
 
     @model_validator(mode="before")
     @classmethod
     def _refuse_unknown_keys(cls, given: Any) -> Any:
+        if cls.if_no_mapping and not isinstance(given, dict | cls):
+            raise InputError(cls.if_no_mapping)
         known = [field.alias or name for name, field in cls.model_fields.items()]
         for key in given if isinstance(given, dict) else ():
             if key not in known:

@@ -10,15 +10,15 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 from ruamel.yaml import YAML
 
-from hpsearch.spec.constraint import ConstraintSpec
 from hpsearch.spec.data import DataSpec, PreprocessSpec, ValidationSpec
 from hpsearch.spec.decision import DecisionSpec
 from hpsearch.spec.dimensions import Dimension, is_number
 from hpsearch.spec.objectives import Objectives
 from hpsearch.spec.search import Duration, SearchSpec
-from hpsearch.spec.section import AnyCase, Section
+from hpsearch.spec.section import AnyCase, Number, Section
 from hpsearch.utils.errors import InputError
 
+_BOUND_EXAMPLE = "as in {max: 20000} or {min: 0.9}."
 MAX_DIMENSIONS = 200
 MAX_METRICS = 8
 MAX_NAME = 100
@@ -36,6 +36,23 @@ Text = Annotated[
         json_schema_input_type=str | float,
     ),
 ]
+
+
+class ConstraintSpec(Section):
+    """The bounds on a recorded value. Each is itself allowed."""
+
+    if_no_mapping = f"say which side is limited, {_BOUND_EXAMPLE}"
+
+    min: Number | None = None
+    max: Number | None = None
+
+    @model_validator(mode="after")
+    def _check_bounds(self) -> Self:
+        if self.min is None and self.max is None:
+            raise InputError(f"give a bound, {_BOUND_EXAMPLE}")
+        if self.min is not None and self.max is not None and self.min > self.max:
+            raise InputError(f"min ({self.min:g}) is above max ({self.max:g}). Swap them.")
+        return self
 
 
 class StudySpec(Section):

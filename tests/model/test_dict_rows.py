@@ -6,10 +6,14 @@ import pandas as pd
 import pytest
 
 from hpsearch.data.columns.schema import Schema
-from hpsearch.model.dict_rows import typed_rows
+from hpsearch.model.dict_rows import typed_columns
 
 SCHEMA = Schema({"age": "numeric", "city": "categorical", "member": "boolean", "day": "date"})
 ROW = {"age": 31, "city": "Lyon", "member": True, "day": "2024-03-01"}
+
+
+def typed_rows(schema, raw):
+    return typed_columns(schema, raw).frame
 
 
 def test_dicts_are_typed_as_a_frame_is():

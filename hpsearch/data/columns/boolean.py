@@ -34,9 +34,8 @@ class BooleanKind(ColumnKind):
         values = np.array([truth.get(text.casefold(), np.nan) for text in cells.texts])
         is_bit = np.isin(cells.numbers, (0, 1))
         strays = stray_texts(cells, np.isnan(values)) + stray_numbers(cells, ~is_bit)
-        return np.where(is_bit, cells.numbers, cells.per_row(values, np.nan)).astype(
-            np.float32
-        ), strays
+        bits = np.where(is_bit, cells.numbers, cells.per_row(values, np.nan))
+        return bits.astype(np.float32), strays
 
     def parse_plain(self, cells: list[PlainCell], known: ColumnProfile) -> np.ndarray | None:
         values = [_PLAIN_TRUTH.get(c.casefold() if isinstance(c, str) else c) for c in cells]

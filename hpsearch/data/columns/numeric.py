@@ -129,9 +129,8 @@ def to_numbers(
                 "or write the numbers without commas.",
                 key="data.decimal",
             )
-    return np.fmax(cells.numbers, cells.per_row(values, np.nan)), stray_texts(
-        cells, np.isnan(values)
-    )
+    strays = stray_texts(cells, np.isnan(values))
+    return np.fmax(cells.numbers, cells.per_row(values, np.nan)), strays
 
 
 def narrow(values: np.ndarray) -> np.ndarray:

@@ -58,9 +58,8 @@ class Terms:
         parts = pc.split_pattern_regex(distinct, _BETWEEN_WORDS)
         spelt = parts.flatten().to_numpy(zero_copy_only=False)
         kept = spelt != ""
-        hashed = pa.LargeListArray.from_arrays(
-            _before(kept)[parts.offsets.to_numpy()], _hashes(spelt[kept]).astype(np.uint32)
-        )
+        hashes = pd.util.hash_array(spelt[kept], categorize=False).astype(np.uint32)
+        hashed = pa.LargeListArray.from_arrays(_before(kept)[parts.offsets.to_numpy()], hashes)
         blocks = []
         for first in range(0, len(starts) - 1, _TEXTS_A_BLOCK):
             own = starts[first : first + _TEXTS_A_BLOCK + 1]
@@ -119,10 +118,6 @@ def _counts(starts: np.ndarray, columns: np.ndarray, width: int) -> csr_array:
     counts.sum_duplicates()
     counts.data = 1 + np.log(counts.data)
     return counts
-
-
-def _hashes(texts: np.ndarray) -> np.ndarray:
-    return np.asarray(pd.util.hash_array(texts, categorize=False))
 
 
 def _mixed(first: np.ndarray, second: np.ndarray) -> np.ndarray:

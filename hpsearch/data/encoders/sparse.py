@@ -5,9 +5,8 @@ import pandas as pd
 
 from hpsearch.data.columns.schema import Schema
 from hpsearch.data.columns.terms import terms_of
-from hpsearch.data.encoders.cross_fitting import MOST_OUTPUTS, CrossFit
+from hpsearch.data.encoders.cross_fitting import MOST_OUTPUTS, Block, CrossFit, Design, fit_ridges
 from hpsearch.data.encoders.levels import MOST_MEANS, LevelTable
-from hpsearch.data.encoders.ridge import Block, Design, fit_ridges
 from hpsearch.data.encoders.tfidf import TfIdf
 from hpsearch.data.piecewise import row_blocks
 from hpsearch.data.rows import Rows

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from hpsearch.data.encoders.cross_fitting import standardised
 from hpsearch.data.target import has_label
 
 # On fewer rows the thresholds fit noise, and the network then trusts them too much.
@@ -27,7 +28,7 @@ def find_steps(columns: Iterable[np.ndarray], y: np.ndarray) -> list[np.ndarray]
         shares = np.bincount(y) / len(y)
         noise = (1 - shares @ shares) / max(int(np.count_nonzero(shares)) - 1, 1) ** 0.5
     else:
-        kind, y, noise = DecisionTreeRegressor, _standardised(y[rows]), 1.0
+        kind, y, noise = DecisionTreeRegressor, standardised(y[rows]), 1.0
     steps = []
     for column in (each[rows] for each in columns):
         known = ~np.isnan(column)
@@ -45,10 +46,3 @@ def find_steps(columns: Iterable[np.ndarray], y: np.ndarray) -> list[np.ndarray]
         below = np.sort(tree.tree_.threshold[tree.tree_.feature >= 0]).astype(int)
         steps.append(distinct[below].astype(float) / 2 + distinct[below + 1].astype(float) / 2)
     return steps
-
-
-def _standardised(y: np.ndarray) -> np.ndarray:
-    """Standardised targets, with each missing value at its column's mean."""
-    columns = np.ma.masked_invalid(y)
-    columns = columns / np.abs(columns).max(axis=0)
-    return ((columns - columns.mean(axis=0)) / columns.std(axis=0)).filled(0)

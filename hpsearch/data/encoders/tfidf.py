@@ -10,7 +10,7 @@ from scipy.sparse import csr_array
 from sklearn.utils.extmath import svd_flip
 
 from hpsearch.data.columns.terms import BUCKETS, terms_of
-from hpsearch.data.encoders.ridge import Design
+from hpsearch.data.encoders.cross_fitting import Design
 
 _LEAST_ROWS_A_COMPONENT = 10
 _SVD_TERMS = 4096

@@ -78,7 +78,11 @@ def _load_idx(name: str) -> RawTable:
             path = path.with_suffix("")  # Some browsers unpack what they download.
         if not path.exists():
             _download(source.url + file, md5, path)
-        arrays.append(_read_idx(path))
+        try:
+            arrays.append(read_idx(path))
+        except (InputError, OSError, *DAMAGE) as error:
+            message = f"{path} is damaged ({error}). Delete it, and it is downloaded again."
+            raise InputError(message, "data.dataset") from None
     images, labels, test_images, test_labels = arrays
     table = table_from_arrays(
         np.concatenate([images, test_images]), np.concatenate([labels, test_labels])
@@ -99,13 +103,4 @@ def _download(url: str, md5: str, path: Path) -> None:
             f"could not download {url} ({reason}). Put the data set's four files in "
             f"{path.parent}, or set HPSEARCH_DATA to the folder that holds {path.parent.name}/.",
             key="data.dataset",
-        ) from None
-
-
-def _read_idx(path: Path) -> np.ndarray:
-    try:
-        return read_idx(path)
-    except (InputError, OSError, *DAMAGE) as error:
-        raise InputError(
-            f"{path} is damaged ({error}). Delete it, and it is downloaded again.", "data.dataset"
         ) from None

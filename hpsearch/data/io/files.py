@@ -79,9 +79,3 @@ def refuse_unless_workbook(members: list[str]) -> None:
     if not any(map(_WORKBOOK_MEMBER.fullmatch, members)):
         known = (f"{what}. {SAVE_IT}" for name, what in _ZIP_MEMBERS.items() if name in members)
         raise InputError(f"it is {next(known, _ARCHIVE)}")
-
-
-def refuse_folder(path: Path) -> None:
-    """The systems' own errors differ, and Windows's speaks of permission."""
-    if path.is_dir():
-        raise InputError("it is a folder. Name one table in it, or join its files into one.")

@@ -70,11 +70,8 @@ def table_of_series(
 def _believed(cells: Cells, column: pd.Series) -> Cells:
     if isinstance(column.dtype, pd.CategoricalDtype):
         return replace(cells, stored_as="category")
-    return replace(cells, stored_as="text") if _is_text(column) else cells
-
-
-def _is_text(column: pd.Series) -> bool:
-    return pd.api.types.infer_dtype(column, skipna=True) == "string"
+    is_text = pd.api.types.infer_dtype(column, skipna=True) == "string"
+    return replace(cells, stored_as="text") if is_text else cells
 
 
 def read_parquet(path: Path, options: ReadOptions) -> RawTable:

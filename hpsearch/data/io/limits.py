@@ -1,5 +1,6 @@
 """The sizes past which data is refused, before memory runs out."""
 
+import math
 from dataclasses import dataclass
 
 from hpsearch.utils.errors import InputError
@@ -23,14 +24,14 @@ class Limits:
     """The most that a compressed file, a workbook or a Parquet file may unpack to."""
     cells: int = MAX_CELLS
     """The most rows × columns."""
-    file_bytes: int | None = None
+    file_bytes: float = math.inf
     """The size of the file that is being read, which bounds both."""
 
     def check_unpacked(self, size: int) -> None:
         """Refuse a file that unpacks to this many bytes, or more."""
         if size > self.unpacked_bytes:
             raise InputError(f"it unpacks to more than the limit of {self.unpacked_bytes:,} bytes.")
-        if self.file_bytes is not None and size > max(_FREE_BYTES, _BYTES_A_BYTE * self.file_bytes):
+        if size > max(_FREE_BYTES, _BYTES_A_BYTE * self.file_bytes):
             raise InputError(
                 f"it unpacks to more than the limit of {_BYTES_A_BYTE} times its size. "
                 "Unpack it, or save it as plain CSV."
@@ -53,9 +54,7 @@ class Limits:
                 f"most of its lines are far shorter than its {columns:,} columns. "
                 "Give each row all its fields, empty or not."
             )
-        if self.file_bytes is not None and cells > max(
-            _FREE_CELLS, _CELLS_A_BYTE * self.file_bytes
-        ):
+        if cells > max(_FREE_CELLS, _CELLS_A_BYTE * self.file_bytes):
             raise InputError(
                 f"{shape} is past the limit of {_CELLS_A_BYTE} cells for each byte of the file. "
                 "Delete stray cells far from the table, or save it as plain CSV."

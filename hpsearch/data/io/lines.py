@@ -5,6 +5,7 @@ import io
 import re
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import cached_property
 from itertools import islice, pairwise
 from typing import NamedTuple
@@ -109,10 +110,8 @@ def _sample(text: str, dialect: Dialect) -> list[list[str]]:
     text = blank_line(dialect.separator).sub("", dialect.respelled(text))
     reader = csv.reader(io.StringIO(text), delimiter=dialect.separator, skipinitialspace=True)
     records: list[list[str]] = []
-    try:
+    with suppress(csv.Error):  # an overlong field: the rows before it are sample enough
         records.extend(islice(reader, _SAMPLE_LINES))
-    except csv.Error:  # an overlong field: the rows before it are sample enough
-        return records
     return records
 
 

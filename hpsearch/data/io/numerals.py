@@ -66,7 +66,7 @@ def split_clock(text: str) -> tuple[str, str] | None:
     if not found:
         return None
     hour, minute, second, half_day = found.groups()
-    hours = hour_of_day(hour, half_day) if half_day else int(hour)
+    hours = int(hour) % 12 + 12 * (half_day in "Pp") if half_day else int(hour)
     return f"{hours + int(minute) / 60 + float(second or 0) / 3600:.12f}", CLOCK_UNITS[bool(second)]
 
 
@@ -76,11 +76,6 @@ def split_duration(text: str) -> tuple[str, str] | None:
         return None
     days, hours, minutes, seconds = map(float, found.groups())
     return f"{((days * 24 + hours) * 60 + minutes) * 60 + seconds:.9f}", DURATION_UNIT
-
-
-def hour_of_day(hour: str, half_day: str) -> int:
-    """The hour, from 0 to 23. `half_day` is the first letter of AM or PM."""
-    return int(hour) % 12 + 12 * (half_day in "Pp")
 
 
 def with_exponent(text: str) -> str:

@@ -16,7 +16,6 @@ from hpsearch.data.io.files import (
     SAVE_IT,
     check_unpacked,
     open_unpacked,
-    refuse_folder,
     refuse_known,
     refuse_unless_workbook,
 )
@@ -79,18 +78,16 @@ def table_from_arrays(
         table.default_target = (
             ["y"] if len(columns) == 1 else [f"y{i}" for i in range(len(columns))]
         )
-        table.columns |= dict(zip(table.default_target, map(_labels, columns), strict=True))
+        for name, column in zip(table.default_target, columns, strict=True):
+            table.columns[name] = Cells.of(column, are_labels=True)
     return table
-
-
-def _labels(values: np.ndarray) -> Cells:
-    return Cells.of(values, are_labels=True)
 
 
 def _read(path: Path, options: ReadOptions) -> RawTable:
     if path in options.frames:
         return read_frame(options.frames[path], options)
-    refuse_folder(path)
+    if path.is_dir():  # The systems' own errors differ, and Windows's speaks of permission.
+        raise InputError("it is a folder. Name one table in it, or join its files into one.")
     limits = replace(options.limits, file_bytes=path.stat().st_size)
     options = replace(options, limits=limits)
     with path.open("rb") as file:
@@ -141,10 +138,8 @@ def _read_npz(path: Path, options: ReadOptions) -> RawTable:
     read = {id(each) for each in (features, targets, *test)}
     if test and targets is not None:
         try:
-            features, targets = (
-                np.concatenate([features, test[0]]),
-                np.concatenate([targets, test[1]]),
-            )
+            features = np.concatenate([features, test[0]])
+            targets = np.concatenate([targets, test[1]])
         except (ValueError, TypeError):
             raise InputError("its training and test arrays do not match in shape.") from None
     table = table_from_arrays(features, targets, options.limits)

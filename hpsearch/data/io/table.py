@@ -72,9 +72,8 @@ class ReadOptions:
             first = number if number >= 0 else width + number - slack
             found.update(range(first, first + slack + 1))
         for i, column in enumerate(zip_longest(*rows, fillvalue="")):
-            if len(own := set(column)) <= 2 * MOST_CODES and any(
-                map(EXTRA_ZEROS.fullmatch, map(str, own))
-            ):
+            own = set(column)
+            if len(own) <= 2 * MOST_CODES and any(map(EXTRA_ZEROS.fullmatch, map(str, own))):
                 found.add(i)
         return found
 
@@ -158,7 +157,8 @@ def assemble(
         if _UNNAMED.fullmatch(name):
             if not cells.present().any():
                 continue
-            if (not table.columns or name.startswith("__")) and _is_index(cells):
+            could_be_index = not table.columns or name.startswith("__")
+            if could_be_index and np.all(cells.numbers == np.round(cells.numbers)):
                 table.notes.append("Ignored an unnamed column of row numbers.")
                 continue
             name = name or f"Unnamed: {i}"
@@ -205,10 +205,6 @@ def _leave_out_extra_rows(table: RawTable) -> None:
         table.warnings.append("The last row holds totals, and is left out.")
     if extra.any():
         table.columns = {name: cells.take(~extra) for name, cells in table.columns.items()}
-
-
-def _is_index(cells: Cells) -> bool:
-    return bool(np.all(cells.numbers == np.round(cells.numbers)))
 
 
 def _repeated_headers(columns: Mapping[str, Cells]) -> np.ndarray:

@@ -15,10 +15,16 @@ import numpy as np
 
 from hpsearch.data.columns.typed import Typed
 from hpsearch.model.file import plain_archive
-from hpsearch.model.file.header import CAVEAT, FORMAT, HEADER, SCHEMA, read_header
-from hpsearch.model.file.stored_types import trusted_types, with_current_paths
-from hpsearch.model.file.tree_bounds import trees_are_sound
-from hpsearch.model.file.versions import installed_versions, mismatch
+from hpsearch.model.file.header import (
+    CAVEAT,
+    FORMAT,
+    HEADER,
+    SCHEMA,
+    installed_versions,
+    mismatch,
+    read_header,
+)
+from hpsearch.model.file.stored_types import trees_are_sound, trusted_types, with_current_paths
 from hpsearch.model.packing import packed, unpacked
 from hpsearch.model.tuned import TunedModel, blended_outputs
 from hpsearch.utils import migrations
@@ -102,15 +108,7 @@ def read_model(path: Path, trusted: list[str]) -> TunedModel:
         ) from None
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}.") from None
-    return _load(content, path, trusted)
 
-
-def _skops() -> Any:
-    """Imported only for a model that `plain_archive` cannot hold, since that takes seconds."""
-    return import_module("skops.io")
-
-
-def _load(content: bytes, path: Path, trusted: list[str]) -> TunedModel:
     damaged = InputError(f"{path} is damaged, or is not a model by hpsearch.")
     try:
         with zipfile.ZipFile(io.BytesIO(content)) as archive:
@@ -145,6 +143,11 @@ def _load(content: bytes, path: Path, trusted: list[str]) -> TunedModel:
     if header["early"]:
         model.caveat_ = CAVEAT
     return model
+
+
+def _skops() -> Any:
+    """Imported only for a model that `plain_archive` cannot hold, since that takes seconds."""
+    return import_module("skops.io")
 
 
 def _parsed(content: bytes, trusted: list[str]) -> Any:

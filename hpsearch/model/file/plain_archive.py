@@ -8,12 +8,14 @@ import io
 import json
 import zipfile
 from importlib.metadata import version
+from pkgutil import resolve_name
 from typing import Any
 
 import numpy as np
 
 from hpsearch.model.file.header import SCHEMA
-from hpsearch.model.file.stored_types import find, is_ours
+from hpsearch.model.file.stored_types import is_ours
+from hpsearch.utils.migrations import MOVED
 
 Node = dict[str, Any]
 
@@ -113,7 +115,7 @@ class _Reader:
             if path == f"numpy.{type(value).__name__}":
                 return value
         if loader == "ObjectNode" and is_ours(path):
-            return _restored(find(path), self.value(node["content"]))
+            return _restored(resolve_name(MOVED.get(path, path)), self.value(node["content"]))
         raise NotPlainError
 
     def _array(self, node: Node) -> Any:

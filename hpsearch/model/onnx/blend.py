@@ -1,13 +1,18 @@
-"""A model's networks, their blend and its decisions as a graph."""
+"""A model as a graph: `TableEncoder.encode`, its networks, their blend and its decisions."""
 
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
+from hpsearch.data.columns.numeric import FLOAT32_MAX
+from hpsearch.data.encoders.sparse import FARTHEST, SCORE_GAIN, SparseEncoder
+from hpsearch.data.encoders.table import CYCLES, STANDARD_LIMIT, TableEncoder
+from hpsearch.data.piecewise import SOFT_LIMIT, PiecewiseColumns
 from hpsearch.model.onnx.columns import ROWS, InputColumns
-from hpsearch.model.onnx.encoding import encoded
 from hpsearch.model.onnx.graph import Value
+from hpsearch.model.onnx.levels import FIRST, MISSING, Vocabulary
 from hpsearch.model.target_scale import LogScaleModel, TargetScale
 from hpsearch.model.tuned import TunedModel, numeric_targets
 from hpsearch.nn.fitted import forward_parts
@@ -23,6 +28,7 @@ _ACTIVATIONS: dict[str, Callable[[Value], Value]] = {
     "silu": lambda z: z * z.then("Sigmoid"),
     "mish": lambda z: z * z.then("Softplus").then("Tanh"),
 }
+_SINGLE = np.float32
 
 
 def model_outputs(columns: InputColumns, model: TunedModel) -> Outputs:
@@ -93,3 +99,102 @@ def _label(shares: Value, classes: np.ndarray, model: TunedModel) -> Value:
         is_called = shares.columns(positive).to(np.float64).test("GreaterOrEqual", model.threshold)
         codes = (is_called if positive else is_called.test("Not")).to(np.int64)
     return codes.look_up(classes.astype(object) if classes.dtype.kind == "U" else classes)
+
+
+def encoded(columns: InputColumns, encoder: TableEncoder) -> Value:
+    graph, lookups = columns.graph, encoder.lookups
+    if columns.schema.image_shape and encoder.numeric == "none":
+        return columns.pixels.unless(columns.pixels.test("IsNaN"), 0)
+    dates = [columns.date_part(n, part) for n, parts in encoder.calendar_.items() for part in parts]
+    parts = []
+    if sources := [*filter(None, [columns.numbers]), *dates]:
+        numbers = graph.side_by_side(sources)
+        bins = lookups.piecewise
+        parts.append(_piecewise(numbers, bins) if bins else _scaled(numbers, encoder))
+    for name, cycles in encoder.cycles_.items():
+        parts += [_cycles(columns.date_part(name, "elapsed"), cycles)] if cycles else []
+    if lookups.levels and any(encoder.level_widths_.values()):
+        parts.append(_one_hot(columns, encoder))
+    if len(lookups.step_sources):
+        stepped = numbers.columns(lookups.step_sources)
+        steps = stepped.test("Greater", lookups.step_thresholds).to(_SINGLE) - lookups.step_shares
+        parts.append(steps.unless(stepped.test("IsNaN"), 0))
+    plain = graph.side_by_side(parts)
+    if not encoder.sparse_:
+        return plain
+    is_detail = encoder.layout.is_detail[: encoder.width - encoder.sparse_.width]
+    return graph.side_by_side([plain, *_many_levels(columns, encoder.sparse_, plain, is_detail)])
+
+
+def _piecewise(numbers: Value, bins: PiecewiseColumns) -> Value:
+    # Only the subtraction needs doubles, and singles halve the rest.
+    sources = numbers.columns(bins.source)
+    cells = ((sources - bins.origin) / bins.unit).to(_SINGLE).clipped(bins.low, bins.high)
+    softness = np.zeros(len(bins.source))
+    softness[bins.values] = 1 / SOFT_LIMIT**2
+    cells = cells * bins.height - bins.mean
+    cells = cells / (cells * cells * softness + 1).then("Sqrt")
+    return cells.unless(sources.test("IsNaN"), bins.when_missing)
+
+
+def _scaled(numbers: Value, encoder: TableEncoder) -> Value:
+    missing = numbers.test("IsNaN")
+    values, limit = numbers.unless(missing, encoder.mean_), FLOAT32_MAX
+    if encoder.numeric == "standard":
+        values, limit = (values - encoder.mean_) / encoder.scale_, STANDARD_LIMIT
+    parts = [values.clipped(-limit, limit).to(_SINGLE)]
+    parts += [missing.to(_SINGLE).columns(encoder.with_gaps_)] if len(encoder.with_gaps_) else []
+    return numbers.graph.side_by_side(parts)
+
+
+def _cycles(elapsed: Value, cycles: list[str]) -> Value:
+    """Each cycle's sine, and then its cosine."""
+    turns = elapsed / np.repeat([CYCLES[each] for each in cycles], 2) + [0, 0.25] * len(cycles)
+    angles = ((turns - turns.then("Floor")) * (2 * np.pi)).to(_SINGLE)
+    return angles.then("Sin").unless(angles.test("IsNaN"), 0)
+
+
+def _one_hot(columns: InputColumns, encoder: TableEncoder) -> Value:
+    """A level with no input of its own marks a spare one, which is then dropped."""
+    width = sum(encoder.level_widths_.values())
+    start, tables = encoder.lookups.steps.start - width, {}
+    for name, places, other in encoder.lookups.levels:
+        otherwise = width + start if other is None else other
+        tables[name] = [
+            places.get(level, otherwise) - start for level in _by_number(columns.vocabularies[name])
+        ]
+    ordered = [tables[name] for name in columns.vocabularies]
+    offsets = np.cumsum([0, *map(len, ordered)])[:-1]
+    marked = (columns.levels + offsets).look_up(np.concatenate(ordered).astype(np.int64))
+    ones = marked.to(_SINGLE) * 0 + 1
+    zeros = ones.columns([0]) * np.zeros(width + 1)
+    every = zeros.then("ScatterElements", marked, ones, axis=1)
+    return every.then(
+        "Slice", *(columns.graph.constant([n], np.int64) for n in (0, width, 1)), dtype=_SINGLE
+    )
+
+
+def _many_levels(
+    columns: InputColumns, sparse: SparseEncoder, plain: Value, is_detail: np.ndarray
+) -> list[Value]:
+    """Each column's frequency and target means, and then the linear model's scores."""
+    parts, scores, start = [], None, int(np.sum(~is_detail))
+    if sparse.outputs:
+        coefficients = sparse.coefficients.astype(_SINGLE)
+        inputs = plain.columns(np.flatnonzero(~is_detail))
+        scaled = ((inputs - sparse.centre) / sparse.scale).clipped(-FARTHEST, FARTHEST)
+        scores = scaled @ coefficients[:start]
+    for name, table in sparse.levels.items():
+        numbers = columns.levels.columns(list(columns.vocabularies).index(name))
+        every = pd.Series(pd.Categorical(_by_number(columns.vocabularies[name])))
+        parts.append(numbers.look_up(table.encode(every).astype(_SINGLE)))
+        if scores is not None:
+            own = coefficients[start : (start := start + len(table.keys))]
+            scores = scores + numbers.look_up(np.asarray(table.one_hot(every) @ own, _SINGLE))
+    return parts if scores is None else [*parts, scores * SCORE_GAIN]
+
+
+def _by_number(vocabulary: Vocabulary) -> list[str | None]:
+    """The level that each number stands for. No level has two spaces in it."""
+    special = [None if number == MISSING else "never  seen" for number in range(FIRST)]
+    return [*special, *vocabulary.named, *vocabulary.rare]

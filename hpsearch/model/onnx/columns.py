@@ -6,7 +6,6 @@ from itertools import groupby
 import numpy as np
 
 from hpsearch.data.columns.schema import Schema
-from hpsearch.data.columns.words import word_column
 from hpsearch.data.io.numerals import parse_number
 from hpsearch.model.onnx.graph import Graph, Value, described
 from hpsearch.model.onnx.levels import MISSING, Vocabulary, level_numbers
@@ -39,9 +38,7 @@ class InputColumns:
             for name in self.schema.encoded_as("categorical")
         }
         # A number cannot be one of its column's words, so these are always missing.
-        self.vocabularies |= dict.fromkeys(
-            map(word_column, self.schema.words), Vocabulary([], [], [])
-        )
+        self.vocabularies |= dict.fromkeys(self.schema.word_columns, Vocabulary([], [], []))
         self._date_parts: dict[tuple[str, str], Value] = {}
 
     def descriptions(self) -> list[object]:

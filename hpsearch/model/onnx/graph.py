@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 from onnx import helper, numpy_helper
+from onnx.helper import np_dtype_to_tensor_dtype
 
 
 @dataclass(eq=False)
@@ -74,8 +75,8 @@ class Value:
         return self.then(operator, *others, dtype=bool, **attributes)
 
     def to(self, dtype: Any) -> "Value":
-        kind = np.dtype(dtype)
-        return self if kind == self.dtype else self.then("Cast", dtype=kind, to=tensor_type(kind))
+        code = np_dtype_to_tensor_dtype(np.dtype(dtype))
+        return self if np.dtype(dtype) == self.dtype else self.then("Cast", dtype=dtype, to=code)
 
     def clipped(self, low: Any, high: Any) -> "Value":
         return self.then("Max", low).then("Min", high)
@@ -101,9 +102,5 @@ class Value:
         return self.then("Squeeze", self.graph.constant([1], np.int64), dtype=self.dtype)
 
 
-def tensor_type(dtype: Any) -> int:
-    return int(helper.np_dtype_to_tensor_dtype(np.dtype(dtype)))
-
-
 def described(value: Value, shape: Sequence[int | str] | None) -> Any:
-    return helper.make_tensor_value_info(value.name, tensor_type(value.dtype), shape)
+    return helper.make_tensor_value_info(value.name, np_dtype_to_tensor_dtype(value.dtype), shape)

@@ -64,11 +64,6 @@ class Vocabulary:
         markers = sorted({*MARKERS, *WEAK_MARKERS, *schema.missing})
         return cls(named, spellings, markers, rare, hashes, schema.literals.get(column, []))
 
-    @property
-    def levels(self) -> list[str]:
-        """The levels, from number `FIRST` on."""
-        return self.named + self.rare
-
     def numbers(self, text: Value) -> Value:
         """Each row's level's number, or `UNSEEN` or `MISSING`."""
         return _looked_up(text, "keys_strings", dict(self._usual_spellings()))

@@ -6,8 +6,12 @@ import pandas as pd
 import pytest
 
 from hpsearch.data.new_rows import read_rows
-from hpsearch.model.dict_rows import typed_rows
+from hpsearch.model.dict_rows import typed_columns
 from hpsearch.model.server.json_rows import typed_json
+
+
+def typed_rows(schema, raw):
+    return typed_columns(schema, raw).frame
 
 
 def of_json(schema, records):

@@ -13,10 +13,9 @@ from hpsearch import run_study
 from hpsearch.data.columns.schema import Schema
 from hpsearch.data.columns.terms import terms_of
 from hpsearch.data.dataset import load_dataset
-from hpsearch.data.encoders import ridge
-from hpsearch.data.encoders.cross_fitting import CrossFit
+from hpsearch.data.encoders import cross_fitting
+from hpsearch.data.encoders.cross_fitting import CrossFit, Design
 from hpsearch.data.encoders.levels import LevelTable
-from hpsearch.data.encoders.ridge import Design
 from hpsearch.data.encoders.table import TableEncoder
 from hpsearch.data.encoders.tfidf import TfIdf
 from hpsearch.data.rows import Rows
@@ -110,11 +109,11 @@ def test_texts_are_as_alike_as_by_scikit_learn():
 
 
 def test_each_ridge_is_scikit_learns_on_its_own_weighted_rows(monkeypatch):
-    monkeypatch.setattr(ridge, "_PENALTIES", (3.0,))
+    monkeypatch.setattr(cross_fitting, "_PENALTIES", (3.0,))
     rng = np.random.default_rng(0)
     left, right = rng.normal(size=(80, 6)), rng.normal(size=(6, 4))
     fit = CrossFit.of(Rows(None, rng.normal(size=80), weights=rng.integers(0, 3, 80)))
-    found = ridge.fit_ridges(Design([(left, right)]), fit)
+    found = cross_fitting.fit_ridges(Design([(left, right)]), fit)
     for model, (weights, mean) in enumerate(zip(fit.weights.T, fit.means(), strict=True)):
         peer = Ridge(3.0, fit_intercept=False).fit(left @ right, fit.y[:, 0] - mean, weights)
         np.testing.assert_allclose(found[:, model, 0], peer.coef_, atol=1e-4)

@@ -9,7 +9,8 @@ import pandas as pd
 import pytest
 
 from hpsearch import load_model, run_study
-from hpsearch.model.onnx import blend, checking, columns
+from hpsearch.model.onnx import blend, columns
+from hpsearch.model.onnx import file as onnx_file
 from hpsearch.model.onnx.file import onnx_bytes
 
 pytestmark = [
@@ -169,7 +170,7 @@ def test_numbers_that_a_float_would_blur_are_taken_as_doubles(numeric, monkeypat
     assert_agrees(model, frame)
 
     monkeypatch.setattr(columns, "input_type", lambda *column: np.float32)
-    monkeypatch.setattr(checking, "input_type", lambda *column: np.float32)
+    monkeypatch.setattr(onnx_file, "input_type", lambda *column: np.float32)
     with pytest.raises(RuntimeError, match="nothing was written"):
         onnx_bytes(model)
 
