@@ -22,9 +22,9 @@ def main() -> None:
         gc.set_threshold(50_000)  # At the default, collections take a tenth of the start-up.
         sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
         if arguments[:1] == ["run"] and not {"-h", "--help"} & set(arguments):
-            from hpsearch.search.backends import head_start
+            from hpsearch.search.backends import fork_server
 
-            head_start.begin()
+            fork_server.start_early()
         status = call(arguments)
         if _was_interrupted():
             raise _Interrupted

@@ -15,8 +15,7 @@ from hpsearch.objectives.supervised.network.defaults import BINS
 from hpsearch.objectives.supervised.network.trainer import NetworkTrainer
 from hpsearch.objectives.supervised.study import SupervisedStudy
 from hpsearch.objectives.supervised.trainer import IterativeTrainer
-from hpsearch.search.coordinator import trial_job
-from hpsearch.search.job import FULL_FIDELITY, Fidelity, Job, Refit, Result, derive_seed
+from hpsearch.search.job import FULL_FIDELITY, Fidelity, Job, Refit, Result, derive_seed, trial_job
 from hpsearch.spec.study import StudySpec
 from hpsearch.spec.trial import Trial, worth_keeping
 

@@ -21,7 +21,7 @@ from hpsearch.objectives.supervised.trainer import IterativeTrainer, Trainer
 from hpsearch.results.summary import Record
 from hpsearch.run.preflight.probes import run_for
 from hpsearch.search.backends.base import TICK
-from hpsearch.search.backends.head_start import PRELOAD
+from hpsearch.search.backends.fork_server import PRELOAD
 from hpsearch.search.backends.local import LocalBackend
 from hpsearch.search.job import FULL_FIDELITY, Failure, Fidelity, Job, Progress, Result
 from hpsearch.search.samplers.random import RandomSampler

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from hpsearch.search.backends import head_start
 from hpsearch.search.backends.base import Backend
+from hpsearch.search.backends.fork_server import PRELOAD, cancel_early
 from hpsearch.search.backends.local import LocalBackend
 from hpsearch.search.backends.resources import Resources
 from hpsearch.spec import defaults
@@ -17,7 +17,7 @@ def start_backend(spec: StudySpec) -> Backend:
         raise InputError(message, "external")
     search = spec.search
     options: dict[str, Any] = {
-        "preload": head_start.PRELOAD[spec.kind],
+        "preload": PRELOAD[spec.kind],
         "trial_timeout": search.trial_timeout,
     }
     if search.cluster is None:
@@ -27,7 +27,7 @@ def start_backend(spec: StudySpec) -> Backend:
         has_all_cores = is_lone or (spec.kind == "function" and workers == 1)
         threads = None if has_all_cores and not search.reproducible else 1
         return LocalBackend(workers, resources=Resources(threads), **options)
-    head_start.cancel()
+    cancel_early()
     try:
         from hpsearch.search.backends.cluster import ClusterBackend
     except ImportError:

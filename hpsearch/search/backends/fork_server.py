@@ -14,7 +14,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import IO
 
-from hpsearch.search.backends.resources import Resources
+from hpsearch.search.backends.resources import ONE_THREAD, Resources
 from hpsearch.utils.process_group import ProcessGroup
 
 # A request is a process group's number: with a socket to fork a worker into that group, and
@@ -22,6 +22,15 @@ from hpsearch.utils.process_group import ProcessGroup
 NUMBER = struct.Struct("i")
 STACK_SIGNAL = signal.SIGUSR1
 _STDERR = 2
+PRELOAD = {
+    "network": ["hpsearch.objectives.supervised.network.trainer:load_compiled_kernels"],
+    "estimator": ["hpsearch.objectives.supervised.trainer"],
+    "command": ["hpsearch.objectives.command.objective"],
+    "function": ["hpsearch.objectives.function.objective"],
+}
+"""The modules for each `StudySpec.kind`."""
+
+_started: list["ForkServer"] = []
 
 
 class ForkServer:
@@ -84,3 +93,25 @@ class ForkServer:
                 env=self._environment,
                 stdout=_STDERR,
             )
+
+
+def start_early() -> None:
+    """Start one before the study file is read, on the guess that it tunes the network.
+
+    Workers take about as long to load as the command does, so any delay delays the first trial.
+    """
+    with suppress(OSError):  # It will come again, when there is a run to tell it to.
+        _started.append(ForkServer(PRELOAD["network"], ONE_THREAD))
+
+
+def cancel_early() -> None:
+    while _started:
+        _started.pop().close()
+
+
+def early_or_new(preload: Sequence[str], resources: Resources) -> ForkServer:
+    """The fork server that has begun if the guess was right, and else a new one."""
+    if _started and (_started[-1].preload, _started[-1].resources) == (list(preload), resources):
+        return _started.pop()
+    cancel_early()
+    return ForkServer(preload, resources)

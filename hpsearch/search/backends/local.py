@@ -14,9 +14,8 @@ from typing import Any
 
 import cloudpickle
 
-from hpsearch.search.backends import head_start
 from hpsearch.search.backends.base import Event
-from hpsearch.search.backends.fork_server import STACK_SIGNAL, ForkServer
+from hpsearch.search.backends.fork_server import STACK_SIGNAL, ForkServer, early_or_new
 from hpsearch.search.backends.resources import ONE_THREAD, Resources
 from hpsearch.search.backends.shared import write_shared
 from hpsearch.search.backends.worker import GO, READY, STOP, Steps
@@ -83,7 +82,7 @@ class LocalBackend:
     ) -> None:
         self._trial_timeout = trial_timeout or math.inf
         self._false_starts = 0
-        self._fork_server = head_start.fork_server(preload, resources)
+        self._fork_server = early_or_new(preload, resources)
         self._workers = [_Worker(self._fork_server) for _ in range(workers)]
 
     def load(self, objective: Objective | bytes) -> None:

@@ -21,8 +21,7 @@ from typing import NamedTuple, NoReturn
 
 import cloudpickle
 
-from hpsearch.search.backends.fork_server import NUMBER, STACK_SIGNAL
-from hpsearch.search.backends.head_start import PRELOAD
+from hpsearch.search.backends.fork_server import NUMBER, PRELOAD, STACK_SIGNAL
 from hpsearch.search.backends.isolation import forget_the_parent, own_state, unshown_warnings
 from hpsearch.search.backends.shared import read_shared
 from hpsearch.search.job import (

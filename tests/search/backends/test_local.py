@@ -11,7 +11,7 @@ import numpy as np
 import psutil
 import pytest
 
-from hpsearch.search.backends import head_start
+from hpsearch.search.backends import fork_server
 from hpsearch.search.backends.base import TICK
 from hpsearch.search.backends.inline import InlineBackend
 from hpsearch.search.backends.local import LocalBackend
@@ -167,9 +167,9 @@ def test_workers_inherit_what_a_preloaded_function_did():
     [(["json"], 1, True), (["json"], None, False), (["csv"], 1, False)],
 )
 def test_an_early_fork_server_is_used_only_if_it_fits(monkeypatch, preload, threads, is_taken):
-    monkeypatch.setitem(head_start.PRELOAD, "network", ["json"])
+    monkeypatch.setitem(fork_server.PRELOAD, "network", ["json"])
     before = set(psutil.Process().children())
-    head_start.begin()
+    fork_server.start_early()
     early = {each.pid for each in set(psutil.Process().children()) - before}
     with loaded(LocalBackend(1, preload=preload, resources=Resources(threads))) as backend:
         (found,) = outcomes(backend, lambda _: os.getppid())
