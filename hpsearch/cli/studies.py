@@ -70,7 +70,7 @@ def import_sweep(
     sweep: Annotated[Path, Argument(metavar="SWEEP.yaml", help="A W&B sweep configuration.")],
 ) -> None:
     """Print the study file for a Weights & Biases sweep."""
-    from hpsearch.cli.sweeps import study_for_sweep
+    from hpsearch.cli.sweeps.study import study_for_sweep
 
     text, messages = study_for_sweep(sweep)
     print(text, end="")

@@ -130,11 +130,6 @@ class AllRows:
         return hold_out(self.rows, self.target, share, self.shuffle, self.seed, "validation")
 
 
-def without_unlabelled(X: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    known = has_label(y)
-    return (X, y) if known.all() else (X[known], y[known])
-
-
 def _at(weights: np.ndarray | None, rows: np.ndarray | slice) -> np.ndarray | None:
     return None if weights is None else weights[rows]
 

@@ -4,10 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from hpsearch.data.columns.base import ColumnProfile
-from hpsearch.data.columns.kinds import infer_kind, kind_named
-from hpsearch.data.columns.numeric import to_numbers
-from hpsearch.data.columns.units import has_clock_times
+from hpsearch.data.columns.base import ColumnProfile, infer_kind, kind_named
+from hpsearch.data.columns.numeric import has_clock_times, to_numbers
 from hpsearch.data.io.cells import WEAK_MARKERS, Cells, quote_some
 from hpsearch.data.io.dates import date_style, parse_dates
 from hpsearch.data.io.numerals import spell

@@ -9,10 +9,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from hpsearch.data.columns.base import infer_kind, kind_named
 from hpsearch.data.columns.categorical import to_levels
-from hpsearch.data.columns.kinds import infer_kind, kind_named
-from hpsearch.data.columns.numeric import to_numbers
-from hpsearch.data.columns.units import has_clock_times
+from hpsearch.data.columns.numeric import has_clock_times, to_numbers
 from hpsearch.data.io.cells import WEAK_MARKERS, Cells, fold, is_marker, quote_some, tidy
 from hpsearch.data.io.limits import MAX_CLASSES
 from hpsearch.data.io.numerals import is_number, parse_number, spell

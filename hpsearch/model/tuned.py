@@ -121,15 +121,12 @@ class TunedModel(BaseEstimator):
         -------
         self
         """
-        # Slow to import, and only needed here.
-        from hpsearch.data.folds import without_unlabelled
-
         typed, codes = typed_columns(self.encoder.schema, X).frame, self.target.encode(y)
         check_consistent_length(typed, codes)
         encoder = clone(self.encoder)
         rows = encoder.learn(Rows(typed, codes)), codes
-        if not getattr(self.estimator, "reconstruction", 0):
-            rows = without_unlabelled(*rows)
+        if not (getattr(self.estimator, "reconstruction", 0) or (known := has_label(codes)).all()):
+            rows = rows[0][known], codes[known]
         tell_groups(estimator := clone(self.estimator), encoder.layout.sizes)
         fitted = self.outputs.scale.fit(estimator, *rows, None)
         self.encoders_: list[TableEncoder] = [encoder]

@@ -11,6 +11,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from hpsearch.utils.errors import InputError
 from hpsearch.utils.run_files import MODEL, SUMMARY
 
 Record = dict[str, Any]
@@ -64,6 +65,16 @@ _OLD_DEFAULTS: dict[str, tuple[Any, ...]] = {
     "search.pruner.warmup": tuple(range(1, 9)),
 }
 _OLD_DEFAULT_RANGES = {"l2": (1e-6, 0.1), "momentum": (0.5, 0.98)}
+
+
+def check_format(found: object, supported: int, what: str) -> None:
+    if not isinstance(found, int):
+        raise InputError(f"{what} carries no format number, so hpsearch did not write it.")
+    if found > supported:
+        raise InputError(
+            f"{what} has format {found}, and this hpsearch reads formats up to {supported}. "
+            "It was made by a newer release: upgrade hpsearch."
+        )
 
 
 def summary(stored: Record) -> Record:

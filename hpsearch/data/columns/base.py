@@ -1,9 +1,11 @@
-"""What each kind of column does, and what training remembers of a column."""
+"""What a kind of column does, which one some cells make, and what training remembers of it."""
 
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cache
+from pkgutil import resolve_name
 from typing import Any, Literal
 
 import numpy as np
@@ -12,6 +14,8 @@ import pandas as pd
 from hpsearch.data.io.cells import Cells, quote_some
 from hpsearch.data.io.numerals import spell
 from hpsearch.data.io.plain_cells import PlainCell
+from hpsearch.spec.column_kinds import COLUMN_KINDS
+from hpsearch.utils.errors import InputError
 
 ENOUGH_ROWS = 20
 """The rows below which all values may differ by chance."""
@@ -25,6 +29,7 @@ LEVELLED = ("categorical", "text")
 """The encodings whose values are a `Categorical`. Those of the others are floats or dates."""
 Parsed = tuple[Any, Counter[str]]
 """A column's values, and the cells that did not fit and became missing."""
+_SAMPLE_ROWS = 10_000
 
 
 @dataclass(frozen=True)
@@ -151,3 +156,20 @@ def stray_texts(cells: Cells, unfit: np.ndarray) -> Counter[str]:
 def stray_numbers(cells: Cells, unfit: np.ndarray) -> Counter[str]:
     """How often each number occurs in the unfit rows."""
     return Counter(map(spell, cells.numbers[unfit & ~np.isnan(cells.numbers)]))
+
+
+@cache
+def kind_named(name: str) -> ColumnKind:
+    """The kind that a study or a stored model names."""
+    if name not in COLUMN_KINDS:
+        raise InputError(f"this hpsearch has no column kind {name!r}. Upgrade it.")
+    return resolve_name(COLUMN_KINDS[name])(name)
+
+
+def infer_kind(cells: Cells) -> str:
+    """The name of the first kind that recognises these cells, which hold no missing markers."""
+    if cells.are_stored_as_levels and not kind_named("boolean").recognises(cells):
+        return "categorical"
+    if len(cells.texts) > _SAMPLE_ROWS:
+        cells = cells.take(np.random.default_rng(0).integers(len(cells), size=_SAMPLE_ROWS))
+    return next(name for name in COLUMN_KINDS if kind_named(name).recognises(cells))

@@ -1,7 +1,8 @@
-"""Columns of levels."""
+"""Columns of levels, and the frequent words among numbers or dates, which are levels too."""
 
 import re
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import replace
 from itertools import compress
 from typing import Any
@@ -36,6 +37,7 @@ _FRACTION = re.compile(r"-?\d+\.\d*[1-9]")
 _DAY_OF_MONTH = re.compile(r"\d\d?[-/. ]+(\w+)\.?|(\w+)[-/. ]+\d\d?")
 _LEAST_ROWS_A_CODE = 3
 _DECIMALS = re.compile(r"[.,](\d+)")
+_NO_ANSWER = {"unknown", "unk", "not available", "not applicable", "no data", "n.d.", "nd", "tbd"}
 
 
 class CategoricalKind(ColumnKind):
@@ -238,3 +240,32 @@ def look_like_codes(cells: Cells, literals: list[str]) -> bool:
         return False
     parts = [found[1] for text in literals if (found := _DECIMALS.search(text))]
     return all(part[0] != "0" and int(part) <= distinct + 10 for part in parts)
+
+
+def frequent_words(cells: Cells, values: Any, strays: Counter[str]) -> list[str]:
+    """The strays that would lose their meaning as missing values, folded."""
+    counts: Counter[str] = Counter()
+    for text in strays.keys() & set(cells.texts) if strays else ():
+        counts[fold(text)] += strays[text]
+    if not counts:
+        return []
+    distinct = pd.Series(values).nunique()
+    least = (
+        min(5, max(2, len(cells) / 10)) if len(cells) <= 500 or distinct <= 2 else len(cells) / 100
+    )
+    words = sorted(word for word, count in counts.items() if count >= least)
+    # One word among measurements is told apart by the column's missing indicator.
+    is_a_code = values.dtype.kind == "f" and distinct <= FEW_LEVELS
+    return words if len(words) > 1 or (is_a_code and set(words) - _NO_ANSWER) else []
+
+
+def word_column(name: str) -> str:
+    """Where a typed table holds a column's words. No file's column has two spaces in its name."""
+    return f"{name}  (words)"
+
+
+def split_off_words(cells: Cells, words: Sequence[str]) -> tuple[Cells, pd.Categorical]:
+    """The cells without these words, and the words as levels."""
+    is_word = are_among([fold(text) for text in cells.texts], words)
+    only_words = replace(cells.keep_texts(is_word), numbers=np.full(len(cells), np.nan))
+    return cells.keep_texts(~is_word), to_levels(only_words)

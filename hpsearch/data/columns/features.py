@@ -12,13 +12,19 @@ from hpsearch.data.columns.base import (
     MOST_LEVELS,
     ColumnKind,
     ColumnProfile,
+    infer_kind,
+    kind_named,
 )
-from hpsearch.data.columns.categorical import find_literals, look_like_codes
+from hpsearch.data.columns.categorical import (
+    find_literals,
+    frequent_words,
+    look_like_codes,
+    split_off_words,
+    word_column,
+)
 from hpsearch.data.columns.hashing import stored_names
-from hpsearch.data.columns.kinds import infer_kind, kind_named
 from hpsearch.data.columns.numeric import ID_NAME
 from hpsearch.data.columns.text import are_mixed_codes, are_names
-from hpsearch.data.columns.words import are_few, frequent_words, split_off_words, word_column
 from hpsearch.data.io.cells import WEAK_MARKERS, Cells, quote_some
 from hpsearch.utils.errors import InputError
 
@@ -50,7 +56,7 @@ class Features:
             )
         values, strays = kind.parse(name, cells, known)
         words = [] if given_kind else frequent_words(cells, values, strays)
-        if words and are_few(values):
+        if words and pd.Series(values).nunique() <= FEW_LEVELS:  # They lose little as levels.
             kind, words = kind_named("categorical"), []
             values, strays = kind.parse(name, cells, known)
         elif words:

@@ -10,10 +10,9 @@ from warnings import warn
 import numpy as np
 import pandas as pd
 
-from hpsearch.data.columns.base import LEVELLED, ColumnKind, ColumnProfile, Encoding
-from hpsearch.data.columns.kinds import kind_named
+from hpsearch.data.columns.base import LEVELLED, ColumnKind, ColumnProfile, Encoding, kind_named
+from hpsearch.data.columns.categorical import split_off_words, word_column
 from hpsearch.data.columns.typed import TypedColumns
-from hpsearch.data.columns.words import split_off_words, word_column
 from hpsearch.data.io.cells import WEAK_MARKERS, Cells, quote_some, tidy
 from hpsearch.data.io.frames import from_arrow, is_arrow_table, refuse_if_lazy
 from hpsearch.data.io.numerals import parse_number, split_unit, with_exponent

@@ -7,8 +7,8 @@ from typing import Any, TypeAlias
 import numpy as np
 import pandas as pd
 
+from hpsearch.data.columns.base import kind_named
 from hpsearch.data.columns.hashing import hashed, is_hashed, level_keys
-from hpsearch.data.columns.kinds import kind_named
 from hpsearch.data.columns.terms import terms_of
 
 

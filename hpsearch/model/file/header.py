@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from hpsearch.utils import migrations
-from hpsearch.utils.formats import check_format
+from hpsearch.utils.migrations import check_format
 
 FORMAT = 3
 HEADER, SCHEMA = "hpsearch.json", "schema.json"

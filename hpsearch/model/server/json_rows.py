@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from hpsearch.data.columns.numeric import DAYS
 from hpsearch.data.columns.schema import Schema
 from hpsearch.data.columns.typed import Typed
-from hpsearch.data.columns.units import DAYS
 from hpsearch.data.io.date_spellings import MS_TO_YEAR_10000
 from hpsearch.data.io.numerals import DURATION_UNIT
 from hpsearch.model.dict_rows import columns_of_records, takes_lists

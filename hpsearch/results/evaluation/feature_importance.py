@@ -14,8 +14,8 @@ import numpy as np
 import pandas as pd
 from scipy.special import stdtrit
 
+from hpsearch.data.columns.categorical import word_column
 from hpsearch.data.columns.hashing import are_common
-from hpsearch.data.columns.words import word_column
 from hpsearch.final.budget import SWAPPED_ROWS
 from hpsearch.final.model import OutOfFold, random_parts
 from hpsearch.final.tasks import Blend

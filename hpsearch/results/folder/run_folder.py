@@ -19,7 +19,7 @@ from hpsearch.spec.study import StudySpec
 from hpsearch.utils import migrations
 from hpsearch.utils.atomic import replace_file, sync_folder
 from hpsearch.utils.errors import InputError, SearchError
-from hpsearch.utils.formats import check_format
+from hpsearch.utils.migrations import check_format
 from hpsearch.utils.run_files import (
     DATABASE,
     DIAGNOSTICS,

@@ -13,7 +13,7 @@ from hpsearch.search.storage.records import ATTRIBUTE
 from hpsearch.search.storage.schema import study_system_attributes, study_user_attributes
 from hpsearch.spec.objectives import Objectives
 from hpsearch.utils import migrations
-from hpsearch.utils.formats import check_format
+from hpsearch.utils.migrations import check_format
 
 FORMAT = 3
 _NAMES = "study:metric_names"

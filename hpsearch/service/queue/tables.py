@@ -10,7 +10,7 @@ from hpsearch.service.folder import ServiceFolder
 from hpsearch.service.queue.studies import STATUS_KEY, stored_entry, write_entry
 from hpsearch.spec import exact_json
 from hpsearch.utils.errors import InputError
-from hpsearch.utils.formats import check_format
+from hpsearch.utils.migrations import check_format
 
 FORMAT = 2
 _metadata = sql.MetaData()

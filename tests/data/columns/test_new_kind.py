@@ -8,8 +8,7 @@ import pandas as pd
 import pytest
 
 from hpsearch import load_model, run_study
-from hpsearch.data.columns.base import ColumnKind, stray_texts
-from hpsearch.data.columns.kinds import kind_named
+from hpsearch.data.columns.base import ColumnKind, kind_named, stray_texts
 from hpsearch.spec.column_kinds import COLUMN_KINDS
 from hpsearch.spec.source import StudySource
 from hpsearch.utils.errors import InputError
