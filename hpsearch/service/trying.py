@@ -10,7 +10,8 @@ from hpsearch.spec.source import StudySource
 from hpsearch.utils.errors import InputError
 
 if __name__ == "__main__":
-    path = Path(sys.argv.pop())  # An estimator's code may parse the arguments.
+    path = Path(sys.argv[1])
+    del sys.argv[1:]  # An estimator's code may parse the arguments.
     try:
         prepare(StudySource(exact_json.loads(path.read_text())).spec, Path())
         print("null")
