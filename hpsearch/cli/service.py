@@ -80,7 +80,7 @@ def submit(
 
 def list_studies(as_json: AsJson = False, server: Server = None) -> None:
     """Print the service's studies."""
-    from hpsearch.report.listing import listing_text
+    from hpsearch.report.text import listing_text
 
     studies = _connection(server).get("/studies")
     print(json.dumps(studies, indent=2) if as_json else listing_text(studies))

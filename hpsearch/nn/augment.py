@@ -8,14 +8,7 @@ import numpy as np
 from sklearn.base import BaseEstimator
 
 from hpsearch.nn import checks
-from hpsearch.nn.checks import (
-    BELOW_ONE,
-    NON_NEGATIVE,
-    POSITIVE,
-    check_declared,
-    documented,
-    parameter,
-)
+from hpsearch.nn.checks import BELOW_ONE, NON_NEGATIVE, POSITIVE, documented, parameter
 
 _SHAPE = checks.Allowed(
     "tuple of int",
@@ -67,7 +60,7 @@ class Augment(BaseEstimator):
 
     def check_params(self) -> None:
         """Raise a ValueError that names any parameter that cannot work."""
-        check_declared(self, prefix="augment__")
+        checks.check_declared(self, prefix="augment__")
 
     def __call__(self, X: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """Distort images.

@@ -76,9 +76,8 @@ class CostFunction:
         for chunk in self._chunks():
             inputs, slopes, z = self._forward(weights, chunk.X)
             change = inputs[0] @ moves[0][:-1] + moves[0][-1]
-            for a, slope, layer, move in zip(
-                inputs[1:], slopes, weights[1:], moves[1:], strict=True
-            ):
+            later = zip(inputs[1:], slopes, weights[1:], moves[1:], strict=True)
+            for a, slope, layer, move in later:
                 change = (change * slope) @ layer[:-1] + a @ move[:-1] + move[-1]
             for head, units, _, shares in self._targets(chunk):
                 change[:, units] = shares[:, None] * head.curvature(z[:, units], change[:, units])

@@ -14,11 +14,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils import (
-    Tags,
-    _safe_indexing,  # Public, in spite of its name.
-    indexable,
-)
+from sklearn.utils import Tags, _safe_indexing, indexable  # All are public, whatever their names.
 from sklearn.utils.metaestimators import available_if
 
 from hpsearch.nn.backprop import Weights

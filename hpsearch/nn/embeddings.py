@@ -33,9 +33,8 @@ def first_waves(
     if not len(sources):
         return None
     heights = np.full(len(sources), (2 / count) ** 0.5)  # An embedding has a variance of 1.
-    return np.array(
-        [sources, heights, rng.normal(0, scale, len(sources)), rng.random(len(sources))]
-    )
+    frequencies = rng.normal(0, scale, len(sources))
+    return np.array([sources, heights, frequencies, rng.random(len(sources))])
 
 
 def takes_waves(X: np.ndarray, groups: Sequence[int]) -> np.ndarray:

@@ -17,13 +17,7 @@ from hpsearch.nn.backprop import Weights
 from hpsearch.nn.base import BaseNetwork
 from hpsearch.nn.checks import documented, parameter
 from hpsearch.nn.fitted import ATTRIBUTES
-from hpsearch.nn.intake import (
-    CLASS_HEADS,
-    class_indices,
-    mean_and_scale,
-    plain_labels,
-    to_probabilities,
-)
+from hpsearch.nn.intake import CLASS_HEADS, class_indices, mean_and_scale, to_probabilities
 from hpsearch.nn.scoring import CLASS_SCORES, NUMBER_SCORES
 
 UNLABELLED = -1
@@ -130,7 +124,7 @@ class NetworkClassifier(ClassifierMixin, BaseNetwork):
 
     def _read_targets(self, y: Any) -> np.ndarray:
         y = y.toarray() if sparse.issparse(y) else y
-        y = check_array(plain_labels(y), ensure_2d=False, dtype=None, input_name="y")
+        y = check_array(_plain_labels(y), ensure_2d=False, dtype=None, input_name="y")
         if y.ndim == 1 or y.shape[1] == 1:
             return column_or_1d(y, warn=True)
         if not np.isin(y[self._labelled(y)], (0, 1)).all():
@@ -189,12 +183,11 @@ class NetworkClassifier(ClassifierMixin, BaseNetwork):
         return factors
 
     def _quick_score(self, targets: np.ndarray) -> Callable[[np.ndarray], float] | None:
-        if self._multilabel or not isinstance(self.scoring, str):
+        score = CLASS_SCORES.get(self.scoring) if isinstance(self.scoring, str) else None
+        if self._multilabel or score is None:
             return None
-        if score := CLASS_SCORES.get(self.scoring):
-            truth, kind = targets[:, 0].astype(np.intp), self.heads_[0][0]
-            return lambda outputs: score(truth, to_probabilities(outputs, kind))
-        return None
+        truth, kind = targets[:, 0].astype(np.intp), self.heads_[0][0]
+        return lambda outputs: score(truth, to_probabilities(outputs, kind))
 
 
 @documented(ATTRIBUTES)
@@ -295,3 +288,12 @@ class NetworkRegressor(RegressorMixin, BaseNetwork):
             weights[0][-1] -= self.target_mean_
             weights[0] /= self.target_scale_
         return weights
+
+
+def _plain_labels(y: Any) -> Any:
+    """A complete pandas column as an array. scikit-learn would make floats of nullable types."""
+    if getattr(y, "ndim", 1) == 2 and hasattr(y, "iloc") and y.shape[1] == 1:
+        return np.asarray(_plain_labels(y.iloc[:, 0]))[:, None] if y.notna().all(axis=None) else y
+    if hasattr(y, "isna") and y.ndim == 1 and not y.isna().any():
+        return np.asarray(y)
+    return y

@@ -78,15 +78,6 @@ def to_probabilities(outputs: np.ndarray, kind: str) -> np.ndarray:
     return outputs if kind == "softmax" else outputs / outputs.sum(axis=1, keepdims=True)
 
 
-def plain_labels(y: Any) -> Any:
-    """A complete pandas column as an array. scikit-learn would make floats of nullable types."""
-    if getattr(y, "ndim", 1) == 2 and hasattr(y, "iloc") and y.shape[1] == 1:
-        return np.asarray(plain_labels(y.iloc[:, 0]))[:, None] if y.notna().all(axis=None) else y
-    if hasattr(y, "isna") and y.ndim == 1 and not y.isna().any():
-        return np.asarray(y)
-    return y
-
-
 def class_indices(labels: np.ndarray, classes: np.ndarray) -> np.ndarray:
     """Each label's position in the sorted `classes`."""
     try:

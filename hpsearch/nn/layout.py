@@ -1,5 +1,6 @@
 """A network laid out in one block of memory, as the kernels want it."""
 
+import math
 from collections.abc import Sequence
 from functools import cache, partial
 from itertools import pairwise
@@ -14,21 +15,12 @@ from hpsearch.nn import loading
 from hpsearch.nn.backprop import Weights
 from hpsearch.nn.embeddings import Group
 from hpsearch.nn.heads import Head, placed
+from hpsearch.nn.kernels import records
 from hpsearch.nn.kernels.compiling import load_all
 from hpsearch.nn.kernels.epoch import run_rows
-from hpsearch.nn.kernels.records import (
-    ACTIVATIONS,
-    GROUP_FIELDS,
-    HEAD,
-    KINDS,
-    SOURCES,
-    SPAN,
-    Noise,
-    OptimizerSettings,
-)
+from hpsearch.nn.kernels.records import Noise, OptimizerSettings
 from hpsearch.nn.kernels.team import run_together
 from hpsearch.nn.kernels.vectors import LANES, QUANTILES
-from hpsearch.nn.lookup_form import bases_for, lookup_form
 from hpsearch.nn.memory_plan import (
     PREDICTION_BATCH,
     MemoryPlan,
@@ -44,6 +36,15 @@ _THREAD_ROWS, _THREAD_WORK = 8, 2**22
 # A kernel cannot be interrupted, so one call does about this many multiplications.
 _WORK_PER_CALL = 2**31
 _NO_OPTIMIZER, _NO_NOISE = OptimizerSettings(), Noise()
+_SAMPLED_ROWS = 256
+_ROWS_A_BASE = 16
+_FEWEST_INPUTS = 16
+# A large offset would cancel against its span, and take the small terms' digits with it.
+_LARGEST_OFFSET = 4.0
+# Lists hold their places as floats, which count exactly this far. It bounds their memory too.
+_MOST_CELLS = 2**24
+# Costs for each unit of the first layer, where a cell of a dense product is 1.
+_ENTRY_COST, _SKIPPING_COST, _TABLE_COST = 2.5, 1.6, 6.0
 
 
 class PackedNetwork:
@@ -70,7 +71,7 @@ class PackedNetwork:
         The first layer's last rows are those of the `waves`. The `groups` replace all its rows.
         """
         self.batch_size, self.noise = batch_size, noise
-        self._activation = ACTIVATIONS[activation]
+        self._activation = records.ACTIVATIONS[activation]
         self._sizes = [len(weights[0]) - 1, *(layer.shape[1] for layer in weights)]
         keeps_slopes = activation != "relu" or noise.hidden_noise > 0
         wave_count = 0 if waves is None else waves.shape[1]
@@ -162,7 +163,7 @@ class PackedNetwork:
     def _load_form(self, form: np.ndarray) -> None:
         lookup = self._front[0]["lookup"]
         padded = self._matrix(lookup["form"], len(form), lookup["stride"])
-        padded[SPAN] = 1
+        padded[records.SPAN] = 1
         padded[:, : form.shape[1]] = form
 
     def _wave_rows(self) -> list[np.ndarray]:
@@ -173,7 +174,7 @@ class PackedNetwork:
     def _load_groups(self, groups: Sequence[Group]) -> None:
         factors, (inputs, units) = self._front[0]["factors"], self._sizes[:2]
         own, shared = factors["embeddings"], factors["shared"]
-        table = self._matrix(factors["table"], inputs, GROUP_FIELDS)
+        table = self._matrix(factors["table"], inputs, records.GROUP_FIELDS)
         E = self._matrix(own["weights"], inputs, own["stride"])
         V = self._matrix(shared["weights"], sum(len(g.shared) for g in groups), shared["stride"])
         first = place = 0
@@ -209,21 +210,12 @@ class PackedNetwork:
 
 
 def pack_heads(heads: Sequence[Head]) -> np.ndarray:
-    return np.array(
-        [
-            (
-                KINDS[head.kind],
-                SOURCES[head.source],
-                units.start,
-                head.units,
-                columns.start,
-                head.weight,
-                head.smoothing,
-            )
-            for head, units, columns in placed(heads)
-        ],
-        HEAD,
-    )
+    kinds, sources = records.KINDS, records.SOURCES
+    packed = [
+        (kinds[kind], sources[source], units.start, count, columns.start, weight, smoothing)
+        for (kind, source, count, weight, smoothing), units, columns in placed(heads)
+    ]
+    return np.array(packed, records.HEAD)
 
 
 def _count_threads(weights: int, batch_size: int) -> int:
@@ -243,3 +235,42 @@ def _pools() -> Any:
 def _normal_quantiles(dtype: np.dtype) -> np.ndarray:
     quantiles = ndtri((np.arange(QUANTILES) + 0.5) / QUANTILES)
     return (quantiles / quantiles.std()).astype(dtype)
+
+
+def bases_for(batch_size: int, noise: Noise) -> int:
+    """How many draws of the input noise the rows of a batch share."""
+    return math.ceil(batch_size / _ROWS_A_BASE) if noise.input_noise else 1
+
+
+def lookup_form(rows: IndexedRows, batch_size: int, strip: int, noise: Noise) -> np.ndarray | None:
+    """Each input's low, span and link, or None if a product would be as fast.
+
+    They are judged on a sample. Rows that differ from it are slower, but as exact.
+    """
+    inputs = rows.X.shape[1]
+    is_in_range = _FEWEST_INPUTS <= inputs <= _MOST_CELLS / batch_size
+    if noise.input_dropout or sparse.issparse(rows.X) or not is_in_range:
+        return None
+    X = rows.X[rows.index[:: len(rows.index) // _SAMPLED_ROWS + 1]]
+    low, high = X.min(axis=0), X.max(axis=0)
+    is_tame = (np.maximum(-low, high) <= _LARGEST_OFFSET) | (low == 0)
+    low = np.where(is_tame, low, 0)
+    span = np.where((high <= _LARGEST_OFFSET) & is_tame & (high - low > 1e-3), high - low, 1)
+    r = (X - low) / span
+    alone, linked = np.count_nonzero(r, axis=0), np.full(inputs, len(X))
+    linked[:-1] = np.count_nonzero(r[:, :-1] != r[:, 1:], axis=0)
+    is_small = np.abs(r).max(axis=0) <= 1
+    link = (linked < 0.8 * alone) & is_small & np.roll(is_small, -1)
+    link[strip - 1 :: strip] = False
+
+    # A column that stands alone may have its usual value at the top.
+    under = np.count_nonzero(r != 1, axis=0)
+    is_turned = (under < alone) & is_small & ~link & ~np.roll(link, 1)
+    low, span = np.where(is_turned, high, low), np.where(is_turned, -span, span)
+
+    entries = 1 + np.select([link, is_turned], [linked, under], alone).sum() / len(X)
+    table = inputs * (_TABLE_COST + bases_for(batch_size, noise)) / batch_size
+    nonzero = inputs if noise.input_noise else np.count_nonzero(X) / len(X)
+    if _ENTRY_COST * entries + table > min(inputs, _SKIPPING_COST * nonzero):
+        return None
+    return np.array([low, span, link], X.dtype)

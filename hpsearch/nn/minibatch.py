@@ -62,7 +62,8 @@ class MiniBatchSolver:
         self._copied = augment is not None or sparse.issparse(rows.X)
         self._rows_per_call = network.rows_per_call(network.batch_size, self._copied)
         if averaging:
-            apart = WeightAverage.batches_apart(len(rows.index) // network.batch_size)
+            batches = len(rows.index) // network.batch_size
+            apart = max(_LEAST_BATCHES_APART, batches // _MOST_UPDATES_AN_EPOCH)
             self._rows_per_call = min(self._rows_per_call, apart * network.batch_size)
         self._max_squares = _EXPLODED_WEIGHT**2 * sum(coef.size for coef in network.coefs)
         self.converged = False
@@ -120,10 +121,6 @@ class WeightAverage:
     def __init__(self, weights: np.ndarray, span: float) -> None:
         self._weights, self._span = weights, span
         self._average, self._trained = weights.copy(), weights.copy()
-
-    @staticmethod
-    def batches_apart(batches: int) -> int:
-        return max(_LEAST_BATCHES_APART, batches // _MOST_UPDATES_AN_EPOCH)
 
     def resume(self) -> None:
         self._weights[:] = self._trained

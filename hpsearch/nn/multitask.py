@@ -194,10 +194,8 @@ class MultiTaskNetwork(BaseNetwork):
 
     def _encode(self, y: Any) -> np.ndarray:
         targets = np.full(y.shape, np.nan)
-        for task, ((name, column), classes) in enumerate(
-            zip(y.items(), self.classes_, strict=True)
-        ):
-            if classes is None:
+        for task, (name, column) in enumerate(y.items()):
+            if (classes := self.classes_[task]) is None:
                 targets[:, task] = _numbers(name, column)
             else:
                 known = column.notna().to_numpy()

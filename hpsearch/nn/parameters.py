@@ -11,19 +11,7 @@ from sklearn.base import BaseEstimator, clone
 
 from hpsearch.nn import checks
 from hpsearch.nn.augment import Augment, as_augment
-from hpsearch.nn.checks import (
-    BELOW_ONE,
-    COUNT,
-    COUNT_OR_ZERO,
-    FLAG,
-    FRACTION,
-    NON_NEGATIVE,
-    POSITIVE,
-    Allowed,
-    check_declared,
-    one_of,
-    parameter,
-)
+from hpsearch.nn.checks import BELOW_ONE, COUNT, FLAG, NON_NEGATIVE, POSITIVE, one_of, parameter
 from hpsearch.nn.kernels.records import ACTIVATIONS, Noise
 from hpsearch.nn.scoring import is_scorer_name
 
@@ -38,28 +26,28 @@ MAX_BATCH_CELLS = 500_000_000
 _ROUGH = (*Noise._fields, "augment", "l1", "max_norm", "norm_limit")
 _MINI_BATCH_ONLY = ("weight_decay", "clip_norm", "scaling_rate", "embedding_size", "periodic")
 
-_SIZES = Allowed(
+_SIZES = checks.Allowed(
     "int or tuple of int",
     "a whole number from 1 up, or a list of them",
     lambda v: all(map(COUNT.accepts, v)) if checks.is_list(v) else COUNT.accepts(v),
 )
 _DIVISOR = checks.number("float > 1", "a number above 1", lambda v: v > 1)
-_AUGMENT = Allowed(
+_AUGMENT = checks.Allowed(
     "Augment, dict, callable or None",
     "None, an Augment, a dict of its settings or a function of (X, rng)",
     lambda v: v is None or isinstance(v, dict) or callable(v),
 )
-_SCORING = Allowed(
+_SCORING = checks.Allowed(
     "str, callable or None",
     "None, a scorer, or a name from sklearn.metrics.get_scorer_names()",
     lambda v: v is None or callable(v) or (isinstance(v, str) and is_scorer_name(v)),
 )
-_DTYPE = Allowed(
+_DTYPE = checks.Allowed(
     "{'float32', 'float64'}",
     "float32 or float64",
     lambda v: not checks.is_list(v) and v in ("float32", "float64", np.float32, np.float64),
 )
-_SEED = Allowed(
+_SEED = checks.Allowed(
     "int, RandomState or None",
     "None, a whole number from 0 to 2**32 - 1, or a RandomState",
     lambda v: (
@@ -109,13 +97,13 @@ class Hyperparameters(BaseEstimator):
     )
     embedding_size: int = parameter(
         0,
-        COUNT_OR_ZERO,
+        checks.COUNT_OR_ZERO,
         "Pass each larger group of inputs, and each periodic embedding, through this many learnt "
         "numbers. 0 is no embedding.",
     )
     periodic: int = parameter(
         0,
-        COUNT_OR_ZERO,
+        checks.COUNT_OR_ZERO,
         "A periodic embedding of this many cosines, cos 2π(f x + φ) with f and φ learnt, for each "
         "input x that is on its own and takes over two values.",
     )
@@ -137,7 +125,7 @@ class Hyperparameters(BaseEstimator):
         64, COUNT, "The rows in a mini-batch. A short last batch is averaged over its own size."
     )
     momentum: float = parameter(0.9, BELOW_ONE, "The momentum μ of `sgd`, or Adam's β₁.")
-    beta_2: float = parameter(0.999, FRACTION, "Adam's β₂.")
+    beta_2: float = parameter(0.999, checks.FRACTION, "Adam's β₂.")
     clip_norm: float | None = parameter(
         None,
         POSITIVE.or_none(),
@@ -160,7 +148,9 @@ class Hyperparameters(BaseEstimator):
         2.0, _DIVISOR, "`plateau` divides the learning rate by this."
     )
     plateau_floor: float = parameter(
-        1 / 128, FRACTION, "`plateau` ends the fit at this fraction of the first learning rate."
+        1 / 128,
+        checks.FRACTION,
+        "`plateau` ends the fit at this fraction of the first learning rate.",
     )
     averaging: float = parameter(
         0.0,
@@ -227,7 +217,7 @@ class Hyperparameters(BaseEstimator):
     )
     validation_fraction: float = parameter(
         0.1,
-        FRACTION,
+        checks.FRACTION,
         "The share of rows held out for `early_stopping`, by class, unless `X_val` is given.",
     )
     scoring: str | Callable[..., float] | None = parameter(  # noqa: RUF009
@@ -256,7 +246,7 @@ class Hyperparameters(BaseEstimator):
 
     def check_params(self) -> None:
         """Raise a ValueError that names any parameter, or pair of them, that cannot work."""
-        check_declared(self)
+        checks.check_declared(self)
         if isinstance(augment := as_augment(self.augment), Augment):
             augment.check_params()
         check_size([1, *self._hidden_sizes, 1], batch_size=1)

@@ -25,11 +25,9 @@ def _mean(values: np.ndarray, weights: RowWeights) -> np.ndarray:
     return values.mean(axis=0) if weights is None else weights @ values / weights.sum()
 
 
-def _neg_log_loss(
-    truth: np.ndarray, probabilities: np.ndarray, weights: RowWeights = None
-) -> float:
-    tiny = np.finfo(probabilities.dtype).eps
-    given = probabilities[np.arange(len(truth)), truth]
+def _neg_log_loss(truth: np.ndarray, outputs: np.ndarray, weights: RowWeights = None) -> float:
+    tiny = np.finfo(outputs.dtype).eps
+    given = outputs[np.arange(len(truth)), truth]
     return float(_mean(np.log(given.clip(tiny, 1 - tiny), dtype=np.float64), weights))
 
 
@@ -42,21 +40,15 @@ def _errors(truth: np.ndarray, predictions: np.ndarray) -> np.ndarray:
     return np.subtract(truth.reshape(shape), predictions.reshape(shape), dtype=np.float64)
 
 
-def _neg_mean_squared_error(
-    truth: np.ndarray, predictions: np.ndarray, weights: RowWeights = None
-) -> float:
+def _neg_mse(truth: np.ndarray, predictions: np.ndarray, weights: RowWeights = None) -> float:
     return -float(_mean(np.square(_errors(truth, predictions)), weights).mean())
 
 
-def _neg_root_mean_squared_error(
-    truth: np.ndarray, predictions: np.ndarray, weights: RowWeights = None
-) -> float:
+def _neg_rmse(truth: np.ndarray, predictions: np.ndarray, weights: RowWeights = None) -> float:
     return -float(np.sqrt(_mean(np.square(_errors(truth, predictions)), weights)).mean())
 
 
-def _neg_mean_absolute_error(
-    truth: np.ndarray, predictions: np.ndarray, weights: RowWeights = None
-) -> float:
+def _neg_mae(truth: np.ndarray, predictions: np.ndarray, weights: RowWeights = None) -> float:
     return -float(_mean(np.abs(_errors(truth, predictions)), weights).mean())
 
 
@@ -73,9 +65,9 @@ def _r2(truth: np.ndarray, predictions: np.ndarray, weights: RowWeights = None) 
 
 CLASS_SCORES: dict[str, Score] = {"neg_log_loss": _neg_log_loss, "accuracy": _accuracy}
 NUMBER_SCORES: dict[str, Score] = {
-    "neg_mean_squared_error": _neg_mean_squared_error,
-    "neg_root_mean_squared_error": _neg_root_mean_squared_error,
-    "neg_mean_absolute_error": _neg_mean_absolute_error,
+    "neg_mean_squared_error": _neg_mse,
+    "neg_root_mean_squared_error": _neg_rmse,
+    "neg_mean_absolute_error": _neg_mae,
     "r2": _r2,
 }
 

@@ -23,9 +23,8 @@ def prepare(
     """The study, ready to run. The other arguments are those of `RunContext`."""
     if spec.winner is not None and spec.final is None and spec.data:
         spec = spec.model_copy(update={"final": "best"})  # Whoever picks a trial wants one model.
-    study = kind_of(spec)(
-        spec, RunContext(trials_folder, resolved, deadline, from_python)
-    ).prepare()
+    context = RunContext(trials_folder, resolved, deadline, from_python)
+    study = kind_of(spec)(spec, context).prepare()
     if spec.time_limit and spec.search.trials is None:  # The clock ends the search.
         search = study.spec.search.model_copy(update={"trials": None})
         study = replace(study, spec=study.spec.model_copy(update={"search": search}))
@@ -42,7 +41,5 @@ def _coarse_ranges(space: Space) -> list[str]:
         for name, dimension in space.dimensions.items()
         if isinstance(dimension, Range) and not dimension.states_its_grid
     ]
-    message = (
-        f"The grid takes {DEFAULT_POINTS} values of {', '.join(names)}. Set `points` for more."
-    )
-    return [message] if names else []
+    values = f"{DEFAULT_POINTS} values of {', '.join(names)}"
+    return [f"The grid takes {values}. Set `points` for more."] if names else []

@@ -74,9 +74,8 @@ class Reports:
         if not is_number(value):
             what = "text" if isinstance(value, str) else f"a {type(value).__name__}"
             what = "null" if value is None else what
-            return Failure(
-                f"malformed report: it has no number called '{self._metric}', but {what}"
-            )
+            lack = f"it has no number called '{self._metric}'"
+            return Failure(f"malformed report: {lack}, but {what}")
         if step is not None and not (is_number(step) and 0 <= step < 2**31 and step == int(step)):
             return Failure("malformed report: `step` must be a whole number from 0 to 2^31")
         if not math.isfinite(value):

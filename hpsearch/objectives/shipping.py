@@ -121,9 +121,8 @@ def unpacked(content: bytes) -> Callable[..., Any]:
     names = getattr(plain_function(function), "__globals__", {})
     if "__name__" in names:
         module = sys.modules.setdefault(names["__name__"], ModuleType(names["__name__"]))
-        vars(module).update(
-            {name: each for name, each in names.items() if name not in vars(module)}
-        )
+        for name, each in names.items():
+            vars(module).setdefault(name, each)
     return function
 
 

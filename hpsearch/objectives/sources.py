@@ -15,15 +15,8 @@ from importlib.util import cache_from_source
 from pathlib import Path
 from types import ModuleType
 
-from hpsearch.objectives.scripts import (
-    MAKEFILES,
-    Line,
-    folders,
-    is_near,
-    module_files,
-    named_code,
-    script_lines,
-)
+from hpsearch.objectives import scripts
+from hpsearch.objectives.scripts import Line, module_files, named_code
 from hpsearch.search.storage.identity import Sources, edited
 from hpsearch.utils.errors import SearchError
 
@@ -37,7 +30,7 @@ _imported: dict[Path, str] = {}
 
 def command_sources(lines: Sequence[Line], directory: Path, trials_folder: Path) -> Sources:
     """The digests of the code that the lines run, less what the trials write."""
-    places = folders(lines, {directory})
+    places = scripts.folders(lines, {directory})
     files = named_code(lines, places, directory)
     return digests((f for f in files if not f.is_relative_to(trials_folder)), directory, places)
 
@@ -49,9 +42,8 @@ def digests(files: Iterable[Path], directory: Path, places: Iterable[Path] = ())
     """
     found: Sources = {}
     paths = [Path(each) for each in os.environ.get("PYTHONPATH", "").split(os.pathsep) if each]
-    usual = {directory} | {
-        directory / p for p in [*paths, *places] if not _is_library(directory / p)
-    }
+    further = (directory / each for each in [*paths, *places])
+    usual = {directory, *(each for each in further if not _is_library(each))}
     waiting = [(file, usual | {file.parent}) for file in files]
     while waiting:
         file, roots = waiting.pop()
@@ -69,13 +61,15 @@ def digests(files: Iterable[Path], directory: Path, places: Iterable[Path] = ())
                 roots = roots | set(_added_roots(tree, {*file.parents[:2], directory}))
                 waiting += [(each, roots) for each in _imports(tree, file, roots)]
                 lines: Sequence[Line] = [_texts(call) for call in _calls(tree, _RUNNER)]
-            elif file.stat().st_size < _LONGEST_SCRIPT and file.name not in MAKEFILES:
-                lines = script_lines(file.read_text())
+            elif file.stat().st_size < _LONGEST_SCRIPT and file.name not in scripts.MAKEFILES:
+                lines = scripts.script_lines(file.read_text())
             else:
                 continue
-            near = {at for at in folders(lines, roots) if at in roots or not _is_library(at)}
-            called = (each for each in named_code(lines, near, directory) if is_near(each, near))
-            waiting += [(each, near | {each.parent}) for each in called]
+            near = {
+                at for at in scripts.folders(lines, roots) if at in roots or not _is_library(at)
+            }
+            called = named_code(lines, near, directory)
+            waiting += [(f, near | {f.parent}) for f in called if scripts.is_near(f, near)]
     return found
 
 
@@ -183,11 +177,9 @@ def _added_roots(tree: ast.AST, places: set[Path]) -> Iterator[Path]:
 
 
 def _calls(tree: ast.AST, names: re.Pattern[str]) -> Iterator[ast.Call]:
-    for node in ast.walk(tree):
-        if isinstance(node, ast.Call) and names.fullmatch(
-            getattr(node.func, "attr", getattr(node.func, "id", ""))
-        ):
-            yield node
+    for call in (node for node in ast.walk(tree) if isinstance(node, ast.Call)):
+        if names.fullmatch(getattr(call.func, "attr", getattr(call.func, "id", ""))):
+            yield call
 
 
 def _texts(node: ast.AST) -> list[str]:

@@ -5,11 +5,10 @@ import textwrap
 from collections.abc import Sequence
 from statistics import fmean
 
-from hpsearch.report.decision import cost_rows, decision_text
 from hpsearch.report.front import constraints_text, front_rows, front_text, value_cells
 from hpsearch.report.text import aligned, command_line, counted
 from hpsearch.results.folder.run_folder import RunFolder
-from hpsearch.results.summary import NO_TRIAL, Interval, Summary, front_of
+from hpsearch.results.summary import NO_TRIAL, Decision, Interval, Summary, front_of
 from hpsearch.spec.dimensions import show, show_setting
 from hpsearch.spec.trial import Trial, count_states
 from hpsearch.utils import run_files as files
@@ -177,12 +176,7 @@ def _front(summary: Summary, trials: Sequence[Trial], winner: int | None) -> lis
     shown, more = rows[: 1 + _MOST_OF_A_FRONT], len(rows) - 1 - _MOST_OF_A_FRONT
     ending = [f"  and {more:,} more, in {files.SUMMARY}"] if more > 0 else []
     advice = ["To save another as the model, run again with --winner TRIAL."] * bool(summary.model)
-    return [
-        f"The front. {front_text(summary.objectives)}",
-        *aligned(shown),
-        *ending,
-        *advice,
-    ]
+    return [f"The front. {front_text(summary.objectives)}", *aligned(shown), *ending, *advice]
 
 
 def _scores(summary: Summary) -> list[str]:
@@ -194,11 +188,8 @@ def _scores(summary: Summary) -> list[str]:
         lines += ["", f"Validation {summary.metric}:", *aligned(rows)]
     lines += textwrap.wrap(verdict_text(summary), _WIDTH)
     if summary.best and summary.best.repeat:
-        lines += [
-            "",
-            "To repeat it, in the study's folder (first copy files named by a setting or seed):",
-        ]
-        lines += [f"  {line}" for line in summary.best.repeat]
+        how = "To repeat it, in the study's folder (first copy files named by a setting or seed):"
+        lines += ["", how, *(f"  {line}" for line in summary.best.repeat)]
     return lines
 
 
@@ -234,3 +225,34 @@ def _next_commands(summary: Summary, folder: RunFolder) -> list[str]:
         commands.append(["run", folder / files.NEXT])
     lines = [f"  {command_line(['hpsearch', *each])}" for each in commands]
     return [f"The report is {folder / files.REPORT}. Next:", *lines]
+
+
+def decision_text(summary: Summary) -> str:
+    if (decision := summary.decision) is None or summary.data is None:
+        return ""
+    aim = "the least cost" if decision.chosen_for == "cost" else f"the best {decision.chosen_for}"
+    source = f"chosen on validation rows for {aim}" if decision.chosen_for else "as given"
+    text = (
+        f"The model predicts {str(summary.data.positive)!r} from a {decision.scale} of "
+        f"{show(decision.threshold)}, a threshold {source}."
+    )
+    if counts := decision.confusion:
+        found, strays = counts["true_positive"], counts["false_positive"]
+        text += (
+            f" On the test rows it finds {_amount(found)} of "
+            f"{_amount(found + counts['false_negative'])}, with {_amount(strays)} false "
+            f"alarm{'' if strays == 1 else 's'}{'' if isinstance(found, int) else ', by weight'}."
+        )
+    return text
+
+
+def cost_rows(decision: Decision | None) -> list[tuple[str, str]]:
+    """The test rows' cost, beside those of always and never predicting the positive class."""
+    if decision is None:
+        return []
+    costs = {"model": decision.cost, "always": decision.always, "never": decision.never}
+    return [(name, _amount(cost)) for name, cost in costs.items() if cost is not None]
+
+
+def _amount(value: float) -> str:
+    return f"{value:,.0f}" if value >= 1000 or value == int(value) else show(value)

@@ -5,7 +5,9 @@ from dataclasses import dataclass, field
 from itertools import accumulate
 from typing import Any
 
-from hpsearch.results.summary import Diagnostics
+import numpy as np
+
+from hpsearch.results.summary import ColumnEffect, ColumnImportance, Decision, Diagnostics
 from hpsearch.spec.dimensions import Choices, Range, is_number, show
 from hpsearch.spec.objectives import Objectives
 from hpsearch.spec.trial import Trial, in_play
@@ -14,7 +16,12 @@ Points = Sequence[tuple[float, float]]
 _MOST_CURVES = 200
 _MOST_POINTS_A_CURVE = 60
 LONGEST_NAME, _LETTERS_ON_AN_AXIS = 14, 48
+_ROLES = {"validation": "training", "test": "winner"}
 _LEGEND = {role: role for role in ("winner", "complete", "pruned")}
+_MOST_BARS = 15
+_AXIS_KINDS = ("numeric", "date")
+Span = tuple[float, float]
+"""Where a mark starts and how wide it is, in percent."""
 
 
 @dataclass(frozen=True)
@@ -54,9 +61,8 @@ class SearchPlots:
         values = accumulate((trial.value or 0.0 for trial in complete), better)
         best = [(trial.number, value) for trial, value in zip(complete, values, strict=True)]
         series = [Series("guide", best, is_line=True), *self._dots(lambda trial: trial.number)]
-        return self._plot(
-            "Search history", "trial", series, legend=_LEGEND | {"guide": "best so far"}
-        )
+        legend = _LEGEND | {"guide": "best so far"}
+        return self._plot("Search history", "trial", series, legend=legend)
 
     def curves(self) -> Plot:
         every = len(self.trials) // _MOST_CURVES + 1
@@ -122,10 +128,8 @@ def winner_plots(known: Diagnostics, curve: Points, metric: str, step: str) -> l
         plots.append(Plot("With fewer rows", "training rows", f"validation {metric}", series))
     if known.residuals:
         ends = min(known.residuals)[0], max(known.residuals)[0]
-        series = [
-            Series("complete", known.residuals),
-            Series("guide", [(x, 0) for x in ends], True),
-        ]
+        zero = Series("guide", [(x, 0) for x in ends], True)
+        series = [Series("complete", known.residuals), zero]
         title = f"Residuals on {known.shown_rows} rows"
         plots.append(Plot(title, "prediction", "truth − prediction", series))
     return plots
@@ -133,3 +137,77 @@ def winner_plots(known: Diagnostics, curve: Points, metric: str, step: str) -> l
 
 def _thinned(curve: Points) -> Points:
     return [*curve[: -1 : len(curve) // _MOST_POINTS_A_CURVE + 1], curve[-1]]
+
+
+def decision_plots(decision: Decision | None, known: Diagnostics) -> list[Plot]:
+    if decision is None or not known.by_threshold:
+        return []
+    names = {"cost": "cost a row", None: "error rate"}
+    measure = names.get(decision.chosen_for, str(decision.chosen_for))
+    xs, ys = zip(*(point for curve in known.by_threshold.values() for point in curve), strict=True)
+    place = min(max(decision.threshold, min(xs)), max(xs))
+    series = [Series(_ROLES[name], curve, True) for name, curve in known.by_threshold.items()]
+    series.append(Series("guide", [(place, min(ys)), (place, max(ys))], True))
+    legend = {_ROLES[name]: f"{name} rows" for name in known.by_threshold} | {"guide": "threshold"}
+    plots = [Plot("At each threshold", f"threshold ({decision.scale})", measure, series, legend)]
+    if points := known.calibration:
+        top = max(map(max, points))
+        ideal = Series("guide", [(0, 0), (top, top)], True)
+        series = [ideal, Series("training", points, True), Series("training", points)]
+        title, legend = f"Calibration on {known.shown_rows} rows", {"guide": "ideal"}
+        plots.append(Plot(title, "predicted probability", "share positive", series, legend))
+    return plots
+
+
+@dataclass(frozen=True)
+class BarRow:
+    name: str
+    text: str
+    bar: Span
+    whisker: Span | None = None
+    is_clear: bool = True
+
+
+def importance_bars(columns: Sequence[ColumnImportance]) -> list[BarRow]:
+    shown = columns[:_MOST_BARS]
+    ends = [end for each in shown for end in (each.low, each.high)]
+    return [
+        BarRow(
+            each.name,
+            f"{show(each.importance)} ({show(each.low)} to {show(each.high)})",
+            _span(0, each.importance, ends),
+            _span(each.low, each.high, ends),
+            each.low > 0,
+        )
+        for each in shown
+    ]
+
+
+def level_bars(effect: ColumnEffect) -> list[BarRow]:
+    """A bar for each level. Empty for a column whose values lie on an axis."""
+    if effect.kind in _AXIS_KINDS:
+        return []
+    ranked = sorted(zip(effect.means, map(str, effect.values), strict=True), reverse=True)
+    return [BarRow(level, show(mean), _span(0, mean, effect.means)) for mean, level in ranked]
+
+
+def effect_plot(effect: ColumnEffect) -> Plot:
+    """A partial dependence plot. Empty for a column of levels."""
+    places: list[float] = []
+    label = effect.name
+    if effect.kind == "numeric":
+        places = list(map(float, effect.values))
+    elif effect.kind == "date":
+        dates = np.array(effect.values, "datetime64[s]")
+        first = dates[0].astype("datetime64[D]")
+        places, label = ((dates - first) / np.timedelta64(1, "D")).tolist(), f"days since {first}"
+    points = list(zip(places, effect.means, strict=False))
+    series = [Series("training", points, is_line=True), Series("training", points)]
+    return Plot(effect.name, label, effect.output, series)
+
+
+def _span(one: float, other: float, values: Sequence[float]) -> Span:
+    """The span between two values, on an axis that holds `values` and zero."""
+    low, high = min(0, *values), max(0, *values)
+    scale = 100 / ((high - low) or 1)
+    return round(scale * (min(one, other) - low), 1), round(scale * abs(other - one), 1)

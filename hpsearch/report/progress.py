@@ -67,9 +67,8 @@ class TerminalListener(Listener):
 
     def trial_stored(self, trial: Trial) -> None:
         self._tally.add(trial)
-        if self._live is not None:
-            return
-        self._say(f"{trial_line(trial, self._objectives)} | {self._tally}")
+        if self._live is None:
+            self._say(f"{trial_line(trial, self._objectives)} | {self._tally}")
 
     def close(self) -> None:
         if self._live is not None:

@@ -8,19 +8,17 @@ from statistics import fmean
 from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined, Template
 
 from hpsearch.objectives.kinds import kind_of
-from hpsearch.report import drawing
-from hpsearch.report.column_charts import effect_plot, importance_bars, level_bars
-from hpsearch.report.decision import cost_rows, decision_plots, decision_text
+from hpsearch.report import drawing, outcome
 from hpsearch.report.front import constraints_text, front_plots, front_text
-from hpsearch.report.outcome import (
-    choice_text,
-    interval_notes,
-    positive_text,
-    score_rows,
-    trial_counts,
-    verdict_text,
+from hpsearch.report.plots import (
+    Plot,
+    SearchPlots,
+    decision_plots,
+    effect_plot,
+    importance_bars,
+    level_bars,
+    winner_plots,
 )
-from hpsearch.report.plots import Plot, SearchPlots, winner_plots
 from hpsearch.report.text import command_line
 from hpsearch.results.advice.importance import ParameterImportance, hyperparameter_importance
 from hpsearch.results.summary import Diagnostics, Summary
@@ -44,11 +42,9 @@ def report_html(
     """The report. `found` is the hyperparameter importance, if it has been worked out."""
     is_concluded = summary.rests_on(trials)
     objectives = summary.objectives
-    leader = objectives.ranked(trials)[:1]
-    winner = (
-        trials[summary.best.number] if summary.best and is_concluded else next(iter(leader), None)
-    )
-    counts, trials = trial_counts(trials), in_play(trials)
+    leader = next(iter(objectives.ranked(trials)), None)
+    winner = trials[summary.best.number] if summary.best and is_concluded else leader
+    counts, trials = outcome.trial_counts(trials), in_play(trials)
     known = known if is_concluded else Diagnostics()
     step, symbols = kind_of(spec).step, kind_of(spec).symbols
     space = spec.space or {}
@@ -58,21 +54,19 @@ def report_html(
     by_importance = sorted(space, key=lambda name: -importance.get(name, 0))
     number = winner.number if winner else None
     plots = SearchPlots(trials, number, objectives, step)
-    against = [
-        plots.against(n, titles[n], space[n]) for n in by_importance[:_MOST_PARAMETER_CHARTS]
-    ]
+    charted = by_importance[:_MOST_PARAMETER_CHARTS]
     own = winner_plots(known, winner.curve, summary.metric, step) if winner else []
     again = ["hpsearch", "run", folder / STUDY, "--out", f"{folder.resolve().name}-again"]
     return template().render(
         summary=summary,
         is_concluded=is_concluded,
-        choice=choice_text(summary) if is_concluded else "",
-        verdict=verdict_text(summary) if is_concluded else "",
-        scores=score_rows(summary) if is_concluded else [],
-        positive=positive_text(summary),
-        interval_notes=interval_notes(summary) if is_concluded else [],
-        decision=decision_text(summary) if is_concluded else "",
-        costs=cost_rows(summary.decision),
+        choice=outcome.choice_text(summary) if is_concluded else "",
+        verdict=outcome.verdict_text(summary) if is_concluded else "",
+        scores=outcome.score_rows(summary) if is_concluded else [],
+        positive=outcome.positive_text(summary),
+        interval_notes=outcome.interval_notes(summary) if is_concluded else [],
+        decision=outcome.decision_text(summary) if is_concluded else "",
+        costs=outcome.cost_rows(summary.decision),
         decision_charts=list(map(drawing.draw, decision_plots(summary.decision, known))),
         column_bars=importance_bars(summary.columns) if is_concluded else [],
         column_effects=[
@@ -91,7 +85,7 @@ def report_html(
         saved=_steps_saved(trials, step),
         search_charts=_drawn([plots.history(), plots.curves()]),
         importance=[(titles[name], importance[name]) for name in by_importance if importance],
-        parameter_charts=_drawn(against),
+        parameter_charts=_drawn([plots.against(n, titles[n], space[n]) for n in charted]),
         winner_charts=_drawn(own),
         known=known,
         trials=trials,

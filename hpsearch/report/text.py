@@ -54,3 +54,20 @@ def aligned(rows: Sequence[Sequence[str]]) -> list[str]:
     cells = [[printable(cell).replace("\n", r"\n") for cell in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     return ["  " + "  ".join(map(str.ljust, row, widths)).rstrip() for row in cells]
+
+
+def listing_text(studies: Sequence[dict[str, Any]]) -> str:
+    if not studies:
+        return "The service has no study yet. Send one with `hpsearch submit`."
+    rows = [
+        [
+            each["name"],
+            each["state"],
+            str(sum(each["trials"].values())),
+            f"{show(each['best']['value'])} {each['metric']}" if each["best"] else "",
+            each["submitted"][:16].replace("T", " "),
+            (each["reason"] or "").partition("\n")[0],
+        ]
+        for each in studies
+    ]
+    return "\n".join(aligned([["name", "state", "trials", "best", "submitted (UTC)", ""], *rows]))

@@ -68,17 +68,14 @@ class CommandObjective:
                 if name in BUILT_IN[1:] and not gets_all:
                     raise InputError("this name is built in. Choose another.", f"{section}.{name}")
                 if not (gets_all or used & {name, name.partition(".")[0]}):
-                    message = (
-                        f'the command never gets this. Add an argument: "--{name}={{{name}}}".'
-                    )
-                    raise InputError(message, f"{section}.{name}")
+                    remedy, key = f'Add an argument: "--{name}={{{name}}}".', f"{section}.{name}"
+                    raise InputError(f"the command never gets this. {remedy}", key)
 
     def arguments(self, job: Job) -> list[str]:
         """The command line. It may hold secrets, so what is shown of it goes through `mask`."""
         settings, folder = self.fixed | job.params, str(self._folder(job))
-        return arguments_for(
-            self.command, settings, job.seed, job.number, folder, self._variables()
-        )
+        variables = self._variables()
+        return arguments_for(self.command, settings, job.seed, job.number, folder, variables)
 
     def mask(self) -> Mask:
         return Mask(self._variables())
@@ -138,10 +135,8 @@ class CommandObjective:
         return None
 
     def _follow(self, output: Generator[str], group: ProcessGroup, mask: Mask) -> Evaluation:
-        reports, lines = (
-            Reports(self.metric, "program", self.counts_reports),
-            ReportLines(self.metric),
-        )
+        reports = Reports(self.metric, "program", self.counts_reports)
+        lines = ReportLines(self.metric)
         try:
             for report in _reports(output, lines, group):
                 kept = {  # A program may report its arguments too.

@@ -128,8 +128,5 @@ def nested(settings: Params, command: Sequence[str]) -> Params:
 
 def _parts(inside: str, known: Collection[str]) -> tuple[str, str]:
     name, _, spelling = inside.rpartition(":")
-    return (
-        (name, spelling)
-        if name and spelling in _SPELLINGS and inside not in known
-        else (inside, "")
-    )
+    is_spelt = name and spelling in _SPELLINGS and inside not in known
+    return (name, spelling) if is_spelt else (inside, "")

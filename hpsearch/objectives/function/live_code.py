@@ -81,10 +81,8 @@ class LiveCode:
         """Raise if a worker would import other code than this process has."""
         compiled = cache(_code_in)
         for function in self._functions:
-            home, code = (
-                sys.modules.get(function.__globals__.get("__name__", "")),
-                function.__code__,
-            )
+            home = sys.modules.get(function.__globals__.get("__name__", ""))
+            code = function.__code__
             is_plain = type(getattr(home, "__loader__", None)) is SourceFileLoader
             if not (home and is_plain and _is_in_a_file(home, function)) or is_installed(home):
                 continue
@@ -258,8 +256,7 @@ def _text_digest(function: Callable[..., Any]) -> str:
         found = inspect.getclosurevars(plain)
         around = {**found.globals, **found.nonlocals}
     if isinstance(function, partial):
-        around |= function.keywords | {
-            f"argument {i}": each for i, each in enumerate(function.args)
-        }
+        around |= function.keywords
+        around |= {f"argument {i}": each for i, each in enumerate(function.args)}
     values = {key: each for key, each in around.items() if isinstance(each, _VALUES)}
     return str(joblib.hash([source, values]))

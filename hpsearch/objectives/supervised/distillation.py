@@ -16,7 +16,7 @@ from hpsearch.model.outputs import Outputs
 from hpsearch.model.target_scale import LogScaleModel
 from hpsearch.nn import BaseNetwork, DivergenceError
 from hpsearch.nn.student import Student
-from hpsearch.objectives.supervised.network.trainer import NETWORKS
+from hpsearch.objectives.supervised.network.trainer import class_codes, network_for
 from hpsearch.search.job import Evaluation, Failure, Job, Result
 from hpsearch.utils import clock
 
@@ -181,15 +181,10 @@ class Distillation:
     def _novice(self, encoded: np.ndarray, widths: list[int], seed: int) -> BaseNetwork:
         """A network that has had one epoch on the real labels."""
         layout, known = self.teacher.layout, self.rows.labelled
-        network = NETWORKS[layout.task](hidden_layer_sizes=widths, random_state=seed)
-        classes = [np.arange(width) if width > 1 else None for width in layout.widths]
-        if layout.task == "multitask":
-            network.set_params(
-                tasks=["regression" if c is None else "classification" for c in classes]
-            )
+        network = network_for(layout)
+        network.set_params(hidden_layer_sizes=widths, activation="silu", random_state=seed)
         y = layout.scale.learnt(self.rows.y[known])
-        listed = classes if layout.task == "multitask" else classes[0]
-        return network.set_params(activation="silu").partial_fit(encoded[known], y, listed)
+        return network.partial_fit(encoded[known], y, class_codes(layout))
 
 
 def distance(layout: Outputs, teachers: np.ndarray, students: np.ndarray) -> float:

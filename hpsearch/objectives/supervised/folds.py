@@ -78,12 +78,9 @@ class EncodedFolds(Sequence[Fold]):
 
     def chance(self, fidelity: Fidelity) -> float:
         """The validation score of a constant prediction."""
-        folds = (self[number] for number in self.numbers(fidelity))
         # Only the targets are needed, and the inputs are costly to copy.
-        bare = (replace(fold, X_val=fold.X_val[:, :0]) for fold in folds)
-        return fmean(
-            self.chance_on(fold.validating_on(fold.judging(fidelity.rows))) for fold in bare
-        )
+        bare = (replace(self[n], X_val=self[n].X_val[:, :0]) for n in self.numbers(fidelity))
+        return fmean(self.chance_on(f.validating_on(f.judging(fidelity.rows))) for f in bare)
 
     def chance_on(self, fold: Fold) -> float:
         constant = self.metric.outputs.constant(fold.y, len(fold.y_val), fold.weights)

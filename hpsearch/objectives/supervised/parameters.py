@@ -50,12 +50,10 @@ class Parameters:
             for name in names:
                 if self._is_known(name):
                     continue
-                if self.open_ended and not get_close_matches(name, self.defaults, cutoff=0.85):
-                    warnings.append(f"{section}.{name} is passed on to the estimator unchecked.")
-                    continue
-                raise InputError(
-                    f"there is no such parameter. {self._hint(name)}", f"{section}.{name}"
-                )
+                key = f"{section}.{name}"
+                if not self.open_ended or get_close_matches(name, self.defaults, cutoff=0.85):
+                    raise InputError(f"there is no such parameter. {self._hint(name)}", key)
+                warnings.append(f"{key} is passed on to the estimator unchecked.")
         return warnings
 
     def as_meant(self, spec: StudySpec) -> StudySpec:
@@ -154,10 +152,8 @@ def _worth_checking(space: Space) -> Iterator[Params]:
 
 def number_types(kind: type, settings: Mapping[str, Any]) -> dict[str, NumberTypes]:
     """The types that parameters declare, those of the estimators among `settings` included."""
-    found = {
-        name: _annotated(each.annotation)
-        for name, each in inspect.signature(kind).parameters.items()
-    }
+    parameters = inspect.signature(kind).parameters
+    found = {name: _annotated(each.annotation) for name, each in parameters.items()}
     # scikit-learn has no public way to ask. A class without this falls back on its annotations.
     for name, constraints in getattr(kind, "_parameter_constraints", {}).items():
         if isinstance(constraints, list):

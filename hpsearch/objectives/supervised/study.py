@@ -37,7 +37,5 @@ class SupervisedStudy(Study):
 
     @cached_property
     def objectives(self) -> Objectives:
-        objectives = self.spec.objectives
-        if WEIGHTS not in objectives.names:
-            return objectives
-        return replace(objectives, foresee=self.trainer.foresee)
+        own = self.spec.objectives
+        return replace(own, foresee=self.trainer.foresee) if WEIGHTS in own.names else own

@@ -9,7 +9,7 @@ from typing import Any
 
 from scipy.stats import mannwhitneyu
 
-from hpsearch.objectives.kinds import ObjectiveKind
+from hpsearch.objectives.study import ObjectiveKind
 from hpsearch.results.advice.evidence import SMALL_EFFECT
 from hpsearch.results.advice.importance import ParameterImportance, position
 from hpsearch.results.advice.ranges import bounds, widened

@@ -99,12 +99,7 @@ class NetworkDefaults:
         is_left_to_us = searched.keys() <= of_training or searched.keys() == usual.keys()
         if self.size.images or self.size.rows >= _FEW_ROWS or not is_left_to_us:
             return []
-        shape = {
-            "hidden_layer_sizes": [24],
-            "activation": "tanh",
-            "solver": "lbfgs",
-            "max_iter": 200,
-        }
+        shape = {_SHAPE: [24], "activation": "tanh", "solver": "lbfgs", "max_iter": 200}
         # A study may spell out the usual network's settings, and these must not carry over.
         plain = {"schedule": "constant", "early_stopping": False, "averaging": 0.0, "dropout": 0.0}
         return [shape | plain | {"scaling_rate": 0.0, "l2": l2} for l2 in (1e-3, 1e-4, 1e-2)]
@@ -194,18 +189,14 @@ class TableDefaults(NetworkDefaults):
             return dimensions
         untuned = self.untuned()
         widths = [int(untuned["hidden_layer_sizes"][0] * each) for each in RELATIVE["width"]]
+        batches = [int(untuned["batch_size"] * each) for each in RELATIVE["batch"]]
+        log_or_zero = {"scale": "log", "or": 0.0}
         dimensions |= {
-            "l2": Range.model_validate({"low": 1e-6, "high": 0.1, "scale": "log", "or": 0.0}),
-            "batch_size": Choices(
-                values=[int(untuned["batch_size"] * n) for n in RELATIVE["batch"]]
-            ),
-            "weight_decay": Range.model_validate(
-                {"low": 0.01, "high": 3, "scale": "log", "or": 0.0}
-            ),
-            "scaling_rate": Range.model_validate({"low": 3, "high": 48, "scale": "log", "or": 0.0}),
-            "hidden_layer_sizes": Choices(
-                values=[[w] * d for d in RELATIVE["depth"] for w in widths]
-            ),
+            "l2": Range.model_validate({"low": 1e-6, "high": 0.1, **log_or_zero}),
+            "batch_size": Choices(values=batches),
+            "weight_decay": Range.model_validate({"low": 0.01, "high": 3, **log_or_zero}),
+            "scaling_rate": Range.model_validate({"low": 3, "high": 48, **log_or_zero}),
+            _SHAPE: Choices(values=[[w] * d for d in RELATIVE["depth"] for w in widths]),
             "activation": Choices(values=["relu", "silu", "mish"]),
             "dropout_schedule": Choices(values=["constant", "cosine"]),
             "max_iter": Choices(values=[int(untuned["max_iter"] * n) for n in RELATIVE["epochs"]]),

@@ -18,17 +18,14 @@ from hpsearch.data.encoders.table import TableEncoder
 from hpsearch.data.folds import Fold, Sample
 from hpsearch.data.splits import Split
 from hpsearch.model.metrics.metric import SKILL
+from hpsearch.model.outputs import Outputs
 from hpsearch.nn import BaseNetwork, Epoch, MultiTaskNetwork, NetworkClassifier, NetworkRegressor
 from hpsearch.nn.base import tell_groups
 from hpsearch.nn.embeddings import takes_waves
 from hpsearch.nn.parameters import FULL_BATCH_SOLVERS, check_size
 from hpsearch.nn.scoring import skill
 from hpsearch.nn.student import weight_count
-from hpsearch.objectives.supervised.network.coarse_folds import (
-    CoarseFolds,
-    coarsened,
-    widen,
-)
+from hpsearch.objectives.supervised.network.coarse_folds import CoarseFolds, coarsened, widen
 from hpsearch.objectives.supervised.network.defaults import BINS, USUAL_BINS, NetworkDefaults
 from hpsearch.objectives.supervised.network.lockstep import Training, in_lockstep
 from hpsearch.objectives.supervised.trainer import Allowance, IterativeTrainer
@@ -65,11 +62,7 @@ class NetworkTrainer(IterativeTrainer):
         given.pop(BINS, None)
         settings = self.defaults.untuned(given.get("solver", "adam"))
         settings |= {"random_state": seed, "scoring": self._scoring}
-        if layout.task == "multitask":
-            settings["tasks"] = [
-                "regression" if n == 1 else "classification" for n in layout.widths
-            ]
-        network = NETWORKS[layout.task]().set_params(**self._with_class_codes(settings | given))
+        network = network_for(layout).set_params(**self._with_class_codes(settings | given))
         if network.augment is not None and self.image_shape:
             network.set_params(augment__shape=list(self.image_shape))
         return network
@@ -124,9 +117,8 @@ class NetworkTrainer(IterativeTrainer):
         if usual.numeric != "piecewise":
             return usual
         n_bins = self.bins(params)
-        return clone(usual).set_params(
-            **({"n_bins": n_bins} if n_bins else {"numeric": "standard"})
-        )
+        change = {"n_bins": n_bins} if n_bins else {"numeric": "standard"}
+        return clone(usual).set_params(**change)
 
     @property
     def is_seeded(self) -> bool:
@@ -161,13 +153,9 @@ class NetworkTrainer(IterativeTrainer):
     def _on_folds(self, job: Job, allowance: Allowance) -> Evaluation:
         given = self.folds.for_job(job)
         n_bins, sample = self.bins(job.params) * job.ramps, (job.fidelity.rows, job.share)
-        folds, coarsenings = zip(
-            *(self._coarse_folds.get((n, *sample), fold, n_bins) for n, fold in given.items()),
-            strict=True,
-        )
-        networks = [
-            self.build(job.params, derive_seed(job.seed, "fold", number)) for number in given
-        ]
+        coarse = (self._coarse_folds.get((n, *sample), fold, n_bins) for n, fold in given.items())
+        folds, coarsenings = zip(*coarse, strict=True)
+        networks = [self.build(job.params, derive_seed(job.seed, "fold", n)) for n in given]
         for network in networks:
             network.max_iter = math.ceil(job.fidelity.epochs * network.max_iter)
         trace: list[tuple[float, float]] = []
@@ -267,12 +255,12 @@ class NetworkTrainer(IterativeTrainer):
         validate = self._validator(network, fold) if len(fold.y_val) else None
         held = (fold.X_val, fold.y_val) if len(fold.y_val) and not validate else (None, None)
         layout = self.metric.outputs
-        classes = [np.arange(width) if width > 1 else None for width in layout.widths]
-        listed = classes if layout.task == "multitask" else classes[0]
         y = layout.scale.learnt(y)
         if fold.layout:
             tell_groups(network, fold.layout.sizes)
-        return network.iter_fit(X, y, weights, *held, classes=listed, validate=validate)
+        return network.iter_fit(
+            X, y, weights, *held, classes=class_codes(layout), validate=validate
+        )
 
     def _validator(self, network: BaseNetwork, fold: Fold) -> Callable[[], float] | None:
         """The network's `scoring` with the study's weights, positive class and target scale.
@@ -285,9 +273,7 @@ class NetworkTrainer(IterativeTrainer):
             return None
         metric = replace(self.metric, scorer=scorer)
         is_plain = metric.is_quick or scorer != self.metric.scorer
-        if is_plain and not (
-            weights is not None or layout.scale.error or metric.is_about_one_class
-        ):
+        if is_plain and weights is None and not (layout.scale.error or metric.is_about_one_class):
             return None
         if isinstance(network, MultiTaskNetwork):
             by_task = network.task_weights
@@ -313,9 +299,8 @@ class NetworkTrainer(IterativeTrainer):
     ) -> Training:
         """Yield a fold's scores. `trace` collects each epoch's training and validation scores."""
         sample = fold.training_sample() if trace is not None else fold.training
-        scores_itself = network.scoring == self._scoring and not any(
-            getattr(network, "task_weights", None) or ()
-        )
+        weighs_tasks = any(getattr(network, "task_weights", None) or ())
+        scores_itself = network.scoring == self._scoring and not weighs_tasks
         with closing(self.epochs(network, fold)) as fit:
             for epoch in fit:
                 if scores_itself and epoch.score is not None:
@@ -329,6 +314,18 @@ class NetworkTrainer(IterativeTrainer):
                 if allowance.is_spent:
                     break
         return self.folds.score(self._in_units(network, fold.training), fold.validation)
+
+
+def network_for(layout: Outputs) -> BaseNetwork:
+    network = NETWORKS[layout.task]()
+    tasks = ["regression" if width == 1 else "classification" for width in layout.widths]
+    return network.set_params(tasks=tasks) if layout.task == "multitask" else network
+
+
+def class_codes(layout: Outputs) -> Any:
+    """A fit's `classes`, since its rows may lack some."""
+    classes = [np.arange(width) if width > 1 else None for width in layout.widths]
+    return classes if layout.task == "multitask" else classes[0]
 
 
 def load_kernels(dtype: str = "float32", for_tables: bool = False) -> None:
