@@ -7,17 +7,21 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import cycle
+from typing import Any
 
-from hpsearch.final.probes import probe_tasks
+import numpy as np
+
 from hpsearch.final.tasks import Blend, Role, Task, TaskRun, Tier, Timetable, by_priority, timetable
+from hpsearch.nn import BaseNetwork
 from hpsearch.objectives.study import Study
 from hpsearch.objectives.supervised.network.defaults import BINS
 from hpsearch.objectives.supervised.network.trainer import NetworkTrainer
 from hpsearch.objectives.supervised.study import SupervisedStudy
 from hpsearch.objectives.supervised.trainer import IterativeTrainer
 from hpsearch.search.job import FULL_FIDELITY, Fidelity, Job, Refit, Result, derive_seed, trial_job
+from hpsearch.spec.objectives import LATENCY, WEIGHTS
 from hpsearch.spec.study import StudySpec
-from hpsearch.spec.trial import Trial, worth_keeping
+from hpsearch.spec.trial import Trial, as_error, worth_keeping
 
 BLEND_CANDIDATES = 16
 MOST_REFITS = 25
@@ -34,6 +38,11 @@ _MOST_VITAL_REFITS_OF_A_SAMPLE = 8
 _LEAST_ROWS_FOR_A_MEMBER = 0.75
 _SHARE_FOR_REFITS, _SHARE_FOR_VITAL_REFITS = 0.45, 0.8
 _MOST_TIME_FOR_ENCODING = 0.3
+_PROBED_SHARES = (0.5, 0.25)
+_SHARE_TO_TEST_THE_PERIOD = 0.8
+_SECONDS_FOR_PROBES = 2.0
+_SHARE_FOR_PROBES = 0.05
+_ROOMY_WIDTH = 64
 
 
 @dataclass(frozen=True)
@@ -136,8 +145,7 @@ class Planner:
             refits[:workers] = [replace(each, least=0) for each in refits[:workers]]
         if is_sampled(self.fidelity):  # What a sample shows need not hold for all the rows.
             return refits[:most]
-        probes = probe_tasks(study, winner, search_seconds(self.trials, workers), workers)
-        return [*refits[:most], *probes]
+        return [*refits[:most], *self._probes(winner)]
 
     def _fresh_runs(self) -> Iterator[Task]:
         """The untuned model and the best trials, seed by seed."""
@@ -203,6 +211,27 @@ class Planner:
                 source=run.task,
             )
 
+    def _probes(self, winner: TaskRun) -> list[Task]:
+        """Fits that explain the winner: the cheap ones, and one to tell drift from overfitting."""
+        study, job = self.study, replace(winner.job, keep=False, trace=False)
+        model = study.trainer.build(job.params, job.seed)
+
+        def probe(cost: float, change: dict[str, Any], **options: Any) -> Task:
+            changed = replace(job, params=job.params | change, **options)
+            seconds, source = cost * winner.result.seconds, winner.task
+            return Task(Role.PROBE, changed, seconds, (Tier.FIRST, 0), source.trial, source=source)
+
+        wanted = [probe(1, _same_steps(model, share), share=share) for share in _PROBED_SHARES]
+        may_grow = not {WEIGHTS, LATENCY}.intersection(study.objectives.names)
+        if isinstance(model, BaseNetwork) and may_grow and _may_underfit(study, winner):
+            wanted.insert(0, probe(2, _roomier(model)))
+        share = _SHARE_FOR_PROBES * search_seconds(self.trials, self.workers)
+        cheap = timetable(wanted, self.workers, max(_SECONDS_FOR_PROBES, share))
+        tasks = [task for task, _ in cheap.tasks]
+        if study.spec.validation.time is not None:
+            tasks.insert(0, probe(1, {}, share=_SHARE_TO_TEST_THE_PERIOD, trace=True))
+        return tasks
+
     def _encodings(self, seconds: float) -> tuple[list[int | None], float]:
         """The encodings that refits take in turn, and the seconds that making one adds."""
         folds = self.study.folds
@@ -223,3 +252,32 @@ def _safe_and_bold(refit: Task) -> list[Task]:
     )
     bold = replace(bold, seed=derive_seed(bold.seed, "bold"))
     return [replace(refit, job=safe), replace(refit, job=bold, priority=(Tier.SPARE, 0))]
+
+
+def _same_steps(model: Any, share: float) -> dict[str, Any]:
+    """Make up for fewer rows' fewer steps, which must not be mistaken for lack of data."""
+    if not isinstance(model, BaseNetwork):
+        return {}
+    return {name: round(getattr(model, name) / share) for name in ("max_iter", "n_iter_no_change")}
+
+
+def _may_underfit(study: SupervisedStudy, winner: TaskRun) -> bool:
+    if "training" not in winner.result.details:
+        return False
+    chance = study.folds.chance(winner.job.fidelity)
+    training, validation, constant = (
+        as_error(each, study.direction)
+        for each in (winner.result.details["training"], winner.result.value, chance)
+    )
+    return training > 0.85 * validation and training > 0.1 * constant
+
+
+def _roomier(network: BaseNetwork) -> dict[str, Any]:
+    sizes = np.atleast_1d(network.hidden_layer_sizes).tolist()
+    wider = [max(size, _ROOMY_WIDTH) for size in [*sizes, *[0] * (2 - len(sizes))]]
+    roomy = {"hidden_layer_sizes": wider, "dropout": 0.0, "l1": 0.0, "l2": min(network.l2, 1e-5)}
+    roomy["weight_decay"] = min(network.weight_decay, 0.01)
+    if network.activation == "identity":
+        roomy["activation"] = "relu"
+    now = network.get_params() | {"hidden_layer_sizes": sizes}
+    return {name: value for name, value in roomy.items() if value != now[name]}

@@ -10,8 +10,7 @@ from typing import Any
 from scipy.stats import mannwhitneyu
 
 from hpsearch.objectives.study import ObjectiveKind
-from hpsearch.results.advice.evidence import SMALL_EFFECT
-from hpsearch.results.advice.importance import ParameterImportance, position
+from hpsearch.results.advice.importance import SMALL_EFFECT, ParameterImportance, position
 from hpsearch.results.advice.ranges import bounds, widened
 from hpsearch.results.evaluation.diagnosis import beats_chance
 from hpsearch.results.summary import Diagnostics, Finding, Verdict

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
@@ -15,15 +16,7 @@ from hpsearch.objectives.supervised.study import SupervisedStudy
 from hpsearch.results.evaluation.bootstrap import Bootstrap
 from hpsearch.results.evaluation.diagnosis import beats_chance, with_errors
 from hpsearch.results.evaluation.feature_importance import FeatureImportance, feature_importance
-from hpsearch.results.evaluation.verdict import (
-    BLEND,
-    CONSTANT,
-    MODEL,
-    UNTUNED,
-    WINNER,
-    Comparison,
-    decide,
-)
+from hpsearch.results.evaluation.verdict import BLEND, CONSTANT, MODEL, UNTUNED, Comparison, decide
 from hpsearch.results.folder.scored_test import ScoredTest
 from hpsearch.results.summary import Baseline, Decision, Diagnostics, TestScore, Verdict
 from hpsearch.utils import clock
@@ -100,20 +93,11 @@ def evaluate(
 
 
 def _test_score(scores: Bootstrap, rows: int, look: int, coverage: float | None) -> TestScore:
-    baselines = {
-        name: Baseline(**dict(scores.score(name)), gain=scores.gain(MODEL, name))
-        for name in scores.names - {MODEL}
-    }
-    return TestScore(
-        **dict(scores.score(MODEL)),
-        rows=rows,
-        constant=baselines[CONSTANT],
-        untuned=baselines.get(UNTUNED),
-        winner=baselines.get(WINNER),
-        blend=baselines.get(BLEND),
-        looks=look,
-        coverage=coverage,
-    )
+    baselines: dict[str, Any] = {UNTUNED: None}
+    for name in scores.names - {MODEL}:  # Their names are those of the record's fields.
+        baselines[name] = Baseline(**dict(scores.score(name)), gain=scores.gain(MODEL, name))
+    own = dict(scores.score(MODEL))
+    return TestScore(**own, **baselines, rows=rows, looks=look, coverage=coverage)
 
 
 def _coverage(model: TunedModel, rows: Rows, outputs: np.ndarray) -> float | None:
