@@ -20,8 +20,7 @@ from hpsearch.model.outputs import Outputs
 from hpsearch.model.packing import unpacked
 from hpsearch.model.target_scale import LogScaleModel
 from hpsearch.nn.base import tell_groups
-from hpsearch.nn.fitted import FittedNetwork
-from hpsearch.nn.forward import checked
+from hpsearch.nn.fitted import FittedNetwork, checked
 from hpsearch.utils.errors import InputError
 
 _CELLS_A_BLOCK = 1 << 24

@@ -5,15 +5,17 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
+from scipy.special import expit
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from hpsearch.nn.backprop import UNITS, Weights
 from hpsearch.nn.embeddings import with_waves
-from hpsearch.nn.forward import CheckedRows, forward
 from hpsearch.nn.heads import Head
 from hpsearch.nn.parameters import Hyperparameters
 from hpsearch.nn.rows import CHUNK_CELLS, IndexedRows
 
+MOST_ROWS = 2000
+"""The rows from about which the kernels are faster."""
 ATTRIBUTES = """
 coefs_ : list of ndarray of shape (fan_in, fan_out)
     Each layer's weights, with any scales and embeddings multiplied out. The first
@@ -42,6 +44,24 @@ n_features_in_ : int
 feature_names_in_ : ndarray of shape (n_features_in_,)
     Their names, if `X` was a DataFrame whose column names are all strings.
 """
+
+
+class CheckedRows:
+    """A few dense, finite rows. A network predicts them in NumPy, and does not check them again.
+
+    BLAS rounds a row's sums by the batch's size and its threads, so a search never uses these.
+    """
+
+    def __init__(self, values: np.ndarray) -> None:
+        self.values = values
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+
+def checked(X: np.ndarray) -> CheckedRows | np.ndarray:
+    """Rows that several networks will predict, in the form that is fastest."""
+    return CheckedRows(X) if 0 < len(X) <= MOST_ROWS and np.isfinite(X).all() else X
 
 
 class FittedNetwork(Hyperparameters):
@@ -99,8 +119,7 @@ class FittedNetwork(Hyperparameters):
     def _outputs(self, X: Any) -> np.ndarray:
         """The outputs of all heads, side by side."""
         if isinstance(X, CheckedRows):
-            rows = with_waves(X.values.astype(self.dtype, copy=False), self._waves)
-            return forward(rows, self._layers(), self.activation, self.heads_)
+            return self._numpy_outputs(X.values.astype(self.dtype, copy=False))
         check_is_fitted(self)
         X = self._features(X)
         # The kernels check no bounds, and these attributes may have been edited.
@@ -113,6 +132,23 @@ class FittedNetwork(Hyperparameters):
         if sparse.issparse(X) and waves is None:
             return self._sparse_outputs(X)
         return self._compiled(self._weights(), self.activation, X.dtype, waves)(X)
+
+    @np.errstate(all="ignore")  # As in the kernels.
+    def _numpy_outputs(self, X: np.ndarray) -> np.ndarray:
+        """For few rows, this ends before the kernels would have been set up."""
+        activate, z = UNITS[self.activation][0], with_waves(X, self._waves)
+        for number, (coef, intercept) in enumerate(self._layers()):
+            z = (activate(z) if number else z) @ coef
+            z += intercept
+        start = 0
+        for kind, _, units in self.heads_:
+            scores = z[:, start : (start := start + units)]
+            if kind == "softmax":
+                np.exp(scores - scores.max(axis=1, keepdims=True), out=scores)
+                scores /= scores.sum(axis=1, keepdims=True)
+            elif kind != "linear":
+                expit(scores, out=scores)
+        return z
 
     def _sparse_outputs(self, X: Any) -> np.ndarray:
         """SciPy takes the first layer, so that its cost follows the stored cells alone."""

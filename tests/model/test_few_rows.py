@@ -18,7 +18,7 @@ from hpsearch.data.columns.schema import Schema
 from hpsearch.data.encoders.table import TableEncoder, _date_part
 from hpsearch.data.io.cells import Cells
 from hpsearch.model.dict_rows import typed_columns
-from hpsearch.nn import forward
+from hpsearch.nn import fitted
 from hpsearch.nn.backprop import UNITS
 
 STORED = sorted(Path(__file__).parents[1].glob("formats/*/run/model.skops"))
@@ -184,10 +184,10 @@ def test_the_numpy_pass_predicts_as_the_kernels_do(activation, hidden):
         (MultiTaskNetwork(**common), pd.DataFrame({"a": numbers[:, 0], "b": classes.astype(str)})),
     ]:
         network.set_params(random_state=0).fit(X, y)
-        quick, expected = network._outputs(forward.checked(X)), network._outputs(X)
+        quick, expected = network._outputs(fitted.checked(X)), network._outputs(X)
         np.testing.assert_allclose(quick, expected, atol=1e-5, strict=True)
     with pytest.raises(ValueError, match="infinity"):
-        network.predict(forward.checked(abs(X) * np.inf))
+        network.predict(fitted.checked(abs(X) * np.inf))
 
 
 @pytest.mark.filterwarnings("ignore:Column", "ignore:Some rows")
@@ -202,5 +202,5 @@ def test_a_stored_model_predicts_a_row_as_in_a_table_from_any_thread(path, monke
     assert (predict(table[3:4]) == of_dicts[3:4]).all()
     assert pickle.dumps(model) == stored
     monkeypatch.setattr(schema_module, "FEW_ROWS", 0)
-    monkeypatch.setattr(forward, "MOST_ROWS", 0)
+    monkeypatch.setattr(fitted, "MOST_ROWS", 0)
     np.testing.assert_allclose(of_dicts, predict(table), rtol=1e-5, atol=1e-5)

@@ -12,7 +12,7 @@ from hpsearch import NetworkClassifier, NetworkRegressor
 from hpsearch.nn import layout
 from hpsearch.nn.backprop import CostFunction, flatten
 from hpsearch.nn.embeddings import factored
-from hpsearch.nn.forward import checked
+from hpsearch.nn.fitted import checked
 from hpsearch.nn.heads import Head
 from hpsearch.nn.kernels.records import Noise, OptimizerSettings
 from hpsearch.nn.layout import PackedNetwork, pack_heads
