@@ -64,7 +64,7 @@ def _defaults(study: Study, given: dict[str, Any]) -> list[str]:
     ]
     sections = {
         "validation": [
-            f"validation: {flow(scheme)}  # add group: COLUMN or time: COLUMN if rows are related"
+            f"validation: {flow(scheme)}  # group and time: a COLUMN, or none; else inferred"
         ],
         "metric": [f"metric: {spec['metric']}"],
         "model": [f"model: {flow(network)}"],

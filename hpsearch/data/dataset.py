@@ -25,6 +25,7 @@ from hpsearch.data.roles import Roles, find_roles, read_times, read_weights
 from hpsearch.data.rows import Rows
 from hpsearch.data.sentinels import find_sentinels
 from hpsearch.data.splits import Split, hold_out, make_folds, remembered
+from hpsearch.data.structure.follow import follow_data
 from hpsearch.data.target import (
     Target,
     describe_task,
@@ -155,14 +156,34 @@ def _load(
     codes = None if groups is None else groups.codes.astype(np.int64)
     bare = Rows(pd.DataFrame(index=range(len(y))), y, codes, times, weights)
     schema, features = _type_features(table, roles, data, reading)
-    warnings += features.left_out_warnings() + features.warnings
-    content = list(_content(table, features, bare, target))
-
-    test, labelled = None, int(bare.labelled.sum())
+    test, test_warnings, labelled = None, list[str](), int(bare.labelled.sum())
     if isinstance(data.test, Path):
         test, test_warnings = read_test_file(data, options, schema, target, roles, groups, times)
-        warnings += test_warnings
         labelled += len(test)
+
+    split_test = partial(_split_test, table, target, data, validation, seed)
+    stored = resolved.inferred if resolved else None
+    found = follow_data(
+        table,
+        features,
+        roles,
+        bare,
+        test,
+        lambda rows: split_test({}, rows),
+        data,
+        validation,
+        stored,
+    )
+    bare, test = found.rows, found.test
+    for name in found.inferred.ids:
+        features.remove(name, "it looks like the ID of an entity, which can only be memorised")
+        schema = schema.with_columns(features.kinds, features.profiles)
+    warnings += features.left_out_warnings() + features.warnings + test_warnings
+
+    content = list(_content(table, features, bare, target))
+    if not found.used.all():
+        content.append(("the rows that are used", found.used))
+    if test is not None:
         content += [(f"the test rows' {name}", column.values) for name, column in test.X.items()]
         content.append(("the test rows' y", test.y))
         if test.weights is not None:
@@ -171,9 +192,11 @@ def _load(
     del content
 
     splits = dict(resolved.splits) if resolved and resolved.fingerprint == digest else {}
-    split = _split_test(table, bare, target, data, validation, seed, splits)
-    if lost := len(bare) - len(split[0]) - len(split[1]):
-        warnings.append(f"{lost:,} rows are left out, {_why_lost(table, roles)}.")
+    positions = np.flatnonzero(found.used)
+    learnt, held_out = split_test(splits, bare.take(positions))
+    split = positions[learnt], positions[held_out]
+    if lost := len(positions) - len(learnt) - len(held_out):
+        warnings.append(f"{lost:,} rows are left out, {_why_lost(table, bare)}.")
     train, held = _divide(table, schema, features.values, bare, split)
     if table.images is None:
         warnings += give_away_warnings(train, target, sentinels)
@@ -189,6 +212,7 @@ def _load(
             *table.skipped,
             describe_task(target, inferred=task is None),
             *_role_notes(target, roles, data),
+            *filter(None, [found.inferred.line]),
         ],
         warnings=warnings,
         resolved=ResolvedData(
@@ -199,6 +223,7 @@ def _load(
             date_orders=schema.date_orders,
             left_out=features.left_out,
             positive=target.positive if data.positive is None else None,
+            inferred=found.inferred,
             splits=splits,
         ),
     )
@@ -212,11 +237,11 @@ def _role_notes(target: Target, roles: Roles, data: DataSpec) -> Iterator[str]:
         yield f"Rows are weighted by {roles.weight!r}, in training and in every score."
 
 
-def _why_lost(table: RawTable, roles: Roles) -> str:
+def _why_lost(table: RawTable, rows: Rows) -> str:
     if table.standard_test_rows:
         return "as they are the data set's own test rows, which never train, and are not scored"
-    rules = {"later than the training rows": roles.time, "from other groups": roles.group}
-    return "so that the test rows are " + " and ".join(rule for rule in rules if rules[rule])
+    rules = {"later than the training rows": rows.times, "from other groups": rows.groups}
+    return "so that the test rows are " + " and ".join(r for r in rules if rules[r] is not None)
 
 
 def _read_options(data: DataSpec) -> ReadOptions:
@@ -289,7 +314,7 @@ def _keep_rows(table: RawTable, kept: np.ndarray) -> None:
 def _type_features(
     table: RawTable, roles: Roles, data: DataSpec, reading: ResolvedData | None
 ) -> tuple[Schema, Features]:
-    """Type the feature columns. Each leaves `table` as it is typed, to free its memory."""
+    """Type the feature columns. Each that is kept leaves `table`, to free its memory."""
     features = Features()
     schema = Schema(
         kinds={},
@@ -312,9 +337,9 @@ def _type_features(
         ), features
 
     for name in roles.features:
-        cells, kind = table.columns.pop(name), roles.kinds.get(name)
+        cells, kind = table.columns[name], roles.kinds.get(name)
         order: str | None = data.date_order
-        if reading and name in reading.left_out:
+        if reading and name in reading.left_out.keys() - reading.inferred.ids:
             features.left_out[name] = reading.left_out[name]
             continue
         if reading and name in reading.kinds:
@@ -324,6 +349,8 @@ def _type_features(
             if inferred.kinds.get(name) not in reading.kinds[name]:
                 kind = reading.kinds[name][0]
         features.add(name, cells, kind, order)
+        if name in features.kinds:
+            del table.columns[name]
     if not features.kinds:
         reasons = " ".join(features.left_out_warnings())
         raise InputError(f"no column is left to learn from. {reasons}".strip(), key="data.path")
@@ -345,12 +372,12 @@ def _content(
 
 def _split_test(
     table: RawTable,
-    rows: Rows,
     target: Target,
     data: DataSpec,
     validation: ValidationSpec,
     seed: int,
     known: dict[str, list[str]],
+    rows: Rows,
 ) -> Split:
     positions = np.arange(len(rows))
     standard = positions >= len(rows) - table.standard_test_rows

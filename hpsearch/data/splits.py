@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from itertools import pairwise
 
 import numpy as np
+import pandas as pd
 
 from hpsearch.data.rows import Rows
 from hpsearch.data.target import Target, has_label
@@ -150,13 +151,12 @@ def _deal_rows(strata: np.ndarray, folds: int, rng: np.random.Generator | None) 
 
 def _group_table(groups: np.ndarray, strata: np.ndarray) -> tuple[np.ndarray, ...]:
     """Each row's group, numbered by first appearance; each group's labelled size and stratum."""
-    _, first, inverse = np.unique(groups, return_index=True, return_inverse=True)
-    group_of = np.argsort(np.argsort(first))[inverse]
+    group_of, distinct = pd.factorize(groups)
     labelled = strata >= 0
-    sizes = np.bincount(group_of[labelled], minlength=len(first))
+    sizes = np.bincount(group_of[labelled], minlength=len(distinct))
     # A group stands for its rarest class, which is the one most in need of spreading.
     commonest_first = np.argsort(-np.bincount(strata[labelled]), kind="stable")
-    rarity = np.full(len(first), -1)
+    rarity = np.full(len(distinct), -1)
     np.maximum.at(rarity, group_of[labelled], np.argsort(commonest_first)[strata[labelled]])
     return group_of, sizes, rarity
 
@@ -170,12 +170,12 @@ def _pick_groups(
     picked = np.zeros(len(sizes), bool)
     owed = 0.0
     for members in [candidates[::-1]] if rng is None else _by_stratum(rarity, rng):
-        owed += sizes[members].sum() * count / sizes.sum()
-        for group in members:
-            if sizes[group] < 2 * owed:
+        owed += float(sizes[members].sum() * count / sizes.sum())
+        for group, size in zip(members.tolist(), sizes[members].tolist(), strict=True):
+            if size < 2 * owed:
                 picked[group] = True
-                owed -= sizes[group]
-            elif rng is None:
+                owed -= size
+            elif rng is None or 2 * owed <= 1:
                 break
         if picked[members].all():
             picked[members[-1]] = False

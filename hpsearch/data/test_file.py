@@ -38,7 +38,7 @@ def read_test_file(
         options, likely_decimal=schema.decimal, likely_separator=schema.separator, labels=labels
     )
     table = read_table(path, options, key="data.test")
-    codes = weights = None
+    codes = times = weights = None
     try:
         X, warnings = schema.apply_to_table(table)
         y = _labels(table, schema, target, warnings)
@@ -61,7 +61,7 @@ def read_test_file(
     except InputError as error:
         raise InputError(f"{path.name}: {error}", key="data.test") from None
     counted = has_label(y) if weights is None else has_label(y) & (weights > 0)
-    rows = Rows(X, y, codes, weights=weights).take(np.flatnonzero(counted))
+    rows = Rows(X, y, codes, times, weights).take(np.flatnonzero(counted))
     return rows, [
         f"{path.name}: {warning}" for warning in table.skipped + table.warnings + warnings
     ]

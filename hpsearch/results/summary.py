@@ -33,6 +33,8 @@ class DataSummary(Record):
     text: list[str] = []
     positive: Any = None
     """The positive class, where there are two."""
+    split: str | None = None
+    """What was inferred about the split, and why."""
 
     @classmethod
     def of(cls, dataset: "Dataset") -> Self:
@@ -44,6 +46,7 @@ class DataSummary(Record):
             left_out=dataset.left_out,
             text=dataset.schema.text,
             positive=dataset.target.positive_label,
+            split=dataset.resolved.inferred.line,
         )
 
 

@@ -7,9 +7,11 @@ from pydantic import (
     AfterValidator,
     BeforeValidator,
     Field,
+    SerializerFunctionWrapHandler,
     StrictInt,
     WithJsonSchema,
     field_validator,
+    model_serializer,
     model_validator,
 )
 
@@ -25,6 +27,7 @@ Column = StrictInt | str
 
 DateOrder = Literal["dmy", "mdy", "ymd"]
 
+_INFERRED = ("group", "time")
 _SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
 
 
@@ -175,9 +178,32 @@ class ValidationSpec(Section):
     shuffle: bool = True
     """Whether to shuffle. If not, rows keep the file's order, and a holdout is the last rows."""
     group: Column | None = None
-    """A column whose values never cross a split. It is not a feature."""
+    """A column whose values never cross a split, and which is no feature.
+
+    Copies and entities are inferred when this is absent, and ignored when it is `none`.
+    """
     time: Column | None = None
-    """A column of dates or numbers: no row trains on its future."""
+    """A column of dates or numbers: no row trains on its future. Inferred, unless `none`."""
+
+    def infers(self, key: str) -> bool:
+        """Whether the study leaves `group` or `time` to the data. `none` is a None that was set."""
+        return key not in self.model_fields_set
+
+    @model_validator(mode="before")
+    @classmethod
+    def _read_none(cls, given: Any) -> Any:
+        if not isinstance(given, dict):
+            return given
+        return {
+            key: None if key in _INFERRED and str(value).lower() in ("none", "false") else value
+            for key, value in given.items()
+            if key not in _INFERRED or value is not None
+        }
+
+    @model_serializer(mode="wrap")
+    def _write_none(self, dump: SerializerFunctionWrapHandler) -> Any:
+        off = [key for key in _INFERRED if getattr(self, key) is None and not self.infers(key)]
+        return dump(self) | dict.fromkeys(off, "none")
 
     @field_validator("holdout", mode="before")
     @classmethod

@@ -4,16 +4,55 @@ Resuming reads this record, so a later default, reader or splitting rule changes
 """
 
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
 
+from hpsearch.spec.data import ValidationSpec
 from hpsearch.spec.section import Section
 from hpsearch.spec.study import StudySpec
 
 _SECTIONS = ("data", "validation", "preprocess", "search", "search.pruner")
 _PLACES = ("name", "directory", "data.path", "search.storage", "search.cluster")
 """Keys that may change as a run is moved, and decide nothing."""
+
+
+class InferredSplit(BaseModel):
+    """What the splits respect though the study did not ask for it."""
+
+    model_config = ConfigDict(frozen=True, defer_build=True)
+
+    copies: Literal["grouped", "once"] | None = None
+    """Whether copies of a row stay together, or all but one are left out."""
+    entity: list[str] = []
+    """The column that names an entity, or the columns that repeat together within one."""
+    ids: list[str] = []
+    """The columns that are no features, since a model could only memorise them."""
+    time: str | None = None
+    reasons: dict[str, str] = {}
+    """Why, for each of `copies`, `entity` and `time` that is set."""
+
+    @property
+    def line(self) -> str | None:
+        """What was inferred and why, and how to overrule it."""
+        if not self.reasons:
+            return None
+        keys = {"time" if key == "time" else "group": None for key in self.reasons}
+        off = ", ".join(f"{key}: none" for key in keys)
+        reasons = "; ".join(self.reasons.values())
+        return f"Split inferred: {reasons}. To overrule it, set `validation: {{{off}}}`."
+
+    def adding(self, key: str, value: Any, reason: str, **others: Any) -> Self:
+        return self.model_copy(
+            update={key: value, "reasons": self.reasons | {key: reason}} | others
+        )
+
+    def overruled(self, validation: ValidationSpec, time: str | None) -> Self:
+        """The part that a study leaves standing. `time` is the column that it names, if any."""
+        keys = ["copies", "entity", "ids"] * validation.infers("group")
+        keys += ["time"] * (validation.infers("time") or time == self.time)
+        reasons = {key: text for key, text in self.reasons.items() if key in keys}
+        return type(self)(**{key: getattr(self, key) for key in keys}, reasons=reasons)
 
 
 class ResolvedData(BaseModel):
@@ -32,6 +71,7 @@ class ResolvedData(BaseModel):
     left_out: dict[str, str] = {}
     positive: int | None = None
     """The position of the positive class, unless the study named it."""
+    inferred: InferredSplit = Field(default_factory=InferredSplit)
     splits: dict[str, list[str]] = {}
     """The test split and the folds, each under the settings that it was made for."""
 

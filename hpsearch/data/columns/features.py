@@ -89,6 +89,14 @@ class Features:
         self.profiles[name] = replace(profile, words=words or None, decimal=cells.decimal)
         self.kinds[name], self.values[name] = kind.name, kind.compact(values, profile)
 
+    def remove(self, name: str, reason: str) -> None:
+        """Leave out a column that was added, with the warnings about it."""
+        for each in (self.values, self.kinds, self.profiles):
+            each.pop(name, None)
+        self.values.pop(word_column(name), None)
+        self.warnings = [text for text in self.warnings if not text.startswith(f"Column {name!r} ")]
+        self.left_out[name] = reason
+
     def left_out_warnings(self) -> list[str]:
         """One warning for each reason to leave columns out."""
         by_reason: dict[str, list[str]] = {}

@@ -47,7 +47,7 @@ class CrossFit:
                 learns[:, model] &= ~np.isin(rows.groups, rows.groups[parts == model])
         weights = rows.labelled * (1.0 if rows.weights is None else rows.weights)
         weights = weights / (weights[weights > 0].mean() if weights.any() else 1)
-        return cls(_outputs(rows.y), parts, (learns * weights[:, None]).astype(np.float32))
+        return cls(scaled_targets(rows.y), parts, (learns * weights[:, None]).astype(np.float32))
 
     def take(self, rows: np.ndarray) -> "CrossFit":
         return CrossFit(self.y[rows], self.parts[rows], self.weights[rows])
@@ -70,7 +70,7 @@ def _parts(rows: Rows) -> np.ndarray:
     return np.random.default_rng(0).permutation(len(distinct))[places] % _PARTS
 
 
-def _outputs(y: np.ndarray) -> np.ndarray:
+def scaled_targets(y: np.ndarray) -> np.ndarray:
     """Each target's columns, with a variance of about 1 in all."""
     if y.dtype.kind == "i":
         return _of_classes(y)

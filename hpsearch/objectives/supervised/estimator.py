@@ -46,7 +46,8 @@ class EstimatorFamily(ModelFamily):
             example = instantiate(kind, spec.model | next(self._space.examples()))
             self._tags, given = get_tags(example), example.get_params()
         super().__init__(_with_task(spec, example), context)
-        self._warnings = [*unchecked, *guesses, *_random_split_warnings(spec, example)]
+        self._warnings = [*unchecked, *guesses]
+        self._split_warnings = _random_split_warnings(spec, example)
         settings = (given | each for each in self._space.examples())
         self.abilities = Abilities(
             [name for name in PREDICTORS if hasattr(example, name)],
@@ -66,7 +67,10 @@ class EstimatorFamily(ModelFamily):
             TYPE_SENSITIVE: [f"model.{name}" for name in sensitive],
         }
         trainer = EstimatorTrainer(model_class=self._class, fixed=fixed, folds=folds)
-        return Tuning(trainer, self._space, identity=identity, warnings=self._warnings)
+        rows = task.dataset.train
+        is_random = rows.groups is None and rows.times is None
+        warnings = self._warnings + ([] if is_random else self._split_warnings)
+        return Tuning(trainer, self._space, identity=identity, warnings=warnings)
 
 
 @contextmanager
@@ -117,7 +121,7 @@ def _random_split_warnings(spec: StudySpec, example: Any) -> list[str]:
     if not hasattr(example, switch):
         switch, off = "n_iter_no_change", "null"  # As in GradientBoostingClassifier.
     splits_itself = getattr(example, switch, False) or switch in (spec.space or {})
-    if not splits_itself or (spec.validation.group is None and spec.validation.time is None):
+    if not splits_itself:
         return []
     return [
         f"{type(example).__name__}'s own early stopping splits rows at random, ignoring groups and "

@@ -16,6 +16,7 @@ from hpsearch.objectives.study import RunContext, keyed
 from hpsearch.objectives.supervised.folds import Measures
 from hpsearch.search.storage.identity import DATA_NAME, Identity
 from hpsearch.spec import defaults
+from hpsearch.spec.data import ValidationSpec
 from hpsearch.spec.from_python import FRAMES
 from hpsearch.spec.objectives import LATENCY, SECONDS, WEIGHTS
 from hpsearch.spec.study import StudySpec
@@ -64,6 +65,7 @@ class SupervisedTask:
         """The task's part of a study's identity. `stops_by` has the scorers of early stopping."""
         spec, target = self.spec, self.dataset.target
         assert spec.data is not None
+        inferred = self.dataset.resolved.inferred
         scorers = [self.metric.scorer, *spec.metrics[1:], *stops_by]
         # The positive class counts only where it changes scores.
         matters = target.positive_label is not None and any(s in ABOUT_ONE_CLASS for s in scorers)
@@ -75,7 +77,8 @@ class SupervisedTask:
             **({} if self.dataset.train.weights is None else {"data.weight": "set"}),
             "data": self.dataset.fingerprint,
             DATA_NAME: "the frame" if spec.data.path == FRAMES["path"] else "the data",
-            **keyed("validation", spec.validation.model_dump()),
+            **keyed("validation", dict(spec.validation)),
+            **({"validation.group": "inferred"} if inferred.copies or inferred.entity else {}),
             **{key: getattr(spec, key) for key in ("seed", "metric")},
             **({"data.positive": self.labels[target.positive]} if matters else {}),
         }
@@ -85,9 +88,26 @@ def load_task(spec: StudySpec, abilities: Abilities, context: RunContext) -> Sup
     """Read and split the data, and choose a metric that can score every set of rows."""
     data, resolved = spec.data, context.resolved.data if context.resolved else None
     assert data is not None
-    dataset = load_dataset(
-        data, spec.validation, spec.seed, abilities.takes_unlabelled, resolved, context.from_python
-    )
+
+    def read(validation: ValidationSpec) -> Dataset:
+        keeps = abilities.takes_unlabelled
+        return load_dataset(data, validation, spec.seed, keeps, resolved, context.from_python)
+
+    dataset = read(spec.validation)
+    try:
+        return _task(spec, dataset, abilities)
+    except InputError:
+        if resolved or not dataset.resolved.inferred.reasons:
+            raise
+    # The inferred split cannot give the study its folds, or rows that its metric can score.
+    given = spec.validation
+    declined = given.model_copy(update={"group": given.group, "time": given.time})
+    return _task(spec, read(declined), abilities)
+
+
+def _task(spec: StudySpec, dataset: Dataset, abilities: Abilities) -> SupervisedTask:
+    data = spec.data
+    assert data is not None
     if dataset.target.task != "multitask":
         data = data.model_copy(update={"task": dataset.target.task})
     elif not abilities.takes_multitask:
@@ -97,6 +117,8 @@ def load_task(spec: StudySpec, abilities: Abilities, context: RunContext) -> Sup
         y = hide_labels(dataset.train.y, data.labels, spec.seed, dataset.target)
         dataset = replace(dataset, train=replace(dataset.train, y=y))
     validation = defaults.validation(spec.validation, _size(dataset))
+    if time := dataset.resolved.inferred.time:
+        validation = validation.model_copy(update={"time": time})
     splits = dataset.folds(validation, spec.seed)
 
     choice = _metric_choice(dataset, splits, abilities.predictors)

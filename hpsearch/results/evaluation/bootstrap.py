@@ -16,6 +16,7 @@ _RESAMPLES = 1000
 _RESAMPLES_OF_A_SLOW_METRIC = 200
 _LEAST_RESAMPLES = 40
 _MOST_ROWS_A_RESAMPLE = 5_000
+_PERIODS = 8
 
 
 class Bootstrap:
@@ -31,9 +32,10 @@ class Bootstrap:
         self.names = set(outputs)
         self.unit = "row" if rows.groups is None else "group"
         self.units = len(rows) if rows.groups is None else len(np.unique(rows.groups))
-        if self.units == 1:  # Its resamples would all be the same.
-            rows = replace(rows, groups=None)
-        self._tail = _tail(self.units if self.units > 1 else len(rows))
+        rows, units = _in_blocks(rows)
+        self._tail = _tail(units)
+        # The score of the next period differs from the long run's, as this period's does.
+        self._drift = 1.0 if rows.times is None else math.sqrt(2)
         is_binary = metric.outputs.task == "classification" and metric.outputs.widths == [2]
         self.rarer_rows = int(np.bincount(rows.y, minlength=2).min()) if is_binary else None
         self._sign = 1 if metric.direction == "maximize" else -1
@@ -55,7 +57,8 @@ class Bootstrap:
         return self._values[self._owners == name]
 
     def score(self, name: str) -> Interval:
-        return _interval(self.values(name).mean(), self._mean_errors(name), self._tail)
+        errors = self._drift * self._mean_errors(name)
+        return _interval(self.values(name).mean(), errors, self._tail)
 
     def gain(self, name: str, other: str) -> Interval:
         """How much better one is than the other."""
@@ -90,8 +93,27 @@ def _scorer(
     return from_rows
 
 
+def _in_blocks(rows: Rows) -> tuple[Rows, int]:
+    """The rows with the groups that are resampled whole, if any, and how many units there are.
+
+    Rows that are close in time err alike, so a few long periods stand in for groups.
+    """
+    choices = [rows.groups]
+    if rows.times is not None:
+        cuts = np.quantile(rows.times, np.arange(1, _PERIODS) / _PERIODS)
+        choices.append(np.searchsorted(cuts, rows.times))
+    # A single group's resamples would all be the same.
+    blocks = {len(np.unique(each)): each for each in choices if each is not None and np.ptp(each)}
+    units = min(blocks, default=len(rows))
+    return replace(rows, groups=blocks.get(units)), units
+
+
 def _resampled_share(rows: Rows) -> float:
-    return min(_MOST_ROWS_A_RESAMPLE / len(rows), 1.0)
+    share = min(_MOST_ROWS_A_RESAMPLE / len(rows), 1.0)
+    if rows.groups is None:
+        return share
+    groups = len(np.unique(rows.groups))
+    return max(math.ceil(share * groups), 2) / groups
 
 
 def _resamples(rows: Rows, count: int) -> Iterator[np.ndarray]:
@@ -104,7 +126,7 @@ def _resamples(rows: Rows, count: int) -> Iterator[np.ndarray]:
     order = np.argsort(rows.groups, kind="stable")
     _, starts, sizes = np.unique(rows.groups[order], return_index=True, return_counts=True)
     for _ in range(count):
-        groups = rng.integers(len(sizes), size=math.ceil(share * len(sizes)))
+        groups = rng.integers(len(sizes), size=round(share * len(sizes)))
         ends = np.cumsum(sizes[groups])
         offsets = np.repeat(starts[groups] + sizes[groups] - ends, sizes[groups])
         yield order[offsets + np.arange(ends[-1])]

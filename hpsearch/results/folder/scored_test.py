@@ -21,13 +21,13 @@ from hpsearch.model.target_scale import TargetScale
 from hpsearch.spec.study import StudySpec
 
 _HASHED_ROWS, _HASHED_COLUMNS = 500, 1000
-_ROW_PARTS = ("y", "groups", "weights")
+_ROW_PARTS = ("y", "groups", "times", "weights")
 
 
 @dataclass(frozen=True, eq=False)
 class ScoredTest:
     rows: Rows
-    """All the test rows, without their features."""
+    """All the test rows, without their features, and with only the order of their times."""
     scored: np.ndarray
     """The ascending positions of those that there was time to score."""
     outputs: np.ndarray
@@ -58,7 +58,8 @@ class ScoredTest:
             "columns": {f"{kind} {name}": _hash(some[name]) for name, kind in kinds},
             "seed": spec.seed if is_drawn else None,
         }
-        return cls(replace(rows, X=rows.X[[]]), scored, outputs, metric, about)
+        order = None if rows.times is None else np.unique(rows.times, return_inverse=True)[1]
+        return cls(replace(rows, X=rows.X[[]], times=order), scored, outputs, metric, about)
 
     @classmethod
     def read(cls, path: Path) -> Self:

@@ -1,0 +1,243 @@
+"""Deciding how a table is split, where the study does not say, and carrying the decision out."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from hpsearch.data.encoders.cross_fitting import scaled_targets
+from hpsearch.data.io.cells import quote_some
+from hpsearch.data.rows import Rows
+from hpsearch.data.splits import Split
+from hpsearch.data.structure import time_axis
+from hpsearch.data.structure.entities import entities_of, find_ids, find_key, is_named_as_id
+from hpsearch.data.structure.repeats import Column, are_coincidences, as_numbers, sets_of
+from hpsearch.spec.data import ValidationSpec
+from hpsearch.spec.resolved import InferredSplit
+from hpsearch.utils.errors import InputError
+
+_FEWEST_ROWS, _FEWEST_GROUPS = 30, 15
+_FEWEST_COPIES = 5
+_COPIES_OF_ALL, _COPIES_OF_A_CLASS = 0.01, 0.1
+_MOST_ROWS_A_SET = 12
+_RESAMPLED = 1.25
+"""The ratio between two classes' rows for each distinct row that shows resampling."""
+_LARGEST_GROUP = 0.2
+_GROUPS_A_CLASS = 4
+_MOST_ROWS_CONFINED = 0.05
+_MOST_ROWS_LOST = 0.1
+_MOST_DATES = 2
+
+
+@dataclass(frozen=True, eq=False)
+class Evidence:
+    """A table's rows. Those of a test file, if there is one, come last."""
+
+    rows: Rows
+    features: dict[str, Column]
+    others: dict[str, Column]
+    """The columns that are dropped or left out, which may still hold an ID or a date."""
+    kept: set[str]
+    """The features that stay even as IDs, since the study gives their kind."""
+    worded: set[str]
+    """The features that are read as text, from which a model can learn more than who is who."""
+    is_test: np.ndarray
+    """Which rows are the test file's."""
+    split: Callable[[Rows], Split]
+    """The test split that rows with these groups and times would get."""
+
+    @cached_property
+    def columns(self) -> dict[str, Column]:
+        return self.features | self.others
+
+    @cached_property
+    def row(self) -> list[Column]:
+        """What a copy has in common with its original."""
+        return [*self.features.values(), *self.rows.y.reshape(len(self.rows), -1).T]
+
+    @cached_property
+    def sets(self) -> np.ndarray:
+        return sets_of(self.row)
+
+    @cached_property
+    def has_classes(self) -> bool:
+        return self.rows.y.dtype.kind == "i"
+
+
+def infer_split(table: Evidence, validation: ValidationSpec, are_images: bool) -> InferredSplit:
+    """What the splits must respect. Nothing is inferred that would leave a split unusable."""
+    found = InferredSplit()
+    if table.rows.labelled.sum() < _FEWEST_ROWS:
+        return found
+    steps = [_copies, _entities] if validation.infers("group") else []
+    if validation.infers("time") and validation.shuffle and not are_images:
+        steps.append(_times)
+    for step in steps:
+        found = next((each for each in step(table, found) if _is_usable(table, each)), found)
+    return found
+
+
+def arranged(table: Evidence, inferred: InferredSplit) -> tuple[Rows, np.ndarray]:
+    """The rows with their groups and times, and which of them are used."""
+    rows, used, links = table.rows, np.ones(len(table.rows), bool), []
+    if inferred.time in table.columns:
+        rows = replace(rows, times=as_numbers(table.columns[inferred.time]))
+    if inferred.copies:
+        sets = table.sets if rows.times is None else sets_of([table.sets, rows.times])
+        used = table.is_test | ~np.isin(sets, sets[table.is_test])
+        if inferred.copies == "once":
+            used &= ~pd.Series(sets[::-1]).duplicated().to_numpy()[::-1]
+        elif np.bincount(sets[used]).max() > 1:
+            links.append(sets)
+    if key := [table.columns[name] for name in inferred.entity if name in table.columns]:
+        links.append(entities_of(key))
+    return replace(rows, groups=joined(*links)) if links else rows, used
+
+
+def joined(one: np.ndarray, other: np.ndarray | None = None) -> np.ndarray:
+    """The smallest groups that divide no group of either."""
+    if other is None:
+        return one
+    from scipy.sparse import coo_array
+    from scipy.sparse.csgraph import connected_components
+
+    size = 4 * len(one)
+    graph = coo_array((np.ones(len(one), bool), (one, other + size // 2)), (size, size))
+    return np.asarray(pd.factorize(connected_components(graph, directed=False)[1][one])[0])
+
+
+def _copies(table: Evidence, found: InferredSplit) -> Iterator[InferredSplit]:
+    rows = table.rows
+    is_copy = pd.Series(table.sets).duplicated().to_numpy() & rows.labelled
+    count = int(is_copy.sum())
+    if count < _FEWEST_COPIES or len(rows) > _MOST_ROWS_A_SET * (len(rows) - count):
+        return  # So few distinct rows are a look-up table.
+    strata = (rows.y if table.has_classes else np.zeros(len(rows), int)).clip(0)
+    sizes, copies = np.bincount(strata, rows.labelled), np.bincount(strata, is_copy)
+    in_a_class = (copies >= np.maximum(_COPIES_OF_A_CLASS * sizes, _FEWEST_COPIES)).any()
+    in_test = is_copy[table.is_test].sum() > _COPIES_OF_ALL * table.is_test.sum()
+    if not (in_a_class or in_test or count >= _COPIES_OF_ALL * len(rows)):
+        return
+    if are_coincidences(table.row):
+        return
+    reason = f"{count:,} rows are copies of others"
+    if rows.weights is None and _are_resampled(sizes, sizes - copies):
+        # New rows come in the classes' own shares, and a score must weigh them so.
+        reason += ", more in some classes, as after resampling, so each row counts once"
+        yield found.adding("copies", "once", reason)
+    elif in_test:
+        reason += ", so they stay on one side of every split, and no copy of a test row trains"
+        yield found.adding("copies", "grouped", reason)
+    else:
+        yield found.adding(
+            "copies", "grouped", f"{reason}, so they stay on one side of every split"
+        )
+
+
+def _are_resampled(rows: np.ndarray, distinct: np.ndarray) -> bool:
+    """Whether copies swell the rarer classes, as they do in a table that was balanced."""
+    growth = rows / distinct.clip(1)
+    commonest, growth = growth[distinct.argmax()], growth[rows >= _FEWEST_ROWS]
+    return bool((growth > _RESAMPLED * commonest).any() and (_RESAMPLED * growth > commonest).all())
+
+
+def _entities(table: Evidence, found: InferredSplit) -> Iterator[InferredSplit]:
+    # Copies would make any column look like an entity's.
+    y, distinct = table.rows.y, table.rows.labelled
+    if found.copies:
+        distinct = distinct & ~pd.Series(table.sets).duplicated().to_numpy()
+    rows = slice(None) if distinct.all() else distinct
+    y = y[rows] if table.has_classes else scaled_targets(y[rows])
+    columns = {name: column[rows] for name, column in table.columns.items()}
+    fixed = "and the target is nearly fixed within each, so each stays on one side of every split"
+    ids = find_ids(columns, y)
+    for name in ids:
+        entities = entities_of([table.columns[name]])
+        count = len(pd.unique(entities))
+        memorised = [each for each in ids if _is_memorised(table, each, entities)]
+        if len(memorised) < len(table.features):
+            reason = f"{name!r} names {count:,} entities whose rows repeat, {fixed}"
+            yield found.adding("entity", [name], reason, ids=memorised)
+    if key := find_key({name: columns[name] for name in table.features}, y):
+        count = len(pd.unique(entities_of([table.columns[name] for name in key])))
+        reason = f"{quote_some(key, 4)} repeat together, as if in {count:,} entities, {fixed}"
+        yield found.adding("entity", key, reason)
+
+
+def _is_memorised(table: Evidence, name: str, entities: np.ndarray) -> bool:
+    """Whether an ID is a feature that tells nothing of a new entity."""
+    if name not in table.features or name in table.kept:
+        return False
+    own = entities_of([table.features[name]])
+    is_within = sets_of([entities, own]).max() < len(pd.unique(own))
+    return bool(is_within) and (name not in table.worded or is_named_as_id(name))
+
+
+def _times(table: Evidence, found: InferredSplit) -> Iterator[InferredSplit]:
+    dates = {
+        name: times
+        for name, column in table.columns.items()
+        if column.dtype.kind == "M" and time_axis.could_be_axis(name, times := as_numbers(column))
+    }
+    for name in sorted(dates, key=lambda name: -time_axis.sortedness(dates[name]))[:_MOST_DATES]:
+        if not _is_usable(table, in_time := found.model_copy(update={"time": name})):
+            continue
+        # The probe sees only rows that train whatever it decides.
+        usable = table.rows.labelled
+        for rows, used in (arranged(table, in_time), arranged(table, found)):
+            usable = usable & _sides(table, rows, used)[0]
+        if usable.sum() < time_axis.FEWEST_ROWS:
+            continue
+        features = {n: c for n, c in table.features.items() if n not in [name, *found.ids]}
+        groups = np.arange(len(rows)) if rows.groups is None else rows.groups
+        ratio = time_axis.later_error(features, rows.y, dates[name], groups, np.flatnonzero(usable))
+        if ratio:
+            reason = (
+                f"a quick model's error is {ratio:.1f} times as large on later rows as on random "
+                f"ones, so rows are split in time, by {name!r}"
+            )
+            yield found.adding("time", name, reason)
+
+
+def _sides(table: Evidence, rows: Rows, used: np.ndarray) -> np.ndarray:
+    """A mask of the training rows, and one of the test rows."""
+    sides, own = np.array([np.zeros_like(used), table.is_test & used]), used & ~table.is_test
+    for side, positions in zip(sides, table.split(rows.take(own)), strict=True):
+        side[np.flatnonzero(own)[positions]] = True
+    return sides
+
+
+def _is_usable(table: Evidence, inferred: InferredSplit) -> bool:
+    """Whether the split has enough groups, loses few rows, and confines no class."""
+    rows, used = arranged(table, inferred)
+    own = used & ~table.is_test & rows.labelled
+    groups = np.arange(len(rows)) if rows.groups is None else rows.groups
+    sizes = np.bincount(groups[own], minlength=1)
+    if np.count_nonzero(sizes) < _FEWEST_GROUPS or sizes.max() > _LARGEST_GROUP * own.sum():
+        return False
+    if table.is_test.any():
+        # A test file shows what new rows are like: of known entities, say, or of the same period.
+        if np.isin(groups[table.is_test], groups[own]).mean() > _MOST_ROWS_LOST:
+            return False
+        if inferred.time and rows.times[table.is_test].min() < rows.times[own].max():
+            return False
+    if rows.times is not None:
+        try:
+            if _sides(table, rows, used).sum() < (1 - _MOST_ROWS_LOST) * used.sum():
+                return False
+        except InputError:
+            return False
+    if not table.has_classes:
+        return True
+    y = rows.y[own]
+    counts = np.bincount(y)
+    firsts = ~pd.Series(sets_of([y, groups[own]])).duplicated().to_numpy()
+    is_spread = np.bincount(y[firsts]) >= _GROUPS_A_CLASS
+    if inferred.time:  # The first fold trains on about an eighth, and the test is the last fifth.
+        times = rows.times[own]
+        first, last = np.quantile(times, [1 / 8, 4 / 5])
+        for period in (times <= first, times >= last):
+            is_spread &= np.bincount(y[period], minlength=len(counts)) > 1
+    return bool(is_spread.sum() > 1 and counts[~is_spread].sum() <= _MOST_ROWS_CONFINED * len(y))

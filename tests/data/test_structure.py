@@ -1,0 +1,283 @@
+"""Splits that follow the data: copies, entities and time."""
+
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import hpsearch
+from hpsearch.data.dataset import load_dataset
+from hpsearch.data.rows import Rows
+from hpsearch.data.structure import time_axis
+from hpsearch.model.metrics.metric import Metric
+from hpsearch.model.outputs import Outputs
+from hpsearch.results.evaluation.bootstrap import Bootstrap
+from hpsearch.spec.data import DataSpec, ValidationSpec
+from hpsearch.spec.from_python import FRAMES, FromPython
+from hpsearch.spec.resolved import InferredSplit, ResolvedData
+from hpsearch.utils.errors import InputError
+
+NOTHING = InferredSplit()
+
+
+def load(frame, test=None, validation=None, resolved=None, **data):
+    section = {"path": FRAMES["path"], "target": "y"} | data
+    section |= {} if test is None else {"test": FRAMES["test"]}
+    validation = ValidationSpec(**validation or {})
+    return load_dataset(
+        DataSpec(**section), validation, 0, False, resolved, FromPython(frame, test)
+    )
+
+
+def inferred(frame, **options):
+    return load(frame, **options).resolved.inferred
+
+
+def plain(rows=300, seed=0, share=0.5):
+    rng = np.random.default_rng(seed)
+    frame = pd.DataFrame(rng.normal(size=(rows, 3)), columns=["a", "b", "c"])
+    return frame.assign(y=np.where(rng.random(rows) < share, "yes", "no"))
+
+
+def visits(name="patient_id", count=120, each=6, spell="P{:03}".format):
+    rng, who = np.random.default_rng(1), np.repeat(np.arange(count), each)
+    frame = plain(len(who)).assign(y=rng.choice(["yes", "no"], count)[who], who=who)
+    return frame.assign(**{name: list(map(spell, who))}).set_index("who")
+
+
+def days(count=500, slope=0.05, name="day"):
+    frame = plain(count)
+    frame["y"] = frame["a"] + 0.3 * frame["b"] ** 2 + slope * np.arange(count)
+    return frame.assign(**{name: pd.date_range("2020-01-01", periods=count).strftime("%Y-%m-%d")})
+
+
+def assert_apart(dataset, frame):
+    """No label of the frame's index is on both sides of the test split, a fold or a holdout."""
+    unit_of = dict(zip(map(bytes, frame[["a", "b"]].to_numpy("f4")), frame.index, strict=True))
+    train, test = (
+        np.array([unit_of[bytes(row)] for row in rows.X[["a", "b"]].to_numpy("f4")])
+        for rows in (dataset.train, dataset.test)
+    )
+    assert not set(train) & set(test)
+    for validation in (ValidationSpec(folds=5), ValidationSpec(holdout=0.2)):
+        for learnt, held in dataset.folds(validation, 0):
+            assert not set(train[learnt]) & set(train[held])
+
+
+@pytest.mark.parametrize("with_numbers", [False, True])
+def test_copies_stay_on_one_side(with_numbers):
+    frame = pd.concat([plain()] * 2).sample(frac=1, random_state=0)
+    dataset = load(frame.assign(id=range(600)) if with_numbers else frame)
+    assert_apart(dataset, frame)
+    assert len(dataset.train) + len(dataset.test) == 600
+    assert len(set(dataset.test.groups)) == len(dataset.test) / 2
+    assert "300 rows are copies" in dataset.notes[-1]
+
+
+def test_a_resampled_class_gets_its_own_share_back():
+    frame = plain(share=0.2)
+    dataset = load(pd.concat([frame, *[frame[frame["y"] == "yes"]] * 3]))
+    y = np.concatenate([dataset.train.y, dataset.test.y])
+    assert np.bincount(y).tolist() == frame["y"].value_counts().tolist()
+    assert not dataset.warnings
+
+
+@pytest.mark.parametrize("is_sorted", [False, True])
+@pytest.mark.parametrize(("columns", "values"), [(1, 200), (3, 3), (4, 8), (12, 2), (2, 60)])
+def test_rows_that_are_equal_by_chance_are_no_copies(columns, values, is_sorted):
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame(rng.integers(values, size=(1000, columns))).add_prefix("x")
+    frame["y"] = frame.sum(axis=1) > frame.sum(axis=1).median()
+    frame["again"] = frame["x0"] * 2
+    frame = frame.drop(columns="again") if columns == 1 else frame
+    assert frame.duplicated().sum() > 50
+    assert inferred(frame.sort_values(list(frame)) if is_sorted else frame) == NOTHING
+
+
+def test_no_copy_of_a_test_files_row_trains():
+    frame = plain().assign(word=list("pqr") * 100)
+    dataset = load(frame[:250], test=frame[200:][lambda rows: rows["word"] != "p"])
+    assert len(dataset.test) == 67
+    assert len(dataset.train) == 250 - 33
+    assert not set(dataset.train.X["a"]) & set(dataset.test.X["a"])
+
+
+def test_images_are_checked_for_copies(tmp_path):
+    rng = np.random.default_rng(0)
+    images, y = rng.integers(256, size=(60, 6, 6), dtype="u1"), np.arange(60) % 2
+    np.savez(path := tmp_path / "twice.npz", X=np.tile(images, (2, 1, 1)), y=np.tile(y, 2))
+    dataset = load_dataset(DataSpec(path=path), ValidationSpec(), 0)
+    assert pd.merge(dataset.train.X, dataset.test.X).empty
+
+
+@pytest.mark.parametrize(
+    ("name", "spell", "data"),
+    [
+        ("patient_id", "P{:03}".format, {}),
+        ("patient_id", int, {}),
+        ("patient_id", "P{:03}".format, {"drop": ["patient_id"]}),
+        ("pt", lambda number: 7 * number + 1000, {}),
+        ("pt", "x{}".format, {}),
+    ],
+)
+def test_an_entity_stays_on_one_side_and_its_id_is_no_feature(name, spell, data):
+    frame = visits(name, spell=spell)
+    dataset = load(frame, **data)
+    assert_apart(dataset, frame)
+    assert list(dataset.schema.kinds) == list(dataset.train.X) == ["a", "b", "c"]
+    assert f"{name!r} names 120 entities" in dataset.notes[-1]
+
+
+def test_an_id_that_is_left_out_still_groups_the_few_rows_that_repeat():
+    frame = pd.concat([visits(count=600, each=1), visits(count=600, each=2)[1:100:2]])
+    frame["a"] = np.random.default_rng(5).normal(size=len(frame))
+    assert_apart(load(frame), frame)
+
+
+@pytest.mark.parametrize("values", [[60, 50, 40], [3, 4, 2, 5, 3, 4, 2, 6, 3, 5]])
+@pytest.mark.parametrize("count", [120, 1100])
+def test_an_entity_is_found_without_an_id(values, count):
+    frame, rng = visits(count=count).drop(columns="patient_id"), np.random.default_rng(2)
+    for i, each in enumerate(values):
+        frame[f"fixed{i}"] = rng.integers(each, size=count)[frame.index]
+    dataset = load(frame.sample(frac=1, random_state=0))
+    assert dataset.resolved.inferred.entity == [f"fixed{i}" for i in range(len(values))]
+    assert_apart(dataset, frame)
+
+
+NO_ENTITIES = {
+    "a shop whose target varies": lambda: visits("shop_id").assign(y=plain(720)["y"].to_numpy()),
+    "a product and its category": lambda: visits("product"),
+    "a city with its coordinates": lambda: visits("city").assign(
+        lat=lambda f: np.sin(f.index**2), lon=lambda f: np.cos(f.index**3)
+    ),
+    "a few large levels": lambda: visits("k", count=30, each=24),
+    "a measure that the target follows": lambda: visits("k", spell=int).assign(
+        y=lambda f: f["k"] ** 0.5
+    ),
+    "few patients": lambda: visits(count=6, each=50),
+    "one giant patient": lambda: pd.concat([visits(), plain(400, 3, 1).assign(patient_id="P999")]),
+    "a class of one patient": lambda: visits(count=20, each=20).assign(y=lambda f: f.index == 3),
+    "nothing else to learn from": lambda: visits()[["patient_id", "y"]],
+}
+
+
+@pytest.mark.parametrize("case", NO_ENTITIES)
+def test_no_entity_is_inferred(case):
+    assert inferred(NO_ENTITIES[case]()) == NOTHING
+
+
+def test_a_test_file_says_whether_new_rows_are_of_new_entities():
+    frame = visits()
+    assert inferred(frame[::2], test=frame[1::2]) == NOTHING
+    dataset = load(frame[:600], test=frame[600:])
+    assert len(set(dataset.test.groups)) == 20
+    assert list(dataset.test.X) == ["a", "b", "c"]
+
+
+@pytest.mark.parametrize("data", [{}, {"drop": ["day"]}])
+def test_harder_later_rows_are_split_as_if_the_time_were_named(data):
+    frame = days().sample(frac=1, random_state=0)
+    dataset, named = load(frame, **data), load(frame, validation={"time": "day"}, **data)
+    assert dataset.train.times.max() < dataset.test.times.min()
+    assert dataset.fingerprint == named.fingerprint
+
+
+NO_AXES = {
+    "no drift": lambda: days(slope=0),
+    "a date of birth": lambda: days(name="birth_date"),
+    "shuffled decades": lambda: (
+        days()
+        .assign(day=pd.date_range("1940", periods=500, freq="40D"))
+        .sample(frac=1, random_state=0)
+    ),
+    "a missing date": lambda: days().assign(day=lambda f: f["day"].where(f.index != 7)),
+    "few dates": lambda: days().assign(day=lambda f: f["day"].str[:4] + "-01-01"),
+    "a class of one period": lambda: days().assign(y=lambda f: f.index > 400),
+}
+
+
+@pytest.mark.parametrize("case", NO_AXES)
+def test_no_time_axis_is_inferred(case):
+    assert inferred(NO_AXES[case]()) == NOTHING
+
+
+def test_the_probe_sees_the_test_rows_of_neither_split(monkeypatch):
+    frame, seen = days(), []
+    monkeypatch.setattr(time_axis, "later_error", lambda f, *rest: seen.extend(f["a"][rest[-1]]))
+    at_random, in_time = load(frame), load(frame, validation={"time": "day"})
+    assert set(seen) == set(at_random.train.X["a"]) & set(in_time.train.X["a"])
+
+
+@pytest.mark.parametrize(
+    ("make", "validation"),
+    [
+        (visits, {"group": "none"}),
+        (visits, {"group": "a"}),
+        (lambda: pd.concat([plain()] * 2), {"group": "None"}),
+        (days, {"time": "none"}),
+        (days, {"time": "b"}),
+        (days, {"shuffle": False}),
+    ],
+)
+def test_the_study_overrules(make, validation):
+    assert inferred(make(), validation=validation) == NOTHING
+
+
+@pytest.mark.parametrize("options", [{}, {"exclude_none": True}, {"exclude_unset": True}])
+def test_none_survives_being_written_and_read(options):
+    again = ValidationSpec(**ValidationSpec(time="none", group=None).model_dump(**options))
+    assert (again.time, again.infers("time"), again.infers("group")) == (None, False, True)
+
+
+def test_a_record_from_before_inference_keeps_its_split():
+    before = load(visits(), validation={"group": "none"})
+    again = load(visits(), resolved=ResolvedData(fingerprint=before.fingerprint))
+    assert again.fingerprint == before.fingerprint
+    assert again.test.X.equals(before.test.X)
+
+
+def run(frame, folder, trials=1, **study):
+    study = {"data": {"target": "y"}, "final": "best", "validation": {"folds": 2}} | study
+    study |= {"estimator": "sklearn.tree.DecisionTreeRegressor", "space": {"max_depth": [2, 3, 4]}}
+    search = {"search": {"trials": trials}}
+    return hpsearch.run_study(study | search, folder, data=frame, verbose=False)
+
+
+@pytest.mark.usefixtures("inline", "few_resamples")
+@pytest.mark.parametrize("key", ["group", "time"])
+def test_a_run_says_and_keeps_its_split(key, tmp_path, monkeypatch):
+    frame = days() if key == "time" else visits().assign(y=lambda f: np.sin(f.index**2))
+    first = run(frame, tmp_path)
+    line = json.loads((tmp_path / "summary.json").read_text())["data"]["split"]
+    assert line.endswith(f"`validation: {{{key}: none}}`.")
+    assert "Split inferred" in (tmp_path / "report.html").read_text()
+
+    monkeypatch.setattr("hpsearch.data.structure.follow.infer_split", lambda *_, **__: NOTHING)
+    again = run(frame, tmp_path, trials=2)
+    assert (len(again.trials), again.test.constant.value) == (2, first.test.constant.value)
+    with pytest.raises(InputError, match=f"validation.{key}"):
+        run(frame, tmp_path, validation={"folds": 2, key: "none"})
+
+
+def test_a_study_that_the_inferred_split_cannot_serve_goes_without(tmp_path):
+    from hpsearch.objectives.prepare import prepare
+    from hpsearch.spec.source import StudySource
+
+    visits(count=20).to_csv(path := tmp_path / "visits.csv", index=False)
+    written = {"data": {"path": str(path), "target": "y"}, "validation": {"folds": 18}}
+    assert prepare(StudySource(written).spec, tmp_path).dataset.resolved.inferred == NOTHING
+
+
+@pytest.mark.usefixtures("few_resamples")
+def test_an_interval_in_time_covers_the_next_period():
+    from scipy.signal import lfilter
+
+    metric, covered = Metric("neg_mean_absolute_error", Outputs("regression", [1], "predict")), 0
+    for seed in range(40):
+        errors = lfilter([1], [1, -0.95], np.random.default_rng(seed).normal(size=800))[200:]
+        rows = Rows(pd.DataFrame(index=range(300)), errors[:300], times=np.arange(300.0))
+        score = Bootstrap(metric, rows, {"model": [np.zeros((300, 1))]}).score("model")
+        covered += score.low <= np.abs(errors[300:]).mean() <= score.high
+    assert covered >= 34  # Resampling rows covers about 16.
