@@ -25,6 +25,8 @@ for _command in (
     runs.report,
     runs.dashboard,
     runs.predict,
+    runs.evaluate,
+    runs.refit,
     runs.export,
     runs.serve_model,
     studies.schema,

@@ -19,6 +19,7 @@ Settings = Annotated[
     list[str] | None,
     Option("--set", metavar="KEY.PATH=VALUE", help="Change one key of the study. Repeatable."),
 ]
+Sheet = Annotated[str | None, Option(metavar="NAME", help="The workbook's sheet.")]
 AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
 Trusted = Annotated[
     list[str] | None, Option(metavar="TYPE", help="Let the model hold this type. Repeatable.")

@@ -6,7 +6,18 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
-from hpsearch.cli.common import AsJson, DataFile, Host, Port, RunPath, Trusted, tell
+from hpsearch.cli.common import (
+    AsJson,
+    DataFile,
+    Host,
+    Port,
+    RunPath,
+    Settings,
+    Sheet,
+    Trusted,
+    tell,
+)
+from hpsearch.utils import clock
 from hpsearch.utils.errors import InputError
 from hpsearch.utils.extras import require_extra
 from hpsearch.utils.terminal import printable
@@ -84,7 +95,10 @@ def predict(
     data: DataFile,
     output: Annotated[Path | None, Option("--output", "-o", help="Write here, as CSV.")] = None,
     proba: Annotated[bool, Option("--proba", help="Add each class's probability.")] = False,
-    sheet: Annotated[str | None, Option(metavar="NAME", help="The workbook's sheet.")] = None,
+    keep: Annotated[
+        list[str] | None, Option(metavar="COLUMN", help="Copy this column of DATA. Repeatable.")
+    ] = None,
+    sheet: Sheet = None,
     trust: Trusted = None,
     interval: Annotated[
         float | None,
@@ -95,7 +109,7 @@ def predict(
     from hpsearch.data.io.writing import csv_text
     from hpsearch.model.predictions import predict_file, write_predictions
 
-    table, warnings = predict_file(_model(run, trust), data, proba, sheet, interval)
+    table, warnings = predict_file(_model(run, trust), data, proba, sheet, interval, keep or ())
     for warning in warnings:
         tell(f"Warning: {warning}")
     if output is not None:
@@ -103,6 +117,42 @@ def predict(
         tell(f"Wrote {len(table):,} rows to {output}.")
     else:
         print(printable(csv_text(table)) if sys.stdout.isatty() else csv_text(table), end="")
+
+
+def evaluate(
+    run: RunPath,
+    data: DataFile,
+    as_json: AsJson = False,
+    sheet: Sheet = None,
+    trust: Trusted = None,
+) -> None:
+    """Score the model on new labelled rows, and name the columns that have drifted."""
+    from hpsearch.report.new_score import new_score_text
+    from hpsearch.results.evaluation.new_rows import evaluate_file
+
+    found = evaluate_file(run, data, sheet, trust or ())
+    for warning in found.warnings:
+        tell(f"Warning: {warning}")
+    print(found.model_dump_json(indent=2) if as_json else new_score_text(found))
+
+
+def refit(
+    run: RunPath,
+    data: DataFile,
+    out: Annotated[Path, Option(metavar="DIR", help="The new run folder.")],
+    sheet: Sheet = None,
+    settings: Settings = None,
+) -> None:
+    """Train the same settings and blend on new data, with no search."""
+    began = clock.now()
+    from hpsearch.report.outcome import outcome_text
+    from hpsearch.report.progress import TerminalListener
+    from hpsearch.results.folder.run_folder import RunFolder
+    from hpsearch.run import refitting
+
+    folder = RunFolder(out.expanduser())
+    made = refitting.refit(run, data, folder, TerminalListener(), began, sheet, settings or ())
+    print(outcome_text(*made, folder))
 
 
 def export(

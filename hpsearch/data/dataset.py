@@ -24,6 +24,7 @@ from hpsearch.data.positive import with_positive
 from hpsearch.data.roles import Roles, find_roles, read_times, read_weights
 from hpsearch.data.rows import Rows
 from hpsearch.data.sentinels import find_sentinels
+from hpsearch.data.spellings import respell
 from hpsearch.data.splits import Split, hold_out, make_folds, remembered
 from hpsearch.data.structure.follow import follow_data
 from hpsearch.data.target import (
@@ -118,6 +119,7 @@ def _load(
     if reading:
         data = data.model_copy(update={"missing": reading.missing})
     table = _read_source(data, replace(options, **reading.options) if reading else options)
+    respell(table, spellings := resolved.spellings if resolved else None)
     roles = find_roles(table, data, validation)
     data, sentinels = (data, []) if reading else _checked_cells(table, roles, data)
     task = data.task or (table.default_task if roles.targets == table.default_target else None)
@@ -225,6 +227,7 @@ def _load(
             positive=target.positive if data.positive is None else None,
             inferred=found.inferred,
             splits=splits,
+            spellings=spellings,
         ),
     )
 

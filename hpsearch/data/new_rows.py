@@ -12,7 +12,7 @@ from hpsearch.data.columns.schema import Schema
 from hpsearch.data.io.cells import quote_some
 from hpsearch.data.io.reading import read_table
 from hpsearch.data.io.table import RawTable, ReadOptions, match_names, name_key
-from hpsearch.utils.errors import InputError
+from hpsearch.utils.errors import InputError, did_you_mean
 
 
 def read_rows(
@@ -22,8 +22,13 @@ def read_rows(
 
     `known` holds further fields of `ReadOptions`, such as `encoding` and `limits`.
     """
+    options = options_for(schema, sheet=sheet, **known)
+    return read_for_prediction(path, schema, options, is_strict)[1:]
+
+
+def options_for(schema: Schema, **known: Any) -> ReadOptions:
+    """How to read a later file, with the training file's habits for what it leaves open."""
     options = ReadOptions(
-        sheet=sheet,
         expected=list(schema.kinds),
         labels=list(schema.literals),
         likely_decimal=schema.decimal,
@@ -31,16 +36,33 @@ def read_rows(
         likely_encoding=schema.encoding,
         likely_header=schema.has_header,
         keeps_rows=True,
-        **known,
     )
+    return replace(options, **known)
+
+
+def read_for_prediction(
+    path: Path, schema: Schema, options: ReadOptions, is_strict: bool = False
+) -> tuple[dict[str, pd.Series], pd.DataFrame, list[str]]:
+    """The columns in `options.verbatim` as they were written, the typed rows, and warnings."""
     table = read_table(path, options, key=None)
     try:
-        _check_shape(table, schema, is_strict)
+        check_shape(table, schema, is_strict)
         _check_decimal_marks(path, table, schema, options)
+        copies = dict(_copied(table, column) for column in options.verbatim)
         frame, warnings = schema.apply_to_table(table, is_strict)
     except InputError as error:
         raise InputError(f"{path.name}: {error}") from None
-    return frame, table.skipped + table.warnings + warnings
+    return copies, frame, table.skipped + table.warnings + warnings
+
+
+def _copied(table: RawTable, column: str) -> tuple[str, pd.Series]:
+    try:
+        cells = table.columns[name := table.find(column, "--keep")]
+    except InputError:
+        hint = did_you_mean(column, table.columns)
+        raise InputError(f"there is no column {column!r} to keep. {hint}") from None
+    # An array has values, and no spelling.
+    return name, pd.Series(cells.labels()) if cells.verbatim is None else cells.verbatim
 
 
 def _check_decimal_marks(path: Path, table: RawTable, schema: Schema, options: ReadOptions) -> None:
@@ -62,7 +84,7 @@ def _check_decimal_marks(path: Path, table: RawTable, schema: Schema, options: R
             )
 
 
-def _check_shape(table: RawTable, schema: Schema, is_strict: bool) -> None:
+def check_shape(table: RawTable, schema: Schema, is_strict: bool) -> None:
     """Refuse two columns for one feature, unless training had both, and name a cut line."""
     trained = Counter(map(name_key, schema.file_columns))
     given = Counter(map(name_key, table.columns))

@@ -10,7 +10,7 @@ from hpsearch.final.execute import Executor
 from hpsearch.final.model import FinalModel, Member, fold_average, fold_models, members_of
 from hpsearch.final.pilot import pilot_task
 from hpsearch.final.plan import Planner
-from hpsearch.final.selection import choose_blend, select
+from hpsearch.final.selection import choose_blend, given_blend, select
 from hpsearch.final.tasks import Role, Task, TaskRun, timetable
 from hpsearch.objectives.supervised.study import SupervisedStudy
 from hpsearch.spec.trial import as_loss
@@ -51,6 +51,8 @@ def make_final_model(
         results = [each.result for each in runs]
         return budget.tasks_end(results, models) - budget.distillation_seconds
 
+    if study.given_blend and not planner.ranked and study.spec.time_limit is None:
+        raise SearchError("on this data, the blend's settings all fail or break a constraint.")
     if not planner.ranked:
         return _last_resort(planner, executor, fallbacks, last_chance)
     first_end = deadline([*fallbacks, *executor.offered])
@@ -64,7 +66,9 @@ def make_final_model(
 
     announce("Blending the best" if study.spec.blends else "Refitting the winner")
     weighed_by = clock.now() + _SHARE_FOR_WEIGHTS * clock.until(deadline(runs))
-    if not (blend := choose_blend(study, selection, weighed_by)):
+    given = planner.given_tasks
+    blend = given_blend(given, runs) if given else choose_blend(study, selection, weighed_by)
+    if not blend:
         if any(task.role == Role.TRIAL for task in executor.failed):
             raise SearchError(
                 "the best trials failed when they were run again. Run again to retry."
@@ -82,8 +86,13 @@ def make_final_model(
     probes = [run for run in later if run.task.role == Role.PROBE]
     cuts = [*describe_dropped(executor.dropped), *_shortened(members)]
     lacks_refits = planner.needs_refits and all(m.run.task.role != Role.REFIT for m in members)
-    is_unconfirmed = bool(study.space.dimensions) and not selection.finalists
+    is_unconfirmed = bool(study.space.dimensions) and not (selection.finalists or given)
     warnings = _warnings(study, executor, refits, lacks_refits)
+    if lost := sum(each.weight > 0 for each in study.given_blend) - len(blend) * bool(given):
+        warnings.append(
+            f"{lost} run(s) of the blend failed, broke a constraint or did not end in time, so "
+            "the others share their weight."
+        )
     is_starved = bool(cuts) and (lacks_refits or is_unconfirmed)
     return FinalModel(
         study, members, blend, selection.winner, selection, probes, cuts, warnings, is_starved

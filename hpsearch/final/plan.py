@@ -101,7 +101,29 @@ class Planner:
 
     @cached_property
     def ranked(self) -> list[Trial]:
+        if given := self.study.given_blend:  # Its winner comes first.
+            key = self.study.space.key
+            sound = {key(each.params): each for each in self.study.objectives.ranked(self.trials)}
+            keys = dict.fromkeys(key(each.params) for each in given if each.trial is not None)
+            return [sound[each] for each in keys if each in sound]
         return [self.picked] if self.picked else self.study.objectives.ranked(self.trials)
+
+    @cached_property
+    def given_tasks(self) -> dict[Task, float]:
+        """The runs of a refit's blend, with their weights. Each trial serves as one of them."""
+        study, tasks = self.study, dict[Task, float]()
+        trials = {study.space.key(each.params): each for each in self.ranked}
+        for place, entry in enumerate(study.given_blend):
+            seed = derive_seed(study.spec.seed, "given", place)
+            job = Job(0, entry.params, seed, keep=True, ramps=entry.bins, fidelity=self.fidelity)
+            if entry.trial is None:
+                tasks[Task(Role.VARIANT, job, _SECONDS_AN_EXTRA)] = entry.weight
+            elif trial := trials.get(study.space.key(entry.params)):
+                task = trial_run(trial, study.spec.seed, self.fidelity).task
+                if not entry.bins or any(each.key == task.key for each in tasks):
+                    task = replace(task, role=Role.VARIANT, job=job)
+                tasks[task] = entry.weight
+        return tasks
 
     @property
     def needs_refits(self) -> bool:
@@ -124,6 +146,8 @@ class Planner:
 
     def selection_tasks(self) -> list[Task]:
         """The runs that choose the winner, judge the tuning, and are candidates for the blend."""
+        if self.study.given_blend:
+            return list(self.given_tasks)
         study, spec = self.study, self.study.spec
         kept = worth_keeping(self.ranked, models_to_keep(study), len(spec.search.start))
         best, *rest = (trial_run(each, spec.seed, self.fidelity).task for each in kept)
@@ -143,7 +167,8 @@ class Planner:
             refits[:1] = _safe_and_bold(refits[0])
         if self.needs_refits:  # The first ones take whatever time there is.
             refits[:workers] = [replace(each, least=0) for each in refits[:workers]]
-        if is_sampled(self.fidelity):  # What a sample shows need not hold for all the rows.
+        # What a sample shows need not hold for all the rows, and a refit has no findings.
+        if is_sampled(self.fidelity) or self.study.given_blend:
             return refits[:most]
         return [*refits[:most], *self._probes(winner)]
 

@@ -1,7 +1,7 @@
 """Choosing the winner among the finalists, and the runs and weights of the blend."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import takewhile
 from statistics import fmean
@@ -70,6 +70,12 @@ def choose_blend(study: SupervisedStudy, selection: Selection, deadline: float) 
     else:
         weights = _fitted_weights(study, runs, deadline)
     return [(run, float(weight)) for run, weight in zip(runs, weights, strict=True) if weight]
+
+
+def given_blend(weights: Mapping[Task, float], runs: Sequence[TaskRun]) -> Blend:
+    """The runs with the weights of an earlier blend. Those that ended make up for the others."""
+    total = sum(weights[run.task] for run in runs)
+    return [(run, weights[run.task] / total) for run in runs if weights[run.task]]
 
 
 def _fitted_weights(study: SupervisedStudy, runs: Sequence[TaskRun], deadline: float) -> np.ndarray:

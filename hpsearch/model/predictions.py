@@ -1,13 +1,15 @@
 """A model's predictions for the rows of a file."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from hpsearch.data.columns.typed import Typed
+from hpsearch.data.io.table import name_key
 from hpsearch.data.io.writing import csv_text
-from hpsearch.data.new_rows import read_rows
+from hpsearch.data.new_rows import options_for, read_for_prediction
 from hpsearch.model.tuned import (
     TunedModel,
     blended_outputs,
@@ -23,16 +25,30 @@ _NOT_CSV = (".xlsx", ".xls", ".parquet", ".npz", ".gz", ".bz2", ".xz", ".json")
 
 
 def predict_file(
-    model: TunedModel, path: Path, proba: bool, sheet: str | None = None, level: float | None = None
+    model: TunedModel,
+    path: Path,
+    proba: bool,
+    sheet: str | None = None,
+    level: float | None = None,
+    keep: Sequence[str] = (),
 ) -> tuple[pd.DataFrame, list[str]]:
-    """A file's predictions, and warnings about it and them."""
+    """A file's predictions after its columns in `keep`, and warnings about it and them."""
     if proba and not hasattr(model, "predict_proba"):
         raise InputError("--proba needs a classifier that gives probabilities.")
     if level is not None:
         check_intervals(model, level)
-    typed, warnings = read_rows(path, model.encoder.schema, sheet)
+    options = options_for(schema := model.encoder.schema, sheet=sheet, verbatim=keep)
+    copies, typed, warnings = read_for_prediction(path, schema, options)
     table, doubts = prediction_table(model, typed, proba, level)
-    return pd.DataFrame(table), warnings + doubts
+    kept, predicted = {}, set(map(name_key, table))
+    for name, cells in copies.items():
+        unique = name
+        while name_key(unique) in predicted or (unique != name and unique in copies):
+            unique += "_input"
+        if unique != name:
+            doubts.append(f"The predictions have a column {name!r}, so the file's is {unique!r}.")
+        kept[unique] = cells
+    return pd.DataFrame(kept | table), warnings + doubts
 
 
 def prediction_table(

@@ -15,6 +15,7 @@ from hpsearch.spec.objectives import Objectives
 from hpsearch.spec.resolved import Resolved
 from hpsearch.spec.space import Params, Space
 from hpsearch.spec.study import StudySpec
+from hpsearch.spec.trial import BlendEntry
 
 
 @dataclass(frozen=True)
@@ -84,6 +85,14 @@ class Study:
     @cached_property
     def objectives(self) -> Objectives:
         return self.spec.objectives
+
+    @property
+    def given_blend(self) -> list[BlendEntry]:
+        """A refit's blend, until the study asks for more trials, another winner or one model."""
+        blend, spec = self.resolved.blend if self.resolved else [], self.spec
+        trials = len({each.trial for each in blend} - {None})
+        stands = spec.search.trials == trials and spec.winner is None
+        return blend if stands and (spec.blends or len(blend) == 1) else []
 
     @property
     def direction(self) -> str:

@@ -12,7 +12,9 @@ from hpsearch.spec.study import StudySpec, flow
 def introduction(study: Study) -> list[str]:
     """How the data was read and split, and what will be searched."""
     names, plan = list(study.space.dimensions), "Running `model` once"
-    if names:
+    if study.given_blend:
+        plan = f"Training {counted(study.spec.search.trials or 1, 'setting')} of an earlier run"
+    elif names:
         searched = f"{counted(len(names), 'hyperparameter')} ({first_few(names, ', ')})"
         plan = f"Searching {searched} by {study.spec.search.sampler}"
     aim = f"{plan}, to {study.objectives}."

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, Self
 from pydantic import BaseModel, ConfigDict
 
 from hpsearch.spec.objectives import Objectives
-from hpsearch.spec.trial import State, Trial, numbers_set_aside
+from hpsearch.spec.trial import BlendEntry, State, Trial, numbers_set_aside
 
 if TYPE_CHECKING:
     from hpsearch.data.dataset import Dataset
@@ -142,6 +142,10 @@ class ModelSummary(Record):
     """The file's size, in bytes."""
     layers: list[int] | None = None
     """A compact model's hidden layers."""
+    blend: list[BlendEntry] = []
+    """The runs that `hpsearch refit` trains again. Only those that are no trial have `params`."""
+    is_refit: bool = False
+    """Whether the settings and the blend are those of another run."""
 
 
 class ColumnImportance(Record):

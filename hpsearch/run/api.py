@@ -14,6 +14,7 @@ from hpsearch.results.summary import Best, Finding, FrontTrial, Summary, TestSco
 from hpsearch.search.backends.choice import start_backend
 from hpsearch.search.listener import Listener
 from hpsearch.spec.from_python import FromPython
+from hpsearch.spec.resolved import Resolved
 from hpsearch.spec.source import StudySource
 from hpsearch.spec.trial import Trial
 from hpsearch.utils import clock
@@ -174,6 +175,7 @@ def run(
     listener: Listener,
     began: float,
     same_code: bool = False,
+    inherited: Resolved | None = None,
 ) -> tuple[Summary, list[Trial]]:
     """Prepare the study, search, and end the run. Its time limit counts from `began`."""
     spec = source.spec
@@ -188,7 +190,7 @@ def run(
             from hpsearch.run.session import Session
 
         given = source.from_python
-        study = clock.awaited(lambda: prepare_run(spec, folder, end, given), end)
+        study = clock.awaited(lambda: prepare_run(spec, folder, end, given, inherited), end)
         if not study.done():
             raise SearchError(
                 f"the time limit of {spec.time_limit:g} s ended while hpsearch was starting and "

@@ -12,6 +12,7 @@ from hpsearch.model.file.model_file import model_bytes
 from hpsearch.objectives.study import Study
 from hpsearch.objectives.supervised.study import SupervisedStudy
 from hpsearch.results.advice.advise import Advice
+from hpsearch.results.evaluation.drift import LearntRows, Reference
 from hpsearch.results.evaluation.evaluate import Evaluation
 from hpsearch.results.folder.run_folder import RunFolder
 from hpsearch.results.repeating import with_repetition
@@ -28,11 +29,18 @@ from hpsearch.results.summary import (
 )
 from hpsearch.results.trial_table import trial_table
 from hpsearch.search.listener import Listener
-from hpsearch.spec.trial import Trial, count_states
+from hpsearch.spec.trial import BlendEntry, Trial, count_states
 from hpsearch.utils import run_files as files
 
 _ROWS_TO_CHECK_A_FILE = 200
 _PACKAGES = ("hpsearch", "numpy", "numba", "scikit-learn", "optuna")
+
+
+def _reference(final: FinalModel) -> Reference:
+    dataset, time = final.study.dataset, final.study.spec.validation.time
+    learnt = LearntRows.of(dataset.train, dataset.test, False)
+    reference = Reference.of(dataset.train, dataset.schema, dataset.target, time)
+    return reference.model_copy(update={"learnt": learnt})
 
 
 class Recorder:
@@ -122,6 +130,7 @@ class Recorder:
 
     def withdraw_model(self) -> None:
         """Keep an earlier run's model under a name by which it cannot pass for this run's."""
+        (self._folder / files.REFERENCE).unlink(missing_ok=True)
         if (self._folder / files.MODEL).exists():
             (self._folder / files.MODEL).replace(self._folder / files.OUTDATED_MODEL)
             self._listener.note(f"The earlier model is kept as {files.OUTDATED_MODEL}.")
@@ -148,11 +157,18 @@ class Recorder:
             self.withdraw_model()
             return None
         trust, student = self.save_model(final, is_early=False), final.members[0].run.job.params
+        self._folder.write(files.REFERENCE, _reference(final).model_dump_json())
         kind = "best" if len(final.members) == 1 else "ensemble"
         return ModelSummary(
             kind="compact" if final.distilled_from else kind,
             members={NO_TRIAL if n is None else n: w for n, w in final.weights_by_trial.items()},
             trust=trust,
+            blend=[
+                BlendEntry(n, weight, run.job.ramps, run.job.params if n is None else {})
+                for run, weight in final.blend
+                for n in [run.task.trial]
+            ],
+            is_refit=bool(self._study.given_blend),
             size=(self._folder / files.MODEL).stat().st_size,
             layers=student["hidden_layer_sizes"] if final.distilled_from else None,
         )

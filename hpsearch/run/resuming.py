@@ -44,14 +44,22 @@ _SCORING = {
 
 
 def prepare_run(
-    spec: StudySpec, folder: RunFolder, end: float = math.inf, given: FromPython = NOTHING
+    spec: StudySpec,
+    folder: RunFolder,
+    end: float = math.inf,
+    given: FromPython = NOTHING,
+    inherited: Resolved | None = None,
 ) -> Study:
-    """The study with its record. What the folder's run resolved outranks today's defaults."""
+    """The study with its record. What the folder's run resolved outranks today's defaults.
+
+    `inherited` is what a new run takes over from another, as a refit does.
+    """
     prepared = partial(
         prepare, trials_folder=(folder / "trials").resolve(), deadline=end, from_python=given
     )
     if (stored := folder.resolved(spec.search.storage)) is None:
-        return _with_record(prepared(spec), spec, Resolved(settings={}))
+        first = inherited or Resolved(settings={})
+        return _with_record(prepared(spec, resolved=inherited), spec, first)
     edited = _edited(spec, stored)
     rereads = any(key.startswith(("data.", "validation.")) for key in edited - {"data.positive"})
     if stored.data and rereads:  # The stored reading must not undo the edit.
@@ -80,6 +88,7 @@ def _with_record(study: Study, written: StudySpec, stored: Resolved) -> Study:
         settings=flat_settings(study.spec),
         written=flat_settings(written, only_written=True),
         model_defaults=study.model_defaults | stored.model_defaults,
+        blend=stored.blend,
         scoring=_scoring(study) if isinstance(study, SupervisedStudy) else {},
         implied=[key for key in stored.implied if key not in study.identity],
         data=study.dataset.resolved if isinstance(study, SupervisedStudy) else None,

@@ -11,6 +11,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from hpsearch.spec.data import ValidationSpec
 from hpsearch.spec.section import Section
 from hpsearch.spec.study import StudySpec
+from hpsearch.spec.trial import BlendEntry
 
 _SECTIONS = ("data", "validation", "preprocess", "search", "search.pruner")
 _PLACES = ("name", "directory", "data.path", "search.storage", "search.cluster")
@@ -55,6 +56,16 @@ class InferredSplit(BaseModel):
         return type(self)(**{key: getattr(self, key) for key in keys}, reasons=reasons)
 
 
+class Spellings(BaseModel):
+    """How a file's names and labels become those of the model that is refitted on it."""
+
+    model_config = ConfigDict(frozen=True, defer_build=True)
+
+    columns: dict[str, str]
+    """The file's name -> the model's, in the model's order."""
+    classes: dict[str, list[str]]
+
+
 class ResolvedData(BaseModel):
     """How the table was read and split."""
 
@@ -74,6 +85,7 @@ class ResolvedData(BaseModel):
     inferred: InferredSplit = Field(default_factory=InferredSplit)
     splits: dict[str, list[str]] = {}
     """The test split and the folds, each under the settings that it was made for."""
+    spellings: Spellings | None = None
 
 
 class Resolved(BaseModel):
@@ -94,6 +106,8 @@ class Resolved(BaseModel):
     implied: list[str] = []
     """Keys that the stored identity lacks, while they have the value that is recorded here."""
     data: ResolvedData | None = None
+    blend: list[BlendEntry] = []
+    """The blend that `hpsearch refit` took over from another run."""
 
     @property
     def numeric_encoding(self) -> str | None:

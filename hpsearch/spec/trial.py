@@ -61,6 +61,18 @@ class Trial:
         return self.curve[-1][0] if self.curve else 0
 
 
+@dataclass(frozen=True)
+class BlendEntry:
+    """One run of a blend. Its fields are a stored format."""
+
+    trial: int | None
+    """The trial whose settings it has. None is a network from outside the space."""
+    weight: float
+    bins: bool = True
+    """Whether it learns from piecewise-linear bins."""
+    params: dict[str, Any] = field(default_factory=dict)
+
+
 def in_play(trials: Iterable[Trial]) -> list[Trial]:
     """The trials that are not set aside."""
     return [trial for trial in trials if not trial.set_aside]

@@ -64,6 +64,15 @@ _OLD_DEFAULTS: dict[str, tuple[Any, ...]] = {
     "search.pruner.startup": (5,),
     "search.pruner.warmup": tuple(range(1, 9)),
 }
+_OLD_TANH_NETWORK = {
+    "hidden_layer_sizes": [24],
+    "activation": "tanh",
+    "solver": "lbfgs",
+    "max_iter": 200,
+    "schedule": "constant",
+    "early_stopping": False,
+    **dict.fromkeys(("averaging", "dropout", "scaling_rate"), 0.0),
+}
 _OLD_DEFAULT_RANGES = {"l2": (1e-6, 0.1), "momentum": (0.5, 0.98)}
 
 
@@ -87,10 +96,21 @@ def summary(stored: Record) -> Record:
         kinds = (kind for start, kind in _VERDICT_KINDS.items() if text.startswith(start))
         stored["verdict"] = stored.get("verdict") or {"kind": next(kinds, "unjudged"), "text": text}
         stored["looks"] = test["looks"]
+    if model := stored.get("model"):
+        stored["model"] = model | {"blend": _blend(model["members"])}
     if (best := stored.get("best")) and best.get("command"):
         # It holds the values of environment variables, which may be secrets.
         stored["best"] = best | {"command": None}
     return stored
+
+
+def _blend(members: dict[str, float]) -> list[Record]:
+    """Only each trial's weight was noted, and under -1 that of the three tanh networks together."""
+    blend = [{"trial": int(n), "weight": weight} for n, weight in members.items() if int(n) >= 0]
+    for l2 in (1e-3, 1e-4, 1e-2) if "-1" in members else ():
+        params = _OLD_TANH_NETWORK | {"l2": l2}
+        blend.append({"trial": None, "weight": members["-1"] / 3, "bins": False, "params": params})
+    return blend
 
 
 def resolved(stored_summary: Record, settings: Record, identity: Record) -> Record:

@@ -4,7 +4,7 @@ DATABASE, STUDY, SUMMARY, TRIALS = "study.db", "study.yaml", "summary.json", "tr
 MODEL, REPORT, NEXT, DIAGNOSTICS = "model.skops", "report.html", "next.yaml", "diagnostics.json"
 TASKS, SCORED_TEST, RESOLVED = "tasks", "scored_test.npz", "resolved.json"
 PULLED, OUTDATED_MODEL = ".pulled", f"outdated-{MODEL}"
-FRESH = "fresh.yaml"
+FRESH, REFERENCE = "fresh.yaml", "reference.json"
 
 
 def error_of(trial: int) -> str:

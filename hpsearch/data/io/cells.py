@@ -69,6 +69,8 @@ class Cells:
     """`category` or `text`, where the source has types and this column has one of those."""
     unknown_type: str | None = None
     """The type of some cells, such as vectors, whose text only stands in for them."""
+    verbatim: pd.Series | None = None
+    """Every cell as the file has it, for a column in `ReadOptions.verbatim`."""
 
     @classmethod
     def of(cls, values: Any, decimal: str | None = None, are_labels: bool = False) -> Self:

@@ -177,7 +177,8 @@ def _read_text(blocks: Iterator[str], options: ReadOptions) -> RawTable:
         _refuse_unclear_points(body, header, separator)
     exact = {i for row in body[:200] for i, cell in enumerate(row) if is_long_integer(cell)}
     width = len(header) if header else Counter(map(len, body)).most_common(1)[0][0]
-    labels = options.label_positions(header, width, body)
+    copied = options.verbatim_positions(header, width)
+    labels = options.label_positions(header, width, body) | copied
 
     start = lines[layout.first_row - 1].end() if layout.first_row else 0
     is_printed = dialect.is_aligned or separator in "| "
@@ -189,7 +190,7 @@ def _read_text(blocks: Iterator[str], options: ReadOptions) -> RawTable:
     named = max((i + 1 for i, name in enumerate(header or ()) if name), default=width)
     text = _Body(below, separator, widest, named, options)
     try:
-        columns = _parse(iter(text), separator, marks, exact, labels)
+        columns = _parse(iter(text), separator, marks, exact, labels, copied)
         _refuse_overflow(columns[width:], width)
     except _TooManyFieldsError as error:
         keys = "" if options.keeps_rows else " Or set `data.separator` or `data.skip`."
@@ -282,12 +283,18 @@ class _Stream(io.RawIOBase):
 
 
 def _parse(
-    text: Iterator[str], separator: str, marks: list[str | None], exact: set[int], labels: set[int]
+    text: Iterator[str],
+    separator: str,
+    marks: list[str | None],
+    exact: set[int],
+    labels: set[int],
+    copied: set[int],
 ) -> list[Cells]:
     """The columns in `exact` have numbers that pandas would round beside a missing value."""
     usual = usual_mark(marks) or "."
     as_text = exact | labels | {i for i, mark in enumerate(marks) if (mark or ".") != usual}
     columns = [GrowingCells(mark, i in labels) for i, mark in enumerate(marks)]
+    copies: dict[int, list[pd.Series]] = {i: [] for i in copied if 0 <= i < len(marks)}
     header = separator.join(f"c{i}" for i in range(len(marks))) + "\n"
     try:
         with pd.read_csv(
@@ -306,11 +313,14 @@ def _parse(
             for piece in pieces:
                 for column, (_, values) in zip(columns, piece.items(), strict=True):
                     column.extend(values)
+                for i, copy in copies.items():
+                    copy.append(piece.iloc[:, i])
     except pd.errors.ParserError as error:
         if found := re.search(r"in line (\d+), saw", str(error)):
             raise _TooManyFieldsError(int(found[1]) - 1, "the rows before it") from None
         raise InputError(str(error).strip()) from None
-    return [column.finish() for column in columns]
+    verbatim = {i: pd.concat(copy, ignore_index=True) for i, copy in copies.items() if copy}
+    return [replace(each.finish(), verbatim=verbatim.get(i)) for i, each in enumerate(columns)]
 
 
 class _TooManyFieldsError(Exception):

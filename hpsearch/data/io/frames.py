@@ -64,6 +64,8 @@ def table_of_series(
 ) -> RawTable:
     spelt = options.label_positions(names, len(names))
     cells = [Cells.of_whole(each, options.decimal, i in spelt) for i, each in enumerate(columns)]
+    for i in options.verbatim_positions(names, len(names)) & set(range(len(names))):
+        cells[i] = replace(cells[i], verbatim=columns[i].reset_index(drop=True))
     return assemble(names, list(map(_believed, cells, columns)), options)
 
 

@@ -1,8 +1,9 @@
 """A table as it was read: how its columns are named and found, and which rows hold no data."""
 
 import re
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import zip_longest
 from pathlib import Path
 from typing import Any
@@ -44,6 +45,8 @@ class ReadOptions:
     """An encoding to consider beside the usual ones."""
     labels: Sequence[int | str] = ()
     """Columns that may hold class labels, whose spelling is kept in `Cells.written`."""
+    verbatim: Sequence[str] = ()
+    """Columns to copy as they stand into `Cells.verbatim`. This needs `keeps_rows`."""
     frames: Mapping[Path, Any] = field(default_factory=dict)
     """Tables in memory, by the paths that stand for them."""
     limits: Limits = DEFAULT_LIMITS
@@ -51,6 +54,14 @@ class ReadOptions:
     """Whether output must line up with the rows, so that all below the header is a row."""
     likely_header: bool = True
     """Whether a first row that could be a header or data is a header."""
+
+    def verbatim_positions(self, header: Sequence[str] | None, width: int) -> set[int]:
+        """Where `verbatim` may stand. A column without a name of its own may be given any."""
+        if not self.verbatim:
+            return set()
+        counts = Counter(header or ())
+        renamed = {i for i, name in enumerate(header or ()) if counts[name] > 1 or not name}
+        return renamed | replace(self, labels=self.verbatim).label_positions(header, width)
 
     def label_positions(
         self, header: Sequence[str] | None, width: int, rows: Sequence[Sequence[Any]] = ()

@@ -3,10 +3,12 @@
 import re
 import zipfile
 from collections.abc import Sequence
+from dataclasses import replace
 from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from hpsearch.data.io.cells import Cells, quote_some, tidy
@@ -72,6 +74,8 @@ def read_workbook(path: Path, options: ReadOptions) -> RawTable:
         Cells.of(_sheet_column(values), marks[i], i in labels)
         for i, values in enumerate(zip(*body, strict=True))
     ]
+    for i in options.verbatim_positions(header, len(grid[0])) & set(range(len(columns))):
+        columns[i] = replace(columns[i], verbatim=pd.Series([_shown(row[i]) for row in body]))
     table = assemble(header, columns, options)
     table.detected["sheet"] = sheet.name
     rows = filled[max(layout.first_row - 1, 0) :]
@@ -88,6 +92,15 @@ def read_workbook(path: Path, options: ReadOptions) -> RawTable:
         said.append(f"Read sheet {sheet.name!r}, of {quote_some(names)}.")
     layout.report_to(table)
     return table
+
+
+def _shown(cell: Any) -> str:
+    """A cell as a spreadsheet shows it without a format. It stores 7 as 7.0."""
+    if isinstance(cell, bool):
+        return str(cell).upper()
+    if not isinstance(cell, float):
+        return str(cell)
+    return np.format_float_positional(cell, 15, fractional=False, trim="-")
 
 
 def _sheet_column(values: Sequence[Any]) -> pd.Series:

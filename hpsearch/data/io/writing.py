@@ -9,7 +9,7 @@ import pandas as pd
 from hpsearch.utils.terminal import printable
 
 _FORMULA = re.compile(r"[\t\r\n]|\s*[=+\-@＝＋－＠]")
-_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
+_NUMBER = re.compile(r"[+-]?[.,]?\d[\d.,]*([eE][+-]?\d+)?%?")
 # A spreadsheet that splits on semicolons or tabs starts a new cell after each.
 _INNER_FORMULA = re.compile(r'(?<=[;\t\r\n])(?=[ "]*[=+\-@])')
 # Control characters but for tabs and line ends, and those that reverse the direction of text.

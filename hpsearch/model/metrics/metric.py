@@ -36,6 +36,11 @@ class Metric:
     seeks_threshold: bool = False
     """Whether `of` scores outputs at the threshold that suits them, as a search must."""
 
+    @classmethod
+    def named(cls, name: str, direction: str, outputs: Outputs, positive: int) -> "Metric":
+        """The metric that a summary names, for a saved model's outputs."""
+        return cls(f"neg_{name}" if direction == "minimize" else name, outputs, positive)
+
     def with_threshold(
         self, decision: DecisionSpec | None, methods: Sequence[str], validation: Rows
     ) -> tuple["Metric", list[str]]:

@@ -32,7 +32,7 @@ def advise(
     evaluation: Evaluation,
 ) -> Advice:
     """`written` is the study as the user gave it."""
-    if winner is None:
+    if winner is None or study.given_blend:  # There was no search to advise on.
         return Advice()
     importance = hyperparameter_importance(study.space.dimensions, trials, study.direction)
     known, verdict, legal = evaluation.diagnostics, evaluation.verdict, partial(is_legal, study)

@@ -161,8 +161,7 @@ def _scored_again(
     rows, changed = dataset.test, InputError("the data has changed since it ran.")
     if rows is None or dataset.schema.kinds != model.encoder.schema.kinds:
         raise changed
-    scorer = f"neg_{summary.metric}" if summary.direction == "minimize" else summary.metric
-    metric = Metric(scorer, model.outputs, model.target.positive)
+    metric = Metric.named(summary.metric, summary.direction, model.outputs, model.target.positive)
     outputs = metric.judged(blended_outputs(model, rows.X), model.threshold)
     try:
         value = metric.of(rows.y, outputs, rows.weights)

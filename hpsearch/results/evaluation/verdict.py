@@ -56,6 +56,8 @@ class Comparison:
 def comparison(
     study: SupervisedStudy, trials: Sequence[Trial], selection: Selection | None
 ) -> Comparison:
+    if study.given_blend:
+        return Comparison(obstacle=_unjudged("", MODEL))
     if not study.space.dimensions:
         runs = selection.winner_runs if selection else ()
         return Comparison(runs, obstacle=_unjudged("", WINNER if runs else MODEL))

@@ -25,6 +25,7 @@ from hpsearch.utils.run_files import (
     DIAGNOSTICS,
     MODEL,
     NEXT,
+    REFERENCE,
     REPORT,
     RESOLVED,
     SCORED_TEST,
@@ -33,7 +34,18 @@ from hpsearch.utils.run_files import (
     TRIALS,
 )
 
-_OURS = (DATABASE, STUDY, TRIALS, MODEL, REPORT, NEXT, DIAGNOSTICS, SCORED_TEST, RESOLVED)
+_OURS = (
+    DATABASE,
+    STUDY,
+    TRIALS,
+    MODEL,
+    REPORT,
+    NEXT,
+    DIAGNOSTICS,
+    SCORED_TEST,
+    RESOLVED,
+    REFERENCE,
+)
 _LOCK = ".lock"
 
 

@@ -1,0 +1,20 @@
+"""The result of `hpsearch evaluate` as text."""
+
+from hpsearch.report.outcome import interval_text
+from hpsearch.report.text import aligned, counted
+from hpsearch.results.evaluation.new_rows import NewScore, Score
+from hpsearch.utils.terminal import printable
+
+
+def new_score_text(found: NewScore) -> str:
+    own, test = Score(**found.model_dump()), found.test
+    scores = {"new rows": own} | ({"test rows": test} if test else {})
+    rows = [[name, interval_text(each), counted(each.rows, "row")] for name, each in scores.items()]
+    better = "Lower" if found.direction == "minimize" else "Higher"
+    lines = [f"{found.metric}. {better} is better.", *aligned(rows)]
+    if test and (own.low > test.high or own.high < test.low):
+        is_worse = (own.value > test.value) == (found.direction == "minimize")
+        lines.append(f"The score is clearly {'worse' if is_worse else 'better'} than in the test.")
+    drift = aligned([[each.column, each.evidence] for each in found.drift])
+    heading = "Columns that have drifted from the training rows:"
+    return printable("\n".join([*lines, "", heading if drift else "No drift was found.", *drift]))
