@@ -12,6 +12,7 @@ import pandas as pd
 
 from hpsearch.data.columns.categorical import to_levels
 from hpsearch.data.columns.features import Features
+from hpsearch.data.columns.numeric import to_numbers
 from hpsearch.data.columns.schema import Schema
 from hpsearch.data.fingerprint import fingerprint
 from hpsearch.data.io.builtin import load_builtin
@@ -60,6 +61,8 @@ class Dataset:
     warnings: list[str]
     resolved: ResolvedData
     """How it was read and split, for the run's record."""
+    time: str | None = None
+    """The column that orders the rows, if a model could read it as a date or a number."""
 
     @property
     def fingerprint(self) -> str:
@@ -69,6 +72,23 @@ class Dataset:
     def images(self) -> bool:
         """Whether each row is an image, of shape `schema.image_shape`."""
         return self.schema.image_shape is not None
+
+    def with_time_as_a_feature(self) -> "Dataset":
+        """The data with `time` among the features, as a date is already."""
+        name, schema = str(self.time), self.schema
+        if name in schema.kinds:
+            return self
+        kinds = schema.kinds | {name: "numeric"}
+        kinds = {each: kinds[each] for each in schema.file_columns if each in kinds}
+        schema = replace(schema, kinds=kinds, precise=[*schema.precise, name])
+
+        def with_time(rows: Rows) -> Rows:
+            X = rows.X.copy(deep=False)
+            X.insert(list(kinds).index(name), name, rows.times)
+            return replace(rows, X=X)
+
+        test = self.test and with_time(self.test)
+        return replace(self, train=with_time(self.train), test=test, schema=schema)
 
     def folds(self, validation: ValidationSpec, seed: int) -> list[Split]:
         """The folds of the training rows, or their one holdout split."""
@@ -229,7 +249,19 @@ def _load(
             splits=splits,
             spellings=spellings,
         ),
+        time=_readable_time(table, schema, roles, times),
     )
+
+
+def _readable_time(
+    table: RawTable, schema: Schema, roles: Roles, times: np.ndarray | None
+) -> str | None:
+    if roles.time in schema.encoded_as("date", "numeric"):
+        return roles.time
+    if (name := roles.counter) is None or times is None or schema.image_shape:
+        return None
+    # A period such as 04.2025 is in order only once it is rewritten.
+    return name if np.array_equal(to_numbers(name, table.columns[name])[0], times) else None
 
 
 def _role_notes(target: Target, roles: Roles, data: DataSpec) -> Iterator[str]:

@@ -11,6 +11,7 @@ from hpsearch.data.encoders.table import TableEncoder
 from hpsearch.data.rows import Rows
 from hpsearch.data.splits import Split, hold_out
 from hpsearch.data.target import Target, has_label
+from hpsearch.data.trend import Trend
 
 _SCORED_SAMPLE = 2000
 _LEAST_VALIDATION_ROWS = 500
@@ -35,6 +36,8 @@ class Fold:
     layout: InputLayout | None = None
     weights: np.ndarray | None = None
     weights_val: np.ndarray | None = None
+    trend: Trend | None = None
+    """The trend in the training rows, which models leave to it."""
 
     @property
     def training(self) -> Sample:

@@ -27,6 +27,8 @@ class Roles:
     time: str | None
     kinds: dict[str, str]
     weight: str | None = None
+    counter: str | None = None
+    """The time column, if it is no date and only orders the rows."""
 
 
 def find_roles(table: RawTable, data: DataSpec, validation: ValidationSpec) -> Roles:
@@ -58,7 +60,8 @@ def find_roles(table: RawTable, data: DataSpec, validation: ValidationSpec) -> R
     only_split = {group, None if is_date else time} - set(kinds)
     excluded = dropped | only_split | {*targets, weight}
     features = [name for name in table.columns if name not in excluded]
-    return Roles(targets, features, group, time, kinds, weight)
+    counter = time if time in only_split - dropped - {group, weight} else None
+    return Roles(targets, features, group, time, kinds, weight, counter)
 
 
 def _find_targets(table: RawTable, data: DataSpec) -> list[str]:

@@ -1,9 +1,11 @@
 """Typed rows with their targets."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
+from pandas.api.types import union_categoricals
 
 from hpsearch.data.target import has_label
 
@@ -41,9 +43,30 @@ class Rows:
             self.weights_at(indices),
         )
 
+    def followed_by(self, later: "Rows") -> "Rows":
+        """These rows and then those, which may have other levels, and groups of their own."""
+        pairs = ((name, column, later.X[name]) for name, column in self.X.items())
+        X = pd.DataFrame({name: _joined(*both) for name, *both in pairs}, copy=False)
+        groups = None if self.groups is None else later.groups + self.groups.max() + 1
+        rest = (
+            (self.y, later.y),
+            (self.groups, groups),
+            (self.times, later.times),
+            (self.weights, later.weights),
+        )
+        y, *others = (None if both[0] is None else np.concatenate(both) for both in rest)
+        return Rows(X, y, *others)
+
     def weights_at(self, indices: np.ndarray) -> np.ndarray | None:
         return None if self.weights is None else self.weights[indices]
 
     def without_features(self) -> "Rows":
         """Cheap to take from."""
         return replace(self, X=self.X.iloc[:, :0])
+
+
+def _joined(first: pd.Series, second: pd.Series) -> Any:
+    if first.dtype != "category" or first.dtype == second.dtype:
+        return pd.concat([first, second], ignore_index=True)
+    levels = union_categoricals([first, second], sort_categories=True, ignore_order=True)
+    return levels.as_ordered() if first.cat.ordered else levels  # The order marks text.

@@ -91,6 +91,7 @@ class Budget:
             return 0.0
         limit = self.study.spec.time_limit or math.inf
         wanted = _SECONDS_A_DISTILLED_ROW * rows_to_distil(len(self.study.dataset.train))
+        wanted *= 2 if self.study.folds.with_test else 1
         return min(wanted, _SHARE_FOR_DISTILLATION * limit, self.after_timeout / 2)
 
     @property

@@ -7,14 +7,14 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from sklearn.base import clone
 
-from hpsearch.data.encoders.table import TableEncoder
 from hpsearch.data.rows import Rows
 from hpsearch.final.budget import Budget
 from hpsearch.final.execute import Executor
 from hpsearch.final.model import FinalModel, Member, encoder_of
 from hpsearch.final.tasks import Role, Task, TaskRun, Tier
-from hpsearch.model.target_scale import LogScaleModel
+from hpsearch.model.target_scale import RescaledModel
 from hpsearch.nn.student import can_be_taught, weight_count
 from hpsearch.objectives.supervised.distillation import Distillation, Teacher, distance
 from hpsearch.objectives.supervised.study import SupervisedStudy
@@ -34,12 +34,15 @@ _MODELS_FOR_A_VERDICT = 20
 
 
 def distilled(final: FinalModel, executor: Executor, budget: Budget, workers: int) -> FinalModel:
-    """The model with one student network as its only member."""
+    """The model with one student network as its only member.
+
+    A blend that has learnt the test rows gets a student of its own, of the same size.
+    """
     results = [each.run.result for each in final.members]
     deadline = budget.tasks_end(results, len(results) + _MODELS_FOR_A_VERDICT)
-    seconds = clock.until(deadline)
-    tasks = _student_tasks(final, workers, seconds) if seconds > _LEAST_SECONDS else []
-    runs = executor.run(tasks, deadline)
+    study, seconds = final.study, clock.until(deadline) / (2 if final.with_test else 1)
+    tasks = _student_tasks(study, final.members, study.dataset.train, workers, seconds)
+    runs = executor.run(tasks if seconds > _LEAST_SECONDS else [], clock.now() + seconds)
     if not runs:
         causes = [executor.failed[task].cause for task in tasks if task in executor.failed]
         why = f"Distillation failed ({causes[0]})" if causes else "There was no time to distil"
@@ -51,8 +54,25 @@ def distilled(final: FinalModel, executor: Executor, budget: Budget, workers: in
     cuts = list(final.cuts)
     if run.result.is_partial:
         cuts.append(f"The compact model got {run.result.details['share']:.0%} of its training.")
-    student = Member(run.result.models[0], 1.0, None, run)
-    return replace(final, members=[student], distilled_from=final.members, cuts=cuts)
+    later: list[TaskRun] = []
+    if final.with_test and (every := study.folds.with_test):
+        tasks = _student_tasks(study, final.with_test, every.rows, workers, seconds)
+        later = executor.run(
+            [min(tasks, key=lambda task: abs(_width(task) - _width(run.task)))], deadline
+        )
+    student, *with_test = (Member(each.result.models[0], 1.0, None, each) for each in (run, *later))
+    return replace(
+        final,
+        members=[student],
+        distilled_from=final.members,
+        with_test=with_test,
+        with_test_distilled_from=final.with_test,
+        cuts=cuts,
+    )
+
+
+def _width(task: Task) -> int:
+    return task.job.params["hidden_layer_sizes"][0]
 
 
 def _size_of(run: TaskRun) -> int:
@@ -60,10 +80,11 @@ def _size_of(run: TaskRun) -> int:
     return sum(each.size for each in [*network.coefs_, *network.intercepts_])
 
 
-def _student_tasks(final: FinalModel, workers: int, seconds: float) -> list[Task]:
+def _student_tasks(
+    study: SupervisedStudy, members: Sequence[Member], rows: Rows, workers: int, seconds: float
+) -> list[Task]:
     """The students, largest first. With too few workers, a limited time goes to that one alone."""
-    study, members = final.study, final.members
-    distillation = _distillation(study, members)
+    distillation = _distillation(study, members, rows)
     inputs = len(distillation.start.coefs_[0]) if distillation.start else distillation.encoder.width
     depth = len(distillation.start.coefs_) - 1 if distillation.start else _DEPTH_FROM_SCRATCH
     outputs = sum(study.metric.outputs.widths)
@@ -81,7 +102,7 @@ def _student_tasks(final: FinalModel, workers: int, seconds: float) -> list[Task
     return [Task(Role.STUDENT, job, 0.0, (Tier.SPARE, i), least=0) for i, job in enumerate(jobs)]
 
 
-def _distillation(study: SupervisedStudy, members: Sequence[Member]) -> Distillation:
+def _distillation(study: SupervisedStudy, members: Sequence[Member], rows: Rows) -> Distillation:
     by_encoder = sorted(members, key=lambda each: -1 if each.fold is None else each.fold)
     models = [(each.model, each.weight, encoder_of(study, each)) for each in by_encoder]
     teacher = Teacher(models, study.metric.outputs)
@@ -94,12 +115,13 @@ def _distillation(study: SupervisedStudy, members: Sequence[Member]) -> Distilla
         is_deep, task = len(_bare(member.model).coefs_) > 2, member.run.task
         return is_deep, weight_of_trial[task.trial], member.weight
 
-    rows = _some(study.dataset.train, study.fold_encoders[0].width)
+    rows = _some(rows, study.fold_encoders[0].width)
     if able := [each for each in members if can_be_taught(_bare(each.model))]:
         best = max(able, key=promise)
         return Distillation(teacher, rows, encoder_of(study, best), _bare(best.model))
     # Another estimator's inputs may be unscaled, or have missing values.
-    encoder = TableEncoder(study.dataset.schema, "none" if study.dataset.images else "piecewise")
+    numeric = "none" if study.dataset.images else "piecewise"
+    encoder = clone(study.encoder).set_params(numeric=numeric, keep_missing=False)
     encoder.learn(rows)
     return Distillation(teacher, rows, encoder, None)
 
@@ -129,4 +151,4 @@ def _error_of_the_blend(final: FinalModel) -> float:
 
 
 def _bare(model: Any) -> Any:
-    return model.model if isinstance(model, LogScaleModel) else model
+    return model.model if isinstance(model, RescaledModel) else model

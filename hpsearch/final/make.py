@@ -7,7 +7,14 @@ from statistics import fmean
 
 from hpsearch.final.budget import Budget
 from hpsearch.final.execute import Executor
-from hpsearch.final.model import FinalModel, Member, fold_average, fold_models, members_of
+from hpsearch.final.model import (
+    FinalModel,
+    Member,
+    fold_average,
+    fold_models,
+    members_of,
+    members_with_test,
+)
 from hpsearch.final.pilot import pilot_task
 from hpsearch.final.plan import Planner
 from hpsearch.final.selection import choose_blend, given_blend, select
@@ -24,6 +31,7 @@ _NOUNS = {
     Role.UNTUNED: "run(s) of the untuned model",
     Role.VARIANT: "other network(s) for the blend",
     Role.REFIT: "refit(s) on all rows",
+    Role.WITH_TEST: "refit(s) with the test rows",
     Role.PROBE: "probe(s) for the findings",
 }
 
@@ -94,8 +102,18 @@ def make_final_model(
             "the others share their weight."
         )
     is_starved = bool(cuts) and (lacks_refits or is_unconfirmed)
+    with_test = [run for run in later if run.task.role == Role.WITH_TEST]
     return FinalModel(
-        study, members, blend, selection.winner, selection, probes, cuts, warnings, is_starved
+        study,
+        members,
+        blend,
+        selection.winner,
+        selection,
+        probes,
+        cuts,
+        warnings,
+        is_starved,
+        with_test=members_with_test(study, blend, with_test, members),
     )
 
 

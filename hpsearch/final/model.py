@@ -2,8 +2,10 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from copy import copy
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import chain
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -28,6 +30,8 @@ _VITAL_TOLERANCE = 0.1
 """A needed refit may have so much more error, and lose so much of the lead over a constant."""
 _LEAST_SHARE = 0.8
 """The share of its training that a shortened refit needs to stand in for whole fold models."""
+_LEAST_SHARE_WITH_TEST = 0.6
+"""The same against the scored model. With a quarter more rows, equal time gives a share of 0.8."""
 _MOST_ROWS_FOR_INTERVALS = 5000
 _PARTS_FOR_INTERVALS = 5
 
@@ -72,6 +76,20 @@ def _sound_refits(study: SupervisedStudy, run: TaskRun, refits: Sequence[TaskRun
         for r in refits
         if r.task.source is run.task and is_sound(study, r, run)
     ]
+
+
+def members_with_test(
+    study: SupervisedStudy, blend: Blend, refits: Sequence[TaskRun], scored: Sequence[Member]
+) -> list[Member]:
+    """The members that learnt the test rows, if they had the training to stand in for `scored`."""
+    members = members_of(study, blend, refits) if refits else []
+    if any(member.run.task.role != Role.WITH_TEST for member in members):
+        return []
+    own, theirs = (
+        sum(each.weight * each.run.result.details.get("share", 1) for each in side)
+        for side in (members, scored)
+    )
+    return members if own >= _LEAST_SHARE_WITH_TEST * theirs else []
 
 
 def fold_models(spec: StudySpec, run: TaskRun) -> list[Member]:
@@ -156,11 +174,15 @@ class FinalModel:
     """Whether time ran out before the winner was confirmed, or before a refit that it needs."""
     distilled_from: Sequence[Member] = ()
     """The blend's members, if the model is a compact one."""
+    with_test: Sequence[Member] = ()
+    """The members of the saved model, if it has learnt the test rows. `members` never have."""
+    with_test_distilled_from: Sequence[Member] = ()
 
     @property
     def runs(self) -> list[TaskRun]:
         """The runs that the model and the verdict rest on."""
-        runs = [member.run for member in (*self.members, *self.distilled_from)]
+        members = self.members, self.distilled_from, self.with_test, self.with_test_distilled_from
+        runs = [member.run for member in chain(*members)]
         if self.selection:
             runs += [*self.selection.winner_runs, *self.selection.untuned_runs]
         return [*runs, *(run for run, _ in self.blend), *self.probes]
@@ -179,7 +201,7 @@ class FinalModel:
 
     @cached_property
     def tuned(self) -> TunedModel:
-        """The model to save. Its `fit` would train the winner's settings anew."""
+        """The model to score. Its `fit` would train the winner's settings anew."""
         study, members, params = self.study, self.members, self.winner.params if self.winner else {}
         recipe = study.trainer.build(params, seed=0)
         encoder = study.trainer.encoder_for(params, study.encoder)
@@ -189,7 +211,15 @@ class FinalModel:
             recipe, encoder = clone(student), clone(encoder_of(study, members[0]))
         threshold = threshold_of(study, self.blend)
         model = TunedModel(encoder, recipe, study.dataset.target, study.metric.outputs, threshold)
-        encoders = {member.fold: encoder_of(study, member) for member in members}
+        return self._filled(model, members)
+
+    @property
+    def saved(self) -> TunedModel:
+        """The model to save. It has the threshold and the intervals of `tuned`."""
+        return self._filled(copy(self.tuned), self.with_test) if self.with_test else self.tuned
+
+    def _filled(self, model: TunedModel, members: Sequence[Member]) -> TunedModel:
+        encoders = {member.fold: encoder_of(self.study, member) for member in members}
         model.encoders_ = list(encoders.values())
         model.members_ = [(m.model, m.weight, list(encoders).index(m.fold)) for m in members]
         return model

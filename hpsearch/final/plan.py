@@ -70,7 +70,8 @@ def is_sampled(fidelity: Fidelity) -> bool:
 
 def needs_refits(spec: StudySpec, fidelity: Fidelity) -> bool:
     """Whether fold models are only a last resort, as when they missed the latest rows."""
-    return not spec.blends or is_sampled(fidelity) or spec.validation.time is not None
+    wants_more_rows = spec.validation.time is not None or spec.refit == "all"
+    return not spec.blends or is_sampled(fidelity) or wants_more_rows
 
 
 def search_seconds(trials: Sequence[Trial], workers: int) -> float:
@@ -165,12 +166,15 @@ class Planner:
         is_one_fit = not (study.spec.blends or isinstance(study.trainer, IterativeTrainer))
         if is_one_fit and workers > 1 and refits[0].seconds > seconds / 2:
             refits[:1] = _safe_and_bold(refits[0])
+        refits = refits[:most]
+        if study.folds.with_test:  # In pairs, so that both models get a like share of the time.
+            refits = [each for task in refits for each in (task, self._with_test(task))]
         if self.needs_refits:  # The first ones take whatever time there is.
             refits[:workers] = [replace(each, least=0) for each in refits[:workers]]
         # What a sample shows need not hold for all the rows, and a refit has no findings.
         if is_sampled(self.fidelity) or self.study.given_blend:
-            return refits[:most]
-        return [*refits[:most], *self._probes(winner)]
+            return refits
+        return [*refits, *self._probes(winner)]
 
     def _fresh_runs(self) -> Iterator[Task]:
         """The untuned model and the best trials, seed by seed."""
@@ -256,6 +260,16 @@ class Planner:
         if study.spec.validation.time is not None:
             tasks.insert(0, probe(1, {}, share=_SHARE_TO_TEST_THE_PERIOD, trace=True))
         return tasks
+
+    def _with_test(self, task: Task) -> Task:
+        """The same refit, on the test rows too."""
+        dataset, job = self.study.dataset, task.job
+        assert job.refit is not None
+        refit = replace(job.refit, fold=None, with_test=True)
+        job = replace(job, seed=derive_seed(job.seed, "with test"), refit=refit)
+        more_rows = 1 + len(dataset.test or ()) / len(dataset.train)
+        seconds = task.seconds * more_rows**self.growth
+        return replace(task, role=Role.WITH_TEST, job=job, seconds=seconds)
 
     def _encodings(self, seconds: float) -> tuple[list[int | None], float]:
         """The encodings that refits take in turn, and the seconds that making one adds."""

@@ -23,6 +23,8 @@ class Role(StrEnum):
     VARIANT = "variant"
     """A network unlike the trials', for the blend."""
     REFIT = "refit"
+    WITH_TEST = "with_test"
+    """A refit that learns the test rows too. It is saved, and never scored on them."""
     STUDENT = "student"
     """One network that is distilled from the blend."""
     PROBE = "probe"

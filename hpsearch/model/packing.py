@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from hpsearch.model.target_scale import LogScaleModel
+from hpsearch.model.target_scale import RescaledModel
 from hpsearch.nn.fitted import FittedNetwork
 
 _LARGEST_CODE = np.iinfo(np.int16).max
@@ -56,7 +56,7 @@ def unpacked(members: Members) -> Members:
 
 
 def _with_layers(model: Any, change: Any) -> Any:
-    if isinstance(model, LogScaleModel):
+    if isinstance(model, RescaledModel):
         return replace(model, model=_with_layers(model.model, change))
     if isinstance(model, FittedNetwork):
         model = copy(model)

@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 
 from hpsearch.data.target import has_label
+from hpsearch.data.trend import Trend
+from hpsearch.nn.forward import CheckedRows
 
 _ERRORS = {
     "neg_mean_squared_log_error": "log",
@@ -39,6 +41,10 @@ class TargetScale:
     def learnt(self, y: np.ndarray) -> np.ndarray:
         return y if self.shift is None else np.log(y + self.shift)
 
+    def residual(self, X: np.ndarray, y: np.ndarray, trend: Trend | None) -> np.ndarray:
+        """What is left for a model to learn: the targets on this scale, less any trend."""
+        return self.learnt(y) if trend is None else self.learnt(y) - trend.at(X).reshape(y.shape)
+
     def restored(self, learnt: np.ndarray) -> np.ndarray:
         if self.shift is None or self.ceiling is None:
             return learnt
@@ -50,22 +56,41 @@ class TargetScale:
         too_low = predicted <= (self.floor if self.edge is None else self.edge)
         return np.where(too_low, self.floor, predicted)
 
-    def fit(self, model: Any, X: np.ndarray, y: np.ndarray, weights: np.ndarray | None) -> Any:
+    def fit(
+        self,
+        model: Any,
+        X: np.ndarray,
+        y: np.ndarray,
+        weights: np.ndarray | None,
+        trend: Trend | None = None,
+    ) -> Any:
         """Fit `model` on this scale, and return one that predicts in the targets' units."""
-        model.fit(X, self.learnt(y), **({} if weights is None else {"sample_weight": weights}))
-        return self.in_units(model, X, y, weights)
+        weighted = {} if weights is None else {"sample_weight": weights}
+        model.fit(X, self.residual(X, y, trend), **weighted)
+        return self.in_units(model, X, y, weights, trend)
 
-    def in_units(self, model: Any, X: np.ndarray, y: np.ndarray, weights: np.ndarray | None) -> Any:
-        """`model` has learnt these rows on this scale."""
-        if self.shift is None:
-            return model
-        plain = LogScaleModel(model, self, np.ones(len(self.shift)))
-        if self.error == "log":
+    def in_units(
+        self,
+        model: Any,
+        X: np.ndarray,
+        y: np.ndarray,
+        weights: np.ndarray | None,
+        trend: Trend | None,
+    ) -> Any:
+        """`model` has learnt the `residual` of these rows."""
+        plain = self.undone(model, trend)
+        if self.shift is None or self.error == "log":
             return plain
         rows = np.flatnonzero(has_label(y))
         rows = np.random.default_rng(0).permutation(rows)[:_MOST_ROWS_FOR_A_FACTOR]
         weights = None if weights is None else weights[rows]
         return replace(plain, factor=self._factor(y[rows], plain.predict(X[rows]), weights))
+
+    def undone(self, model: Any, trend: Trend | None) -> Any:
+        """A model of the `residual` as one of the targets, with no correction for bias."""
+        if self.shift is None and trend is None:
+            return model
+        return RescaledModel(model, self, np.ones(1), trend)
 
     def constant(self, y: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
         """The best one prediction for these labelled rows."""
@@ -86,15 +111,21 @@ class TargetScale:
 
 
 @dataclass(frozen=True, eq=False)
-class LogScaleModel:
-    """A fitted model of the targets' logarithms. Its fields are a stored format."""
+class RescaledModel:
+    """A model of logarithms, or of what a trend leaves. Its fields are a stored format."""
 
     model: Any
     scale: TargetScale
     factor: np.ndarray
+    trend: Trend | None = None
 
-    def predict(self, X: np.ndarray) -> np.ndarray:
-        learnt = np.asarray(self.model.predict(X), np.float64).reshape(len(X), -1)
+    def predict(self, X: np.ndarray | CheckedRows) -> np.ndarray:
+        line: np.ndarray | float = 0.0
+        if self.trend:
+            values = X.values if isinstance(X, CheckedRows) else X
+            line, values = self.trend.at(values), self.trend.within_span(values)
+            X = CheckedRows(values) if isinstance(X, CheckedRows) else values
+        learnt = np.asarray(self.model.predict(X), np.float64).reshape(len(X), -1) + line
         return self.factor * self.scale.restored(learnt)
 
 

@@ -13,12 +13,13 @@ from hpsearch.data.columns.typed import Typed, TypedColumns
 from hpsearch.data.encoders.table import TableEncoder
 from hpsearch.data.rows import Rows
 from hpsearch.data.target import Target, has_label
+from hpsearch.data.trend import fit_trend
 from hpsearch.model.dict_rows import typed_columns
 from hpsearch.model.intervals import Calibration, bounds, level_warning, missing_warning
 from hpsearch.model.metrics.metric import SKILL, Metric
 from hpsearch.model.outputs import Outputs
 from hpsearch.model.packing import unpacked
-from hpsearch.model.target_scale import LogScaleModel
+from hpsearch.model.target_scale import RescaledModel
 from hpsearch.nn.base import tell_groups
 from hpsearch.nn.fitted import FittedNetwork, checked
 from hpsearch.utils.errors import InputError
@@ -127,7 +128,9 @@ class TunedModel(BaseEstimator):
         if not (getattr(self.estimator, "reconstruction", 0) or (known := has_label(codes)).all()):
             rows = rows[0][known], codes[known]
         tell_groups(estimator := clone(self.estimator), encoder.layout.sizes)
-        fitted = self.outputs.scale.fit(estimator, *rows, None)
+        scale = self.outputs.scale
+        trend = fit_trend(encoder, rows[0], scale.learnt(rows[1]), None)
+        fitted = scale.fit(estimator, *rows, None, trend)
         self.encoders_: list[TableEncoder] = [encoder]
         self.members_: list[tuple[Any, float, int]] = [(fitted, 1.0, 0)]
         if hasattr(self, "intervals_"):  # They were the replaced estimators'.
@@ -296,7 +299,7 @@ def blended_outputs(model: TunedModel, typed: Typed) -> np.ndarray:
 
 
 def _is_a_network(member: Any) -> bool:
-    return isinstance(member.model if isinstance(member, LogScaleModel) else member, FittedNetwork)
+    return isinstance(member.model if isinstance(member, RescaledModel) else member, FittedNetwork)
 
 
 def numeric_targets(model: TunedModel) -> list[int]:

@@ -1,6 +1,7 @@
 """What a run says before its first trial, and the defaults that `hpsearch check` lists."""
 
 from collections.abc import Iterator, Mapping
+from itertools import compress
 from typing import Any
 
 from hpsearch.objectives.study import Study
@@ -20,7 +21,7 @@ def introduction(study: Study) -> list[str]:
     aim = f"{plan}, to {study.objectives}."
     if not isinstance(study, SupervisedStudy):
         return [aim]
-    return [*_data_lines(study), aim, *_scale_lines(study)]
+    return [*_data_lines(study), aim, *_scale_lines(study), *_trend_lines(study)]
 
 
 def default_lines(written: StudySpec, resolved: StudySpec) -> list[str]:
@@ -32,13 +33,13 @@ def default_lines(written: StudySpec, resolved: StudySpec) -> list[str]:
     shown = {
         "data": ["test"],
         "validation": ["folds", "holdout", "shuffle"],
-        "preprocess": ["numeric"],
+        "preprocess": ["numeric", "trend"],
         "search": ["sampler", "pruner", "trials", *["start"] * bool(resolved.search.start)],
         "model": list(resolved.model),
     }
     if not resolved.space:
         del shown["search"]
-    top = ["seed", "metric", "final"] if resolved.data else ["seed"]
+    top = ["seed", "metric", "final", "refit"] if resolved.data else ["seed"]
     lines = [f"  {key}: {flow(filled[key])}" for key in top if given.get(key) is None]
     for section, keys in shown.items():
         values = search if section == "search" else filled.get(section, {})
@@ -70,6 +71,16 @@ def _data_lines(study: SupervisedStudy) -> list[str]:
         *dataset.notes,
         f"{len(dataset.test or ()):,} rows are set aside for the test. "
         f"{labelled:,} train{others}, with validation on {scheme}.",
+    ]
+
+
+def _trend_lines(study: SupervisedStudy) -> list[str]:
+    if (time := study.encoder.time) is None:
+        return []
+    names = first_few(list(compress(study.dataset.target.names, study.encoder.trends)), ", ")
+    return [
+        f"Predictions of {names} follow a linear trend in {time!r}. "
+        "`preprocess: {trend: false}` turns that off."
     ]
 
 

@@ -113,7 +113,7 @@ def choice_text(summary: Summary) -> str:
         return f"{text} {_compact_text(summary)}".strip()
     if summary.concluded and summary.concluded.winner is not None:
         asked = f"Trial {summary.best.number} is the winner, as the study asks."
-        return f"{asked} {_compact_text(summary)}".strip()
+        return f"{asked} {_saved_text(summary)}".strip()
     text = f"Trial {summary.best.number} wins"
     if len(summary.finalists) > 1:
         values = [each for each in summary.finalists[0].values if each is not None]
@@ -122,7 +122,17 @@ def choice_text(summary: Summary) -> str:
     text += f". Its score in the search, {show(summary.best.value)}, is optimistic."
     if summary.model and summary.model.kind == "ensemble" and summary.model.members:
         text += f" {_blend_text(summary.model.members)}"
-    return f"{text} {_compact_text(summary)}".strip()
+    return f"{text} {_saved_text(summary)}".strip()
+
+
+def _saved_text(summary: Summary) -> str:
+    text = _compact_text(summary)
+    if summary.model and summary.model.learnt_test_rows:
+        text += (
+            " The test score is that of a model that never saw the test rows. The saved model is "
+            "trained in the same way, on those rows too."
+        )
+    return text.strip()
 
 
 def _compact_text(summary: Summary) -> str:

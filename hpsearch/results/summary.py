@@ -146,6 +146,8 @@ class ModelSummary(Record):
     """The runs that `hpsearch refit` trains again. Only those that are no trial have `params`."""
     is_refit: bool = False
     """Whether the settings and the blend are those of another run."""
+    learnt_test_rows: bool = False
+    """Whether it has. The test score is then that of the same blend trained without them."""
 
 
 class ColumnImportance(Record):
@@ -186,11 +188,12 @@ class CacheKey(Record):
     """The trial that the study picked itself."""
     set_aside: list[int] = []
     """The trials that had no part in the results."""
+    refit: str = "train"
 
     @property
     def model_settings(self) -> tuple[Any, ...]:
         """The settings that may change the model without any new trial."""
-        return self.final, self.decision, self.constraints, self.winner
+        return self.final, self.decision, self.constraints, self.winner, self.refit
 
 
 class Summary(Record):

@@ -129,6 +129,11 @@ def _make_model(session: Session, search: SearchOutcome, leader: Trial | None) -
     session.backend.close()
     for warning in final.warnings:
         session.listener.warn(warning)
+    if study.folds.with_test and not final.with_test:
+        session.listener.warn(
+            "No refit with the test rows ended well in time, so the saved model is the one that "
+            "was scored, and has not learnt them."
+        )
     return final
 
 
@@ -137,7 +142,7 @@ def _keeps_its_model(session: Session, search: SearchOutcome, final: FinalModel)
     earlier, now = session.recorder.summary, session.cache_key(search.trials)
     is_alike = earlier.concluded is not None and all(
         getattr(earlier.concluded, key) == getattr(now, key)
-        for key in ("final", "constraints", "winner")
+        for key in ("final", "constraints", "winner", "refit")
     )
     had_more = bool(earlier.finalists) or (final.selection is None and earlier.best is not None)
     is_better = final.is_starved and is_alike and had_more and earlier.model is not None

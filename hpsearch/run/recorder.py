@@ -124,7 +124,7 @@ class Recorder:
         """The types that a user must name to load it. One that would not load replaces nothing."""
         rows = final.study.dataset.train.X
         some = rows.iloc[:: len(rows) // _ROWS_TO_CHECK_A_FILE + 1]
-        content, trust = model_bytes(final.tuned, some, is_early)
+        content, trust = model_bytes(final.saved, some, is_early)
         self._folder.write(files.MODEL, content)
         return trust
 
@@ -156,9 +156,10 @@ class Recorder:
         if final is None:
             self.withdraw_model()
             return None
-        trust, student = self.save_model(final, is_early=False), final.members[0].run.job.params
+        members = final.with_test or final.members
+        trust, student = self.save_model(final, is_early=False), members[0].run.job.params
         self._folder.write(files.REFERENCE, _reference(final).model_dump_json())
-        kind = "best" if len(final.members) == 1 else "ensemble"
+        kind = "best" if len(members) == 1 else "ensemble"
         return ModelSummary(
             kind="compact" if final.distilled_from else kind,
             members={NO_TRIAL if n is None else n: w for n, w in final.weights_by_trial.items()},
@@ -171,6 +172,7 @@ class Recorder:
             is_refit=bool(self._study.given_blend),
             size=(self._folder / files.MODEL).stat().st_size,
             layers=student["hidden_layer_sizes"] if final.distilled_from else None,
+            learnt_test_rows=bool(final.with_test),
         )
 
     def _first_summary(self) -> Summary:

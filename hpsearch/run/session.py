@@ -53,6 +53,7 @@ class Session:
             constraints=self.study.objectives.constraints,
             winner=self.study.spec.winner,
             set_aside=numbers_set_aside(trials),
+            refit=self.study.spec.refit or "train",
         )
 
     @property

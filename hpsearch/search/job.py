@@ -42,6 +42,8 @@ class Refit:
     """The seconds that a fit took at the job's fidelity, to tell how much fits in little time."""
     growth: float = field(default=1.0, compare=False, repr=False)
     """The power of the rows that those seconds grow with."""
+    with_test: bool = field(default=False, repr=False)
+    """Whether it learns the test rows too. Its job's seed tells it from the refit that does not."""
 
 
 @dataclass(frozen=True)

@@ -227,6 +227,8 @@ class PreprocessSpec(Section):
 
     numeric: Literal["auto", "standard", "piecewise", "none"] = "auto"
     """The encoding of numeric columns. Images are always scaled to 0..1."""
+    trend: bool | None = None
+    """Extrapolate a linear trend in `validation.time`. Default: where that pays on later rows."""
 
 
 def _as_number(given: Any) -> Any:

@@ -94,6 +94,8 @@ class StudySpec(Section):
     search: SearchSpec = SearchSpec()
     final: Annotated[Literal["best", "ensemble", "compact", "none"], AnyCase] | None = None
     """Refit the winner, blend the best trials, distil that blend into one network, or make none."""
+    refit: Annotated[Literal["all", "train"], AnyCase] | None = None
+    """Whether the saved model also learns the test rows. Default: `all` with a split in time."""
     winner: int | None = Field(default=None, ge=0, strict=True)
     """Make this stored trial the winner and the saved model. No new trial runs."""
 
@@ -183,7 +185,7 @@ class StudySpec(Section):
     def _check_program(self) -> None:
         kind, noun = self.kind, _PROGRAMS[self.kind]
         rivals = [key for key in _PROGRAMS if key != kind and getattr(self, key)]
-        for key in ("data", "estimator", "validation", "preprocess", *rivals):
+        for key in ("data", "estimator", "validation", "preprocess", "refit", *rivals):
             if key in self.model_fields_set:
                 raise InputError(f"has no use beside `{kind}`. Remove one of them.", key)
         if self.metric is None:

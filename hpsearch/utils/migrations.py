@@ -23,7 +23,7 @@ MOVED = {
     "hpsearch.data.sparse_encoding.SparseEncoder": "hpsearch.data.encoders.sparse.SparseEncoder",
     "hpsearch.data.tfidf.TfIdf": "hpsearch.data.encoders.tfidf.TfIdf",
     "hpsearch.objectives.outputs.Outputs": "hpsearch.model.outputs.Outputs",
-    "hpsearch.objectives.target_scale.LogScaleModel": "hpsearch.model.target_scale.LogScaleModel",
+    "hpsearch.objectives.target_scale.LogScaleModel": "hpsearch.model.target_scale.RescaledModel",
     "hpsearch.objectives.target_scale.TargetScale": "hpsearch.model.target_scale.TargetScale",
     "hpsearch.results.model.TunedModel": "hpsearch.model.tuned.TunedModel",
     "hpsearch.results.packing.PackedLayer": "hpsearch.model.packing.PackedLayer",
@@ -129,6 +129,8 @@ def resolved(stored_summary: Record, settings: Record, identity: Record) -> Reco
         return record
     # No column was taken for groups or times unless the study named it.
     record["settings"] = {"validation.group": None, "validation.time": None} | settings
+    if settings.get("validation.time") is not None:
+        record["settings"] |= {"preprocess.trend": False, "refit": "train"}
     record["data"] = {"fingerprint": identity["data"]}
     if settings.get("estimator") is None:
         record["model_defaults"] = _network_defaults(settings, written, identity, began_in)

@@ -13,7 +13,7 @@ import pandas as pd
 from hpsearch.data.columns.base import LEVELLED, ColumnKind, ColumnProfile, Encoding, kind_named
 from hpsearch.data.columns.categorical import split_off_words, word_column
 from hpsearch.data.columns.typed import TypedColumns
-from hpsearch.data.io.cells import WEAK_MARKERS, Cells, quote_some, tidy
+from hpsearch.data.io.cells import WEAK_MARKERS, Cells, fold, quote_some, tidy
 from hpsearch.data.io.frames import from_arrow, is_arrow_table, refuse_if_lazy
 from hpsearch.data.io.numerals import parse_number, split_unit, with_exponent
 from hpsearch.data.io.plain_cells import plain_cells
@@ -127,6 +127,24 @@ class Schema:
             many_levels=[name for name, each in found if each.has_many_levels],
             named_levels=[name for name, each in found if each.has_named_levels],
         )
+
+    def with_levels_of(self, typed: pd.DataFrame) -> Self:
+        """The schema with the levels of these rows too, for a model that is to learn them."""
+        profiles = self.profiles()
+        levels, spellings, rare = dict(self.levels), dict(self.spellings), dict(self.rare_spellings)
+        for name in self.encoded_as("categorical"):
+            cells, values = Cells.of(typed[name]), typed[name].array
+            found = self.kind_of(name).describe(name, cells, values, profiles[name])
+            if name in levels and found.levels is not None:
+                levels[name] = found.levels
+            known = spellings.get(name, "").splitlines()
+            named = set(map(fold, known))
+            if new := [each for each in found.spellings.splitlines() if fold(each) not in named]:
+                spellings[name] = "\n".join([*known, *new])
+            if found.rare_spellings is not None:
+                both = np.concatenate([rare.get(name, found.rare_spellings), found.rare_spellings])
+                rare[name] = np.unique(both, axis=0)
+        return replace(self, levels=levels, spellings=spellings, rare_spellings=rare)
 
     def profiles(self) -> dict[str, ColumnProfile]:
         """What training found out about each feature column."""

@@ -1,6 +1,6 @@
 """Typed columns as a model's inputs. Class paths and fitted attributes are a stored format."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cached_property, partial
 from typing import Any, NamedTuple, Self
 
@@ -28,7 +28,7 @@ from hpsearch.data.piecewise import (
 )
 from hpsearch.data.rows import Rows
 
-STANDARD_LIMIT = 100.0
+STANDARD_LIMIT, FARTHEST_TIME = 100.0, 1e6
 CYCLES = {"year": 365.2425, "week": 7.0, "day": 1.0}
 _EPOCH, _A_MONDAY = np.datetime64(0, "ms"), np.datetime64("1970-01-05")
 _DAY, _MONTH = np.timedelta64(1, "D"), np.timedelta64(1, "M")
@@ -64,8 +64,15 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         once and those never seen share one code. See `SparseEncoder` for text and many levels.
     keep_missing : bool
         Leave missing values as NaN, for models that take them. Not in piecewise or one-hot columns.
+    time : str, optional
+        A column of dates or numbers for a `Trend`. The last output is linear in it, from -1 to 1
+        over the training rows. A missing time counts as the latest of those.
+    trends : sequence of bool
+        Whether each target has that trend.
     """
 
+    time: str | None = None
+    trends: Sequence[bool] = ()
     sparse_: SparseEncoder | None = None
     """The encoder of text and many levels, if the table has any."""
 
@@ -76,12 +83,16 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         n_bins: int = 24,
         max_levels: int = MOST_LEVELS,
         keep_missing: bool = False,
+        time: str | None = None,
+        trends: Sequence[bool] = (),
     ) -> None:
         self.schema = schema
         self.numeric = numeric
         self.n_bins = n_bins
         self.max_levels = max_levels
         self.keep_missing = keep_missing
+        self.time = time
+        self.trends = trends
 
     @property
     def width(self) -> int:
@@ -113,6 +124,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):
                 InputGroup(len(t.centre), is_detail=is_summed) for t in sparse.texts.values()
             ]
             groups += [InputGroup(1)] * (sparse.width - sparse.components)
+        groups.append(InputGroup(self._time_width))
         return InputLayout(tuple(group for group in groups if group.size))
 
     def fit(self, X: pd.DataFrame, y: Any = None) -> Self:
@@ -141,11 +153,11 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         sparse = self._add_sparse(rows, fit := CrossFit.of(rows))
         check_encoded_size(rows_in_all, self.width_)
         out, sample = self._with_plain(TypedColumns.of(rows.X)), sparse.sample(self.schema, rows)
-        out[:, self._plain_width :] = sparse.learn(rows.X, self._linear_inputs(out), fit, sample)
+        out[:, self.sparse_span] = sparse.learn(rows.X, self._linear_inputs(out), fit, sample)
         return out
 
     def transform(self, X: pd.DataFrame) -> np.ndarray:
-        """Encode numbers, then the cycles of dates, categories, steps, and text and many levels."""
+        """Encode numbers, cycles of dates, categories, steps, text and many levels, and time."""
         check_is_fitted(self)
         return self.encode(TypedColumns.of(X))
 
@@ -154,7 +166,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         out = self._with_plain(X)
         if self.sparse_ and len(X):
             frame = X.frame_with(self.schema.text + self.schema.many_levels)
-            out[:, self._plain_width :] = self.sparse_.encode(frame, self._linear_inputs(out))
+            out[:, self.sparse_span] = self.sparse_.encode(frame, self._linear_inputs(out))
         return out
 
     def __getstate__(self) -> dict[str, Any]:
@@ -185,8 +197,14 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         return bool(self.schema.text or self.schema.many_levels)
 
     @property
-    def _plain_width(self) -> int:
-        return self.width_ - (self.sparse_.width if self.sparse_ else 0)
+    def _time_width(self) -> int:
+        return int(self.time is not None)
+
+    @property
+    def sparse_span(self) -> slice:
+        """The outputs of `sparse_`."""
+        end = self.width_ - self._time_width
+        return slice(end - (self.sparse_.width if self.sparse_ else 0), end)
 
     def _add_sparse(self, rows: Rows, fit: CrossFit | None) -> SparseEncoder:
         self.sparse_ = SparseEncoder(self.schema, rows, fit)
@@ -194,8 +212,8 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         return self.sparse_
 
     def _linear_inputs(self, out: np.ndarray) -> np.ndarray:
-        plain, is_detail = out[:, : self._plain_width], self.layout.is_detail
-        return plain[:, ~is_detail[: self._plain_width]] if is_detail.any() else plain
+        plain, is_detail = out[:, : self.sparse_span.start], self.layout.is_detail
+        return plain[:, ~is_detail[: self.sparse_span.start]] if is_detail.any() else plain
 
     def _fit_plain(self, X: pd.DataFrame, y: Any) -> None:
         """Fit all but `sparse_`, and allocate nothing large."""
@@ -222,7 +240,10 @@ class TableEncoder(TransformerMixin, BaseEstimator):
             (steps, (known_sample(column)[:, None] > steps).mean(axis=0, dtype=np.float32))
             for column, steps in zip(columns(), found, strict=False)
         ]
-        others = 2 * sum(map(len, self.cycles_.values())) + sum(map(len, found))
+        others = 2 * sum(map(len, self.cycles_.values())) + sum(map(len, found)) + self._time_width
+        if self.time is not None:
+            times = known_sample(_as_numbers(X[self.time].to_numpy()))
+            self.latest_, self.half_span_ = float(times.max()), float(np.ptp(times)) / 2 or 1.0
         self.width_: int = self.numeric_width_ + others + sum(self.level_widths_.values())
 
     def _as_stored(self, column: str, levels: list[str | None]) -> list[str | None]:
@@ -244,6 +265,9 @@ class TableEncoder(TransformerMixin, BaseEstimator):
                 start += 2
         for name, places, other in self.lookups.levels:
             X.mark_levels(name, places, other, out)
+        if self.time is not None:
+            since = (_as_numbers(X.values(self.time)) - self.latest_) / self.half_span_
+            out[:, -1] = 1 + np.nan_to_num(since).clip(-FARTHEST_TIME, FARTHEST_TIME)
         return out
 
     def _is_plain_images(self) -> bool:
@@ -301,6 +325,10 @@ class TableEncoder(TransformerMixin, BaseEstimator):
                 block, limit = (block - self.mean_) / self.scale_, STANDARD_LIMIT
         out[:, : block.shape[1]] = np.clip(block, -limit, limit, out=block)
         out[:, block.shape[1] :] = missing[:, self.with_gaps_]
+
+
+def _as_numbers(times: np.ndarray) -> np.ndarray:
+    return _date_part(times, "elapsed") if times.dtype.kind == "M" else times.astype(float)
 
 
 def _date_part(dates: np.ndarray, part: str) -> np.ndarray:

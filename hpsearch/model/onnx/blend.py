@@ -8,12 +8,12 @@ import pandas as pd
 
 from hpsearch.data.columns.numeric import FLOAT32_MAX
 from hpsearch.data.encoders.sparse import FARTHEST, SCORE_GAIN, SparseEncoder
-from hpsearch.data.encoders.table import CYCLES, STANDARD_LIMIT, TableEncoder
+from hpsearch.data.encoders.table import CYCLES, FARTHEST_TIME, STANDARD_LIMIT, TableEncoder
 from hpsearch.data.piecewise import SOFT_LIMIT, PiecewiseColumns
 from hpsearch.model.onnx.columns import ROWS, InputColumns
 from hpsearch.model.onnx.graph import Value
 from hpsearch.model.onnx.levels import FIRST, MISSING, Vocabulary
-from hpsearch.model.target_scale import LogScaleModel, TargetScale
+from hpsearch.model.target_scale import RescaledModel, TargetScale
 from hpsearch.model.tuned import TunedModel, numeric_targets
 from hpsearch.nn.fitted import forward_parts
 
@@ -53,11 +53,19 @@ def model_outputs(columns: InputColumns, model: TunedModel) -> Outputs:
 
 def _member(member: Any, inputs: Value, scale: TargetScale) -> list[Value]:
     """Each head's outputs: probabilities in float32, or numbers in float64."""
-    if not isinstance(member, LogScaleModel):
+    if not isinstance(member, RescaledModel):
         return [_bounded(head, scale) for head in _heads(member, inputs)]
-    (logs,) = _heads(member.model, inputs)
-    plain = logs.then("Min", scale.ceiling).then("Exp") - scale.shift
-    return [_bounded(_bounded(plain, scale) * member.factor, scale)]
+    if (trend := member.trend) is None:
+        (values,) = _heads(member.model, inputs)
+    else:
+        last = member.model.n_features_in_ - 1
+        times = inputs.columns([last])
+        within = [inputs.columns(range(last)), times.clipped(trend.first, trend.last)]
+        (values,) = _heads(member.model, inputs.graph.side_by_side(within))
+        values = values + times.to(np.float64) * trend.slopes
+    if scale.shift:
+        values = _bounded(values.then("Min", scale.ceiling).then("Exp") - scale.shift, scale)
+    return [_bounded(values * member.factor, scale)]
 
 
 def _bounded(values: Value, scale: TargetScale) -> Value:
@@ -120,10 +128,18 @@ def encoded(columns: InputColumns, encoder: TableEncoder) -> Value:
         steps = stepped.test("Greater", lookups.step_thresholds).to(_SINGLE) - lookups.step_shares
         parts.append(steps.unless(stepped.test("IsNaN"), 0))
     plain = graph.side_by_side(parts)
-    if not encoder.sparse_:
-        return plain
-    is_detail = encoder.layout.is_detail[: encoder.width - encoder.sparse_.width]
-    return graph.side_by_side([plain, *_many_levels(columns, encoder.sparse_, plain, is_detail)])
+    parts = [plain]
+    if encoder.sparse_:
+        is_detail = encoder.layout.is_detail[: encoder.sparse_span.start]
+        parts += _many_levels(columns, encoder.sparse_, plain, is_detail)
+    if (name := encoder.time) is not None:
+        if name in encoder.calendar_:
+            times = columns.date_part(name, "elapsed")
+        else:
+            times = numbers.columns([lookups.numbers.index(name)])
+        since = ((times - encoder.latest_) / encoder.half_span_).unless(times.test("IsNaN"), 0)
+        parts.append((since.clipped(-FARTHEST_TIME, FARTHEST_TIME) + 1).to(_SINGLE))
+    return graph.side_by_side(parts)
 
 
 def _piecewise(numbers: Value, bins: PiecewiseColumns) -> Value:

@@ -18,7 +18,7 @@ from hpsearch.model.onnx.blend import model_outputs
 from hpsearch.model.onnx.columns import IMAGES, InputColumns, input_type
 from hpsearch.model.onnx.graph import Graph, described
 from hpsearch.model.onnx.levels import HASH_DOMAIN, MOST_MATCHED, Vocabulary
-from hpsearch.model.target_scale import LogScaleModel
+from hpsearch.model.target_scale import RescaledModel
 from hpsearch.model.tuned import TunedModel, blended_outputs, decided
 from hpsearch.nn.fitted import FittedNetwork
 from hpsearch.utils.atomic import replace_file
@@ -76,7 +76,7 @@ def onnx_bytes(model: TunedModel) -> tuple[bytes, list[str]]:
 
 def _refuse_what_has_no_graph(model: TunedModel) -> None:
     schema = model.encoder.schema
-    members = [m.model if isinstance(m, LogScaleModel) else m for m, _, _ in model.members_]
+    members = [m.model if isinstance(m, RescaledModel) else m for m, _, _ in model.members_]
     if others := [each for each in members if not isinstance(each, FittedNetwork)]:
         raise InputError(
             f"cannot export a {type(others[0]).__name__}: only networks have a graph. Run the "

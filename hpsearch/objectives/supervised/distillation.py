@@ -12,8 +12,8 @@ import pandas as pd
 from hpsearch.data.columns.typed import TypedColumns
 from hpsearch.data.encoders.table import TableEncoder
 from hpsearch.data.rows import Rows
+from hpsearch.data.trend import Trend, fit_trend
 from hpsearch.model.outputs import Outputs
-from hpsearch.model.target_scale import LogScaleModel
 from hpsearch.nn import BaseNetwork, DivergenceError
 from hpsearch.nn.student import Student
 from hpsearch.objectives.supervised.network.trainer import class_codes, network_for
@@ -134,16 +134,15 @@ class Distillation:
         mixer = RowMixer(self.rows.X, places, encoder.schema.image_shape is not None)
         held = mixer.draw(_HELD_OUT_ROWS, np.random.default_rng(0))
         wanted, widths = self.teacher.outputs(held), job.params["hidden_layer_sizes"]
-        start = self.start or self._novice(encoded, widths, job.seed)
+        trend = fit_trend(encoder, encoded, layout.scale.learnt(self.rows.y), self.rows.weights)
+        start = self.start or self._novice(encoded, trend, widths, job.seed)
         del encoded
         student = Student.taking_after(start, widths, batch_size=_BATCH, random_state=job.seed)
         try:
-            share = yield from self._distil(student, mixer, job, began + job.seconds)
+            share = yield from self._distil(student, mixer, trend, job, began + job.seconds)
         except DivergenceError:
             return Failure("the student diverged", diverged=True)
-        model: Any = student.graduated()
-        if layout.scale.shift:
-            model = LogScaleModel(model, layout.scale, np.ones(len(layout.scale.shift)))
+        model = layout.scale.undone(student.graduated(), trend)
         began = clock.now()
         outputs = layout.of(model, encoder.transform(held))
         return Result(
@@ -156,7 +155,9 @@ class Distillation:
             is_partial=share < 1,
         )
 
-    def _distil(self, student: Student, mixer: RowMixer, job: Job, deadline: float) -> Any:
+    def _distil(
+        self, student: Student, mixer: RowMixer, trend: Trend | None, job: Job, deadline: float
+    ) -> Any:
         """Return the share of its rows that it saw. The rate falls by them or by the clock."""
         rng, began = np.random.default_rng(job.seed), clock.now()
         room = max(_MOST_REMEMBERED_CELLS // (_NEW_ROWS * self.encoder.width), _REPLAYS)
@@ -164,8 +165,8 @@ class Distillation:
         wanted, seen, rounds, progress = rows_to_distil(len(self.rows)), 0, 0, 0.0
         while progress < 1:
             rows = mixer.draw(_NEW_ROWS, rng)
-            outputs = self.teacher.layout.scale.learnt(self.teacher.outputs(rows, rng))
-            new = self.encoder.transform(rows), outputs
+            encoded, outputs = self.encoder.transform(rows), self.teacher.outputs(rows, rng)
+            new = encoded, self.teacher.layout.scale.residual(encoded, outputs, trend)
             again = [earlier[i] for i in rng.permutation(len(earlier))[:_REPLAYS].tolist()]
             X, y = map(np.concatenate, zip(new, *again, strict=True))
             student.learning_rate = _RATE * _rate_at(progress)
@@ -178,12 +179,14 @@ class Distillation:
             yield None
         return min(seen / wanted, 1.0)
 
-    def _novice(self, encoded: np.ndarray, widths: list[int], seed: int) -> BaseNetwork:
+    def _novice(
+        self, encoded: np.ndarray, trend: Trend | None, widths: list[int], seed: int
+    ) -> BaseNetwork:
         """A network that has had one epoch on the real labels."""
         layout, known = self.teacher.layout, self.rows.labelled
         network = network_for(layout)
         network.set_params(hidden_layer_sizes=widths, activation="silu", random_state=seed)
-        y = layout.scale.learnt(self.rows.y[known])
+        y = layout.scale.residual(encoded, self.rows.y, trend)[known]
         return network.partial_fit(encoded[known], y, class_codes(layout))
 
 

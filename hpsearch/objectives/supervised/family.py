@@ -10,6 +10,7 @@ from sklearn.base import clone
 
 from hpsearch.data.encoders.table import TableEncoder
 from hpsearch.data.folds import AllRows, Fold
+from hpsearch.data.trend import fit_trend
 from hpsearch.objectives.study import ObjectiveKind, keyed
 from hpsearch.objectives.supervised.folds import EncodedFolds
 from hpsearch.objectives.supervised.parameters import check_values
@@ -20,6 +21,7 @@ from hpsearch.search.storage.identity import Identity
 from hpsearch.spec import defaults
 from hpsearch.spec.objectives import WEIGHTS
 from hpsearch.spec.space import Params, Space
+from hpsearch.spec.study import StudySpec
 from hpsearch.utils import clock
 
 
@@ -101,7 +103,7 @@ class ModelFamily(ObjectiveKind):
             "search": defaults.search(search, warmup),
             "final": spec.final or tuning.final,
         }
-        folds = replace(folds, all_rows=_all_rows(task, encoder, spec.final or tuning.final))
+        folds = _with_rows_to_refit(folds, task, encoder, spec.model_copy(update=filled))
         identity = {"preprocess.numeric": encoder.numeric, "estimator": spec.estimator}
         identity |= keyed("model", defaults.changed(spec.model, tuning.model_defaults))
         return SupervisedStudy(
@@ -127,6 +129,8 @@ def _encoder(task: SupervisedTask, encoding: Encoding) -> TableEncoder:
         replace(schema, is_hurried=True) if encoding.is_hurried else schema,
         encoding.numeric if asked == "auto" or task.dataset.images else asked,
         keep_missing=encoding.keep_missing,
+        time=task.dataset.time if task.trends else None,
+        trends=task.trends,
     )
 
 
@@ -137,14 +141,21 @@ def _encoded(task: SupervisedTask, usual: TableEncoder) -> tuple[list[TableEncod
         train, held = map(rows.take, split)
         X, X_val = encoder.learn(train, len(rows) * len(encoders)), encoder.transform(held.X)
         weights = train.weights, held.weights
-        folds.append(Fold(X, train.y, X_val, held.y, split[1], encoder.layout, *weights))
+        trend = fit_trend(encoder, X, task.metric.outputs.scale.learnt(train.y), train.weights)
+        folds.append(Fold(X, train.y, X_val, held.y, split[1], encoder.layout, *weights, trend))
     return encoders, EncodedFolds(folds, task.metric, task.labels, task.measures)
 
 
-def _all_rows(task: SupervisedTask, encoder: TableEncoder, final: str) -> AllRows | None:
-    spec, dataset = task.spec, task.dataset
-    if final == "none" or (final != "best" and spec.validation.time is None):
-        return None
-    if WEIGHTS in spec.objectives.names:  # Their encoding may be wider than any that was counted.
-        return None
-    return AllRows(dataset.train, dataset.target, encoder, spec.validation.shuffle, spec.seed)
+def _with_rows_to_refit(
+    folds: EncodedFolds, task: SupervisedTask, encoder: TableEncoder, spec: StudySpec
+) -> EncodedFolds:
+    dataset = task.dataset
+    # Their encoding may be wider than any whose weights were counted.
+    if spec.final == "none" or WEIGHTS in spec.objectives.names:
+        return folds
+    rows = AllRows(dataset.train, dataset.target, encoder, spec.validation.shuffle, spec.seed)
+    if spec.final == "best" or spec.validation.time is not None:
+        folds = replace(folds, all_rows=rows)
+    if spec.refit == "all" and dataset.test:
+        folds = replace(folds, with_test=replace(rows, rows=rows.rows.followed_by(dataset.test)))
+    return folds

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from hpsearch.data.folds import AllRows, Fold, Sample
+from hpsearch.data.trend import fit_trend
 from hpsearch.model.metrics.metric import Metric
 from hpsearch.search.job import Fidelity, Job, Refit, Result
 from hpsearch.spec.objectives import LATENCY, Values
@@ -56,6 +57,8 @@ class EncodedFolds(Sequence[Fold]):
     measures: Measures
     all_rows: AllRows | None = None
     """The training rows, if the study's refits need them."""
+    with_test: AllRows | None = None
+    """The training rows and then the test rows, if the saved model is to learn both."""
 
     def __len__(self) -> int:
         return len(self.each)
@@ -94,15 +97,22 @@ class EncodedFolds(Sequence[Fold]):
             for n in self.numbers(job.fidelity)
         }
 
+    def rows_for(self, refit: Refit) -> AllRows | None:
+        return self.with_test if refit.with_test else self.all_rows
+
     def for_refit(self, job: Job, refit: Refit) -> tuple[Fold, Any]:
         """A fold that trains on all rows, and its encoder if that is new."""
         fold = self[-1 if refit.fold is None else refit.fold]
         judged = fold.judging(job.fidelity.rows)
         if refit.fold is not None:
             return fold.joined().validating_on(judged), None
-        assert self.all_rows is not None
-        (encoder, X), rows = self.all_rows.encoded, self.all_rows.rows
-        whole = replace(fold, X=X, y=rows.y, weights=rows.weights, layout=encoder.layout)
+        source = self.rows_for(refit)
+        assert source is not None
+        (encoder, X), rows = source.encoded, source.rows
+        trend = fit_trend(encoder, X, self.metric.outputs.scale.learnt(rows.y), rows.weights)
+        whole = replace(
+            fold, X=X, y=rows.y, weights=rows.weights, layout=encoder.layout, trend=trend
+        )
         return whole.validating_on_own(fold.held[judged]), encoder
 
     def score(self, model: Any, rows: Sample) -> float:

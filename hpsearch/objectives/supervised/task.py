@@ -9,9 +9,10 @@ import numpy as np
 
 from hpsearch.data.dataset import Dataset, load_dataset
 from hpsearch.data.splits import Split, hide_labels
+from hpsearch.data.trend import find_trends
 from hpsearch.model.metrics.choice import MetricChoice
 from hpsearch.model.metrics.metric import ABOUT_ONE_CLASS, Metric
-from hpsearch.model.target_scale import choose_scale
+from hpsearch.model.target_scale import TargetScale, choose_scale
 from hpsearch.objectives.study import RunContext, keyed
 from hpsearch.objectives.supervised.folds import Measures
 from hpsearch.search.storage.identity import DATA_NAME, Identity
@@ -47,6 +48,8 @@ class SupervisedTask:
     metric: Metric
     measures: Measures
     warnings: list[str]
+    trends: Sequence[bool] = ()
+    """Whether each target follows a trend in time. It is empty if none does."""
 
     @property
     def size(self) -> defaults.DataSize:
@@ -79,6 +82,7 @@ class SupervisedTask:
             DATA_NAME: "the frame" if spec.data.path == FRAMES["path"] else "the data",
             **keyed("validation", dict(spec.validation)),
             **({"validation.group": "inferred"} if inferred.copies or inferred.entity else {}),
+            **({"preprocess.trend": True} if self.trends else {}),
             **{key: getattr(spec, key) for key in ("seed", "metric")},
             **({"data.positive": self.labels[target.positive]} if matters else {}),
         }
@@ -132,7 +136,46 @@ def _task(spec: StudySpec, dataset: Dataset, abilities: Abilities) -> Supervised
     spec = spec.model_copy(update={"data": data, "validation": validation, **objectives})
     if spec.final == "compact":
         _check_distillation(spec, metric)
-    return SupervisedTask(spec, dataset, splits, metric, measures, warnings)
+    if trends := _trends(spec, dataset, scale, abilities):
+        dataset = dataset.with_time_as_a_feature()
+    if dataset.train.times is not None:
+        preprocess = spec.preprocess.model_copy(update={"trend": bool(trends)})
+        spec = spec.model_copy(update={"preprocess": preprocess})
+    spec = spec.model_copy(update={"refit": _refit(spec)})
+    if spec.refit == "all" and isinstance(data.test, Path) and dataset.test:
+        every = dataset.train.followed_by(dataset.test)
+        dataset = replace(dataset, schema=dataset.schema.with_levels_of(every.X))
+    return SupervisedTask(spec, dataset, splits, metric, measures, warnings, trends)
+
+
+def _refit(spec: StudySpec) -> str:
+    counts_weights = WEIGHTS in spec.objectives.names
+    if spec.refit == "all" and counts_weights:
+        message = "more rows may need more inputs, and so more weights than the trials counted."
+        raise InputError(f"{message} Use `refit: train`.", "refit")
+    return spec.refit or ("train" if spec.validation.time is None or counts_weights else "all")
+
+
+def _trends(
+    spec: StudySpec, dataset: Dataset, scale: TargetScale, abilities: Abilities
+) -> list[bool]:
+    asked, is_regression = spec.preprocess.trend, dataset.target.task == "regression"
+    # A loss that is made for the targets as they are, such as Poisson's, takes no negative ones.
+    if (
+        asked is False
+        or dataset.time is None
+        or not (is_regression and abilities.takes_log_targets)
+    ):
+        if asked:
+            raise InputError(
+                "a trend needs numeric targets, a loss that takes negative ones, and a "
+                "`validation.time` of dates or numbers that is not dropped.",
+                "preprocess.trend",
+            )
+        return []
+    rows = dataset.with_time_as_a_feature().train
+    found = find_trends(replace(rows, y=scale.learnt(rows.y)), dataset.schema, dataset.time)
+    return found if any(found) else [True] * len(found) * bool(asked)
 
 
 def _size(dataset: Dataset) -> defaults.DataSize:

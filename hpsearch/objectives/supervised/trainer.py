@@ -237,7 +237,8 @@ class EstimatorTrainer(Trainer):
     def _fitted(self, params: Params, seed: int, fold: Fold) -> Any:
         model, (X, y, weights) = self.build(params, seed), fold.labelled().training
         weights = None if weights is None else weights.copy()  # Some estimators scale them.
-        return self.metric.outputs.scale.fit(model, _writable(X), _writable(y), weights)
+        scale = self.metric.outputs.scale
+        return scale.fit(model, _writable(X), _writable(y), weights, fold.trend)
 
 
 def instantiate(model_class: type, settings: Params) -> Any:

@@ -152,12 +152,15 @@ def _scored_again(
 ) -> ScoredTest:
     assert spec.data is not None
     assert summary.test is not None
+    if summary.model and summary.model.learnt_test_rows:
+        raise InputError("it has learnt them. Delete the model, and run the study again.")
     model = load_model(folder.path, trusted)
     keep_unlabelled = bool(getattr(model.estimator, "reconstruction", 0))
     resolved = folder.resolved(spec.search.storage)
     dataset = load_dataset(
         spec.data, spec.validation, spec.seed, keep_unlabelled, resolved.data if resolved else None
     )
+    dataset = dataset.with_time_as_a_feature() if model.encoder.time else dataset
     rows, changed = dataset.test, InputError("the data has changed since it ran.")
     if rows is None or dataset.schema.kinds != model.encoder.schema.kinds:
         raise changed

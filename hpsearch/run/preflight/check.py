@@ -27,6 +27,7 @@ _STAGES = {
     "untuned": "runs of the untuned model",
     "variant": "other networks for the blend",
     "refit": "refits on all rows",
+    "with_test": "refits with the test rows",
     "probe": "probes for the findings",
     "student": "students for the compact model",
     "results": "test score, model file and report",

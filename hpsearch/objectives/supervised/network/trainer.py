@@ -173,7 +173,7 @@ class NetworkTrainer(IterativeTrainer):
             if not self.folds.measures:
                 return size()
             pairs = zip(networks, folds, strict=True)
-            fitted = [(self._in_units(each, fold.training), fold) for each, fold in pairs]
+            fitted = [(self._in_units(each, fold), fold) for each, fold in pairs]
             return size() | self.folds.measures.of(fitted, self.metric)
 
         try:
@@ -190,7 +190,7 @@ class NetworkTrainer(IterativeTrainer):
         for network, coarsening in zip(networks, coarsenings, strict=True):
             widen(network, coarsening)
         models = {
-            number: self._in_units(network, fold.training)
+            number: self._in_units(network, fold)
             for network, (number, fold) in zip(networks, given.items(), strict=True)
         }
         result = self.folds.result(job, models, given, values, **details)
@@ -224,12 +224,12 @@ class NetworkTrainer(IterativeTrainer):
             return _diverged(network)
         network.early_stopping = stops_early
         widen(network, coarsening)
-        model = self._in_units(network, whole.training)
+        model = self._in_units(network, whole)
         return self.folds.refit_result(refit, model, whole, encoder, rows * epochs / wanted)
 
     def _stopping_split(self, refit: Refit) -> Split | None:
         """A split to stop by, unless it would hold back the latest rows or needs typed rows."""
-        rows = self.folds.all_rows
+        rows = self.folds.rows_for(refit)
         if refit.fold is not None or rows is None or rows.rows.times is not None:
             return None
         return rows.stopping_split()
@@ -253,9 +253,10 @@ class NetworkTrainer(IterativeTrainer):
         """The fit of `network` on a fold, which may have no validation rows."""
         X, y, weights = (fold if network.reconstruction else fold.labelled()).training
         validate = self._validator(network, fold) if len(fold.y_val) else None
-        held = (fold.X_val, fold.y_val) if len(fold.y_val) and not validate else (None, None)
         layout = self.metric.outputs
-        y = layout.scale.learnt(y)
+        y_val = layout.scale.residual(fold.X_val, fold.y_val, fold.trend)
+        held = (fold.X_val, y_val) if len(y_val) and not validate else (None, None)
+        y = layout.scale.residual(X, y, fold.trend)
         if fold.layout:
             tell_groups(network, fold.layout.sizes)
         return network.iter_fit(
@@ -273,18 +274,19 @@ class NetworkTrainer(IterativeTrainer):
             return None
         metric = replace(self.metric, scorer=scorer)
         is_plain = metric.is_quick or scorer != self.metric.scorer
-        if is_plain and weights is None and not (layout.scale.error or metric.is_about_one_class):
+        is_rescaled = layout.scale.error or fold.trend
+        if is_plain and weights is None and not (is_rescaled or metric.is_about_one_class):
             return None
         if isinstance(network, MultiTaskNetwork):
             by_task = network.task_weights
             return lambda: skill(y, layout.of(network, X), layout.widths, by_task, weights)
         sample = fold.training_sample() if layout.scale.shift else fold.training
         return lambda: metric.shown(
-            metric.of(y, layout.of(self._in_units(network, sample), X), weights)
+            metric.of(y, layout.of(self._in_units(network, fold, sample), X), weights)
         )
 
-    def _in_units(self, network: BaseNetwork, learnt: Sample) -> Any:
-        return self.metric.outputs.scale.in_units(network, *learnt)
+    def _in_units(self, network: BaseNetwork, fold: Fold, sample: Sample | None = None) -> Any:
+        return self.metric.outputs.scale.in_units(network, *(sample or fold.training), fold.trend)
 
     @property
     def _scoring(self) -> str | None:
@@ -306,14 +308,14 @@ class NetworkTrainer(IterativeTrainer):
                 if scores_itself and epoch.score is not None:
                     score = self.metric.shown(epoch.score)
                 else:
-                    score = self.folds.score(self._in_units(network, sample), fold.validation)
+                    score = self.folds.score(self._in_units(network, fold, sample), fold.validation)
                 if trace is not None:
-                    model = self._in_units(network, sample)
+                    model = self._in_units(network, fold, sample)
                     trace.append((self.folds.training_score(model, sample), score))
                 yield score
                 if allowance.is_spent:
                     break
-        return self.folds.score(self._in_units(network, fold.training), fold.validation)
+        return self.folds.score(self._in_units(network, fold), fold.validation)
 
 
 def network_for(layout: Outputs) -> BaseNetwork:
