@@ -20,7 +20,7 @@ from hpsearch.data.io.cells import Cells
 from hpsearch.data.io.layout import usual_mark
 from hpsearch.data.io.reading import read_table
 from hpsearch.data.io.table import RawTable, ReadOptions
-from hpsearch.data.leaks import give_away_warnings
+from hpsearch.data.leaks.find import Leak, find_leaks
 from hpsearch.data.positive import with_positive
 from hpsearch.data.roles import Roles, find_roles, read_times, read_weights
 from hpsearch.data.rows import Rows
@@ -59,6 +59,7 @@ class Dataset:
     """Column -> why it is no feature, for those that the study did not drop itself."""
     notes: list[str]
     warnings: list[str]
+    leaks: list[Leak]
     resolved: ResolvedData
     """How it was read and split, for the run's record."""
     time: str | None = None
@@ -220,8 +221,7 @@ def _load(
     if lost := len(positions) - len(learnt) - len(held_out):
         warnings.append(f"{lost:,} rows are left out, {_why_lost(table, bare)}.")
     train, held = _divide(table, schema, features.values, bare, split)
-    if table.images is None:
-        warnings += give_away_warnings(train, target, sentinels)
+    leaks = [] if schema.image_shape else find_leaks(train, target, schema, sentinels, roles.time)
     return Dataset(
         train=train,
         test=held if len(held) else test,
@@ -236,7 +236,8 @@ def _load(
             *_role_notes(target, roles, data),
             *filter(None, [found.inferred.line]),
         ],
-        warnings=warnings,
+        warnings=[*warnings, *map(Leak.warning, leaks)],
+        leaks=leaks,
         resolved=ResolvedData(
             fingerprint=digest,
             options=_detected_options(table, schema),

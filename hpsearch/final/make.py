@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from statistics import fmean
 
+from hpsearch.final.ablation import with_rows
 from hpsearch.final.budget import Budget
 from hpsearch.final.execute import Executor
 from hpsearch.final.model import (
@@ -32,6 +33,7 @@ _NOUNS = {
     Role.VARIANT: "other network(s) for the blend",
     Role.REFIT: "refit(s) on all rows",
     Role.WITH_TEST: "refit(s) with the test rows",
+    Role.ABLATION: "fit(s) without the suspected leaks",
     Role.PROBE: "probe(s) for the findings",
 }
 
@@ -84,7 +86,7 @@ def make_final_model(
         return _last_resort(planner, executor, [*fallbacks, *ended], last_chance)
     chosen = [run for run, _ in blend]
     winner, left = (selection.winner_runs or chosen)[0], clock.until(deadline(chosen))
-    tasks = planner.refit_tasks(blend, winner, left)
+    tasks = [with_rows(study, winner, each) for each in planner.later_tasks(blend, winner, left)]
     tested = [*selection.winner_runs[:2], *selection.untuned_runs[:2], *chosen]
     models = sum(len(fold_models(study.spec, run)) for run in tested)
     models += len(timetable(tasks, planner.workers, left).tasks)
@@ -114,6 +116,8 @@ def make_final_model(
         warnings,
         is_starved,
         with_test=members_with_test(study, blend, with_test, members),
+        ablations=[run for run in later if run.task.role == Role.ABLATION],
+        has_failed_ablations=any(task.role == Role.ABLATION for task in executor.failed),
     )
 
 

@@ -1,7 +1,7 @@
 """The final model: its members, the `TunedModel` that they make, and its validation outputs."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from copy import copy
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -44,9 +44,9 @@ class Member(NamedTuple):
     run: TaskRun
 
     @property
-    def encoding(self) -> tuple[int | None, bool]:
-        """A key shared by members with like encoders. A student's need not be like a refit's."""
-        return self.fold, self.run.task.role == Role.STUDENT
+    def encoding(self) -> Hashable:
+        """A key shared by members with like encoders. A student or an ablation has its own."""
+        return self.run if self.run.task.role in (Role.STUDENT, Role.ABLATION) else self.fold
 
 
 def encoder_of(study: SupervisedStudy, member: Member) -> TableEncoder:
@@ -172,6 +172,9 @@ class FinalModel:
     warnings: list[str] = field(default_factory=list)
     is_starved: bool = True
     """Whether time ran out before the winner was confirmed, or before a refit that it needs."""
+    ablations: Sequence[TaskRun] = ()
+    """The fits without the suspected leaks."""
+    has_failed_ablations: bool = False
     distilled_from: Sequence[Member] = ()
     """The blend's members, if the model is a compact one."""
     with_test: Sequence[Member] = ()
@@ -185,7 +188,7 @@ class FinalModel:
         runs = [member.run for member in chain(*members)]
         if self.selection:
             runs += [*self.selection.winner_runs, *self.selection.untuned_runs]
-        return [*runs, *(run for run, _ in self.blend), *self.probes]
+        return [*runs, *(run for run, _ in self.blend), *self.probes, *self.ablations]
 
     @property
     def weights_by_trial(self) -> dict[int | None, float]:

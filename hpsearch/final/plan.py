@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from hpsearch.final.ablation import ablation_tasks
 from hpsearch.final.tasks import Blend, Role, Task, TaskRun, Tier, Timetable, by_priority, timetable
 from hpsearch.nn import BaseNetwork
 from hpsearch.objectives.study import Study
@@ -140,7 +141,7 @@ class Planner:
         pause = 0.0 if can_stop else min(_RESTART_SECONDS, seconds / 3)
         seconds -= 2 * pause
         share = _SHARE_FOR_VITAL_REFITS if self.needs_refits else _SHARE_FOR_REFITS
-        later = self.refit_tasks(blend, blend[0][0], share * seconds)
+        later = self.later_tasks(blend, blend[0][0], share * seconds)
         refits = timetable(later, self.workers, share * seconds)
         first = [replace(t, seconds=0) if is_done(t) else t for t in self.selection_tasks()]
         return Plan(timetable(first, self.workers, seconds - refits.seconds), refits, pause)
@@ -158,6 +159,11 @@ class Planner:
             has_variants = spec.blends and not (study.objectives.constraints or self.picked)
             tasks += [*self._fresh_runs(), *(self._variants() if has_variants else ())]
         return tasks
+
+    def later_tasks(self, blend: Blend, winner: TaskRun, seconds: float) -> list[Task]:
+        """The tasks of the second stage."""
+        ablations = ablation_tasks(self.study, winner, seconds)
+        return [*self.refit_tasks(blend, winner, seconds), *ablations]
 
     def refit_tasks(self, blend: Blend, winner: TaskRun, seconds: float) -> list[Task]:
         study, workers = self.study, self.workers

@@ -27,6 +27,8 @@ class Role(StrEnum):
     """A refit that learns the test rows too. It is saved, and never scored on them."""
     STUDENT = "student"
     """One network that is distilled from the blend."""
+    ABLATION = "ablation"
+    """The winner's settings on one fold, without the suspected leaks."""
     PROBE = "probe"
     """Evidence for a finding."""
 

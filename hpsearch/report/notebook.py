@@ -98,6 +98,7 @@ def result_html(summary: Summary, trials: Sequence[Trial], folder: Path) -> str:
         counts=outcome.trial_counts(trials),
         choice=outcome.choice_text(summary),
         verdict=outcome.verdict_text(summary),
+        leak=outcome.leak_text(summary),
         scores=outcome.score_rows(summary),
         limits=constraints_text(summary.objectives, trials),
         front=front_rows(summary.objectives, trials, summary.best.number if summary.best else None),

@@ -18,7 +18,7 @@ LEADERS = 10
 _MOST_SETTINGS_ACROSS, _LEADERS_ACROSS = 8, 4
 """The most settings as columns. With more, the leaderboard has a row for each."""
 _MOST_OF_A_FRONT = 30
-_COLUMNS = 5
+_COLUMNS, _LEAKS = 5, 4
 _WIDTH = 100
 _LARGE_LOSS = 0.02
 _STATE_WORDS = {"FAIL": "failed", "WAITING": "interrupted"}
@@ -52,7 +52,13 @@ def outcome_json(summary: Summary, trials: Sequence[Trial]) -> str:
     shown |= {"front": [each.model_dump() for each in front_of(summary.objectives, trials)]}
     if not summary.rests_on(trials):
         shown |= {"best": leaders[0] if leaders else None, "test": None}
-        shown |= {"findings": [], "columns": [], "columns_note": "", "decision": None}
+        shown |= {
+            "findings": [],
+            "columns": [],
+            "columns_note": "",
+            "decision": None,
+            "leaks": None,
+        }
     return json.dumps(shown, indent=2)
 
 
@@ -68,6 +74,19 @@ def interval_text(interval: Interval) -> str:
 
 def verdict_text(summary: Summary) -> str:
     return summary.verdict.text if summary.verdict else ""
+
+
+def leak_text(summary: Summary) -> str:
+    """The suspicions, and what to do about them. The line that drops the columns follows it."""
+    if (leaks := summary.leaks) is None:
+        return ""
+    found = [each.text for each in leaks.suspected[:_LEAKS]]
+    if (more := len(leaks.suspected) - _LEAKS) > 0:
+        found.append(f"{files.SUMMARY} lists {more:,} more.")
+    it = "this column is" if len(leaks.columns) == 1 else "these columns are"
+    doubt = f"The model's score holds only if {it} known at the time of prediction."
+    advice = "If not, start a new run with this line under `data`:" if leaks.drop else ""
+    return " ".join(["Suspected leak:", *found, leaks.note, doubt, advice]).strip()
 
 
 def positive_text(summary: Summary) -> str:
@@ -87,6 +106,9 @@ def score_rows(summary: Summary) -> list[tuple[str, Interval]]:
     """The test scores and the gains, by name."""
     test, verdict = summary.test, summary.verdict
     rows: dict[str, Interval | None] = {}
+    if (leaks := summary.leaks) and leaks.without:
+        own = "tuned" if summary.best else "the model"
+        rows |= {own: leaks.score, "without the suspected leak": leaks.without}
     if test:
         rows |= {
             "tuned" if summary.best else "the model": test,
@@ -200,6 +222,9 @@ def _scores(summary: Summary) -> list[str]:
         lines += ["", f"Test {summary.metric}, on {summary.test.rows:,} rows:", *aligned(rows)]
     elif rows:
         lines += ["", f"Validation {summary.metric}:", *aligned(rows)]
+    if summary.leaks:
+        drop = [f"  {summary.leaks.drop}"] if summary.leaks.drop else []
+        lines += [*textwrap.wrap(leak_text(summary), _WIDTH), *drop]
     lines += textwrap.wrap(verdict_text(summary), _WIDTH)
     if summary.best and summary.best.repeat:
         how = "To repeat it, in the study's folder (first copy files named by a setting or seed):"

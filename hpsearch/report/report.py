@@ -63,6 +63,7 @@ def report_html(
         choice=outcome.choice_text(summary) if is_concluded else "",
         verdict=outcome.verdict_text(summary) if is_concluded else "",
         scores=outcome.score_rows(summary) if is_concluded else [],
+        leak=outcome.leak_text(summary) if is_concluded else "",
         positive=outcome.positive_text(summary),
         interval_notes=outcome.interval_notes(summary) if is_concluded else [],
         decision=outcome.decision_text(summary) if is_concluded else "",

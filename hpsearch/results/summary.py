@@ -99,6 +99,31 @@ class TestScore(Interval):
     """The share of them that lie inside the 90% prediction interval."""
 
 
+class Leak(Record):
+    kind: str
+    """column, missing or text; of two columns, sum, difference, product or ratio."""
+    columns: list[str]
+    target: str
+    text: str
+
+
+class Leaks(Record):
+    """The columns that may give the target away. The model has learnt from them."""
+
+    suspected: list[Leak]
+    columns: list[str]
+    drop: str | None
+    """The line under `data` that leaves them out. None if no other column would be left."""
+    rows: str
+    """test or validation: the rows that both scores are for."""
+    score: Interval | None
+    """The model's score."""
+    without: Interval | None
+    """The score of the winner's settings, trained again without the columns."""
+    note: str
+    """What `without` rests on, or why it is unknown."""
+
+
 class Verdict(Record):
     kind: str
     """helped, unclear, hurt, untuned_won, constant or unjudged."""
@@ -213,6 +238,7 @@ class Summary(Record):
     looks: int = 0
     """The count in `test`, which outlasts a run that makes no model."""
     verdict: Verdict | None = None
+    leaks: Leaks | None = None
     finalists: list[Finalist] = []
     model: ModelSummary | None = None
     decision: Decision | None = None

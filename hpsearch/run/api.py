@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from hpsearch.results.folder.run_folder import RunFolder
-from hpsearch.results.summary import Best, Finding, FrontTrial, Summary, TestScore, Verdict
+from hpsearch.results.summary import Best, Finding, FrontTrial, Leaks, Summary, TestScore, Verdict
 from hpsearch.search.backends.choice import start_backend
 from hpsearch.search.listener import Listener
 from hpsearch.spec.from_python import FromPython
@@ -52,6 +52,8 @@ class StudyResult:
     front : list of records
         With several metrics, the trials that no other beats on all of them. Each has a `number`,
         `params`, and `values` in the order of the metrics.
+    leaks : record or None
+        The `columns` that may give the target away, and the score `without` them.
     """
 
     best: Best | None
@@ -64,6 +66,7 @@ class StudyResult:
     verdict: Verdict | None = None
     cuts: list[str] = field(default_factory=list)
     front: list[FrontTrial] = field(default_factory=list)
+    leaks: Leaks | None = None
     _html: str | None = field(default=None, repr=False, compare=False)
 
     def _repr_html_(self) -> str | None:
@@ -107,7 +110,7 @@ def run_study(
     -------
     StudyResult
         Its attributes are `best`, `test`, `verdict`, `model`, `trials`, `findings`, `warnings`,
-        `cuts`, `front` and `folder`. In a notebook it shows itself as a summary.
+        `cuts`, `front`, `leaks` and `folder`. In a notebook it shows itself as a summary.
 
     Raises
     ------
@@ -156,6 +159,7 @@ def run_study(
         summary.verdict,
         summary.cuts,
         summary.front,
+        summary.leaks,
         result_html(summary, trials, folder.path),
     )
 

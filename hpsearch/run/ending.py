@@ -13,6 +13,7 @@ from hpsearch.report.front import nearest_text
 from hpsearch.results.advice.advise import advise
 from hpsearch.results.evaluation.diagnosis import diagnose
 from hpsearch.results.evaluation.evaluate import Evaluation, evaluate
+from hpsearch.results.evaluation.leaks import leaks_of
 from hpsearch.results.evaluation.verdict import comparison
 from hpsearch.results.summary import Summary
 from hpsearch.run.session import SearchOutcome, Session
@@ -160,7 +161,7 @@ def _evaluate(
 ) -> Evaluation:
     diagnostics = diagnose(session.study, search.fidelity, winner, final)
     if final is None:
-        return Evaluation(diagnostics)
+        return Evaluation(diagnostics, leaks=leaks_of(session.study, None, None))
     trials, budget = in_play(search.trials), session.budget
     extras_deadline = partial(budget.extras_deadline, trials, search.workers, len(final.members))
     final.add_intervals(extras_deadline())

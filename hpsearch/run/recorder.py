@@ -94,6 +94,7 @@ class Recorder:
             test=evaluation.test,
             looks=evaluation.test.looks if evaluation.test else self.summary.looks,
             verdict=evaluation.verdict,
+            leaks=evaluation.leaks,
             finalists=[Finalist(number=n, values=values) for n, values in finalists.items()],
             model=model,
             decision=evaluation.decision,

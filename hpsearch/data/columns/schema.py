@@ -145,6 +145,16 @@ class Schema:
                 both = np.concatenate([rare.get(name, found.rare_spellings), found.rare_spellings])
                 rare[name] = np.unique(both, axis=0)
         return replace(self, levels=levels, spellings=spellings, rare_spellings=rare)
+    def without(self, columns: Sequence[str]) -> Self:
+        """The schema of the other feature columns."""
+        kinds = {name: kind for name, kind in self.kinds.items() if name not in columns}
+        return replace(
+            self,
+            kinds=kinds,
+            words={name: each for name, each in self.words.items() if name in kinds},
+            many_levels=[name for name in self.many_levels if name in kinds],
+            named_levels=[name for name in self.named_levels if name in kinds],
+        )
 
     def profiles(self) -> dict[str, ColumnProfile]:
         """What training found out about each feature column."""

@@ -6,11 +6,14 @@ from dataclasses import dataclass, field, replace
 from importlib import import_module
 from typing import Any
 
+import numpy as np
 from sklearn.base import clone
 
 from hpsearch.data.encoders.table import TableEncoder
 from hpsearch.data.folds import AllRows, Fold
+from hpsearch.data.rows import Rows
 from hpsearch.data.trend import fit_trend
+from hpsearch.model.metrics.metric import Metric
 from hpsearch.objectives.study import ObjectiveKind, keyed
 from hpsearch.objectives.supervised.folds import EncodedFolds
 from hpsearch.objectives.supervised.parameters import check_values
@@ -139,11 +142,24 @@ def _encoded(task: SupervisedTask, usual: TableEncoder) -> tuple[list[TableEncod
     rows, encoders, folds = task.dataset.train, [clone(usual) for _ in task.splits], []
     for encoder, split in zip(encoders, task.splits, strict=True):
         train, held = map(rows.take, split)
-        X, X_val = encoder.learn(train, len(rows) * len(encoders)), encoder.transform(held.X)
-        weights = train.weights, held.weights
-        trend = fit_trend(encoder, X, task.metric.outputs.scale.learnt(train.y), train.weights)
-        folds.append(Fold(X, train.y, X_val, held.y, split[1], encoder.layout, *weights, trend))
+        in_all = len(rows) * len(encoders)
+        folds.append(encoded_fold(encoder, train, held, split[1], task.metric, in_all))
     return encoders, EncodedFolds(folds, task.metric, task.labels, task.measures)
+
+
+def encoded_fold(
+    encoder: TableEncoder,
+    train: Rows,
+    held: Rows,
+    positions: np.ndarray,
+    metric: Metric,
+    rows_in_all: int = 0,
+) -> Fold:
+    """Fit the encoder to `train`, and encode a fold. `positions` are those of `held`."""
+    X, X_val = encoder.learn(train, rows_in_all), encoder.transform(held.X)
+    weights = train.weights, held.weights
+    trend = fit_trend(encoder, X, metric.outputs.scale.learnt(train.y), train.weights)
+    return Fold(X, train.y, X_val, held.y, positions, encoder.layout, *weights, trend)
 
 
 def _with_rows_to_refit(

@@ -13,12 +13,13 @@ from hpsearch.final.tasks import TaskRun
 from hpsearch.model.intervals import REPORTED_LEVEL
 from hpsearch.model.tuned import TunedModel, interval_bounds, numeric_targets
 from hpsearch.objectives.supervised.study import SupervisedStudy
+from hpsearch.results.evaluation import leaks
 from hpsearch.results.evaluation.bootstrap import Bootstrap
 from hpsearch.results.evaluation.diagnosis import beats_chance, with_errors
 from hpsearch.results.evaluation.feature_importance import FeatureImportance, feature_importance
 from hpsearch.results.evaluation.verdict import BLEND, CONSTANT, MODEL, UNTUNED, Comparison, decide
 from hpsearch.results.folder.scored_test import ScoredTest
-from hpsearch.results.summary import Baseline, Decision, Diagnostics, TestScore, Verdict
+from hpsearch.results.summary import Baseline, Decision, Diagnostics, Leaks, TestScore, Verdict
 from hpsearch.utils import clock
 
 _Blends = Mapping[str, Sequence[Sequence[Member]]]
@@ -38,6 +39,7 @@ class Evaluation:
     test: TestScore | None = None
     scored_test: ScoredTest | None = None
     verdict: Verdict | None = None
+    leaks: Leaks | None = None
     decision: Decision | None = None
     importance: FeatureImportance = field(default_factory=FeatureImportance)
     cuts: list[str] = field(default_factory=list)
@@ -70,6 +72,7 @@ def evaluate(
         scores = Bootstrap(metric.plain, rows, outputs, deadline)
         found.verdict = decide(scores, compared, "test", is_skilled)
         found.test = _test_score(scores, len(rows), look, _coverage(final.tuned, rows, own))
+        found.leaks = leaks.leaks_of(study, final, scores)
         if len(rows) < len(study.dataset.test):
             found.cuts.append(f"There was time to score only {len(rows):,} of the test rows.")
     elif compared.winner:
@@ -77,6 +80,8 @@ def evaluate(
         rows = study.dataset.train.take(study.folds.validation_rows(run.job.fidelity))
         diagnostics = with_errors(diagnostics, study, rows.y, run.result.outputs, "validation")
         found.verdict = _validation_verdict(study, rows, compared, is_skilled, deadline)
+    if study.dataset.test is None:
+        found.leaks = leaks.leaks_of(study, final, leaks.validation_scores(final, deadline))
     if shown:  # The threshold is the blend's, and so must the confusion matrix be.
         name, (rows, own) = [*shown.items()][-1]
         diagnostics = with_errors(diagnostics, study, rows.y, metric.called(own, threshold), name)
@@ -140,7 +145,11 @@ def _test_outputs(
         blends[BLEND] = [list(final.distilled_from)]
     for name, runs in compared.sides.items():  # Their folds' average, whatever `final` is.
         blends[name] = [fold_average(study.spec, run) for run in runs]
+    if final.ablations:
+        blends[leaks.WITHOUT] = [leaks.ablation_members(final)]
     scored, outputs = _outputs_in_time(study, blends, test, deadline)
+    if final.ablations:
+        outputs[leaks.WITHOUT] = [leaks.as_judged(final, *outputs[leaks.WITHOUT])]
     for name, runs in compared.sides.items():
         outputs[name] = [_as_judged(study, *each) for each in zip(runs, outputs[name], strict=True)]
     return scored, outputs | {CONSTANT: [study.metric.constant(study.dataset.train, len(scored))]}

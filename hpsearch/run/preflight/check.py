@@ -28,6 +28,7 @@ _STAGES = {
     "variant": "other networks for the blend",
     "refit": "refits on all rows",
     "with_test": "refits with the test rows",
+    "ablation": "fits without the suspected leaks",
     "probe": "probes for the findings",
     "student": "students for the compact model",
     "results": "test score, model file and report",

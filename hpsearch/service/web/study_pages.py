@@ -148,5 +148,6 @@ def _facts(service: Service, entry: Entry) -> dict[str, Any]:
         "charts": list(filter(None, map(drawing.draw, plots))),
         "verdict": outcome.verdict_text(summary),
         "choice": outcome.choice_text(summary),
+        "leak": outcome.leak_text(summary),
         "scores": outcome.score_rows(summary),
     }
