@@ -37,7 +37,7 @@ from hpsearch.data.target import (
     markers,
 )
 from hpsearch.data.test_file import read_test_file
-from hpsearch.spec.data import DataSpec, ValidationSpec
+from hpsearch.spec.data import DataSpec, Task, ValidationSpec
 from hpsearch.spec.from_python import NOTHING, FromPython
 from hpsearch.spec.resolved import ResolvedData
 from hpsearch.utils.errors import InputError
@@ -144,31 +144,9 @@ def _load(
     roles = find_roles(table, data, validation)
     data, sentinels = (data, []) if reading else _checked_cells(table, roles, data)
     task = data.task or (table.default_task if roles.targets == table.default_target else None)
-    labels = {name: table.columns[name] for name in roles.targets}
-    target, target_warnings = infer_target(labels, task, data)
-    y, weights = target.encode_cells(list(labels.values())), None
-    if roles.weight is not None:
-        used = has_label(y) | keep_unlabelled
-        weights, zeros = read_weights(roles.weight, table.columns[roles.weight], used)
-        if zeros:  # As if those rows were not in the file, where they may have made a class.
-            table.warnings += zeros
-            _keep_rows(table, weights != 0)
-            weights = weights[weights != 0]
-            labels = {name: table.columns[name] for name in roles.targets}
-            target, target_warnings = infer_target(labels, task, data)
-            y = target.encode_cells(list(labels.values()))
-    target = with_positive(target, data.positive, y, weights)
+    target, y, weights, warnings = _read_target(table, roles, data, task, keep_unlabelled)
     if data.positive is None and resolved and resolved.positive is not None:
         target = replace(target, positive=resolved.positive)
-    warnings = table.warnings + target_warnings
-    if unlabelled := int((~has_label(y)).sum()):
-        fate = "train, but are never scored" if keep_unlabelled else "are left out"
-        unknown = [cells.take(~has_label(y)) for cells in labels.values()]
-        hint = marker_hint(unknown) if target.task == "classification" else ""
-        warnings.append(f"{unlabelled:,} of {len(y):,} rows have no target, and {fate}.{hint}")
-        if not keep_unlabelled:
-            _keep_rows(table, has_label(y))
-            y, weights = y[has_label(y)], None if weights is None else weights[has_label(y)]
 
     # Rows without a group share one, as they might belong together.
     groups = None if roles.group is None else to_levels(table.columns[roles.group])
@@ -252,6 +230,36 @@ def _load(
         ),
         time=_readable_time(table, schema, roles, times),
     )
+
+
+def _read_target(
+    table: RawTable, roles: Roles, data: DataSpec, task: Task | None, keep_unlabelled: bool
+) -> tuple[Target, np.ndarray, np.ndarray | None, list[str]]:
+    """The target, its values, the weights and any warnings. Unused rows leave `table`."""
+    labels = {name: table.columns[name] for name in roles.targets}
+    target, target_warnings = infer_target(labels, task, data)
+    y, weights = target.encode_cells(list(labels.values())), None
+    if roles.weight is not None:
+        used = has_label(y) | keep_unlabelled
+        weights, zeros = read_weights(roles.weight, table.columns[roles.weight], used)
+        if zeros:  # As if those rows were not in the file, where they may have made a class.
+            table.warnings += zeros
+            _keep_rows(table, weights != 0)
+            weights = weights[weights != 0]
+            labels = {name: table.columns[name] for name in roles.targets}
+            target, target_warnings = infer_target(labels, task, data)
+            y = target.encode_cells(list(labels.values()))
+    target = with_positive(target, data.positive, y, weights)
+    warnings = table.warnings + target_warnings
+    if unlabelled := int((~has_label(y)).sum()):
+        fate = "train, but are never scored" if keep_unlabelled else "are left out"
+        unknown = [cells.take(~has_label(y)) for cells in labels.values()]
+        hint = marker_hint(unknown) if target.task == "classification" else ""
+        warnings.append(f"{unlabelled:,} of {len(y):,} rows have no target, and {fate}.{hint}")
+        if not keep_unlabelled:
+            _keep_rows(table, has_label(y))
+            y, weights = y[has_label(y)], None if weights is None else weights[has_label(y)]
+    return target, y, weights, warnings
 
 
 def _readable_time(

@@ -145,6 +145,7 @@ class Schema:
                 both = np.concatenate([rare.get(name, found.rare_spellings), found.rare_spellings])
                 rare[name] = np.unique(both, axis=0)
         return replace(self, levels=levels, spellings=spellings, rare_spellings=rare)
+
     def without(self, columns: Sequence[str]) -> Self:
         """The schema of the other feature columns."""
         kinds = {name: kind for name, kind in self.kinds.items() if name not in columns}
