@@ -37,7 +37,7 @@ from hpsearch.data.target import (
     markers,
 )
 from hpsearch.data.test_file import read_test_file
-from hpsearch.spec.data import DataSpec, Task, ValidationSpec
+from hpsearch.spec.data import DataSpec, ValidationSpec
 from hpsearch.spec.from_python import NOTHING, FromPython
 from hpsearch.spec.resolved import ResolvedData
 from hpsearch.utils.errors import InputError
@@ -233,7 +233,7 @@ def _load(
 
 
 def _read_target(
-    table: RawTable, roles: Roles, data: DataSpec, task: Task | None, keep_unlabelled: bool
+    table: RawTable, roles: Roles, data: DataSpec, task: str | None, keep_unlabelled: bool
 ) -> tuple[Target, np.ndarray, np.ndarray | None, list[str]]:
     """The target, its values, the weights and any warnings. Unused rows leave `table`."""
     labels = {name: table.columns[name] for name in roles.targets}

@@ -7,7 +7,7 @@ import numpy as np
 
 from hpsearch.data.target import has_label
 from hpsearch.data.trend import Trend
-from hpsearch.nn.forward import CheckedRows
+from hpsearch.nn.fitted import CheckedRows
 
 _ERRORS = {
     "neg_mean_squared_log_error": "log",

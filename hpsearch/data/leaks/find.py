@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from hpsearch.data.columns.categorical import word_column
 from hpsearch.data.columns.schema import Schema
-from hpsearch.data.columns.words import word_column
 from hpsearch.data.leaks.pairs import formulas
 from hpsearch.data.leaks.single import gives_away_alone, gives_away_by_absence
 from hpsearch.data.leaks.text import gives_away_in_text

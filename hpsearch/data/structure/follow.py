@@ -9,11 +9,12 @@ import numpy as np
 import pandas as pd
 from pandas.api.types import union_categoricals
 
+from hpsearch.data.columns.base import infer_kind, kind_named
+from hpsearch.data.columns.categorical import to_levels
 from hpsearch.data.columns.features import Features
-from hpsearch.data.columns.kinds import infer_kind, kind_named
 from hpsearch.data.io.cells import WEAK_MARKERS, Cells
 from hpsearch.data.io.table import RawTable
-from hpsearch.data.roles import Roles, read_groups, read_times
+from hpsearch.data.roles import Roles, read_times
 from hpsearch.data.rows import Rows
 from hpsearch.data.splits import Split
 from hpsearch.data.structure.entities import entities_of
@@ -92,7 +93,7 @@ def regrouped(rows: Rows, inferred: InferredSplit, table: RawTable) -> Rows:
     columns: dict[str, Column] = {str(name): each.values for name, each in rows.X.items()}
     links = [sets_of([*columns.values(), *rows.y.reshape(len(rows), -1).T])] * bool(inferred.copies)
     for name in (set(inferred.entity) - set(columns)) & set(table.columns):
-        columns[name] = read_groups(table.columns[name])
+        columns[name] = to_levels(table.columns[name])
     if key := [columns[name] for name in inferred.entity if name in columns]:
         links.append(entities_of(key))
     return replace(rows, groups=joined(*links)) if links else rows
@@ -109,7 +110,7 @@ def _other_columns(table: RawTable, roles: Roles, data: DataSpec) -> Iterator[tu
             with suppress(InputError):  # Some dates are missing, or could be read two ways.
                 yield name, read_times(name, cells, "date", data.date_order).astype("M8[ms]")
         elif len(cells.texts) <= _MOST_DISTINCT * len(cells):
-            yield name, read_groups(cells.without(WEAK_MARKERS))
+            yield name, to_levels(cells.without(WEAK_MARKERS))
 
 
 def _starts_with_dates(cells: Cells) -> bool:
