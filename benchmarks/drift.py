@@ -14,7 +14,8 @@ from statistics import fmean, median
 import numpy as np
 
 from hpsearch.data.dataset import load_dataset
-from hpsearch.results.evaluation.drift import LearntRows, Reference, named_columns
+from hpsearch.results.evaluation.drift import Reference, named_columns
+from hpsearch.results.evaluation.learnt_rows import LearntRows
 from hpsearch.spec.data import DataSpec, ValidationSpec
 
 SIZES, REPEATS = (10, 100, 300, 1000, 8000), 40
@@ -27,7 +28,7 @@ def rates(dataset, size, rng):
     for _ in range(REPEATS):
         order = rng.permutation(len(dataset.train))
         new, old = dataset.train.take(order[:size]), dataset.train.take(order[size:])
-        reference = Reference.of(old, schema, target, None)
+        reference = Reference.of(old, schema, target)
         columns = dict(named_columns(new, schema, target))
         name = rng.choice(numeric)
         moved = columns | {name: columns[name] + old.X[name].std() / 2}

@@ -17,8 +17,10 @@ if TYPE_CHECKING:
         NetworkClassifier,
         NetworkRegressor,
     )
+    from hpsearch.results.evaluation.new_rows import evaluate_model
     from hpsearch.results.folder.models import load_model
     from hpsearch.run.api import run_study
+    from hpsearch.run.refitting import refit_model
     from hpsearch.searchcv.estimator import SearchCV
     from hpsearch.service.client.trials import Client
 
@@ -31,7 +33,9 @@ __all__ = [
     "NetworkRegressor",
     "PiecewiseLinearEncoder",
     "SearchCV",
+    "evaluate_model",
     "load_model",
+    "refit_model",
     "run_study",
 ]
 
@@ -45,7 +49,9 @@ _HOMES = {
     "NetworkRegressor": "hpsearch.nn",
     "PiecewiseLinearEncoder": "hpsearch.data.piecewise",
     "SearchCV": "hpsearch.searchcv.estimator",
+    "evaluate_model": "hpsearch.results.evaluation.new_rows",
     "load_model": "hpsearch.results.folder.models",
+    "refit_model": "hpsearch.run.refitting",
     "run_study": "hpsearch.run.api",
 }
 

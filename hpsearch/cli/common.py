@@ -20,6 +20,9 @@ Settings = Annotated[
     Option("--set", metavar="KEY.PATH=VALUE", help="Change one key of the study. Repeatable."),
 ]
 Sheet = Annotated[str | None, Option(metavar="NAME", help="The workbook's sheet.")]
+TimeLimit = Annotated[
+    str | None, Option(metavar="TIME", help="For the whole command, such as 90s or 2m.")
+]
 AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
 Trusted = Annotated[
     list[str] | None, Option(metavar="TYPE", help="Let the model hold this type. Repeatable.")

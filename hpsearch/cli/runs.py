@@ -1,5 +1,6 @@
 """The commands that read a run folder, or use its model."""
 
+import json
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -14,6 +15,7 @@ from hpsearch.cli.common import (
     RunPath,
     Settings,
     Sheet,
+    TimeLimit,
     Trusted,
     tell,
 )
@@ -128,9 +130,9 @@ def evaluate(
 ) -> None:
     """Score the model on new labelled rows, and name the columns that have drifted."""
     from hpsearch.report.new_score import new_score_text
-    from hpsearch.results.evaluation.new_rows import evaluate_file
+    from hpsearch.results.evaluation.new_rows import evaluate_model
 
-    found = evaluate_file(run, data, sheet, trust or ())
+    found = evaluate_model(run, data, sheet=sheet, trusted=trust or ())
     for warning in found.warnings:
         tell(f"Warning: {warning}")
     print(found.model_dump_json(indent=2) if as_json else new_score_text(found))
@@ -140,6 +142,7 @@ def refit(
     run: RunPath,
     data: DataFile,
     out: Annotated[Path, Option(metavar="DIR", help="The new run folder.")],
+    time_limit: TimeLimit = None,
     sheet: Sheet = None,
     settings: Settings = None,
 ) -> None:
@@ -151,7 +154,9 @@ def refit(
     from hpsearch.run import refitting
 
     folder = RunFolder(out.expanduser())
-    made = refitting.refit(run, data, folder, TerminalListener(), began, sheet, settings or ())
+    limit = [] if time_limit is None else [f"time_limit={json.dumps(time_limit)}"]
+    overrides = [*(settings or ()), *limit]
+    made = refitting.refit(run, data, folder, sheet, overrides, began, TerminalListener())
     print(outcome_text(*made, folder))
 
 

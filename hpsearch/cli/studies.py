@@ -6,7 +6,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from hpsearch.cli.common import AsJson, DataFile, Settings, StudyFile, tell
+from hpsearch.cli.common import AsJson, DataFile, Settings, StudyFile, TimeLimit, tell
 from hpsearch.utils import clock
 
 
@@ -38,9 +38,7 @@ def run(
     trials: Annotated[int | None, Option(help="The study's total, over all runs.")] = None,
     workers: Annotated[int | None, Option(help="Trials at a time. Default: the cores.")] = None,
     cluster: Annotated[str | None, Option(help="A Dask scheduler's address.")] = None,
-    time_limit: Annotated[
-        str | None, Option(metavar="TIME", help="For the whole command, such as 90s or 2m.")
-    ] = None,
+    time_limit: TimeLimit = None,
     winner: Annotated[
         int | None, Option(metavar="TRIAL", help="Save this trial's model, with no new search.")
     ] = None,

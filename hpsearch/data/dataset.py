@@ -163,7 +163,7 @@ def _load(
         labelled += len(test)
 
     split_test = partial(_split_test, table, target, data, validation, seed)
-    stored = resolved.inferred if resolved else None
+    stored = resolved.inferred if resolved and resolved.is_settled else None
     found = follow_data(
         table,
         features,

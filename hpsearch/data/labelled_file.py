@@ -1,5 +1,6 @@
 """New labelled rows for a saved model, in whatever form their file was saved."""
 
+import os
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -15,11 +16,12 @@ from hpsearch.data.io.dates import date_style
 from hpsearch.data.io.reading import read_table
 from hpsearch.data.io.table import RawTable, ReadOptions, match_names, name_key
 from hpsearch.data.new_rows import check_shape, options_for
-from hpsearch.data.roles import read_weights
+from hpsearch.data.roles import read_times, read_weights
 from hpsearch.data.rows import Rows
 from hpsearch.data.spellings import respell
 from hpsearch.data.target import Target, has_label
-from hpsearch.spec.data import Column, DataSpec
+from hpsearch.spec.data import Column, DataSpec, ValidationSpec
+from hpsearch.spec.from_python import FRAMES, NOTHING, FromPython
 from hpsearch.spec.resolved import Spellings
 from hpsearch.utils.errors import InputError
 
@@ -33,15 +35,20 @@ class LabelledFile:
     spellings: Spellings
     schema: Schema
     target: Target
+    from_python: FromPython = NOTHING
 
     @classmethod
     def read(
-        cls, path: Path, schema: Schema, target: Target, data: DataSpec, sheet: str | None
+        cls, given: Any, schema: Schema, target: Target, data: DataSpec, sheet: str | None
     ) -> Self:
-        """Read a file that has the model's features and targets. `data` is its study's."""
+        """Read a file or a frame with the model's features and targets. `data` is its study's."""
+        if isinstance(given, str | os.PathLike):
+            path, from_python = Path(given).expanduser(), NOTHING
+        else:
+            path, from_python = FRAMES["path"], FromPython(given)
         # Without a header, the file has its targets where the training file does.
         labels: list[int | str] = [*target.names, *map(schema.file_columns.index, target.names)]
-        options = options_for(schema, sheet=sheet, keeps_rows=False)
+        options = options_for(schema, sheet=sheet, keeps_rows=False, frames=from_python.frames)
         options = replace(
             options,
             expected=[*options.expected, *target.names],
@@ -56,7 +63,7 @@ class LabelledFile:
                 errors.append(error)
                 continue
             respell(table, spellings)
-            return cls(path, table, each, spellings, schema, target)
+            return cls(path, table, each, spellings, schema, target, from_python)
         raise errors[-2 if len(errors) > 1 else 0]
 
     @property
@@ -82,7 +89,7 @@ class LabelledFile:
     def y(self) -> np.ndarray:
         return self.target.encode_cells(list(map(self.cells, self.target.names)))
 
-    def rows(self, weight: Column | None, group: Column | None) -> Rows:
+    def rows(self, data: DataSpec, validation: ValidationSpec) -> Rows:
         """Every row, typed as in training. What is to be said of them is added to `warnings`."""
         # A whole file may prove another order of day and month than the training file had.
         orders = {
@@ -93,12 +100,12 @@ class LabelledFile:
         schema = replace(self.schema, date_orders=self.schema.date_orders | orders)
         X, warnings = schema.apply_to_table(replace(self.table, has_header=True))
         y, weights, groups = self.y(), None, None
-        if (name := self.name_of(weight)) in self.table.columns and has_label(y).any():
+        if (name := self.name_of(data.weight)) in self.table.columns and has_label(y).any():
             weights, zeros = read_weights(name, self.cells(name), has_label(y))
             warnings += zeros
         elif name and name not in self.table.columns:
             warnings.append(f"There is no column {name!r}, so every row has the same weight.")
-        if (name := self.name_of(group)) in self.table.columns:
+        if (name := self.name_of(validation.group)) in self.table.columns:
             groups = to_levels(self.cells(name)).codes.astype(np.int64)
         elif name:
             warnings.append(
@@ -106,7 +113,21 @@ class LabelledFile:
                 "interval may be too narrow."
             )
         self.warnings.extend(warnings)
-        return Rows(X, y, groups, weights=weights)
+        return Rows(X, y, groups, self._times(self.name_of(validation.time), data), weights)
+
+    def _times(self, name: str | None, data: DataSpec) -> np.ndarray | None:
+        if name is None:
+            return None
+        schema = self.schema
+        kind, order = schema.kinds.get(name), schema.date_orders.get(name) or data.date_order
+        with suppress(InputError):
+            if name in self.table.columns:
+                return read_times(name, self.cells(name), kind, order, schema.first_years.get(name))
+        self.warnings.append(
+            f"Not every row has its time in a column {name!r}, so the rows count as independent, "
+            "and the interval may be too narrow."
+        )
+        return None
 
     def reading(self, data: DataSpec) -> dict[str, Any]:
         """The keys by which a study reads the file as it was read here. `data` is the model's."""

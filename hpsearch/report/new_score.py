@@ -5,6 +5,8 @@ from hpsearch.report.text import aligned, counted
 from hpsearch.results.evaluation.new_rows import NewScore, Score
 from hpsearch.utils.terminal import printable
 
+_MOST_COLUMNS = 30
+
 
 def new_score_text(found: NewScore) -> str:
     own, test = Score(**found.model_dump()), found.test
@@ -15,6 +17,8 @@ def new_score_text(found: NewScore) -> str:
     if test and (own.low > test.high or own.high < test.low):
         is_worse = (own.value > test.value) == (found.direction == "minimize")
         lines.append(f"The score is clearly {'worse' if is_worse else 'better'} than in the test.")
-    drift = aligned([[each.column, each.evidence] for each in found.drift])
+    drift = aligned([[each.column, each.evidence] for each in found.drift[:_MOST_COLUMNS]])
+    if (more := len(found.drift) - _MOST_COLUMNS) > 0:
+        drift.append(f"  and {more:,} more, which --json lists")
     heading = "Columns that have drifted from the training rows:"
     return printable("\n".join([*lines, "", heading if drift else "No drift was found.", *drift]))

@@ -132,7 +132,7 @@ def choice_text(summary: Summary) -> str:
     if summary.model and summary.model.is_refit:
         taken = "settings are" if len(summary.model.blend) == 1 else "settings and the blend are"
         text = f"There was no search: the {taken} an earlier run's."
-        return f"{text} {_compact_text(summary)}".strip()
+        return f"{text} {_saved_text(summary)}".strip()
     if summary.concluded and summary.concluded.winner is not None:
         asked = f"Trial {summary.best.number} is the winner, as the study asks."
         return f"{asked} {_saved_text(summary)}".strip()

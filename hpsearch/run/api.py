@@ -6,6 +6,7 @@ import os
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -135,8 +136,17 @@ def run_study(
     written = study if isinstance(study, Mapping) else Path(study)
     source = StudySource(written, from_python=FromPython(data, test, function))
     folder = RunFolder.for_study(source.spec, None if out is None else Path(out))
+    return result_of(
+        partial(run, source, folder, began=began, same_code=same_code), folder, verbose
+    )
+
+
+def result_of(
+    make: Callable[[Listener], tuple[Summary, list[Trial]]], folder: RunFolder, verbose: bool | None
+) -> StudyResult:
+    """Make a run in `folder` for a caller in Python."""
     try:
-        summary, trials = run(source, folder, _listener(verbose), began, same_code)
+        summary, trials = make(_listener(verbose))
     except KeyboardInterrupt:  # Where in our code it landed is of no use to anyone.
         raise KeyboardInterrupt("Finished trials are kept: run it again to go on.") from None
     from hpsearch.report.notebook import result_html

@@ -3,6 +3,7 @@
 import platform
 import zipfile
 from collections.abc import Sequence
+from functools import cached_property
 from importlib.metadata import version
 from typing import Any
 
@@ -12,7 +13,7 @@ from hpsearch.model.file.model_file import model_bytes
 from hpsearch.objectives.study import Study
 from hpsearch.objectives.supervised.study import SupervisedStudy
 from hpsearch.results.advice.advise import Advice
-from hpsearch.results.evaluation.drift import LearntRows, Reference
+from hpsearch.results.evaluation.drift import Reference
 from hpsearch.results.evaluation.evaluate import Evaluation
 from hpsearch.results.folder.run_folder import RunFolder
 from hpsearch.results.repeating import with_repetition
@@ -36,19 +37,19 @@ _ROWS_TO_CHECK_A_FILE = 200
 _PACKAGES = ("hpsearch", "numpy", "numba", "scikit-learn", "optuna")
 
 
-def _reference(final: FinalModel) -> Reference:
-    dataset, time = final.study.dataset, final.study.spec.validation.time
-    learnt = LearntRows.of(dataset.train, dataset.test, False)
-    reference = Reference.of(dataset.train, dataset.schema, dataset.target, time)
-    return reference.model_copy(update={"learnt": learnt})
-
-
 class Recorder:
     def __init__(self, study: Study, folder: RunFolder, listener: Listener) -> None:
         self._study, self._folder, self._listener = study, folder, listener
         self.versions = {"Python": platform.python_version()} | {n: version(n) for n in _PACKAGES}
         self._data = DataSummary.of(study.dataset) if isinstance(study, SupervisedStudy) else None
         self.summary = folder.summary() or self._first_summary()
+
+    @cached_property
+    def reference(self) -> Reference:
+        """What the rows of the saved model are like, for `hpsearch evaluate`."""
+        study = self._study
+        assert isinstance(study, SupervisedStudy)
+        return Reference.of_dataset(study.dataset, learns_test=study.spec.refit == "all")
 
     def model_is_lost(self) -> bool:
         """Whether the summary describes a model whose file is missing or damaged."""
@@ -159,7 +160,7 @@ class Recorder:
             return None
         members = final.with_test or final.members
         trust, student = self.save_model(final, is_early=False), members[0].run.job.params
-        self._folder.write(files.REFERENCE, _reference(final).model_dump_json())
+        self._folder.write(files.REFERENCE, self.reference.model_dump_json())
         kind = "best" if len(members) == 1 else "ensemble"
         return ModelSummary(
             kind="compact" if final.distilled_from else kind,

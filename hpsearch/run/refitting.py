@@ -3,42 +3,107 @@
 It is an ordinary study, whose trials are the blend's settings. Its record holds the blend.
 """
 
-from collections.abc import Sequence
+import json
+import os
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+from hpsearch.data.io.table import match_names
 from hpsearch.data.labelled_file import LabelledFile
 from hpsearch.nn import NetworkClassifier
 from hpsearch.results.folder.models import model_of_run
 from hpsearch.results.folder.run_folder import RunFolder
 from hpsearch.results.folder.stored import StoredRun
 from hpsearch.results.summary import Summary
-from hpsearch.run.api import run
+from hpsearch.run.api import StudyResult, result_of, run
 from hpsearch.search.listener import Listener
-from hpsearch.spec.data import DataSpec
 from hpsearch.spec.dimensions import canonical
 from hpsearch.spec.resolved import Resolved, ResolvedData
 from hpsearch.spec.source import StudySource
 from hpsearch.spec.study import MAX_NAME, StudySpec
 from hpsearch.spec.trial import BlendEntry, Trial
+from hpsearch.utils import clock
 from hpsearch.utils import run_files as files
 from hpsearch.utils.errors import InputError
 
 _SUFFIX = "-refit"
-_OF_THE_SEARCH = ("timeout", "trial_timeout", "patience", "cluster", "storage")
-"""These would cut the training short, or reach the first run's database."""
+_OF_THE_SEARCH = ("sampler", "workers", "reproducible")
+"""The keys that are kept. Others would cut the training short, or bring in other trials."""
+_FOLLOW_THE_DATA = ("validation.folds", "validation.holdout", "preprocess.trend", "refit")
+"""These are worked out again, unless the user wrote them."""
+
+
+def refit_model(
+    run: str | os.PathLike[str],
+    data: Any,
+    out: str | os.PathLike[str],
+    *,
+    sheet: str | None = None,
+    settings: Mapping[str, Any] | None = None,
+    verbose: bool | None = None,
+) -> StudyResult:
+    """Train a run's settings and blend on new data with no search, as `hpsearch refit` does.
+
+    Parameters
+    ----------
+    run : str or path
+        A run folder, or the study file that made it. It is not changed.
+    data : str, path, DataFrame or Table
+        All the rows to learn from and to test on, with the model's features and targets: a file,
+        or a table from pandas, Polars or Arrow.
+    out : str or path
+        The new run folder.
+    sheet : str, optional
+        The workbook's sheet.
+    settings : mapping, optional
+        Keys of the study to change, as in ``{"time_limit": 60, "data.test": 0.1}``.
+    verbose : bool, optional
+        Show progress, as `run_study` does.
+
+    Returns
+    -------
+    StudyResult
+        With the new model, and a test score of its own.
+
+    Raises
+    ------
+    ValueError
+        If the run has no tuned model, the data is wrong, or `out` holds another run.
+    RuntimeError
+        If the settings all fail on this data.
+
+    Examples
+    --------
+    >>> from tempfile import TemporaryDirectory
+    >>> from sklearn.datasets import load_iris
+    >>> from hpsearch import refit_model, run_study
+    >>> rows = load_iris(as_frame=True).frame
+    >>> study = {"data": {"target": "target"}, "search": {"trials": 2}, "final": "best"}
+    >>> with TemporaryDirectory() as folder:
+    ...     first = run_study(study, f"{folder}/first", data=rows[::2])
+    ...     again = refit_model(first.folder, rows, f"{folder}/again")
+    >>> again.best.params == first.best.params, again.test.rows
+    (True, 30)
+    """
+    folder, began = RunFolder(Path(out).expanduser()), clock.now()
+    overrides = [f"{k}={json.dumps(each, default=str)}" for k, each in (settings or {}).items()]
+    make = partial(refit, Path(run).expanduser(), data, folder, sheet, overrides, began)
+    return result_of(make, folder, verbose)
 
 
 def refit(
     original: Path,
-    path: Path,
+    rows: Any,
     folder: RunFolder,
-    listener: Listener,
+    sheet: str | None,
+    overrides: Sequence[str],
     began: float,
-    sheet: str | None = None,
-    overrides: Sequence[str] = (),
+    listener: Listener,
 ) -> tuple[Summary, list[Trial]]:
+    """`rows` is a path or a frame. Any time limit counts from `began`."""
     stored = StoredRun(original)
     summary, spec = stored.summary, stored.spec
     if not (summary.model and summary.model.members and summary.best and spec.data):
@@ -50,9 +115,9 @@ def refit(
         listener.warn(stored.caveat)
     # The study names its estimator, so its types are trusted as the study is.
     model = model_of_run(stored.folder.path, summary.model.trust)
-    file = LabelledFile.read(path, model.encoder.schema, model.target, spec.data, sheet)
+    file = LabelledFile.read(rows, model.encoder.schema, model.target, spec.data, sheet)
     blend = _blend(summary, stored.trials())
-    source = StudySource(_study(stored, file, blend), overrides)
+    source = StudySource(_study(stored, file, blend), overrides, file.from_python)
     data = ResolvedData(fingerprint="", spellings=file.spellings)
     del file, model
     _refuse_another_run(folder, source.spec)
@@ -77,29 +142,34 @@ def _study(stored: StoredRun, file: LabelledFile, blend: list[BlendEntry]) -> di
     spec, study = stored.spec, stored.spec.as_mapping()
     assert spec.data is not None
     record = stored.folder.resolved(spec.search.storage) or Resolved(settings={})
-    validation = study["validation"]
-    splitting = {key: file.name_of(getattr(spec.validation, key)) for key in ("group", "time")}
-    validation |= {key: name for key, name in splitting.items() if name}
-    for key in ("folds", "holdout"):  # The default follows the number of rows.
-        if f"validation.{key}" not in record.written:
-            validation.pop(key, None)
+    for key in ("group", "time"):
+        if name := file.name_of(getattr(spec.validation, key)):
+            study["validation"][key] = name
+    for section, _, key in (k.rpartition(".") for k in _FOLLOW_THE_DATA if k not in record.written):
+        (study[section] if section else study).pop(key, None)
     start = list({each.trial: each.params for each in blend if each.trial is not None}.values())
-    search = {key: each for key, each in study["search"].items() if key not in _OF_THE_SEARCH}
+    search = {key: each for key, each in study["search"].items() if key in _OF_THE_SEARCH}
     return study | {
         "name": spec.name.removesuffix(_SUFFIX)[: MAX_NAME - len(_SUFFIX)] + _SUFFIX,
         "time_limit": None,
         "winner": None,
-        "data": _data(spec.data, file, list(splitting.values())),
+        "data": _data(spec, file),
         "model": _earlier_defaults(spec, record) | study["model"],
         "search": search | {"start": start, "trials": len(start), "pruner": "none"},
     }
 
 
-def _data(data: DataSpec, file: LabelledFile, splitting: list[Any]) -> dict[str, Any]:
+def _data(spec: StudySpec, file: LabelledFile) -> dict[str, Any]:
     """The `data` section. Columns go by name, since the file may have them in another order."""
+    data = spec.data
+    assert data is not None
     schema, target, weight = file.schema, file.target, file.name_of(data.weight)
-    used = {*schema.kinds, *target.names, weight, *splitting}
-    order = data.date_order or next(filter(None, schema.date_orders.values()), None)
+    used = {*schema.kinds, *target.names, weight}  # A dropped column can still split the rows.
+    order = next((each for each in [data.date_order, *schema.date_orders.values()] if each), None)
+    kinds = file.other_kinds(data.kinds, order)
+    time = file.name_of(spec.validation.time)
+    if time and time in schema.numeric and not match_names([time], data.kinds):
+        kinds.pop(time, None)  # It is a feature only for the trend's sake.
     has_two_classes = target.positive_label is not None and not file.unseen_labels()[1]
     # A test file's rows are as old as the first run's.
     section = data.model_dump(
@@ -113,7 +183,7 @@ def _data(data: DataSpec, file: LabelledFile, splitting: list[Any]) -> dict[str,
         "positive": str(target.positive_label) if has_two_classes else None,
         "weight": weight,
         "drop": [name for name in file.table.columns if name not in used],
-        "kinds": file.other_kinds(data.kinds, order),
+        "kinds": kinds,
         "date_order": order,
         "missing": schema.missing,
     }

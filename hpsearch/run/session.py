@@ -97,6 +97,7 @@ class Session:
         import_module("sklearn.ensemble")
         if self.makes_a_model:
             self.study.kind.load_for_models()
+            _ = self.recorder.reference
 
 
 @dataclass(frozen=True)

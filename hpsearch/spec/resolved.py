@@ -87,6 +87,11 @@ class ResolvedData(BaseModel):
     """The test split and the folds, each under the settings that it was made for."""
     spellings: Spellings | None = None
 
+    @property
+    def is_settled(self) -> bool:
+        """Whether the table has been read. A refit begins with only its `spellings`."""
+        return bool(self.fingerprint)
+
 
 class Resolved(BaseModel):
     """The record in resolved.json. Settings go by dotted key, such as `search.trials`."""

@@ -63,6 +63,8 @@ def first(tmp_path_factory):
     data = {"path": path, "target": -1, "weight": 0, "sheet": "April"}
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("hpsearch.run.api.start_backend", lambda spec: InlineBackend())
+        patch.setattr("hpsearch.results.evaluation.bootstrap._RESAMPLES_OF_A_SLOW_METRIC", 40)
+        patch.setattr("hpsearch.results.evaluation.bootstrap._RESAMPLES", 200)
         run_study(LOGISTIC | {"data": data, "metric": "f1"}, folder / "run")
         path.unlink()
         assert call(["refit", str(folder / "run"), str(new), "--out", str(folder / "again")]) == 0

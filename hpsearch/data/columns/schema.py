@@ -138,8 +138,8 @@ class Schema:
             if name in levels and found.levels is not None:
                 levels[name] = found.levels
             known = spellings.get(name, "").splitlines()
-            named = set(map(fold, known))
-            if new := [each for each in found.spellings.splitlines() if fold(each) not in named]:
+            named, spelt = set(map(fold, known)), (found.spellings or "").splitlines()
+            if new := [each for each in spelt if fold(each) not in named]:
                 spellings[name] = "\n".join([*known, *new])
             if found.rare_spellings is not None:
                 both = np.concatenate([rare.get(name, found.rare_spellings), found.rare_spellings])

@@ -101,7 +101,7 @@ def load_task(spec: StudySpec, abilities: Abilities, context: RunContext) -> Sup
     try:
         return _task(spec, dataset, abilities)
     except InputError:
-        if resolved or not dataset.resolved.inferred.reasons:
+        if (resolved and resolved.is_settled) or not dataset.resolved.inferred.reasons:
             raise
     # The inferred split cannot give the study its folds, or rows that its metric can score.
     given = spec.validation

@@ -4,7 +4,6 @@ A column is described by the shares of its rows that pass some tests, such as ly
 quantile. It has drifted if one share has moved both significantly and far enough to matter.
 """
 
-import base64
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
@@ -14,8 +13,10 @@ import pandas as pd
 
 from hpsearch.data.columns.hashing import are_common, level_keys
 from hpsearch.data.columns.schema import Schema
+from hpsearch.data.dataset import Dataset
 from hpsearch.data.rows import Rows
 from hpsearch.data.target import Target
+from hpsearch.results.evaluation.learnt_rows import LearntRows
 from hpsearch.results.summary import Record
 from hpsearch.spec.dimensions import show
 
@@ -26,9 +27,8 @@ LEAST_EFFECT = 0.15
 _QUANTILES = (0.01, 0.05, 0.1, 0.25, 0.5, 0.75, 0.9, 0.95, 0.99)
 _BUCKETS = 8
 _MOST_ROWS, _LEAST_ROWS, _MOST_CELLS = 10_000, 1000, 1_000_000
-_HASHED_COLUMNS = 32
-_BITS_A_ROW, _MOST_BITS = 16, 1 << 19
-_FALSE_OVERLAP, _LEAST_OVERLAP = 0.001, 0.02
+_LEAST_ROWS_PAST_AN_EDGE = 10
+"""An edge is a cell's value, and an extreme one would single its row out."""
 
 
 class Drift(Record):
@@ -62,7 +62,7 @@ class Shares:
 
 
 class ColumnReference(Record):
-    """One column of the training rows. It names no rare level."""
+    """One column of the training rows. It names no rare level, and no extreme value."""
 
     name: str
     kind: str
@@ -82,7 +82,9 @@ class ColumnReference(Record):
         else:
             kind = {"M": "date", "O": "text"}.get(values.dtype.kind, "number")
             known = (numbers := _numbers(values))[np.isfinite(numbers)]
-            edges = np.quantile(known, _QUANTILES, method="lower") if len(known) else []
+            least = _LEAST_ROWS_PAST_AN_EDGE / max(len(known), 1)
+            quantiles = [each for each in _QUANTILES if min(each, 1 - each) >= least]
+            edges = np.quantile(known, quantiles, method="lower") if quantiles else np.empty(0)
             bare = cls(name=name, kind=kind, edges=np.unique(edges).tolist())
         passed = bare.tests(values)
         shares, correlation = passed.mean(axis=0).round(5).tolist(), _correlation(passed, groups)
@@ -110,41 +112,6 @@ class ColumnReference(Record):
         return ["missing", *(f"{word} {edge}" for word in words for edge in edges)]
 
 
-class LearntRows(Record):
-    """A Bloom filter of one hash, which tells the share of learnt rows among many, not which."""
-
-    bits: str
-    stride: int
-    """One row in so many is noted, as its hash decides."""
-    chance: float
-    """The share of fresh rows that equal a training row anyway, as in a small table."""
-    chance_rows: int
-
-    @classmethod
-    def of(cls, train: Rows, test: Rows | None, learns_test: bool) -> Self:
-        hashes = _row_hashes(train)
-        twins = pd.Series(hashes).duplicated(keep=False)
-        if test is not None:
-            twins = pd.Series(later := _row_hashes(test)).isin(hashes)
-            hashes = np.concatenate([hashes, later]) if learns_test else hashes
-        bits = np.zeros(min(_BITS_A_ROW * len(hashes), _MOST_BITS), bool)
-        stride = -(-_BITS_A_ROW * len(hashes) // _MOST_BITS)
-        bits[_places(hashes, stride, len(bits))] = True
-        packed = base64.b64encode(np.packbits(bits).tobytes()).decode()
-        return cls(bits=packed, stride=stride, chance=twins.mean(), chance_rows=len(twins))
-
-    def share_of(self, rows: Rows) -> float:
-        """About how many of these rows were learnt. It is 0 unless chance cannot explain them."""
-        bits = np.unpackbits(np.frombuffer(base64.b64decode(self.bits), np.uint8))
-        if not len(places := _places(_row_hashes(rows), self.stride, len(bits))):
-            return 0.0
-        expected, found = self.chance + (1 - self.chance) * bits.mean(), bits[places].mean()
-        by_chance = Shares(np.array([expected]), self.chance_rows)
-        is_sure = by_chance.p_values(Shares(np.array([found]), len(set(places)))) < _FALSE_OVERLAP
-        is_more = found - expected > _LEAST_OVERLAP
-        return float((found - expected) / (1 - expected)) if is_sure and is_more else 0.0
-
-
 class Reference(Record):
     """The record in reference.json: what the training rows were like. It is a stored format."""
 
@@ -155,8 +122,7 @@ class Reference(Record):
     learnt: LearntRows | None = None
 
     @classmethod
-    def of(cls, rows: Rows, schema: Schema, target: Target, time: str | None) -> Self:
-        """`time` names the column that orders the rows, in which new ones are bound to differ."""
+    def of(cls, rows: Rows, schema: Schema, target: Target) -> Self:
         width = 1 + (0 if schema.image_shape else len(schema.kinds))
         most = np.clip(_MOST_CELLS // width, _LEAST_ROWS, _MOST_ROWS)
         rows = rows.without_features() if schema.image_shape else rows
@@ -164,9 +130,16 @@ class Reference(Record):
         columns = [
             ColumnReference.of(name, values, rows.groups)
             for name, values in named_columns(rows, schema, target)
-            if name != time
         ]
         return cls(rows=len(rows), group_size=_group_size(rows.groups), columns=columns)
+
+    @classmethod
+    def of_dataset(cls, dataset: Dataset, learns_test: bool) -> Self:
+        """The whole record, of the rows that a run's saved model learns."""
+        train, test = dataset.train, dataset.test
+        rows = train.followed_by(test) if learns_test and test else train
+        learnt = LearntRows.of(train, test, learns_test)
+        return cls.of(rows, dataset.schema, dataset.target).model_copy(update={"learnt": learnt})
 
     def drift(self, new: dict[str, Any], groups: np.ndarray | None) -> list[Drift]:
         """The drifted ones of some `named_columns`. Unknown groups are taken to be as before."""
@@ -196,10 +169,15 @@ def named_columns(rows: Rows, schema: Schema, target: Target) -> Iterator[tuple[
         if classes is None:
             yield name, y
         else:  # A code past the classes is one that training never saw.
-            codes = np.nan_to_num(y, nan=-1).astype(int)
-            yield name, pd.Categorical.from_codes(codes, [*map(str, classes), ""])
+            yield name, _levels(y, [*map(str, classes), ""])
+    booleans = set(schema.encoded_as("boolean"))
     for name in () if schema.image_shape else schema.kinds:
-        yield name, rows.X[name].values
+        values = rows.X[name].values
+        yield name, _levels(values, ["false", "true"]) if name in booleans else values
+
+
+def _levels(codes: np.ndarray, names: list[str]) -> pd.Categorical:
+    return pd.Categorical.from_codes(np.nan_to_num(codes, nan=-1).astype(int), names)
 
 
 def _numbers(values: Any) -> np.ndarray:
@@ -225,22 +203,3 @@ def _correlation(passed: np.ndarray, groups: np.ndarray | None) -> float:
     between = np.square(pd.DataFrame(residuals).groupby(groups).sum().to_numpy()).sum(axis=0)
     largest = np.max(between[within > 0] / within[within > 0], initial=1.0)
     return float(min((largest - 1) / (size - 1), 1.0))
-
-
-def _row_hashes(rows: Rows) -> np.ndarray:
-    """Hashes of the targets and some features, whatever file they came from. They never change."""
-    names = list(rows.X)[:: -(-rows.X.shape[1] // _HASHED_COLUMNS)]
-    hashes = np.zeros(len(rows), np.uint64)
-    for values in [*rows.y.reshape(len(rows), -1).T, *(rows.X[name].values for name in names)]:
-        if isinstance(values, pd.Categorical):
-            keys = np.append(level_keys(values.categories), np.uint64(0))[values.codes]
-        else:  # Rounding to float32 hides how a number was printed.
-            with np.errstate(over="ignore"):
-                rounded = np.nan_to_num(_numbers(values), nan=np.inf).astype(np.float32) + 0
-            keys = rounded.view(np.uint32)
-        hashes = pd.util.hash_array(hashes + keys + np.uint64(1))
-    return hashes
-
-
-def _places(hashes: np.ndarray, stride: int, bits: int) -> np.ndarray:
-    return hashes[hashes % stride == 0] // stride % bits

@@ -1,41 +1,32 @@
 """A saved model's score on new labelled rows, and how they differ from its training rows."""
 
 import math
-from collections.abc import Iterable, Iterator
+import os
+from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from scipy.special import ndtri
 
-from hpsearch.data.columns.hashing import are_among
 from hpsearch.data.io.cells import quote_some
 from hpsearch.data.labelled_file import LabelledFile
-from hpsearch.data.piecewise import bin_height
 from hpsearch.data.rows import Rows
+from hpsearch.data.structure.follow import regrouped
 from hpsearch.model.metrics.metric import Metric
 from hpsearch.model.tuned import TunedModel, blended_outputs
 from hpsearch.results.evaluation.bootstrap import Bootstrap
-from hpsearch.results.evaluation.drift import (
-    FALSE_ALARMS,
-    Drift,
-    Reference,
-    Shares,
-    drift_in,
-    named_columns,
-)
+from hpsearch.results.evaluation.drift import Drift, Reference, named_columns
+from hpsearch.results.evaluation.model_drift import drift_by_the_model
 from hpsearch.results.folder.models import model_of_run
 from hpsearch.results.folder.run_folder import RunFolder
 from hpsearch.results.folder.scored_test import ScoredTest
 from hpsearch.results.summary import Interval, Record, Summary
-from hpsearch.spec.dimensions import show
 from hpsearch.utils import run_files as files
 from hpsearch.utils.errors import InputError
 
 _FEW_UNITS = 20
-_ROWS_FOR_BINS = 2000
-_MOST_DEVIATIONS, _LEAST_SHIFT = 4.0, 0.3
 
 
 class Score(Interval):
@@ -59,32 +50,88 @@ class NewScore(Record):
     warnings: list[str]
 
 
-def evaluate_file(
-    run: Path, path: Path, sheet: str | None = None, trusted: Iterable[str] = ()
+def evaluate_model(
+    run: str | os.PathLike[str], data: Any, *, sheet: str | None = None, trusted: Iterable[str] = ()
 ) -> NewScore:
-    folder, spec, summary = RunFolder.find(run)
+    """Score a run's saved model on new labelled rows, as `hpsearch evaluate` does.
+
+    Parameters
+    ----------
+    run : str or path
+        A run folder, or the study file that made it.
+    data : str, path, DataFrame or Table
+        The rows, with the model's features and targets: a file, or a table from pandas, Polars
+        or Arrow.
+    sheet : str, optional
+        The workbook's sheet.
+    trusted : iterable of str, default=()
+        Types that the model may hold, as for `load_model`.
+
+    Returns
+    -------
+    record
+        The study's `metric` and `direction`; the `value` on so many `rows`, with the `low` and
+        `high` ends of its 95% interval; the run's own `test` score; the `drift`, as a `column`
+        and its `evidence` each; the share of the rows that the model has `learnt`; and `warnings`.
+
+    Raises
+    ------
+    ValueError
+        If the run has no model, or the rows cannot be read or scored.
+
+    Examples
+    --------
+    >>> from tempfile import TemporaryDirectory
+    >>> from sklearn.datasets import load_diabetes
+    >>> from hpsearch import evaluate_model, run_study
+    >>> rows = load_diabetes(as_frame=True).frame
+    >>> study = {"data": {"target": "target"}, "space": {}, "final": "best"}
+    >>> with TemporaryDirectory() as folder:
+    ...     result = run_study(study, folder, data=rows[:300])
+    ...     found = evaluate_model(folder, rows[300:].assign(bmi=rows.bmi + 0.1))
+    >>> found.rows, [each.column for each in found.drift]
+    (142, ['bmi'])
+    """
+    folder, spec, summary = RunFolder.find(run := Path(run).expanduser())
+    if spec.data is None:
+        raise InputError(f"{folder.path} has no model to evaluate: only a study on data makes one.")
     model = model_of_run(run, trusted)
-    assert spec.data is not None
-    file = LabelledFile.read(path, model.encoder.schema, model.target, spec.data, sheet)
+    file = LabelledFile.read(data, model.encoder.schema, model.target, spec.data, sheet)
+    # The earlier formats have no such record, and inferred nothing.
+    record = folder.resolved(spec.search.storage) if (folder / files.RESOLVED).exists() else None
     try:
-        rows, unseen = _labelled(file, file.rows(spec.data.weight, spec.validation.group))
+        rows = file.rows(spec.data, spec.validation)
+        if record and record.data:
+            rows = regrouped(rows, record.data.inferred, file.table)
+        rows, unseen = _labelled(file, rows)
         score = _score(file, model, summary, rows, unseen)
     except InputError as error:
-        raise InputError(f"{path.name}: {error}") from None
-    drift, learnt = _drift(folder, file, model, summary, rows, unseen, spec.validation.time)
-    if learnt:
-        file.warnings.append(
-            f"The model learnt about {learnt:.0%} of these rows, so the score is optimistic."
-        )
+        raise InputError(f"{file.path.name}: {error}") from None
+    drift, learnt = _drift(folder, file, model, summary, rows, unseen)
+    time, test = file.name_of(spec.validation.time), summary.test
     return NewScore(
         **dict(score),
         metric=summary.metric,
         direction=summary.direction,
-        test=summary.test and Score(**summary.test.model_dump()),
-        drift=drift,
+        test=None if test is None else Score(**test.model_dump()),
+        drift=[each for each in drift if each.column != time],  # New rows are bound to be later.
         learnt=learnt,
-        warnings=[*filter(None, [model.caveat_]), *file.warnings],
+        warnings=[*filter(None, [model.caveat_]), *file.warnings, *_optimism(summary, learnt)],
     )
+
+
+def _optimism(summary: Summary, learnt: float | None) -> list[str]:
+    """The reasons why the score may not hold in use."""
+    reasons = []
+    if learnt:
+        share = f"{round(learnt * 20) / 20:.0%}"
+        reasons.append(f"The model learnt about {share} of these rows, so the score is optimistic.")
+    if summary.leaks:
+        reasons.append(
+            f"The run suspects a leak in {quote_some(summary.leaks.columns)}. This score, like its "
+            "test score, holds only if that is known at the time of prediction."
+        )
+    return reasons
 
 
 def _labelled(file: LabelledFile, rows: Rows) -> tuple[Rows, np.ndarray]:
@@ -135,13 +182,10 @@ def _drift(
     summary: Summary,
     rows: Rows,
     unseen: np.ndarray,
-    time: int | str | None,
 ) -> tuple[list[Drift], float | None]:
     """The drifted columns, and the share of the rows that were learnt."""
-    schema, target = model.encoder.schema, model.target
-    counts = [0 if each is None else len(each) for each in target.classes]
-    y = np.where(unseen, counts, rows.y.reshape(len(rows), -1))
-    columns = dict(named_columns(replace(rows, y=y), schema, target))
+    counts = [0 if each is None else len(each) for each in model.target.classes]
+    rows = replace(rows, y=np.where(unseen, counts, rows.y.reshape(len(rows), -1)))
     try:
         reference = Reference.model_validate_json((folder / files.REFERENCE).read_bytes())
     except (OSError, ValueError):
@@ -149,61 +193,12 @@ def _drift(
             f"The run has no {files.REFERENCE}, so drift is judged only by what the model holds, "
             "and some is missed. `hpsearch refit` makes a run that has one."
         )
-        columns.pop(file.name_of(time) or "", None)
-        trained = (summary.data.rows if summary.data else 0) * 0.6  # At least a fold's rows.
-        units = len(rows) if rows.groups is None else len(np.unique(rows.groups))
-        share = units / len(rows)
-        return [
-            *_target_drift(folder, model, columns, rows),
-            *_drift_by_the_encoder(model, columns, rows, trained * share, units),
-        ], None
-    return reference.drift(columns, rows.groups), reference.learnt and reference.learnt.share_of(
-        rows
-    )
-
-
-def _target_drift(
-    folder: RunFolder, model: TunedModel, columns: dict[str, Any], rows: Rows
-) -> list[Drift]:
-    """The drift of the targets from those of the test rows, if the run kept them."""
-    try:
-        test = ScoredTest.read(folder / files.SCORED_TEST).rows
-    except Exception:  # Damage raises errors of many kinds.
-        return []
-    bare = replace(model.encoder.schema, kinds={})
-    return Reference.of(test, bare, model.target, None).drift(columns, rows.groups)
-
-
-def _drift_by_the_encoder(
-    model: TunedModel, columns: dict[str, Any], rows: Rows, trained: float, units: int
-) -> Iterator[Drift]:
-    """Unseen levels, and numbers that have moved from the encoder's bins or means."""
-    encoder = model.encoders_[0]
-    schema, level = encoder.schema, FALSE_ALARMS / len(columns)
-    for name in sorted(schema.levels.keys() & columns.keys() - {*schema.many_levels}):
-        values, known = columns[name], schema.levels[name]
-        is_new = np.append(~are_among(values.categories, known), False)[values.codes]
-        # At worst, nearly all the levels had one row each.
-        old = Shares(np.array([min(len(known) / trained, 1)]), trained)
-        if is_new.mean() > old.values[0]:
-            new = Shares(np.array([is_new.mean()]), units)
-            for each in drift_in(name, ["new values"], old, new, level):
-                yield Drift(column=name, evidence=each.evidence.partition(",")[0])
-    for i, name in enumerate(schema.encoded_as("numeric", "boolean")):
-        if name not in columns or not len(known := columns[name][np.isfinite(columns[name])]):
-            continue
-        count = len(known) * units / len(rows)
-        if encoder.numeric != "piecewise":
-            # Clipped, so that an outlier is no drift.
-            scores = (known - encoder.mean_[i]) / encoder.scale_[i]
-            shift = abs(scores.clip(-_MOST_DEVIATIONS, _MOST_DEVIATIONS).mean())
-            noise = -ndtri(level / 10) * math.sqrt(1 / count + 1 / trained)
-            if shift > max(noise, _LEAST_SHIFT):
-                evidence = f"a mean of {show(float(known.mean()))}, against "
-                yield Drift(column=name, evidence=evidence + show(float(encoder.mean_[i])))
-        elif len(edges := encoder.piecewise_.edges_[i]) > 1:
-            means = encoder.piecewise_.ramp_means_[i] / bin_height(len(edges) - 1)
-            bins = ((known[:, None] - edges[:-1]) / np.diff(edges)).clip(0, 1).mean(axis=0)
-            subjects = [f"above about {show(float(e))}" for e in (edges[:-1] + edges[1:]) / 2]
-            old = Shares(means.clip(0, 1), min(trained, _ROWS_FOR_BINS / 2))
-            yield from drift_in(name, subjects, old, Shares(bins, count), level / len(bins))
+        test = None
+        with suppress(Exception):  # Format 1 kept none, and damage raises errors of many kinds.
+            test = ScoredTest.read(folder / files.SCORED_TEST).rows
+        return list(
+            drift_by_the_model(model, summary.data.rows if summary.data else 1, test, rows)
+        ), None
+    columns = dict(named_columns(rows, model.encoder.schema, model.target))
+    learnt = None if reference.learnt is None else reference.learnt.share_of(rows)
+    return reference.drift(columns, rows.groups), learnt
