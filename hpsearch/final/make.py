@@ -126,7 +126,7 @@ def _last_resort(
 ) -> FinalModel:
     study, winner = planner.study, next(iter(planner.ranked), None)
     settings = [*(trial.params for trial in planner.trials[:1] if trial.params), {}]
-    if winner and (study.objectives.constraints or planner.picked):  # No other settings will do.
+    if winner and (study.is_restricted or planner.picked):  # No other settings will do.
         settings = [winner.params]
         runs = [run for run in runs if run.job.params in settings]
     if not runs:

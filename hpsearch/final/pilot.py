@@ -112,7 +112,7 @@ def run_pilots(
         return [], None
     task = pilot_task(study, params, max(_SHARE_A_PILOT * seconds, _LEAST_SECONDS))
     # Either the defaults or the space may be slow, so both are tried.
-    is_pointless = trainer.is_untuned(params) or study.objectives.constraints
+    is_pointless = trainer.is_untuned(params) or study.is_restricted
     others = [] if is_pointless else [pilot_task(study, {}, task.job.seconds)]
 
     def is_enough(runs: list[TaskRun]) -> bool:

@@ -155,8 +155,8 @@ class Planner:
         best, *rest = (trial_run(each, spec.seed, self.fidelity).task for each in kept)
         tasks = [replace(best, least=0), *(replace(t, priority=(Tier.LAST, 0)) for t in rest)]
         if study.space.dimensions:
-            # Nothing vouches that a variant meets the constraints.
-            has_variants = spec.blends and not (study.objectives.constraints or self.picked)
+            # Nothing vouches that a variant meets the constraints and the rules.
+            has_variants = spec.blends and not (study.is_restricted or self.picked)
             tasks += [*self._fresh_runs(), *(self._variants() if has_variants else ())]
         return tasks
 

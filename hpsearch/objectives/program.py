@@ -18,7 +18,8 @@ class ProgramKind(ObjectiveKind):
     def prepare(self) -> Study:
         spec, written = self.spec, self.spec.space or {}
         # The user's code can tell any two spellings apart.
-        space = Space(with_types(written, lambda name: None), spec.model, type_sensitive=written)
+        typed = with_types(written, lambda name: None)
+        space = Space(typed, spec.model, type_sensitive=written, require=spec.require)
         objective, of_code = self._objective(space)
         filled = {
             "space": space.dimensions,

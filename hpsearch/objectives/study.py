@@ -95,6 +95,11 @@ class Study:
         return blend if stands and (spec.blends or len(blend) == 1) else []
 
     @property
+    def is_restricted(self) -> bool:
+        """Whether settings from outside the search might break a constraint or a rule."""
+        return bool(self.objectives.constraints or self.space.rules)
+
+    @property
     def direction(self) -> str:
         return self.objectives.direction
 

@@ -147,6 +147,8 @@ class Range(_Conditional):
     """Default: the parameter's own type."""
     special: Any = Field(default=None, alias="or")
     """One more value, outside the range, such as exactly 0."""
+    guess: Number | None = None
+    """Where you believe the best value to lie. It is tried first, and evidence may overrule it."""
 
     @model_validator(mode="after")
     def _check_bounds(self) -> Self:
@@ -162,6 +164,8 @@ class Range(_Conditional):
             raise InputError("an integer range needs whole numbers for low, high and step.")
         if self.has_special and self._spans(self.special):
             raise InputError("this value is in the range already. Remove `or`.", "or")
+        if self.guess is not None and not self._spans(self.guess):
+            raise InputError(f"must lie in the range, {self.low:g} to {self.high:g}.", "guess")
         return self
 
     @model_validator(mode="after")
@@ -213,6 +217,20 @@ class Range(_Conditional):
         digits = -math.floor(math.log10(nudge)) if nudge else 17
         return float(min(max(round(value, digits), self.low), self.high))
 
+    def exactly_at(self, unit: float) -> float:
+        """`from_unit` for a continuous range, with every digit."""
+        if unit in (0, 1):
+            return float(self.high if unit else self.low)
+        start, end = self._ends()
+        return float(min(max(self._unwarp(start + unit * (end - start)), self.low), self.high))
+
+    def at_step(self, index: int) -> float:
+        """A discrete range's value, counting from 0."""
+        return self._nearest(self.low + index * self._stride)
+
+    def step_of(self, value: float) -> int:
+        return round((value - self.low) / self._stride)
+
     def to_unit(self, value: float) -> float:
         start, end = self._ends()
         return min(max((self._warp(value) - start) / (end - start), 0.0), 1.0)
@@ -232,8 +250,17 @@ class Range(_Conditional):
     def every_value(self) -> Iterator[Any]:
         """All values of a discrete range, one at a time."""
         yield from self._specials()
-        for index in range(self.count or 0):
-            yield self._nearest(self.low + index * self._stride)
+        yield from map(self.at_step, range(self.count or 0))
+
+    @property
+    def guessed(self) -> float | None:
+        """The range's value that is nearest to `guess`."""
+        return None if self.guess is None else self._nearest(self.guess)
+
+    def up_to(self, high: float) -> Self:
+        """The range with a lower end, and a guess that lies within it."""
+        guess = {} if self.guess is None else {"guess": min(self.guess, high)}
+        return self.model_copy(update={"high": high, **guess})
 
     @property
     def states_its_grid(self) -> bool:
@@ -266,7 +293,7 @@ class Range(_Conditional):
 
     def _nearest(self, value: float) -> float:
         if (count := self.count) is not None:
-            index = min(max(round((value - self.low) / self._stride), 0), count - 1)
+            index = min(max(self.step_of(value), 0), count - 1)
             value = self.low + index * self._stride
         if self.type == "int":
             return round(value)

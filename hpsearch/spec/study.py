@@ -55,6 +55,14 @@ class ConstraintSpec(Section):
         return self
 
 
+def rule_texts(given: Any) -> list[str] | None:
+    """The rules of `require`, which is one of them or a list."""
+    texts = [given] if isinstance(given, str) else [] if given is None else given
+    if not (isinstance(texts, list | tuple) and all(isinstance(each, str) for each in texts)):
+        raise InputError('write each rule in quotes, as in ["width % heads == 0"].')
+    return list(texts) or None
+
+
 class StudySpec(Section):
     """An hpsearch study. Only `data` is needed."""
 
@@ -91,6 +99,8 @@ class StudySpec(Section):
     """Fixed settings. These are taken out of the default space."""
     space: dict[str, Dimension] | None = Field(default=None, max_length=MAX_DIMENSIONS)
     """Replaces the default space. {} runs `model` once."""
+    require: list[str] | None = None
+    """Rules between parameters, as in "width % heads == 0". No trial breaks one."""
     search: SearchSpec = SearchSpec()
     final: Annotated[Literal["best", "ensemble", "compact", "none"], AnyCase] | None = None
     """Refit the winner, blend the best trials, distil that blend into one network, or make none."""
@@ -123,6 +133,11 @@ class StudySpec(Section):
     def _skip_the_default(cls, name: str | None) -> str | None:
         """Naming the default family makes the same study as leaving it out."""
         return None if name and name.strip().lower() == "network" else name
+
+    @field_validator("require", mode="before", json_schema_input_type=list[str] | str | None)
+    @classmethod
+    def _one_rule_or_several(cls, given: Any) -> Any:
+        return rule_texts(given)
 
     @field_validator("command", mode="before")
     @classmethod

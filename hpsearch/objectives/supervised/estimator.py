@@ -136,7 +136,7 @@ def _space(spec: StudySpec, parameters: Parameters) -> tuple[Space, list[str]]:
     only_whole = {name for name, each in parameters.numbers.items() if not each.real}
     open_to_doubt = {name: each for name, each in written.items() if name not in only_whole}
     sensitive = list(filter(parameters.is_type_sensitive, written))
-    space = Space(typed, parameters.defaults | spec.model, sensitive)
+    space = Space(typed, parameters.defaults | spec.model, sensitive, spec.require)
     shares = {name for name, each in parameters.numbers.items() if each.only_shares}
     return space, type_warnings(open_to_doubt, typed, shares)
 

@@ -143,11 +143,13 @@ def check_values(trainer: Trainer, space: Space) -> None:
 def _worth_checking(space: Space) -> Iterator[Params]:
     """The space's examples, and each of them under every solver, which others may not suit."""
     solvers = space.dimensions.get("solver")
-    for params in space.examples():
+    for params in space.allowed_examples():
         yield params
         for solver in solvers.examples() if solvers and "solver" in params else ():
             changed = params | {"solver": solver}
-            yield {name: each for name, each in changed.items() if space.is_active(name, changed)}
+            changed = {n: each for n, each in changed.items() if space.is_active(n, changed)}
+            if space.allows(changed):
+                yield changed
 
 
 def number_types(kind: type, settings: Mapping[str, Any]) -> dict[str, NumberTypes]:

@@ -130,7 +130,7 @@ def _diverged(facts: SearchFacts) -> Iterator[Suggestion]:
     lowered: dict[str, Range | Choices] = {}
     if isinstance(dimension, Range) and dimension.low < limit and not dimension.step:
         high = min(max([limit, *safe]), dimension.high)
-        lowered[name] = dimension.model_copy(update={"high": high})
+        lowered[name] = dimension.up_to(high)
     yield _suggestion(
         "diverged",
         f"{evidence}, all with {name} of {show(limit)} or more.",

@@ -15,7 +15,7 @@ from hpsearch.spec.trial import Trial, in_play
 
 
 class Sampler(ABC):
-    """A source of settings that never repeats one, nor gives one known to break a constraint.
+    """A source of settings that never repeats one, nor breaks a rule or a foreseen constraint.
 
     A suggestion depends only on the seed, the trial's number, the earlier suggestions and the
     trials that it is given, so a resumed search goes on as an unbroken one would.
@@ -41,7 +41,8 @@ class Sampler(ABC):
         self._tried = {space.key(t.params): t.params for t in counted if t.number not in abandoned}
         failed = [trial.params for trial in counted if trial.number in abandoned]
         self._failures = Counter(map(space.key, failed))
-        start = list(map(space.as_listed, [*search.start, *self.carried_over(earlier)]))
+        guessed = [] if search.walks_grid else filter(None, [space.guesses()])
+        start = list(map(space.as_listed, [*search.start, *guessed, *self.carried_over(earlier)]))
         by_key = {space.key(params): params for params in failed}
         self._start = deque(each for each in start if not self._is_among(each, by_key))
         self._put_off = [each for each in start if self._is_among(each, by_key)]
@@ -120,7 +121,7 @@ class Sampler(ABC):
         return self._failures[self.space.key(params)]
 
     def _is_worth_trying(self, params: Params) -> bool:
-        if self.space.key(params) in self._tried:
+        if self.space.key(params) in self._tried or not self.space.allows(params):
             return False
         excess_of = self.objectives.foreseen_excess
         excess = excess_of(params)

@@ -24,7 +24,9 @@ class GridSampler(Sampler):
 
     def filled_in(self, wanted: Params, number: int) -> Params:
         first = {name: each.grid()[0] for name, each in self.space.dimensions.items()}
-        return self.space.settle(first | wanted)
+        return self.space.completed(wanted, first, on_grid=True) or self.space.settle(
+            first | wanted
+        )
 
     def cells_left(self) -> int:
         starts = (self.filled_in(each, 0) for each in self._starts_left())

@@ -14,6 +14,7 @@ from hpsearch.spec.trial import Trial
 
 _RANDOM_ATTEMPTS = 8
 _CONSTRAINED_ATTEMPTS, _MOST_CONSTRAINED_CELLS = 2000, 5000
+_DRAWS_UNDER_RULES, _MENDED_DRAWS = 200, 4
 _START_DRAWS = 20
 _SMALL_SPACE = 1000
 
@@ -34,8 +35,13 @@ class RandomSampler(Sampler):
     def filled_in(self, wanted: Params, number: int) -> Params:
         # What is left out should, if it can, make the wanted settings active.
         seeds = islice(self._seeds(number, "start"), _START_DRAWS)
-        filled = [self.space.settle(self.cube.draw(seed) | wanted) for seed in seeds]
-        return max(filled, key=lambda params: len(params.keys() & wanted))
+        space, drawn = self.space, [self.cube.draw(seed) | wanted for seed in seeds]
+
+        def merit(values: Params) -> tuple[int, bool]:
+            return len((params := space.settle(values)).keys() & wanted), space.allows(params)
+
+        best = max(drawn, key=merit)
+        return space.completed(wanted, best) or space.settle(best)
 
     def cells_left(self) -> int | None:
         if self.space.size > _SMALL_SPACE:
@@ -46,6 +52,12 @@ class RandomSampler(Sampler):
 
     def _draws(self, seeds: Iterator[int], running: Sequence[Trial]) -> Iterator[Params]:
         yield from self._at_random(seeds, _RANDOM_ATTEMPTS)
+        if self.space.rules:
+            # Plain draws are spread evenly over what the rules allow, but may never hit it.
+            yield from self._at_random(seeds, _DRAWS_UNDER_RULES)
+            for seed in islice(seeds, _MENDED_DRAWS):
+                if mended := self.space.mended(self.cube.draw(seed), seed, stays_close=False):
+                    yield mended
         cells = self._every_cell(next(seeds))
         if self.nearest is not None:  # Perhaps no cell at all keeps to the constraints.
             yield from self._at_random(seeds, _CONSTRAINED_ATTEMPTS)
@@ -57,7 +69,7 @@ class RandomSampler(Sampler):
 
     def _every_cell(self, seed: int) -> Iterator[Params]:
         rng = random.Random(seed)
-        return self.space.cells(lambda name: _values(self.space.dimensions[name], rng))
+        return self.space.cells(lambda name: _values(self.space.dimensions[name], rng), seed)
 
     def _seeds(self, number: int, purpose: str) -> Iterator[int]:
         return (derive_seed(self.seed, purpose, number, attempt) for attempt in count())

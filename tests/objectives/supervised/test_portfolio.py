@@ -15,6 +15,7 @@ from hpsearch.objectives.supervised.network.defaults import TableDefaults
 from hpsearch.search.job import Job, reports
 from hpsearch.spec.defaults import DataSize
 from hpsearch.spec.source import StudySource
+from hpsearch.spec.space import Space
 from hpsearch.spec.study import StudySpec
 from hpsearch.spec.trial import State, Trial, worth_keeping
 
@@ -42,7 +43,7 @@ def prepared(**study):
 def test_the_space_holds_the_whole_portfolio_and_the_untuned_network(rows, encoding, repository):
     rules = TableDefaults(DataSize(rows, 10, images=False))
     space = rules.space({}, encoding)
-    start = rules.start(StudySpec(data=DATA), space, space)
+    start = rules.start(StudySpec(data=DATA), space, Space(space, {}))
     portfolio = repository / "hpsearch/objectives/supervised/network/portfolio.json"
     assert len(start) == len(json.loads(portfolio.read_text()))
     assert all(space[name].holds(each) for name, each in rules.untuned().items() if name in space)

@@ -9,7 +9,7 @@ from typing import Any
 
 from hpsearch.spec.defaults import DataSize
 from hpsearch.spec.dimensions import Choices, Range
-from hpsearch.spec.space import Params
+from hpsearch.spec.space import Params, Space
 from hpsearch.spec.study import StudySpec
 
 Dimensions = dict[str, Range | Choices]
@@ -79,13 +79,19 @@ class NetworkDefaults:
             unused.add("dropout_schedule")
         return {name: each for name, each in dimensions.items() if name not in {*model, *unused}}
 
-    def start(self, spec: StudySpec, usual: Dimensions, searched: Dimensions) -> list[Params]:
+    def start(self, spec: StudySpec, usual: Dimensions, space: Space) -> list[Params]:
         """The first trials: the study's own, and then ours, as far as the space holds them."""
-        unsaid = self._unsaid_in_a_start() if spec.space is None else {}
-        start = [{n: unsaid[n] for n in searched if n in unsaid} | own for own in spec.search.start]
+        searched, unsaid = space.dimensions, self._unsaid_in_a_start() if spec.space is None else {}
+        start = []
+        for own in spec.search.start:
+            filled = {name: unsaid[name] for name in searched if name in unsaid} | own
+            start.append(filled if space.can_have(filled) else own)
+        if (guesses := space.guesses()) and guesses not in start:
+            start.append(guesses)
         for settings in self._in_all_sizes(self._first(spec, usual)):
             own = {name: settings[name] for name in searched if name in settings}
-            if own not in start and all(searched[name].holds(own[name]) for name in own):
+            is_held = all(searched[name].holds(own[name]) for name in own)
+            if own not in start and is_held and space.can_have(own):
                 start.append(own)
         return start
 

@@ -120,7 +120,9 @@ class NetworkFamily(ModelFamily):
         is_grid = spec.search.walks_grid
         usual_space = rules.space(spec.model, numeric, is_grid)
         wanted = usual_space if spec.space is None else spec.space
-        space = Space(_Parameters(own).typed(wanted), own | untuned | spec.model)
+        space = Space(
+            _Parameters(own).typed(wanted), own | untuned | spec.model, require=spec.require
+        )
         usual = own | rules.untuned() | untuned | {"solver": "adam"}
         smooth = rules.smooth_networks(usual_space, space.dimensions)
         # A metric with a threshold is flat or jagged from epoch to epoch. And one threshold serves
@@ -141,7 +143,7 @@ class NetworkFamily(ModelFamily):
         return Tuning(
             trainer,
             space,
-            start=None if is_grid else rules.start(spec, usual_space, space.dimensions),
+            start=None if is_grid else rules.start(spec, usual_space, space),
             final="best" if task.minds_size or size.images else "ensemble",
             model={name: each for name, each in written.items() if name not in wanted},
             model_defaults=usual,
@@ -182,7 +184,7 @@ class _Parameters(Parameters):
             # "From 0 to 1" means the whole range, though 1 itself cannot work.
             each = typed.get(name)
             if isinstance(each, Range) and each.low < 0.99 and (each.high, each.step) == (1, None):
-                typed[name] = each.model_copy(update={"high": 0.99})
+                typed[name] = each.up_to(0.99)
         return typed
 
     def _is_known(self, name: str) -> bool:

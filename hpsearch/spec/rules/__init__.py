@@ -1,0 +1,1 @@
+"""The rules of `require`: reading them, working them out, and finding settings that meet them."""
