@@ -13,7 +13,7 @@ RunPath = Annotated[
     Path, Argument(metavar="RUN", help="A run folder, or the study file that made it.")
 ]
 DataFile = Annotated[
-    Path, Argument(metavar="DATA", help="A CSV, TSV, Parquet, Excel or .npz file.")
+    Path, Argument(metavar="DATA", help="A CSV, TSV, Parquet, Excel or .npz file, or pictures.")
 ]
 Settings = Annotated[
     list[str] | None,

@@ -107,7 +107,7 @@ def predict(
         Option(metavar="LEVEL", help="Add each number's prediction interval, such as 0.9."),
     ] = None,
 ) -> None:
-    """Predict for each row of a file."""
+    """Predict for each row of a file, or each picture in a folder."""
     from hpsearch.data.io.writing import csv_text
     from hpsearch.model.predictions import predict_file, write_predictions
 

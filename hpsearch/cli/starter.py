@@ -15,7 +15,8 @@ from hpsearch.utils.terminal import printable
 
 def starter_text(data: Path, targets: Sequence[str], overrides: Sequence[str]) -> str:
     # An absolute path holds wherever the file is saved.
-    written = {"path": str(data.absolute()), "target": targets[0] if len(targets) == 1 else targets}
+    target = targets[0] if len(targets) == 1 else targets or None
+    written = {"path": str(data.absolute()), "target": target}
     source = StudySource({"data": written}, overrides)
     with source.locating_errors():
         study = prepare(source.spec, Path())
@@ -34,6 +35,8 @@ def _data_section(study: Study, given: dict[str, Any]) -> list[str]:
         f"{dataset.rows:,} rows, with {len(schema.numeric)} numeric{texts} and "
         f"{len(schema.categorical)} other columns to learn from."
     )
+    if schema.image_shape:
+        facts = f"{dataset.rows:,} images to learn from."
     shown = given | {"target": names[0] if len(names) == 1 else names}
     shown |= {} if task == "multitask" else {"task": task}
     reasons = dict.fromkeys(shown.pop("drop", ()), "as asked") | dataset.left_out

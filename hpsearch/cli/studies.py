@@ -13,14 +13,15 @@ from hpsearch.utils import clock
 def init(
     data: DataFile,
     target: Annotated[
-        list[str], Option(metavar="COLUMN", help="A name, or a position (-1 is last). Repeatable.")
-    ],
+        list[str] | None,
+        Option(metavar="COLUMN", help="A name, or a position (-1 is last). Repeatable."),
+    ] = None,
     settings: Settings = None,
 ) -> None:
     """Print a commented study file for a data file."""
     from hpsearch.cli.starter import starter_text
 
-    print(starter_text(data, target, settings or []), end="")
+    print(starter_text(data, target or [], settings or []), end="")
 
 
 def check(study: StudyFile, as_json: AsJson = False, settings: Settings = None) -> None:

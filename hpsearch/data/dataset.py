@@ -18,9 +18,9 @@ from hpsearch.data.fingerprint import fingerprint
 from hpsearch.data.io.builtin import load_builtin
 from hpsearch.data.io.cells import Cells
 from hpsearch.data.io.layout import usual_mark
-from hpsearch.data.io.reading import read_table
 from hpsearch.data.io.table import RawTable, ReadOptions
 from hpsearch.data.leaks.find import Leak, find_leaks
+from hpsearch.data.pictures.tables import open_for_study, read_for_study
 from hpsearch.data.positive import with_positive
 from hpsearch.data.roles import Roles, find_roles, read_times, read_weights
 from hpsearch.data.rows import Rows
@@ -142,6 +142,7 @@ def _load(
     table = _read_source(data, replace(options, **reading.options) if reading else options)
     respell(table, spellings := resolved.spellings if resolved else None)
     roles = find_roles(table, data, validation)
+    open_for_study(table, roles, data, resolved)
     data, sentinels = (data, []) if reading else _checked_cells(table, roles, data)
     task = data.task or (table.default_task if roles.targets == table.default_target else None)
     target, y, weights, warnings = _read_target(table, roles, data, task, keep_unlabelled)
@@ -227,6 +228,7 @@ def _load(
             inferred=found.inferred,
             splits=splits,
             spellings=spellings,
+            picture_shape=schema.image_shape if schema.picture_column else None,
         ),
         time=_readable_time(table, schema, roles, times),
     )
@@ -312,7 +314,7 @@ def _detected_options(table: RawTable, schema: Schema) -> dict[str, Any]:
 def _read_source(data: DataSpec, options: ReadOptions) -> RawTable:
     if data.path is None:
         return load_builtin(str(data.dataset))
-    table = read_table(data.path, options, key="data.path")
+    table = read_for_study(data.path, options, key="data.path")
     while not table.has_header and len(table.columns) > 1:
         last = next(reversed(table.columns))
         if table.columns[last].present().any():
@@ -378,6 +380,7 @@ def _type_features(
             file_columns=pixels + schema.file_columns,
             image_shape=list(table.images.shape[1:]),
             pixel_scale=max(float(table.images.max()), -float(table.images.min()), 1.0),
+            picture_column=table.picture_column,
         ), features
 
     for name in roles.features:

@@ -13,9 +13,9 @@ from hpsearch.data.columns.features import Features
 from hpsearch.data.columns.schema import Schema
 from hpsearch.data.io.cells import Cells
 from hpsearch.data.io.dates import date_style
-from hpsearch.data.io.reading import read_table
 from hpsearch.data.io.table import RawTable, ReadOptions, match_names, name_key
 from hpsearch.data.new_rows import check_shape, options_for
+from hpsearch.data.pictures.tables import read_for_model
 from hpsearch.data.roles import read_times, read_weights
 from hpsearch.data.rows import Rows
 from hpsearch.data.spellings import respell
@@ -57,7 +57,7 @@ class LabelledFile:
         errors = []
         for each in _readings(options, data):
             try:
-                table = read_table(path, each, key=None)
+                table = read_for_model(path, each, schema, key=None, is_labelled=True)
                 spellings = _spellings(path, table, schema, target)
             except InputError as error:
                 errors.append(error)
@@ -140,6 +140,8 @@ class LabelledFile:
             "header": table.has_header,
             "skip": self.options.skip,
             "sheet": table.detected.get("sheet"),
+            "images": table.picture_column,
+            "size": table.picture_column and (self.schema.image_shape or [])[:2],
         }
 
     def other_kinds(self, given: dict[str, str], order: str | None) -> dict[str, str]:

@@ -12,6 +12,9 @@ from hpsearch.data.columns.schema import Schema
 from hpsearch.data.io.cells import quote_some
 from hpsearch.data.io.reading import read_table
 from hpsearch.data.io.table import RawTable, ReadOptions, match_names, name_key
+from hpsearch.data.pictures.folder import FILE
+from hpsearch.data.pictures.picture import is_picture
+from hpsearch.data.pictures.tables import read_for_model
 from hpsearch.utils.errors import InputError, did_you_mean
 
 
@@ -20,10 +23,11 @@ def read_rows(
 ) -> tuple[pd.DataFrame, list[str]]:
     """A file's rows, typed as in training, and warnings. Row n of them is row n of the file.
 
-    `known` holds further fields of `ReadOptions`, such as `encoding` and `limits`.
+    `known` holds further fields of `ReadOptions`, such as `encoding` and `limits`. No path that
+    the rows name is opened, so they may be a stranger's.
     """
     options = options_for(schema, sheet=sheet, **known)
-    return read_for_prediction(path, schema, options, is_strict)[1:]
+    return _typed(path, read_table(path, options, key=None), schema, options, is_strict)[1:]
 
 
 def options_for(schema: Schema, **known: Any) -> ReadOptions:
@@ -41,10 +45,18 @@ def options_for(schema: Schema, **known: Any) -> ReadOptions:
 
 
 def read_for_prediction(
-    path: Path, schema: Schema, options: ReadOptions, is_strict: bool = False
+    path: Path, schema: Schema, options: ReadOptions
 ) -> tuple[dict[str, pd.Series], pd.DataFrame, list[str]]:
     """The columns in `options.verbatim` as they were written, the typed rows, and warnings."""
-    table = read_table(path, options, key=None)
+    table = read_for_model(path, options, schema, key=None, is_labelled=False)
+    if path.is_dir() or is_picture(path):  # Nothing else would say which row is which.
+        options = replace(options, verbatim=[FILE, *options.verbatim])
+    return _typed(path, table, schema, options, is_strict=False)
+
+
+def _typed(
+    path: Path, table: RawTable, schema: Schema, options: ReadOptions, is_strict: bool
+) -> tuple[dict[str, pd.Series], pd.DataFrame, list[str]]:
     try:
         check_shape(table, schema, is_strict)
         _check_decimal_marks(path, table, schema, options)

@@ -9,8 +9,8 @@ import pandas as pd
 from hpsearch.data.columns.categorical import to_levels
 from hpsearch.data.columns.schema import Schema
 from hpsearch.data.io.cells import Cells, quote_some
-from hpsearch.data.io.reading import read_table
-from hpsearch.data.io.table import RawTable, ReadOptions, match_names
+from hpsearch.data.io.table import RawTable, ReadOptions
+from hpsearch.data.pictures.tables import read_for_model
 from hpsearch.data.roles import Roles, read_times, read_weights
 from hpsearch.data.rows import Rows
 from hpsearch.data.target import Target, has_label
@@ -37,7 +37,7 @@ def read_test_file(
     options = replace(
         options, likely_decimal=schema.decimal, likely_separator=schema.separator, labels=labels
     )
-    table = read_table(path, options, key="data.test")
+    table = read_for_model(path, options, schema, "data.test", is_labelled=True)
     codes = times = weights = None
     try:
         X, warnings = schema.apply_to_table(table)
@@ -69,9 +69,10 @@ def read_test_file(
 
 def _column(table: RawTable, schema: Schema, name: str) -> Cells:
     names = list(table.columns)
-    if table.default_target and name in match_names([name], names):
-        return table.columns[name]
-    position = schema.locate([name], names, table.has_header)[name]
+    if name in schema.targets and len(table.default_target) == len(schema.targets):
+        position = names.index(table.default_target[schema.targets.index(name)])
+    else:
+        position = schema.locate([name], names, table.has_header)[name]
     return table.columns[names[position]].without(schema.missing)
 
 

@@ -14,11 +14,17 @@ from hpsearch.data.columns.schema import Schema, refuse_repeats
 from hpsearch.data.columns.typed import TypedColumns
 from hpsearch.data.io.cells import quote_some, tidy
 from hpsearch.data.io.table import match_names
+from hpsearch.data.pictures.tables import images_for_model, paths_in
 from hpsearch.utils.errors import InputError
 
 
 def typed_columns(schema: Schema, raw: Any) -> TypedColumns:
-    """Type rows as `schema.columns_of` does, and dicts too."""
+    """Type rows as `schema.columns_of` does, and dicts and pictures' paths too."""
+    if schema.image_shape and (files := paths_in(raw, schema)):
+        warnings: list[str] = []
+        raw = images_for_model(files, schema, warnings)
+        for warning in warnings:
+            warn(warning, stacklevel=2)
     if isinstance(raw, pd.Series) and match_names(schema.kinds, map(str, raw.index)):
         raw = raw.to_dict()  # One row of a DataFrame.
     if isinstance(raw, Mapping):

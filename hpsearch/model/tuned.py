@@ -40,6 +40,7 @@ class TunedModel(BaseEstimator):
     the result of `run_study`; the constructor is there for `sklearn.clone`.
 
     A dict is one row. None is a missing value, as is a key that only some of a list's dicts lack.
+    A model of images also takes a picture's path, or a list or column of paths, and opens them.
 
     Parameters
     ----------

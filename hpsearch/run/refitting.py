@@ -118,7 +118,9 @@ def refit(
     file = LabelledFile.read(rows, model.encoder.schema, model.target, spec.data, sheet)
     blend = _blend(summary, stored.trials())
     source = StudySource(_study(stored, file, blend), overrides, file.from_python)
-    data = ResolvedData(fingerprint="", spellings=file.spellings)
+    data = ResolvedData(
+        fingerprint="", spellings=file.spellings, picture_shape=file.schema.image_shape
+    )
     del file, model
     _refuse_another_run(folder, source.spec)
     first = Resolved(settings={}, blend=blend, data=data)

@@ -3,6 +3,7 @@
 from typing import Any
 
 from hpsearch.service.uploads import Uploads
+from hpsearch.spec.data import NO_PICTURES
 from hpsearch.spec.source import StudySource, validated
 from hpsearch.spec.study import StudySpec
 from hpsearch.utils.errors import InputError, RefusedError
@@ -25,6 +26,8 @@ def admitted(study: dict[str, Any], uploads: Uploads, allows_code: bool) -> Stud
             "runs a command or a function on your own machine."
         )
         raise RefusedError(403, message, key)
+    if spec.data and (spec.data.size or spec.data.images not in (None, "none")):
+        raise RefusedError(403, NO_PICTURES, "data.size" if spec.data.size else "data.images")
     if len(spec.name.encode()) > _MAX_NAME_BYTES or spec.name != spec.name.strip(". "):
         message = f"may have {_MAX_NAME_BYTES} bytes, and no dot or space at either end."
         raise InputError(message, "name")

@@ -11,6 +11,7 @@ from typing import Any
 import psutil  # type: ignore[import-untyped]
 
 from hpsearch.search.backends.resources import Resources
+from hpsearch.spec.data import NO_PATHS_VARIABLE
 from hpsearch.utils import clock
 from hpsearch.utils.errors import InputError, RefusedError
 from hpsearch.utils.process_group import ProcessGroup, describe_exit
@@ -26,10 +27,13 @@ _admitted = threading.Semaphore(_AT_ONCE + _MOST_WAITING)
 def start_module(
     module: str, arguments: Sequence[object], cores: int, **options: Any
 ) -> ProcessGroup:
-    """Start a child that cannot outlive the server, and is not told the token."""
+    """Start a child that cannot outlive the server, is not told the token, and opens no picture
+    that a table names.
+    """
     # With -P, a study's name in the working directory cannot pass for a module.
     command = [sys.executable, "-P", "-m", module, *map(str, arguments)]
-    return ProcessGroup(command, env=Resources(cores).environment(), **options)
+    environment = Resources(cores).environment() | {NO_PATHS_VARIABLE: "1"}
+    return ProcessGroup(command, env=environment, **options)
 
 
 def run_module(module: str, arguments: Sequence[object], directory: Path) -> tuple[str, str]:

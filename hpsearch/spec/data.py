@@ -21,6 +21,12 @@ from hpsearch.spec.section import Section
 from hpsearch.utils.errors import InputError, did_you_mean
 
 DATASETS = ("digits", "iris", "wine", "breast_cancer", "diabetes", "mnist", "fashion-mnist")
+NO_PATHS_VARIABLE = "HPSEARCH_NO_PATHS"
+"""Where it is set, as in all the service's children, no path that a table names is looked at."""
+NO_PICTURES = (
+    "the service opens no pictures by their paths. Use the `hpsearch` command on your own "
+    "machine, or send the images as the array X of an .npz file, with any labels as y."
+)
 
 Column = StrictInt | str
 """A column's name, or its position: 0 is the first and -1 the last."""
@@ -50,7 +56,7 @@ class DataSpec(Section):
     """Where the rows come from, what to predict, and how to read the file."""
 
     path: Path | None = None
-    """A CSV, TSV, Parquet, Excel or .npz file, relative to the study file."""
+    """A CSV, TSV, Parquet, Excel or .npz file or a folder of pictures, from the study file."""
     dataset: str | None = None
     """digits, iris, wine, breast_cancer, diabetes, mnist or fashion-mnist."""
     target: Column | list[Column] | None = None
@@ -69,6 +75,10 @@ class DataSpec(Section):
     """Keep only this many training labels; the other training rows become unlabelled."""
     kinds: dict[str, Kind] = Field(default_factory=dict)
     """Column name -> its kind, such as numeric or categorical. A column named here is kept."""
+    images: Column | None = None
+    """The column that holds pictures' paths, or `none`. Inferred when absent."""
+    size: StrictInt | list[StrictInt] | None = None
+    """The side, or [height, width], that pictures are resized to. Default: 32, or their own."""
     separator: str | None = None
     """The character between fields, or `tab` or `space`. Detected when absent."""
     decimal: Literal[".", ","] | None = None
@@ -134,6 +144,19 @@ class DataSpec(Section):
         if not isinstance(given, int | float) or not 0 <= given < 1:
             raise ValueError("give a share below 1 such as 0.2, the path of a second file, or 0")
         return float(given)
+
+    @field_validator("images", mode="before")
+    @classmethod
+    def _read_none(cls, given: Any) -> Any:
+        return "none" if given is not None and str(given).lower() in ("none", "false") else given
+
+    @field_validator("size", mode="before")
+    @classmethod
+    def _sides(cls, given: Any) -> Any:
+        sides = given if isinstance(given, list) else [given, given]
+        if given is None or (len(sides) == 2 and all(type(s) is int and s > 1 for s in sides)):
+            return given
+        raise ValueError("give a number of pixels from 2 up such as 32, or [height, width]")
 
     @field_validator("separator")
     @classmethod

@@ -86,6 +86,8 @@ class ResolvedData(BaseModel):
     splits: dict[str, list[str]] = {}
     """The test split and the folds, each under the settings that it was made for."""
     spellings: Spellings | None = None
+    picture_shape: list[int] | None = None
+    """The shape in which picture files were read."""
 
     @property
     def is_settled(self) -> bool:

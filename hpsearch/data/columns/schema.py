@@ -76,6 +76,8 @@ class Schema:
     image_shape: list[int] | None = None
     pixel_scale: float = 1.0
     """The divisor of raw pixels."""
+    picture_column: str | None = None
+    """The column of paths, if the images were picture files. Their raw white is 255."""
 
     def kind_of(self, column: str) -> ColumnKind:
         """A feature column's kind."""

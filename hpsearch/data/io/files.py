@@ -16,8 +16,8 @@ from hpsearch.utils.errors import InputError
 _OPENERS: tuple[Any, ...] = (gzip.open, bz2.open, partial(lzma.open, format=lzma.FORMAT_XZ))
 _SMALLEST_ARCHIVE = 14
 SAVE_IT = "Save the table as CSV, TSV, Parquet, Excel or .npz."
-_PICTURE = "a picture. Save images and their labels as the arrays X and y of an .npz file."
-_ARCHIVE = "an archive. Unpack it, and name the table in it."
+_PICTURE = "a picture, and no table. Pictures are read as PNG or JPEG, from a folder."
+_ARCHIVE = "an archive. Unpack it, and name the table or the folder of pictures in it."
 _DATABASE = "database. Export one table of it as CSV or Parquet."
 _SIGNATURES = {
     rb"\x89PNG|\xff\xd8\xff|GIF8[79]a|BM....\0\0\0\0|II\*\0|MM\0\*|RIFF....WEBP": _PICTURE,

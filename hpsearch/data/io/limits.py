@@ -9,6 +9,8 @@ MAX_COLUMNS = 20_000
 MAX_CELLS = 250_000_000
 MAX_ENCODED_CELLS = 500_000_000
 MAX_CLASSES = 1_000
+MAX_FILES = 1_000_000
+MAX_PICTURE_PIXELS, MAX_PICTURE_SIDE, MAX_PICTURE_BYTES = 8192**2, 65_535, 256 * 2**20
 
 # Real tables pack by 3 to 30 times. What is small even when unpacked may pack as well as it can.
 _BYTES_A_BYTE, _FREE_BYTES = 200, 64 * 2**20

@@ -99,6 +99,9 @@ class RawTable:
     detected: dict[str, Any] = field(default_factory=dict)
     """Further fields of `ReadOptions` that would read it alike, such as the sheet."""
     images: np.ndarray | None = None
+    picture_column: str | None = None
+    """The column that names each row's picture, if the images come from files."""
+    picture_files: list[Path] = field(default_factory=list)
     default_target: list[str] = field(default_factory=list)
     default_task: str | None = None
     standard_test_rows: int = 0

@@ -23,6 +23,7 @@ from hpsearch.data.columns.typed import Typed
 from hpsearch.data.io.limits import MAX_COLUMNS, Limits
 from hpsearch.data.io.table import match_names
 from hpsearch.data.new_rows import read_rows
+from hpsearch.data.pictures.tables import images_for_model
 from hpsearch.model.predictions import prediction_table
 from hpsearch.model.server.http import bounded_chunks
 from hpsearch.model.server.json_rows import parsed, typed_json
@@ -39,6 +40,7 @@ _HELD_BYTES = 8 * MAX_BYTES
 _MAX_LISTS = 10 * MAX_ROWS
 """Parsed, each takes twenty times the bytes that it does in a body."""
 CSV, JSON, PARQUET = "text/csv", "application/json", "application/vnd.apache.parquet"
+PICTURES = ("image/png", "image/jpeg")
 _LIMITS = Limits(unpacked_bytes=8 * MAX_BYTES, cells=20_000_000)
 _PACKED = (b"\x1f\x8b", b"BZh", b"\xfd7zXZ", b"PK\x03\x04", b"PAR1", b"\xd0\xcf\x11\xe0")
 
@@ -56,7 +58,7 @@ class Invocations:
     """Requests take turns with others of their size, which bounds the memory.
 
     A large one goes to a worker process, as parsing it would keep every thread here waiting.
-    So does Parquet, whose size says nothing of what it holds.
+    So do Parquet and pictures, whose size says nothing of what they hold.
     """
 
     def __init__(self) -> None:
@@ -68,8 +70,9 @@ class Invocations:
     ) -> Response:
         header = Message()
         header["content-type"] = request.headers.get("content-type", "")
-        if (content_type := header.get_content_type()) not in (CSV, JSON, PARQUET):
-            wanted = f"set Content-Type to {JSON}, {CSV} or {PARQUET}"
+        types = [JSON, CSV, PARQUET, *(PICTURES if model.encoder.schema.image_shape else ())]
+        if (content_type := header.get_content_type()) not in types:
+            wanted = f"set Content-Type to {', '.join(types[:-1])} or {types[-1]}"
             raise HTTPException(415, f"{wanted}, not {header['content-type']!r}.")
         for name in request.query_params.keys() - _OPTIONS:
             raise InputError(f"there is no option {name!r}. {did_you_mean(name, _OPTIONS)}")
@@ -96,7 +99,7 @@ class Invocations:
 
     async def _in_turn(self, model: TunedModel, question: Question) -> bytes:
         size = len(question.body)
-        if size <= _LARGE_BYTES and question.content_type != PARQUET:
+        if size <= _LARGE_BYTES and question.content_type in (CSV, JSON):
             turns = self._for_small if size <= _SMALL_BYTES else self._for_medium
             return await to_thread.run_sync(answer, model, question, limiter=turns)
         try:
@@ -146,6 +149,8 @@ def answer(model: TunedModel, question: Question) -> bytes:
         given = parsed(_as_utf8(question))
         proba, level = _options(given.get("params") or {}, proba, level)
         typed, warnings = typed_json(schema, given, check_rows)
+    elif question.content_type in PICTURES:
+        typed, warnings = _of_picture(schema, question.body)
     else:
         typed, warnings = _of_file(schema, question)
         check_rows(len(typed))
@@ -211,6 +216,16 @@ def _of_file(schema: Schema, question: Question) -> tuple[Typed, list[str]]:
                 raise
             hint = "It is one line. With curl, use --data-binary, since -d joins them."
             raise InputError(f"{error} {hint}") from None
+
+
+def _of_picture(schema: Schema, body: bytes) -> tuple[Typed, list[str]]:
+    warnings: list[str] = []
+    with tempfile.TemporaryDirectory() as folder:
+        (path := Path(folder, "the body")).write_bytes(body)
+        try:
+            return schema.scale_images(images_for_model([path], schema, warnings)), warnings
+        except InputError as error:
+            raise InputError(str(error).replace(f"{str(path)!r} ", "")) from None
 
 
 def _has_a_name(schema: Schema, line: bytes) -> bool:

@@ -78,6 +78,7 @@ class SupervisedTask:
             "data.test": "a file" if isinstance(spec.data.test, Path) else spec.data.test,
             "data.labels": spec.data.labels,
             **({} if self.dataset.train.weights is None else {"data.weight": "set"}),
+            **({"data.size": shape[:2]} if (shape := self.dataset.resolved.picture_shape) else {}),
             "data": self.dataset.fingerprint,
             DATA_NAME: "the frame" if spec.data.path == FRAMES["path"] else "the data",
             **keyed("validation", dict(spec.validation)),

@@ -16,6 +16,7 @@ from hpsearch.report.outcome import outcome_text
 from hpsearch.report.progress import TerminalListener
 from hpsearch.results.summary import Summary
 from hpsearch.service.client.connection import Connection, study_path
+from hpsearch.spec.data import NO_PICTURES
 from hpsearch.spec.source import StudySource
 from hpsearch.spec.trial import Trial
 from hpsearch.utils import run_files as files
@@ -39,12 +40,19 @@ def submit_study(source: StudySource, connection: Connection) -> dict[str, Any]:
     connection.get("/studies", limit=1)  # A wrong address or token is told before the slow parts.
     named = {key: each for key, each in spec.data or () if isinstance(each, Path)}
     paths = {k: p for k, p in named.items() if p.exists() or not _FILE_ID.fullmatch(p.name)}
+    with source.locating_errors():
+        for key in (each for each in paths if paths[each].is_dir()):
+            raise InputError(f"this is a folder, and {NO_PICTURES}", f"data.{key}")
     # The other kinds name code, which need only be on the server, as an uploaded file's ID is.
     if spec.kind == "network" and paths == named and (paths or source.path):
         from hpsearch.objectives.prepare import prepare
+        from hpsearch.objectives.supervised.study import SupervisedStudy
 
         with source.locating_errors():
-            prepare(spec, Path())
+            prepared = prepare(spec, Path())
+            if isinstance(prepared, SupervisedStudy) and prepared.dataset.schema.picture_column:
+                raise InputError(NO_PICTURES, "data.path")
+            del prepared
     with source.locating_errors():
         if paths:
             study["data"] = study["data"] | {k: _upload(connection, p, k) for k, p in paths.items()}

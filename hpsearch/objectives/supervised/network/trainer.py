@@ -78,7 +78,7 @@ class NetworkTrainer(IterativeTrainer):
         if network.input_groups is not None:
             raise ValueError("input_groups follows from the columns, so a study cannot set it.")
         if network.augment is not None and not self.image_shape:
-            raise ValueError("augment needs images: an .npz file or a built-in set of them.")
+            raise ValueError("augment needs images: pictures, an .npz file or a built-in set.")
         inputs, rows = self._inputs, max(fold.rows for fold in self.folds)
         outputs = sum(self.metric.outputs.widths) + (inputs if network.reconstruction else 0)
         hidden = map(int, np.atleast_1d(network.hidden_layer_sizes))
