@@ -113,18 +113,18 @@ def load_dataset(
     `resolved` is a stored run's. Where today's rules make another table, its reading is tried.
     """
     options = replace(_read_options(data), frames=from_python.frames)
-    load = partial(_load, data, validation, seed, keep_unlabelled, options, resolved)
+    load = partial(_load, data, validation, seed, keep_unlabelled, options)
     if resolved is None or not resolved.kinds:
-        return load()
-    with suppress(InputError):
-        if (dataset := load()).fingerprint == resolved.fingerprint:
-            return dataset
-        del dataset
-    with suppress(InputError):
-        if (dataset := load(reading=resolved)).fingerprint == resolved.fingerprint:
-            return dataset
-        del dataset
-    return load()  # The data has changed, which the caller reports.
+        return load(resolved)
+    attempts = [partial(load, resolved), partial(load, resolved, reading=resolved)]
+    if not resolved.splits:  # The record was lost, and with it what had been inferred.
+        attempts.append(partial(load, None))
+    for attempt in attempts:
+        with suppress(InputError):
+            if (dataset := attempt()).fingerprint == resolved.fingerprint:
+                return dataset
+            del dataset
+    return load(resolved)  # The data has changed, which the caller reports.
 
 
 def _load(
@@ -141,7 +141,10 @@ def _load(
         data = data.model_copy(update={"missing": reading.missing})
     table = _read_source(data, replace(options, **reading.options) if reading else options)
     respell(table, spellings := resolved.spellings if resolved else None)
-    roles = find_roles(table, data, validation)
+    roles, stored = find_roles(table, data, validation), None
+    if resolved and resolved.is_settled:
+        stored = resolved.inferred.overruled(validation, roles.time)
+        roles = replace(roles, time=None) if stored.time else roles  # Its study.yaml names it.
     open_for_study(table, roles, data, resolved)
     data, sentinels = (data, []) if reading else _checked_cells(table, roles, data)
     task = data.task or (table.default_task if roles.targets == table.default_target else None)
@@ -164,19 +167,10 @@ def _load(
         labelled += len(test)
 
     split_test = partial(_split_test, table, target, data, validation, seed)
-    stored = resolved.inferred if resolved and resolved.is_settled else None
-    found = follow_data(
-        table,
-        features,
-        roles,
-        bare,
-        test,
-        lambda rows: split_test({}, rows),
-        data,
-        validation,
-        stored,
-    )
+    trial_split = partial(split_test, None)
+    found = follow_data(table, features, roles, bare, test, trial_split, data, validation, stored)
     bare, test = found.rows, found.test
+    roles = replace(roles, time=roles.time or found.inferred.time)
     for name in found.inferred.ids:
         features.remove(name, "it looks like the ID of an entity, which can only be memorised")
         schema = schema.with_columns(features.kinds, features.profiles)
@@ -194,10 +188,8 @@ def _load(
     del content
 
     splits = dict(resolved.splits) if resolved and resolved.fingerprint == digest else {}
-    positions = np.flatnonzero(found.used)
-    learnt, held_out = split_test(splits, bare.take(positions))
-    split = positions[learnt], positions[held_out]
-    if lost := len(positions) - len(learnt) - len(held_out):
+    split, lost = found.test_split(partial(split_test, splits))
+    if lost:
         warnings.append(f"{lost:,} rows are left out, {_why_lost(table, bare)}.")
     train, held = _divide(table, schema, features.values, bare, split)
     leaks = [] if schema.image_shape else find_leaks(train, target, schema, sentinels, roles.time)
@@ -423,9 +415,10 @@ def _split_test(
     data: DataSpec,
     validation: ValidationSpec,
     seed: int,
-    known: dict[str, list[str]],
+    known: dict[str, list[str]] | None,
     rows: Rows,
 ) -> Split:
+    """The test split. It is taken from `known` or added to it, unless that is None."""
     positions = np.arange(len(rows))
     standard = positions >= len(rows) - table.standard_test_rows
     if isinstance(data.test, Path) or data.test == 0:
@@ -435,7 +428,7 @@ def _split_test(
         return positions[~standard], positions[standard & rows.labelled]
     make = partial(hold_out, rows, target, data.test, validation.shuffle, seed, "data.test")
     key = f"test {data.test}, shuffle {validation.shuffle}, seed {seed}"
-    return remembered(known, key, len(rows), lambda: [make()])[0]
+    return make() if known is None else remembered(known, key, len(rows), lambda: [make()])[0]
 
 
 def _divide(

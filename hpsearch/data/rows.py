@@ -47,15 +47,16 @@ class Rows:
         """These rows and then those, which may have other levels, and groups of their own."""
         pairs = ((name, column, later.X[name]) for name, column in self.X.items())
         X = pd.DataFrame({name: _joined(*both) for name, *both in pairs}, copy=False)
-        groups = None if self.groups is None else later.groups + self.groups.max() + 1
-        rest = (
-            (self.y, later.y),
-            (self.groups, groups),
-            (self.times, later.times),
-            (self.weights, later.weights),
+        groups = later.groups
+        if self.groups is not None and groups is not None:
+            groups = groups + self.groups.max() + 1
+        return Rows(
+            X if len(X.columns) else pd.DataFrame(index=range(len(self) + len(later))),
+            np.concatenate([self.y, later.y]),
+            _both(self.groups, groups),
+            _both(self.times, later.times),
+            _both(self.weights, later.weights),
         )
-        y, *others = (None if both[0] is None else np.concatenate(both) for both in rest)
-        return Rows(X, y, *others)
 
     def weights_at(self, indices: np.ndarray) -> np.ndarray | None:
         return None if self.weights is None else self.weights[indices]
@@ -63,6 +64,10 @@ class Rows:
     def without_features(self) -> "Rows":
         """Cheap to take from."""
         return replace(self, X=self.X.iloc[:, :0])
+
+
+def _both(first: np.ndarray | None, second: np.ndarray | None) -> np.ndarray | None:
+    return None if first is None or second is None else np.concatenate([first, second])
 
 
 def _joined(first: pd.Series, second: pd.Series) -> Any:

@@ -23,8 +23,8 @@ class InferredSplit(BaseModel):
 
     model_config = ConfigDict(frozen=True, defer_build=True)
 
-    copies: Literal["grouped", "once"] | None = None
-    """Whether copies of a row stay together, or all but one are left out."""
+    copies: Literal["grouped", "resampled"] | None = None
+    """Copies of a row stay together. If they are `resampled`, a test row also counts only once."""
     entity: list[str] = []
     """The column that names an entity, or the columns that repeat together within one."""
     ids: list[str] = []

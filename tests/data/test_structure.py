@@ -1,5 +1,6 @@
 """Splits that follow the data: copies, entities and time."""
 
+import itertools
 import json
 
 import numpy as np
@@ -10,6 +11,7 @@ import hpsearch
 from hpsearch.data.dataset import load_dataset
 from hpsearch.data.rows import Rows
 from hpsearch.data.structure import time_axis
+from hpsearch.data.structure.repeats import are_too_even
 from hpsearch.model.metrics.metric import Metric
 from hpsearch.model.outputs import Outputs
 from hpsearch.results.evaluation.bootstrap import Bootstrap
@@ -75,12 +77,46 @@ def test_copies_stay_on_one_side(with_numbers):
     assert "300 rows are copies" in dataset.notes[-1]
 
 
-def test_a_resampled_class_gets_its_own_share_back():
+def test_a_resampled_class_trains_as_given_and_is_tested_at_its_own_share():
     frame = plain(share=0.2)
-    dataset = load(pd.concat([frame, *[frame[frame["y"] == "yes"]] * 3]))
-    y = np.concatenate([dataset.train.y, dataset.test.y])
-    assert np.bincount(y).tolist() == frame["y"].value_counts().tolist()
+    balanced = pd.concat([frame, *[frame[frame["y"] == "yes"]] * 3])
+    dataset = load(balanced)
+    assert_apart(dataset, balanced)
+    assert not dataset.test.X.duplicated().any()
+    assert dataset.test.y.mean() == pytest.approx((frame["y"] == "yes").mean(), abs=0.02)
+    assert dataset.train.y.mean() == pytest.approx((balanced["y"] == "yes").mean(), abs=0.02)
     assert not dataset.warnings
+    beside_a_test_file = load(balanced, test=pd.concat([plain(50, seed=1)] * 2))
+    assert (len(beside_a_test_file.train), len(beside_a_test_file.test)) == (len(balanced), 100)
+
+
+def coarse(rows, columns, values):
+    frame = pd.DataFrame(np.random.default_rng(0).choice(values, size=(rows, columns)))
+    return frame.add_prefix("x").assign(y=frame[0] + frame[1] > 0)
+
+
+def shuffled(*parts):
+    return pd.concat(parts).sample(frac=1, random_state=0)
+
+
+def test_copies_are_found_among_plain_rows_that_are_equal_by_chance():
+    sparse, rich = coarse(500, 20, [0] * 40 + [1, 2]), coarse(1000, 20, [0, 0, 1, 2])
+    assert inferred(shuffled(sparse, rich)) == NOTHING
+    assert inferred(shuffled(sparse, rich, rich[:50], rich[:20])).copies
+
+
+@pytest.mark.parametrize("times", [2, 3])
+def test_a_table_of_few_values_that_was_saved_several_times_has_copies(times):
+    frame = coarse(400, 5, [0, 1, 2, 3])
+    assert inferred(frame) == NOTHING
+    assert inferred(shuffled(*[frame] * times)).copies
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_independent_draws_are_never_too_even(seed):
+    rng = np.random.default_rng(seed)
+    for cells, skew in itertools.product([30, 300, 3000], [0.1, 1, 1000]):
+        assert not are_too_even(rng.choice(cells, 2000, p=rng.dirichlet([skew] * cells)))
 
 
 @pytest.mark.parametrize("is_sorted", [False, True])
@@ -181,7 +217,18 @@ def test_harder_later_rows_are_split_as_if_the_time_were_named(data):
     frame = days().sample(frac=1, random_state=0)
     dataset, named = load(frame, **data), load(frame, validation={"time": "day"}, **data)
     assert dataset.train.times.max() < dataset.test.times.min()
-    assert dataset.fingerprint == named.fingerprint
+    assert (dataset.fingerprint, dataset.time) == (named.fingerprint, named.time)
+
+
+@pytest.mark.parametrize("data", [{}, {"drop": ["day"]}])
+def test_a_few_rows_without_a_date_are_left_out_of_a_split_in_time(data):
+    frame = days().assign(day=lambda f: f["day"].where(f.index % 200 != 7))
+    dataset = load(frame, **data)
+    assert len(dataset.train) + len(dataset.test) == 497
+    assert dataset.train.times.max() < dataset.test.times.min()
+    assert "the 3 that have no date" in dataset.notes[-1]
+    stored = load(frame, validation={"time": "day"}, resolved=dataset.resolved, **data)
+    assert stored.test.X.equals(dataset.test.X)
 
 
 NO_AXES = {
@@ -192,7 +239,7 @@ NO_AXES = {
         .assign(day=pd.date_range("1940", periods=500, freq="40D"))
         .sample(frac=1, random_state=0)
     ),
-    "a missing date": lambda: days().assign(day=lambda f: f["day"].where(f.index != 7)),
+    "many missing dates": lambda: days().assign(day=lambda f: f["day"].where(f.index % 9 > 0)),
     "few dates": lambda: days().assign(day=lambda f: f["day"].str[:4] + "-01-01"),
     "a class of one period": lambda: days().assign(y=lambda f: f.index > 400),
 }
@@ -238,6 +285,12 @@ def test_a_record_from_before_inference_keeps_its_split():
     assert again.test.X.equals(before.test.X)
 
 
+def test_a_record_that_was_rebuilt_from_the_summary_gets_its_split_back():
+    first = load(visits())
+    rebuilt = ResolvedData(fingerprint=first.fingerprint, kinds=first.resolved.kinds)
+    assert load(visits(), resolved=rebuilt).test.X.equals(first.test.X)
+
+
 def run(frame, folder, trials=1, **study):
     study = {"data": {"target": "y"}, "final": "best", "validation": {"folds": 2}} | study
     study |= {"estimator": "sklearn.tree.DecisionTreeRegressor", "space": {"max_depth": [2, 3, 4]}}
@@ -254,11 +307,20 @@ def test_a_run_says_and_keeps_its_split(key, tmp_path, monkeypatch):
     assert line.endswith(f"`validation: {{{key}: none}}`.")
     assert "Split inferred" in (tmp_path / "report.html").read_text()
 
-    monkeypatch.setattr("hpsearch.data.structure.follow.infer_split", lambda *_, **__: NOTHING)
-    again = run(frame, tmp_path, trials=2)
+    with monkeypatch.context() as later_rules:
+        later_rules.setattr("hpsearch.data.structure.follow.infer_split", lambda *_: NOTHING)
+        again = run(frame, tmp_path, trials=2)
     assert (len(again.trials), again.test.constant.value) == (2, first.test.constant.value)
     with pytest.raises(InputError, match=f"validation.{key}"):
         run(frame, tmp_path, validation={"folds": 2, key: "none"})
+
+
+def test_check_says_what_is_inferred(tmp_path, hpsearch_cli):
+    visits().to_csv(tmp_path / "visits.csv", index=False)
+    (study := tmp_path / "study.yaml").write_text(
+        "data: {path: visits.csv, target: y}\nestimator: sklearn.dummy.DummyClassifier\nspace: {}"
+    )
+    assert "Split inferred: 'patient_id' names 120 entities" in hpsearch_cli("check", study).stdout
 
 
 def test_a_study_that_the_inferred_split_cannot_serve_goes_without(tmp_path):

@@ -7,7 +7,14 @@ import numpy as np
 import pandas as pd
 
 from hpsearch.data.columns.numeric import ID_NAME
-from hpsearch.data.structure.repeats import Column, are_coincidences, as_numbers, sample, sets_of
+from hpsearch.data.structure.repeats import (
+    Column,
+    are_coincidences,
+    are_repeats,
+    as_numbers,
+    sample,
+    sets_of,
+)
 
 # The rows cannot tell 100 patients with a diagnosis each from 100 products with a category each.
 # New rows have new patients and the same products, which only the name says.
@@ -141,7 +148,7 @@ def _is_fixed(entities: np.ndarray, y: np.ndarray, columns: list[Column]) -> boo
     """Whether the target is nearly fixed in an entity, and not by following a numeric column."""
     if (within := _variation(entities, y)) > _NEARLY_FIXED:
         return False
-    firsts = np.flatnonzero(~pd.Series(entities).duplicated())
+    firsts = np.flatnonzero(~are_repeats(entities))
     firsts = firsts[sample(len(firsts), _SCREENED_ROWS)]
     for column in columns:
         if not isinstance(column, pd.Categorical):

@@ -9,16 +9,16 @@ import numpy as np
 import pandas as pd
 from pandas.api.types import union_categoricals
 
-from hpsearch.data.columns.base import infer_kind, kind_named
+from hpsearch.data.columns.base import ColumnProfile, infer_kind, kind_named
 from hpsearch.data.columns.categorical import to_levels
 from hpsearch.data.columns.features import Features
 from hpsearch.data.io.cells import WEAK_MARKERS, Cells
 from hpsearch.data.io.table import RawTable
-from hpsearch.data.roles import Roles, read_times
+from hpsearch.data.roles import Roles
 from hpsearch.data.rows import Rows
 from hpsearch.data.splits import Split
-from hpsearch.data.structure.entities import entities_of
-from hpsearch.data.structure.infer import Evidence, arranged, infer_split, joined
+from hpsearch.data.structure.entities import entities_of, is_named_as_id
+from hpsearch.data.structure.infer import Evidence, arranged, infer_split, joined, unscored
 from hpsearch.data.structure.repeats import Column, sets_of
 from hpsearch.spec.data import DataSpec, ValidationSpec
 from hpsearch.spec.resolved import InferredSplit
@@ -31,13 +31,23 @@ _MOST_DISTINCT = 0.98
 
 @dataclass(frozen=True, eq=False)
 class Followed:
+    """A table's rows as its splits see them."""
+
     inferred: InferredSplit
     rows: Rows
     """The table's rows, with their groups and times."""
-    used: np.ndarray
-    """Which of them are not left out as copies."""
     test: Rows | None
     """The test file's rows, likewise."""
+    used: np.ndarray
+    """Which of the table's rows have their time, and are no copies of the test file's."""
+    unscored: np.ndarray
+    """Which of them do not count if they are held out."""
+
+    def test_split(self, split: Callable[[Rows], Split]) -> tuple[Split, int]:
+        """The table's training and test rows, and how many others `split` gave to neither."""
+        positions = np.flatnonzero(self.used)
+        learnt, held = (positions[side] for side in split(self.rows.take(positions)))
+        return (learnt, held[~self.unscored[held]]), len(positions) - len(learnt) - len(held)
 
 
 def follow_data(
@@ -55,21 +65,17 @@ def follow_data(
 
     `table` holds the columns that are no features, and `split` makes the test split.
     """
-    count = len(rows)
+    count, are_images = len(rows), table.images is not None
     is_open = validation.infers("group") or validation.infers("time")
-    if roles.group or table.standard_test_rows or stored == InferredSplit() or not is_open:
-        return Followed(InferredSplit(), rows, np.ones(count, bool), test)
-    columns, others = dict(features.values), dict(_other_columns(table, roles, data))
-    if table.images is not None:
-        if test is not None:
-            return Followed(InferredSplit(), rows, np.ones(count, bool), test)
-        columns = _checksums(table.images)
+    is_given = roles.group or table.standard_test_rows or (are_images and test is not None)
+    if is_given or not (is_open if stored is None else stored.reasons):
+        return Followed(InferredSplit(), rows, test, np.ones(count, bool), np.zeros(count, bool))
+    columns = dict(features.values) if table.images is None else _checksums(table.images)
+    others = dict(_other_columns(table, roles, data))
     if test is not None:
         columns = {name: _both(each, test.X[name].values) for name, each in columns.items()}
         others = {name: _padded(each, len(test)) for name, each in others.items()}
-        parts = [(getattr(rows, n), getattr(test, n)) for n in ("y", "groups", "times", "weights")]
-        whole = [None if one is None else np.concatenate([one, two]) for one, two in parts]
-        rows = Rows(pd.DataFrame(index=range(count + len(test))), *whole)
+        rows = rows.followed_by(test)
     worded = {
         name
         for name, kind in features.kinds.items()
@@ -77,15 +83,13 @@ def follow_data(
     }
     is_test = np.arange(len(rows)) >= count
     evidence = Evidence(rows, columns, others, set(roles.kinds), worded, is_test, split)
-    if stored is None:
-        inferred = infer_split(evidence, validation, are_images=table.images is not None)
-    else:
-        inferred = stored.overruled(validation, roles.time)
+    inferred = stored or infer_split(evidence, validation, are_images)
     rows, used = arranged(evidence, inferred)
+    skipped = unscored(evidence, rows, inferred)
     if test is not None:
         X = test.X.drop(columns=inferred.ids, errors="ignore")
-        rows, test = rows.take(~is_test), replace(rows.take(is_test), X=X).take(used[is_test])
-    return Followed(inferred, rows, used[:count], test)
+        rows, test = rows.take(~is_test), replace(rows.take(is_test), X=X)
+    return Followed(inferred, rows, test, used[:count], skipped[:count])
 
 
 def regrouped(rows: Rows, inferred: InferredSplit, table: RawTable) -> Rows:
@@ -102,15 +106,15 @@ def regrouped(rows: Rows, inferred: InferredSplit, table: RawTable) -> Rows:
 def _other_columns(table: RawTable, roles: Roles, data: DataSpec) -> Iterator[tuple[str, Column]]:
     """The columns that are dropped or left out, typed as far as an ID or a date needs."""
     names = [n for n in table.columns if n not in (*roles.targets, roles.weight, roles.time)]
-    for name in names[:_MOST_OTHERS]:
-        cells = table.columns[name]
+    for name in sorted(names, key=lambda name: not is_named_as_id(name))[:_MOST_OTHERS]:
+        cells = table.columns[name].without(WEAK_MARKERS)
         if not cells.texts:
             yield name, cells.numbers
         elif _starts_with_dates(cells):
-            with suppress(InputError):  # Some dates are missing, or could be read two ways.
-                yield name, read_times(name, cells, "date", data.date_order).astype("M8[ms]")
+            with suppress(InputError):  # The dates could be read two ways.
+                yield name, kind_named("date").parse(name, cells, ColumnProfile(data.date_order))[0]
         elif len(cells.texts) <= _MOST_DISTINCT * len(cells):
-            yield name, to_levels(cells.without(WEAK_MARKERS))
+            yield name, to_levels(cells)
 
 
 def _starts_with_dates(cells: Cells) -> bool:
@@ -119,7 +123,7 @@ def _starts_with_dates(cells: Cells) -> bool:
 
 def _checksums(images: np.ndarray) -> dict[str, Column]:
     flat = np.ascontiguousarray(images).reshape(len(images), -1)
-    return {each.__name__: np.array(list(map(each, flat))) for each in (crc32, adler32)}
+    return {each.__name__: np.array([each(row.data) for row in flat]) for each in (crc32, adler32)}
 
 
 def _both(own: Column, test: Column) -> Column:

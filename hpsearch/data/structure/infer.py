@@ -13,7 +13,14 @@ from hpsearch.data.rows import Rows
 from hpsearch.data.splits import Split
 from hpsearch.data.structure import time_axis
 from hpsearch.data.structure.entities import entities_of, find_ids, find_key, is_named_as_id
-from hpsearch.data.structure.repeats import Column, are_coincidences, as_numbers, sets_of
+from hpsearch.data.structure.repeats import (
+    Column,
+    are_coincidences,
+    are_repeats,
+    are_too_even,
+    as_numbers,
+    sets_of,
+)
 from hpsearch.spec.data import ValidationSpec
 from hpsearch.spec.resolved import InferredSplit
 from hpsearch.utils.errors import InputError
@@ -83,17 +90,28 @@ def arranged(table: Evidence, inferred: InferredSplit) -> tuple[Rows, np.ndarray
     """The rows with their groups and times, and which of them are used."""
     rows, used, links = table.rows, np.ones(len(table.rows), bool), []
     if inferred.time in table.columns:
-        rows = replace(rows, times=as_numbers(table.columns[inferred.time]))
+        rows = replace(rows, times=(times := as_numbers(table.columns[inferred.time])))
+        used &= ~np.isnan(times)
     if inferred.copies:
-        sets = table.sets if rows.times is None else sets_of([table.sets, rows.times])
-        used = table.is_test | ~np.isin(sets, sets[table.is_test])
-        if inferred.copies == "once":
-            used &= ~pd.Series(sets[::-1]).duplicated().to_numpy()[::-1]
-        elif np.bincount(sets[used]).max() > 1:
+        sets = _copies_of(table, rows)
+        used &= table.is_test | ~np.isin(sets, sets[table.is_test])
+        if are_repeats(sets[used]).any():
             links.append(sets)
     if key := [table.columns[name] for name in inferred.entity if name in table.columns]:
         links.append(entities_of(key))
     return replace(rows, groups=joined(*links)) if links else rows, used
+
+
+def unscored(table: Evidence, rows: Rows, inferred: InferredSplit) -> np.ndarray:
+    """The rows that would not count as test rows. New rows come in the classes' own shares."""
+    if inferred.copies != "resampled":
+        return np.zeros(len(rows), bool)
+    return are_repeats(_copies_of(table, rows))
+
+
+def _copies_of(table: Evidence, rows: Rows) -> np.ndarray:
+    """Each row's set of copies. Equal rows of different times are different events."""
+    return table.sets if rows.times is None else sets_of([table.sets, rows.times])
 
 
 def joined(one: np.ndarray, other: np.ndarray | None = None) -> np.ndarray:
@@ -110,29 +128,27 @@ def joined(one: np.ndarray, other: np.ndarray | None = None) -> np.ndarray:
 
 def _copies(table: Evidence, found: InferredSplit) -> Iterator[InferredSplit]:
     rows = table.rows
-    is_copy = pd.Series(table.sets).duplicated().to_numpy() & rows.labelled
+    is_copy = are_repeats(table.sets) & rows.labelled
     count = int(is_copy.sum())
     if count < _FEWEST_COPIES or len(rows) > _MOST_ROWS_A_SET * (len(rows) - count):
         return  # So few distinct rows are a look-up table.
     strata = (rows.y if table.has_classes else np.zeros(len(rows), int)).clip(0)
     sizes, copies = np.bincount(strata, rows.labelled), np.bincount(strata, is_copy)
     in_a_class = (copies >= np.maximum(_COPIES_OF_A_CLASS * sizes, _FEWEST_COPIES)).any()
-    in_test = is_copy[table.is_test].sum() > _COPIES_OF_ALL * table.is_test.sum()
+    in_test = bool(is_copy[table.is_test].sum() > _COPIES_OF_ALL * table.is_test.sum())
     if not (in_a_class or in_test or count >= _COPIES_OF_ALL * len(rows)):
         return
-    if are_coincidences(table.row):
+    if not are_too_even(table.sets) and are_coincidences(table.row):
         return
-    reason = f"{count:,} rows are copies of others"
-    if rows.weights is None and _are_resampled(sizes, sizes - copies):
-        # New rows come in the classes' own shares, and a score must weigh them so.
-        reason += ", more in some classes, as after resampling, so each row counts once"
-        yield found.adding("copies", "once", reason)
-    elif in_test:
-        reason += ", so they stay on one side of every split, and no copy of a test row trains"
-        yield found.adding("copies", "grouped", reason)
+    reason = f"{count:,} rows are copies of others, so they stay on one side of every split"
+    # A test file shows the classes' shares itself, and weights may have been set to correct them.
+    may_recount = rows.weights is None and not table.is_test.any()
+    if may_recount and _are_resampled(sizes, sizes - copies):
+        reason += ", and since they swell a rarer class, as resampling does, a test row counts once"
+        yield found.adding("copies", "resampled", reason)
     else:
         yield found.adding(
-            "copies", "grouped", f"{reason}, so they stay on one side of every split"
+            "copies", "grouped", reason + ", and no copy of a test row trains" * in_test
         )
 
 
@@ -147,7 +163,7 @@ def _entities(table: Evidence, found: InferredSplit) -> Iterator[InferredSplit]:
     # Copies would make any column look like an entity's.
     y, distinct = table.rows.y, table.rows.labelled
     if found.copies:
-        distinct = distinct & ~pd.Series(table.sets).duplicated().to_numpy()
+        distinct = distinct & ~are_repeats(table.sets)
     rows = slice(None) if distinct.all() else distinct
     y = y[rows] if table.has_classes else scaled_targets(y[rows])
     columns = {name: column[rows] for name, column in table.columns.items()}
@@ -185,20 +201,25 @@ def _times(table: Evidence, found: InferredSplit) -> Iterator[InferredSplit]:
         if not _is_usable(table, in_time := found.model_copy(update={"time": name})):
             continue
         # The probe sees only rows that train whatever it decides.
-        usable = table.rows.labelled
-        for rows, used in (arranged(table, in_time), arranged(table, found)):
-            usable = usable & _sides(table, rows, used)[0]
+        rows, used = arranged(table, in_time)
+        usable = rows.labelled & _sides(table, rows, used)[0]
+        usable &= _sides(table, *arranged(table, found))[0]
         if usable.sum() < time_axis.FEWEST_ROWS:
             continue
         features = {n: c for n, c in table.features.items() if n not in [name, *found.ids]}
-        groups = np.arange(len(rows)) if rows.groups is None else rows.groups
-        ratio = time_axis.later_error(features, rows.y, dates[name], groups, np.flatnonzero(usable))
-        if ratio:
+        probed = np.flatnonzero(usable)
+        if ratio := time_axis.later_error(features, rows.y, dates[name], _groups(rows), probed):
             reason = (
                 f"a quick model's error is {ratio:.1f} times as large on later rows as on random "
                 f"ones, so rows are split in time, by {name!r}"
             )
+            if undated := int(np.isnan(dates[name]).sum()):
+                reason += f", and the {undated:,} that have no date are left out"
             yield found.adding("time", name, reason)
+
+
+def _groups(rows: Rows) -> np.ndarray:
+    return np.arange(len(rows)) if rows.groups is None else rows.groups
 
 
 def _sides(table: Evidence, rows: Rows, used: np.ndarray) -> np.ndarray:
@@ -212,8 +233,8 @@ def _sides(table: Evidence, rows: Rows, used: np.ndarray) -> np.ndarray:
 def _is_usable(table: Evidence, inferred: InferredSplit) -> bool:
     """Whether the split has enough groups, loses few rows, and confines no class."""
     rows, used = arranged(table, inferred)
-    own = used & ~table.is_test & rows.labelled
-    groups = np.arange(len(rows)) if rows.groups is None else rows.groups
+    own, groups = used & ~table.is_test & rows.labelled, _groups(rows)
+    times = rows.times if inferred.time else None
     sizes = np.bincount(groups[own], minlength=1)
     if np.count_nonzero(sizes) < _FEWEST_GROUPS or sizes.max() > _LARGEST_GROUP * own.sum():
         return False
@@ -221,7 +242,7 @@ def _is_usable(table: Evidence, inferred: InferredSplit) -> bool:
         # A test file shows what new rows are like: of known entities, say, or of the same period.
         if np.isin(groups[table.is_test], groups[own]).mean() > _MOST_ROWS_LOST:
             return False
-        if inferred.time and rows.times[table.is_test].min() < rows.times[own].max():
+        if times is not None and not (times[table.is_test] >= times[own].max()).all():
             return False
     if rows.times is not None:
         try:
@@ -233,11 +254,10 @@ def _is_usable(table: Evidence, inferred: InferredSplit) -> bool:
         return True
     y = rows.y[own]
     counts = np.bincount(y)
-    firsts = ~pd.Series(sets_of([y, groups[own]])).duplicated().to_numpy()
+    firsts = ~are_repeats(sets_of([y, groups[own]]))
     is_spread = np.bincount(y[firsts]) >= _GROUPS_A_CLASS
-    if inferred.time:  # The first fold trains on about an eighth, and the test is the last fifth.
-        times = rows.times[own]
-        first, last = np.quantile(times, [1 / 8, 4 / 5])
-        for period in (times <= first, times >= last):
+    if times is not None:  # The first fold trains on about an eighth, and the test is a fifth.
+        first, last = np.quantile(times[own], [1 / 8, 4 / 5])
+        for period in (times[own] <= first, times[own] >= last):
             is_spread &= np.bincount(y[period], minlength=len(counts)) > 1
     return bool(is_spread.sum() > 1 and counts[~is_spread].sum() <= _MOST_ROWS_CONFINED * len(y))

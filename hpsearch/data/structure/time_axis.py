@@ -15,16 +15,18 @@ _HOUR = 3_600_000
 _YEAR = 365.2425 * 24 * _HOUR
 _MOST_YEARS_UNSORTED = 25
 _LARGEST_INSTANT = 0.12
+_MOST_UNDATED = 0.05
 FEWEST_ROWS = 100
-_PROBED_ROWS, _PROBED_COLUMNS, _PROBED_OUTPUTS = 2_000, 30, 8
+_PROBED_ROWS, _PROBED_COLUMNS, _PROBED_OUTPUTS = 3_000, 30, 8
 _STRETCHES = ((0.5, 0.75), (0.75, 1.0))
-_CLEARLY_HARDER, _STANDARD_ERRORS = 1.2, 3.0
+_CLEARLY_HARDER, _STANDARD_ERRORS = 1.1, 3.0
 
 
 def could_be_axis(name: str, times: np.ndarray) -> bool:
-    """Whether every row has a date, there are enough to cut at, and they are no dates of birth."""
-    if _NO_AXIS.search(name) or np.isnan(times).any():
+    """Whether nearly every row has a date, there are enough to cut at, and none is of a birth."""
+    if _NO_AXIS.search(name) or (is_missing := np.isnan(times)).mean() > _MOST_UNDATED:
         return False
+    times = times[~is_missing]
     if np.unique(times, return_counts=True)[1].max() > _LARGEST_INSTANT * len(times):
         return False
     return bool(np.ptp(times) < _MOST_YEARS_UNSORTED * _YEAR or sortedness(times) > 0.8)
@@ -32,7 +34,7 @@ def could_be_axis(name: str, times: np.ndarray) -> bool:
 
 def sortedness(times: np.ndarray) -> float:
     """1 where the file runs forwards or backwards in time, and about 0 where it is shuffled."""
-    steps = np.sign(np.diff(times))
+    steps = np.sign(np.diff(times[~np.isnan(times)]))
     return float(abs(steps.sum()) / max(np.count_nonzero(steps), 1))
 
 
@@ -72,8 +74,8 @@ def later_error(
     forward, mixed = np.hstack(errors)
     excess = forward - mixed
     is_sure = excess.mean() > _STANDARD_ERRORS * excess.std() / np.sqrt(len(excess))
-    ratio = forward.mean() / max(mixed.mean(), 1e-9)
-    return float(np.sqrt(ratio)) if is_sure and ratio >= _CLEARLY_HARDER else None
+    ratio = float(np.sqrt(forward.mean() / max(mixed.mean(), 1e-9)))
+    return ratio if is_sure and ratio >= _CLEARLY_HARDER else None
 
 
 def _errors(X: np.ndarray, y: np.ndarray, learnt: np.ndarray) -> np.ndarray:
