@@ -1,6 +1,6 @@
 """What is inferred about the split of each real table, and the seconds that inferring takes.
 
-    python -m benchmarks inferred_splits TABLES CACHE [--large]
+    python -m benchmarks inferred_splits TABLES CACHE [--seed 0] [--large]
 
 TABLES is the folder of the tables in benchmarks/harness.py, and CACHE that of the catalogue's 44.
 With --large, generated tables of a million rows are timed instead. The seconds are of the CPU.
@@ -24,7 +24,7 @@ from hpsearch.spec.from_python import FRAMES, NOTHING, FromPython
 NANOTUBES = {"target": [f"Calculated atomic coordinates {axis}'" for axis in "uvw"]}
 
 
-def inferred(section, from_python=NOTHING):
+def inferred(section, from_python, seed):
     """The table's rows, what is inferred, and the seconds of that step alone."""
     seconds, follow = [], dataset.follow_data
 
@@ -36,7 +36,7 @@ def inferred(section, from_python=NOTHING):
 
     with patch.object(dataset, "follow_data", timed):
         loaded = dataset.load_dataset(
-            DataSpec(**section), ValidationSpec(), 0, from_python=from_python
+            DataSpec(**section), ValidationSpec(), seed, from_python=from_python
         )
     return loaded.rows, loaded.resolved.inferred, seconds[0]
 
@@ -72,13 +72,14 @@ def main():
     parser = argparse.ArgumentParser()
     parser.add_argument("tables", type=Path)
     parser.add_argument("cache", type=Path)
+    parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--large", action="store_true")
     options = parser.parse_args()
     every = []
     print("| Table | Rows | Seconds | Inferred |\n|---|---|---|---|")
     cases = large_tables() if options.large else real_tables(options.tables, options.cache)
     for name, section, from_python in cases:
-        rows, found, seconds = inferred(section, from_python)
+        rows, found, seconds = inferred(section, from_python, options.seed)
         every.append(seconds)
         print(f"| {name} | {rows:,} | {seconds:.2f} | {'; '.join(found.reasons.values())} |")
     mean, median = statistics.mean(every), statistics.median(every)

@@ -51,6 +51,8 @@ def averaged_outputs(booster, study, threads):
     """The mean of the folds' outputs for the test rows."""
     dataset, task = study.dataset, study.metric.outputs.task
     rows, test = with_dates_as_numbers(dataset.train), with_dates_as_numbers(dataset.test)
+    # The folds keep groups whole. Folds in time would average in models that learnt few rows.
+    rows = replace(rows, times=None)
     folds = make_folds(rows, dataset.target, ValidationSpec(folds=FOLDS), study.spec.seed)
     outputs = [
         booster(rows.take(train), rows.take(held), test, dataset, task == "regression", threads)

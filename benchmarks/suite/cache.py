@@ -1,13 +1,25 @@
 """Results as small files, by table, split and contestant, so that a run can stop and go on."""
 
+import hashlib
 import json
 import tempfile
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 from benchmarks.suite.catalogue import saved
+from hpsearch.data.dataset import load_dataset
+from hpsearch.spec.data import DataSpec, ValidationSpec
 
 FEW_ROWS, SPLITS_OF_A_SMALL_TABLE = 1000, 8
+
+
+@cache
+def split_name(folder, table, seed):
+    """It changes with the training and test rows, so that no result outlives its split."""
+    dataset = load_dataset(DataSpec(**saved(table, folder)), ValidationSpec(), seed)
+    held = [dataset.fingerprint, dataset.resolved.splits, len(dataset.test)]
+    return f"{seed}-{hashlib.sha256(json.dumps(held).encode()).hexdigest()[:8]}"
 
 
 @dataclass(frozen=True)
@@ -20,7 +32,8 @@ class Cache:
         return range(SPLITS_OF_A_SMALL_TABLE if rows < FEW_ROWS else 1)
 
     def file(self, table, split, key):
-        return self.folder / "results" / table / str(split) / f"{key}.json"
+        name = split_name(self.folder, table, split)
+        return self.folder / "results" / table / name / f"{key}.json"
 
     def results(self, table, key):
         """One for each split, or none while any is missing."""

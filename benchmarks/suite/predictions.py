@@ -16,6 +16,7 @@ import numpy as np
 from joblib import Parallel, delayed
 
 from benchmarks.harness import prepared
+from benchmarks.suite.cache import split_name
 from benchmarks.suite.catalogue import HALVES, saved
 from hpsearch.search.job import Fidelity, Job, Progress, Result, reports
 
@@ -34,8 +35,12 @@ def key(entry):
     return hashlib.sha256(json.dumps(entry, sort_keys=True).encode()).hexdigest()[:12]
 
 
+def _folder(cache, table):
+    return cache / "predictions" / table / split_name(cache, table, 0)
+
+
 def _file(cache, table, entry):
-    return cache / "predictions" / table / f"{key(entry)}.pickle"
+    return _folder(cache, table) / f"{key(entry)}.pickle"
 
 
 def _for_truth(outputs, y):
@@ -89,7 +94,7 @@ def train(cache, entries):
 
 def cached_entries(cache):
     """Those that have run on every table."""
-    files = sorted((cache / "predictions" / TABLES[0]).glob("*.pickle"))
+    files = sorted(_folder(cache, TABLES[0]).glob("*.pickle"))
     entries = (pickle.loads(file.read_bytes())["entry"] for file in files)
     return [each for each in entries if all(_file(cache, t, each).exists() for t in TABLES)]
 

@@ -4,6 +4,11 @@ import runpy
 from pathlib import Path
 from types import SimpleNamespace
 
+import numpy as np
+import pandas as pd
+
+from benchmarks.suite.cache import Cache, split_name
+
 SUITE = Path(__file__).parents[2] / "benchmarks" / "suite"
 catalogue, standings = (
     SimpleNamespace(**runpy.run_path(str(SUITE / f"{name}.py")))
@@ -53,3 +58,15 @@ def test_a_table_of_several_splits_counts_once_towards_the_share_helped():
         "b": {"ours-60": splits(1, verdict="helped") + splits(1)},
     }
     assert standings.tuning_lines(results) == "- ours-60: tuning helped on 75% of 2 tables."
+
+
+def test_a_result_is_not_reused_on_another_split(tmp_path, monkeypatch):
+    frame = pd.DataFrame(np.random.default_rng(0).random((500, 3)), columns=["a", "b", "depth"])
+    (tmp_path / "tables").mkdir()
+    pd.concat([frame] * 2).to_csv(tmp_path / "tables" / "quakes.csv", index=False)
+    (cache := Cache(tmp_path)).fill("quakes", "peer", lambda written, folder: {"error": 1})
+    split_name.cache_clear()
+    assert cache.results("quakes", "peer") == [{"error": 1}]
+    split_name.cache_clear()
+    monkeypatch.setattr("hpsearch.data.structure.infer._is_usable", lambda *_: False)
+    assert cache.results("quakes", "peer") == []
