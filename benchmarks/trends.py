@@ -103,7 +103,6 @@ if __name__ == "__main__":
     with (
         tempfile.TemporaryDirectory() as scratch,
         patch("hpsearch.run.api.start_backend", lambda spec: InlineBackend()),
-        patch("hpsearch.final.plan.probe_tasks", return_value=[]),  # They only serve the findings.
     ):
         if arguments.what == "lines":
             lines(Path(scratch), arguments.seeds)
