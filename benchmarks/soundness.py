@@ -1,7 +1,6 @@
-"""Whether the default model follows a trend, and how often the verdict mistakes luck for tuning.
+"""How often the verdict mistakes luck for tuning.
 
-python -m benchmarks soundness trend [--seeds 3] [--trials 60]
-python -m benchmarks soundness verdict [--seeds 40]
+python -m benchmarks soundness [--seeds 40]
 """
 
 import argparse
@@ -13,33 +12,6 @@ import numpy as np
 import pandas as pd
 
 from hpsearch import run_study
-
-DAYS = 1500
-
-
-def trend(folder, seeds, trials):
-    """Both models come from one search: changing `final` does not search again."""
-    print("| Slope | Seed | Default, test RMSE | `final: best` | Ratio |\n|---|---|---|---|---|")
-    for slope in (0.05, -0.05):
-        for seed in range(seeds):
-            rng, days = np.random.default_rng(seed), np.arange(DAYS)
-            x, noise = rng.normal(size=(2, DAYS))
-            rows = {"day": np.datetime64("2020-01-01") + days, "x": x}
-            path = folder / f"{slope} {seed}.csv"
-            pd.DataFrame(rows | {"price": 100 + slope * days + 5 * x + noise}).to_csv(path)
-            study = {
-                "data": {"path": str(path), "target": "price"},
-                "validation": {"time": "day"},
-                "search": {"trials": trials},
-                "seed": seed,
-            }
-            blend, best = (
-                run_study(study | final, path.with_suffix("")).test.value
-                for final in ({}, {"final": "best"})
-            )
-            print(
-                f"| {slope} | {seed} | {blend:.2f} | {best:.2f} | {blend / best:.2f} |", flush=True
-            )
 
 
 def verdict(folder, seeds):
@@ -65,12 +37,6 @@ def verdict(folder, seeds):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
-    parser.add_argument("what", choices=["trend", "verdict"])
-    parser.add_argument("--seeds", type=int)
-    parser.add_argument("--trials", type=int, default=60)
-    arguments = parser.parse_args()
+    parser.add_argument("--seeds", type=int, default=40)
     with tempfile.TemporaryDirectory() as scratch:
-        if arguments.what == "trend":
-            trend(Path(scratch), arguments.seeds or 3, arguments.trials)
-        else:
-            verdict(Path(scratch), arguments.seeds or 40)
+        verdict(Path(scratch), parser.parse_args().seeds)

@@ -12,7 +12,7 @@ from sklearn.base import clone
 from hpsearch.data.rows import Rows
 from hpsearch.final.budget import Budget
 from hpsearch.final.execute import Executor
-from hpsearch.final.model import FinalModel, Member, encoder_of
+from hpsearch.final.model import FinalModel, Member, can_stand_in, encoder_of
 from hpsearch.final.tasks import Role, Task, TaskRun, Tier
 from hpsearch.model.target_scale import RescaledModel
 from hpsearch.nn.student import can_be_taught, weight_count
@@ -65,7 +65,7 @@ def distilled(final: FinalModel, executor: Executor, budget: Budget, workers: in
         final,
         members=[student],
         distilled_from=final.members,
-        with_test=with_test,
+        with_test=with_test if can_stand_in(with_test, [student]) else [],
         with_test_distilled_from=final.with_test,
         cuts=cuts,
     )

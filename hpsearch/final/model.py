@@ -32,6 +32,7 @@ _LEAST_SHARE = 0.8
 """The share of its training that a shortened refit needs to stand in for whole fold models."""
 _LEAST_SHARE_WITH_TEST = 0.6
 """The same against the scored model. With a quarter more rows, equal time gives a share of 0.8."""
+_MOST_ROWS_TO_JUDGE = 1000
 _MOST_ROWS_FOR_INTERVALS = 5000
 _PARTS_FOR_INTERVALS = 5
 
@@ -83,13 +84,17 @@ def members_with_test(
 ) -> list[Member]:
     """The members that learnt the test rows, if they had the training to stand in for `scored`."""
     members = members_of(study, blend, refits) if refits else []
-    if any(member.run.task.role != Role.WITH_TEST for member in members):
-        return []
+    are_refits = all(member.run.task.role == Role.WITH_TEST for member in members)
+    return members if are_refits and can_stand_in(members, scored) else []
+
+
+def can_stand_in(members: Sequence[Member], scored: Sequence[Member]) -> bool:
+    """Whether they got nearly as much of their training as the scored ones did."""
     own, theirs = (
         sum(each.weight * each.run.result.details.get("share", 1) for each in side)
         for side in (members, scored)
     )
-    return members if own >= _LEAST_SHARE_WITH_TEST * theirs else []
+    return bool(own >= _LEAST_SHARE_WITH_TEST * theirs)
 
 
 def fold_models(spec: StudySpec, run: TaskRun) -> list[Member]:
@@ -119,7 +124,25 @@ def is_sound(study: SupervisedStudy, refit: TaskRun, run: TaskRun) -> bool:
     if needs_refits(study.spec, run.job.fidelity):
         lead = as_error(study.folds.chance(run.job.fidelity), direction) - unseen
         unseen += _VITAL_TOLERANCE * min(abs(lead), abs(unseen))
-    return as_error(refit.result.value, direction) <= unseen
+    if as_error(refit.result.value, direction) <= unseen:
+        return True
+    # Where the test rows differ from the earlier ones, learning them costs some of that fit.
+    return refit.task.role == Role.WITH_TEST and _is_better_on_the_test_rows(study, refit, run)
+
+
+def _is_better_on_the_test_rows(study: SupervisedStudy, refit: TaskRun, run: TaskRun) -> bool:
+    """Whether it beats the last fold's model there. The scored model owes nothing to the answer."""
+    test, fold = study.dataset.test, run.result.folds[-1]
+    assert test is not None
+    assert fold is not None
+    rows = test.take(np.random.default_rng(0).permutation(len(test))[:_MOST_ROWS_TO_JUDGE])
+
+    def error(model: Any, encoder: TableEncoder) -> float:
+        sample = encoder.transform(rows.X), rows.y, rows.weights
+        return as_error(study.folds.training_score(model, sample), study.direction)
+
+    own = error(refit.result.models[0], refit.result.encoder)
+    return own <= error(run.result.models[-1], study.fold_encoders[fold])
 
 
 @dataclass(frozen=True)

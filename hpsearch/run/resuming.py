@@ -34,6 +34,8 @@ _FOLLOWS = {
     "search.trials": ("time_limit", "search.timeout", "grid"),
     "search.pruner.warmup": ("space",),
     "final": ("winner", "metric", "constraints"),
+    "refit": ("metric", "constraints", "validation.time"),
+    "preprocess.trend": ("data.target", "data.task", "data.drop", "validation.time", "estimator"),
 }
 """A default is worked out again once the user edits a setting that it follows."""
 _SCORING = {

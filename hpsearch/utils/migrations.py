@@ -106,7 +106,9 @@ def summary(stored: Record) -> Record:
 
 def _blend(members: dict[str, float]) -> list[Record]:
     """Only each trial's weight was noted, and under -1 that of the three tanh networks together."""
-    blend = [{"trial": int(n), "weight": weight} for n, weight in members.items() if int(n) >= 0]
+    blend: list[Record] = [
+        {"trial": int(n), "weight": w} for n, w in members.items() if int(n) >= 0
+    ]
     for l2 in (1e-3, 1e-4, 1e-2) if "-1" in members else ():
         params = _OLD_TANH_NETWORK | {"l2": l2}
         blend.append({"trial": None, "weight": members["-1"] / 3, "bins": False, "params": params})

@@ -132,11 +132,11 @@ def encoded(columns: InputColumns, encoder: TableEncoder) -> Value:
     if encoder.sparse_:
         is_detail = encoder.layout.is_detail[: encoder.sparse_span.start]
         parts += _many_levels(columns, encoder.sparse_, plain, is_detail)
-    if (name := encoder.time) is not None:
-        if name in encoder.calendar_:
-            times = columns.date_part(name, "elapsed")
+    if encoder.time is not None:
+        if encoder.time in encoder.calendar_:
+            times = columns.date_part(encoder.time, "elapsed")
         else:
-            times = numbers.columns([lookups.numbers.index(name)])
+            times = numbers.columns([lookups.numbers.index(encoder.time)])
         since = ((times - encoder.latest_) / encoder.half_span_).unless(times.test("IsNaN"), 0)
         parts.append((since.clipped(-FARTHEST_TIME, FARTHEST_TIME) + 1).to(_SINGLE))
     return graph.side_by_side(parts)

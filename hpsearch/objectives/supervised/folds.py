@@ -103,13 +103,19 @@ class EncodedFolds(Sequence[Fold]):
     def for_refit(self, job: Job, refit: Refit) -> tuple[Fold, Any]:
         """A fold that trains on all rows, and its encoder if that is new."""
         fold = self[-1 if refit.fold is None else refit.fold]
-        judged = fold.judging(job.fidelity.rows)
+        judged, learnt = fold.judging(job.fidelity.rows), self.metric.outputs.scale.learnt
         if refit.fold is not None:
-            return fold.joined().validating_on(judged), None
+            whole = fold.joined().validating_on(judged)
+            if whole.trend and whole.layout:
+                refitted = whole.trend.refitted(
+                    whole.layout, whole.X, learnt(whole.y), whole.weights
+                )
+                whole = replace(whole, trend=refitted)
+            return whole, None
         source = self.rows_for(refit)
         assert source is not None
         (encoder, X), rows = source.encoded, source.rows
-        trend = fit_trend(encoder, X, self.metric.outputs.scale.learnt(rows.y), rows.weights)
+        trend = fit_trend(encoder, X, learnt(rows.y), rows.weights)
         whole = replace(
             fold, X=X, y=rows.y, weights=rows.weights, layout=encoder.layout, trend=trend
         )
