@@ -269,12 +269,14 @@ class Planner:
 
     def _with_test(self, task: Task) -> Task:
         """The same refit, on the test rows too."""
-        dataset, job = self.study.dataset, task.job
+        dataset, job, seconds = self.study.dataset, task.job, task.seconds
         assert job.refit is not None
+        if job.refit.fold is not None:  # No fold's encoding has seen the test rows.
+            seconds += len(dataset.train) * self.study.encode_seconds
         refit = replace(job.refit, fold=None, with_test=True)
         job = replace(job, seed=derive_seed(job.seed, "with test"), refit=refit)
         more_rows = 1 + len(dataset.test or ()) / len(dataset.train)
-        seconds = task.seconds * more_rows**self.growth
+        seconds *= more_rows**self.growth
         return replace(task, role=Role.WITH_TEST, job=job, seconds=seconds)
 
     def _encodings(self, seconds: float) -> tuple[list[int | None], float]:
