@@ -28,11 +28,20 @@ def prepare(
     if spec.time_limit and spec.search.trials is None:  # The clock ends the search.
         search = study.spec.search.model_copy(update={"trials": None})
         study = replace(study, spec=study.spec.model_copy(update={"search": search}))
+    if (target := spec.search.target) and target < 0 and _is_negated(spec, study.spec):
+        search = study.spec.search.model_copy(update={"target": -target})
+        study = replace(study, spec=study.spec.model_copy(update={"search": search}))
     study.space.check_start(study.spec.search.start)
     if study.spec.search.walks_grid:
         study.space.grid()
         study.warnings.extend(_coarse_ranges(study.space))
     return study
+
+
+def _is_negated(written: StudySpec, filled: StudySpec) -> bool:
+    """Whether the user thinks of the metric as scikit-learn's `neg_` scorer, and we as a loss."""
+    names = (*written.metrics[:1], filled.metrics[0])
+    return [name.lower().startswith("neg_") for name in names] == [True, False]
 
 
 def _coarse_ranges(space: Space) -> list[str]:

@@ -29,7 +29,7 @@ from hpsearch.searchcv.folder import DIRECTION, OBJECTIVES, stored_in
 from hpsearch.searchcv.objective import CrossValidation, Sample, by_rows
 from hpsearch.searchcv.scorers import SINGLE, Scorers
 from hpsearch.searchcv.search import run_trials
-from hpsearch.searchcv.space import Candidates
+from hpsearch.searchcv.space import Candidates, without_guesses
 from hpsearch.searchcv.table import RefitIndexError, RefitTypeError, cv_results, warn_of_failures
 from hpsearch.spec import defaults
 from hpsearch.spec.search import SearchSpec
@@ -47,7 +47,9 @@ class SearchCV(BestEstimatorMixin, MetaEstimatorMixin, BaseEstimator):
         Any scikit-learn estimator or Pipeline.
     space : dict or list of dict, default=None
         Maps each parameter's name to a list of choices, a SciPy or Optuna distribution,
-        or a range such as `{"low": 1e-4, "high": 1, "scale": "log"}`.
+        or a range such as `{"low": 1e-4, "high": 1, "scale": "log"}`, which may have a `"guess"`.
+    require : str or list of str, default=None
+        Rules that every candidate meets, such as `"min_samples_leaf < min_samples_split"`.
     sampler : {'tpe', 'random', 'grid'}, default='tpe'
         How candidates are chosen. None is repeated.
     pruner : {'median', 'hyperband'}, dict or None, default='median'
@@ -56,6 +58,8 @@ class SearchCV(BestEstimatorMixin, MetaEstimatorMixin, BaseEstimator):
         The number of candidates. None is 60, a grid's size, or no limit under a `timeout`.
     timeout : float or str, default=None
         Seconds for the search, or text such as "10m".
+    target : float, default=None
+        Stop once a candidate's mean score is at least this.
     cv : int, splitter or iterable, default=None
         The folds, as in scikit-learn. They are drawn once, for all candidates.
     scoring : str, callable, list or dict, default=None
@@ -112,15 +116,21 @@ class SearchCV(BestEstimatorMixin, MetaEstimatorMixin, BaseEstimator):
     {'C': 1, 'gamma': 0.5}
     """
 
+    # A search that was pickled before these parameters existed lacks them.
+    require: str | list[str] | None = None
+    target: float | None = None
+
     def __init__(
         self,
         estimator: Any,
         space: Any = None,
         *,
+        require: str | list[str] | None = None,
         sampler: str = "tpe",
         pruner: str | dict[str, Any] | None = "median",
         trials: int | None = None,
         timeout: float | str | None = None,
+        target: float | None = None,
         cv: Any = None,
         scoring: Any = None,
         n_jobs: int | None = None,
@@ -137,10 +147,12 @@ class SearchCV(BestEstimatorMixin, MetaEstimatorMixin, BaseEstimator):
     ) -> None:
         self.estimator = estimator
         self.space = space
+        self.require = require
         self.sampler = sampler
         self.pruner = pruner
         self.trials = trials
         self.timeout = timeout
+        self.target = target
         self.cv = cv
         self.scoring = scoring
         self.n_jobs = n_jobs
@@ -231,7 +243,7 @@ class SearchCV(BestEstimatorMixin, MetaEstimatorMixin, BaseEstimator):
         objective = self._objective(X, y, params, space, seed)
         searched = objective.candidates.space
         plan = SearchPlan(searched, self._search(objective), OBJECTIVES, seed, objective.steps)
-        given = {"space": space, "scoring": self.scoring}
+        given = {"space": without_guesses(space), "scoring": self.scoring}
         trials = run_trials(
             objective,
             plan,
@@ -271,7 +283,9 @@ class SearchCV(BestEstimatorMixin, MetaEstimatorMixin, BaseEstimator):
             raise InputError("it gives no folds. An iterator serves for one `fit` only.", "cv")
         objective = CrossValidation(
             estimator=self.estimator,
-            candidates=Candidates(space, self.estimator.get_params(), type(self.estimator)),
+            candidates=Candidates(
+                space, self.estimator.get_params(), type(self.estimator), self.require
+            ),
             sample=Sample(X, y, to_fit, to_score, tags.input_tags.pairwise),
             splits=splits,
             scorers=self._scorers(),
@@ -300,6 +314,7 @@ class SearchCV(BestEstimatorMixin, MetaEstimatorMixin, BaseEstimator):
             "pruner": None if callable(self.refit) else self.pruner,
             "trials": self._either("trials", "n_iter"),
             "timeout": self.timeout,
+            "target": self.target,
             "reproducible": self.reproducible,
             "workers": 1 if self.n_jobs is None else effective_n_jobs(self.n_jobs),
         }

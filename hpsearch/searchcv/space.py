@@ -12,8 +12,10 @@ from pydantic import RootModel
 
 from hpsearch.objectives.supervised.parameters import Parameters, number_types
 from hpsearch.spec.dimensions import Choices, Dimension, Range, canonical
+from hpsearch.spec.rules.rules import Alias
 from hpsearch.spec.source import validated
 from hpsearch.spec.space import Params, Space
+from hpsearch.spec.study import rule_texts
 from hpsearch.utils.errors import InputError
 
 _BRANCH = "(space)"
@@ -36,9 +38,12 @@ class Candidates:
     """`given` maps parameters to choices, ranges or distributions, or is a list of such maps.
 
     `settings` are the estimator's own, which give ranges their types and may meet conditions.
+    The rules of `require` see the parameters as the estimator does.
     """
 
-    def __init__(self, given: Any, settings: Params, kind: type = object) -> None:
+    def __init__(
+        self, given: Any, settings: Params, kind: type = object, require: Any = None
+    ) -> None:
         self._parameters = Parameters(settings, numbers=number_types(kind, settings))
         branches = [given] if isinstance(given, Mapping) else given
         is_list = isinstance(branches, Sequence) and len(branches) > 0
@@ -51,7 +56,16 @@ class Candidates:
             dimensions[_BRANCH] = Choices(values=list(range(len(branches))))
         for index, branch in enumerate(branches):
             dimensions |= self._translate(branch, index if len(branches) > 1 else None)
-        self.space = Space(dimensions, {name: _plain(each) for name, each in settings.items()})
+        fixed = {name: _plain(each) for name, each in settings.items()}
+        aliases = {
+            name: Alias(
+                axis.parameter, axis.meaning if isinstance(axis.meaning, _Quantiles) else None
+            )
+            for name, axis in self._axes.items()
+        }
+        self.space = Space(
+            dimensions, fixed, require=rule_texts(require, "require"), aliases=aliases
+        )
 
     @property
     def parameters(self) -> list[str]:
@@ -85,6 +99,16 @@ class Candidates:
             dimensions[names[parameter]] = dimension.model_copy(update={"when": when})
             self._axes[names[parameter]] = _Parameter(parameter, meanings[parameter])
         return dimensions
+
+
+def without_guesses(given: Any) -> Any:
+    """A space as it was given, less what may be edited before a stored search goes on."""
+    if not isinstance(given, Mapping):
+        return list(map(without_guesses, given))
+    return {
+        name: {k: v for k, v in each.items() if k != "guess"} if isinstance(each, Mapping) else each
+        for name, each in given.items()
+    }
 
 
 def brief(value: Any) -> str:

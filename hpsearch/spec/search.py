@@ -7,7 +7,7 @@ from pydantic import BeforeValidator, Field, field_serializer, field_validator, 
 
 from hpsearch.spec.database_url import parse_url
 from hpsearch.spec.samplers import SAMPLERS
-from hpsearch.spec.section import AnyCase, Section, keyword
+from hpsearch.spec.section import AnyCase, Number, Section, keyword
 from hpsearch.utils.errors import InputError, did_you_mean
 
 MAX_WORKERS = 1024
@@ -85,6 +85,8 @@ class SearchSpec(Section):
     """The silence after which the service hands a client's trial out again. Default: 60."""
     patience: int | None = Field(default=None, ge=1)
     """Stop after this many trials without a better one."""
+    target: Number | None = None
+    """Stop once a trial within the constraints is at least this good, by the first metric."""
     start: list[dict[str, Any]] = Field(default=[])
     """Settings to try first. What they leave out is sampled."""
     workers: int | None = Field(default=None, ge=1, le=MAX_WORKERS)

@@ -55,11 +55,11 @@ class ConstraintSpec(Section):
         return self
 
 
-def rule_texts(given: Any) -> list[str] | None:
+def rule_texts(given: Any, key: str | None = None) -> list[str] | None:
     """The rules of `require`, which is one of them or a list."""
     texts = [given] if isinstance(given, str) else [] if given is None else given
     if not (isinstance(texts, list | tuple) and all(isinstance(each, str) for each in texts)):
-        raise InputError('write each rule in quotes, as in ["width % heads == 0"].')
+        raise InputError('write each rule in quotes, as in ["width % heads == 0"].', key)
     return list(texts) or None
 
 

@@ -111,17 +111,23 @@ def _study(sweep: dict[str, Any], path: Path, warn: Warn) -> dict[str, Any]:
     method = str(sweep.pop("method", "")).strip().lower()
     parameters = SweepParameters(warn, method)
     names = parameters.add_all(sweep.pop("parameters"))
+    target = _target(sweep.get("metric"))
     study = {
         "name": name,
         "command": _command(sweep.pop("command", None), sweep.pop("program", None), names, warn),
         **_metrics(sweep, warn),
         **({"model": parameters.fixed} if parameters.fixed else {}),
         "space": parameters.space,
-        "search": _search(sweep, method, warn),
+        "search": _search(sweep, method, warn) | target,
     }
     for key, value in sweep.items():
         warn(key, f"({flow(value)}) {_NO_EQUIVALENT}")
     return study
+
+
+def _target(metric: Any) -> dict[str, Any]:
+    has_one = isinstance(metric, dict) and metric.get("target") is not None
+    return {"target": as_sent(metric.pop("target"))} if has_one else {}
 
 
 def _metrics(sweep: dict[str, Any], warn: Warn) -> dict[str, Any]:
@@ -151,8 +157,7 @@ def _metric(given: Any, place: str, warn: Warn) -> dict[str, Any]:
     if goal not in ("minimize", "maximize"):
         raise InputError(f"'{goal}' is not known. Write minimize or maximize.", f"{place}.goal")
     for key, value in rest.items():
-        hint = " `search.patience` also ends a search early." * (key == "target")
-        warn(f"{place}.{key}", f"({flow(value)}) {_NO_EQUIVALENT}{hint}")
+        warn(f"{place}.{key}", f"({flow(value)}) {_NO_EQUIVALENT}")
     return {"metric": name, "direction": goal}
 
 

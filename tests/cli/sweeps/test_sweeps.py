@@ -320,10 +320,11 @@ def test_nothing_is_dropped_in_silence(imported):
         command=["${program}", "${nonsense}"],
         run_cap=None,
     )
-    lost = "parameters.x.typo method metric.target metric.impute "
+    lost = "parameters.x.typo method metric.impute "
     lost += "early_terminate.typo description entity project command.1 run_cap"
     for key in lost.split():
         assert f"Warning: {key} " in done.stderr and f"# Warning: {key} " in done.stdout
+    assert done.spec.search.target == 0.9
     assert (done.spec.direction, done.spec.search.sampler) == ("maximize", "tpe")
 
 
