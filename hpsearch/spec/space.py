@@ -118,7 +118,8 @@ class Space:
         """Settings that have the `wanted` values and meet the rules. The rest are near `values`."""
         if self.allows(settled := self.settle(values | wanted)):
             return settled
-        only = (self._grids() if on_grid else {}) | {name: [each] for name, each in wanted.items()}
+        only = (self._grids() if on_grid else {}) | self._keeping_active(wanted)
+        only |= {name: [each] for name, each in wanted.items()}
         with suppress(OutOfWorkError):
             if found := self._solver.thoroughly(values | wanted, only):
                 return self.settle(values | wanted | found)
@@ -127,7 +128,20 @@ class Space:
     def can_have(self, wanted: Params) -> bool:
         """Whether some settings with these values meet the rules."""
         named = {name: each for name, each in wanted.items() if name in self._solver.names}
-        return not named or self.completed(named, self._usual() | self._allowed) is not None
+        if not named:
+            return True
+        enabling = {parent: each[0] for parent, each in self._keeping_active(named).items()}
+        return self.completed(named, self._usual() | self._allowed | enabling) is not None
+
+    def _keeping_active(self, names: Iterable[str]) -> dict[str, list[Any]]:
+        """For each parent of these parameters, its choices that meet their conditions."""
+        found: dict[str, list[Any]] = {}
+        for name in names:
+            for parent, wanted in self.dimensions[name].when.items():
+                if parent in self.dimensions:
+                    values = found.get(parent, self.dimensions[parent].examples())
+                    found[parent] = [v for v in values if self._meets(parent, v, wanted)] or values
+        return found
 
     def is_active(self, name: str, params: Params) -> bool:
         settings = self._fixed | params

@@ -105,6 +105,7 @@ def test_a_comparison_with_an_inactive_parameter_does_not_apply(text, is_allowed
 def test_a_rule_that_only_an_inactive_parameter_meets_rules_out_its_condition():
     space = space_of(SOLVERS, "momentum > 2")
     assert {each["solver"] for each in space.grid()} == {"adam"}
+    assert space.can_have({"lr": 0.5}) and not space.can_have({"momentum": 0.5})
 
 
 @pytest.mark.parametrize(

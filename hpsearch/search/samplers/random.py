@@ -16,7 +16,8 @@ _RANDOM_ATTEMPTS = 8
 _CONSTRAINED_ATTEMPTS, _MOST_CONSTRAINED_CELLS = 2000, 5000
 _DRAWS_UNDER_RULES, _MENDED_DRAWS = 200, 4
 _START_DRAWS = 20
-_SMALL_SPACE = 1000
+_SMALL_SPACE, _LONG_RULES = 1000, 100
+"""Cells are counted only where the solver is sure to get through them all."""
 
 
 class RandomSampler(Sampler):
@@ -44,7 +45,7 @@ class RandomSampler(Sampler):
         return space.completed(wanted, best) or space.settle(best)
 
     def cells_left(self) -> int | None:
-        if self.space.size > _SMALL_SPACE:
+        if self.space.size * (1 + self.space.rules.terms // _LONG_RULES) > _SMALL_SPACE:
             return None
         cells, key = list(self._every_cell(self.seed)), self.space.key
         between_steps = sum(all(key(c | s) != key(c) for c in cells) for s in self._starts_left())
