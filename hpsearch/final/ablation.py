@@ -16,8 +16,11 @@ from hpsearch.objectives.supervised.trainer import IterativeTrainer, Trainer
 from hpsearch.search.job import Evaluation, Failure, Fidelity, Job, derive_seed
 from hpsearch.utils import clock
 
-_SHARE_OF_THE_TIME = 0.3
-"""The most that the first fit takes from the refits, which it goes before."""
+_SHARE_OF_THE_TIME, _SHARE_BEFORE_A_PAIR = 0.3, 0.15
+"""The most that the first fit takes from the refits, which it goes before.
+
+A refit with the test rows may have to wait for it, and must still keep up with the scored one.
+"""
 _HARDER = 3
 """A fit that cannot be cut short may take this much longer, as trees grow deeper without a leak."""
 
@@ -69,7 +72,8 @@ def ablation_tasks(study: SupervisedStudy, winner: TaskRun, seconds: float) -> l
         tasks.append(
             Task(Role.ABLATION, own, _cost(study, winner), (Tier.FIRST, 1), source=winner.task)
         )
-    first, most = tasks[0], _SHARE_OF_THE_TIME * max(seconds, 0)
+    share = _SHARE_BEFORE_A_PAIR if study.folds.with_test else _SHARE_OF_THE_TIME
+    first, most = tasks[0], share * max(seconds, 0)
     tasks[0] = replace(
         first,
         job=replace(first.job, seconds=most),

@@ -83,10 +83,12 @@ def leak_text(summary: Summary) -> str:
     found = [each.text for each in leaks.suspected[:_LEAKS]]
     if (more := len(leaks.suspected) - _LEAKS) > 0:
         found.append(f"{files.SUMMARY} lists {more:,} more.")
-    it = "this column is" if len(leaks.columns) == 1 else "these columns are"
+    it, advice = "this column is", "If not, start a new run with this line under `data`:"
+    if len(leaks.columns) > 1:
+        it = "these columns are"
+        advice = "If not, drop the unknown ones in a new run. This line under `data` drops all:"
     doubt = f"The model's score holds only if {it} known at the time of prediction."
-    advice = "If not, start a new run with this line under `data`:" if leaks.drop else ""
-    return " ".join(["Suspected leak:", *found, leaks.note, doubt, advice]).strip()
+    return " ".join(["Suspected leak:", *found, leaks.note, doubt, *[advice] * bool(leaks.drop)])
 
 
 def positive_text(summary: Summary) -> str:

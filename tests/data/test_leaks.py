@@ -1,11 +1,15 @@
 """Columns that give the target away, and honest ones that predict nearly as well."""
 
+from functools import partial
+
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.signal import lfilter
 from sklearn import datasets
 
 ROWS = 600
+DAYS, IN_TIME = pd.date_range("2020-01-01", periods=ROWS), {"validation": {"time": "day"}}
 CLASSES = np.array(["eight", "nine", "golden retriever", "golden eagle"])
 
 
@@ -152,7 +156,10 @@ def test_a_law_with_a_little_noise_is_honest(formula, pair, suspects, rng):
 
 def test_a_column_that_was_computed_from_the_target_and_rounded(suspects, rng):
     area, price = rng.integers(40, 200, ROWS), rng.integers(100_000, 900_000, ROWS)
-    assert suspects(price, area=area, rate=(price / area).round()) == [("product", "area", "rate")]
+    found = suspects(
+        price, 5, {"kinds": {"rate": "numeric"}}, area=area, rate=(price / area).round()
+    )
+    assert found == [("product", "area", "rate")]
 
 
 def test_a_number_that_is_mostly_0_or_1_is_no_formula(pair, suspects, rng):
@@ -182,9 +189,36 @@ def test_an_easy_table_has_no_suspected_pair_or_text(name, load):
     assert {leak.kind for leak in load(frame, "target").leaks} <= {"column"}
 
 
-def test_the_time_that_a_trend_follows_is_no_suspect(suspects, rng):
-    day, options = pd.date_range("2020-01-01", periods=ROWS), {"validation": {"time": "day"}}
-    assert suspects(np.arange(ROWS) + rng.normal(size=ROWS), 5, options, day=day) == []
+@pytest.mark.parametrize("options", [IN_TIME, {}], ids=["given", "inferred"])
+def test_what_only_follows_a_trend_is_no_suspect(options, suspects, rng):
+    y = np.arange(ROWS) + rng.normal(size=ROWS)
+    assert suspects(y, 5, options, day=DAYS, month=np.arange(ROWS) // 30, lag=np.roll(y, 1)) == []
+
+
+def test_a_leak_in_a_series_is_told_from_a_lag(suspects, rng):
+    y = lfilter([1], [1, -0.98], rng.normal(size=4 * ROWS))
+    columns = {"lag": np.roll(y, 1), "bill": np.exp(y / 9) + rng.normal(0, 0.005, len(y))}
+    day = pd.date_range("2020-01-01", periods=len(y))
+    assert suspects(y, 1, IN_TIME, day=day, **columns) == [("column", "bill")]
+
+
+def test_of_a_pair_with_the_time_only_the_other_is_suspect(load, rng):
+    stay = rng.integers(1, 30, ROWS)
+    frame = pd.DataFrame({"day": DAYS, "went": DAYS + pd.to_timedelta(stay, "D"), "y": stay})
+    [leak] = load(frame, task="regression", **IN_TIME).leaks
+    assert (leak.kind, leak.columns, leak.suspects) == ("difference", ("day", "went"), ["went"])
+    assert "If 'went' would not be known" in leak.warning()
+
+
+@pytest.mark.parametrize("patients", [16, 25, 40])
+def test_what_describes_a_few_groups_is_no_leak_by_chance(patients, load, rng):
+    patient, traits = np.arange(ROWS) % patients, rng.lognormal(size=(patients, 30)).round(2)
+    traits[:, :15][rng.random((patients, 15)) < 0.2] = np.nan
+    y = rng.permutation(patients)[patient] % 2
+    frame = pd.DataFrame(traits[patient]).add_prefix("x").assign(patient=patient, code=7 * y, y=y)
+    assert [leak.columns for leak in load(frame, validation={"group": "patient"}).leaks] == [
+        ("code",)
+    ]
 
 
 def test_the_test_rows_are_not_searched(load, pair):
@@ -192,3 +226,24 @@ def test_the_test_rows_are_not_searched(load, pair):
     frame["y"] = np.where(frame.day >= 45, frame.a + frame.b, frame.a.to_numpy()[::-1])
     assert load(frame, drop=["day"], test=0.01).leaks
     assert not load(frame, validation={"time": "day"}, test=0.925).leaks
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("seed", range(12))
+def test_awkward_columns_of_noise_are_no_leaks(seed, load):
+    rng = np.random.default_rng(seed)
+    rows = int(rng.choice([45, 130]))
+    normal, is_rare = partial(rng.normal, size=rows), np.arange(rows) < 2
+    columns = {
+        "huge": normal() * 1e300,
+        "tiny": normal() * 1e-300,
+        "zeros": rng.integers(-1, 2, rows),
+        "empty": np.where(is_rare, normal(), np.nan),
+        "flag": rng.choice([True, False, None], rows),
+        "signs": [" ".join(rng.choice(list("+*?!😀"), 5)) for _ in range(rows)],
+        "time": rng.integers(20, size=rows),
+    }
+    targets = [normal() * 1e30, is_rare * normal(), rng.choice(["+", "?!"], rows), is_rare]
+    frame = pd.DataFrame(columns).assign(y=targets[seed % 4])
+    validation = [{}, {"time": "time"}, {"group": "time"}][seed % 3]
+    assert load(frame, validation=validation, kinds={"signs": "text"}).leaks == []

@@ -2,6 +2,8 @@
 
 import json
 from dataclasses import replace
+from pathlib import Path
+from zipfile import ZipFile, is_zipfile
 
 import numpy as np
 import pandas as pd
@@ -60,6 +62,27 @@ def test_the_score_without_is_that_of_a_run_with_the_line_that_is_given(fit_tabl
         for view in (terminal, html):
             assert "without the suspected leak" in view
             assert "Suspected leak: Columns" in view
+
+
+def test_in_time_the_fit_without_the_leak_never_learns_the_test_rows(fit_table):
+    frame = rentals().assign(day=pd.date_range("2024-01-01", periods=500))
+    frame.loc[400:, ["first", "y"]] += 100
+    result = fit_table(frame, validation={"time": "day"}, refit="all", **RMSE)
+    assert result.test.value < 5
+    assert result.leaks.without.value == pytest.approx(100, abs=2)
+
+
+def test_no_file_holds_the_cells_of_a_suspect_or_of_the_others(fit_table):
+    frame = churn().assign(agent=[f"zebedee{'abcdefghij'[i % 10]} {i // 4}" for i in range(400)])
+    result = fit_table(frame, estimator="linear_model.LogisticRegression")
+    assert result.leaks.without
+    files = []
+    for path in filter(Path.is_file, result.folder.rglob("*")):
+        files.append(path.read_bytes())
+        if is_zipfile(path):
+            with ZipFile(path) as archive:
+                files += map(archive.read, archive.namelist())
+    assert not any(cell in each for cell in (b"zebedee", b"the client") for each in files)
 
 
 def test_without_test_rows_both_scores_are_of_the_validation_rows(fit_table):

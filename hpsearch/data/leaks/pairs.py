@@ -8,15 +8,20 @@ from collections.abc import Callable, Mapping
 
 import numpy as np
 
+from hpsearch.data.leaks.sample import Sample
+
 _SCREENED_ROWS, _FITTED_ROWS = 300, 1000
 _CANDIDATES = 8
 _MOST_CLASSES = 20
 _FEWEST_ROWS, _FEWEST_OF_OTHER_VALUES = 40, 20
+_FEWEST_KNOWN = 0.25
 _EXACT_ROWS, _MOST_OF_A_VALUE = 0.9, 0.7
 _FLOAT32 = 3e-7
 _MOST_FROM_ROUNDING = 0.003
 """The error that the columns' own rounding may excuse, as a share of the target."""
 _MOST_OF_THE_SPREAD = 0.1
+_A_CORRECTION = 0.02
+"""A column that adds less than this share of the spread to its partner is not suspected."""
 _MISPLACED, _MISPLACED_ALONE = 0.005, 10
 _NEAR_A_THRESHOLD, _WIDEST_GAP = 8, 2.5
 
@@ -34,30 +39,36 @@ _FORMULAS: list[tuple[str, _Terms, bool]] = [
 _WITH_UNLIKE_SIGNS = {"sum": "difference", "product": "ratio"}
 
 
-def formulas(columns: Mapping[str, np.ndarray], y: np.ndarray) -> list[tuple[str, tuple[str, ...]]]:
+@np.errstate(all="ignore")
+def formulas(
+    columns: Mapping[str, np.ndarray], sample: Sample
+) -> list[tuple[str, tuple[str, ...]]]:
     """Each formula's kind and columns. A lone column that is the target in other units is one."""
-    has_classes = y.dtype.kind == "i"
-    if not columns or (has_classes and len(np.unique(y)) > _MOST_CLASSES):
+    if not columns or (sample.has_classes and len(np.unique(sample.y)) > _MOST_CLASSES):
         return []
     names, X = list(columns), np.array(list(columns.values())).T
     found: list[tuple[str, tuple[str, ...]]] = []
-    with np.errstate(all="ignore"):
-        for pair in _candidates(X, y):
-            known = np.flatnonzero(np.isfinite(X[:, pair]).all(axis=1))
-            if len(known) < max(_FEWEST_ROWS, len(y) / 4):
-                continue
-            known = known if has_classes else known[:_FITTED_ROWS]
-            others = len(known) - np.unique(y[known], return_counts=True)[1].max()
-            if others < _FEWEST_OF_OTHER_VALUES:
-                continue
-            (a, b), truth = X[:, pair][known].T, y[known]
-            kind = _thresholded(a, b, truth, others) if has_classes else _computed(a, b, truth)
-            first, second = (names[i] for i in pair)
-            if kind in ("a", "b"):
-                found.append(("column", (first if kind == "a" else second,)))
-            elif kind and first != second:
-                found.append((kind, (first, second)))
+    for pair in _candidates(X, sample.y):
+        kind, (first, second) = _formula(X[:, pair], sample), (names[i] for i in pair)
+        if kind in ("a", "b"):
+            found.append(("column", (first if kind == "a" else second,)))
+        elif kind and first != second:
+            found.append((kind, (first, second)))
     return found
+
+
+def _formula(pair: np.ndarray, sample: Sample) -> str | None:
+    """The name of the formula that gives the target from two columns."""
+    is_known = np.isfinite(pair).all(axis=1)
+    rows = np.flatnonzero(is_known & sample.independent(pair))
+    if len(rows) < _FEWEST_ROWS or is_known.mean() < _FEWEST_KNOWN:
+        return None
+    rows = rows if sample.has_classes else rows[:_FITTED_ROWS]
+    (a, b), y = pair[rows].T, sample.y[rows]
+    others = len(y) - np.unique(y, return_counts=True)[1].max()
+    if others < _FEWEST_OF_OTHER_VALUES:
+        return None
+    return _thresholded(a, b, y, others) if sample.has_classes else _computed(a, b, y)
 
 
 def _candidates(X: np.ndarray, y: np.ndarray) -> list[tuple[int, int]]:
@@ -113,6 +124,7 @@ def _computed(a: np.ndarray, b: np.ndarray, y: np.ndarray) -> str | None:
     spread = np.median(np.abs(y - np.median(y))[is_telling])
     a_error, b_error = (_last_digit(x) / 2 + _FLOAT32 * np.abs(x) for x in (a, b))
     own_error = _last_digit(y) + _FLOAT32 * np.abs(y)
+    alone = None
     for name, terms, is_logged in _FORMULAS:
         points = (a, b), (a + a_error, b), (a, b + b_error)
         tables = [np.column_stack([*terms(*each), np.ones(len(y))]) for each in points]
@@ -122,9 +134,12 @@ def _computed(a: np.ndarray, b: np.ndarray, y: np.ndarray) -> str | None:
         )
         excused = np.fmin(sum(abs(each - fit) for each in moved), _MOST_FROM_ROUNDING * np.abs(y))
         allowed = np.minimum(own_error + excused, _MOST_OF_THE_SPREAD * spread)
-        if (np.abs(y - fit) <= allowed)[is_telling].mean() >= _EXACT_ROWS:
+        errors = np.abs(y - fit)[is_telling]
+        if name in ("a", "b") and (errors <= _A_CORRECTION * spread).mean() >= _EXACT_ROWS:
+            alone = name
+        if (errors <= allowed[is_telling]).mean() >= _EXACT_ROWS:
             are_unlike = len(weights) == 3 and weights[0] * weights[1] < 0
-            return _WITH_UNLIKE_SIGNS[name] if are_unlike else name
+            return alone or (_WITH_UNLIKE_SIGNS[name] if are_unlike else name)
     return None
 
 

@@ -1,12 +1,9 @@
-"""One column that gives the target away, by its values or by where it has none.
-
-Here and in the modules beside it, a target `y` is class codes (integers) or numbers (floats).
-"""
+"""One column that gives the target away, by its values or by where it has none."""
 
 import numpy as np
 
-EXPLAINED = 0.93
-"""The share of a constant prediction's errors, or of its squared error, that a leak removes."""
+from hpsearch.data.leaks.sample import Sample
+
 _ROWS_A_BIN, _MOST_BINS = 12, 128
 _LEAST_ERRORS = 5
 _USUAL_VALUE = 0.2
@@ -16,23 +13,24 @@ _LEAST_MARKS = 15
 _LEAST_UNMARKED = 0.25
 
 
-def gives_away_alone(
-    values: np.ndarray, are_levels: bool, y: np.ndarray, learns: np.ndarray
-) -> bool:
-    """Whether a look-up table, made from the rows that `learns` marks, predicts the others."""
-    bins = _bins(values, are_levels)
-    explain = _explained_errors if y.dtype.kind == "i" else _explained_variance
-    return explain(bins, y, learns) >= EXPLAINED
+def gives_away_alone(values: np.ndarray, are_levels: bool, sample: Sample) -> bool:
+    """Whether a look-up table, made from half the rows, predicts the others."""
+    explain = _explained_errors if sample.has_classes else _explained_variance
+    return explain(_bins(values, are_levels), sample.y, sample.learns) >= sample.least_explained
 
 
-def gives_away_by_absence(is_missing: np.ndarray, y: np.ndarray) -> bool:
+def gives_away_by_absence(is_missing: np.ndarray, sample: Sample) -> bool:
     """Whether only some classes have a value, or only some lack one.
 
     A number has two classes if it mostly takes one value, as a claim's amount takes 0.
     """
+    if not is_missing.any():
+        return False
+    rows = sample.independent(is_missing)
+    is_missing, y = is_missing[rows], sample.y[rows]
     if min(is_missing.sum(), (~is_missing).sum()) < _LEAST_MARKS:
         return False
-    if y.dtype.kind == "f":
+    if not sample.has_classes:
         values, counts = np.unique(y, return_counts=True)
         if counts.max() < _USUAL_VALUE * len(y):
             return False

@@ -4,14 +4,15 @@ Honest text also predicts well, but by many words, none of which is in nearly al
 """
 
 import re
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from itertools import chain, pairwise
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy.sparse import csr_array
 
-from hpsearch.data.leaks.single import EXPLAINED
+from hpsearch.data.leaks.sample import EXPLAINED
 
 _WORD = re.compile(r"[^\W\d_]+|\d+")
 _NUMBER = re.compile(r"\d+(?:[.,]\d+)*")
@@ -45,10 +46,10 @@ def gives_away_in_text(
     return _spells(spaced, [names[code] for code in y], y) or _has_markers(words, y)
 
 
-def _spells(texts: Sequence[str | set[float]], targets: Sequence[object], y: np.ndarray) -> bool:
+def _spells(texts: Sequence[Container[Any]], targets: Sequence[Any], y: np.ndarray) -> bool:
     """Whether texts hold their own target, and seldom another row's."""
-    own = np.array([each in text for text, each in zip(texts, targets, strict=True)])  # type: ignore[operator]
-    others = [targets[i - 1] in texts[i] for i in np.flatnonzero(y != np.roll(y, 1))]  # type: ignore[operator]
+    own = np.array([each in text for text, each in zip(texts, targets, strict=True)])
+    others = [targets[i - 1] in texts[i] for i in np.flatnonzero(y != np.roll(y, 1)).tolist()]
     if len(others) < _LEAST_ERRORS:
         return False
     # The commonest target must not do it alone: "no" is in many a text.

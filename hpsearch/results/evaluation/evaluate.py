@@ -99,7 +99,7 @@ def evaluate(
 
 def _test_score(scores: Bootstrap, rows: int, look: int, coverage: float | None) -> TestScore:
     baselines: dict[str, Any] = {UNTUNED: None}
-    for name in scores.names - {MODEL}:  # Their names are those of the record's fields.
+    for name in scores.names - {MODEL, leaks.WITHOUT}:  # They are named as the record's fields.
         baselines[name] = Baseline(**dict(scores.score(name)), gain=scores.gain(MODEL, name))
     own = dict(scores.score(MODEL))
     return TestScore(**own, **baselines, rows=rows, looks=look, coverage=coverage)

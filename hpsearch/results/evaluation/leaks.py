@@ -87,11 +87,9 @@ def _note(final: FinalModel | None, is_all: bool) -> str:
         return "No other column is left, so the score without the leak is a constant prediction's."
     if not (runs := _best_trained(final.ablations)):
         if final.has_failed_ablations:
-            return (
-                "The fit without the leak failed, as a warning explains, so its score is unknown."
-            )
+            return "The fit without the leak failed, so its score is unknown. A warning says why."
         return "There was no time for a fit without the leak, so its score is unknown."
     text = "The score without the leak is that of the winner's settings, trained again"
     if runs[0].result.is_partial or runs[0].job.fidelity.epochs < 1:
         text += f" in a short fit on {runs[0].result.details['rows']:,} rows, for lack of time"
-    return f"{text}."
+    return f"{text}. A new search may do better."
