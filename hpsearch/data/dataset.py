@@ -39,7 +39,7 @@ from hpsearch.data.target import (
 from hpsearch.data.test_file import read_test_file
 from hpsearch.spec.data import DataSpec, ValidationSpec
 from hpsearch.spec.from_python import NOTHING, FromPython
-from hpsearch.spec.resolved import ResolvedData
+from hpsearch.spec.resolved import InferredSplit, ResolvedData
 from hpsearch.utils.errors import InputError
 
 __all__ = ["Dataset", "Rows", "Schema", "Target", "load_dataset"]
@@ -168,7 +168,10 @@ def _load(
 
     split_test = partial(_split_test, table, target, data, validation, seed)
     trial_split = partial(split_test, None)
-    found = follow_data(table, features, roles, bare, test, trial_split, data, validation, stored)
+    earlier = resolved.inferred if resolved else InferredSplit()
+    found = follow_data(
+        table, features, roles, bare, test, trial_split, data, validation, stored, earlier
+    )
     bare, test = found.rows, found.test
     roles = replace(roles, time=roles.time or found.inferred.time)
     for name in found.inferred.ids:

@@ -107,13 +107,18 @@ class LabelledFile:
             warnings.append(f"There is no column {name!r}, so every row has the same weight.")
         if (name := self.name_of(validation.group)) in self.table.columns:
             groups = to_levels(self.cells(name)).codes.astype(np.int64)
-        elif name:
-            warnings.append(
-                f"There is no column {name!r}, so each row counts as a group of its own, and the "
-                "interval may be too narrow."
-            )
         self.warnings.extend(warnings)
+        self.warn_of_groups([name] if name else [])
         return Rows(X, y, groups, self._times(self.name_of(validation.time), data), weights)
+
+    def warn_of_groups(self, columns: list[str]) -> None:
+        """Warn if one of the columns that make a group is missing."""
+        self.warnings.extend(
+            f"There is no column {name!r}, so each row counts as a group of its own, and the "
+            "interval may be too narrow."
+            for name in columns
+            if name not in self.table.columns
+        )
 
     def _times(self, name: str | None, data: DataSpec) -> np.ndarray | None:
         if name is None:
@@ -193,6 +198,6 @@ def _spellings(path: Path, table: RawTable, schema: Schema, target: Target) -> S
     classes = {
         name: list(map(str, labels))
         for name, labels in zip(target.names, target.classes, strict=True)
-        if labels is not None
+        if labels is not None and labels.dtype.kind not in "iuf"
     }
     return Spellings(columns=columns, classes=classes)

@@ -5,23 +5,24 @@ It is an ordinary study, whose trials are the blend's settings. Its record holds
 
 import json
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
+from hpsearch.data.io.cells import quote_some
 from hpsearch.data.io.table import match_names
 from hpsearch.data.labelled_file import LabelledFile
-from hpsearch.nn import NetworkClassifier
 from hpsearch.results.folder.models import model_of_run
 from hpsearch.results.folder.run_folder import RunFolder
 from hpsearch.results.folder.stored import StoredRun
 from hpsearch.results.summary import Summary
 from hpsearch.run.api import StudyResult, result_of, run
 from hpsearch.search.listener import Listener
-from hpsearch.spec.dimensions import canonical
-from hpsearch.spec.resolved import Resolved, ResolvedData
+from hpsearch.spec.resolved import InferredSplit, Resolved, ResolvedData
 from hpsearch.spec.source import StudySource
 from hpsearch.spec.study import MAX_NAME, StudySpec
 from hpsearch.spec.trial import BlendEntry, Trial
@@ -32,7 +33,13 @@ from hpsearch.utils.errors import InputError
 _SUFFIX = "-refit"
 _OF_THE_SEARCH = ("sampler", "workers", "reproducible")
 """The keys that are kept. Others would cut the training short, or bring in other trials."""
-_FOLLOW_THE_DATA = ("validation.folds", "validation.holdout", "preprocess.trend", "refit")
+_FOLLOW_THE_DATA = (
+    "validation.folds",
+    "validation.holdout",
+    "validation.time",
+    "preprocess.trend",
+    "refit",
+)
 """These are worked out again, unless the user wrote them."""
 
 
@@ -116,15 +123,39 @@ def refit(
     # The study names its estimator, so its types are trusted as the study is.
     model = model_of_run(stored.folder.path, summary.model.trust)
     file = LabelledFile.read(rows, model.encoder.schema, model.target, spec.data, sheet)
+    record = stored.folder.resolved(spec.search.storage) or Resolved(settings={})
+    inferred = record.data.inferred if record.data else InferredSplit()
+    for warning in _changes(file, inferred):
+        listener.warn(warning)
     blend = _blend(summary, stored.trials())
-    source = StudySource(_study(stored, file, blend), overrides, file.from_python)
+    source = StudySource(_study(spec, record, file, blend), overrides, file.from_python)
     data = ResolvedData(
-        fingerprint="", spellings=file.spellings, picture_shape=file.schema.image_shape
+        fingerprint="",
+        inferred=inferred,
+        spellings=file.spellings,
+        picture_shape=file.schema.image_shape,
     )
     del file, model
     _refuse_another_run(folder, source.spec)
-    first = Resolved(settings={}, blend=blend, data=data)
+    first = Resolved(settings={}, model_defaults=record.model_defaults, blend=blend, data=data)
     return run(source, folder, listener, began, inherited=first)
+
+
+def _changes(file: LabelledFile, inferred: InferredSplit) -> Iterator[str]:
+    """Warnings of how this run must differ from the earlier one."""
+    if absent := [
+        n for n in [*inferred.entity, inferred.time] if n and n not in file.table.columns
+    ]:
+        yield (
+            f"The earlier run was split by {quote_some(absent)}, which these rows lack, so the "
+            "test score may be optimistic."
+        )
+    if new := file.unseen_labels()[1]:
+        yield f"The earlier model had no class {quote_some(new)}, which this one learns."
+    targets = file.y().reshape(len(file.table), -1).T
+    for classes, codes in zip(file.target.classes, targets, strict=True):
+        if classes is not None and len(lost := classes[~np.isin(range(len(classes)), codes)]):
+            yield f"No row has the class {quote_some(lost)}, so this model never predicts it."
 
 
 def _blend(summary: Summary, trials: Sequence[Trial]) -> list[BlendEntry]:
@@ -133,17 +164,17 @@ def _blend(summary: Summary, trials: Sequence[Trial]) -> list[BlendEntry]:
     assert summary.best is not None
     winner, blend = summary.best.number, summary.model.blend
     if not any(each.trial == winner and each.bins for each in blend):
-        blend = [*blend, BlendEntry(winner, 0.0)]
+        blend = [*blend, BlendEntry(winner, float(not blend))]
     return [
         each if each.trial is None else replace(each, params=trials[each.trial].params)
         for each in sorted(blend, key=lambda each: (each.trial != winner, -each.weight))
     ]
 
 
-def _study(stored: StoredRun, file: LabelledFile, blend: list[BlendEntry]) -> dict[str, Any]:
-    spec, study = stored.spec, stored.spec.as_mapping()
-    assert spec.data is not None
-    record = stored.folder.resolved(spec.search.storage) or Resolved(settings={})
+def _study(
+    spec: StudySpec, record: Resolved, file: LabelledFile, blend: list[BlendEntry]
+) -> dict[str, Any]:
+    study = spec.as_mapping()
     for key in ("group", "time"):
         if name := file.name_of(getattr(spec.validation, key)):
             study["validation"][key] = name
@@ -156,7 +187,6 @@ def _study(stored: StoredRun, file: LabelledFile, blend: list[BlendEntry]) -> di
         "time_limit": None,
         "winner": None,
         "data": _data(spec, file),
-        "model": _earlier_defaults(spec, record) | study["model"],
         "search": search | {"start": start, "trials": len(start), "pruner": "none"},
     }
 
@@ -188,18 +218,6 @@ def _data(spec: StudySpec, file: LabelledFile) -> dict[str, Any]:
         "kinds": kinds,
         "date_order": order,
         "missing": schema.missing,
-    }
-
-
-def _earlier_defaults(spec: StudySpec, record: Resolved) -> dict[str, Any]:
-    """The run's defaults where the network's class has others. Those that follow a solver stay."""
-    today, searched = NetworkClassifier().get_params(), spec.space or {}
-    return {
-        name: value
-        for name, value in record.model_defaults.items()
-        if name in today.keys() - searched.keys() - {"loss"}
-        and "solver" not in searched
-        and canonical(value) != canonical(today[name])
     }
 
 

@@ -59,10 +59,10 @@ def prepare_run(
     prepared = partial(
         prepare, trials_folder=(folder / "trials").resolve(), deadline=end, from_python=given
     )
-    if (stored := folder.resolved(spec.search.storage)) is None:
-        first = inherited or Resolved(settings={})
-        return _with_record(prepared(spec, resolved=inherited), spec, first)
-    edited = _edited(spec, stored)
+    own = folder.resolved(spec.search.storage)
+    if (stored := own or inherited) is None:
+        return _with_record(prepared(spec), spec, Resolved(settings={}))
+    edited = _edited(spec, own) if own else set()
     rereads = any(key.startswith(("data.", "validation.")) for key in edited - {"data.positive"})
     if stored.data and rereads:  # The stored reading must not undo the edit.
         stored = stored.model_copy(update={"data": stored.data.model_copy(update={"kinds": {}})})
@@ -75,7 +75,7 @@ def prepare_run(
         if "search.start" in pins:  # Today's starts have been added to them.
             study = replace(study, spec=_with(study.spec, pinned, "search.start"))
     study = _with_record(replace(study, identity=_identity(study, stored)), spec, stored)
-    if not (rereads or "metric" in edited) and (reason := _obstacle(study, stored)):
+    if own and not (rereads or "metric" in edited) and (reason := _obstacle(study, stored)):
         trials = read_trials(Database(folder / files.DATABASE, spec.search.storage), spec.name)
         best = [trial.params for trial in study.objectives.ranked(trials)[:_CARRIED_OVER]]
         held = space.dimensions

@@ -6,10 +6,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from hpsearch import load_model, run_study
+from hpsearch import load_model, refit_model, run_study
 from hpsearch.results.folder.run_folder import RunFolder
 from hpsearch.results.folder.stored import StoredRun
-from tests.fixtures.later_files import FORMS, customers
+from tests.fixtures.later_files import FORMS, customers, days, patients
 
 pytestmark = pytest.mark.usefixtures("inline", "small_plan")
 FORMATS = Path(__file__).parents[1] / "formats"
@@ -96,6 +96,67 @@ def test_columns_keep_their_kinds_and_the_class_stays_positive(first, refit):
     assert load_model("out").encoder.schema.kinds == load_model(first / "run").encoder.schema.kinds
 
 
+@pytest.mark.parametrize(
+    ("labels", "saved"), [(["007", "010"], ["7", "10"]), ([False, True], [0, 1])], ids=str
+)
+def test_labels_that_a_spreadsheet_has_changed_stay_the_models(fit_table, refit, labels, saved):
+    def spelt(seed, names):
+        return customers(100, seed).assign(y=lambda rows: np.take(names, 1 * (rows.y == "gone")))
+
+    fit_table(spelt(0, labels), **LOGISTIC | {"estimator": "linear_model.LogisticRegression"})
+    assert refit("run", spelt(1, saved), "out").data.positive == summary("run").data.positive
+    assert load_model("out").classes_.tolist() == labels
+
+
+def test_other_classes_are_learnt_and_told(first, in_tmp):
+    rows = customers(250, 1).replace({"y": {"gone": "paused"}})
+    made = refit_model(first / "run", rows, "out", settings={"data.test": 0.1})
+    assert (made.model.classes_.tolist(), made.test.rows) == (["paused", "stays"], 25)
+    assert "no class 'paused'" in made.warnings[0]
+    assert "No row has the class 'gone'" in made.warnings[1]
+
+
+def test_the_split_follows_the_new_rows(first, fit_table, refit):
+    assert "copies" in refit(first / "run", pd.concat([customers(200, 1)] * 2), "twice").data.split
+    fit_table(patients(0), estimator="neighbors.KNeighborsClassifier", metric="accuracy")
+    made = refit("run", patients(1), "out")
+    assert "'patient_id'" in made.data.split
+    assert made.test.value < 0.75
+    unlike = patients(2).assign(y=np.arange(720) % 2)
+    assert "'patient_id', as in the earlier run" in refit("run", unlike, "unlike").data.split
+
+
+def test_an_inferred_time_is_kept_where_few_rows_would_not_show_it(fit_table, refit):
+    def dated(first, end):
+        return days(first, end).assign(day=lambda rows: pd.to_datetime(rows.day, unit="D"))
+
+    fit_table(dated(0, 800), validation={"folds": 2})
+    rows = dated(800, 860).assign(day=lambda rows: rows.day.where(rows.index > 0))
+    made = refit("run", rows, "out")
+    assert "by 'day', as in the earlier run" in made.data.split
+    assert made.model.learnt_test_rows
+
+
+def test_a_trend_is_followed_to_the_newest_rows(fit_table, refit, hpsearch_cli):
+    fit_table(days(0, 400), validation={"time": "day", "folds": 2})
+    assert refit("run", days(0, 800), "out", "--time-limit", "1h").model.learnt_test_rows
+    later = days(800, 1000)
+    assert np.abs(load_model("out").predict(later) - later.y).mean() < 1.5
+    assert "on those rows too" in " ".join(hpsearch_cli("show", "out").stdout.split())
+
+
+def test_a_dropped_date_orders_the_rows_and_is_no_feature(fit_table, refit):
+    fit_table(
+        customers(200, 0),
+        "run",
+        "linear_model.LogisticRegression",
+        {"drop": "born"},
+        validation={"time": "born", "folds": 2},
+    )
+    assert refit("run", customers(200, 1), "out").model.learnt_test_rows
+    assert "born" not in load_model("out").feature_names_in_
+
+
 @pytest.mark.parametrize("taken", ["run", "again"])
 def test_no_run_is_replaced(first, hpsearch_cli, taken):
     before = contents(first / taken)
@@ -153,3 +214,5 @@ def test_a_run_of_an_earlier_format(name, refit):
     made = refit("old", FORMATS / name / "rows.csv.gz", "out")
     assert weights("out") == pytest.approx(weights("old"))
     assert made.model.kind == summary("old").model.kind
+    old, new = (load_model(each).estimator.get_params() for each in ("old", "out"))
+    assert new["scaling_rate"] == (0 if name.startswith("1") else old["scaling_rate"])

@@ -60,10 +60,12 @@ def follow_data(
     data: DataSpec,
     validation: ValidationSpec,
     stored: InferredSplit | None,
+    earlier: InferredSplit,
 ) -> Followed:
     """Infer what the study leaves open, or take a stored run's decision.
 
-    `table` holds the columns that are no features, and `split` makes the test split.
+    `table` holds the columns that are no features, and `split` makes the test split. `earlier` is
+    what the run inferred that this one refits.
     """
     count, are_images = len(rows), table.images is not None
     is_open = validation.infers("group") or validation.infers("time")
@@ -83,7 +85,7 @@ def follow_data(
     }
     is_test = np.arange(len(rows)) >= count
     evidence = Evidence(rows, columns, others, set(roles.kinds), worded, is_test, split)
-    inferred = stored or infer_split(evidence, validation, are_images)
+    inferred = stored or infer_split(evidence, validation, are_images, earlier)
     rows, used = arranged(evidence, inferred)
     skipped = unscored(evidence, rows, inferred)
     if test is not None:

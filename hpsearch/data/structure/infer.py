@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import chain
 
 import numpy as np
 import pandas as pd
@@ -73,17 +74,34 @@ class Evidence:
         return self.rows.y.dtype.kind == "i"
 
 
-def infer_split(table: Evidence, validation: ValidationSpec, are_images: bool) -> InferredSplit:
-    """What the splits must respect. Nothing is inferred that would leave a split unusable."""
+def infer_split(
+    table: Evidence, validation: ValidationSpec, are_images: bool, earlier: InferredSplit
+) -> InferredSplit:
+    """What the splits must respect. Nothing is inferred that would leave a split unusable.
+
+    `earlier` is that of the run that is refitted. Fewer rows may not show what it found.
+    """
     found = InferredSplit()
     if table.rows.labelled.sum() < _FEWEST_ROWS:
         return found
-    steps = [_copies, _entities] if validation.infers("group") else []
+    steps = {"copies": _copies, "entity": _entities} if validation.infers("group") else {}
     if validation.infers("time") and validation.shuffle and not are_images:
-        steps.append(_times)
-    for step in steps:
-        found = next((each for each in step(table, found) if _is_usable(table, each)), found)
+        steps["time"] = _times
+    for key, step in steps.items():
+        candidates = chain(step(table, found), _as_before(table, found, earlier, key))
+        found = next((each for each in candidates if _is_usable(table, each)), found)
     return found
+
+
+def _as_before(
+    table: Evidence, found: InferredSplit, earlier: InferredSplit, key: str
+) -> Iterator[InferredSplit]:
+    if key == "entity" and earlier.entity and table.columns.keys() >= set(earlier.entity):
+        reason = f"rows are grouped by {quote_some(earlier.entity, 4)}, as in the earlier run"
+        yield found.adding(key, earlier.entity, reason)
+    if key == "time" and earlier.time in table.columns:
+        reason = f"rows are split in time, by {earlier.time!r}, as in the earlier run"
+        yield found.adding(key, earlier.time, reason)
 
 
 def arranged(table: Evidence, inferred: InferredSplit) -> tuple[Rows, np.ndarray]:

@@ -55,7 +55,7 @@ class LearntRows(Record):
         return bits, _places(_row_hashes(rows), self.stride, len(bits))
 
     def share_of(self, rows: Rows) -> float:
-        """About how many of these rows were learnt. It is 0 unless chance cannot explain them."""
+        """The share of these rows that were learnt, in twentieths. 0 if chance explains them."""
         bits, places = self.marks(rows)
         if not len(places) or self.chance > _MOST_CHANCE:
             return 0.0
@@ -65,7 +65,7 @@ class LearntRows(Record):
         shares = np.unique(places, return_counts=True)[1] / len(places)
         variance = np.square(shares).sum() / (2 * signal) ** 2 + self.chance / self.chance_rows
         is_sure = excess > max(_STANDARD_ERRORS * math.sqrt(variance), _LEAST_SHARE)
-        return min(float(excess / (1 - self.chance)), 1.0) if is_sure else 0.0
+        return min(round(20 * excess / (1 - self.chance)) / 20, 1.0) if is_sure else 0.0
 
 
 def _row_hashes(rows: Rows) -> np.ndarray:

@@ -15,6 +15,7 @@ from hpsearch.data.labelled_file import LabelledFile
 from hpsearch.data.rows import Rows
 from hpsearch.data.structure.follow import regrouped
 from hpsearch.model.metrics.metric import Metric
+from hpsearch.model.target_scale import domain_problem
 from hpsearch.model.tuned import TunedModel, blended_outputs
 from hpsearch.results.evaluation.bootstrap import Bootstrap
 from hpsearch.results.evaluation.drift import Drift, Reference, named_columns
@@ -103,6 +104,7 @@ def evaluate_model(
         rows = file.rows(spec.data, spec.validation)
         if record and record.data:
             rows = regrouped(rows, record.data.inferred, file.table)
+            file.warn_of_groups(record.data.inferred.entity)
         rows, unseen = _labelled(file, rows)
         score = _score(file, model, summary, rows, unseen)
     except InputError as error:
@@ -124,8 +126,9 @@ def _optimism(summary: Summary, learnt: float | None) -> list[str]:
     """The reasons why the score may not hold in use."""
     reasons = []
     if learnt:
-        share = f"{round(learnt * 20) / 20:.0%}"
-        reasons.append(f"The model learnt about {share} of these rows, so the score is optimistic.")
+        reasons.append(
+            f"The model learnt about {learnt:.0%} of these rows, so the score is optimistic."
+        )
     if summary.leaks:
         reasons.append(
             f"The run suspects a leak in {quote_some(summary.leaks.columns)}. This score, like its "
@@ -163,15 +166,18 @@ def _score(
             f"saw: {quote_some(file.unseen_labels()[1])}. The model never predicts it. They {fate}."
         )
     outputs, rows = outputs[rows.labelled], rows.without_features().take(rows.labelled)
+    if problem := domain_problem(metric.scorer, rows.y):
+        raise InputError(f"{metric.name} cannot score these rows: {problem}.")
     scores = Bootstrap(metric, rows, {"model": [outputs]})
     is_one_class = model.target.task == "classification" and len(np.unique(rows.y)) == 1
     if math.isnan((found := scores.score("model")).value):
-        why = "which lack a class" if model.target.task == "classification" else "or their targets"
-        raise InputError(f"{metric.name} is undefined for these rows, {why}. Give more of them.")
+        why = "a class is missing" if model.target.task == "classification" else "they are too few"
+        raise InputError(f"{metric.name} is undefined for these rows, since {why}.")
     if is_one_class:
         file.warnings.append("The rows all have one class, so the score says little of the others.")
     if scores.units < _FEW_UNITS:
-        file.warnings.append(f"With only {scores.units} {scores.unit}(s), the interval is rough.")
+        few = f"{scores.units} {scores.unit}(s)"
+        file.warnings.append(f"With only {few}, the interval may be far too narrow.")
     return Score(**dict(found), rows=len(rows))
 
 

@@ -63,6 +63,8 @@ class RunFolder:
         written = None
         if run.is_file() and run.name in (*_OURS, SUMMARY) and (run.parent / SUMMARY).is_file():
             run = run.parent
+        elif run.suffix == ".skops":
+            raise InputError(f"{run} is a model without its run. Name the run folder.")
         elif run.is_file():
             written = StudySource(run).spec
             default = cls.for_study(written, None).path

@@ -27,7 +27,7 @@ _STUDIES_A_PAGE, _MOST_COMPARED = 50, 10
 _LOG_BYTES, _LOG_LINES = 200_000, 200
 _PREDICTIONS = "predictions.csv"
 _DOWNLOADS = (files.REPORT, files.MODEL, files.TRIALS)
-_SHEET_CHARACTERS = 200
+_OPTION_CHARACTERS = 200
 
 
 def study_pages(site: Site) -> APIRouter:
@@ -78,8 +78,9 @@ def _add_actions(router: APIRouter, site: Site) -> None:
             rows = service.uploads.path(await site.stored(form, "rows") or "")
             extras = {"proba": ["--proba"], "interval": ["--interval", "0.9"]}
             options = extras.get(text_of(form, "extra"), [])
-            if sheet := text_of(form, "sheet").strip():
-                options.append(f"--sheet={printable(sheet[:_SHEET_CHARACTERS])}")
+            for option in ("sheet", "keep"):
+                if given := text_of(form, option).strip():
+                    options.append(f"--{option}={printable(given[:_OPTION_CHARACTERS])}")
         if rows is None:
             raise InputError("choose a file of rows first.")
         with service.folder.scratch_folder() as scratch:

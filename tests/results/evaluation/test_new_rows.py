@@ -14,7 +14,7 @@ from hpsearch.data.target import Target
 from hpsearch.results.evaluation.drift import Reference, named_columns
 from hpsearch.results.evaluation.learnt_rows import LearntRows
 from hpsearch.utils.errors import InputError
-from tests.fixtures.later_files import FORMS, customers, save_in_german
+from tests.fixtures.later_files import FORMS, customers, days, patients, save_in_german
 
 pytestmark = pytest.mark.usefixtures("few_resamples")
 FORMATS = Path(__file__).parents[2] / "formats"
@@ -64,6 +64,7 @@ def test_the_score_has_the_threshold_weights_and_positive_class(run, hpsearch_cl
     text = hpsearch_cli("evaluate", run, "new.csv").stdout
     assert "test rows" in text
     assert "No drift" in text
+    assert evaluate_model(run, new).model_dump() == shown
 
 
 @pytest.mark.parametrize("form", FORMS)
@@ -112,8 +113,20 @@ def test_one_class(fit_table, evaluated):
     assert (found := evaluated(stayed, "run")).value == pytest.approx(expected)
     assert "one class" in found.warnings[0]
     fit_table(customers(200, 0), "ranks", LOGISTIC, metric="roc_auc")
-    with pytest.raises(InputError, match="roc_auc is undefined for these rows, which lack a class"):
+    with pytest.raises(InputError, match="roc_auc is undefined for these rows, since a class is"):
         evaluated(stayed, "ranks")
+
+
+def test_targets_that_the_metric_cannot_score(fit_table, evaluated):
+    rows = customers(100, 0).assign(y=lambda rows: rows.spend + rows.weight**2)
+    fit_table(rows, metric="rmsle")
+    with pytest.raises(InputError, match="needs targets above -1, and one is -3"):
+        evaluated(rows.assign(y=-3), "run")
+
+
+def test_a_model_file_alone_is_refused(run, evaluated, tmp_path):
+    with pytest.raises(InputError, match="a model without its run"):
+        evaluated(customers(30, 1), shutil.copy(run / "model.skops", tmp_path))
 
 
 @pytest.mark.parametrize(
@@ -148,11 +161,49 @@ def test_groups_widen_the_interval(fit_table, evaluated):
     assert grouped.high - grouped.low > 2 * (loose.high - loose.low)
 
 
-def test_the_reference_names_no_rare_level(fit_table):
+def test_inferred_entities_widen_the_interval_and_raise_no_alarm(fit_table):
+    fit_table(patients(0), estimator=LOGISTIC)
+    grouped = evaluate_model("run", new := patients(1))
+    loose = evaluate_model("run", new.drop(columns="patient_id"))
+    assert (grouped.value, grouped.drift) == (loose.value, [])
+    assert "no column 'patient_id'" in loose.warnings[0]
+    assert grouped.high - grouped.low > 1.5 * (loose.high - loose.low)
+
+
+def test_later_rows_of_a_model_that_learnt_its_test_rows(fit_table):
+    model = fit_table(old := days(0, 600), validation={"time": 0, "folds": 2}).model
+    found = evaluate_model("run", new := days(600, 700))
+    assert found.value == pytest.approx(root_mean_squared_error(new.y, model.predict(new)))
+    assert (drifted(found), found.learnt) == ({"y"}, 0)
+    assert evaluate_model("run", old[480:]).learnt > 0.7
+
+
+def test_a_suspected_leak_is_told_again(fit_table):
+    def leaky(seed):
+        return customers(200, seed).assign(refund=lambda rows: (rows.y == "gone") * rows.spend)
+
+    fit_table(leaky(0), estimator=LOGISTIC)
+    assert "suspects a leak in 'refund'" in evaluate_model("run", leaky(1)).warnings[-1]
+
+
+def test_the_record_of_learnt_rows_is_unsure_of_each():
+    rng = np.random.default_rng(0)
+    rows = Rows(pd.DataFrame({"x": rng.normal(size=4000)}), rng.integers(2, size=4000))
+    learnt, wrong = LearntRows.of(rows, None, False), Rows(rows.X, 1 - rows.y)
+    (bits, true), (_, false) = learnt.marks(rows), learnt.marks(wrong)
+    assert bits[true].mean() == pytest.approx(0.75, abs=0.03)
+    assert bits[false].mean() > 0.25
+    assert (learnt.share_of(rows), learnt.share_of(wrong)) == (pytest.approx(1, abs=0.06), 0)
+
+
+def test_the_reference_names_no_rare_level_and_no_extreme_value(fit_table):
     rows = customers(200, 0).assign(plan=lambda rows: rows.plan.where(rows.index > 8, "miller"))
     fit_table(rows, estimator=LOGISTIC)
-    assert "basic" in (stored := Path("run/reference.json").read_text())
+    stored = Path("run/reference.json").read_text()
+    assert "basic" in stored
     assert "miller" not in stored
+    edges = next(each["edges"] for each in json.loads(stored)["columns"] if each["name"] == "spend")
+    assert min((rows.spend <= edges[0] + 1e-4).sum(), (rows.spend >= edges[-1] - 1e-4).sum()) >= 10
 
 
 @pytest.mark.parametrize(("size", "group"), [(5, 1), (60, 1), (5000, 1), (600, 30)])
