@@ -176,5 +176,6 @@ def _warnings(
     if lacks_refits:
         why = "No refit did as well" if refits else "No refit ended well in time"
         rows = "all the rows" if study.spec.validation.time is None else "the latest rows"
-        warnings.append(f"The model is made of the folds' models, which never saw {rows}. {why}.")
+        model = "scored model" if study.folds.with_test else "model"
+        warnings.append(f"The {model} is made of the folds' models, which never saw {rows}. {why}.")
     return warnings

@@ -160,7 +160,10 @@ class Recorder:
             return None
         members = final.with_test or final.members
         trust, student = self.save_model(final, is_early=False), members[0].run.job.params
-        self._folder.write(files.REFERENCE, self.reference.model_dump_json())
+        reference = self.reference
+        if final.study.folds.with_test and not final.with_test:
+            reference = Reference.of_dataset(final.study.dataset, learns_test=False)
+        self._folder.write(files.REFERENCE, reference.model_dump_json())
         kind = "best" if len(members) == 1 else "ensemble"
         return ModelSummary(
             kind="compact" if final.distilled_from else kind,

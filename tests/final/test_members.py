@@ -134,6 +134,7 @@ def test_on_a_trend_the_default_model_is_as_good_as_one_refit():
     rows.to_csv("trend.csv", index=False)
     study = {"data": {"path": "trend.csv", "target": "price"}}
     study |= {"validation": {"time": "day", "folds": 2}, "search": {"trials": 2}}
+    study |= {"refit": "train"}
     blend, best = (run_study(study | {"final": final}) for final in ("ensemble", "best"))
     assert blend.test.value < 1.1 * best.test.value
     (encoder,) = blend.model.encoders_

@@ -54,6 +54,48 @@ def test_a_trend_is_found_only_where_it_goes_on(level, has_trend):
     assert found == [has_trend]
 
 
+@pytest.mark.parametrize("seed", range(20))
+def test_a_plain_trend_is_found_at_any_length_and_slope_and_none_in_noise(seed):
+    rng = np.random.default_rng(seed)
+    days = np.arange(rng.integers(480, 2000))
+    rise = rng.choice([-1, 1]) * 2 * 1000 ** rng.uniform() ** 2  # In units of the noise.
+    dates = (START + rng.integers(365) + days).astype("datetime64[ms]")
+    schema = Schema({"day": "date", "x": "numeric"})
+    for level, has_trend in ((rise * days / len(days), True), (0, False)):
+        rows = table(level, dates, seed)
+        found = find_trends(Rows(rows[["day", "x"]], rows.y.to_numpy()), schema, "day")
+        assert found == [has_trend]
+
+
+@pytest.mark.parametrize("days", [DAYS[:12], DAYS[:1].repeat(99), DAYS[:2].repeat(99)])
+def test_too_few_times_show_no_trend(days):
+    rows = table(9 * days, days)
+    rows = Rows(rows[["day", "x"]], rows.y.to_numpy())
+    assert find_trends(rows, Schema({"x": "numeric"}), "day") == [False]
+
+
+def test_an_inferred_time_has_its_trend_and_its_test_rows_learnt(fit_table):
+    model = fit_table(
+        table(-0.5 * DAYS, START + DAYS), estimator="tree.DecisionTreeRegressor"
+    ).model
+    assert model.predict({"day": START + 1000, "x": 0}) == pytest.approx(-500, abs=4)
+    assert json.loads(Path("run/summary.json").read_text())["model"]["learnt_test_rows"]
+
+
+def test_a_refit_in_a_folds_encoding_fits_the_trend_again(fit_table, monkeypatch):
+    monkeypatch.setattr("hpsearch.final.plan._MOST_TIME_FOR_ENCODING", -1)
+    rows, study = table(0.5 * DAYS), {"refit": "train"} | IN_TIME
+    model = fit_table(rows, estimator="dummy.DummyRegressor", **study).model
+    slope = np.linalg.lstsq(rows[:320][["day", "x"]].assign(one=1), rows.y[:320], None)[0][0]
+    before, after = model.predict([{"day": day, "x": 0} for day in (0, 1000)])
+    assert (after - before) / 1000 == pytest.approx(slope, abs=2e-5)
+
+
+def test_a_blend_learns_test_rows_that_differ_from_all_before_them():
+    model = run_network(table(20 * (DAYS >= 320)), final="ensemble").model
+    assert model.predict({"x": 0}) == pytest.approx(4, abs=1.5)
+
+
 @pytest.mark.parametrize(("start", "final"), [(START, "ensemble"), (0, "compact")])
 def test_a_network_follows_a_trend_far_ahead_and_so_does_its_graph(start, final, monkeypatch):
     monkeypatch.setattr(
@@ -116,6 +158,7 @@ def test_the_saved_model_learns_the_test_rows_and_the_scored_one_never(fit_table
 
     again = fit_table(rows, refit="train", **mean)
     assert again.model.predict({"x": 0})[0] == pytest.approx(0.5)
+    assert fit_table(rows, **mean).model.predict({"x": 0})[0] == pytest.approx(0.7)
 
 
 def test_a_test_file_is_learnt_with_its_new_levels_and_the_threshold_stays(fit_table):
@@ -140,7 +183,9 @@ def test_the_graph_knows_the_common_and_the_rare_levels_of_a_test_file():
     assert exported[:, 0] == pytest.approx(model.predict(shops), abs=1e-3)
 
 
-def test_without_time_for_the_test_rows_the_scored_model_is_saved(fit_table, monkeypatch):
+def test_without_time_for_the_test_rows_the_scored_model_is_saved(
+    fit_table, monkeypatch, hpsearch_cli
+):
     monkeypatch.setattr(
         "hpsearch.final.execute.is_worth_starting", lambda task, left: task.role != "with_test"
     )
@@ -150,3 +195,5 @@ def test_without_time_for_the_test_rows_the_scored_model_is_saved(fit_table, mon
     left = result.model.predict(rows[320:]) - rows.y[320:]
     assert result.test.value == pytest.approx(np.sqrt(np.mean(left**2)))
     assert "No time for 1 refit(s) with the test rows." in summary["cuts"]
+    rows[320:].to_csv("last.csv", index=False)
+    assert not json.loads(hpsearch_cli("evaluate", "run", "last.csv", "--json").stdout)["learnt"]

@@ -8,6 +8,7 @@ import sys
 import types
 from contextlib import closing
 from pathlib import Path
+from pkgutil import resolve_name
 from wsgiref.util import setup_testing_defaults
 
 import optuna_dashboard
@@ -102,6 +103,13 @@ def test_a_stored_model_exports(stored, hpsearch_cli):
         assert Path("model.onnx").stat().st_size
 
 
+@each_of([each for each in FOLDERS if each.name in ("1-regression", "2-time")])
+def test_a_stored_run_in_time_gains_no_trend_and_learns_no_test_row(stored, monkeypatch):
+    monkeypatch.setattr("hpsearch.objectives.supervised.task.find_trends", lambda *_: [True])
+    study = prepare_run(StudySource(Path("study.yaml")).spec, RunFolder(Path("run")))
+    assert (study.encoder.time, study.folds.with_test, study.spec.refit) == (None, None, "train")
+
+
 def from_the_dashboard(app, path):
     setup_testing_defaults(request := {"PATH_INFO": f"/api/{path}"})
     return json.loads(b"".join(app(request, lambda *arguments: None)))
@@ -177,7 +185,7 @@ def test_a_run_of_format_1_keeps_its_space_and_its_network(stored, hpsearch_cli)
 
 @pytest.mark.parametrize("path", [*stored_types.OURS, *stored_types.MOVED])
 def test_a_stored_class_is_where_the_list_says(path):
-    kind = stored_types.find(path)
+    kind = resolve_name(stored_types.MOVED.get(path, path))
     assert f"{kind.__module__}.{kind.__name__}" == stored_types.MOVED.get(path, path)
     assert stored_types.MOVED.get(path, path) in stored_types.OURS
 
@@ -188,7 +196,7 @@ def test_a_model_opens_after_its_class_has_moved(stored, monkeypatch):
     before = load_model("run").predict(rows)
     old, today = "hpsearch.objectives.outputs.Outputs", "hpsearch.model.outputs.Outputs"
     home = types.ModuleType("elsewhere")
-    home.Layout = type("Layout", (stored_types.find(old),), {"__module__": "elsewhere"})
+    home.Layout = type("Layout", (resolve_name(today),), {"__module__": "elsewhere"})
     monkeypatch.setitem(sys.modules, "elsewhere", home)
     monkeypatch.delattr(today)
     monkeypatch.setitem(stored_types.MOVED, old, "elsewhere.Layout")
