@@ -120,14 +120,24 @@ def images_for_model(files: Sequence[Path], schema: Schema, warnings: list[str])
 
 
 def _read_paths(path: Path, options: ReadOptions, key: str | None) -> RawTable:
-    """Paths and labels are all words, so the reader takes a first row of them for a header."""
+    """Read a table, whose paths, if it has any, settle what the reader could only guess."""
     table = read_table(path, options, key)
-    if options.header is None and any(
-        name.lower().endswith(SUFFIXES) and names_pictures(cells)
-        for name, cells in table.columns.items()
-    ):
-        return read_table(path, replace(options, header=False), key)
+    if table.separator == " " and options.separator is None and _path_columns(table):
+        with suppress(InputError):  # The blanks may be within the paths of a plain list.
+            whole = _read_paths(path, replace(options, separator="\t"), key)
+            if any(Finder(path).has_any(whole.columns[name]) for name in _path_columns(whole)):
+                return whole
+    if options.header is None and any(name.lower().endswith(SUFFIXES) for name in table.columns):
+        rows = read_table(path, replace(options, header=False), key)
+        if _path_columns(rows):
+            return rows
+    if _path_columns(table):
+        table.skipped = [note for note in table.skipped if "for the header" not in note]
     return table
+
+
+def _path_columns(table: RawTable) -> list[str]:
+    return [name for name, cells in table.columns.items() if names_pictures(cells)]
 
 
 def _column_for_study(
@@ -174,7 +184,7 @@ def _is_useful(table: RawTable, name: str) -> bool:
 def _column_for_model(table: RawTable, schema: Schema) -> str | None:
     """The column that training had, or else the only one of its kind. Others may be of pixels."""
     named = match_names(filter(None, [schema.picture_column]), table.columns).values()
-    if found := [*named] or [n for n, cells in table.columns.items() if names_pictures(cells)]:
+    if found := [*named] or _path_columns(table):
         if len(found) > 1:
             raise InputError(f"the columns {quote_some(found)} all name pictures. Keep one.")
         return found[0]

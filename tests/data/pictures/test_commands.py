@@ -82,6 +82,15 @@ def test_a_picture_has_one_prediction_however_it_is_given(run, new, predict):
         np.testing.assert_allclose(found, shares[: len(found)], rtol=1e-4)
 
 
+@pytest.mark.parametrize("header", ["", "path\n"])
+@pytest.mark.parametrize("count", [1, 5])
+def test_a_list_of_paths_may_have_blanks(run, new, hpsearch_cli, header, count):
+    Path("new").rename("my pictures")
+    Path("list.txt").write_text(header + "my pictures/upright/00.png\n" * count)
+    done = hpsearch_cli("predict", run, "list.txt")
+    assert (done.stdout, done.stderr) == ("label\n" + "upright\n" * count, "")
+
+
 def test_evaluate_and_refit_take_a_folder_or_a_table(run, new, hpsearch_cli, inline, few_resamples):
     scores = [hpsearch_cli("evaluate", run, data, "--json").stdout for data in ("new", "new.csv")]
     assert scores[0] == scores[1]
