@@ -44,7 +44,7 @@ def read_table(path: Path, options: ReadOptions, key: str | None) -> RawTable:
             f"cannot read {path.name}: {error}", key=key and (error.key or key)
         ) from None
     except FileNotFoundError:
-        beside = [each.name for each in path.parent.glob("*.*")]
+        beside = [each.name for each in path.parent.glob("*")]
         hint = f" {did_you_mean(path.name, beside)}" if beside else ""
         raise InputError(f"there is no file {path}.{hint}", key=key) from None
     except OSError as error:

@@ -122,8 +122,8 @@ def _training_and_test(
     if not training or len(roles) == 1:  # Beside `bus` and `car`, `train` is a class.
         return whole, {}
     training, test = (training + val, test) if test else (training, val)
-    tests = f", and those in {quote_some(test)} are its own test rows" if test else ""
-    table.notes.append(f"The folder's pictures in {quote_some(training)} are for training{tests}.")
+    tests = f", and those in {quote_some(test)} are the standard test set" if test else ""
+    table.notes.append(f"The pictures in {quote_some(training)} are for training{tests}.")
     first, second = (
         {parts: label for name in side for parts, label in labelled[name].items()}
         for side in (training, test)

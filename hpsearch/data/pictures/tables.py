@@ -124,7 +124,8 @@ def _read_paths(path: Path, options: ReadOptions, key: str | None) -> RawTable:
     table = read_table(path, options, key)
     if table.separator == " " and options.separator is None and _path_columns(table):
         with suppress(InputError):  # The blanks may be within the paths of a plain list.
-            whole = _read_paths(path, replace(options, separator="\t"), key)
+            header = options.header if table.has_header else False
+            whole = _read_paths(path, replace(options, separator="\t", header=header), key)
             if any(Finder(path).has_any(whole.columns[name]) for name in _path_columns(whole)):
                 return whole
     if options.header is None and any(name.lower().endswith(SUFFIXES) for name in table.columns):

@@ -69,7 +69,9 @@ def follow_data(
     """
     count, are_images = len(rows), table.images is not None
     is_open = validation.infers("group") or validation.infers("time")
-    is_given = roles.group or table.standard_test_rows or (are_images and test is not None)
+    # A published set keeps its split, but a folder's `test` may hold copies from its `train`.
+    is_standard = table.standard_test_rows and not table.picture_column
+    is_given = roles.group or is_standard or (are_images and test is not None)
     if is_given or not (is_open if stored is None else stored.reasons):
         return Followed(InferredSplit(), rows, test, np.ones(count, bool), np.zeros(count, bool))
     columns = dict(features.values) if table.images is None else _checksums(table.images)
@@ -83,7 +85,7 @@ def follow_data(
         for name, kind in features.kinds.items()
         if kind_named(kind).encoded_as == "text" or features.profiles[name].has_named_levels
     }
-    is_test = np.arange(len(rows)) >= count
+    is_test = np.arange(len(rows)) >= count - table.standard_test_rows
     evidence = Evidence(rows, columns, others, set(roles.kinds), worded, is_test, split)
     inferred = stored or infer_split(evidence, validation, are_images, earlier)
     rows, used = arranged(evidence, inferred)

@@ -80,6 +80,14 @@ def test_a_folders_own_test_pictures_are_the_test_rows(folder, parts, training, 
     assert dataset.target.classes[0].tolist() == ["flat", "upright"]
 
 
+def test_no_copy_of_a_test_picture_trains(folder):
+    training, test = bars(folder / "train"), bars(folder / "test", 5, seed=1)
+    shutil.copytree(folder / "test/flat", folder / "train/flat/again")
+    dataset = load(folder)
+    assert (pixels_of(dataset.train) == list(training.values())).all()
+    assert (pixels_of(dataset.test) == list(test.values())).all()
+
+
 def test_test_pictures_without_classes_are_left_out(folder):
     pixels = bars(folder / "train")["flat/00.png"]
     save(folder / "test/1.png", pixels)
