@@ -44,24 +44,29 @@ def study_of(table, folder, seed):
     return {"data": data, "validation": {"time": "day"}, "search": {"trials": 4}, "seed": seed}
 
 
-def error(study):
-    """The test RMSE, which `refit` does not change."""
+def tested(study):
+    """The test score, which `refit` does not change."""
     with tempfile.TemporaryDirectory() as run:
-        return run_study(study | {"refit": "train"}, run).test.value
+        return run_study(study | {"refit": "train"}, run).test
 
 
 def lines(folder, seeds):
     """Each seed has a length and a slope of its own. Dates and day numbers take turns."""
-    print("| Days | Slope | Time | RMSE over a linear regression's |\n|---|---|---|---|")
+    print(
+        "| Days | Slope | Time | RMSE over a linear regression's | Coverage |\n" + "|---" * 5 + "|"
+    )
     ratios = []
     for seed, days, slope in zip(range(seeds), cycle(LENGTHS), cycle(SLOPES)):
         day, cut, as_dates = np.arange(days), round(0.8 * days), (seed + seed // 2) % 2 == 0
         table = sales(slope * day, np.random.default_rng(seed), as_dates)
         X, y = np.column_stack([day, table.x]), table.sales.to_numpy()
         left = y[cut:] - LinearRegression().fit(X[:cut], y[:cut]).predict(X[cut:])
-        ratios.append(error(study_of(table, folder, seed)) / np.sqrt(np.mean(left**2)))
+        test = tested(study_of(table, folder, seed))
+        ratios.append(test.value / np.sqrt(np.mean(left**2)))
         time = "date" if as_dates else "number"
-        print(f"| {days:,} | {slope} | {time} | {ratios[-1]:.2f} |", flush=True)
+        print(
+            f"| {days:,} | {slope} | {time} | {ratios[-1]:.2f} | {test.coverage:.0%} |", flush=True
+        )
     print(f"\nMedian {median(ratios):.2f}, mean {fmean(ratios):.2f}, worst {max(ratios):.2f}.")
 
 
@@ -75,7 +80,7 @@ def others(folder, seeds, tables):
         for study in studies:
             found.append(prepared(study).spec.preprocess.trend)
             if found[-1] and sum(found) == 1:
-                errors = f"{error(study):.3g} | {error(study | WITHOUT):.3g}"
+                errors = f"{tested(study).value:.3g} | {tested(study | WITHOUT).value:.3g}"
         print(f"| {name} | {len(found)} | {sum(found)} | {errors} |", flush=True)
 
     def made(shape):
@@ -90,8 +95,7 @@ def others(folder, seeds, tables):
             columns=["instant", "casual", "registered"]
         )
         bikes = bikes.rename(columns={"dteday": "day", "cnt": "sales"})
-        for name, rows in {" at 17:00": bikes[bikes.hr == 17], "": bikes}.items():
-            row(f"bike_hour.csv{name}", [study_of(rows, folder, 0)])
+        row("bike_hour.csv at 17:00", [study_of(bikes[bikes.hr == 17], folder, 0)])
 
 
 if __name__ == "__main__":
