@@ -215,9 +215,12 @@ class FinalModel:
 
     @property
     def weights_by_trial(self) -> dict[int | None, float]:
-        """Each trial's weight in the blend, the heaviest first. None is all that was no trial."""
+        """Each trial's weight in the saved blend, the heaviest first. None is what was no trial."""
         weights: defaultdict[int | None, float] = defaultdict(float)
-        for member in (self.distilled_from or self.members) if self.selection else ():
+        blended = self.distilled_from or self.members
+        if self.with_test:
+            blended = self.with_test_distilled_from or self.with_test
+        for member in blended if self.selection else ():
             weights[member.run.task.trial] += member.weight
         return {n: round(w, 12) for n, w in sorted(weights.items(), key=lambda item: -item[1])}
 
