@@ -26,6 +26,8 @@ from hpsearch.spec.data import DataSpec
 from hpsearch.spec.resolved import ResolvedData
 from hpsearch.utils.errors import InputError
 
+_LONGEST_PATH = 4096
+
 
 def read_for_study(path: Path, options: ReadOptions, key: str | None) -> RawTable:
     """A folder of classes or any other table, whose pictures are not yet opened."""
@@ -121,6 +123,8 @@ def images_for_model(files: Sequence[Path], schema: Schema, warnings: list[str])
 
 def _read_paths(path: Path, options: ReadOptions, key: str | None) -> RawTable:
     """Read a table, whose paths, if it has any, settle what the reader could only guess."""
+    if options.header is None and _is_one_path(path):
+        options = replace(options, header=False)
     table = read_table(path, options, key)
     if table.separator == " " and options.separator is None and _path_columns(table):
         with suppress(InputError):  # The blanks may be within the paths of a plain list.
@@ -135,6 +139,15 @@ def _read_paths(path: Path, options: ReadOptions, key: str | None) -> RawTable:
     if _path_columns(table):
         table.skipped = [note for note in table.skipped if "for the header" not in note]
     return table
+
+
+def _is_one_path(path: Path) -> bool:
+    """Whether it is a list of one, which would be read as a header with no rows."""
+    with suppress(OSError, ValueError):
+        if path.is_file() and path.stat().st_size <= _LONGEST_PATH:
+            [line] = path.read_text("utf-8").strip().splitlines()
+            return line.lower().endswith(SUFFIXES)
+    return False
 
 
 def _path_columns(table: RawTable) -> list[str]:
