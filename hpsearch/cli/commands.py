@@ -40,7 +40,7 @@ for _command in (
 ):
     app.command()(_command)
 app.command("list")(service.list_studies)
-app.command("import")(studies.import_sweep)
+app.command("import")(studies.import_study)
 
 
 def _print_version(is_asked: bool) -> None:

@@ -65,13 +65,20 @@ def run(
     print(outcome_text(*run_source(source, folder, TerminalListener(), began, same_code), folder))
 
 
-def import_sweep(
-    sweep: Annotated[Path, Argument(metavar="SWEEP.yaml", help="A W&B sweep configuration.")],
+def import_study(
+    file: Annotated[
+        Path, Argument(metavar="FILE", help="An Optuna SQLite file, or a W&B sweep configuration.")
+    ],
+    study: Annotated[
+        str | None, Option(metavar="NAME", help="Which of the SQLite file's studies.")
+    ] = None,
 ) -> None:
-    """Print the study file for a Weights & Biases sweep."""
+    """Print the study file for an Optuna study or a Weights & Biases sweep."""
+    from hpsearch.cli.from_optuna import is_meant_as_optuna, study_for_optuna
     from hpsearch.cli.sweeps.study import study_for_sweep
 
-    text, messages = study_for_sweep(sweep)
+    is_optuna = study is not None or is_meant_as_optuna(file)
+    text, messages = study_for_optuna(file, study) if is_optuna else study_for_sweep(file)
     print(text, end="")
     for message in messages:
         tell(message)

@@ -22,7 +22,7 @@ from hpsearch.objectives.supervised.trainer import IterativeTrainer
 from hpsearch.search.job import FULL_FIDELITY, Fidelity, Job, Refit, Result, derive_seed, trial_job
 from hpsearch.spec.objectives import LATENCY, WEIGHTS
 from hpsearch.spec.study import StudySpec
-from hpsearch.spec.trial import Trial, as_error, worth_keeping
+from hpsearch.spec.trial import Trial, as_error, first_own, worth_keeping
 
 BLEND_CANDIDATES = 16
 MOST_REFITS = 25
@@ -151,7 +151,8 @@ class Planner:
         if self.study.given_blend:
             return list(self.given_tasks)
         study, spec = self.study, self.study.spec
-        kept = worth_keeping(self.ranked, models_to_keep(study), len(spec.search.start))
+        starts = first_own(self.trials) + len(spec.search.start)
+        kept = worth_keeping(self.ranked, models_to_keep(study), starts)
         best, *rest = (trial_run(each, spec.seed, self.fidelity).task for each in kept)
         tasks = [replace(best, least=0), *(replace(t, priority=(Tier.LAST, 0)) for t in rest)]
         if study.space.dimensions:

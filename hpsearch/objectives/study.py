@@ -10,6 +10,7 @@ from types import MappingProxyType
 from typing import Any
 
 from hpsearch.search.job import Objective
+from hpsearch.search.storage.intake import Earlier
 from hpsearch.spec.from_python import NOTHING, FromPython
 from hpsearch.spec.objectives import Objectives
 from hpsearch.spec.resolved import Resolved
@@ -81,6 +82,7 @@ class Study:
     """Our own default for each key of `model`. The identity holds only values that differ."""
     resolved: Resolved | None = None
     """The study's record for the run folder, if it was prepared for one."""
+    earlier: Earlier = field(default_factory=Earlier)
 
     @cached_property
     def objectives(self) -> Objectives:

@@ -26,6 +26,7 @@ def trial_json(trial: Trial) -> Json:
         "seconds": round(trial.seconds, 3),
         "reason": trial.reason,
         **({"set_aside": trial.set_aside} if trial.set_aside else {}),
+        **({"source": trial.source} if trial.source else {}),
     }
 
 
@@ -40,6 +41,7 @@ def trial_of(told: Json) -> Trial:
         reason=told["reason"],
         details={RECORDED: told["recorded"]},
         seconds=told["seconds"],
+        source=told.get("source", ""),
     )
 
 

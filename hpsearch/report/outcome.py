@@ -10,7 +10,7 @@ from hpsearch.report.text import aligned, command_line, counted
 from hpsearch.results.folder.run_folder import RunFolder
 from hpsearch.results.summary import NO_TRIAL, Decision, Interval, Summary, front_of
 from hpsearch.spec.dimensions import show, show_setting
-from hpsearch.spec.trial import Trial, count_states
+from hpsearch.spec.trial import HISTORY, Trial, count_states
 from hpsearch.utils import run_files as files
 from hpsearch.utils.terminal import printable
 
@@ -21,7 +21,7 @@ _MOST_OF_A_FRONT = 30
 _COLUMNS, _LEAKS = 5, 4
 _WIDTH = 100
 _LARGE_LOSS = 0.02
-_STATE_WORDS = {"FAIL": "failed", "WAITING": "interrupted"}
+_STATE_WORDS = {"FAIL": "failed", "WAITING": "interrupted", HISTORY: "from history"}
 
 
 def outcome_text(summary: Summary, trials: Sequence[Trial], folder: RunFolder | None) -> str:
@@ -201,6 +201,8 @@ def _leaderboard(summary: Summary, trials: Sequence[Trial], winner: int | None) 
         for trial in leaders
     ]
     cells = [["trial", *objectives.names, *names], *rows]
+    if any(sources := [trial.source for trial in leaders]):
+        cells = [[*row, each] for row, each in zip(cells, ["source", *sources], strict=True)]
     table = aligned(cells) if rows else []
     if len(names) > _MOST_SETTINGS_ACROSS:
         table = aligned(list(zip(*cells[: 1 + _LEADERS_ACROSS], strict=True)))

@@ -19,12 +19,14 @@ class Tally:
         objectives: Objectives,
     ) -> None:
         self._planned, self._timeout, self._objectives = planned, timeout, objectives
-        self._counts = Counter(trial.state for trial in earlier if trial.is_finished)
+        self._counts = Counter(
+            trial.state for trial in earlier if trial.is_finished and not trial.source
+        )
         self.best = objectives.ranked(earlier)[:1]
         self.done_before, self._began = self._counts.total(), time.monotonic()
 
     def add(self, trial: Trial) -> None:
-        self._counts[trial.state] += 1
+        self._counts[trial.state] += not trial.source
         self.best = self._objectives.ranked([*self.best, trial])[:1]
 
     @property

@@ -19,12 +19,15 @@ def trial_table(trials: Sequence[Trial], objectives: Objectives) -> pd.DataFrame
         "steps": [trial.last_step for trial in trials],
         "seconds": [round(trial.seconds, 3) for trial in trials],
     }
-    reasons = {"reason": [trial.reason.partition("\n")[0] for trial in trials]}
+    last = {
+        "reason": [trial.reason.partition("\n")[0] for trial in trials],
+        "source": [trial.source for trial in trials],
+    }
     names = dict.fromkeys(name for trial in trials for name in trial.params)
     params = {
-        f"params_{name}" if name in own | reasons else name: _column(name, trials) for name in names
+        f"params_{name}" if name in own | last else name: _column(name, trials) for name in names
     }
-    columns: dict[str, Any] = own | params | reasons
+    columns: dict[str, Any] = own | params | last
     for name in recorded_names(trials, objectives):
         values = [objectives.values(trial).get(name) for trial in trials]
         are_whole = all(isinstance(each, int | None) and abs(each or 0) < 2**63 for each in values)

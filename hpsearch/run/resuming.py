@@ -11,12 +11,14 @@ from hpsearch.objectives.prepare import prepare
 from hpsearch.objectives.study import Study, keyed
 from hpsearch.objectives.supervised.study import SupervisedStudy
 from hpsearch.results.folder.run_folder import RunFolder
+from hpsearch.run.earlier.sources import with_earlier
+from hpsearch.run.rounds import next_round, round_of
 from hpsearch.search.storage.database import Database
 from hpsearch.search.storage.store import read_trials
 from hpsearch.spec.defaults import changed
 from hpsearch.spec.dimensions import canonical
 from hpsearch.spec.from_python import NOTHING, FromPython
-from hpsearch.spec.resolved import Resolved, flat_settings
+from hpsearch.spec.resolved import Resolved, Round, flat_settings
 from hpsearch.spec.study import MAX_NAME, StudySpec, yaml_text
 from hpsearch.utils import run_files as files
 from hpsearch.utils.errors import InputError
@@ -61,12 +63,17 @@ def prepare_run(
     )
     own = folder.resolved(spec.search.storage)
     if (stored := own or inherited) is None:
-        return _with_record(prepared(spec), spec, Resolved(settings={}))
+        return _with_record(
+            prepared(spec), spec, Resolved(settings={}), round_of(None, spec), folder
+        )
     edited = _edited(spec, own) if own else set()
     rereads = any(key.startswith(("data.", "validation.")) for key in edited - {"data.positive"})
     if stored.data and rereads:  # The stored reading must not undo the edit.
         stored = stored.model_copy(update={"data": stored.data.model_copy(update={"kinds": {}})})
     study = prepared(spec, resolved=stored)
+    if own and (renewed := next_round(spec, stored, folder, bool(study.cuts))):
+        stored = renewed
+        study = prepared(spec, resolved=stored) if study.cuts else study
     space = study.space
     if pins := _pins(study, spec, stored, edited):
         del study  # Its rows are read again.
@@ -74,7 +81,8 @@ def prepare_run(
         study = prepared(pinned, resolved=stored)
         if "search.start" in pins:  # Today's starts have been added to them.
             study = replace(study, spec=_with(study.spec, pinned, "search.start"))
-    study = _with_record(replace(study, identity=_identity(study, stored)), spec, stored)
+    study = replace(study, identity=_identity(study, stored))
+    study = _with_record(study, spec, stored, round_of(own and stored, spec), folder)
     if own and not (rereads or "metric" in edited) and (reason := _obstacle(study, stored)):
         trials = read_trials(Database(folder / files.DATABASE, spec.search.storage), spec.name)
         best = [trial.params for trial in study.objectives.ranked(trials)[:_CARRIED_OVER]]
@@ -84,13 +92,18 @@ def prepare_run(
     return study
 
 
-def _with_record(study: Study, written: StudySpec, stored: Resolved) -> Study:
+def _with_record(
+    study: Study, written: StudySpec, stored: Resolved, in_round: Round, folder: RunFolder
+) -> Study:
+    study = with_earlier(study, stored.sources, folder.path)
     record = Resolved(
         version=version("hpsearch"),
         settings=flat_settings(study.spec),
         written=flat_settings(written, only_written=True),
         model_defaults=study.model_defaults | stored.model_defaults,
         blend=stored.blend,
+        round=in_round,
+        sources=list(dict.fromkeys([*stored.sources, *(s.name for s in written.search.sources)])),
         scoring=_scoring(study) if isinstance(study, SupervisedStudy) else {},
         implied=[key for key in stored.implied if key not in study.identity],
         data=study.dataset.resolved if isinstance(study, SupervisedStudy) else None,

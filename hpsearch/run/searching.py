@@ -16,6 +16,7 @@ from hpsearch.objectives.sources import EditWatch
 from hpsearch.objectives.study import Study
 from hpsearch.objectives.supervised.study import SupervisedStudy
 from hpsearch.report.introduction import introduction
+from hpsearch.run.rounds import MUCH_MORE
 from hpsearch.run.session import SearchOutcome, Session
 from hpsearch.search.backends.base import TICK
 from hpsearch.search.coordinator import Coordinator
@@ -25,8 +26,9 @@ from hpsearch.search.scheduler import Ending, SearchPlan
 from hpsearch.search.storage.database import Database
 from hpsearch.search.storage.identity import SOURCES
 from hpsearch.search.storage.store import Store, StudyKey, open_store, require_trials
+from hpsearch.spec.resolved import Resolved
 from hpsearch.spec.study import yaml_text
-from hpsearch.spec.trial import Trial, in_play
+from hpsearch.spec.trial import CUT_DOWN, Trial, in_play
 from hpsearch.utils import clock
 from hpsearch.utils import run_files as files
 from hpsearch.utils.errors import InputError, SearchError
@@ -36,6 +38,10 @@ _ENDINGS = {
     Ending.PATIENCE: "The search ran out of patience: the best trial had stood for long enough.",
     Ending.EXHAUSTED: "The space is used up: every setting in it has been tried.",
 }
+_NEW_ROUND = (
+    "The stored trials were cut down for a far shorter time limit, so a new round begins. They are "
+    "set aside, and guide its first trials."
+)
 _COMPILING = "Compiling the training loop, once for this install"
 _SECONDS_BEFORE_ASKING_WHY = 0.5
 """The wait before asking if the kernels are compiled, since importing Numba delays a warm start."""
@@ -51,9 +57,20 @@ def opened_store(session: Session) -> Iterator[Store]:
         session.recorder.update()  # It marks the folder as ours, so it comes first.
     if session.recorder.summary.has_scores:
         require_trials(database, spec.name)
-    start = spec.search.start
-    key = StudyKey(spec.name, study.objectives, study.identity, start, session.same_code)
+    record = study.resolved or Resolved(settings={})
+    key = StudyKey(
+        spec.name,
+        study.objectives,
+        study.identity,
+        spec.search.start,
+        session.same_code,
+        study.earlier,
+        len(record.written.get("search.start", ())),
+        record.round.number if record.round else 0,
+    )
     with open_store(database, key, study.space) as store:
+        for note in study.earlier.notes:
+            session.listener.note(note)
         for warning in store.warnings:
             session.listener.warn(warning)
         _check_picked(study, store.trials)
@@ -163,11 +180,16 @@ def _settle_fidelity(session: Session, store: Store) -> SearchOutcome:
     study, reason = session.study, "This is to fit the time limit."
     settled = SearchOutcome(fidelity=store.fidelity or FULL_FIDELITY)
     if store.fidelity is None:
+        if any(trial.set_aside == CUT_DOWN for trial in store.trials):
+            session.listener.note(_NEW_ROUND)
         if isinstance(study, SupervisedStudy) and study.spec.time_limit is not None:
             settled = _pilot(session, study)
         store.set_fidelity(settled.fidelity)
     else:
-        reason = "The first run chose this, and scores must compare. Another --out starts afresh."
+        reason = (
+            f"An earlier run chose this, and scores must compare. With {MUCH_MORE} times its time "
+            "limit, a new round begins."
+        )
     for cut in describe_fidelity(study, settled.fidelity):
         session.listener.note(f"{cut} {reason}")
     return settled

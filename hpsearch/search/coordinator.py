@@ -7,12 +7,13 @@ from dataclasses import replace
 
 from hpsearch.search.backends.base import TICK, Backend, Event
 from hpsearch.search.job import Decision, Job, Progress, Result, trial_job
+from hpsearch.search.samplers.warm import COLD
 from hpsearch.search.scheduler import Ending, Scheduler, SearchPlan
 from hpsearch.search.storage.records import STOPPED
 from hpsearch.search.storage.store import Store
 from hpsearch.search.storage.writer import BackgroundWriter, Writer, suspended
 from hpsearch.spec.study import flow
-from hpsearch.spec.trial import State, Trial, in_play, worth_keeping
+from hpsearch.spec.trial import State, Trial, first_own, in_play, worth_keeping
 from hpsearch.utils import clock
 from hpsearch.utils.errors import SearchError
 
@@ -38,7 +39,8 @@ class Coordinator:
         self._writer, self._check = Writer(store.table if store else None), check
         self._plan, self._backend, self._store = plan, backend, store
         self.abandoned = store.abandoned if store else set()
-        self._scheduler = Scheduler(plan, store.trials if store else (), self.abandoned)
+        stored, warm = (store.trials, store.warm_start) if store else ([], COLD)
+        self._scheduler = Scheduler(plan, stored, self.abandoned, warm)
         self.trials, self.planned = self._scheduler.trials, self._scheduler.planned
         self._running = self._scheduler.running
         self._failures = FailureWatch((t for t in self.trials if t.is_finished), self.abandoned)
@@ -81,6 +83,10 @@ class Coordinator:
 
         No trial begins after `deadline`. Outside `run`, all is stored by the time this returns.
         """
+        for added in self._writer.take_enqueued():
+            self._scheduler.enqueue(added)
+            if added.is_finished:
+                self._failures.add(added)
         while self._can_start(deadline):
             if trial := self._scheduler.begin(clock.until(deadline)):
                 self._writer.put(trial)
@@ -167,7 +173,8 @@ class Coordinator:
     def _keep(self, number: int, result: Result) -> None:
         self.kept[number] = result
         best = self._plan.objectives.ranked(self.trials[each] for each in self.kept)
-        best = worth_keeping(best, self._plan.keep, len(self._plan.search.start))
+        starts = first_own(self.trials) + len(self._plan.search.start)
+        best = worth_keeping(best, self._plan.keep, starts)
         self.kept = {trial.number: self.kept[trial.number] for trial in best}
 
     def _give_up(self, ending: Ending | None) -> SearchError:
@@ -232,7 +239,7 @@ class FailureWatch:
         return [trial.number for trial in (*self.run, *later)]
 
     def _take(self, trial: Trial) -> None:
-        if trial.set_aside or trial.diverged or trial.reason == STOPPED:
+        if trial.set_aside or trial.source or trial.diverged or trial.reason == STOPPED:
             return
         if trial.number in self._abandoned:
             self._given_up += 1

@@ -26,8 +26,10 @@ class History:
         objectives: Objectives,
         reproducible: bool,
         abandoned: Collection[int],
+        given: int = 0,
     ) -> None:
-        self._objectives = objectives
+        """The first trials, `given` of them, are from `search.history`, and seen without a lag."""
+        self._objectives, self._given = objectives, given
         self._reproducible, self._abandoned = reproducible, abandoned
         self._in_order: list[Trial] = []
         self._ahead: dict[int, Trial] = {}
@@ -44,7 +46,7 @@ class History:
             self._in_order.append(trial := self._ahead.pop(len(self._in_order)))
             if self._sets_a_record(trial):
                 self._since_best = 0
-            elif not (trial.set_aside or trial.number in self._abandoned):
+            elif not (trial.set_aside or trial.source or trial.number in self._abandoned):
                 self._since_best += 1
 
     def is_ready_for(self, number: int) -> bool:
@@ -77,7 +79,8 @@ class History:
         """The pruner for a trial that has these values so far."""
         place = number % len(self._rivals)
         for trial in in_play(self._between(self._rivals_know[place], number)):
-            self._rivals[place].learn(trial)
+            if not trial.source:  # Another tool may have counted its steps otherwise.
+                self._rivals[place].learn(trial)
         self._rivals_know[place] = self._horizon(number)
         return self._rivals[place].pruner(values)
 
@@ -91,7 +94,9 @@ class History:
         return True
 
     def _horizon(self, number: int) -> int:
-        return max(number - LAG + 1, 0) if self._reproducible else len(self._in_order)
+        if not self._reproducible:
+            return len(self._in_order)
+        return max(number - LAG + 1, self._given if number >= self._given else 0)
 
     def _between(self, known: int, number: int) -> list[Trial]:
         news = self._in_order[known : self._horizon(number)]

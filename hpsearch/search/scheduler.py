@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from enum import StrEnum
+from itertools import takewhile
 from typing import Any
 
 from hpsearch.search.history import History
@@ -20,6 +21,7 @@ from hpsearch.search.job import (
 )
 from hpsearch.search.pruners.pruning import make_pruner
 from hpsearch.search.samplers.base import make_sampler
+from hpsearch.search.samplers.warm import COLD, WarmStart
 from hpsearch.spec.objectives import SECONDS, Objectives, Values
 from hpsearch.spec.search import SearchSpec
 from hpsearch.spec.space import Space
@@ -61,19 +63,24 @@ class _Running:
 
 class Scheduler:
     def __init__(
-        self, plan: SearchPlan, trials: Iterable[Trial] = (), abandoned: Collection[int] = ()
+        self,
+        plan: SearchPlan,
+        trials: Iterable[Trial] = (),
+        abandoned: Collection[int] = (),
+        warm: WarmStart = COLD,
     ) -> None:
         self._plan, self.trials = plan, list(trials)
-        tried = sum(trial.number not in abandoned for trial in in_play(self.trials))
+        tried = sum(not t.source and t.number not in abandoned for t in in_play(self.trials))
         self._uncounted = len(self.trials) - tried
         self.sampler = make_sampler(
-            plan.space, plan.search, plan.objectives, plan.seed, self.trials, abandoned
+            plan.space, plan.search, plan.objectives, plan.seed, self.trials, abandoned, warm
         )
         self._history = History(
             lambda: make_pruner(plan.search.pruner, plan.objectives.direction, plan.steps),
             plan.objectives,
             plan.search.reproducible,
             abandoned,
+            len(list(takewhile(lambda trial: trial.source, self.trials))),
         )
         for trial in self.trials:
             if trial.is_finished:
@@ -110,16 +117,26 @@ class Scheduler:
             math.inf if self._plan.search.reproducible else seconds,
         )
         self._is_exhausted = params is None
-        return None if params is None else self._run(number, params)
+        return None if params is None else self._run(Trial(number, params, State.WAITING))
 
     def resume(self, number: int) -> Trial:
         """Run a WAITING trial. A paused one is not judged again on the steps that it has made."""
-        trial = self._run(number, self.trials[number].params)
+        trial = self._run(self.trials[number])
         if paused := self._paused.pop(number, None):
             self.running[number] = replace(paused, began=clock.now())
         else:
             self._waiting.remove(number)
         return trial
+
+    def enqueue(self, trial: Trial) -> None:
+        """Take on a trial that someone else has added. It waits, or else has been refused."""
+        self._record(trial)
+        if trial.is_finished:
+            self._history.add(trial)
+            self._uncounted += 1
+        else:
+            self.sampler.reserve(trial.params)
+            self._waiting.append(trial.number)
 
     def overrule(self, trial: Trial) -> None:
         """Accept that someone else has ended a trial."""
@@ -150,6 +167,8 @@ class Scheduler:
 
     def _why_none_begins(self) -> Ending | None:
         search = self._plan.search
+        if any(self.trials[n].source or self.trials[n].is_enqueued for n in self._waiting):
+            return None  # These run even if the budget is spent.
         begun = len(self.trials) - len(self._waiting) - self._uncounted
         if begun >= (self.planned or math.inf):
             return Ending.BUDGET if self.planned == search.trials else Ending.EXHAUSTED
@@ -164,9 +183,10 @@ class Scheduler:
         """A reproducible search must wait for the trials that the next one learns from."""
         return self._history.is_ready_for(self._waiting[0] if self._waiting else len(self.trials))
 
-    def _run(self, number: int, params: dict[str, Any]) -> Trial:
-        trial = Trial(number, params, State.RUNNING, started=datetime.now())
-        self.running[number] = _Running(trial, self._plan.objectives.foresee(params), clock.now())
+    def _run(self, waiting: Trial) -> Trial:
+        trial = replace(waiting, state=State.RUNNING, curve=(), details={}, started=datetime.now())
+        foreseen = self._plan.objectives.foresee(trial.params)
+        self.running[trial.number] = _Running(trial, foreseen, clock.now())
         return self._record(trial)
 
     def _on_progress(self, running: _Running, progress: Progress) -> Decision:

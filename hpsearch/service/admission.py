@@ -10,6 +10,7 @@ from hpsearch.utils.errors import InputError, RefusedError
 
 _CODE = ("command", "function", "estimator")
 _PLACES = ("storage", "cluster")
+_PATHS = ("history", "warm_start")
 _MAX_NAME_BYTES = 200
 
 
@@ -20,6 +21,9 @@ def admitted(study: dict[str, Any], uploads: Uploads, allows_code: bool) -> Stud
         raise RefusedError(403, "a submitted study cannot name a folder. Remove this.", "directory")
     for key in (each for each in _PLACES if getattr(spec.search, each) is not None):
         raise RefusedError(403, "the server decides this. Remove it.", f"search.{key}")
+    for key in (each for each in _PATHS if getattr(spec.search, each)):
+        message = "a submitted study cannot name a path. List the best settings under `start`."
+        raise RefusedError(403, message, f"search.{key}")
     for key in (each for each in _CODE if getattr(spec, each) is not None and not allows_code):
         message = (
             "this runs code, and the server was started without --allow-code. `hpsearch agent` "

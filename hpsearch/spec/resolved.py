@@ -95,6 +95,16 @@ class ResolvedData(BaseModel):
         return bool(self.fingerprint)
 
 
+class Round(BaseModel):
+    """A stretch of a study in which all trials have the same cuts."""
+
+    model_config = ConfigDict(frozen=True, defer_build=True)
+
+    number: int
+    seconds: float | None
+    """The time that it began with, if it had a time limit."""
+
+
 class Resolved(BaseModel):
     """The record in resolved.json. Settings go by dotted key, such as `search.trials`."""
 
@@ -115,6 +125,9 @@ class Resolved(BaseModel):
     data: ResolvedData | None = None
     blend: list[BlendEntry] = []
     """The blend that `hpsearch refit` took over from another run."""
+    round: Round | None = None
+    sources: list[str] = []
+    """The entries of `history` and `warm_start` that have been read, and so may go."""
 
     @property
     def numeric_encoding(self) -> str | None:

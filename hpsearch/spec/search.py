@@ -1,6 +1,7 @@
 """The `search` section of a study file."""
 
 import re
+from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, field_serializer, field_validator, model_validator
@@ -11,6 +12,7 @@ from hpsearch.spec.section import AnyCase, Number, Section, keyword
 from hpsearch.utils.errors import InputError, did_you_mean
 
 MAX_WORKERS = 1024
+MAX_SOURCES = 200
 _SECONDS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}
 _SPAN = re.compile(
     r"(\d+\.?\d*|\.\d+)\s*"
@@ -68,6 +70,43 @@ class PrunerSpec(Section):
         return {"name": given} if isinstance(given, str) else given
 
 
+class SourceSpec(Section):
+    """Where another study's trials are."""
+
+    if_no_mapping = "write a path, or {path: old.db, study: NAME}."
+
+    path: Path
+    """A run folder, an Optuna SQLite file, or a CSV file with a column for each parameter."""
+    study: str | None = Field(default=None, coerce_numbers_to_str=True)
+    """Which study, if a SQLite file holds several."""
+
+    @property
+    def name(self) -> str:
+        return f"{self.path} ({self.study})" if self.study else str(self.path)
+
+    @field_validator("path", mode="before")
+    @classmethod
+    def _from_url(cls, given: Any) -> Any:
+        """Optuna's users know their file by its URL."""
+        if isinstance(given, str) and "://" in (given := given.removeprefix("sqlite:///")):
+            raise InputError("write a file's path. Only SQLite files of Optuna's can be read.")
+        return given
+
+
+Sources = Annotated[
+    list[
+        Annotated[
+            SourceSpec,
+            BeforeValidator(
+                lambda given: {"path": given} if isinstance(given, str) else given,
+                json_schema_input_type=str | SourceSpec,
+            ),
+        ]
+    ],
+    Field(max_length=MAX_SOURCES),
+]
+
+
 class SearchSpec(Section):
     """How to search, for how long, and where."""
 
@@ -89,6 +128,10 @@ class SearchSpec(Section):
     """Stop once a trial within the constraints is at least this good, by the first metric."""
     start: list[dict[str, Any]] = Field(default=[])
     """Settings to try first. What they leave out is sampled."""
+    history: Sources | None = None
+    """Results of this same objective. They are evidence and can win, outside the budget."""
+    warm_start: Sources | None = None
+    """Related studies. They guide the first trials, and their scores never compete."""
     workers: int | None = Field(default=None, ge=1, le=MAX_WORKERS)
     """Trials at a time. Default: the cores that this process may use, or the whole cluster."""
     reproducible: bool = False
@@ -97,6 +140,10 @@ class SearchSpec(Section):
     """A Dask scheduler's address, such as tcp://host:8786."""
     storage: str | None = Field(default=None, repr=False)
     """A PostgreSQL URL. Default: study.db in the run folder."""
+
+    @property
+    def sources(self) -> list[SourceSpec]:
+        return [*(self.history or ()), *(self.warm_start or ())]
 
     @property
     def walks_grid(self) -> bool:
@@ -113,6 +160,11 @@ class SearchSpec(Section):
     @classmethod
     def _one_or_many(cls, given: Any) -> Any:
         return [given] if isinstance(given, dict) else given
+
+    @field_validator("history", "warm_start", mode="before")
+    @classmethod
+    def _one_or_many_sources(cls, given: Any) -> Any:
+        return [given] if isinstance(given, str | dict) else given
 
     @field_validator("storage")
     @classmethod

@@ -9,9 +9,15 @@ from typing import Any
 
 RECORDED = "recorded"
 """The key of `Trial.recorded` among a trial's or a result's details."""
+ENQUEUED = "enqueued"
+"""The key among a waiting trial's details of the settings that `enqueue_trial` was given."""
+INCOMPARABLE = "incomparable"
+"""The key among a history trial's details that marks its score as not this study's."""
 OUTSIDE = "its settings are outside the space"
-"""One reason for `Trial.set_aside`. Any other names the code that was edited."""
-SET_ASIDE = "SET ASIDE"
+CUT_DOWN = "it was cut down for a shorter time limit"
+ELSEWHERE = "it may have been scored on other rows or folds"
+"""Three of the reasons for `Trial.set_aside`."""
+SET_ASIDE, HISTORY = "SET ASIDE", "HISTORY"
 
 
 class State(StrEnum):
@@ -46,10 +52,23 @@ class Trial:
     """Which version of the user's code it was stored under."""
     set_aside: str = ""
     """Why it can neither win nor count against the budget, as the study now stands."""
+    source: str = ""
+    """The entry of `search.history` that it came from. Such a trial is outside the budget."""
+    origin: str = ""
+    """A digest of what its source said, by which it is taken in only once."""
 
     @property
     def is_finished(self) -> bool:
         return self.state not in (State.RUNNING, State.WAITING)
+
+    @property
+    def has_own_score(self) -> bool:
+        return self.value is not None and not self.source
+
+    @property
+    def is_enqueued(self) -> bool:
+        """Whether it was added through Optuna, and has yet to begin."""
+        return self.state == State.WAITING and ENQUEUED in self.details
 
     @property
     def recorded(self) -> dict[str, float]:
@@ -94,8 +113,13 @@ def as_error(value: float | None, direction: str) -> float:
     return as_loss(value, direction) + (direction == "maximize")
 
 
+def first_own(trials: Iterable[Trial]) -> int:
+    """The number at which the search's own trials begin, after history and earlier rounds."""
+    return next((each.number for each in trials if not (each.source or each.set_aside)), 0)
+
+
 def worth_keeping(best: Sequence[Trial], count: int, starts: int) -> list[Trial]:
-    """`count` of the `best` trials, of which up to half are the best of the first `starts`.
+    """`count` of the `best` trials, of which up to half are the best numbered below `starts`.
 
     A sampler's later trials are much alike, and a blend gains from members that differ.
     """
@@ -106,6 +130,9 @@ def worth_keeping(best: Sequence[Trial], count: int, starts: int) -> list[Trial]
 
 
 def count_states(trials: Iterable[Trial]) -> dict[str, int]:
-    """COMPLETE, PRUNED and FAIL always, and the other states and SET_ASIDE where they occur."""
+    """COMPLETE, PRUNED and FAIL always, and the other states, SET_ASIDE and HISTORY if any."""
     usual = dict.fromkeys((State.COMPLETE.value, State.PRUNED.value, State.FAIL.value), 0)
-    return usual | Counter(SET_ASIDE if trial.set_aside else trial.state.value for trial in trials)
+    return usual | Counter(
+        SET_ASIDE if trial.set_aside else HISTORY if trial.source else trial.state.value
+        for trial in trials
+    )

@@ -3,7 +3,6 @@
 import json
 import re
 import shutil
-import textwrap
 from collections.abc import Mapping
 from itertools import accumulate
 from operator import mul, truediv
@@ -13,6 +12,7 @@ from typing import Any
 
 import yaml  # type: ignore[import-untyped]
 
+from hpsearch.cli.study_text import comment, study_lines
 from hpsearch.cli.sweeps.parameters import SweepParameters, Warn, as_sent
 from hpsearch.spec import defaults
 from hpsearch.spec.dimensions import is_number
@@ -93,12 +93,12 @@ def study_for_sweep(path: Path) -> tuple[str, list[str]]:
     line = _LINE.replace("VALUES", ", ".join(values))
     advice = "In place of wandb.log, the script needs this line (and `import json`):"
     comments = [
-        *_comment(f"From the W&B sweep {path.name}. Keep this file where the sweep was run."),
-        *_comment(advice),
+        *comment(f"From the W&B sweep {path.name}. Keep this file where the sweep was run."),
+        *comment(advice),
         f"#   {line}",
-        *(each for warning in warnings for each in _comment(f"Warning: {warning}")),
+        *(each for warning in warnings for each in comment(f"Warning: {warning}")),
     ]
-    text = "\n".join([*comments, *_lines(study)]) + "\n"
+    text = "\n".join([*comments, *study_lines(study)]) + "\n"
     return text, [*(f"Warning: {each}" for each in warnings), advice, f"  {line}"]
 
 
@@ -199,24 +199,6 @@ def _pruner(given: Any, warn: Warn) -> dict[str, Any]:
     for key, value in rest.items():
         warn(f"early_terminate.{key}", f"({flow(value)}) is left out, as W&B would ignore it.")
     return {"name": "bands", "bands": bands, "eta": eta, "strict": strict}
-
-
-def _lines(study: dict[str, Any]) -> list[str]:
-    lines = []
-    for key, value in study.items():
-        if isinstance(value, list):
-            lines += [f"{key}:", *(f"  - {flow(each)}" for each in value)]
-        elif isinstance(value, dict) and value:
-            lines += [f"{key}:", *(f"  {flow(name)}: {flow(value[name])}" for name in value)]
-        else:
-            lines.append(f"{key}: {flow(value)}")
-    return lines
-
-
-def _comment(text: str) -> list[str]:
-    """The user's text must not break out of it."""
-    plain = "".join(each if each.isprintable() else " " for each in text)
-    return textwrap.wrap(plain, 100, initial_indent="# ", subsequent_indent="#   ")
 
 
 def _command(command: Any, program: Any, names: Mapping[str, str], warn: Warn) -> list[str]:

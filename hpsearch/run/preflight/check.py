@@ -12,6 +12,7 @@ from hpsearch.objectives.supervised.study import SupervisedStudy
 from hpsearch.report.introduction import default_lines, introduction
 from hpsearch.report.text import aligned, counted, duration
 from hpsearch.results.summary import DataSummary, Record
+from hpsearch.run.earlier.sources import with_earlier
 from hpsearch.run.preflight.probes import Probe, Rates, learning_probes, learning_rates
 from hpsearch.run.preflight.timing import Estimate, estimate
 from hpsearch.spec.dimensions import show
@@ -53,6 +54,7 @@ def check_study(source: StudySource, notify: Callable[[str], None]) -> Check:
     with source.locating_errors(), tempfile.TemporaryDirectory() as scratch:
         began = clock.now()
         study = prepare(spec, Path(scratch), deadline=began + (spec.time_limit or math.inf))
+        study = with_earlier(study)
         reading_seconds = clock.now() - began
         study.kind.compile(lambda: notify("Compiling the training loop, once for this install."))
         if isinstance(study, SupervisedStudy):
@@ -60,7 +62,7 @@ def check_study(source: StudySource, notify: Callable[[str], None]) -> Check:
         return Check(
             name=spec.name,
             metric=study.objectives.metrics[0],
-            notes=[*introduction(study), *default_lines(spec, study.spec)],
+            notes=[*introduction(study), *study.earlier.notes, *default_lines(spec, study.spec)],
             data=DataSummary.of(study.dataset) if isinstance(study, SupervisedStudy) else None,
             warnings=study.warnings,
             probes=learning_probes(study),

@@ -5,13 +5,15 @@ import pkgutil
 from abc import ABC, abstractmethod
 from collections import Counter, deque
 from collections.abc import Collection, Iterator, Sequence
+from functools import cached_property
 from itertools import chain
 
+from hpsearch.search.samplers.warm import COLD, Guide, WarmStart
 from hpsearch.spec.objectives import Objectives
 from hpsearch.spec.samplers import SAMPLERS
 from hpsearch.spec.search import SearchSpec
 from hpsearch.spec.space import Params, Space
-from hpsearch.spec.trial import Trial, in_play
+from hpsearch.spec.trial import CUT_DOWN, ELSEWHERE, Trial, in_play
 
 
 class Sampler(ABC):
@@ -33,8 +35,10 @@ class Sampler(ABC):
         seed: int,
         earlier: Sequence[Trial] = (),
         abandoned: Collection[int] = (),
+        warm: WarmStart = COLD,
     ) -> None:
         self.space, self.objectives, self.seed = space, objectives, seed
+        self._warm, self._on_grid = warm, search.walks_grid
         self.nearest: Params | None = None
         """The settings that break a constraint least, of those that were passed over for it."""
         counted = in_play(earlier)
@@ -42,7 +46,10 @@ class Sampler(ABC):
         failed = [trial.params for trial in counted if trial.number in abandoned]
         self._failures = Counter(map(space.key, failed))
         guessed = [] if search.walks_grid else filter(None, [space.guesses()])
-        start = list(map(space.as_listed, [*search.start, *guessed, *self.carried_over(earlier)]))
+        carried = self.carried_over(
+            [t for t in earlier if t.set_aside not in (CUT_DOWN, ELSEWHERE)]
+        )
+        start = list(map(space.as_listed, [*search.start, *guessed, *carried]))
         by_key = {space.key(params): params for params in failed}
         self._start = deque(each for each in start if not self._is_among(each, by_key))
         self._put_off = [each for each in start if self._is_among(each, by_key)]
@@ -68,14 +75,19 @@ class Sampler(ABC):
             self._learnt += 1
         for params in chain(
             self.in_a_hurry(number, running, seconds),
+            self._warm_starts(number, finished, running),
             self._starts(number),
             self.candidates(number, running),
             self._starts(number, is_last=True),
         ):
             if self._is_worth_trying(params):
-                self._tried[self.space.key(params)] = params
+                self.reserve(params)
                 return params
         return None
+
+    def reserve(self, params: Params) -> None:
+        """Note that a trial has these settings."""
+        self._tried[self.space.key(params)] = params
 
     @abstractmethod
     def candidates(self, number: int, running: Sequence[Trial]) -> Iterator[Params]:
@@ -102,6 +114,18 @@ class Sampler(ABC):
     def in_a_hurry(self, number: int, running: Sequence[Trial], seconds: float) -> list[Params]:
         """Settings that come even before `start`, since others would take over `seconds`."""
         return []
+
+    def _warm_starts(
+        self, number: int, finished: Sequence[Trial], running: Sequence[Trial]
+    ) -> Iterator[Params]:
+        if self._warm.chooses(number):
+            for wanted in self._guide.candidates(number, finished, running):
+                if not self._times_failed(params := self.filled_in(wanted, number)):
+                    yield params
+
+    @cached_property
+    def _guide(self) -> Guide:
+        return Guide(self._warm, self.space, self.objectives, self.seed, self._on_grid)
 
     def _take_back_starts(self) -> None:
         self._start += self._put_off
@@ -151,6 +175,7 @@ def make_sampler(
     seed: int,
     earlier: Sequence[Trial] = (),
     abandoned: Collection[int] = (),
+    warm: WarmStart = COLD,
 ) -> Sampler:
     kind = pkgutil.resolve_name(SAMPLERS[search.sampler].path)
-    return kind(space, search, objectives, seed, earlier, abandoned)
+    return kind(space, search, objectives, seed, earlier, abandoned, warm)

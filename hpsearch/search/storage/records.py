@@ -22,11 +22,13 @@ from optuna.trial import FrozenTrial, TrialState, create_trial
 from hpsearch.spec.dimensions import Choices, Range, exact, is_number, label, labels
 from hpsearch.spec.objectives import Objectives
 from hpsearch.spec.space import Space
-from hpsearch.spec.trial import State, Trial
+from hpsearch.spec.trial import ENQUEUED, State, Trial
 from hpsearch.utils import migrations
 
 ATTRIBUTE = "hpsearch"
 STOPPED = "it was ended from outside, as in Optuna Dashboard"
+_ASKED_FOR = "fixed_params"
+"""Where Optuna keeps the settings of a trial that is enqueued."""
 Distributions = dict[str, BaseDistribution]
 Curve = Sequence[tuple[int, float]]
 
@@ -47,6 +49,7 @@ def exact_record(trial: Trial) -> dict[str, Any]:
         "details": trial.details,
         "seconds": trial.seconds,
         "code": trial.code,
+        **({"source": trial.source, "origin": trial.origin} if trial.source else {}),
         # An end that is missing here, but not in Optuna's column, was made by someone else.
         "times": [time and time.isoformat() for time in (trial.started, trial.ended)],
     }
@@ -105,6 +108,7 @@ def from_optuna(frozen: FrozenTrial) -> Trial:
     value = frozen.values[0] if frozen.values and frozen.state.is_finished() else None
     if value is None and is_exact and curve and frozen.state == TrialState.PRUNED:
         value = curve[-1][1]
+    asked = frozen.system_attrs.get(_ASKED_FOR) if frozen.state == TrialState.WAITING else None
     trial = Trial(
         number=frozen.number,
         params=record.get("params", frozen.params),
@@ -113,11 +117,13 @@ def from_optuna(frozen: FrozenTrial) -> Trial:
         curve=tuple((step, value) for step, value in curve),
         reason=str(frozen.user_attrs.get("reason", "")) if frozen.state == TrialState.FAIL else "",
         diverged=record.get("diverged", False),
-        details=record.get("details", {}),
+        details=record.get("details", {} if asked is None else {ENQUEUED: asked}),
         started=started,
         ended=ended,
         seconds=record.get("seconds", _seconds_between(started, ended)),
         code=record.get("code", 0),
+        source=record.get("source", ""),
+        origin=record.get("origin", ""),
     )
     if is_stopped:  # A value that was typed in is no score: there is no fit behind it.
         return replace(trial, state=State.FAIL, value=None, reason=trial.reason or STOPPED)

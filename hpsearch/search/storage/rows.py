@@ -5,7 +5,7 @@ Optuna's public API commits once for each step, attribute and state of a trial.
 
 import json
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
 from functools import cache
 from typing import Any
@@ -29,6 +29,12 @@ _ADD_TRIAL = trials.insert().values(
 )
 _UPDATE_TRIAL = trials.update().where(trials.c.trial_id == bindparam("trial"), _IS_OPEN)
 _OPEN_TRIALS = sql.select(trials.c.number, trials.c.trial_id).where(_IN_STUDY, _IS_OPEN)
+_LATER_TRIALS = (
+    sql.select(trials.c.trial_id, trials.c.state)
+    .where(_IN_STUDY, trials.c.trial_id > bindparam("after"))
+    .order_by(trials.c.trial_id)
+)
+_TRIAL_ID = sql.select(trials.c.trial_id).where(_IN_STUDY, trials.c.number == bindparam("number"))
 _ANY_TRIAL = sql.select(trials.c.trial_id).where(_IN_STUDY).limit(1)
 
 
@@ -65,16 +71,47 @@ def open_trials(connection: Connection, study: int) -> dict[int, int]:
     return {row.number: row.trial_id for row in connection.execute(_OPEN_TRIALS, {"study": study})}
 
 
+def trial_id(connection: Connection, study: int, number: int) -> int:
+    """A trial's ID, or 0 if there is no such trial."""
+    return connection.scalar(_TRIAL_ID, {"study": study, "number": number}) or 0
+
+
+def waiting_after(connection: Connection, study: int, after: int) -> list[int]:
+    """The IDs above `after` of WAITING trials."""
+    later = connection.execute(_LATER_TRIALS, {"study": study, "after": after})
+    return [row.trial_id for row in later if row.state == "WAITING"]
+
+
+def move_to_end(
+    connection: Connection, study: int, keys: Sequence[int], after: int, count: int
+) -> None:
+    """Put enqueued trials last. They follow the ID `after`, up to which there are `count`."""
+    for key in keys:  # The order is that of the IDs, and such a trial has only attributes.
+        new = _new_key(connection.execute(_ADD_TRIAL, {"study": study, "state": "WAITING"}))
+        for table in (schema.trial_user_attributes, schema.trial_system_attributes):
+            connection.execute(table.update().where(table.c.trial_id == key).values(trial_id=new))
+        connection.execute(trials.delete().where(trials.c.trial_id == key))
+    later = connection.execute(_LATER_TRIALS, {"study": study, "after": after}).all()
+    for number, row in enumerate(later, count):
+        connection.execute(
+            trials.update().where(trials.c.trial_id == row.trial_id).values(number=number)
+        )
+
+
 def add_trial(connection: Connection, study: int, trial: FrozenTrial) -> int:
     """Add a trial, and return its ID."""
     key = _new_key(connection.execute(_ADD_TRIAL, {"study": study} | _state_and_times(trial)))
+    put_params(connection, key, trial)
+    _put_outcome(connection, key, trial)
+    return key
+
+
+def put_params(connection: Connection, key: int, trial: FrozenTrial) -> None:
     params = [
         (key, name, axis.to_internal_repr(trial.params[name]), distribution_to_json(axis))
         for name, axis in trial.distributions.items()
     ]
     _put(connection, schema.trial_params, params)
-    _put_outcome(connection, key, trial)
-    return key
 
 
 def update_trial(connection: Connection, key: int, trial: FrozenTrial) -> bool:

@@ -4,22 +4,35 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field, replace
 from functools import partial
+from itertools import chain
 from typing import Any
 
 from optuna.trial import FrozenTrial, TrialState
 
 from hpsearch.search.job import Fidelity
-from hpsearch.search.storage import records
+from hpsearch.search.samplers.warm import COLD, WarmStart, related
+from hpsearch.search.storage import enqueued, records
 from hpsearch.search.storage.database import Access, Database
-from hpsearch.search.storage.identity import SOURCES, Identity, Sources, binding, changes, edited
+from hpsearch.search.storage.identity import SOURCES, Identity, Sources, binding, changes
+from hpsearch.search.storage.intake import Earlier, Intake
+from hpsearch.search.storage.set_aside import (
+    WITHDRAWN,
+    Version,
+    marked,
+    set_aside,
+    warnings_of,
+    with_today,
+)
 from hpsearch.search.storage.study import StoredStudy, finish_rewrite, rewrite, spare_name
 from hpsearch.search.storage.writer import TrialTable
 from hpsearch.spec.objectives import Objectives
 from hpsearch.spec.space import Params, Space
-from hpsearch.spec.trial import OUTSIDE, State, Trial
+from hpsearch.spec.trial import CUT_DOWN, ELSEWHERE, State, Trial
 from hpsearch.utils.errors import InputError, SearchError
 
 _SCORED = (TrialState.COMPLETE, TrialState.PRUNED)
+_MAY_BE_CUT = "preprocess.numeric"
+"""The key of the identity that a new round may change."""
 _AFRESH = "Undo the change, or start afresh with another --out (or, in PostgreSQL, another name)."
 
 
@@ -32,6 +45,11 @@ class StudyKey:
     start: Sequence[Params] = ()
     same_code: bool = False
     """Whether the user says that the last edit of their code changes no score."""
+    earlier: Earlier = field(default_factory=Earlier)
+    own_starts: int = 0
+    """How many of `start` the user wrote. They come before a warm start, and the rest after it."""
+    round: int = 0
+    """A higher one than the stored study's sets its trials aside, and lifts their cuts."""
 
 
 @dataclass(frozen=True)
@@ -41,6 +59,7 @@ class Store:
     study: StoredStudy
     table: TrialTable
     warnings: list[str] = field(default_factory=list)
+    warm_start: WarmStart = COLD
 
     @property
     def trials(self) -> list[Trial]:
@@ -58,9 +77,10 @@ class Store:
     @property
     def fidelity(self) -> Fidelity | None:
         """The fidelity of the stored scores, if there are any."""
-        if not any(trial.value is not None for trial in self.trials):
+        others = (CUT_DOWN, ELSEWHERE, WITHDRAWN)
+        if not any(t.value is not None and t.set_aside not in others for t in self.trials):
             return None
-        return Fidelity(**self.study.attributes().get("effort", {}))
+        return _fidelity(self.study)
 
     def set_fidelity(self, fidelity: Fidelity) -> None:
         self.study.set_attributes(effort=asdict(fidelity))
@@ -70,37 +90,82 @@ class Store:
 def open_store(database: Database, key: StudyKey, space: Space) -> Iterator[Store]:
     with database.explaining_errors(), database.write_access(key.name) as access:
         finish_rewrite(access, key.name)
-        study, stored = _same_or_new_study(access, key)
+        study, stored = _same_or_new_study(database, access, key)
         trials = list(map(records.from_optuna, stored))
-        study, to_optuna = _fitted_to_space(study, stored, trials, key.objectives, space)
-        known = [Version(**each) for each in study.attributes()["code"]]
-        sources = key.identity.get(SOURCES, {})
-        versions = _with_today(known, sources, trials, key.same_code)
-        table = TrialTable(study, trials, versions[-1].number, to_optuna, database.note_scored)
+        intake = Intake(key.earlier.history, key.objectives)
+        new = intake.new_trials(trials, space, _fidelity(study))
+        study, to_optuna = _fitted_to_space(study, stored, [*trials, *new], key.objectives, space)
+        attributes, sources = study.attributes(), key.identity.get(SOURCES, {})
+        known = [Version(**each) for each in attributes["code"]]
+        versions = with_today(known, sources, trials, key.same_code, attributes.get("round", 0))
+        study.set_attributes(code=list(map(asdict, versions)))
+        accept = partial(enqueued.accepted, space=space, objectives=key.objectives)
+        code = versions[-1].number
+        table = TrialTable(study, trials, code, to_optuna, database.note_scored, accept)
+        table.write(*new)
+        refused = [trial.reason for trial in table.accept_enqueued() if trial.reason]
         table.suspend()
         _drop_interrupted_outside(store := Store(study, table), space, key.start)
-        aside = _set_aside(table.trials, versions, space, key.start)
+        held = intake.held(table.trials, attributes.get("history", {}))
+        listed = set(chain.from_iterable(held.values()))
+        aside = set_aside(
+            table.trials, versions, lambda t: space.holds(t.params, key.start), listed
+        )
         # Stored, so that a reader needs neither the space nor the code.
-        study.set_attributes(code=list(map(asdict, versions)), aside=aside)
-        table.trials = _marked(table.trials, aside)
-        yield replace(store, warnings=_warnings_of(aside))
+        study.set_attributes(aside=aside, history=held)
+        table.trials = marked(table.trials, aside)
+        warnings = [*map(_sentence, refused), *warnings_of(aside)]
+        yield replace(store, warnings=warnings, warm_start=_warm_start(study, table.trials, key))
 
 
-def _same_or_new_study(access: Access, key: StudyKey) -> tuple[StoredStudy, list[FrozenTrial]]:
+def _warm_start(study: StoredStudy, trials: Sequence[Trial], key: StudyKey) -> WarmStart:
+    """The study's sources, and its trials whose scores only guide. A new one begins it again."""
+    groups: dict[str, list[Trial]] = {}
+    for trial in trials:
+        if trial.set_aside in (CUT_DOWN, ELSEWHERE) and trial.value is not None:
+            name = trial.source if trial.set_aside == ELSEWHERE else f"(code {trial.code})"
+            groups.setdefault(name, []).append(trial)
+    sources = {name: related(each, key.objectives.direction) for name, each in groups.items()}
+    if not (sources := sources | dict(key.earlier.warm_start)):
+        return COLD
+    noted = study.attributes().get("warm", {"sources": []})
+    if not sources.keys() <= set(noted["sources"]):
+        has_begun = any(not (trial.source or trial.set_aside) for trial in trials)
+        noted = {"sources": list(sources), "first": len(trials) + key.own_starts * (not has_begun)}
+        study.set_attributes(warm=noted)
+    return WarmStart(list(sources.values()), noted["first"])
+
+
+def _sentence(text: str) -> str:
+    return text[0].upper() + text[1:]
+
+
+def _fidelity(study: StoredStudy) -> Fidelity:
+    return Fidelity(**study.attributes().get("effort", {}))
+
+
+def _same_or_new_study(
+    database: Database, access: Access, key: StudyKey
+) -> tuple[StoredStudy, list[FrozenTrial]]:
     """The study and its trials. A different study gives way only if it has no scores to lose."""
     if study := StoredStudy.find(access, key.name):
         attributes, stored = study.attributes(), study.trials()
         if stored and not attributes:
             raise InputError(f"the stored study '{key.name}' was not made by hpsearch.")
-        if attributes and not (changed := changes(attributes["identity"], key.identity)):
+        changed = changes(attributes["identity"], key.identity) if attributes else {}
+        if attributes and key.round > attributes.get("round", 0) and set(changed) <= {_MAY_BE_CUT}:
+            study.set_attributes(identity=binding(key.identity), effort={}, round=key.round)
             return study, stored
-        if any(frozen.state in _SCORED for frozen in stored):
+        if attributes and not changed:
+            return study, stored
+        if any(each.state in _SCORED and not records.from_optuna(each).source for each in stored):
             said = "; ".join(changed.values())
             message = f"{said}. The stored trials' scores would not be comparable. {_AFRESH}"
             raise InputError(message, next(iter(changed)))
+        database.note_scored(0)  # It may have had history.
         study.delete()
     study = StoredStudy.create(access, key.name, key.objectives)
-    study.set_attributes(identity=binding(key.identity))
+    study.set_attributes(identity=binding(key.identity), round=key.round)
     return study, []
 
 
@@ -141,7 +206,7 @@ def read_trials(database: Database, name: str) -> list[Trial]:
         if (study := StoredStudy.find(access, name)) is None:
             raise SearchError(f"{database} holds no study called '{name}'.")
         aside = study.attributes().get("aside", {})
-        return _marked(list(map(records.from_optuna, study.trials())), aside)
+        return marked(list(map(records.from_optuna, study.trials())), aside)
 
 
 def read_identity(database: Database, name: str) -> Identity | None:
@@ -153,6 +218,12 @@ def read_identity(database: Database, name: str) -> Identity | None:
         if study and any(frozen.state in _SCORED for frozen in study.trials()):
             return study.attributes().get("identity")
     return None
+
+
+def read_fidelity(database: Database, name: str) -> Fidelity:
+    with _connected(database, writing=False) as access:
+        study = StoredStudy.find(access, name)
+        return _fidelity(study) if study else Fidelity()
 
 
 def read_sources(database: Database, name: str) -> Sources:
@@ -185,60 +256,3 @@ def _connected(database: Database, writing: bool) -> Iterator[Access]:
             yield Access(storage.engine, lambda: storage)
         finally:
             storage.engine.dispose()
-
-
-@dataclass(frozen=True)
-class Version:
-    """One state of the user's code. Its fields are a stored format."""
-
-    number: int
-    """What its trials have as their `code`."""
-    group: int
-    """Equal for versions that the user says score alike."""
-    sources: Sources
-
-
-def _with_today(
-    versions: Sequence[Version], sources: Sources, trials: Sequence[Trial], same_code: bool
-) -> list[Version]:
-    """The versions by last use. `same_code` joins today's to the latest other that scored."""
-    known = [each for each in versions if not edited(each.sources, sources)]
-    today = Version(len(versions), len(versions), sources)
-    if known:
-        today = replace(known[-1], sources=known[-1].sources | sources)
-    others = [each for each in versions if each.number != today.number]
-    scored = {trial.code for trial in trials if trial.value is not None}
-    groups = {each.group for each in versions if each.number in scored}
-    joined = [each.group for each in others if same_code and each.group in groups][-1:]
-    return [*(replace(e, group=today.group) if e.group in joined else e for e in others), today]
-
-
-def _set_aside(
-    trials: Sequence[Trial], versions: Sequence[Version], space: Space, start: Sequence[Params]
-) -> dict[str, list[int]]:
-    """The numbers of the finished trials of other code or outside today's space, by reason."""
-    today = versions[-1]
-    edits = {
-        each.number: f"{', '.join(edited(each.sources, today.sources))} changed since it ran"
-        for each in versions
-        if each.group != today.group and edited(each.sources, today.sources)
-    }
-    found: dict[str, list[int]] = {}
-    for trial in trials:
-        if trial.is_finished and (trial.code in edits or not space.holds(trial.params, start)):
-            found.setdefault(edits.get(trial.code, OUTSIDE), []).append(trial.number)
-    return found
-
-
-def _marked(trials: Sequence[Trial], aside: dict[str, list[int]]) -> list[Trial]:
-    reasons = {number: reason for reason, numbers in aside.items() for number in numbers}
-    return [replace(trial, set_aside=reasons.get(trial.number, "")) for trial in trials]
-
-
-def _warnings_of(aside: dict[str, list[int]]) -> list[str]:
-    advice = " If the edit changes no score, run with --same-code (in Python, same_code=True)."
-    return [
-        f"{len(numbers)} stored trial(s) are set aside, and neither win nor count as part of "
-        f"`trials`. The reason for each: {reason}.{advice * (reason != OUTSIDE)}"
-        for reason, numbers in aside.items()
-    ]

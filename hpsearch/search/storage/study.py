@@ -16,7 +16,7 @@ from hpsearch.utils import migrations
 from hpsearch.utils.migrations import check_format
 
 FORMAT = 3
-_NAMES = "study:metric_names"
+METRIC_NAMES = "study:metric_names"
 """Where Optuna keeps the names of several metrics."""
 
 
@@ -38,7 +38,9 @@ class StoredStudy:
             study = rows.add_study(connection, name, *objectives.directions)
             if objectives.has_several_metrics:
                 names = list(objectives.metrics)
-                rows.set_study_attribute(connection, study_system_attributes, study, _NAMES, names)
+                rows.set_study_attribute(
+                    connection, study_system_attributes, study, METRIC_NAMES, names
+                )
         return cls(access, name, study)
 
     def delete(self) -> None:

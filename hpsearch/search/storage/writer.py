@@ -11,7 +11,7 @@ from dataclasses import replace
 from optuna.trial import FrozenTrial
 from sqlalchemy import Connection
 
-from hpsearch.search.storage import records, rows
+from hpsearch.search.storage import enqueued, records, rows
 from hpsearch.search.storage.database import FAULTS
 from hpsearch.search.storage.schema import study_system_attributes
 from hpsearch.search.storage.study import StoredStudy
@@ -35,22 +35,40 @@ class TrialTable:
         code: int,
         to_optuna: Callable[[Trial], FrozenTrial],
         note_scored: Callable[[int], None],
+        accept: Callable[[Trial], Trial],
     ) -> None:
         self._study, self._engine, self.trials = study, study.access.engine, trials
         self._code, self._to_optuna, self._note_scored = code, to_optuna, note_scored
         self._scored = sum(trial.value is not None for trial in trials)
         self.overruled: dict[int, Trial] = {}
         """The trials that someone else has ended, as the Dashboard can, by number."""
+        self._accept = accept
+        self.has_enqueued = False
+        """Whether trials have been enqueued behind the last of `trials`."""
         self._token = uuid.uuid4().hex
         with self._engine.begin() as connection:
             self._open = rows.open_trials(connection, study.id)
+            self._last = rows.trial_id(connection, study.id, len(trials) - 1)
             rows.set_study_attribute(
                 connection, study_system_attributes, study.id, _WRITER, self._token
             )
 
     def suspend(self) -> None:
         """Mark the trials that are RUNNING as WAITING."""
-        self.write(*(suspended(self.trials[number]) for number in self._open))
+        self.write(*(suspended(self.trials[n]) for n in self._open if n < len(self.trials)))
+
+    def accept_enqueued(self) -> list[Trial]:
+        """Give settings to the trials that were enqueued. All of ours must have been written."""
+        with self._engine.connect() as connection:
+            keys = rows.waiting_after(connection, self._study.id, self._last)
+        for key in keys:
+            trial = self._stored(key)
+            if trial.number == len(self.trials) and enqueued.is_new(trial):
+                self._open[trial.number], self._last = key, key
+                self.trials.append(trial)
+        self.has_enqueued = False
+        self.write(*(found := [self._accept(t) for t in self.trials if enqueued.is_new(t)]))
+        return found
 
     def write(self, *trials: Trial) -> None:
         """Store trials as they now stand, in one transaction. New trials must come in order."""
@@ -60,11 +78,13 @@ class TrialTable:
         try:
             with self._engine.begin() as connection:
                 keys = [self._write(connection, trial) for trial in wanted]
+                added = [key for key in keys if key and key > self._last]
+                self._keep_ahead(connection, added)
                 self._check_writer(connection)  # Last, since SQLite is locked by the first write.
         except FAULTS:
             self.check_still_ours()  # The study may have gone before or during the write.
             raise
-        scores = 0
+        scores, self._last = 0, max(added, default=self._last)
         for trial, key in zip(wanted, keys, strict=True):
             if key is None:
                 self._give_way(trial.number)
@@ -85,6 +105,7 @@ class TrialTable:
             with self._engine.connect() as connection:
                 still_open = set(rows.open_trials(connection, self._study.id).values())
                 self._check_writer(connection)
+            self.has_enqueued = max(still_open, default=0) > self._last
             for number in [n for n, key in self._open.items() if key not in still_open]:
                 self._give_way(number)
 
@@ -96,13 +117,25 @@ class TrialTable:
         """The ID of the trial's row, or None if someone else has ended it."""
         if trial.number >= len(self.trials):
             return rows.add_trial(connection, self._study.id, self._to_optuna(trial))
-        key = self._open[trial.number]
-        return key if rows.update_trial(connection, key, self._to_optuna(trial)) else None
+        key, frozen = self._open[trial.number], self._to_optuna(trial)
+        if enqueued.is_new(self.trials[trial.number]):
+            rows.put_params(connection, key, frozen)
+        return key if rows.update_trial(connection, key, frozen) else None
+
+    def _keep_ahead(self, connection: Connection, added: list[int]) -> None:
+        """A trial that has just been enqueued must not take the number of one that has begun."""
+        study, after = self._study.id, self._last
+        waiting = rows.waiting_after(connection, study, after) if added else []
+        if others := [key for key in waiting if key not in added]:
+            rows.move_to_end(connection, study, others, after, len(self.trials))
+            self.has_enqueued = True
 
     def _give_way(self, number: int) -> None:
-        trial = records.from_optuna(self._study.access.storage().get_trial(self._open[number]))
+        self.trials[number] = self.overruled[number] = self._stored(self._open[number])
         del self._open[number]
-        self.trials[number] = self.overruled[number] = trial
+
+    def _stored(self, key: int) -> Trial:
+        return records.from_optuna(self._study.access.storage().get_trial(key))
 
     def _check_writer(self, connection: Connection) -> None:
         study = self._study
@@ -155,6 +188,10 @@ class Writer:
         self._overruled_taken += len(news)
         return news
 
+    def take_enqueued(self) -> list[Trial]:
+        """The trials that someone else has added. They are numbered to follow all that were put."""
+        return self._table.accept_enqueued() if self._table and self._table.has_enqueued else []
+
     def close(self, patience: float | None = None) -> None:
         """Write what is left, waiting for up to `patience` seconds."""
 
@@ -176,10 +213,8 @@ class BackgroundWriter(Writer):
         self._pending: dict[int, tuple[Trial, float]] = {}
         self._being_written: list[Trial] = []
         self._changed = threading.Condition()
-        self._is_closing = False
         self._error: Exception | None = None
-        self._thread = threading.Thread(target=self._work, args=[table], daemon=True)
-        self._thread.start()
+        self._start()
 
     def put(self, trial: Trial) -> None:
         with self._changed:
@@ -196,11 +231,26 @@ class BackgroundWriter(Writer):
             raise self._error
         return super().take_finished()
 
+    def take_enqueued(self) -> list[Trial]:
+        if not (self._table and self._table.has_enqueued) or self._is_closing:
+            return []
+        self._suspends = False
+        self.close()
+        try:
+            return [] if self._error else super().take_enqueued()
+        finally:
+            self._start()
+
     def close(self, patience: float | None = None) -> None:
         with self._changed:
             self._is_closing = True
             self._changed.notify()
         self._thread.join(patience)
+
+    def _start(self) -> None:
+        self._is_closing, self._suspends = False, True
+        self._thread = threading.Thread(target=self._work, args=[self._table], daemon=True)
+        self._thread.start()
 
     def _work(self, table: TrialTable) -> None:
         look_at = time.monotonic() + _LOOK_SECONDS
@@ -212,7 +262,8 @@ class BackgroundWriter(Writer):
                 if time.monotonic() >= look_at:
                     table.look_for_changes()
                     look_at = time.monotonic() + _LOOK_SECONDS
-            table.suspend()
+            if self._suspends:
+                table.suspend()
         except Exception as error:
             self._error = error
 

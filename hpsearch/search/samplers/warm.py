@@ -1,0 +1,79 @@
+"""A warm start: related studies choose a search's first trials, whatever its sampler."""
+
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from hpsearch.spec.dimensions import Choices, Range, is_number
+from hpsearch.spec.objectives import Objectives
+from hpsearch.spec.space import Params, Space
+from hpsearch.spec.trial import State, Trial, as_loss
+
+Related = Sequence[tuple[Params, float]]
+"""A related study's settings with their losses, the best first. No loss is infinite."""
+
+_MOST_TRIALS = 10
+_SOURCE_TRIALS_FOR_ONE = 4
+_CONTROL = 1
+"""The place among the first trials that is left to the sampler, to judge the sources by."""
+
+
+@dataclass(frozen=True)
+class WarmStart:
+    sources: Sequence[Related] = ()
+    first: int = 0
+    """The number of the first trial that it chooses."""
+
+    def chooses(self, number: int) -> bool:
+        known = sum(map(len, self.sources))
+        count = min(_CONTROL + 1 + known // _SOURCE_TRIALS_FOR_ONE, _MOST_TRIALS) if known else 0
+        return 0 <= number - self.first < count and number - self.first != _CONTROL
+
+
+COLD = WarmStart()
+
+
+def related(trials: Iterable[Trial], direction: str) -> Related:
+    """A trial that was pruned or failed counts as the worst."""
+    pairs = [(trial.params, loss_of(trial, direction)) for trial in trials]
+    return sorted(pairs, key=lambda pair: pair[1])
+
+
+def loss_of(trial: Trial, direction: str) -> float:
+    return as_loss(trial.value, direction) if trial.state == State.COMPLETE else math.inf
+
+
+def nearest(space: Space, params: Params, on_grid: bool = False) -> Params:
+    """The space's nearest values. A parameter that has none is left out."""
+    known = space.dimensions
+    found = ((n, _nearest(known[n], each, on_grid)) for n, each in params.items() if n in known)
+    return {name: values[0] for name, values in found if values}
+
+
+def _nearest(dimension: Range | Choices, value: Any, on_grid: bool) -> list[Any]:
+    if isinstance(dimension, Range) and not on_grid:
+        if dimension.yields(value) or not is_number(value):
+            return [value] * dimension.yields(value)
+        inside = min(max(value, dimension.low), dimension.high)
+        return [dimension.from_unit(dimension.to_unit(inside))]
+    choices = Choices(values=dimension.grid())
+    if (at := choices.position(value)) is not None:
+        return [choices.values[at]]
+    numbers = filter(is_number, choices.values) if is_number(value) else ()
+    return sorted(numbers, key=lambda each: abs(each - value))[:1]
+
+
+class Guide:
+    def __init__(
+        self, warm: WarmStart, space: Space, objectives: Objectives, seed: int, on_grid: bool
+    ) -> None:
+        self._sources, self._space, self._on_grid = warm.sources, space, on_grid
+
+    def candidates(
+        self, number: int, finished: Sequence[Trial], running: Sequence[Trial]
+    ) -> Iterator[Params]:
+        for rank in range(_MOST_TRIALS):
+            for source in self._sources:
+                for params, _ in source[rank : rank + 1]:
+                    yield nearest(self._space, params, self._on_grid)
