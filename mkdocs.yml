@@ -49,6 +49,7 @@ nav:
       - guides/other-models.md
       - guides/wandb.md
       - guides/deploying.md
+      - guides/new-data.md
       - guides/service.md
       - guides/clusters.md
   - Reference:
