@@ -39,7 +39,7 @@ from hpsearch.utils.errors import InputError
 
 
 class SearchCV(BestEstimatorMixin, MetaEstimatorMixin, BaseEstimator):
-    """A search with TPE and pruning that replaces scikit-learn's `RandomizedSearchCV`.
+    """A Bayesian search with pruning that replaces scikit-learn's `RandomizedSearchCV`.
 
     Parameters
     ----------
@@ -50,7 +50,7 @@ class SearchCV(BestEstimatorMixin, MetaEstimatorMixin, BaseEstimator):
         or a range such as `{"low": 1e-4, "high": 1, "scale": "log"}`, which may have a `"guess"`.
     require : str or list of str, default=None
         Rules that every candidate meets, such as `"min_samples_leaf < min_samples_split"`.
-    sampler : {'tpe', 'random', 'grid'}, default='tpe'
+    sampler : {'auto', 'gp', 'tpe', 'random', 'grid'}, default='auto'
         How candidates are chosen. None is repeated.
     pruner : {'median', 'hyperband'}, dict or None, default='median'
         How poor candidates are stopped early. A dict has `name`, `startup` and `warmup`.
@@ -126,7 +126,7 @@ class SearchCV(BestEstimatorMixin, MetaEstimatorMixin, BaseEstimator):
         space: Any = None,
         *,
         require: str | list[str] | None = None,
-        sampler: str = "tpe",
+        sampler: str = "auto",
         pruner: str | dict[str, Any] | None = "median",
         trials: int | None = None,
         timeout: float | str | None = None,

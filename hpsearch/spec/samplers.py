@@ -11,6 +11,8 @@ class SamplerEntry(NamedTuple):
 
 
 SAMPLERS = {
+    "auto": SamplerEntry("hpsearch.search.samplers.auto:AutoSampler"),
+    "gp": SamplerEntry("hpsearch.search.samplers.gp.sampler:GPSampler"),
     "grid": SamplerEntry("hpsearch.search.samplers.grid:GridSampler", walks_grid=True),
     "random": SamplerEntry("hpsearch.search.samplers.random:RandomSampler"),
     "tpe": SamplerEntry("hpsearch.search.samplers.tpe:TPESampler"),

@@ -111,7 +111,7 @@ class SearchSpec(Section):
     """How to search, for how long, and where."""
 
     sampler: str = Field(
-        default="tpe", json_schema_extra=lambda schema: schema.update(enum=list(SAMPLERS))
+        default="auto", json_schema_extra=lambda schema: schema.update(enum=list(SAMPLERS))
     )
     pruner: PrunerSpec = PrunerSpec()
     trials: int | None = Field(default=None, ge=1)

@@ -140,17 +140,18 @@ class Space:
             for parent, wanted in self.dimensions[name].when.items():
                 if parent in self.dimensions:
                     values = found.get(parent, self.dimensions[parent].examples())
-                    found[parent] = [v for v in values if self._meets(parent, v, wanted)] or values
+                    found[parent] = [v for v in values if self.meets(parent, v, wanted)] or values
         return found
 
     def is_active(self, name: str, params: Params) -> bool:
         settings = self._fixed | params
         return all(
-            parent in settings and self._meets(parent, settings[parent], wanted)
+            parent in settings and self.meets(parent, settings[parent], wanted)
             for parent, wanted in self.dimensions[name].when.items()
         )
 
-    def _meets(self, parent: str, value: Any, wanted: Any) -> bool:
+    def meets(self, parent: str, value: Any, wanted: Any) -> bool:
+        """Whether a parent's value is one that a condition wants."""
         options = (self.as_listed({parent: each}) for each in _options(wanted))
         return self.key({parent: value}) in map(self.key, options)
 
@@ -232,7 +233,7 @@ class Space:
             message = "no cell of the grid meets the rules. Set `step`, or use another sampler."
             raise InputError(message, "require")
         if len(cells) > MAX_GRID:
-            message = f"the grid has over {MAX_GRID:,} cells. Use fewer values, or `sampler: tpe`."
+            message = f"the grid has over {MAX_GRID:,} cells. Use fewer values, or `sampler: auto`."
             raise InputError(message, "space")
         return cells
 

@@ -20,7 +20,7 @@ from hpsearch.spec.source import StudySource
 from hpsearch.spec.study import MAX_NAME, flow
 from hpsearch.utils.errors import InputError, did_you_mean
 
-_SAMPLERS = {"grid": "grid", "random": "random", "bayes": "tpe", "custom": "tpe"}
+_SAMPLERS = {"grid": "grid", "random": "random", "bayes": "auto", "custom": "auto"}
 _ETA, _MOST_BANDS, _LAST_BAND = 3, 100, 10**7
 _LINE = 'print("hpsearch:", json.dumps({"step": epoch, VALUES}), flush=True)'
 _NO_EQUIVALENT = "has no equivalent, and is left out."
@@ -165,7 +165,7 @@ def _search(sweep: dict[str, Any], method: str, warn: Warn) -> dict[str, Any]:
     if method not in _SAMPLERS:
         raise InputError(f"name the way to search. {did_you_mean(method, _SAMPLERS)}", "method")
     if _SAMPLERS[method] != method:
-        warn("method", f"is {method}. The study uses TPE, a Bayesian search of another kind.")
+        warn("method", f"is {method}. The study uses hpsearch's own Bayesian search.")
     search: dict[str, Any] = {"sampler": _SAMPLERS[method]}
     if (cap := as_sent(sweep.pop("run_cap", None))) is not None:
         if type(cap) is not int or cap < 1:

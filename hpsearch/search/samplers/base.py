@@ -4,7 +4,7 @@ import math
 import pkgutil
 from abc import ABC, abstractmethod
 from collections import Counter, deque
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import cached_property
 from itertools import chain
 
@@ -37,8 +37,8 @@ class Sampler(ABC):
         abandoned: Collection[int] = (),
         warm: WarmStart = COLD,
     ) -> None:
-        self.space, self.objectives, self.seed = space, objectives, seed
-        self._warm, self._on_grid = warm, search.walks_grid
+        self.space, self.search, self.objectives, self.seed = space, search, objectives, seed
+        self._warm = warm
         self.nearest: Params | None = None
         """The settings that break a constraint least, of those that were passed over for it."""
         counted = in_play(earlier)
@@ -111,7 +111,7 @@ class Sampler(ABC):
         """Settings of earlier runs to try again, after those of `start`."""
         return []
 
-    def in_a_hurry(self, number: int, running: Sequence[Trial], seconds: float) -> list[Params]:
+    def in_a_hurry(self, number: int, running: Sequence[Trial], seconds: float) -> Iterable[Params]:
         """Settings that come even before `start`, since others would take over `seconds`."""
         return []
 
@@ -125,7 +125,7 @@ class Sampler(ABC):
 
     @cached_property
     def _guide(self) -> Guide:
-        return Guide(self._warm, self.space, self.objectives, self.seed, self._on_grid)
+        return Guide(self._warm, self.space, self.objectives, self.seed, self.search.walks_grid)
 
     def _take_back_starts(self) -> None:
         self._start += self._put_off

@@ -26,19 +26,22 @@ class UnitCube:
     def __init__(self, space: Space, seed: int) -> None:
         self._space, self._seed = space, seed
         self._axes = dict(_axes(space))
-        self._free = [name for name, size in self._axes.items() if size != 1]
-        self.axes: Axes = [self._axes[name] for name in self._free]
+        self.names = [name for name, size in self._axes.items() if size != 1]
+        self.axes: Axes = [self._axes[name] for name in self.names]
         self._rng = RandomState()  # Seeded for each draw, which is far quicker than making one.
 
     def draw(self, seed: int, method: Callable[[RandomState], Point] | None = None) -> Params:
         """A value for every dimension, active or not. Without a `method`, it is at random."""
         self._rng.seed(seed)
-        drawn = (method or self._at_random)(self._rng)
-        point, values = dict(zip(self._free, drawn, strict=True)), {}
+        return self.values((method or self._at_random)(self._rng))
+
+    def values(self, drawn: Point) -> Params:
+        """The value of every dimension at a point."""
+        point, values = dict(zip(self.names, drawn, strict=True)), {}
         for name, dimension in self._space.dimensions.items():
             if isinstance(dimension, Choices):
                 values[name] = dimension.values[int(point.get(name, 0))]
-            elif point.get(_switch(name)):
+            elif point.get(switch_of(name)):
                 values[name] = dimension.special
             else:
                 values[name] = dimension.from_unit(point[name])
@@ -61,20 +64,21 @@ class UnitCube:
                 point[name] = dimension.position(value)
                 continue
             if dimension.has_special:
-                point[_switch(name)] = dimension.is_special(value)
+                point[switch_of(name)] = dimension.is_special(value)
             if not dimension.is_special(value):
                 point[name] = dimension.to_unit(value)
-        return [point[name] for name in self._free]
+        return [point[name] for name in self.names]
 
     def _at_random(self, rng: RandomState) -> Point:
         point = random_point(self.axes, rng)
-        for at, name in enumerate(self._free):
+        for at, name in enumerate(self.names):
             if weights := getattr(self._space.dimensions.get(name), "weights", None):
                 point[at] = rng.choice(len(weights), p=[each / sum(weights) for each in weights])
         return point
 
 
-def _switch(name: str) -> str:
+def switch_of(name: str) -> str:
+    """The name of the axis that says whether a range takes its `or` value."""
     return f"{name} (or)"
 
 
@@ -85,4 +89,4 @@ def _axes(space: Space) -> Iterator[tuple[str, int | None]]:
             continue
         yield name, None
         if dimension.has_special:
-            yield _switch(name), 2
+            yield switch_of(name), 2

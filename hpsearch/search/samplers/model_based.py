@@ -3,10 +3,11 @@
 import math
 import random
 from abc import abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
-from itertools import islice
+from itertools import chain, islice
+from operator import itemgetter
 from typing import Protocol
 
 import numpy as np
@@ -60,22 +61,25 @@ class ModelBasedSampler(RandomSampler):
         best = self.objectives.ranked(replace(trial, set_aside="") for trial in others)
         return [trial.params for trial in best[:_BEST_OF_OTHER_CODE]]
 
-    def in_a_hurry(self, number: int, running: Sequence[Trial], seconds: float) -> list[Params]:
+    def in_a_hurry(self, number: int, running: Sequence[Trial], seconds: float) -> Iterator[Params]:
         """The starts and the draws that are quick enough, or else the quickest."""
         if not self._costs.is_short(seconds):
-            return []
+            return
         seeds = islice(self._seeds(number, "quick"), _DRAWS_FOR_A_QUICK_ONE)
-        drawn = [self._from_model(seed, running) for seed in seeds]
-        waiting = [drawn[0] | each for each in self._start if not self._has_tried(each)]
-        settings = list(map(self.space.settle, waiting + drawn))
-        points = [p for each in settings if (p := self.cube.point(each, number)) is not None]
-        costs = self._costs.seconds(points)
-        allowed = max(seconds, costs.min())
-        return [each for each, cost in zip(settings, costs, strict=True) if cost <= allowed]
+        drawn = (self._from_model(seed, running) for seed in seeds)
+        first, seconds_at, slow = next(drawn), self._costs.fitted(), []
+        waiting = [first | each for each in self._start if not self._has_tried(each)]
+        for params in map(self.space.settle, chain(waiting, [first], drawn)):
+            if (point := self.cube.point(params, number)) is not None:
+                if (cost := seconds_at(point)) <= seconds:
+                    yield params
+                slow.append((cost, params))
+        yield from (params for _, params in sorted(slow, key=itemgetter(0))[:1])
 
     def _draws(self, seeds: Iterator[int], running: Sequence[Trial]) -> Iterator[Params]:
-        for _ in range(_MODEL_ATTEMPTS):
-            yield (settled := self.space.settle(drawn := self._from_model(next(seeds), running)))
+        for seed in islice(seeds, _MODEL_ATTEMPTS):
+            drawn = self._from_model(seed, running)
+            yield (settled := self.space.mended(drawn, seed) or self.space.settle(drawn))
             if self.objectives.foreseen_excess(settled):
                 yield from self._ever_less_like(drawn, seeds)
         yield from super()._draws(seeds, running)
@@ -114,12 +118,13 @@ class _CostModel:
         """Whether some setting may well take longer."""
         return seconds < 2 * self._longest
 
-    def seconds(self, points: Sequence[Point]) -> np.ndarray:
-        X, logs = np.array(self._points), np.array(self._logs)
+    def fitted(self) -> Callable[[Point], float]:
+        """The seconds that a point is likely to take."""
+        X, logs = np.array(self._points, float), np.array(self._logs)
         centre = X.mean(axis=0)
         X -= centre
         slopes = np.linalg.solve(X.T @ X + _RIDGE * np.eye(len(centre)), X.T @ logs)
-        return np.exp(logs.mean() + (np.array(list(map(self._features, points))) - centre) @ slopes)
+        return lambda point: np.exp(logs.mean() + (self._features(point) - centre) @ slopes)
 
     def _features(self, point: Point) -> list[float]:
         features: list[float] = []

@@ -35,13 +35,18 @@ _UNKNOWN = 1e300
 
 class TPESampler(ModelBasedSampler):
     def make_model(self, axes: Axes) -> Model:
-        if self.objectives.is_plain:
-            return TPE(axes, self.objectives.direction)
-        return ParetoTPE(axes, self.objectives)
+        return make_tpe(axes, self.objectives)
+
+
+def make_tpe(axes: Axes, objectives: Objectives) -> Model:
+    return TPE(axes, objectives.direction) if objectives.is_plain else ParetoTPE(axes, objectives)
 
 
 class TPE:
-    """A model that draws near the best trials, and takes the point least like the others."""
+    """A model that draws near the best trials, and takes the point least like the others.
+
+    Running trials count among the others, which keeps the workers apart (the constant liar).
+    """
 
     def __init__(self, axes: Axes, direction: str) -> None:
         self._axes, self._direction = axes, direction
@@ -62,7 +67,8 @@ class TPE:
         best = sorted(place for _, place in self._best[: math.ceil(_GOOD_SHARE * self._count)])
         latest = np.arange(max(self._count - MEMORY, 0), self._count)
         good = _Parzen(points[best], self._axes)
-        others = _Parzen(points[np.setdiff1d(latest, best, assume_unique=True)], self._axes)
+        rest = points[np.setdiff1d(latest, best, assume_unique=True)]
+        others = _Parzen(np.vstack([rest, *running]), self._axes)
         candidates = good.sample(rng)
         gains = good.log_density(candidates) - others.log_density(candidates)
         return candidates[gains.argmax()].tolist()
@@ -194,9 +200,14 @@ class ParetoTPE:
 
     def draw(self, rng: RandomState, running: Sequence[Point] = ()) -> Point:
         self._study.sampler = optuna.samplers.TPESampler(
-            seed=rng.randint(2**31), multivariate=True, constant_liar=False
+            seed=rng.randint(2**31), multivariate=True, constant_liar=True
         )
+        for each in running:
+            params = dict(zip(self._axes, each, strict=True))
+            liar = create_trial(state=TrialState.RUNNING, params=params, distributions=self._axes)
+            self._study.add_trial(liar)
         asked = self._study.ask(self._axes)
         point = [asked.params[name] for name in self._axes]
-        self._study.tell(asked, state=TrialState.FAIL)  # TPE ignores it, so a draw leaves no trace.
+        for number in range(asked.number - len(running), asked.number + 1):
+            self._study.tell(number, state=TrialState.FAIL)  # TPE ignores it, so no trace is left.
         return point

@@ -325,7 +325,7 @@ def test_nothing_is_dropped_in_silence(imported):
     for key in lost.split():
         assert f"Warning: {key} " in done.stderr and f"# Warning: {key} " in done.stdout
     assert done.spec.search.target == 0.9
-    assert (done.spec.direction, done.spec.search.sampler) == ("maximize", "tpe")
+    assert (done.spec.direction, done.spec.search.sampler) == ("maximize", "auto")
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,1 @@
+"""Bayesian optimisation with Gaussian processes, on NumPy and SciPy."""

@@ -1,0 +1,134 @@
+"""The sampler that tries what a Gaussian process expects to improve most on the best so far."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.random import RandomState
+
+from hpsearch.search.samplers.cube import Axes, Point, UnitCube
+from hpsearch.search.samplers.gp.acquisition import (
+    Accepts,
+    best_accepted,
+    improvement,
+    log_chance,
+    maximise,
+)
+from hpsearch.search.samplers.gp.features import Features
+from hpsearch.search.samplers.gp.surrogate import Beliefs, Surrogate, one_thread
+from hpsearch.search.samplers.model_based import Model, ModelBasedSampler
+from hpsearch.spec.dimensions import Range
+from hpsearch.spec.objectives import Objectives
+from hpsearch.spec.space import Space
+from hpsearch.spec.trial import Trial
+
+_FIRST_TRIALS, _FIRST_CANDIDATES, _FIRST_MARGIN = 5, 32, 0.15
+_LEADERS = 5
+_GUESS_WIDTH, _GUESS_WEIGHT = 0.2, 10
+_PATIENCE, _SMALL_GAIN = 6, 0.02
+_DETOURS, _DETOURS_WHEN_STALLED = 0.1, 0.5
+
+
+class GPSampler(ModelBasedSampler):
+    def make_model(self, axes: Axes) -> Model:
+        def accepts(point: np.ndarray) -> bool:
+            return self._is_worth_trying(self.space.settle(self.cube.values(point.tolist())))
+
+        return GP(self.space, self.cube, self.objectives, accepts)
+
+
+class GP:
+    """A few trials spread about the centre, and then those of most expected improvement."""
+
+    def __init__(
+        self, space: Space, cube: UnitCube, objectives: Objectives, accepts: Accepts
+    ) -> None:
+        self._features, self._accepts = Features(space, cube), accepts
+        self._surrogate = Surrogate(self._features, objectives)
+        self._is_restricted = bool(space.rules or objectives.constraints)
+        self._guesses = {
+            at: each.to_unit(each.guess)
+            for at, each in enumerate(map(space.dimensions.get, cube.names))
+            if isinstance(each, Range) and each.guess is not None
+        }
+
+    def learn(self, point: Point, trial: Trial) -> None:
+        self._surrogate.learn(point, trial)
+
+    def draw(self, rng: RandomState, running: Sequence[Point]) -> Point:
+        surrogate = self._surrogate
+        if not len(self._features.sizes):
+            return []
+        if len(surrogate.points) < _FIRST_TRIALS or surrogate.scored < 2:
+            return self._spread(rng, np.array([*surrogate.points[-100:], *running])).tolist()
+        with one_thread():
+            pending = np.reshape(running, (-1, len(self._features.sizes)))
+            return self._promising(rng, pending).tolist()
+
+    def _spread(self, rng: RandomState, taken: np.ndarray) -> np.ndarray:
+        """The centre, and then points far from all others. The first keep away from the edges."""
+        features, margin = self._features, _FIRST_MARGIN * (len(taken) < 2 * _FIRST_TRIALS)
+        points = features.at_random(rng, _FIRST_CANDIDATES, margin)
+        if len(taken):
+            squares = ((features(points)[:, None] - features(taken)) ** 2).sum(axis=2).min(axis=1)
+            scores = np.log(squares + 1e-12) + self._log_prior(points)
+        else:
+            points[0, features.sizes == 0], scores = 0.5, -np.arange(len(points), dtype=float)
+        return best_accepted(points, scores, self._accepts)
+
+    def _promising(self, rng: RandomState, pending: np.ndarray) -> np.ndarray:
+        features = self._features
+        beliefs = self._surrogate.beliefs(features(pending))
+        points = np.vstack([beliefs.points, pending])
+        rows, ended = features(points), len(beliefs.points)
+        # A running trial is a rival too, or every worker would be sent to the same place.
+        is_rival = np.append(beliefs.can_win, log_chance(beliefs, rows[ended:]) > math.log(0.5))
+        estimates = beliefs.metrics[0](rows)[0]
+        detour = self._detour(rng, beliefs, points, points[np.lexsort((estimates, ~is_rival))[0]])
+        for at, choice in detour.items():
+            if (is_own := points[:, at] == choice).any():
+                is_rival = is_own & is_rival if (is_own & is_rival).any() else is_own
+        gain = improvement(beliefs, rows[is_rival], rng)
+        # A random sum of a row's columns tells it from every other row.
+        weights, fading = rng.rand(rows.shape[1]), _GUESS_WEIGHT / len(self._surrogate.points)
+        seen = set((rows * weights).sum(axis=1).tolist())
+
+        def score(candidates: np.ndarray) -> np.ndarray:
+            candidates[:, list(detour)] = list(detour.values())
+            scores = gain(new := features(candidates)) + fading * self._log_prior(candidates)
+            for at, key in enumerate((new * weights).sum(axis=1).tolist()):
+                scores[at] = -math.inf if key in seen else scores[at]
+                seen.add(key)
+            return scores
+
+        leaders = points[np.lexsort((estimates, ~is_rival))[:_LEADERS]]
+        return maximise(score, features, rng, leaders, self._accepts, self._is_restricted)
+
+    def _detour(
+        self, rng: RandomState, beliefs: Beliefs, points: np.ndarray, leader: np.ndarray
+    ) -> dict[int, int]:
+        """At times, an axis and a little-tried category on it, whose own optimum is to be sought.
+
+        A process settles on the category that did well first, though another may beat it with other
+        numbers. So once the leader has stopped gaining, half of the trials go to the others.
+        """
+        features, losses = self._features, beliefs.losses
+        axes = [at for at in features.categories if features.active(leader[None])[0, at]]
+        if not axes or len(losses) < 2 * _FIRST_TRIALS:
+            return {}
+        gain, spread = (
+            losses[:-_PATIENCE].min() - losses.min(),
+            np.median(losses[:20]) - losses.min(),
+        )
+        is_stalled = len(losses) > 2 * _PATIENCE and gain <= _SMALL_GAIN * spread
+        if rng.rand() >= (_DETOURS_WHEN_STALLED if is_stalled else _DETOURS):
+            return {}
+        at = axes[rng.randint(len(axes))]
+        weights = (1.0 + np.bincount(points[:, at].astype(int), minlength=features.sizes[at])) ** -2
+        weights[int(leader[at])] = 0
+        return {at: rng.choice(len(weights), p=weights / weights.sum())}
+
+    def _log_prior(self, points: np.ndarray) -> np.ndarray:
+        """The guesses, as a normal distribution about each (πBO: Hvarfner et al., 2022)."""
+        away = (points[:, list(self._guesses)] - list(self._guesses.values())) / _GUESS_WIDTH
+        return -(away**2).sum(axis=1) / 2
