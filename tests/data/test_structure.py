@@ -165,6 +165,13 @@ def test_an_entity_stays_on_one_side_and_its_id_is_no_feature(name, spell, data)
     assert f"{name!r} names 120 entities" in dataset.notes[-1]
 
 
+@pytest.mark.parametrize("distinct", [110, 120])
+def test_an_entitys_own_measure_stays_a_feature(distinct):
+    frame, incomes = visits(), np.random.default_rng(0).integers(10**6, size=distinct)
+    found = inferred(frame.assign(income=incomes[frame.index % distinct]))
+    assert found.entity == found.ids == ["patient_id"]
+
+
 def test_an_id_that_is_left_out_still_groups_the_few_rows_that_repeat():
     frame = pd.concat([visits(count=600, each=1), visits(count=600, each=2)[1:100:2]])
     frame["a"] = np.random.default_rng(5).normal(size=len(frame))

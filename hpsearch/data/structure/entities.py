@@ -75,7 +75,16 @@ def find_ids(columns: Mapping[str, Column], y: np.ndarray) -> list[str]:
         known = ~pd.isna(column)
         if _is_fixed(entities[known], y[known], [] if is_named else [column[known]]):
             counts[name] = len(pd.unique(entities))
-    return sorted(counts, key=lambda name: (counts[name], not is_named_as_id(name)))
+    # An entity's income or date of birth marks nearly as many entities as its ID does.
+    return sorted(counts, key=lambda name: counts[name] * (0.5 if is_named_as_id(name) else 1))
+
+
+def is_serial(column: Column) -> bool:
+    """Whether the values are labels, or numbers that were counted out and not measured."""
+    if isinstance(column, pd.Categorical):
+        return True
+    steps = np.diff(np.unique(column[~np.isnan(column)]))
+    return bool(np.median(steps) == steps.min())
 
 
 def _could_be_id(column: Column) -> bool:

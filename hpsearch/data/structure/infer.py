@@ -13,7 +13,13 @@ from hpsearch.data.io.cells import quote_some
 from hpsearch.data.rows import Rows
 from hpsearch.data.splits import Split
 from hpsearch.data.structure import time_axis
-from hpsearch.data.structure.entities import entities_of, find_ids, find_key, is_named_as_id
+from hpsearch.data.structure.entities import (
+    entities_of,
+    find_ids,
+    find_key,
+    is_named_as_id,
+    is_serial,
+)
 from hpsearch.data.structure.repeats import (
     Column,
     are_coincidences,
@@ -206,7 +212,8 @@ def _is_memorised(table: Evidence, name: str, entities: np.ndarray) -> bool:
         return False
     own = entities_of([table.features[name]])
     is_within = sets_of([entities, own]).max() < len(pd.unique(own))
-    return bool(is_within) and (name not in table.worded or is_named_as_id(name))
+    is_label = name not in table.worded and is_serial(table.features[name])
+    return bool(is_within) and (is_label or is_named_as_id(name))
 
 
 def _times(table: Evidence, found: InferredSplit) -> Iterator[InferredSplit]:

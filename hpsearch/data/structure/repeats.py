@@ -13,6 +13,7 @@ _MOST_COLUMNS = 60
 _BEYOND_CHANCE, _BEYOND_NEIGHBOURS = 4, 1.25
 """How many times more equal rows than expected show copying: from distant rows, and from any."""
 _FEW_TWINS, _STANDARD_ERRORS = 20, 3
+_EVEN_ROWS = 0.3
 _NEIGHBOURS = 40
 _APART_UNLESS_SORTED = 0.15
 _ODD = np.uint64(0x9E3779B97F4A7C15)
@@ -116,7 +117,9 @@ def are_too_even(sets: np.ndarray) -> bool:
     counts = np.append(np.bincount(np.bincount(sets)), 0)
     doubt = _STANDARD_ERRORS * np.sqrt(counts + 1)
     least, most, k = (counts - doubt).clip(0), counts + doubt, np.arange(2, len(counts) - 1)
-    return bool((k * least[k] ** 2 > (k + 1) * most[k - 1] * most[k + 1]).any())
+    stands_out = k * least[k] ** 2 > (k + 1) * most[k - 1] * most[k + 1]
+    # An experiment that repeats each setting makes a few such sets, where the answers agree.
+    return bool((stands_out & (k * counts[k] > _EVEN_ROWS * len(sets))).any())
 
 
 def _is_in_runs(hashes: np.ndarray) -> bool:
