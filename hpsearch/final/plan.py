@@ -258,7 +258,7 @@ class Planner:
             return Task(Role.PROBE, changed, seconds, (Tier.FIRST, 0), source.trial, source=source)
 
         wanted = [probe(1, _same_steps(model, share), share=share) for share in _PROBED_SHARES]
-        may_grow = not {WEIGHTS, LATENCY}.intersection(study.objectives.names)
+        may_grow = {WEIGHTS, LATENCY}.isdisjoint(study.objectives.names) and not study.space.rules
         if isinstance(model, BaseNetwork) and may_grow and _may_underfit(study, winner):
             wanted.insert(0, probe(2, _roomier(model)))
         share = _SHARE_FOR_PROBES * search_seconds(self.trials, self.workers)

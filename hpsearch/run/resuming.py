@@ -32,7 +32,7 @@ _FOLLOWS = {
     "metric": ("data.target", "data.task"),
     "direction": ("metric", "data.target", "data.task"),
     "space": (*_OF_THE_SPACE, "estimator"),
-    "search.start": (*_OF_THE_SPACE, "estimator", "space"),
+    "search.start": (*_OF_THE_SPACE, "estimator", "space", "require"),
     "search.trials": ("time_limit", "search.timeout", "grid"),
     "search.pruner.warmup": ("space",),
     "final": ("winner", "metric", "constraints"),
@@ -148,7 +148,7 @@ def _pins(study: Study, spec: StudySpec, stored: Resolved, edited: set[str]) -> 
         and canonical(value) != canonical(today[key])
     }
     if "space" in pins and edited.isdisjoint(["search.start"]):
-        pins["search.start"] = stored.settings["search.start"]
+        pins["search.start"] = list(filter(study.space.can_have, stored.settings["search.start"]))
     model = {
         name: value
         for name, value in stored.model_defaults.items()
