@@ -138,7 +138,8 @@ def choice_text(summary: Summary) -> str:
     if summary.concluded and summary.concluded.winner is not None:
         asked = f"Trial {summary.best.number} is the winner, as the study asks."
         return f"{asked} {_saved_text(summary)}".strip()
-    text = f"Trial {summary.best.number} wins"
+    text = "The search stopped at its target. " if summary.stopped_by == "target" else ""
+    text += f"Trial {summary.best.number} wins"
     if len(summary.finalists) > 1:
         values = [each for each in summary.finalists[0].values if each is not None]
         score = f", with {show(fmean(values))}" if values else ""

@@ -6,9 +6,17 @@ from typing import Any
 
 from hpsearch.spec.dimensions import show, show_setting
 from hpsearch.spec.objectives import Objectives
+from hpsearch.spec.study import flow
 from hpsearch.spec.trial import State, Trial
 from hpsearch.utils.terminal import printable
 
+ENDINGS = {
+    "timeout": "The search has used its time.",
+    "patience": "The search ran out of patience: the best trial had stood for long enough.",
+    "target": "The search has reached its target.",
+    "exhausted": "The space is used up: every setting in it has been tried.",
+}
+"""Why a search stopped before it had all its trials."""
 _MOST_IN_A_LINE, _SHOWN_OF_MORE = 6, 3
 
 
@@ -34,6 +42,12 @@ def trial_line(trial: Trial, objectives: Objectives | None = None) -> str:
         outcome += "".join(f", {name} {show(values.get(name))}" for name in objectives.names[1:])
         outcome += "" if objectives.allows(trial) else ", breaks a constraint"
     return f"Trial {trial.number}: {outcome} | {settings(trial.params)}"
+
+
+def untold_lines(trials: Sequence[Trial]) -> list[str]:
+    """The trials that are being run elsewhere, with their exact settings."""
+    lines = [f"  {t.number}: {flow(t.params)}" for t in trials if t.state == State.RUNNING]
+    return ["Yet to be told:", *lines] if lines else []
 
 
 def counted(count: int, noun: str) -> str:

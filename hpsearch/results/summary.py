@@ -251,6 +251,8 @@ class Summary(Record):
     findings: list[Finding] = []
     cuts: list[str] = []
     """What was given up to end on time."""
+    stopped_by: str | None = None
+    """Why the last search stopped: budget, timeout, patience, target or exhausted."""
     has_next: bool = False
     """Whether the findings called for next.yaml."""
     warnings: list[str] = []

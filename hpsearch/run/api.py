@@ -55,6 +55,8 @@ class StudyResult:
         `params`, and `values` in the order of the metrics.
     leaks : record or None
         The `columns` that may give the target away, and the score `without` them.
+    stopped_by : str or None
+        Why the search stopped: 'budget', 'timeout', 'patience', 'target' or 'exhausted'.
     """
 
     best: Best | None
@@ -68,6 +70,7 @@ class StudyResult:
     cuts: list[str] = field(default_factory=list)
     front: list[FrontTrial] = field(default_factory=list)
     leaks: Leaks | None = None
+    stopped_by: str | None = None
     _html: str | None = field(default=None, repr=False, compare=False)
 
     def _repr_html_(self) -> str | None:
@@ -111,7 +114,7 @@ def run_study(
     -------
     StudyResult
         Its attributes are `best`, `test`, `verdict`, `model`, `trials`, `findings`, `warnings`,
-        `cuts`, `front`, `leaks` and `folder`. In a notebook it shows itself as a summary.
+        `cuts`, `front`, `leaks`, `stopped_by` and `folder`. A notebook shows it as a summary.
 
     Raises
     ------
@@ -170,6 +173,7 @@ def result_of(
         summary.cuts,
         summary.front,
         summary.leaks,
+        summary.stopped_by,
         result_html(summary, trials, folder.path),
     )
 

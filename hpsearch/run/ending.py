@@ -25,6 +25,11 @@ from hpsearch.utils import clock
 from hpsearch.utils import run_files as files
 from hpsearch.utils.errors import SearchError
 
+_FOR_MORE: dict[Ending | None, str] = {
+    Ending.TIMEOUT: "Raise the time limit",
+    Ending.TARGET: "Change or remove `search.target`",
+}
+
 
 def end_run(session: Session, search: SearchOutcome, written: StudySpec) -> Summary:
     """Make the final model, evaluate it once, advise, and write the results.
@@ -45,7 +50,9 @@ def end_run(session: Session, search: SearchOutcome, written: StudySpec) -> Summ
 
     cuts = [*study.cuts, *(describe_fidelity(study, search.fidelity) if winner else ())]
     key = session.cache_key(search.trials, was_cut=bool(found.cuts))
-    recorder.write_results(winner, final, found, advice, [*cuts, *found.cuts], key)
+    recorder.write_results(
+        winner, final, found, advice, [*cuts, *found.cuts], key, search.stopped_by
+    )
     if final:
         session.tasks.keep_only(run.task.key for run in final.runs)
     return recorder.write_report(search.trials, advice)
@@ -57,8 +64,8 @@ def _keeps_its_results(session: Session, search: SearchOutcome) -> bool:
     if session.recorder.model_is_lost():
         session.listener.note(f"{files.MODEL} is missing or damaged, so it is made again.")
         return False
-    more = "the time limit" if search.stopped_by == Ending.TIMEOUT else "--trials"
-    session.listener.note(f"No trial is new, so the results stand. Raise {more} for more.")
+    more = _FOR_MORE.get(search.stopped_by, "Raise --trials")
+    session.listener.note(f"No trial is new, so the results stand. {more} for more.")
     session.recorder.add_warnings()
     return True
 

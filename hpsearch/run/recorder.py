@@ -81,6 +81,7 @@ class Recorder:
         advice: Advice,
         cuts: list[str],
         key: CacheKey,
+        stopped_by: str | None,
     ) -> None:
         model = self._save_final(final)
         if advice.next_study:
@@ -104,6 +105,7 @@ class Recorder:
             columns_note=evaluation.importance.note,
             findings=advice.findings,
             cuts=cuts,
+            stopped_by=stopped_by or self.summary.stopped_by,
             has_next=advice.next_study is not None,
             concluded=key,
         )

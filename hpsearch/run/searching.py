@@ -16,6 +16,7 @@ from hpsearch.objectives.sources import EditWatch
 from hpsearch.objectives.study import Study
 from hpsearch.objectives.supervised.study import SupervisedStudy
 from hpsearch.report.introduction import introduction
+from hpsearch.report.text import ENDINGS
 from hpsearch.run.rounds import MUCH_MORE
 from hpsearch.run.session import SearchOutcome, Session
 from hpsearch.search.backends.base import TICK
@@ -33,11 +34,6 @@ from hpsearch.utils import clock
 from hpsearch.utils import run_files as files
 from hpsearch.utils.errors import InputError, SearchError
 
-_ENDINGS = {
-    Ending.TIMEOUT: "The search has used its time.",
-    Ending.PATIENCE: "The search ran out of patience: the best trial had stood for long enough.",
-    Ending.EXHAUSTED: "The space is used up: every setting in it has been tried.",
-}
 _NEW_ROUND = (
     "The stored trials were cut down for a far shorter time limit, so a new round begins. They are "
     "set aside, and guide its first trials."
@@ -48,7 +44,7 @@ _SECONDS_BEFORE_ASKING_WHY = 0.5
 
 
 @contextmanager
-def opened_store(session: Session) -> Iterator[Store]:
+def opened_store(session: Session, by_hand: bool = False) -> Iterator[Store]:
     """The study's trials, once the folder is known to be its own and has its study.yaml."""
     study, spec, folder = session.study, session.study.spec, session.folder
     database = Database(folder / files.DATABASE, spec.search.storage)
@@ -67,6 +63,7 @@ def opened_store(session: Session) -> Iterator[Store]:
         study.earlier,
         len(record.written.get("search.start", ())),
         record.round.number if record.round else 0,
+        by_hand,
     )
     with open_store(database, key, study.space) as store:
         for note in study.earlier.notes:
@@ -78,7 +75,7 @@ def opened_store(session: Session) -> Iterator[Store]:
             folder.write(files.RESOLVED, study.resolved.model_dump_json(indent=2) + "\n")
         folder.write(files.STUDY, yaml_text(spec.as_mapping()))
         if session.recorder.summary.is_outdated(store.trials):
-            _withdraw_results(session, store.trials)
+            withdraw_results(session, store.trials)
         yield store
 
 
@@ -99,7 +96,7 @@ def _check_picked(study: Study, trials: list[Trial]) -> None:
         raise InputError(f"trial {number} has {has}. Loosen `constraints` to pick it.", "winner")
 
 
-def _withdraw_results(session: Session, trials: list[Trial]) -> None:
+def withdraw_results(session: Session, trials: list[Trial]) -> None:
     """Remove the results of other code or another space, lest they pass for this run's."""
     folder, recorder = session.folder, session.recorder
     recorder.withdraw_model()
@@ -255,8 +252,8 @@ def _run_trials(session: Session, coordinator: Coordinator, before: SearchOutcom
                 is_unproven = False
 
         ending = coordinator.run(on_stored, _deadline(session, coordinator, before))
-    if ending in _ENDINGS and study.space.dimensions:
-        listener.note(_ENDINGS[ending])
+    if ending in ENDINGS and study.space.dimensions:
+        listener.note(ENDINGS[ending])
     return ending
 
 

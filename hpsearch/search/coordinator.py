@@ -24,7 +24,7 @@ _NUMBER = re.compile(r"-?\d[\d.e+-]*")
 
 
 class Coordinator:
-    """The one search loop. `run` turns it to the end, and the service turns it by `step`.
+    """The one search loop. `run` turns it to the end, and `ask` and `tell` turn it by `step`.
 
     `check` is called before a trial is accepted as finished, and may raise to end the search.
     """
@@ -100,13 +100,18 @@ class Coordinator:
 
     def ending(self, deadline: float) -> Ending | None:
         """Why the search is over, once its last trial has ended too."""
-        if self._running or not (ending := self._why_no_more(deadline)):
+        if self._running or not (ending := self.why_no_more(deadline)):
             return None
         return Ending.TIMEOUT if self.partial else ending
 
+    def why_no_more(self, deadline: float) -> Ending | None:
+        """Why no further trial is to begin, if so."""
+        is_late = clock.now() >= deadline or (self.partial and not self._has_complete_trial())
+        return self._scheduler.why_no_more() or (Ending.TIMEOUT if is_late else None)
+
     def adopt(self, number: int) -> None:
         """Take on a WAITING trial that the backend has kept running over a restart."""
-        self._writer.put(self._scheduler.resume(number))
+        self._writer.put(self._scheduler.adopt(number))
 
     def _search(
         self, on_stored: Callable[[Trial], None], deadline: Callable[[], float]
@@ -134,13 +139,9 @@ class Coordinator:
             self.kept.pop(trial.number, None)
             on_stored(trial)
 
-    def _why_no_more(self, deadline: float) -> Ending | None:
-        is_late = clock.now() >= deadline or (self.partial and not self._has_complete_trial())
-        return self._scheduler.why_no_more() or (Ending.TIMEOUT if is_late else None)
-
     def _can_start(self, deadline: float) -> bool:
         has_room = self._backend.has_room() and not self._writer.is_behind(len(self._running))
-        return has_room and not self._why_no_more(deadline) and self._scheduler.is_ready()
+        return has_room and not self.why_no_more(deadline) and self._scheduler.is_ready()
 
     def _job(self, trial: Trial, deadline: float) -> Job:
         plan = self._plan

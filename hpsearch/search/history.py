@@ -1,5 +1,6 @@
 """What the sampler and the pruner may know when a trial is proposed and judged."""
 
+import math
 from collections.abc import Callable, Collection, Sequence
 from functools import lru_cache
 
@@ -39,6 +40,7 @@ class History:
         self._sampler_knows = 0
         self._records: list[tuple[float, ...]] = []
         self._since_best = 0
+        self._best_so_far: list[float] = []
 
     def add(self, trial: Trial) -> None:
         self._ahead[trial.number if self._reproducible else len(self._in_order)] = trial
@@ -48,6 +50,7 @@ class History:
                 self._since_best = 0
             elif not (trial.set_aside or trial.source or trial.number in self._abandoned):
                 self._since_best += 1
+            self._best_so_far.append(min((each[0] for each in self._records), default=math.inf))
 
     def is_ready_for(self, number: int) -> bool:
         return self._horizon(number) <= len(self._in_order)
@@ -58,6 +61,11 @@ class History:
         A reproducible search counts unfinished ones too, so it stops where one worker would.
         """
         return self._since_best + (number - len(self._in_order) if self._reproducible else 0)
+
+    def best_loss_for(self, number: int) -> float:
+        """The first metric's best within the constraints, as far as trial `number` may know."""
+        known = min(self._horizon(number), len(self._in_order))
+        return self._best_so_far[known - 1] if known else math.inf
 
     def finished_for(self, number: int) -> list[Trial]:
         """The trials that a new one may learn from: those that today's code scored."""

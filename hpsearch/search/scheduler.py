@@ -25,7 +25,7 @@ from hpsearch.search.samplers.warm import COLD, WarmStart
 from hpsearch.spec.objectives import SECONDS, Objectives, Values
 from hpsearch.spec.search import SearchSpec
 from hpsearch.spec.space import Space
-from hpsearch.spec.trial import RECORDED, State, Trial, in_play
+from hpsearch.spec.trial import RECORDED, State, Trial, as_loss, in_play
 from hpsearch.utils import clock
 from hpsearch.utils.errors import did_you_mean
 
@@ -36,6 +36,7 @@ class Ending(StrEnum):
     BUDGET = "budget"
     TIMEOUT = "timeout"
     PATIENCE = "patience"
+    TARGET = "target"
     EXHAUSTED = "exhausted"
 
 
@@ -138,6 +139,14 @@ class Scheduler:
             self.sampler.reserve(trial.params)
             self._waiting.append(trial.number)
 
+    def adopt(self, number: int) -> Trial:
+        """Take on a WAITING trial that has in fact been running since it began."""
+        started = self.trials[number].started or datetime.now()
+        trial, running = replace(self.resume(number), started=started), self.running[number]
+        running.trial = trial
+        running.began -= max((datetime.now() - started).total_seconds(), 0)
+        return self._record(trial)
+
     def overrule(self, trial: Trial) -> None:
         """Accept that someone else has ended a trial."""
         self.running.pop(trial.number, None)
@@ -169,6 +178,8 @@ class Scheduler:
         search = self._plan.search
         if any(self.trials[n].source or self.trials[n].is_enqueued for n in self._waiting):
             return None  # These run even if the budget is spent.
+        if self._is_on_target():
+            return Ending.TARGET
         begun = len(self.trials) - len(self._waiting) - self._uncounted
         if begun >= (self.planned or math.inf):
             return Ending.BUDGET if self.planned == search.trials else Ending.EXHAUSTED
@@ -179,9 +190,18 @@ class Scheduler:
         is_stale = self._history.since_best(len(self.trials)) >= (search.patience or math.inf)
         return Ending.PATIENCE if is_stale else None
 
+    def _is_on_target(self) -> bool:
+        """A reproducible search learns of it with its lag, when other trials may have begun."""
+        target, best = self._plan.search.target, self._history.best_loss_for(self._next)
+        return target is not None and best <= as_loss(target, self._plan.objectives.direction)
+
     def _has_history(self) -> bool:
         """A reproducible search must wait for the trials that the next one learns from."""
-        return self._history.is_ready_for(self._waiting[0] if self._waiting else len(self.trials))
+        return self._history.is_ready_for(self._next)
+
+    @property
+    def _next(self) -> int:
+        return self._waiting[0] if self._waiting else len(self.trials)
 
     def _run(self, waiting: Trial) -> Trial:
         trial = replace(waiting, state=State.RUNNING, curve=(), details={}, started=datetime.now())

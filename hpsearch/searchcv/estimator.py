@@ -101,6 +101,8 @@ class SearchCV(BestEstimatorMixin, MetaEstimatorMixin, BaseEstimator):
         The scorer or scorers, and whether there are several scores.
     n_splits_ : int
         The number of folds.
+    stopped_by_ : str or None
+        'budget', 'timeout', 'target' or 'exhausted'. None if candidates kept failing.
     study_ : optuna.Study
         The trials, in memory, for `optuna.visualization`.
     classes_, n_features_in_, feature_names_in_
@@ -244,7 +246,7 @@ class SearchCV(BestEstimatorMixin, MetaEstimatorMixin, BaseEstimator):
         searched = objective.candidates.space
         plan = SearchPlan(searched, self._search(objective), OBJECTIVES, seed, objective.steps)
         given = {"space": without_guesses(space), "scoring": self.scoring}
-        trials = run_trials(
+        trials, ending = run_trials(
             objective,
             plan,
             stored_in(Path(self.out).expanduser(), objective, given) if self.out else nullcontext(),
@@ -266,6 +268,7 @@ class SearchCV(BestEstimatorMixin, MetaEstimatorMixin, BaseEstimator):
         self.scorer_ = objective.scorers.functions
         self.multimetric_ = isinstance(self.scorer_, dict) or names != [SINGLE]
         self.n_splits_ = len(objective.splits)
+        self.stopped_by_ = ending and ending.value
         self.study_ = memory_study(trials, searched, DIRECTION)
 
     def _objective(self, X: Any, y: Any, params: Params, space: Any, seed: int) -> CrossValidation:

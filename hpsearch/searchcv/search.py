@@ -4,12 +4,13 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager, closing
 from dataclasses import replace
 
+from hpsearch.report.text import ENDINGS
 from hpsearch.search.backends.base import Backend
 from hpsearch.search.backends.inline import InlineBackend
 from hpsearch.search.backends.local import LocalBackend
 from hpsearch.search.coordinator import Coordinator
 from hpsearch.search.listener import Listener
-from hpsearch.search.scheduler import SearchPlan
+from hpsearch.search.scheduler import Ending, SearchPlan
 from hpsearch.search.storage.store import Store
 from hpsearch.searchcv.objective import CrossValidation, reason_of, record_of
 from hpsearch.searchcv.table import is_unfittable
@@ -22,8 +23,8 @@ def run_trials(
     plan: SearchPlan,
     storing: AbstractContextManager[Store | None],
     listener: Listener,
-) -> list[Trial]:
-    """The finished trials, of which one at least could be fitted."""
+) -> tuple[list[Trial], Ending | None]:
+    """The finished trials, of which one at least could be fitted, and why the search stopped."""
     folds, stop_at_failure = len(objective.splits), objective.error_score == "raise"
     with storing as store, closing(listener), closing(_start_backend(objective, plan)) as backend:
         backend.load(objective)
@@ -32,7 +33,7 @@ def run_trials(
             _finished(coordinator), coordinator.planned, plan.search.timeout, plan.objectives
         )
         try:
-            coordinator.run(_watcher(listener, stop_at_failure))
+            ending = coordinator.run(_watcher(listener, stop_at_failure))
         except (SearchError, _TrialFailedError) as error:
             trials = _finished(coordinator)
             failed = [trial for trial in trials if trial.state == State.FAIL]
@@ -42,9 +43,11 @@ def run_trials(
                 store.abandon([trial.number for trial in failed])
             errors = [trial for trial in failed if is_unfittable(trial, folds)]
             if isinstance(error, SearchError) and errors != trials:
-                return trials
+                return trials, None
         else:
-            return _finished(coordinator)
+            if ending in ENDINGS:
+                listener.note(ENDINGS[ending])
+            return _finished(coordinator), ending
     candidate = objective.candidates.meant(errors[0].params)
     try:
         _repeat(objective, errors[0])

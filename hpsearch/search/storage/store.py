@@ -50,6 +50,8 @@ class StudyKey:
     """How many of `start` the user wrote. They come before a warm start, and the rest after it."""
     round: int = 0
     """A higher one than the stored study's sets its trials aside, and lifts their cuts."""
+    by_hand: bool = False
+    """Whether people run its trials, so that open ones go on, and none may be dropped."""
 
 
 @dataclass(frozen=True)
@@ -104,8 +106,10 @@ def open_store(database: Database, key: StudyKey, space: Space) -> Iterator[Stor
         table = TrialTable(study, trials, code, to_optuna, database.note_scored, accept)
         table.write(*new)
         refused = [trial.reason for trial in table.accept_enqueued() if trial.reason]
-        table.suspend()
-        _drop_interrupted_outside(store := Store(study, table), space, key.start)
+        store = Store(study, table)
+        if not key.by_hand:
+            table.suspend()
+            _drop_interrupted_outside(store, space, key.start)
         held = intake.held(table.trials, attributes.get("history", {}))
         listed = set(chain.from_iterable(held.values()))
         aside = set_aside(
@@ -158,7 +162,8 @@ def _same_or_new_study(
             return study, stored
         if attributes and not changed:
             return study, stored
-        if any(each.state in _SCORED and not records.from_optuna(each).source for each in stored):
+        kept = (each for each in stored if key.by_hand or each.state in _SCORED)
+        if any(not records.from_optuna(each).source for each in kept):
             said = "; ".join(changed.values())
             message = f"{said}. The stored trials' scores would not be comparable. {_AFRESH}"
             raise InputError(message, next(iter(changed)))
