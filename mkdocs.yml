@@ -47,6 +47,7 @@ nav:
       - guides/notebooks.md
       - guides/searchcv.md
       - guides/other-models.md
+      - guides/by-hand.md
       - guides/wandb.md
       - guides/deploying.md
       - guides/new-data.md

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 from typer import Option
 
-from hpsearch.cli import runs, service, studies
+from hpsearch.cli import by_hand, runs, service, studies
 
 app = typer.Typer(
     help="Hyperparameter search from a table or small images to a tuned neural network.",
@@ -20,6 +20,8 @@ for _command in (
     studies.init,
     studies.check,
     studies.run,
+    by_hand.ask,
+    by_hand.tell,
     runs.show,
     runs.compare,
     runs.report,

@@ -32,12 +32,16 @@ if TYPE_CHECKING:
 def show(run: RunPath, as_json: AsJson = False) -> None:
     """Print the leaderboard, also while the study runs."""
     from hpsearch.report.outcome import outcome_json, outcome_text
+    from hpsearch.report.text import untold_lines
 
     stored = _stored(run)
     summary, trials = stored.summary, stored.trials()
-    print(
-        outcome_json(summary, trials) if as_json else outcome_text(summary, trials, stored.folder)
-    )
+    if as_json:
+        print(outcome_json(summary, trials))
+        return
+    print(outcome_text(summary, trials, stored.folder))
+    if stored.spec.external and (lines := untold_lines(trials)):
+        print("", *map(printable, lines), sep="\n")
 
 
 def compare(

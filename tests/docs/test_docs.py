@@ -111,6 +111,14 @@ def test_the_sweep_runs(churn, hpsearch_cli):
     assert pd.read_csv("runs/sweep/trials.csv").value.tolist() == [7] * 4
 
 
+def test_the_trials_by_hand_run(hpsearch_cli):
+    page = ROOT / "docs/guides/by-hand.md"
+    Path("kiln.yaml").write_text(blocks(page, "yaml")[0])
+    run_commands(page, hpsearch_cli)
+    trials = pd.read_csv("runs/kiln/trials.csv")
+    assert (trials.temp[0], trials.state.tolist()) == (200, ["COMPLETE", "FAIL"])
+
+
 def test_links_lead_somewhere():
     for page in PAGES:
         for target in re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text()):

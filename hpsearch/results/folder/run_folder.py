@@ -86,9 +86,12 @@ class RunFolder:
         return self.path / name
 
     @contextmanager
-    def claim(self, spec: StudySpec) -> Iterator[None]:
-        """Hold the folder for one run. The lock ends with the process, however that ends."""
-        lock = FileLock(self / _LOCK, blocking=False)
+    def claim(self, spec: StudySpec, wait: float = 0) -> Iterator[None]:
+        """Hold the folder for one run. The lock ends with the process, however that ends.
+
+        Whoever holds it now is given `wait` seconds to end.
+        """
+        lock = FileLock(self / _LOCK, timeout=wait)
         is_new = not self.path.exists()
         try:
             self.path.mkdir(parents=True, exist_ok=True)

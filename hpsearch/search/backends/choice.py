@@ -13,7 +13,10 @@ from hpsearch.utils.errors import InputError
 
 def start_backend(spec: StudySpec) -> Backend:
     if spec.external:
-        message = "the service's clients run these trials. Send the study with `hpsearch submit`."
+        message = (
+            "these trials run elsewhere. Take them one by one with `hpsearch ask`, or send the "
+            "study to the service with `hpsearch submit`."
+        )
         raise InputError(message, "external")
     search = spec.search
     options: dict[str, Any] = {

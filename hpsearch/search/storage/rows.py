@@ -122,6 +122,18 @@ def update_trial(connection: Connection, key: int, trial: FrozenTrial) -> bool:
     return True
 
 
+def reopen_trial(connection: Connection, key: int, trial: FrozenTrial) -> None:
+    """Replace a finished trial with an unfinished one of the same settings."""
+    connection.execute(trials.update().where(trials.c.trial_id == key), _state_and_times(trial))
+    for table in (
+        schema.trial_values,
+        schema.trial_user_attributes,
+        schema.trial_system_attributes,
+    ):
+        connection.execute(table.delete().where(table.c.trial_id == key))
+    _put_outcome(connection, key, trial)
+
+
 def _state_and_times(trial: FrozenTrial) -> dict[str, Any]:
     return {
         "state": trial.state.name,

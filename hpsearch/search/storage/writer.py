@@ -99,6 +99,18 @@ class TrialTable:
             self._scored += scores
             self._note_scored(self._scored)
 
+    def reopen(self, number: int) -> None:
+        """Take a finished trial's result back, so that it is RUNNING again."""
+        was = self.trials[number]
+        trial = Trial(number, was.params, State.RUNNING, started=was.started, code=was.code)
+        self._scored -= was.value is not None
+        self._note_scored(self._scored)  # First, or a crash would pass for a lost result.
+        with self._engine.begin() as connection:
+            key = rows.trial_id(connection, self._study.id, number)
+            rows.reopen_trial(connection, key, self._to_optuna(trial))
+            self._check_writer(connection)
+        self.trials[number], self._open[number] = trial, key
+
     def look_for_changes(self) -> None:
         """Notice what others have done to the study. On a server, this also renews a lost lock."""
         with suppress(KeyError, *FAULTS):  # It may be back before there is anything to write.
