@@ -202,13 +202,21 @@ NO_ENTITIES = {
     "few patients": lambda: visits(count=6, each=50),
     "one giant patient": lambda: pd.concat([visits(), plain(400, 3, 1).assign(patient_id="P999")]),
     "a class of one patient": lambda: visits(count=20, each=20).assign(y=lambda f: f.index == 3),
-    "nothing else to learn from": lambda: visits()[["patient_id", "y"]],
+    "nothing else to learn from": lambda: visits()[["patient_id", "y"]].sample(
+        frac=1, replace=True, random_state=0
+    ),
 }
 
 
 @pytest.mark.parametrize("case", NO_ENTITIES)
 def test_no_entity_is_inferred(case):
     assert inferred(NO_ENTITIES[case]()) == NOTHING
+
+
+def test_an_id_alone_in_equal_sets_of_rows_makes_copies_and_stays_the_feature():
+    dataset = load(visits()[["patient_id", "y"]])
+    assert (dataset.resolved.inferred.copies, dataset.resolved.inferred.ids) == ("grouped", [])
+    assert not set(dataset.train.X["patient_id"]) & set(dataset.test.X["patient_id"])
 
 
 def test_a_test_file_says_whether_new_rows_are_of_new_entities():
