@@ -53,7 +53,7 @@ def search(task, tuner, seed, workers=1, trials=BUDGETS[-1]):
             true[number], observed[number] = float(loss), seen
         curve.append(true.get(min(observed, key=observed.get, default=None), math.inf))
         if ended in BUDGETS:
-            winners.append(true.get(tuner.winner(), curve[-1]) if noise else curve[-1])
+            winners.append(true.get(tuner.winner(), curve[-1]))
     return {"curve": curve, "winners": winners, "seconds": seconds}
 
 

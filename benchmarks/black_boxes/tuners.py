@@ -22,6 +22,7 @@ class Ours:
         spec = SearchSpec(sampler=sampler, trials=trials, **search)
         self.sampler = make_sampler(self.space, spec, self.objectives, seed)
         self.finished, self.running = [], {}
+        self.estimates = sampler in ("auto", "gp")  # The others stand for plain tuners.
 
     def ask(self, number):
         from hpsearch.spec.trial import State, Trial
@@ -40,6 +41,10 @@ class Ours:
 
     def winner(self):
         """The winning trial's number. None stands for the best that was observed."""
+        from hpsearch.search.samplers.gp.estimates import estimate
+
+        found = estimate(self.space, self.objectives, self.finished) if self.estimates else None
+        return found and found.winner.number
 
 
 class Optuna:
@@ -96,7 +101,7 @@ class Ax:
         self.client.configure_experiment(parameters)
         self.client.configure_optimization("-loss", ["cost <= 1"] if task.cost else None)
         self.client.configure_generation_strategy(initialization_random_seed=seed)
-        self.space = task.space
+        self.space, self.is_noisy = task.space, bool(task.noise)
 
     def ask(self, number):
         drawn = self.client.get_next_trials(1)[number]
@@ -109,7 +114,8 @@ class Ax:
             self.client.complete_trial(number, {"loss": loss} | ({"cost": cost} if cost else {}))
 
     def winner(self):
-        return self.client.get_best_parameterization()[2]
+        # Ax does not tell a rugged task from a noisy one, so it is told.
+        return self.client.get_best_parameterization()[2] if self.is_noisy else None
 
 
 def make_tuner(name, task, seed):

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 from numpy.random import RandomState
@@ -15,6 +16,7 @@ from hpsearch.search.samplers.gp.acquisition import (
     maximise,
 )
 from hpsearch.search.samplers.gp.features import Features
+from hpsearch.search.samplers.gp.noise import NUDGE, replicates, spread
 from hpsearch.search.samplers.gp.surrogate import Beliefs, Surrogate, one_thread
 from hpsearch.search.samplers.model_based import Model, ModelBasedSampler
 from hpsearch.spec.dimensions import Range
@@ -27,6 +29,8 @@ _LEADERS = 5
 _GUESS_WIDTH, _GUESS_WEIGHT = 0.2, 10
 _PATIENCE, _SMALL_GAIN = 6, 0.02
 _DETOURS, _DETOURS_WHEN_STALLED = 0.1, 0.5
+_TOO_NEAR, _CLEARANCES, _LAST_TRIALS, _TINY_GAIN = 0.01, (0.02, 0.4), 3, 1e-3
+_REPLICATE_FROM, _SUSPECT_NOISE = 18, 0.01
 
 
 class GPSampler(ModelBasedSampler):
@@ -77,6 +81,8 @@ class GP:
         return best_accepted(points, scores, self._accepts)
 
     def _promising(self, rng: RandomState, pending: np.ndarray) -> np.ndarray:
+        from scipy.spatial.distance import cdist
+
         features = self._features
         beliefs = self._surrogate.beliefs(features(pending))
         points = np.vstack([beliefs.points, pending])
@@ -84,6 +90,8 @@ class GP:
         # A running trial is a rival too, or every worker would be sent to the same place.
         is_rival = np.append(beliefs.can_win, log_chance(beliefs, rows[ended:]) > math.log(0.5))
         estimates = beliefs.metrics[0](rows)[0]
+        if (replicate := self._replicate(beliefs, rows)) is not None:
+            return replicate
         detour = self._detour(rng, beliefs, points, points[np.lexsort((estimates, ~is_rival))[0]])
         for at, choice in detour.items():
             if (is_own := points[:, at] == choice).any():
@@ -93,16 +101,41 @@ class GP:
         weights, fading = rng.rand(rows.shape[1]), _GUESS_WEIGHT / len(self._surrogate.points)
         seen = set((rows * weights).sum(axis=1).tolist())
 
-        def score(candidates: np.ndarray) -> np.ndarray:
+        def score(candidates: np.ndarray, clearance: float = 0.0) -> np.ndarray:
             candidates[:, list(detour)] = list(detour.values())
             scores = gain(new := features(candidates)) + fading * self._log_prior(candidates)
             for at, key in enumerate((new * weights).sum(axis=1).tolist()):
                 scores[at] = -math.inf if key in seen else scores[at]
                 seen.add(key)
+            if clearance:
+                scores[cdist(new, rows, "chebyshev").min(axis=1) < clearance] = -math.inf
             return scores
 
         leaders = points[np.lexsort((estimates, ~is_rival))[:_LEADERS]]
-        return maximise(score, features, rng, leaders, self._accepts, self._is_restricted)
+        best = maximise(score, features, rng, leaders, self._accepts, self._is_restricted)
+        gap = cdist(features(best[None]), rows, "chebyshev").min()
+        if gap < _TOO_NEAR and _has_stalled(beliefs, _LAST_TRIALS, _TINY_GAIN):
+            # A process that is wrongly sure of itself would try the same place for ever.
+            farther = partial(score, clearance=math.exp(rng.uniform(*np.log(_CLEARANCES))))
+            return maximise(farther, features, rng, leaders, self._accepts, self._is_restricted)
+        return best
+
+    def _replicate(self, beliefs: Beliefs, rows: np.ndarray) -> np.ndarray | None:
+        """Once, the best trial again with the least change, if the scores look noisy.
+
+        Nothing else tells noise from a rugged objective, whose best score is no luck.
+        """
+        features, kernel = self._features, beliefs.metrics[0].kernel
+        is_due = _REPLICATE_FROM <= len(self._surrogate.points) == len(beliefs.points)
+        if not (is_due and beliefs.can_win.any() and kernel.noise > _SUSPECT_NOISE):
+            return None
+        point = beliefs.points[np.lexsort((beliefs.losses, ~beliefs.can_win))[0]].copy()
+        axes = np.flatnonzero(features.is_continuous & features.active(point[None])[0])
+        if not len(axes) or len(replicates(rows)):
+            return None
+        at = axes[kernel.lengths[axes].argmax()]
+        point[at] += math.copysign(NUDGE, 0.5 - point[at])
+        return point if self._accepts(point) else None
 
     def _detour(
         self, rng: RandomState, beliefs: Beliefs, points: np.ndarray, leader: np.ndarray
@@ -112,15 +145,11 @@ class GP:
         A process settles on the category that did well first, though another may beat it with other
         numbers. So once the leader has stopped gaining, half of the trials go to the others.
         """
-        features, losses = self._features, beliefs.losses
+        features = self._features
         axes = [at for at in features.categories if features.active(leader[None])[0, at]]
-        if not axes or len(losses) < 2 * _FIRST_TRIALS:
+        if not axes or len(beliefs.losses) < 2 * _FIRST_TRIALS:
             return {}
-        gain, spread = (
-            losses[:-_PATIENCE].min() - losses.min(),
-            np.median(losses[:20]) - losses.min(),
-        )
-        is_stalled = len(losses) > 2 * _PATIENCE and gain <= _SMALL_GAIN * spread
+        is_stalled = _has_stalled(beliefs, _PATIENCE, _SMALL_GAIN)
         if rng.rand() >= (_DETOURS_WHEN_STALLED if is_stalled else _DETOURS):
             return {}
         at = axes[rng.randint(len(axes))]
@@ -132,3 +161,12 @@ class GP:
         """The guesses, as a normal distribution about each (πBO: Hvarfner et al., 2022)."""
         away = (points[:, list(self._guesses)] - list(self._guesses.values())) / _GUESS_WIDTH
         return -(away**2).sum(axis=1) / 2
+
+
+def _has_stalled(beliefs: Beliefs, trials: int, share: float) -> bool:
+    """Whether the last `trials` have gained no more than a `share` of the losses' spread."""
+    losses = beliefs.losses
+    if len(losses) <= 2 * _PATIENCE:
+        return False
+    allowed = np.where(beliefs.can_win, losses, losses.max())
+    return bool(allowed[:-trials].min() - allowed.min() <= share * spread(losses))

@@ -86,9 +86,14 @@ class Surrogate:
         del self._best[BEST_KEPT:]
         self.points.append(point)
         self._outcomes.append([*losses, *bent, trial.state == State.FAIL, can_win])
-        if (count := len(self.points)) >= self._next_fit:
-            self._fitted_on, self._kernels = self._kept(), {}
-            self._next_fit = math.ceil(count * _GROWTH_BETWEEN_FITS) * (count >= _ALWAYS_FITTED)
+        if len(self.points) >= self._next_fit:
+            self.refit()
+
+    def refit(self) -> None:
+        """Have the hyperparameters fitted to the trials so far, when they are next needed."""
+        count = len(self.points)
+        self._fitted_on, self._kernels = self._kept(), {}
+        self._next_fit = math.ceil(count * _GROWTH_BETWEEN_FITS) * (count >= _ALWAYS_FITTED)
 
     def beliefs(self, pending: np.ndarray) -> Beliefs:
         """The posteriors, given the features of the trials that are running."""
