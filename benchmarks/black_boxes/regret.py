@@ -17,7 +17,7 @@ import argparse
 import json
 import math
 import time
-from collections import deque
+from collections import Counter, deque
 from pathlib import Path
 
 import numpy as np
@@ -26,7 +26,14 @@ from benchmarks.black_boxes.tasks import development, held_out
 from benchmarks.black_boxes.tuners import make_tuner
 
 BUDGETS = 25, 50, 100
-_FLOOR = 1e-3
+_FLOOR, _WORTHWHILE = 1e-3, 0.05
+_CLAIMS = {
+    "noisy": "Noisy searches called noisy",
+    "exact": "Others called noisy",
+    "interval": "Intervals that hold the true score",
+    "may pay": 'Doubling the trials paid after "may pay"',
+    "unlikely": 'Doubling the trials paid after "unlikely to pay"',
+}
 
 
 def typical_loss(task):
@@ -54,7 +61,8 @@ def search(task, tuner, seed, workers=1, trials=BUDGETS[-1]):
         curve.append(true.get(min(observed, key=observed.get, default=None), math.inf))
         if ended in BUDGETS:
             winners.append(true.get(tuner.winner(), curve[-1]))
-    return {"curve": curve, "winners": winners, "seconds": seconds}
+    claims = getattr(tuner, "claims", [])
+    return {"curve": curve, "winners": winners, "seconds": seconds, "claims": claims}
 
 
 def run(cache, tasks, tuners, seeds, trials):
@@ -80,6 +88,7 @@ def load(cache, task):
     least = min((each["curve"][-1] for each in searches), default=0) if task.least is None else 0
     span = typical_loss(task) - least
     for each in searches:
+        each["true"] = each["winners"]
         for key in ("curve", "winners"):
             each[key] = np.minimum((np.array(each[key]) - least) / span, 1).clip(0) + _FLOOR
     return found
@@ -117,6 +126,24 @@ def show(results, ours, peers, by_task):
         print(f"{name}: {1000 * np.mean(seconds):.1f} ms a suggestion")
 
 
+def show_claims(results, ours):
+    """How often what a run says of its winner, and of more trials, is right."""
+    counts = Counter()
+    for task, found in results:
+        for each in found[ours].values():
+            gains = [*-np.diff(each["winners"]), None]
+            for claim, true, gain in zip(each["claims"], each["true"], gains, strict=False):
+                if claim and claim["score"]:
+                    counts["interval", bool(claim["score"][1] <= true <= claim["score"][2])] += 1
+                if claim:
+                    counts["noisy" if task.noise else "exact", bool(claim["score"])] += 1
+                if claim and gain is not None:
+                    said = "may pay" if claim["may_pay"] else "unlikely"
+                    counts[said, bool(gain > max(task.noise, _WORTHWHILE))] += 1
+    for key, text in _CLAIMS.items():
+        print(f"{text}: {counts[key, True]} of {counts[key, True] + counts[key, False]}")
+
+
 def plot(results, tuners, path):
     import matplotlib.pyplot as plt
 
@@ -151,6 +178,7 @@ def main():
     if given.show:
         results = [(task, load(given.cache, task)) for task in tasks]
         show(results, given.show[0], given.show[1:], given.by_task)
+        show_claims(results, given.show[0])
         if given.plot:
             plot(results, given.show, given.plot)
 

@@ -21,7 +21,7 @@ class Ours:
         self.objectives = Objectives(["loss"], ["minimize"], constraints)
         spec = SearchSpec(sampler=sampler, trials=trials, **search)
         self.sampler = make_sampler(self.space, spec, self.objectives, seed)
-        self.finished, self.running = [], {}
+        self.finished, self.running, self.claims = [], {}, []
         self.estimates = sampler in ("auto", "gp")  # The others stand for plain tuners.
 
     def ask(self, number):
@@ -44,6 +44,7 @@ class Ours:
         from hpsearch.search.samplers.gp.estimates import estimate
 
         found = estimate(self.space, self.objectives, self.finished) if self.estimates else None
+        self.claims.append(found and {"score": found.score, "may_pay": found.more_may_pay})
         return found and found.winner.number
 
 

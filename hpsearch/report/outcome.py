@@ -58,6 +58,7 @@ def outcome_json(summary: Summary, trials: Sequence[Trial]) -> str:
             "columns_note": "",
             "decision": None,
             "leaks": None,
+            "more_trials": None,
         }
     return json.dumps(shown, indent=2)
 
@@ -144,10 +145,20 @@ def choice_text(summary: Summary) -> str:
         values = [each for each in summary.finalists[0].values if each is not None]
         score = f", with {show(fmean(values))}" if values else ""
         text += f" among {len(summary.finalists)} finalists run again on fresh seeds{score}"
+    if estimate := summary.best.estimate:
+        text += f". Scores are noisy, and its true score is estimated at {interval_text(estimate)}"
     text += f". Its score in the search, {show(summary.best.value)}, is optimistic."
     if summary.model and summary.model.kind == "ensemble" and summary.model.members:
         text += f" {_blend_text(summary.model.members)}"
-    return f"{text} {_saved_text(summary)}".strip()
+    return " ".join(filter(None, [text, _saved_text(summary), _more_trials_text(summary)]))
+
+
+def _more_trials_text(summary: Summary) -> str:
+    if (more := summary.more_trials) is None:
+        return ""
+    if more.may_pay:
+        return f"More trials may pay: a model of the scores leaves room to gain {more.room:.2g}."
+    return f"More trials are unlikely to pay: the room left to gain is about {more.room:.2g}."
 
 
 def _saved_text(summary: Summary) -> str:
@@ -191,7 +202,8 @@ def _blend_text(weights: dict[int, float]) -> str:
 def _leaderboard(summary: Summary, trials: Sequence[Trial], winner: int | None) -> list[str]:
     heading = f"{summary.name}: {trial_counts(trials)}"
     objectives = summary.objectives
-    leaders = objectives.ranked(trials)[:LEADERS]
+    ranked = enumerate(objectives.ranked(trials))
+    leaders = [trial for place, trial in ranked if place < LEADERS or trial.number == winner]
     names = list(dict.fromkeys(name for trial in leaders for name in trial.params))
     rows = [
         [

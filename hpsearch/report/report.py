@@ -50,8 +50,7 @@ def report_html(
     space = spec.space or {}
     titles = {name: f"{name} ({symbols[name]})" if name in symbols else name for name in space}
     found = hyperparameter_importance(space, trials, summary.direction) if found is None else found
-    importance = {name: each.share for name, each in found.items()}
-    by_importance = sorted(space, key=lambda name: -importance.get(name, 0))
+    by_importance = sorted(space, key=lambda name: -found[name].share if found else 0)
     number = winner.number if winner else None
     plots = SearchPlots(trials, number, objectives, step)
     charted = by_importance[:_MOST_PARAMETER_CHARTS]
@@ -85,7 +84,7 @@ def report_html(
         counts=counts,
         saved=_steps_saved(trials, step),
         search_charts=_drawn([plots.history(), plots.curves()]),
-        importance=[(titles[name], importance[name]) for name in by_importance if importance],
+        importance=[(titles[name], found[name]) for name in by_importance if found],
         parameter_charts=_drawn([plots.against(n, titles[n], space[n]) for n in charted]),
         winner_charts=_drawn(own),
         known=known,

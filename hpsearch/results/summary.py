@@ -50,6 +50,14 @@ class DataSummary(Record):
         )
 
 
+class Interval(Record):
+    """A value with its 95% interval."""
+
+    value: float
+    low: float
+    high: float
+
+
 class Best(Record):
     number: int
     params: dict[str, Any]
@@ -57,6 +65,8 @@ class Best(Record):
     """The other settings. They stand apart so that `params` suit the model's constructor."""
     value: float
     """The trial's score in the search. It is optimistic, since it was picked for being good."""
+    estimate: Interval | None = None
+    """Its true score, by a model of all the trials, if the objective is noisy."""
     repeat: list[str] = []
     """The lines for a shell that repeat a program's trial."""
     command: list[str] | None = None
@@ -70,14 +80,6 @@ class FrontTrial(Record):
     params: dict[str, Any]
     values: list[float]
     """The scores, in the order of the study's metrics."""
-
-
-class Interval(Record):
-    """A value with its 95% bootstrap interval."""
-
-    value: float
-    low: float
-    high: float
 
 
 class Baseline(Interval):
@@ -193,6 +195,12 @@ class ColumnEffect(Record):
     means: list[float]
 
 
+class MoreTrials(Record):
+    may_pay: bool
+    room: float
+    """How much better than the winner a setting could be, by a model of the trials."""
+
+
 class Finding(Record):
     kind: str
     evidence: str
@@ -249,6 +257,7 @@ class Summary(Record):
     columns_note: str = ""
     """What `columns` rests on, or why it is empty."""
     findings: list[Finding] = []
+    more_trials: MoreTrials | None = None
     cuts: list[str] = []
     """What was given up to end on time."""
     stopped_by: str | None = None

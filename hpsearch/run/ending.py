@@ -18,6 +18,7 @@ from hpsearch.results.evaluation.verdict import comparison
 from hpsearch.results.summary import Summary
 from hpsearch.run.session import SearchOutcome, Session
 from hpsearch.search.job import FULL_FIDELITY
+from hpsearch.search.samplers.gp.estimates import Estimates, estimate
 from hpsearch.search.scheduler import Ending
 from hpsearch.spec.study import StudySpec
 from hpsearch.spec.trial import State, Trial, in_play
@@ -40,13 +41,16 @@ def end_run(session: Session, search: SearchOutcome, written: StudySpec) -> Summ
     if _keeps_its_results(session, search):
         return recorder.write_report(search.trials)
     _warn_of_trials(session, search)
-    winner = _leader(session, search)
+    estimates = estimate(study.space, study.objectives, search.trials)
+    winner = _leader(session, search, estimates)
     if final := _make_model(session, search, winner):
         if _keeps_its_model(session, search, final):
             return recorder.write_report(search.trials)
         winner = final.winner
     found = _evaluate(session, search, winner, final)
-    advice = advise(study, written, in_play(search.trials), winner, found)
+    can_go_on = search.stopped_by not in (Ending.EXHAUSTED, Ending.TARGET)
+    can_go_on = can_go_on and not study.spec.search.walks_grid
+    advice = advise(study, written, in_play(search.trials), winner, found, estimates, can_go_on)
 
     cuts = [*study.cuts, *(describe_fidelity(study, search.fidelity) if winner else ())]
     key = session.cache_key(search.trials, was_cut=bool(found.cuts))
@@ -80,12 +84,14 @@ def _warn_of_trials(session: Session, search: SearchOutcome) -> None:
         session.listener.warn(f"{len(failed)} trial(s) failed. The last: {reason}{more}")
 
 
-def _leader(session: Session, search: SearchOutcome) -> Trial | None:
+def _leader(session: Session, search: SearchOutcome, estimates: Estimates | None) -> Trial | None:
     """The trial that the study picks, or else the best that meets the constraints."""
     objectives, picked = session.study.objectives, session.study.spec.winner
     if picked is not None:
         return _run_to_its_end(session, search, search.trials[picked])
     leader = next(iter(objectives.ranked(search.trials)), None)
+    if estimates and not session.makes_a_model:  # A model's finalists are run again instead.
+        leader = estimates.winner
     if leader is None and objectives.constraints:
         found = nearest_text(objectives, search.trials) or "No trial ended in time."
         is_stale = session.recorder.summary.concluded is not None

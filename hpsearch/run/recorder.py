@@ -24,6 +24,7 @@ from hpsearch.results.summary import (
     CacheKey,
     DataSummary,
     Finalist,
+    Interval,
     ModelSummary,
     Summary,
     front_of,
@@ -92,7 +93,7 @@ class Recorder:
         finalists = final.selection.finalists if final and final.selection else {}
         # The summary goes last: until it is written, the next run makes the results again.
         self.update(
-            best=self._best(winner) if winner else None,
+            best=self._best(winner, None if final else advice.estimate) if winner else None,
             test=evaluation.test,
             looks=evaluation.test.looks if evaluation.test else self.summary.looks,
             verdict=evaluation.verdict,
@@ -104,6 +105,7 @@ class Recorder:
             columns=evaluation.importance.columns,
             columns_note=evaluation.importance.note,
             findings=advice.findings,
+            more_trials=advice.more_trials,
             cuts=cuts,
             stopped_by=stopped_by or self.summary.stopped_by,
             has_next=advice.next_study is not None,
@@ -149,11 +151,17 @@ class Recorder:
         self.summary = self.summary.model_copy(update=changes | {"format": FORMAT})
         self._folder.write(files.SUMMARY, self.summary)
 
-    def _best(self, winner: Trial) -> Best:
+    def _best(self, winner: Trial, estimate: Interval | None = None) -> Best:
         assert winner.value is not None
         params, names = dict(winner.params), self._study.kind.encoding_parameters
         encoding = {name: params.pop(name) for name in names if name in params}
-        best = Best(number=winner.number, params=params, encoding=encoding, value=winner.value)
+        best = Best(
+            number=winner.number,
+            params=params,
+            encoding=encoding,
+            value=winner.value,
+            estimate=estimate,
+        )
         return with_repetition(best, self._study.spec)
 
     def _save_final(self, final: FinalModel | None) -> ModelSummary | None:

@@ -9,7 +9,8 @@ from hpsearch.results.advice.findings import SearchFacts, Suggestion, suggestion
 from hpsearch.results.advice.importance import ParameterImportance, hyperparameter_importance
 from hpsearch.results.advice.ranges import is_legal
 from hpsearch.results.evaluation.evaluate import Evaluation
-from hpsearch.results.summary import Finding
+from hpsearch.results.summary import Finding, Interval, MoreTrials
+from hpsearch.search.samplers.gp.estimates import Estimates
 from hpsearch.spec.dimensions import Choices, Range
 from hpsearch.spec.space import Params
 from hpsearch.spec.study import MAX_NAME, StudySpec, yaml_text
@@ -22,6 +23,9 @@ class Advice:
     findings: list[Finding] = field(default_factory=list)
     next_study: str | None = None
     """The text of next.yaml, if a finding calls for a change."""
+    estimate: Interval | None = None
+    """The winner's true score."""
+    more_trials: MoreTrials | None = None
 
 
 def advise(
@@ -30,6 +34,8 @@ def advise(
     trials: Sequence[Trial],
     winner: Trial | None,
     evaluation: Evaluation,
+    estimates: Estimates | None = None,
+    can_go_on: bool = True,
 ) -> Advice:
     """`written` is the study as the user gave it."""
     if winner is None or study.given_blend:  # There was no search to advise on.
@@ -39,7 +45,13 @@ def advise(
     facts = SearchFacts(study.spec, study.kind, trials, importance, known, verdict, legal)
     found = suggestions(facts)
     text = _next_study(written, study.spec, found, winner.params)
-    return Advice(importance, [each.finding for each in found], text)
+    score = more = None
+    if estimates and estimates.score and estimates.winner.number == winner.number:
+        value, low, high = estimates.score
+        score = Interval(value=value, low=low, high=high)
+    if estimates and can_go_on:
+        more = MoreTrials(may_pay=estimates.more_may_pay, room=estimates.room)
+    return Advice(importance, [each.finding for each in found], text, score, more)
 
 
 def _next_study(

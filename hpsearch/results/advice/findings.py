@@ -193,7 +193,7 @@ def _no_effect(facts: SearchFacts) -> Iterator[Suggestion]:
         subject, them = ("it", "it") if len(idle) == 1 else ("each", "them")
         yield _suggestion(
             "no_effect",
-            f"{', '.join(idle)} made no difference: the trials show that {subject} explains under "
+            f"{', '.join(idle)} made no difference: with 90% confidence, {subject} explains under "
             f"{SMALL_EFFECT**2:.0%} of how the scores vary.",
             f"Fix {them} as in the winner, and search the rest.",
         )

@@ -175,6 +175,8 @@ class ParameterImportance:
     ranks: list[float]
     """The expected rank, from 0 (best) to 1, along its range or for each of its choices."""
     evidence: Evidence
+    spread: tuple[float, float] = (0.0, 1.0)
+    """The range of the shares in nine tenths of the trees, each fitted to a bootstrap sample."""
 
 
 def hyperparameter_importance(
@@ -191,11 +193,19 @@ def hyperparameter_importance(
     if LEAST_TRIALS <= len(complete) < len(judged):
         at_the_end = _expected_ranks(dimensions, _sample(dimensions, complete, direction))
         curves = {name: (curve + at_the_end[name]) / 2 for name, curve in curves.items()}
-    total = sum(curve.var() for curve in curves.values()) or 1.0
+    means = [each.mean(axis=0) for each in curves.values()]
+    shares = _shares(np.array([each.var() for each in means]))
+    by_tree = _shares(np.array([each.var(axis=1) for each in curves.values()]))
+    lows, highs = np.quantile(by_tree, [(1 - _CONFIDENCE) / 2, (1 + _CONFIDENCE) / 2], axis=1)
+    spreads = np.c_[np.minimum(lows, shares), np.maximum(highs, shares)].tolist()
     return {
-        name: ParameterImportance(float(each.var() / total), each.tolist(), evidence[name])
-        for name, each in curves.items()
+        name: ParameterImportance(float(share), mean.tolist(), evidence[name], tuple(spread))
+        for name, share, mean, spread in zip(curves, shares, means, spreads, strict=True)
     }
+
+
+def _shares(variances: np.ndarray) -> np.ndarray:
+    return variances / np.maximum(variances.sum(axis=0), _TINY)
 
 
 def _sample(
@@ -212,6 +222,7 @@ def _sample(
 def _expected_ranks(
     dimensions: Mapping[str, Range | Choices], sample: Observations
 ) -> dict[str, np.ndarray]:
+    """For each parameter, a curve from each tree."""
     from sklearn.ensemble import RandomForestRegressor  # Slow to import.
 
     X = sample.places
@@ -224,7 +235,9 @@ def _expected_ranks(
             points = np.append(ELSEWHERE, points)
         rows = np.repeat(X[None, :_BACKGROUND], len(points), axis=0)
         rows[:, :, column] = points[:, None]
-        curves[name] = forest.predict(np.vstack(list(rows))).reshape(len(points), -1).mean(axis=1)
+        flat = rows.reshape(-1, X.shape[1]).astype(np.float32)
+        ranks = np.array([tree.predict(flat, check_input=False) for tree in forest.estimators_])
+        curves[name] = ranks.reshape(len(ranks), len(points), -1).mean(axis=2)
     return curves
 
 

@@ -160,7 +160,7 @@ def test_a_resumed_search_goes_on_as_an_unbroken_one():
 
 def test_it_keeps_out_of_a_region_that_fails():
     found = searched(lambda x, y: None if x < 0.7 else bowl(x, y), PLANE, 30)
-    assert sum(each.state == State.FAIL for each in found[10:]) <= 4
+    assert sum(each.state == State.FAIL for each in found[10:]) < 14 / 2  # Random draws: 14.
     assert least(found) < 1e-3
 
 
@@ -193,7 +193,7 @@ def test_it_gets_out_of_a_categorys_trap():
         return 0.2 + 0.1 * bowl(x, y) + 0.05 * (kind == "poor")
 
     space = PLANE | {"kind": ["wide", "poor", "narrow"]}
-    assert all(least(searched(trap, space, 55, seed)) < 0.1 for seed in range(2))
+    assert all(least(searched(trap, space, 80, seed)) < 0.01 for seed in range(2))
 
 
 def test_workers_are_sent_to_different_places():

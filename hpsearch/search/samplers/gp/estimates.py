@@ -12,71 +12,66 @@ from hpsearch.search.samplers.gp.acquisition import log_chance, maximise
 from hpsearch.search.samplers.gp.features import Features
 from hpsearch.search.samplers.gp.noise import is_noisy, spread
 from hpsearch.search.samplers.gp.surrogate import LATEST_KEPT, Beliefs, Surrogate, one_thread
-from hpsearch.spec.objectives import Objectives
+from hpsearch.spec.objectives import Objectives, complete
 from hpsearch.spec.space import Space
-from hpsearch.spec.trial import State, Trial, as_loss, in_play
+from hpsearch.spec.trial import Trial, as_loss, in_play
 
-_LEAST_TRIALS, _MOST_TRIALS = 10, 1000
-_DEVIATIONS = 1.96
-_LEADERS = 5
+_LEAST_TRIALS, _FIRST_TRIALS, _LEADERS = 10, 300, 5
+_INTERVAL, _BOUND = 1.96, 3.0
+"""In standard deviations. A process is often too sure of the places that it has not seen."""
+_SMALL_GAIN = 0.05
 
 
 @dataclass(frozen=True)
 class Estimates:
-    """All are in the units of the study's metric."""
-
     winner: Trial
     score: tuple[float, float, float] | None
     """The winner's true score and its 95% interval, if the objective is noisy."""
-    noise: float
-    """The standard deviation of a score near the best."""
-    gain: float
+    room: float
     """A bound on how much better than the winner any setting is (Makarova et al., 2022)."""
-    spread: float
-    """How much better than a typical setting the best trial is."""
+    more_may_pay: bool
+    """Whether that room, or the gain of the last third of the trials, is more than small."""
 
 
 def estimate(space: Space, objectives: Objectives, trials: Sequence[Trial]) -> Estimates | None:
     """None if the trials are too few to tell, or have a front in place of a winner."""
-    cube, ranked = UnitCube(space, 0), objectives.ranked(trials)[: _MOST_TRIALS // 2]
+    ranked, cube = objectives.ranked(trials), UnitCube(space, 0)
     if len(ranked) < _LEAST_TRIALS or objectives.has_several_metrics or not cube.axes:
         return None
-    ended = [trial for trial in in_play(trials) if trial.is_finished]
-    # In a long search: the first, which hold the replicate, the latest and the best.
-    some = {t.number: t for t in (*ended[: _MOST_TRIALS // 2], *ended[-LATEST_KEPT:], *ranked)}
-    placed = {n: point for n in sorted(some) if (point := cube.point(some[n].params, n))}
-    complete = [n for n in placed if some[n].state == State.COMPLETE]
-    if ranked[0].number not in placed:
-        return None
     features, sign = Features(space, cube), as_loss(1.0, objectives.direction)
-    losses = np.array([as_loss(some[n].value, objectives.direction) for n in complete])
-    noisy = is_noisy(features(np.array([placed[n] for n in complete])), losses)
-    taught = list(placed)
-    if noisy and len(taught) > 2 * LATEST_KEPT:  # The best of many are lucky, and would mislead.
-        step = math.ceil(len(ended) / LATEST_KEPT)
-        some |= (fair := {t.number: t for t in (*ended[::step], *ended[-LATEST_KEPT:])})
-        placed |= {n: point for n in fair if (point := cube.point(some[n].params, n))}
-        taught = sorted(fair.keys() & placed.keys())
+
+    def placed(some: Sequence[Trial]) -> tuple[list[Trial], np.ndarray, np.ndarray]:
+        """Those that the space holds, each once and in order, with their points and losses."""
+        by_number = sorted({each.number: each for each in some}.items())
+        found = [(t, point) for n, t in by_number if (point := cube.point(t.params, n))]
+        losses = [as_loss(trial.value, objectives.direction) for trial, _ in found]
+        return [trial for trial, _ in found], np.array([p for _, p in found]), np.array(losses)
+
+    rivals, points, own = placed(ranked[:_FIRST_TRIALS])
+    if ranked[0] not in rivals:
+        return None
+    _, first, losses = placed([*complete(trials)[:_FIRST_TRIALS], ranked[0]])
+    noisy, ended = is_noisy(features(first), losses), [t for t in in_play(trials) if t.is_finished]
+    # The best of many noisy trials are the lucky ones, and would mislead the process.
+    older = ended[:: math.ceil(len(ended) / LATEST_KEPT)] if noisy else ranked[:LATEST_KEPT]
+    taught = ended if len(ended) <= 2 * LATEST_KEPT else [*older, *ended[-LATEST_KEPT:]]
     surrogate = Surrogate(features, objectives)
-    for number in taught:
-        surrogate.learn(placed[number], some[number])
+    for trial, point, _ in zip(*placed(taught), strict=True):
+        surrogate.learn(point.tolist(), trial)
     surrogate.refit()
-    rivals = [trial for trial in ranked if trial.number in placed]
-    points = np.array([placed[trial.number] for trial in rivals])
     with one_thread():
         beliefs = surrogate.beliefs(features(points[:0]))
-        posterior = beliefs.metrics[0]
-        mean, sd = posterior(features(points))
-        at = int((mean + sd / 2).argmin()) if noisy else 0
-        least = _least_possible(space, cube, features, beliefs, points[mean.argsort()[:_LEADERS]])
-    noise, reach = math.sqrt(posterior.kernel.noise), _DEVIATIONS * sd[at]
-    value, low, high, noisier, floor = posterior.warp.inverse(
-        np.append(mean[at] + np.array([0, -reach, reach, noise]), least)
-    ).tolist()
-    if not noisy:
-        return Estimates(rivals[0], None, 0.0, max(losses.min() - floor, 0.0), spread(losses))
-    score = (sign * value, *sorted([sign * low, sign * high]))
-    return Estimates(rivals[at], score, noisier - value, max(value - floor, 0.0), spread(losses))
+        mean, sd = (posterior := beliefs.metrics[0])(features(points))
+        bound = _least_possible(space, cube, features, beliefs, points[mean.argsort()[:_LEADERS]])
+    at = int((mean + sd / 2).argmin()) if noisy else rivals.index(ranked[0])
+    steps = [0, -_INTERVAL * sd[at], _INTERVAL * sd[at], math.sqrt(posterior.kernel.noise)]
+    value, low, high, unlucky, least = posterior.warp.inverse(np.append(mean[at] + steps, bound))
+    room = max((value if noisy else own.min()) - least, 0.0)
+    is_early = [each.number < ended[2 * len(ended) // 3].number for each in rivals]
+    recent = own[is_early].min(initial=math.inf) - own.min()
+    small = max((unlucky - value) * noisy, _SMALL_GAIN * spread(losses))
+    score = (sign * value, min(sign * low, sign * high), max(sign * low, sign * high))
+    return Estimates(rivals[at], score if noisy else None, room, bool(max(room, recent) > small))
 
 
 def _least_possible(
@@ -86,7 +81,7 @@ def _least_possible(
 
     def hope(points: np.ndarray) -> np.ndarray:
         mean, sd = beliefs.metrics[0](rows := features(points))
-        return np.where(log_chance(beliefs, rows) > math.log(0.5), _DEVIATIONS * sd - mean, -np.inf)
+        return np.where(log_chance(beliefs, rows) > math.log(0.5), _BOUND * sd - mean, -np.inf)
 
     def accepts(point: np.ndarray) -> bool:
         return space.allows(space.settle(cube.values(point.tolist())))

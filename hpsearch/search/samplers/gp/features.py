@@ -30,9 +30,6 @@ class Features:
         dimensions = [space.dimensions.get(name) for name in cube.names]
         self._steps = {at: s for at, each in enumerate(dimensions) if len(s := _steps(each))}
         self._ranks = {at: r for at, each in enumerate(dimensions) if len(r := _ranks(each))}
-        self.is_continuous = np.array(
-            [isinstance(each, Range) and each.count is None for each in dimensions], bool
-        )
         self.categories = [int(at) for at in np.flatnonzero(self.sizes) if at not in self._ranks]
         self.ordered = [at for at in range(len(self.sizes)) if at not in self.categories]
         sizes = self.sizes[self.categories]

@@ -1,19 +1,32 @@
 """Whether an objective is noisy, judged by trials that have all but the same settings."""
 
+import math
+
 import numpy as np
 
-NUDGE = 1.5e-4
-"""The least move on an axis that the rounding of a range's values cannot undo."""
+from hpsearch.spec.dimensions import Range
+from hpsearch.spec.space import Params, Space
 
-_FIRST_TRIALS, _MOST_TRIALS = 20, 1000
+_NUDGE = 1e-7
+_FIRST_TRIALS = 20
 _LEAST_NOISE = 0.002
+
+
+def nudged(space: Space, params: Params) -> Params:
+    """The settings with the least of changes, since no setting is ever tried twice."""
+    for name, value in space.settle(params).items():
+        each = space.dimensions.get(name)
+        if isinstance(each, Range) and each.count is None and not each.is_special(value):
+            unit = each.to_unit(value)
+            return params | {name: each.exactly_at(unit + math.copysign(_NUDGE, 0.5 - unit))}
+    return params
 
 
 def replicates(rows: np.ndarray) -> np.ndarray:
     """The pairs of rows that are only a nudge apart."""
     from scipy.spatial import KDTree
 
-    return KDTree(rows[:_MOST_TRIALS]).query_pairs(2 * NUDGE, p=np.inf, output_type="ndarray")
+    return KDTree(rows).query_pairs(2 * _NUDGE, p=np.inf, output_type="ndarray")
 
 
 def spread(losses: np.ndarray) -> float:

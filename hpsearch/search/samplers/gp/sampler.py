@@ -16,12 +16,12 @@ from hpsearch.search.samplers.gp.acquisition import (
     maximise,
 )
 from hpsearch.search.samplers.gp.features import Features
-from hpsearch.search.samplers.gp.noise import NUDGE, replicates, spread
+from hpsearch.search.samplers.gp.noise import nudged, replicates, spread
 from hpsearch.search.samplers.gp.surrogate import Beliefs, Surrogate, one_thread
 from hpsearch.search.samplers.model_based import Model, ModelBasedSampler
 from hpsearch.spec.dimensions import Range
 from hpsearch.spec.objectives import Objectives
-from hpsearch.spec.space import Space
+from hpsearch.spec.space import Params, Space
 from hpsearch.spec.trial import Trial
 
 _FIRST_TRIALS, _FIRST_CANDIDATES, _FIRST_MARGIN = 5, 32, 0.15
@@ -35,19 +35,33 @@ _REPLICATE_FROM, _SUSPECT_NOISE = 18, 0.01
 
 class GPSampler(ModelBasedSampler):
     def make_model(self, axes: Axes) -> Model:
-        def accepts(point: np.ndarray) -> bool:
-            return self._is_worth_trying(self.space.settle(self.cube.values(point.tolist())))
+        def accepts(point: np.ndarray, is_replicate: bool = False) -> bool:
+            params = self.space.settle(self.cube.values(point.tolist()))
+            return self._is_worth_trying(nudged(self.space, params) if is_replicate else params)
 
-        return GP(self.space, self.cube, self.objectives, accepts)
+        return GP(
+            self.space, self.cube, self.objectives, accepts, partial(accepts, is_replicate=True)
+        )
+
+    def _from_model(self, seed: int, running: Sequence[Trial]) -> Params:
+        drawn = super()._from_model(seed, running)
+        is_replicate = self.space.key(self.space.settle(drawn)) in self._tried
+        return nudged(self.space, drawn) if is_replicate else drawn
 
 
 class GP:
     """A few trials spread about the centre, and then those of most expected improvement."""
 
     def __init__(
-        self, space: Space, cube: UnitCube, objectives: Objectives, accepts: Accepts
+        self,
+        space: Space,
+        cube: UnitCube,
+        objectives: Objectives,
+        accepts: Accepts,
+        can_replicate: Accepts,
     ) -> None:
-        self._features, self._accepts = Features(space, cube), accepts
+        self._features = Features(space, cube)
+        self._accepts, self._can_replicate = accepts, can_replicate
         self._surrogate = Surrogate(self._features, objectives)
         self._is_restricted = bool(space.rules or objectives.constraints)
         self._guesses = {
@@ -108,7 +122,8 @@ class GP:
                 scores[at] = -math.inf if key in seen else scores[at]
                 seen.add(key)
             if clearance:
-                scores[cdist(new, rows, "chebyshev").min(axis=1) < clearance] = -math.inf
+                is_near = cdist(new, rows, "chebyshev").min(axis=1) < clearance
+                scores[is_near | (log_chance(beliefs, new) < math.log(0.8))] = -math.inf
             return scores
 
         leaders = points[np.lexsort((estimates, ~is_rival))[:_LEADERS]]
@@ -121,21 +136,16 @@ class GP:
         return best
 
     def _replicate(self, beliefs: Beliefs, rows: np.ndarray) -> np.ndarray | None:
-        """Once, the best trial again with the least change, if the scores look noisy.
+        """Once, the best trial again, if the scores look noisy.
 
         Nothing else tells noise from a rugged objective, whose best score is no luck.
         """
-        features, kernel = self._features, beliefs.metrics[0].kernel
+        noise = beliefs.metrics[0].kernel.noise
         is_due = _REPLICATE_FROM <= len(self._surrogate.points) == len(beliefs.points)
-        if not (is_due and beliefs.can_win.any() and kernel.noise > _SUSPECT_NOISE):
+        if not (is_due and beliefs.can_win.any() and noise > _SUSPECT_NOISE):
             return None
-        point = beliefs.points[np.lexsort((beliefs.losses, ~beliefs.can_win))[0]].copy()
-        axes = np.flatnonzero(features.is_continuous & features.active(point[None])[0])
-        if not len(axes) or len(replicates(rows)):
-            return None
-        at = axes[kernel.lengths[axes].argmax()]
-        point[at] += math.copysign(NUDGE, 0.5 - point[at])
-        return point if self._accepts(point) else None
+        point = beliefs.points[np.lexsort((beliefs.losses, ~beliefs.can_win))[0]]
+        return point if not len(replicates(rows)) and self._can_replicate(point) else None
 
     def _detour(
         self, rng: RandomState, beliefs: Beliefs, points: np.ndarray, leader: np.ndarray
