@@ -1,6 +1,10 @@
-"""Where the target jumps along a numeric column: what trees find at once, and networks slowly."""
+"""Where the target jumps along a numeric column: what trees find at once, and networks slowly.
+
+The trees are scikit-learn's for one column, but that takes longer to import than these to grow.
+"""
 
 from collections.abc import Iterable
+from heapq import heappop, heappush
 
 import numpy as np
 
@@ -11,6 +15,7 @@ from hpsearch.data.target import has_label
 LEAST_ROWS = 2500
 _MOST_ROWS = 50_000
 _MOST_STEPS = 47
+_LEAST_LEAF = 5
 _LEAST_GAIN = 8
 """The least gain of a step, in units of what a split at a random place gains by chance."""
 
@@ -20,29 +25,50 @@ def find_steps(columns: Iterable[np.ndarray], y: np.ndarray) -> list[np.ndarray]
     rows = np.flatnonzero(has_label(y))
     if len(rows) < LEAST_ROWS:
         return []
-    from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor  # Slow to import.
-
     rows = np.random.default_rng(0).permutation(rows)[:_MOST_ROWS]
     if y.dtype.kind == "i":
-        kind, y = DecisionTreeClassifier, y[rows]
-        shares = np.bincount(y) / len(y)
+        shares = np.bincount(y := y[rows]) / len(rows)
         noise = (1 - shares @ shares) / max(int(np.count_nonzero(shares)) - 1, 1) ** 0.5
     else:
-        kind, y, noise = DecisionTreeRegressor, standardised(y[rows]), 1.0
+        y, noise = standardised(y[rows]).reshape(len(rows), -1), 1.0
     steps = []
     for column in (each[rows] for each in columns):
-        known = ~np.isnan(column)
-        distinct, ranks = np.unique(column[known], return_inverse=True)
-        if len(distinct) <= 2:
-            steps.append(np.empty(0))
-            continue
-        # A tree rounds its inputs to float32, which ranks survive.
-        tree = kind(
-            max_leaf_nodes=_MOST_STEPS + 1,
-            min_samples_leaf=5,
-            min_impurity_decrease=_LEAST_GAIN * noise / len(ranks),
-            random_state=0,
-        ).fit(ranks[:, None], y[known])
-        below = np.sort(tree.tree_.threshold[tree.tree_.feature >= 0]).astype(int)
-        steps.append(distinct[below].astype(float) / 2 + distinct[below + 1].astype(float) / 2)
+        order = np.argsort(column)[: np.count_nonzero(~np.isnan(column))]
+        x = column[order].astype(float)
+        places = np.flatnonzero(column[order][1:] != column[order][:-1]) + 1
+        cuts = _cuts(places, y[order], _LEAST_GAIN * noise) if len(places) > 1 else places[:0]
+        steps.append(x[cuts - 1] / 2 + x[cuts] / 2)
     return steps
+
+
+def _cuts(places: np.ndarray, y: np.ndarray, least_gain: float) -> np.ndarray:
+    """Those of `places` at which a tree, grown best first, parts the sorted rows."""
+    cuts: list[int] = []
+    leaves: list[tuple[float, int, int, int]] = []
+
+    def add_leaf(start: int, end: int) -> None:
+        first, last = np.searchsorted(places, [start + _LEAST_LEAF, end - _LEAST_LEAF + 1])
+        if len(left := places[first:last] - start):
+            before, after = _squared_sums(y[start:end]), _squared_sums(y[start:end][::-1])
+            right = end - start - left
+            gains = before[left - 1] / left + after[right - 1] / right - before[-1] / (end - start)
+            if gains.max() >= max(least_gain, 1e-6):
+                heappush(leaves, (-gains.max(), start, start + left[gains.argmax()], end))
+
+    add_leaf(0, len(y))
+    while leaves and len(cuts) < _MOST_STEPS:
+        _, start, cut, end = heappop(leaves)
+        cuts.append(cut)
+        add_leaf(start, cut)
+        add_leaf(cut, end)
+    return np.sort(np.array(cuts, int))
+
+
+def _squared_sums(y: np.ndarray) -> np.ndarray:
+    """Up to each row, the targets' mean squared sum, or the sum of the classes' squared counts."""
+    if y.ndim == 2:
+        return np.square(y.cumsum(axis=0)).mean(axis=1)
+    order, counts = np.argsort(y.astype(np.uint16), kind="stable"), np.bincount(y)
+    earlier = np.empty(len(y), np.int64)  # The rows of its own class that come before each.
+    earlier[order] = np.arange(len(y)) - np.repeat(counts.cumsum() - counts, counts)
+    return (2 * earlier + 1).cumsum()
