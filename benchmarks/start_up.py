@@ -1,9 +1,12 @@
 """How long the command takes to reach its first trial, warm and on a cold compile cache.
 
-python -m benchmarks start_up [--only PART]...
+python -m benchmarks start_up [TABLES_FOLDER] [--only PART]...
+
+TABLES_FOLDER holds letter.csv. Without it, the first trial is timed on Iris alone.
 """
 
 import argparse
+import compileall
 import subprocess
 import sys
 import tempfile
@@ -11,16 +14,17 @@ import time
 from datetime import datetime
 from pathlib import Path
 from statistics import median
+from typing import Any
 
-from benchmarks.harness import run_command
+from benchmarks.harness import CHECKOUT, data_section, run_command
 from hpsearch.results.folder.stored import StoredRun
 
 IMPORTS = "import optuna, pandas, sklearn.neural_network"
 REPEATS = 5
 
 
-def seconds_to_first_trial() -> float:
-    study = {"data": {"dataset": "iris"}, "search": {"trials": 2, "workers": 2}, "final": "none"}
+def seconds_to_first_trial(data: dict[str, Any]) -> float:
+    study = {"data": data, "search": {"trials": 1, "workers": 2}, "final": "none"}
     with tempfile.TemporaryDirectory() as folder:
         began = datetime.now()
         run_command(study, Path(folder))
@@ -33,14 +37,19 @@ def seconds_to_import() -> float:
     return time.monotonic() - began
 
 
-def first_trial() -> None:
-    seconds_to_first_trial()  # It fills the caches.
-    pairs = [(seconds_to_first_trial(), seconds_to_import()) for _ in range(REPEATS)]
-    ours, peer = map(median, zip(*pairs, strict=True))
-    print(
-        f"From the command to its first trial, iris, two workers: {ours:.2f} s, "
-        f"{ours / peer:.2f}× the {peer:.2f} s of `{IMPORTS}`."
-    )
+def first_trial(tables: Path | None) -> None:
+    sources = {"iris": {"dataset": "iris"}}
+    sources |= {"letter.csv": data_section(tables, "letter.csv")} if tables else {}
+    # pip does this for the peers, and a checkout may have been run with no bytecode written.
+    compileall.compile_dir(CHECKOUT / "hpsearch", quiet=1)
+    for name, data in sources.items():
+        seconds_to_first_trial(data)  # It fills the caches.
+        pairs = [(seconds_to_first_trial(data), seconds_to_import()) for _ in range(REPEATS)]
+        ours, peer = map(median, zip(*pairs, strict=True))
+        print(
+            f"From the command to its first trial, {name}, two workers: {ours:.2f} s, "
+            f"{ours / peer:.2f}× the {peer:.2f} s of `{IMPORTS}`."
+        )
 
 
 def seconds_to_first_score(cache: Path, folder: Path) -> float:
@@ -52,7 +61,7 @@ def seconds_to_first_score(cache: Path, folder: Path) -> float:
     return (ended - began).total_seconds()
 
 
-def cold_cache() -> None:
+def cold_cache(tables: Path | None) -> None:
     with tempfile.TemporaryDirectory() as name:
         cold, warm = (seconds_to_first_score(Path(name, "cache"), Path(name, run)) for run in "ab")
     print(
@@ -66,5 +75,7 @@ PARTS = {part.__name__: part for part in (first_trial, cold_cache)}
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("--only", action="append", choices=PARTS)
-    for part in parser.parse_args().only or PARTS:
-        PARTS[part]()
+    parser.add_argument("tables", nargs="?", type=Path)
+    arguments = parser.parse_args()
+    for part in arguments.only or PARTS:
+        PARTS[part](arguments.tables)

@@ -20,6 +20,7 @@ from hpsearch.spec.source import StudySource
 from hpsearch.spec.trial import Trial
 from hpsearch.utils import clock
 from hpsearch.utils.errors import SearchError
+from hpsearch.utils.imports import import_sklearn
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -202,7 +203,7 @@ def run(
         backend = stack.enter_context(closing(start_backend(spec)))
 
         with _uncollected():  # These imports are slow, and the workers make theirs meanwhile.
-            from hpsearch.run.ending import end_run
+            import_sklearn()
             from hpsearch.run.resuming import prepare_run
             from hpsearch.run.searching import search
             from hpsearch.run.session import Session
@@ -216,6 +217,8 @@ def run(
             )
         session = Session(study.result(), folder, backend, listener, end, same_code)
         outcome = search(session)
+        from hpsearch.run.ending import end_run  # The session has loaded it beside the trials.
+
         return end_run(session, outcome, spec), list(outcome.trials)
 
 

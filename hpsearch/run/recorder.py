@@ -5,16 +5,14 @@ import zipfile
 from collections.abc import Sequence
 from functools import cached_property
 from importlib.metadata import version
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from hpsearch.data.io.writing import csv_text
 from hpsearch.final.model import FinalModel
 from hpsearch.model.file.model_file import model_bytes
 from hpsearch.objectives.study import Study
 from hpsearch.objectives.supervised.study import SupervisedStudy
-from hpsearch.results.advice.advise import Advice
 from hpsearch.results.evaluation.drift import Reference
-from hpsearch.results.evaluation.evaluate import Evaluation
 from hpsearch.results.folder.run_folder import RunFolder
 from hpsearch.results.repeating import with_repetition
 from hpsearch.results.summary import (
@@ -33,6 +31,10 @@ from hpsearch.results.trial_table import trial_table
 from hpsearch.search.listener import Listener
 from hpsearch.spec.trial import BlendEntry, Trial, count_states
 from hpsearch.utils import run_files as files
+
+if TYPE_CHECKING:  # The first trial need not wait for these.
+    from hpsearch.results.advice.advise import Advice
+    from hpsearch.results.evaluation.evaluate import Evaluation
 
 _ROWS_TO_CHECK_A_FILE = 200
 _PACKAGES = ("hpsearch", "numpy", "numba", "scikit-learn", "optuna")
@@ -78,8 +80,8 @@ class Recorder:
         self,
         winner: Trial | None,
         final: FinalModel | None,
-        evaluation: Evaluation,
-        advice: Advice,
+        evaluation: "Evaluation",
+        advice: "Advice",
         cuts: list[str],
         key: CacheKey,
         stopped_by: str | None,
@@ -112,7 +114,7 @@ class Recorder:
             concluded=key,
         )
 
-    def write_report(self, trials: Sequence[Trial], advice: Advice | None = None) -> Summary:
+    def write_report(self, trials: Sequence[Trial], advice: "Advice | None" = None) -> Summary:
         from hpsearch.report.report import report_html  # The first trial need not wait for Jinja.
 
         spec, folder, known = self._study.spec, self._folder, self._folder.diagnostics()

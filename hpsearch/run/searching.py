@@ -2,9 +2,10 @@
 
 import math
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from functools import cache
+from importlib import import_module
 
 from hpsearch.final.make import fallback_model
 from hpsearch.final.pilot import choose_fidelity, describe_fidelity, linear_run, run_pilots
@@ -23,6 +24,7 @@ from hpsearch.search.backends.base import TICK
 from hpsearch.search.coordinator import Coordinator
 from hpsearch.search.history import LAG
 from hpsearch.search.job import FULL_FIDELITY, Result
+from hpsearch.search.samplers.gp.surrogate import one_thread
 from hpsearch.search.scheduler import Ending, SearchPlan
 from hpsearch.search.storage.database import Database
 from hpsearch.search.storage.identity import SOURCES
@@ -237,8 +239,15 @@ def _run_trials(session: Session, coordinator: Coordinator, before: SearchOutcom
     shown = None if math.isinf(seconds) else max(seconds, 1e-3)
     listener.search_starts(earlier, coordinator.planned, shown, study.objectives)
     with ThreadPoolExecutor(1) as beside:
-        # Any sooner would delay the first trials, and after the search it would idle a core.
-        begin_loading = cache(lambda: beside.submit(session.load_for_results))
+
+        @cache
+        def begin_loading() -> Future[None]:
+            """Any sooner would delay the first trials, and any later it would idle a core."""
+            # A sampler lists the libraries and imports this. Either can deadlock with an import.
+            with one_thread():
+                import_module("scipy.optimize")
+            return beside.submit(session.load_for_results)
+
         # An estimator that cannot be saved is found before the search is spent on it.
         is_unproven = not (study.spec.estimator or "sklearn.").startswith("sklearn.")
 

@@ -94,6 +94,7 @@ class Session:
         from hpsearch.report.report import template
 
         template()
+        import_module("hpsearch.run.ending")
         import_module("sklearn.ensemble")
         if self.makes_a_model:
             self.study.kind.load_for_models()

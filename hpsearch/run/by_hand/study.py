@@ -84,7 +84,7 @@ def tell(
             summary = search.record(source.spec)
     if search.has_no_more:
         listener.note(search.why_none())
-    return summary and (summary, search.trials, folder)
+    return (summary, search.trials, folder) if summary else None
 
 
 def _folder(source: StudySource, out: Path | None) -> RunFolder:

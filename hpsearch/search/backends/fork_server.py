@@ -23,7 +23,10 @@ NUMBER = struct.Struct("i")
 STACK_SIGNAL = signal.SIGUSR1
 _STDERR = 2
 PRELOAD = {
-    "network": ["hpsearch.objectives.supervised.network.trainer:load_compiled_kernels"],
+    "network": [
+        "hpsearch.utils.imports:import_sklearn",
+        "hpsearch.objectives.supervised.network.trainer:load_compiled_kernels",
+    ],
     "estimator": ["hpsearch.objectives.supervised.trainer"],
     "command": ["hpsearch.objectives.command.objective"],
     "function": ["hpsearch.objectives.function.objective"],
