@@ -56,6 +56,7 @@ nav:
   - Reference:
       - reference/commands.md
       - reference/study-file.md
+      - reference/samplers.md
       - reference/data.md
       - reference/results.md
       - reference/privacy.md

@@ -72,7 +72,7 @@ def search(
 ) -> list[float]:
     """The clock at the start of a search in SQLite, and as each trial is stored."""
     space = Space(FIVE_PARAMETERS, {})
-    spec = SearchSpec(trials=trials, pruner=PrunerSpec(warmup=warmup))
+    spec = SearchSpec(sampler="tpe", trials=trials, pruner=PrunerSpec(warmup=warmup))
     key = StudyKey("study", Objectives.to("minimize"), {})
     with (
         tempfile.TemporaryDirectory() as folder,

@@ -4,6 +4,7 @@ python -m benchmarks search TABLES_FOLDER [--only PART]...
 """
 
 import argparse
+import math
 import os
 import subprocess
 import sys
@@ -23,7 +24,7 @@ from benchmarks.harness import command_for, data_section, prepared, run_command
 from benchmarks.time_spent import time_spent
 
 TRIALS, WORKERS = 200, 2
-REPEATS = 3
+REPEATS, SEEDS = 3, 5
 FINALS = ("none", "ensemble")
 
 
@@ -49,7 +50,7 @@ def stored_trials(folder):
 
 
 def long_study(tables):
-    return letter_study(tables, torch_search.WIDTH, trials=TRIALS, workers=WORKERS)
+    return letter_study(tables, torch_search.WIDTH, sampler="tpe", trials=TRIALS, workers=WORKERS)
 
 
 def our_search(study, folder):
@@ -87,6 +88,26 @@ def against_pytorch(tables, scratch):
             f"  Ours, final: {final}: {ours:.1f} s ({min(times):.1f} to {max(times):.1f}), "
             f"{theirs / ours:.1f}× as fast, loss {median(losses):.4f}."
         )
+
+
+def to_the_same_loss(tables, scratch):
+    """The time to the loss of our own TPE trials, on the same split. At most, they take as many."""
+    shares = {"The default sampler on the same space": [], "The default study": []}
+    for seed in range(SEEDS):
+        study = long_study(tables) | {"seed": seed, "final": "none"}
+        whole, loss = our_search(study, scratch / f"tpe{seed}")
+        print(f"Seed {seed}: {TRIALS} TPE trials reach {loss:.4f} in {whole:.1f} s.")
+        search = {"trials": TRIALS, "workers": WORKERS, "target": loss}
+        same_space = study | {"search": study["search"] | search | {"sampler": "auto"}}
+        default = {key: study[key] for key in ("data", "validation", "seed", "final")}
+        for at, (name, each) in enumerate(
+            zip(shares, (same_space, default | {"search": search}), strict=True)
+        ):
+            seconds, reached = our_search(each, scratch / f"same{at}-{seed}")
+            shares[name].append(seconds / whole if reached <= loss else math.inf)
+            print(f"  {name}: {reached:.4f} in {seconds:.1f} s.")
+    for name, each in shares.items():
+        print(f"{name}: a median of {median(each):.2f} of the time.", *np.round(each, 2))
 
 
 def where_time_goes(tables, scratch):
@@ -156,7 +177,14 @@ def compilation(_, scratch):
 
 PARTS = {
     part.__name__: part
-    for part in (compilation, against_pytorch, where_time_goes, more_workers, more_rows)
+    for part in (
+        compilation,
+        against_pytorch,
+        to_the_same_loss,
+        where_time_goes,
+        more_workers,
+        more_rows,
+    )
 }
 
 

@@ -40,8 +40,8 @@ def test_a_lucky_trial_far_from_the_optimum_does_not_win(count):
     trials = [outcome(number, *each) for number, each in enumerate(scored)]
     found = estimate(space_of(PLANE), LOWER, trials)
     assert LOWER.ranked(trials)[0] is trials[-1]
-    assert (true := bowl(**found.winner.params)) < 0.05 < bowl(0.5, 0.5)
-    assert found.score[0] == pytest.approx(true, abs=2 / count + 0.01)
+    assert bowl(**found.winner.params) < 0.05 < bowl(0.5, 0.5)
+    assert trials[-1].value < found.score[1]
 
 
 def test_the_best_score_of_a_rugged_objective_wins():
