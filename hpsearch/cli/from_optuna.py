@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from itertools import chain, combinations
 from pathlib import Path
 from typing import Any
 
@@ -42,6 +43,8 @@ def study_for_optuna(path: Path, name: str | None) -> tuple[str, list[str]]:
     arguments = [f"--{each}={{{each}}}" for each in space]
     lines = ["function: train.objective", f"command: {flow(['python', 'train.py', *arguments])}"]
     lines = [f"  {each}" for each in (*lines, "external: true")]
+    if limits := other.objectives.constraints:
+        warnings.append(f"a trial must now report {', '.join(limits)} beside its score.")
     warnings = [f"Warning: {each}" for each in warnings]
     comments = [
         *comment(f"From the Optuna study {other.name} in {path.name}. {_ADVICE}"),
@@ -59,6 +62,7 @@ def _study(other: OtherStudy, path: Path, space: dict[str, Any]) -> dict[str, An
         "name": re.sub(r"[^\w .-]+", "-", name)[:MAX_NAME].strip(". ") or "study",
         "metric": metrics if len(metrics) > 1 else metrics[0],
         "direction": directions if len(metrics) > 1 else directions[0],
+        **({"constraints": limits} if (limits := other.objectives.constraints) else {}),
         "space": space,
         "search": {"history": [{"path": str(path.resolve()), "study": other.name}]},
     }
@@ -77,35 +81,39 @@ def _with_conditions(other: OtherStudy) -> tuple[dict[str, Any], list[str]]:
     for name in other.space:
         if all(name in params for params in trials):
             continue
-        if (found := _condition(name, space, trials)) is None:
+        if not (when := _condition(name, space, trials)):
             warnings.append(
-                f"only some trials have {name}, and no one parameter tells which. The others "
-                "cannot win, unless you give it a `when`."
+                f"only some trials have {name}, and no choice of other parameters tells which. "
+                "The others cannot win, unless you give it a `when`."
             )
             continue
-        parent, values = found
-        if isinstance(own := space[parent], dict) and "values" not in own:
-            space[parent] = {"values": _listed(own)} | {k: own[k] for k in own.keys() & {"when"}}
+        for parent in when:
+            if isinstance(own := space[parent], dict) and "values" not in own:
+                space[parent] = {"values": _listed(own)} | {k: own[k] for k in own if k == "when"}
         own = space[name] if isinstance(space[name], dict) else {"values": space[name]}
-        space[name] = own | {"when": {parent: values if len(values) > 1 else values[0]}}
+        space[name] = own | {"when": {n: v if len(v) > 1 else v[0] for n, v in when.items()}}
     return space, warnings
 
 
-def _condition(
-    name: str, space: dict[str, Any], trials: Sequence[Params]
-) -> tuple[str, list[Any]] | None:
-    """A parameter, and those of its values under which trials had `name`, and never lacked it."""
-    having = [params for params in trials if name in params]
-    found = []
-    for parent, dimension in space.items():
-        choices = _listed(dimension)
-        if parent == name or not (having and choices) or any(parent not in p for p in having):
-            continue
-        active = {exact(params[parent]) for params in having}
-        idle = {exact(p[parent]) for p in trials if name not in p and parent in p}
-        if idle and active.isdisjoint(idle):  # What no trial has tried may well need it.
-            found.append((parent, [each for each in choices if exact(each) not in idle]))
-    return min(found, key=lambda each: len(_listed(space[each[0]])), default=None)
+def _condition(name: str, space: dict[str, Any], trials: Sequence[Params]) -> dict[str, list[Any]]:
+    """One or two parameters, and their values under which trials had `name` and never lacked it."""
+    having, lacking = [p for p in trials if name in p], [p for p in trials if name not in p]
+    choices = {each: _listed(space[each]) for each in space if each != name and having}
+    active = {
+        parent: {exact(params[parent]) for params in having}
+        for parent in sorted(choices, key=lambda each: len(choices[each]))
+        if choices[parent] and all(parent in params for params in having)
+    }
+    for parents in chain(combinations(active, 1), combinations(active, 2)):
+        seen = [[exact(p[n]) for n in parents] for p in lacking if p.keys() >= set(parents)]
+        unmet = [
+            [(n, v) for n, v in zip(parents, s, strict=True) if v not in active[n]] for s in seen
+        ]
+        idle = {each[0] for each in unmet if len(each) == 1}
+        if all(unmet) and {parent for parent, _ in idle} == set(parents):
+            # What no trial has tried may well need it.
+            return {n: [v for v in choices[n] if (n, exact(v)) not in idle] for n in parents}
+    return {}
 
 
 def _listed(dimension: Any) -> list[Any]:

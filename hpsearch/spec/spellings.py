@@ -3,6 +3,7 @@
 import json
 import math
 import re
+import unicodedata
 from collections.abc import Mapping
 from typing import Any
 
@@ -57,4 +58,5 @@ def _spelt(dimension: Range | Choices, given: Any) -> Any:
 
 
 def _folded(text: str) -> str:
-    return _BETWEEN_SIZES.sub("-", text.strip().casefold().strip("()[],"))
+    plain = unicodedata.normalize("NFKC", text).strip().casefold()
+    return _BETWEEN_SIZES.sub("-", plain.strip("()[],"))

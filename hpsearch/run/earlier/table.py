@@ -25,15 +25,15 @@ _UNSCORED = (State.FAIL, State.RUNNING, State.WAITING)
 def read_trial_table(path: Path, space: Space, fixed: Params, objectives: Objectives) -> OtherStudy:
     """The table's trials, under the study's own names. Columns that it has no use for are left."""
     settings = [*space.dimensions, *fixed]
-    labels = [each for name in settings for each in (name, f"params_{name}")]
+    labels = [each for name in settings for each in _headings(name, f"params_{name}")]
     options = ReadOptions(header=True, expected=list(space.dimensions), labels=labels)
     table = read_table(path, options, None)
     refuse_too_many(len(table))
     free = dict(table.columns)
 
     def take(*names: str) -> Cells | None:
-        found = match_names(names, free)
-        return next((free.pop(found[name]) for name in names if name in found), None)
+        found = match_names(_headings(*names), free)
+        return next((free.pop(heading) for heading in found.values()), None)
 
     params = {n: cells for n in settings if (cells := take(f"params_{n}", n)) is not None}
     values = {}
@@ -60,6 +60,11 @@ def read_trial_table(path: Path, space: Space, fixed: Params, objectives: Object
         if aside[row] in (None, OUTSIDE)
     ]
     return OtherStudy(trials, objectives)
+
+
+def _headings(*names: str) -> list[str]:
+    """A person may head the column of learning_rate with Learning Rate."""
+    return [*names, *(name.replace("_", " ") for name in names)]
 
 
 def _trial(

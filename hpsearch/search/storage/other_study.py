@@ -3,6 +3,7 @@
 import math
 import shutil
 import tempfile
+import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field, replace
@@ -71,8 +72,10 @@ def read_study(path: Path, name: str | None, how_to_name: str) -> OtherStudy:
             raise InputError(f"it holds no study called '{name}'. {did_you_mean(name, studies)}")
         study = studies[name or next(iter(studies))]
         key = storage.get_study_id_from_name(study.study_name)
-        refuse_too_many(storage.get_n_trials(key))
-        stored = storage.get_all_trials(key, deepcopy=False)
+        # Optuna warns of a choice such as [64, 32], which is nothing wrong here.
+        with warnings.catch_warnings(action="ignore", category=UserWarning):
+            stored = storage.get_all_trials(key, deepcopy=False)
+    refuse_too_many(len(stored))
     directions = [each.name.lower() for each in study.directions]
     if ours := study.user_attrs.get(records.ATTRIBUTE):
         check_format(ours.get("format"), FORMAT, "its study")
@@ -81,9 +84,10 @@ def read_study(path: Path, name: str | None, how_to_name: str) -> OtherStudy:
     unnamed = ["value"] if len(directions) == 1 else [f"value_{i}" for i in range(len(directions))]
     metrics = [names] if isinstance(names, str) else names or unnamed
     trials = marked([_trial(each, metrics) for each in stored], (ours or {}).get("aside", {}))
+    limits = {name: {"max": 0.0} for each in stored for name in _excesses(each)}
     return OtherStudy(
         [replace(each, set_aside="") for each in trials if each.set_aside in ("", OUTSIDE)],
-        Objectives(metrics, directions),
+        Objectives(metrics, directions, ours.get("limits", {}) if ours else limits),
         bool(names),
         study.study_name,
         identity,
@@ -124,7 +128,8 @@ def _trial(frozen: FrozenTrial, metrics: Sequence[str]) -> Trial:
     trial = records.from_optuna(frozen)
     if records.ATTRIBUTE in frozen.system_attrs or not trial.is_finished:
         return trial
-    given = frozen.user_attrs | dict(zip(metrics[1:], (frozen.values or [])[1:], strict=False))
+    given = frozen.user_attrs | _excesses(frozen)
+    given |= zip(metrics[1:], (frozen.values or [])[1:], strict=False)
     recorded = {name: each for name, each in given.items() if _is_finite(each)}
     curve = tuple(point for point in trial.curve if _is_finite(point[1]))
     value = curve[-1][1] if trial.state == State.PRUNED and curve else trial.value
@@ -132,16 +137,22 @@ def _trial(frozen: FrozenTrial, metrics: Sequence[str]) -> Trial:
     return replace(trial, value=value, curve=curve, details={RECORDED: recorded})
 
 
+def _excesses(frozen: FrozenTrial) -> dict[str, float]:
+    """Optuna's constraints, which hold up to 0. Those of a `constraints_func` have only numbers."""
+    return {"constraint_" * name.isdigit() + name: v for name, v in frozen.constraints.items()}
+
+
 def _is_finite(value: Any) -> bool:
     return is_number(value) and math.isfinite(value)
 
 
 def _space(stored: Sequence[FrozenTrial]) -> dict[str, Any]:
-    seen: dict[str, dict[BaseDistribution, None]] = {}
+    seen: dict[str, list[BaseDistribution]] = {}
     for frozen in stored:
         for name, distribution in frozen.distributions.items():
-            seen.setdefault(name, {})[distribution] = None
-    return {name: _dimension(list(each)) for name, each in seen.items()}
+            if seen.setdefault(name, [])[-1:] != [distribution]:
+                seen[name].append(distribution)
+    return {name: _dimension(each) for name, each in seen.items()}
 
 
 def _dimension(distributions: Sequence[BaseDistribution]) -> Any:

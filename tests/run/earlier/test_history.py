@@ -1,4 +1,4 @@
-"""`search.history`, `hpsearch import` of an Optuna study, and trials that Optuna enqueues."""
+"""`search.history`, from tables, run folders and Optuna's files."""
 
 import json
 import shutil
@@ -7,58 +7,24 @@ from pathlib import Path
 import optuna
 import pandas as pd
 import pytest
-from ruamel.yaml import YAML
 
 from hpsearch import run_study
+from tests.run.earlier.studies import bowl, contents, save_studies, tune
 
 pytestmark = pytest.mark.usefixtures("inline", "in_tmp")
-SPACE = {"x": {"low": 0.0, "high": 1.0}, "kind": ["a", "b"]}
 DONE = "x,kind,loss,note\n0.5,a,-3,lucky\n0.25,b,7,\n0.75,b,crashed,\n"
-
-
-def bowl(x, kind="a"):
-    return (x - 0.3) ** 2 + (kind == "b")
-
-
-def tune(out="run", function=bowl, trials=3, search=(), **more):
-    study = {"space": SPACE, "metric": "loss", "direction": "minimize"} | more
-    search = {"trials": trials, "sampler": "random"} | dict(search)
-    return run_study(study | {"search": search}, out, function=function)
 
 
 def with_history(*sources, **options):
     return tune(search={"history": list(sources)}, **options)
 
 
-def contents(folder):
-    return {path: path.read_bytes() for path in Path(folder).rglob("*") if path.is_file()}
-
-
-def conditional(trial):
-    rate = trial.suggest_float("rate", 1e-4, 1, log=True)
-    layers = trial.suggest_int("layers", 1, 2)
-    second = trial.suggest_int("second", 8, 64, step=8) if layers == 2 else 0
-    solver = trial.suggest_categorical("solver", ["adam", "sgd", None])
-    momentum = trial.suggest_float("momentum", 0, 0.9, step=0.1) if solver == "sgd" else 0
-    return rate + second + momentum
-
-
 @pytest.fixture(scope="module")
-def optuna_file(tmp_path_factory):
-    """Two studies. The one called `net` has conditions, a failure and a trial that waits."""
+def two_studies(tmp_path_factory):
     path = tmp_path_factory.mktemp("optuna") / "old.db"
-    storage = optuna.storages.RDBStorage(f"sqlite:///{path}")
-    memory = optuna.create_study(study_name="net", sampler=optuna.samplers.RandomSampler(0))
-    memory.optimize(conditional, 12)
-    memory.tell(memory.ask(), state=optuna.trial.TrialState.FAIL)
-    memory.enqueue_trial({"rate": 0.5})
-    optuna.create_study(study_name="net", storage=storage).add_trials(memory.trials)
-    other = optuna.create_study(study_name="up", storage=storage, direction="maximize")
-    other.optimize(
-        lambda t: t.suggest_float("x", 0, 1) + len(t.suggest_categorical("kind", "a")), 2
-    )
-    storage.engine.dispose()
-    return path, memory
+    up = optuna.create_study(study_name="up", direction="maximize")
+    up.optimize(lambda t: t.suggest_float("x", 0, 1) + len(t.suggest_categorical("kind", "a")), 2)
+    return save_studies(path, [optuna.create_study(study_name="net"), up])
 
 
 def test_history_wins_costs_no_trial_and_comes_in_once(hpsearch_cli):
@@ -105,12 +71,13 @@ def test_no_setting_of_the_history_is_tried_again(sampler):
     assert found.best.params == {"x": 2}
 
 
-def test_history_is_evidence_from_the_first_trial():
-    rows = "".join(f"{x / 40},a,{bowl(x / 40)}\n" for x in range(1, 40, 2))
+@pytest.mark.parametrize(("sampler", "trials", "gap"), [("tpe", 6, 0.1), ("auto", 1, 0.01)])
+def test_history_is_evidence_from_the_first_trial(sampler, trials, gap):
+    rows = "".join(f"{x / 40},{k},{bowl(x / 40, k)}\n" for x in range(1, 40, 2) for k in "ab")
     Path("done.csv").write_text(f"x,kind,loss\n{rows}")
-    search = {"history": "done.csv", "sampler": "tpe", "reproducible": True}
-    own = tune(trials=6, search=search).trials.query("source == ''")
-    assert (own.x - 0.3).abs().median() < 0.1
+    search = {"history": "done.csv", "sampler": sampler, "reproducible": True}
+    own = tune(trials=trials, search=search).trials.query("source == ''")
+    assert (own.x - 0.3).abs().median() < gap
 
 
 def test_every_kind_of_value_returns_from_a_run_and_from_its_table():
@@ -140,6 +107,27 @@ def test_a_table_as_a_spreadsheet_saves_it():
     assert (found.best.params, found.best.value) == ({"x": 0.5, "kind": "a"}, -3.5)
 
 
+def test_headings_may_be_words_and_choices_full_width():
+    Path("done.csv").write_text("X,Kind,Val Loss\n0.5,\uff42,-3\n", encoding="utf-8")
+    assert with_history("done.csv", metric="val_loss").best.params == {"x": 0.5, "kind": "b"}
+
+
+@pytest.mark.parametrize(
+    ("row", "cause"),
+    [
+        ("about 0.5,a", 'has x: "about 0.5"'),
+        ("inf,a", "has x: .inf"),
+        ("#DIV/0!,a", "has no x"),
+        ("0.5,a.", "has kind: a."),
+    ],
+)
+def test_a_row_that_the_space_does_not_hold_is_named(row, cause):
+    Path("done.csv").write_text(f"x,kind,loss\n0.1,a,-1\n{row},-3\n")
+    found = tune(trials=2, search={"history": "done.csv", "warm_start": "done.csv"})
+    assert found.best.value == -1
+    assert f"which scored -3, {cause}." in " ".join(found.warnings)
+
+
 def test_several_metrics_and_constraints_come_from_their_columns():
     Path("done.csv").write_text("x,kind,loss,size,heat\n0.1,a,-2,5,99\n0.2,a,-1,5,1\n0.3,a,9,0,1\n")
     found = with_history(
@@ -167,70 +155,12 @@ def test_several_metrics_and_constraints_come_from_their_columns():
     ],
     ids=lambda each: str(each)[:20],
 )
-def test_a_bad_source_is_refused_before_any_trial(optuna_file, source, text, message):
-    shutil.copy(optuna_file[0], "old.db")
+def test_a_bad_source_is_refused_before_any_trial(two_studies, source, text, message):
+    shutil.copy(two_studies, "old.db")
     Path("t.csv").write_text(text)
     with pytest.raises(ValueError, match=message):
         with_history(source)
     assert not Path("run").exists()
-
-
-def test_an_imported_study_goes_on_with_every_trial_in_play(optuna_file, hpsearch_cli):
-    path, old = optuna_file
-    before = contents(path.parent)
-    assert "--study" in hpsearch_cli("import", path).stderr
-    study = YAML(typ="safe").load(hpsearch_cli("import", path, "--study", "net").stdout)
-    assert study["space"]["second"]["when"] == {"layers": 2}
-    assert study["space"]["momentum"]["when"] == {"solver": "sgd"}
-    study["search"] |= {"trials": 2}
-    found = run_study(study, "run", function=lambda **given: 99)
-    assert (found.best.value, found.warnings) == (old.best_value, [])
-    assert found.best.params == pytest.approx(old.best_params)
-    assert (len(found.trials), found.trials.rate[12]) == (14, 0.5)
-    assert contents(path.parent) == before
-
-    old.trials_dataframe().to_csv("frame.csv")
-    study["search"]["history"] = ["frame.csv"]
-    assert len(run_study(study, "run", function=lambda **given: 99).trials) == 14
-
-
-def ours():
-    return optuna.load_study(study_name="study", storage="sqlite:///run/study.db")
-
-
-def test_enqueued_trials_run_even_past_the_budget():
-    tune()
-    study = ours()
-    for settings in ({"x": 0.3, "kind": "a"}, {"x": 7}, {"kind": "b"}):
-        study.enqueue_trial(settings, user_attrs={"by": "me"})
-    found = tune()
-    assert found.trials.state[3:].tolist() == ["COMPLETE", "FAIL", "COMPLETE"]
-    assert (found.best.number, found.trials.kind[5]) == (3, "b")
-    assert "x: 7 is outside the space" in found.warnings[0]
-    best = ours().best_trial
-    assert (best.params, best.user_attrs) == ({"x": 0.3, "kind": "a"}, {"by": "me"})
-    assert len(tune(trials=6).trials) == 7
-
-
-def test_a_trial_that_is_enqueued_during_a_run_takes_no_other_s_number(monkeypatch):
-    monkeypatch.setattr("hpsearch.search.storage.writer._MAX_BACKLOG", 0)
-
-    def enqueuing(x, kind):
-        with Path("calls").open("a") as file:
-            print(x, file=file)
-        if len(Path("calls").read_text().split()) == 2:
-            ours().enqueue_trial({"x": 0.3, "kind": "a"})
-        return bowl(x, kind)
-
-    found = run_study(
-        {"space": SPACE, "metric": "loss", "direction": "minimize", "search": {"trials": 8}},
-        "run",
-        function=enqueuing,
-        same_code=True,
-    )
-    calls = list(map(float, Path("calls").read_text().split()))
-    assert (found.best.value, found.trials.x.tolist()) == (0, calls)
-    assert [(each.number, each.params["x"]) for each in ours().trials] == list(enumerate(calls))
 
 
 def on_data(out, history=(), **more):
