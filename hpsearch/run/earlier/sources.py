@@ -13,14 +13,16 @@ from hpsearch.report.text import counted
 from hpsearch.results.folder.run_folder import RunFolder
 from hpsearch.run.earlier.table import read_trial_table
 from hpsearch.search.job import FULL_FIDELITY, Fidelity
-from hpsearch.search.samplers.warm import Related, related
+from hpsearch.search.samplers.warm import Related, nearest, related
 from hpsearch.search.storage.identity import changes
 from hpsearch.search.storage.intake import RUN_AGAIN, Earlier, HistorySource
 from hpsearch.search.storage.other_study import OtherStudy, is_database, read_study
 from hpsearch.spec.objectives import SECONDS
 from hpsearch.spec.search import SourceSpec
+from hpsearch.spec.space import Params, Space
 from hpsearch.spec.spellings import as_settings, means
-from hpsearch.spec.trial import RECORDED, State, Trial
+from hpsearch.spec.study import flow
+from hpsearch.spec.trial import RECORDED, State, Trial, as_loss
 from hpsearch.utils import run_files as files
 from hpsearch.utils.errors import InputError, did_you_mean
 
@@ -52,7 +54,7 @@ def with_earlier(study: Study, seen: Collection[str] = (), own: Path | None = No
                     warnings += _history_warnings(study, found)
                 else:
                     warm[name] = _related(study, other)
-                    notes.append(f"Warm start from {counted(len(warm[name]), 'trial')} of {name}.")
+                    notes.append(_warm_note(study, name, warm[name]))
             if _may_know_test_rows(study, other, is_same_objective=key == "history"):
                 warnings.append(
                     f"{name} may have been scored on rows that are test rows here. If so, its "
@@ -110,7 +112,14 @@ def _related(study: Study, other: OtherStudy) -> Related:
         raise InputError("it has no trial with a score.")
     if not any(name in names for trial in trials for name in trial.params):
         raise InputError(f"it has none of the study's parameters, which are: {', '.join(names)}.")
-    return related(trials, other.objectives.direction)
+    return related(trials, other.objectives)
+
+
+def _warm_note(study: Study, name: str, source: Related) -> str:
+    known = {each for params, _ in source for each in nearest(study.space, params)}
+    lacking = ", ".join(each for each in study.space.dimensions if each not in known)
+    note = f"Warm start from {counted(len(source), 'trial')} of {name}"
+    return f"{note}, which says nothing of {lacking}." if lacking else f"{note}."
 
 
 def _history(study: Study, name: str, other: OtherStudy) -> HistorySource:
@@ -186,12 +195,26 @@ def _history_note(source: HistorySource, rows: int) -> str:
 
 def _history_warnings(study: Study, source: HistorySource) -> list[str]:
     trials = [each for each in source.trials or () if each.state == State.COMPLETE]
+    outside = [each for each in trials if not study.space.holds(each.params)]
+    best = sorted(outside, key=lambda each: as_loss(each.value, study.objectives.direction))[:1]
     return [
+        f"{len(outside):,} trial(s) of {source.name} lie outside the space. The best of them, "
+        f"which scored {each.value:g}, {_why_outside(study.space, each.params)}."
+        for each in best
+    ] + [
         f"{lacking:,} trial(s) of {source.name} have no record of {name}, and so cannot win."
         for name in study.objectives.constraints
         if source.fidelity == FULL_FIDELITY
         and (lacking := sum(name not in study.objectives.values(each) for each in trials))
     ]
+
+
+def _why_outside(space: Space, params: Params) -> str:
+    for name, value in params.items():
+        if name not in space.dimensions or not space.dimensions[name].yields(value):
+            return f"has {name}: {flow(value)}"
+    lacking = [n for n in space.dimensions if n not in params and space.is_active(n, params)]
+    return f"has no {lacking[0]}" if lacking else "breaks `require`"
 
 
 def _may_know_test_rows(study: Study, other: OtherStudy, is_same_objective: bool) -> bool:

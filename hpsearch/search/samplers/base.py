@@ -5,10 +5,10 @@ import pkgutil
 from abc import ABC, abstractmethod
 from collections import Counter, deque
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from functools import cached_property
 from itertools import chain
 
-from hpsearch.search.samplers.warm import COLD, Guide, WarmStart
+from hpsearch.search.samplers.transfer import Transfer
+from hpsearch.search.samplers.warm import COLD, WarmStart
 from hpsearch.spec.objectives import Objectives
 from hpsearch.spec.samplers import SAMPLERS
 from hpsearch.spec.search import SearchSpec
@@ -38,7 +38,6 @@ class Sampler(ABC):
         warm: WarmStart = COLD,
     ) -> None:
         self.space, self.search, self.objectives, self.seed = space, search, objectives, seed
-        self._warm = warm
         self.nearest: Params | None = None
         """The settings that break a constraint least, of those that were passed over for it."""
         counted = in_play(earlier)
@@ -54,6 +53,7 @@ class Sampler(ABC):
         self._start = deque(each for each in start if not self._is_among(each, by_key))
         self._put_off = [each for each in start if self._is_among(each, by_key)]
         self._learnt = 0
+        self._transfer = Transfer(warm, space, objectives, seed, search.walks_grid, self._is_fresh)
         self.set_up()
 
     def suggest(
@@ -75,7 +75,7 @@ class Sampler(ABC):
             self._learnt += 1
         for params in chain(
             self.in_a_hurry(number, running, seconds),
-            self._warm_starts(number, finished, running),
+            self._transfer.candidates(number, finished, running),
             self._starts(number),
             self.candidates(number, running),
             self._starts(number, is_last=True),
@@ -115,18 +115,6 @@ class Sampler(ABC):
         """Settings that come even before `start`, since others would take over `seconds`."""
         return []
 
-    def _warm_starts(
-        self, number: int, finished: Sequence[Trial], running: Sequence[Trial]
-    ) -> Iterator[Params]:
-        if self._warm.chooses(number):
-            for wanted in self._guide.candidates(number, finished, running):
-                if not self._times_failed(params := self.filled_in(wanted, number)):
-                    yield params
-
-    @cached_property
-    def _guide(self) -> Guide:
-        return Guide(self._warm, self.space, self.objectives, self.seed, self.search.walks_grid)
-
     def _take_back_starts(self) -> None:
         self._start += self._put_off
         self._put_off = []
@@ -143,6 +131,9 @@ class Sampler(ABC):
 
     def _times_failed(self, params: Params) -> int:
         return self._failures[self.space.key(params)]
+
+    def _is_fresh(self, params: Params) -> bool:
+        return self._is_worth_trying(params) and not self._times_failed(params)
 
     def _is_worth_trying(self, params: Params) -> bool:
         if self.space.key(params) in self._tried or not self.space.allows(params):

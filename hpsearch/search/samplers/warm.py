@@ -1,7 +1,7 @@
 """A warm start: related studies choose a search's first trials, whatever its sampler."""
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,7 +11,7 @@ from hpsearch.spec.space import Params, Space
 from hpsearch.spec.trial import State, Trial, as_loss
 
 Related = Sequence[tuple[Params, float]]
-"""A related study's settings with their losses, the best first. No loss is infinite."""
+"""A related study's settings with their losses, the best first."""
 
 _MOST_TRIALS = 10
 _SOURCE_TRIALS_FOR_ONE = 4
@@ -34,14 +34,15 @@ class WarmStart:
 COLD = WarmStart()
 
 
-def related(trials: Iterable[Trial], direction: str) -> Related:
-    """A trial that was pruned or failed counts as the worst."""
-    pairs = [(trial.params, loss_of(trial, direction)) for trial in trials]
+def related(trials: Iterable[Trial], objectives: Objectives) -> Related:
+    pairs = [(trial.params, loss_of(trial, objectives)) for trial in trials]
     return sorted(pairs, key=lambda pair: pair[1])
 
 
-def loss_of(trial: Trial, direction: str) -> float:
-    return as_loss(trial.value, direction) if trial.state == State.COMPLETE else math.inf
+def loss_of(trial: Trial, objectives: Objectives) -> float:
+    """Infinite for a trial that was pruned, failed or broke a constraint."""
+    counts = trial.state == State.COMPLETE and not objectives.excess(objectives.values(trial))
+    return as_loss(trial.value, objectives.direction) if counts else math.inf
 
 
 def nearest(space: Space, params: Params, on_grid: bool = False) -> Params:
@@ -62,18 +63,3 @@ def _nearest(dimension: Range | Choices, value: Any, on_grid: bool) -> list[Any]
         return [choices.values[at]]
     numbers = filter(is_number, choices.values) if is_number(value) else ()
     return sorted(numbers, key=lambda each: abs(each - value))[:1]
-
-
-class Guide:
-    def __init__(
-        self, warm: WarmStart, space: Space, objectives: Objectives, seed: int, on_grid: bool
-    ) -> None:
-        self._sources, self._space, self._on_grid = warm.sources, space, on_grid
-
-    def candidates(
-        self, number: int, finished: Sequence[Trial], running: Sequence[Trial]
-    ) -> Iterator[Params]:
-        for rank in range(_MOST_TRIALS):
-            for source in self._sources:
-                for params, _ in source[rank : rank + 1]:
-                    yield nearest(self._space, params, self._on_grid)

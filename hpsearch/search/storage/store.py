@@ -129,7 +129,7 @@ def _warm_start(study: StoredStudy, trials: Sequence[Trial], key: StudyKey) -> W
         if trial.set_aside in (CUT_DOWN, ELSEWHERE) and trial.value is not None:
             name = trial.source if trial.set_aside == ELSEWHERE else f"(code {trial.code})"
             groups.setdefault(name, []).append(trial)
-    sources = {name: related(each, key.objectives.direction) for name, each in groups.items()}
+    sources = {name: related(each, key.objectives) for name, each in groups.items()}
     if not (sources := sources | dict(key.earlier.warm_start)):
         return COLD
     noted = study.attributes().get("warm", {"sources": []})
