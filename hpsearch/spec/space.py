@@ -255,7 +255,8 @@ class Space:
 
     def guesses(self) -> Params:
         """The guessed values that one trial can have, and the choices that make them active."""
-        usual, wanted = self._usual(), {}
+        usual = self._usual()
+        wanted: Params = {}
         for name, dimension in self.dimensions.items():
             if isinstance(dimension, Range) and dimension.guess is not None:
                 more = wanted | self._enabling(name) | {name: dimension.guessed}

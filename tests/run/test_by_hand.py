@@ -168,6 +168,7 @@ def test_a_reproducible_study_waits_for_its_oldest_trial(lab):
 
 def test_the_folder_is_found_from_elsewhere_and_only_an_external_study_is_asked(lab, monkeypatch):
     lab.write()
+    assert "The trials run elsewhere" in lab.cli("check", "study.yaml").stdout
     lab.ask()
     Path("other").mkdir()
     monkeypatch.chdir("other")

@@ -112,6 +112,8 @@ def _learning(check: Check) -> list[str]:
 
 def _time(check: Check) -> list[str]:
     estimate = check.estimate
+    if check.study.get("external"):
+        return ["The trials run elsewhere, so the search's time is unknown."]
     if estimate.trial_seconds is None:
         return ["A trial outlasted this check, so the search's time is unknown."]
     trials = counted(estimate.trials, "trial") if estimate.trials else "The search"
