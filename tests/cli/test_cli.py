@@ -69,6 +69,14 @@ def test_each_bundled_study_runs(hpsearch_cli, study):
 
 
 @pytest.mark.usefixtures("inline")
+def test_tuning_clearly_helps_in_the_first_study(hpsearch_cli, repository):
+    assert (
+        hpsearch_cli("run", repository / "studies" / "digits.yaml", "--trials", 6).returncode == 0
+    )
+    assert json.loads(Path("runs/digits/summary.json").read_text())["verdict"]["kind"] == "helped"
+
+
+@pytest.mark.usefixtures("inline")
 def test_from_init_to_predictions(hpsearch_cli, shop):
     started = hpsearch_cli("init", "shop.csv", "--target", "SOLD")
     assert "- id  # it looks like an ID" in started.stdout
