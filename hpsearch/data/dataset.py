@@ -17,12 +17,20 @@ from hpsearch.data.columns.schema import Schema
 from hpsearch.data.fingerprint import fingerprint
 from hpsearch.data.io.builtin import load_builtin
 from hpsearch.data.io.cells import Cells
+from hpsearch.data.io.dates import dates_from_numbers
 from hpsearch.data.io.layout import usual_mark
 from hpsearch.data.io.table import RawTable, ReadOptions
 from hpsearch.data.leaks.find import Leak, find_leaks
 from hpsearch.data.pictures.tables import open_for_study, read_for_study
 from hpsearch.data.positive import with_positive
-from hpsearch.data.roles import Roles, find_roles, read_times, read_weights
+from hpsearch.data.roles import (
+    Roles,
+    are_packed_dates,
+    find_roles,
+    hide_a_leap,
+    read_times,
+    read_weights,
+)
 from hpsearch.data.rows import Rows
 from hpsearch.data.sentinels import find_sentinels
 from hpsearch.data.spellings import respell
@@ -79,13 +87,15 @@ class Dataset:
         name, schema = str(self.time), self.schema
         if name in schema.kinds:
             return self
-        kinds = schema.kinds | {name: "numeric"}
+        assert self.train.times is not None
+        is_date = are_packed_dates(self.train.times)
+        kinds = schema.kinds | {name: "date" if is_date else "numeric"}
         kinds = {each: kinds[each] for each in schema.file_columns if each in kinds}
-        schema = replace(schema, kinds=kinds, precise=[*schema.precise, name])
+        schema = replace(schema, kinds=kinds, precise=[*schema.precise, *[name] * (not is_date)])
 
         def with_time(rows: Rows) -> Rows:
-            X = rows.X.copy(deep=False)
-            X.insert(list(kinds).index(name), name, rows.times)
+            X, times = rows.X.copy(deep=False), np.asarray(rows.times)
+            X.insert(list(kinds).index(name), name, dates_from_numbers(times) if is_date else times)
             return replace(rows, X=X)
 
         test = self.test and with_time(self.test)
@@ -262,9 +272,15 @@ def _read_target(
 def _readable_time(
     table: RawTable, schema: Schema, roles: Roles, times: np.ndarray | None
 ) -> str | None:
-    if roles.time in schema.encoded_as("date", "numeric"):
+    if roles.time in schema.encoded_as("date"):
         return roles.time
-    if (name := roles.counter) is None or times is None or schema.image_shape:
+    if times is None:
+        return None
+    if roles.time in schema.encoded_as("numeric"):
+        return None if hide_a_leap(times) else roles.time
+    if (name := roles.counter) is None or schema.image_shape:
+        return None
+    if hide_a_leap(times) and not are_packed_dates(times):
         return None
     # A period such as 04.2025 is in order only once it is rewritten.
     return name if np.array_equal(to_numbers(name, table.columns[name])[0], times) else None

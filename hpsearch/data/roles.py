@@ -1,13 +1,15 @@
 """Which columns are targets and features, and the groups, weights and times in the others."""
 
+import re
 from dataclasses import dataclass
+from itertools import takewhile
 
 import numpy as np
 
 from hpsearch.data.columns.base import ColumnProfile, infer_kind, kind_named
 from hpsearch.data.columns.numeric import has_clock_times, to_numbers
 from hpsearch.data.io.cells import WEAK_MARKERS, Cells, quote_some
-from hpsearch.data.io.dates import date_style, parse_dates
+from hpsearch.data.io.dates import date_style, dates_from_numbers, parse_dates
 from hpsearch.data.io.numerals import spell
 from hpsearch.data.io.table import RawTable
 from hpsearch.spec.data import DataSpec, ValidationSpec
@@ -15,6 +17,12 @@ from hpsearch.utils.errors import InputError
 
 _TIME_KEY = "validation.time"
 _WEEKS = 53
+_CALENDARS = (
+    re.compile(r"((?:19|20)?\d\d)(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])(\d\d){0,3}"),
+    re.compile(r"((?:19|20)\d\d)(\.?([1-5]|0[1-9]|[1-4]\d|5[0-3])|[0-3]\d\d)"),
+)
+"""A year with its month, day and perhaps time; or with its quarter, month, week or day."""
+_YEARS_FOR_A_SLOPE = 4
 
 
 @dataclass(frozen=True)
@@ -135,6 +143,25 @@ def read_times(
         return times
     _refuse_unpadded_periods(name, times)
     return _with_year_first(name, times, order)
+
+
+def are_packed_dates(times: np.ndarray) -> bool:
+    """Whether the numbers are dates such as 20250403."""
+    is_packed = _all_within(times, 1900_00_00, 2100_00_00)
+    return is_packed and not np.isnat(dates_from_numbers(np.unique(times))).any()
+
+
+def hide_a_leap(times: np.ndarray) -> bool:
+    """Whether numbers leap at New Year, as 202512 does to 202601, too seldom for a slope to know.
+
+    A line through a year or two of them would rise by many years' worth at the next leap.
+    """
+    distinct = np.unique(times)
+    for calendar in _CALENDARS:
+        found = list(takewhile(bool, (calendar.fullmatch(spell(each)) for each in distinct)))
+        if len(found) == len(distinct):
+            return len({each[1] for each in found if each}) < _YEARS_FOR_A_SLOPE
+    return False
 
 
 def _with_year_first(name: str, numbers: np.ndarray, order: str | None) -> np.ndarray:

@@ -11,9 +11,11 @@ import pytest
 
 from hpsearch import load_model, run_study
 from hpsearch.data.columns.schema import Schema
+from hpsearch.data.dataset import load_dataset
 from hpsearch.data.rows import Rows
 from hpsearch.data.trend import find_trends
 from hpsearch.model.onnx.file import onnx_bytes
+from hpsearch.spec.data import DataSpec, ValidationSpec
 from hpsearch.utils.errors import InputError
 
 pytestmark = pytest.mark.usefixtures("inline", "in_tmp", "small_plan")
@@ -80,6 +82,33 @@ def test_an_inferred_time_has_its_trend_and_its_test_rows_learnt(fit_table):
     ).model
     assert model.predict({"day": START + 1000, "x": 0}) == pytest.approx(-500, abs=4)
     assert json.loads(Path("run/summary.json").read_text())["model"]["learnt_test_rows"]
+
+
+def test_a_trend_in_packed_dates_goes_on_past_new_year(fit_table, hpsearch_cli):
+    rows = table(0.5 * DAYS).assign(day=pd.to_datetime(START + DAYS).strftime("%Y%m%d"))
+    result = fit_table(rows, estimator="dummy.DummyRegressor", **IN_TIME)
+    assert result.test.value < 3
+    assert result.model.predict({"day": 20220101, "x": 0}) == pytest.approx(365.5, abs=2)
+    scored = json.loads(hpsearch_cli("evaluate", "run", "run.csv", "--json").stdout)
+    assert scored["value"] < 3
+
+
+@pytest.mark.parametrize(
+    ("spelling", "days", "kinds", "has_time"),
+    [
+        *[(each, 400, {}, False) for each in ("%Y%m", "%Y.%m", "%G%V", "%Y%j", "%y%m%d")],
+        ("%Y%m%d%H", 300, {}, False),
+        ("%Y%m%d", 400, {"day": "numeric"}, False),
+        ("%Y%m", 1500, {}, True),
+        ("%Y", 1500, {}, True),
+        ("%j", 300, {}, True),
+    ],
+)
+def test_numbers_that_leap_at_new_year_need_years_for_a_trend(spelling, days, kinds, has_time):
+    dates = pd.to_datetime(START + np.arange(days))
+    table(0, dates.strftime(spelling)).to_csv("rows.csv", index=False)
+    data = DataSpec(path="rows.csv", target="y", kinds=kinds)
+    assert (load_dataset(data, ValidationSpec(time="day"), 0).time == "day") == has_time
 
 
 def test_a_refit_in_a_folds_encoding_fits_the_trend_again(fit_table, monkeypatch):

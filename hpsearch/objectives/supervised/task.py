@@ -170,7 +170,8 @@ def _trends(
         if asked:
             raise InputError(
                 "a trend needs numeric targets, a loss that takes negative ones, and a "
-                "`validation.time` of dates or numbers that is not dropped.",
+                "`validation.time` that is not dropped, of dates or of numbers that count evenly, "
+                "as 202512 and 202601 do not.",
                 "preprocess.trend",
             )
         return []
