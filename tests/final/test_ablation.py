@@ -74,7 +74,7 @@ def test_in_time_the_fit_without_the_leak_never_learns_the_test_rows(fit_table):
 
 def test_no_file_holds_the_cells_of_a_suspect_or_of_the_others(fit_table):
     frame = churn().assign(agent=[f"zebedee{'abcdefghij'[i % 10]} {i // 4}" for i in range(400)])
-    result = fit_table(frame, estimator="linear_model.LogisticRegression")
+    result = fit_table(frame, estimator="linear_model.LogisticRegression", validation={"folds": 2})
     assert result.leaks.without
     files = []
     for path in filter(Path.is_file, result.folder.rglob("*")):
@@ -92,7 +92,8 @@ def test_without_test_rows_both_scores_are_of_the_validation_rows(fit_table):
 
 
 def test_a_network_without_the_leak_has_a_threshold_of_its_own(in_tmp, inline, small_plan):
-    options = {"metric": "f1", "validation": {"folds": 2}, "model": {"max_iter": 30}}
+    network = {"hidden_layer_sizes": [16], "max_iter": 30, "batch_size": 32}
+    options = {"metric": "f1", "validation": {"folds": 2}, "model": network}
     result = run_study({"data": {"target": "y"}, "space": {}} | options, "run", data=churn())
     assert result.leaks.columns == ["closed_on", "note"]
     assert 0.4 < result.leaks.without.value < 0.8 < result.test.value
