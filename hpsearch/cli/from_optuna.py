@@ -34,7 +34,7 @@ def study_for_optuna(path: Path, name: str | None) -> tuple[str, list[str]]:
         if not other.space:
             raise InputError(f"the study '{other.name}' has no trial with parameters.")
         space, warnings = _with_conditions(other)
-        study = _study(other, path, space)
+        study = _study(other, path, space, name)
         dimensions = StudySource(study | {"external": True}).spec.space or {}
     except InputError as error:
         raise InputError(f"cannot import {path}: {error}") from None
@@ -55,16 +55,19 @@ def study_for_optuna(path: Path, name: str | None) -> tuple[str, list[str]]:
     return "\n".join([*comments, *study_lines(study)]) + "\n", [*warnings, _ADVICE, *lines]
 
 
-def _study(other: OtherStudy, path: Path, space: dict[str, Any]) -> dict[str, Any]:
+def _study(
+    other: OtherStudy, path: Path, space: dict[str, Any], named: str | None
+) -> dict[str, Any]:
     metrics, directions = list(other.objectives.metrics), list(other.objectives.directions)
     name = path.stem if other.name.startswith("no-name-") else other.name
+    file = str(path.resolve())
     return {
         "name": re.sub(r"[^\w .-]+", "-", name)[:MAX_NAME].strip(". ") or "study",
         "metric": metrics if len(metrics) > 1 else metrics[0],
         "direction": directions if len(metrics) > 1 else directions[0],
         **({"constraints": limits} if (limits := other.objectives.constraints) else {}),
         "space": space,
-        "search": {"history": [{"path": str(path.resolve()), "study": other.name}]},
+        "search": {"history": [{"path": file, "study": named} if named else file]},
     }
 
 

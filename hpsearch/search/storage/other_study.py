@@ -1,5 +1,6 @@
 """Reading another study from a SQLite file, whether hpsearch or Optuna wrote it."""
 
+import logging
 import math
 import shutil
 import tempfile
@@ -116,6 +117,9 @@ def _copy_of(path: Path) -> Iterator[RDBStorage]:
             if revision not in storage.get_all_versions():
                 raise InputError("a newer Optuna wrote it. Upgrade hpsearch and Optuna.")
             if revision != schema.REVISION:
+                # Where the root logger has no handler, the upgrade reconfigures all logging.
+                logging.root.addHandler(handler := logging.NullHandler())
+                stack.callback(logging.root.removeHandler, handler)
                 storage.upgrade()
             yield storage
         except OSError as error:

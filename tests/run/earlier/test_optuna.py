@@ -1,7 +1,10 @@
 """`hpsearch import` of studies that Optuna wrote, and trials that Optuna enqueues."""
 
+import logging
 import math
+import sqlite3
 import warnings
+from contextlib import closing
 from pathlib import Path
 
 import optuna
@@ -137,6 +140,18 @@ def test_a_trial_that_broke_a_constraint_does_not_win(carry_on):
     study, found, theirs = carry_on("limited", {"value": 9, "heat": 0})
     assert study["constraints"] == {"heat": {"max": 0}}
     assert found.trials.value.min() < found.best.value == theirs.best_value
+
+
+def test_an_old_file_is_read_without_a_trace(old, hpsearch_cli, monkeypatch):
+    with closing(sqlite3.connect(save_studies("old.db", [old[1]["network"]]))) as database:
+        database.executescript(  # This is the layout of Optuna 3.0 and 3.1.
+            "DROP INDEX ix_trials_study_id; UPDATE alembic_version SET version_num = 'v3.0.0.d'"
+        )
+    before = contents(".")
+    monkeypatch.setattr(logging.root, "handlers", [])
+    study = YAML(typ="safe").load(hpsearch_cli("import", "old.db").stdout)
+    assert study["search"]["history"] == [str(Path("old.db").resolve())]
+    assert (contents("."), logging.root.handlers) == (before, [])
 
 
 def ours():
