@@ -20,6 +20,7 @@ from benchmarks.black_boxes import tasks as t
 from benchmarks.black_boxes.regret import typical_loss
 from benchmarks.black_boxes.tuners import Ours
 from hpsearch.search.samplers.base import make_sampler
+from hpsearch.search.samplers.transfer import Transfer
 from hpsearch.search.samplers.warm import WarmStart
 from hpsearch.spec.dimensions import Range
 from hpsearch.spec.search import SearchSpec
@@ -61,7 +62,8 @@ def search(task, sampler, seed, trials, sources=()):
     """Each trial's settings and loss."""
     seed += crc32(task.name.encode()) // 2  # Or a family's tasks would share their first trials.
     tuner, spec = Ours(task, seed, sampler), SearchSpec(sampler=sampler, trials=_TRIALS)
-    tuner.sampler = make_sampler(tuner.space, spec, tuner.objectives, seed, warm=WarmStart(sources))
+    guide = Transfer(WarmStart(sources), tuner.space, tuner.objectives, seed, on_grid=False)
+    tuner.sampler = make_sampler(tuner.space, spec, tuner.objectives, seed, guide=guide)
     for number in range(trials):
         tuner.tell(number, float(task.loss(tuner.ask(number))), None)
     return [(trial.params, trial.value) for trial in tuner.finished]

@@ -21,6 +21,7 @@ from hpsearch.search.job import (
 )
 from hpsearch.search.pruners.pruning import make_pruner
 from hpsearch.search.samplers.base import make_sampler
+from hpsearch.search.samplers.transfer import Transfer
 from hpsearch.search.samplers.warm import COLD, WarmStart
 from hpsearch.spec.objectives import SECONDS, Objectives, Values
 from hpsearch.spec.search import SearchSpec
@@ -73,8 +74,9 @@ class Scheduler:
         self._plan, self.trials = plan, list(trials)
         tried = sum(not t.source and t.number not in abandoned for t in in_play(self.trials))
         self._uncounted = len(self.trials) - tried
+        guide = Transfer(warm, plan.space, plan.objectives, plan.seed, plan.search.walks_grid)
         self.sampler = make_sampler(
-            plan.space, plan.search, plan.objectives, plan.seed, self.trials, abandoned, warm
+            plan.space, plan.search, plan.objectives, plan.seed, self.trials, abandoned, guide
         )
         self._history = History(
             lambda: make_pruner(plan.search.pruner, plan.objectives.direction, plan.steps),

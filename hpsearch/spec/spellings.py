@@ -33,10 +33,10 @@ def means(given: Any, value: Any) -> bool:
     """Whether `given` is a way to write the value, as TRUE is of true, and 64-32 of [64, 32]."""
     if is_number(given) and is_number(value):
         return math.isclose(given, value, rel_tol=1e-12)
-    spellings = (exact(value), canonical(value), str(value), str(label(value)))
+    spellings = [exact(value), canonical(value), str(value), str(label(value))]
     text = given if isinstance(given, str) else canonical(given)
     if isinstance(value, bool):
-        spellings += (str(int(value)), "yes" if value else "no")
+        spellings += [str(int(value)), "yes" if value else "no"]
     return _folded(text) in map(_folded, spellings)
 
 

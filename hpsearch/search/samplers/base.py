@@ -7,8 +7,7 @@ from collections import Counter, deque
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from itertools import chain
 
-from hpsearch.search.samplers.transfer import Transfer
-from hpsearch.search.samplers.warm import COLD, WarmStart
+from hpsearch.search.samplers.warm import Guide
 from hpsearch.spec.objectives import Objectives
 from hpsearch.spec.samplers import SAMPLERS
 from hpsearch.spec.search import SearchSpec
@@ -35,7 +34,7 @@ class Sampler(ABC):
         seed: int,
         earlier: Sequence[Trial] = (),
         abandoned: Collection[int] = (),
-        warm: WarmStart = COLD,
+        guide: Guide | None = None,
     ) -> None:
         self.space, self.search, self.objectives, self.seed = space, search, objectives, seed
         self.nearest: Params | None = None
@@ -53,7 +52,7 @@ class Sampler(ABC):
         self._start = deque(each for each in start if not self._is_among(each, by_key))
         self._put_off = [each for each in start if self._is_among(each, by_key)]
         self._learnt = 0
-        self._transfer = Transfer(warm, space, objectives, seed, search.walks_grid, self._is_fresh)
+        self._guide = guide
         self.set_up()
 
     def suggest(
@@ -75,7 +74,7 @@ class Sampler(ABC):
             self._learnt += 1
         for params in chain(
             self.in_a_hurry(number, running, seconds),
-            self._transfer.candidates(number, finished, running),
+            self._guide(number, finished, running, self._is_fresh) if self._guide else (),
             self._starts(number),
             self.candidates(number, running),
             self._starts(number, is_last=True),
@@ -166,7 +165,7 @@ def make_sampler(
     seed: int,
     earlier: Sequence[Trial] = (),
     abandoned: Collection[int] = (),
-    warm: WarmStart = COLD,
+    guide: Guide | None = None,
 ) -> Sampler:
     kind = pkgutil.resolve_name(SAMPLERS[search.sampler].path)
-    return kind(space, search, objectives, seed, earlier, abandoned, warm)
+    return kind(space, search, objectives, seed, earlier, abandoned, guide)

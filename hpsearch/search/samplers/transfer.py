@@ -4,7 +4,7 @@ Each source has a Gaussian process of its own. Their mean is the prior for this 
 in which they differ from each other are the ways in which this one is expected to differ.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
@@ -18,7 +18,7 @@ from hpsearch.search.samplers.gp.acquisition import log_expected_improvement, ma
 from hpsearch.search.samplers.gp.features import Features
 from hpsearch.search.samplers.gp.process import Kernel, Posterior, Warp
 from hpsearch.search.samplers.gp.surrogate import one_thread
-from hpsearch.search.samplers.warm import Related, WarmStart, loss_of, nearest
+from hpsearch.search.samplers.warm import Accepts, Related, WarmStart, loss_of, nearest
 from hpsearch.spec.objectives import Objectives
 from hpsearch.spec.space import Params, Space
 from hpsearch.spec.trial import Trial
@@ -36,31 +36,25 @@ _SCALES = np.geomspace(0.002, 3, 40)
 
 
 class Transfer:
-    """The settings that a warm start proposes. It keeps nothing that a resumed search lacks."""
+    """A warm start's `Guide`. It keeps nothing that a resumed search would lack."""
 
     def __init__(
-        self,
-        warm: WarmStart,
-        space: Space,
-        objectives: Objectives,
-        seed: int,
-        on_grid: bool,
-        accepts: Callable[[Params], bool],
+        self, warm: WarmStart, space: Space, objectives: Objectives, seed: int, on_grid: bool
     ) -> None:
         self._warm, self._space, self._objectives = warm, space, objectives
-        self._seed, self._on_grid, self._accepts = seed, on_grid, accepts
+        self._seed, self._on_grid = seed, on_grid
 
-    def candidates(
-        self, number: int, finished: Sequence[Trial], running: Sequence[Trial]
+    def __call__(
+        self, number: int, finished: Sequence[Trial], running: Sequence[Trial], accepts: Accepts
     ) -> Iterator[Params]:
         """Settings to try, or none if it is the sampler's turn or no source can be trusted."""
         if self._warm.chooses(number) and self._cube.axes:
             with one_thread():
-                found = self._choose(number, finished[-_MOST_TRIALS:], running)
-            yield from filter(self._accepts, found)
+                found = self._choose(number, finished[-_MOST_TRIALS:], running, accepts)
+            yield from filter(accepts, found)
 
     def _choose(
-        self, number: int, finished: Sequence[Trial], running: Sequence[Trial]
+        self, number: int, finished: Sequence[Trial], running: Sequence[Trial], accepts: Accepts
     ) -> list[Params]:
         points = self._points([each.params for each in finished])
         losses = _finite(np.array([loss_of(each, self._objectives) for each in finished]))
@@ -73,14 +67,14 @@ class Transfer:
             bests = np.array([each.leaders[0] for each in sources])
             order = belief.prior(self._features(bests))[0].argsort(kind="stable")
             found = [self._settings(bests[at], sources[at].best) for at in order]
-            if any(map(self._accepts, found)):
+            if any(map(accepts, found)):
                 return found
         point = maximise(
             lambda candidates: belief.improvement(self._features(candidates)),
             self._features,
             RandomState(derive_seed(self._seed, "warm", number)),
             np.vstack([points[losses.argsort()[:2]], *(each.leaders for each in sources)]),
-            lambda point: self._accepts(self._settings(point, {})),
+            lambda point: accepts(self._settings(point, {})),
             bool(self._space.rules or self._objectives.constraints),
         )
         return [self._settings(point, {})]

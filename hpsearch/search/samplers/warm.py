@@ -1,7 +1,7 @@
 """A warm start: related studies choose a search's first trials, whatever its sampler."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,6 +12,9 @@ from hpsearch.spec.trial import State, Trial, as_loss
 
 Related = Sequence[tuple[Params, float]]
 """A related study's settings with their losses, the best first."""
+Accepts = Callable[[Params], bool]
+Guide = Callable[[int, Sequence[Trial], Sequence[Trial], Accepts], Iterable[Params]]
+"""Settings to try before a sampler's own, given the number and the finished and running trials."""
 
 _MOST_TRIALS = 10
 _SOURCE_TRIALS_FOR_ONE = 4

@@ -8,6 +8,7 @@ import pytest
 from pydantic import TypeAdapter
 
 from hpsearch.search.samplers.base import make_sampler
+from hpsearch.search.samplers.transfer import Transfer
 from hpsearch.search.samplers.warm import WarmStart
 from hpsearch.spec.dimensions import Dimension
 from hpsearch.spec.objectives import Objectives
@@ -35,9 +36,10 @@ MIXED = space_of(
 
 
 def search(space, loss, trials, sources=(), sampler="auto", seed=0, workers=1):
-    """Each trial's settings and loss, the best first if they are sorted by `ranked`."""
+    """Each trial's settings and loss."""
     aim, warm = Objectives.to("minimize"), WarmStart(list(map(ranked, sources)))
-    chooser = make_sampler(space, SearchSpec(sampler=sampler), aim, seed, warm=warm)
+    guide = Transfer(warm, space, aim, seed, on_grid=sampler == "grid")
+    chooser = make_sampler(space, SearchSpec(sampler=sampler), aim, seed, guide=guide)
     finished, running = [], deque()
     for number in range(trials + workers - 1):
         if number < trials:
