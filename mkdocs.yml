@@ -48,6 +48,7 @@ nav:
       - guides/searchcv.md
       - guides/other-models.md
       - guides/by-hand.md
+      - guides/earlier-results.md
       - guides/wandb.md
       - guides/deploying.md
       - guides/new-data.md
