@@ -6,11 +6,14 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
+from PIL import Image
+from sklearn.datasets import load_digits
 
 import hpsearch
 from hpsearch.data.dataset import load_dataset
 from hpsearch.data.rows import Rows
 from hpsearch.data.structure import time_axis
+from hpsearch.data.structure.near import same_pictures
 from hpsearch.data.structure.repeats import are_too_even
 from hpsearch.model.metrics.metric import Metric
 from hpsearch.model.outputs import Outputs
@@ -145,6 +148,30 @@ def test_images_are_checked_for_copies(tmp_path):
     np.savez(path := tmp_path / "twice.npz", X=np.tile(images, (2, 1, 1)), y=np.tile(y, 2))
     dataset = load_dataset(DataSpec(path=path), ValidationSpec(), 0)
     assert pd.merge(dataset.train.X, dataset.test.X).empty
+
+
+@pytest.mark.parametrize(("mode", "size"), [("RGB", 12), ("L", None)])
+def test_a_picture_that_was_resized_or_saved_again_is_a_copy(tmp_path, mode, size):
+    rng, rows = np.random.default_rng(0), []
+    for i in range(40):
+        blots = Image.fromarray(rng.integers(256, size=(4, 5, 3), dtype="u1")).convert(mode)
+        picture = blots.resize((60, 48))
+        for name, side in {f"{i}.png": 60, f"{i}.jpg": 60, f"{i} large.jpg": 130}.items():
+            picture.resize((side, side * 4 // 5)).save(tmp_path / name)
+            rows.append((name, "ab"[i % 2], i + 1))
+    pd.DataFrame(rows, columns=["file", "y", "w"]).to_csv(path := tmp_path / "t.csv", index=False)
+    # The weights carry each original's number through the split.
+    data = DataSpec(path=path, target="y", weight="w", size=size)
+    dataset = load_dataset(data, ValidationSpec(), 0)
+    assert not set(dataset.train.weights) & set(dataset.test.weights)
+    assert "80 rows are copies" in dataset.notes[-1]
+
+
+def test_alike_pictures_are_no_copies():
+    digits, rng = load_digits().images, np.random.default_rng(0)
+    one_scene = digits[0] + rng.normal(0, 0.2, (300, 8, 8))
+    for images in (digits, one_scene):
+        assert len(set(same_pictures(images))) == len(images)
 
 
 @pytest.mark.parametrize(

@@ -19,6 +19,7 @@ from hpsearch.data.rows import Rows
 from hpsearch.data.splits import Split
 from hpsearch.data.structure.entities import entities_of, is_named_as_id
 from hpsearch.data.structure.infer import Evidence, arranged, infer_split, joined, unscored
+from hpsearch.data.structure.near import same_pictures
 from hpsearch.data.structure.repeats import Column, sets_of
 from hpsearch.spec.data import DataSpec, ValidationSpec
 from hpsearch.spec.resolved import InferredSplit
@@ -74,7 +75,7 @@ def follow_data(
     is_given = roles.group or is_standard or (are_images and test is not None)
     if is_given or not (is_open if stored is None else stored.reasons):
         return Followed(InferredSplit(), rows, test, np.ones(count, bool), np.zeros(count, bool))
-    columns = dict(features.values) if table.images is None else _checksums(table.images)
+    columns = dict(features.values) if table.images is None else _checksums(table)
     others = dict(_other_columns(table, roles, data))
     if test is not None:
         columns = {name: _both(each, test.X[name].values) for name, each in columns.items()}
@@ -99,6 +100,8 @@ def follow_data(
 def regrouped(rows: Rows, inferred: InferredSplit, table: RawTable) -> Rows:
     """New typed rows, read from `table`, in groups like those that a run inferred."""
     columns: dict[str, Column] = {str(name): each.values for name, each in rows.X.items()}
+    if inferred.copies and table.images is not None:
+        columns = _checksums(table)
     links = [sets_of([*columns.values(), *rows.y.reshape(len(rows), -1).T])] * bool(inferred.copies)
     for name in (set(inferred.entity) - set(columns)) & set(table.columns):
         columns[name] = to_levels(table.columns[name])
@@ -125,9 +128,12 @@ def _starts_with_dates(cells: Cells) -> bool:
     return infer_kind(cells.take(slice(_ROWS_FOR_A_KIND))) == "date"
 
 
-def _checksums(images: np.ndarray) -> dict[str, Column]:
+def _checksums(table: RawTable) -> dict[str, Column]:
+    """Columns that are equal for equal images, and for one picture that was saved in two ways."""
+    images = np.asarray(table.images)
     flat = np.ascontiguousarray(images).reshape(len(images), -1)
-    return {each.__name__: np.array([each(row.data) for row in flat]) for each in (crc32, adler32)}
+    firsts = same_pictures(images) if table.picture_column else range(len(images))
+    return {f.__name__: np.array([f(flat[row].data) for row in firsts]) for f in (crc32, adler32)}
 
 
 def _both(own: Column, test: Column) -> Column:

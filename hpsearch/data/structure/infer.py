@@ -20,6 +20,7 @@ from hpsearch.data.structure.entities import (
     is_named_as_id,
     is_serial,
 )
+from hpsearch.data.structure.near import linked
 from hpsearch.data.structure.repeats import (
     Column,
     are_coincidences,
@@ -142,12 +143,8 @@ def joined(one: np.ndarray, other: np.ndarray | None = None) -> np.ndarray:
     """The smallest groups that divide no group of either."""
     if other is None:
         return one
-    from scipy.sparse import coo_array
-    from scipy.sparse.csgraph import connected_components
-
     size = 4 * len(one)
-    graph = coo_array((np.ones(len(one), bool), (one, other + size // 2)), (size, size))
-    return np.asarray(pd.factorize(connected_components(graph, directed=False)[1][one])[0])
+    return np.asarray(pd.factorize(linked(one, other + size // 2, size)[one])[0])
 
 
 def _copies(table: Evidence, found: InferredSplit) -> Iterator[InferredSplit]:
