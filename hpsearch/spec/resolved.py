@@ -27,6 +27,8 @@ class InferredSplit(BaseModel):
     """Copies of a row stay together. If they are `resampled`, a test row also counts only once."""
     entity: list[str] = []
     """The column that names an entity, or the columns that repeat together within one."""
+    entity_by: str = "value"
+    """What an entity's rows share: those columns' `value`, or the part of an ID that this names."""
     ids: list[str] = []
     """The columns that are no features, since a model could only memorise them."""
     time: str | None = None
@@ -50,7 +52,7 @@ class InferredSplit(BaseModel):
 
     def overruled(self, validation: ValidationSpec, time: str | None) -> Self:
         """The part that a study leaves standing. `time` is the column that it names, if any."""
-        keys = ["copies", "entity", "ids"] * validation.infers("group")
+        keys = ["copies", "entity", "entity_by", "ids"] * validation.infers("group")
         keys += ["time"] * (validation.infers("time") or time == self.time)
         reasons = {key: text for key, text in self.reasons.items() if key in keys}
         return type(self)(**{key: getattr(self, key) for key in keys}, reasons=reasons)

@@ -192,6 +192,39 @@ def test_an_entity_stays_on_one_side_and_its_id_is_no_feature(name, spell, data)
     assert f"{name!r} names 120 entities" in dataset.notes[-1]
 
 
+@pytest.mark.parametrize(
+    ("name", "form", "data"),
+    [
+        ("sample", "P{:03}_slice{}", {}),
+        ("sample", "P{:03}_slice{}", {"drop": ["sample"]}),
+        ("ref", "P{:03}s{}", {}),
+        ("ref", "LAB7-{}-{}", {}),
+        ("row_id", "{}-{}", {}),
+        ("file", "scans/mr/P{:03} slice {}.dcm", {}),
+        ("ref", "slice{1}_P{0:03}", {}),
+        ("visit_id", "P{:03}_v{}", {"kinds": {"a": "numeric"}}),
+    ],
+)
+def test_an_entity_is_found_in_a_part_of_an_id(name, form, data):
+    frame = visits().drop(columns="patient_id")
+    within = np.arange(len(frame)) % (2 if name == "visit_id" else 6)
+    frame[name] = list(map(form.format, frame.index, within))
+    dataset = load(frame, **data)
+    assert_apart(dataset, frame)
+    assert list(dataset.train.X) == ["a", "b", "c"]
+    assert "names 120 entities" in dataset.notes[-1]
+    assert load(frame, resolved=dataset.resolved, **data).fingerprint == dataset.fingerprint
+
+
+def test_rows_without_an_id_are_not_counted_as_entities():
+    assert "names 120 entities" in load(pd.concat([visits(), plain(170, 3)])).notes[-1]
+
+
+def coded(name, spell, **options):
+    frame = visits(name, **options)
+    return frame.assign(**{name: [f"{spell(who)}-{row}" for row, who in enumerate(frame.index)]})
+
+
 @pytest.mark.parametrize("distinct", [110, 120])
 def test_an_entitys_own_measure_stays_a_feature(distinct):
     frame, incomes = visits(), np.random.default_rng(0).integers(10**6, size=distinct)
@@ -222,6 +255,10 @@ NO_ENTITIES = {
     "a city with its coordinates": lambda: visits("city").assign(
         lat=lambda f: np.sin(f.index**2), lon=lambda f: np.cos(f.index**3)
     ),
+    "a part whose target varies": lambda: coded("sample", str).assign(y=plain(720)["y"].to_numpy()),
+    "a part that is a product": lambda: coded("sku", "A{}".format),
+    "a part that is a word": lambda: coded("file", lambda n: chr(97 + n % 26) + chr(97 + n // 26)),
+    "a part with few values": lambda: coded("ref", "B{}".format, count=20, each=30),
     "a few large levels": lambda: visits("k", count=30, each=24),
     "a measure that the target follows": lambda: visits("k", spell=int).assign(
         y=lambda f: f["k"] ** 0.5

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from hpsearch.data.columns.numeric import ID_NAME
+from hpsearch.data.structure.id_parts import PARTS, are_numbered, part_of, parts_in
 from hpsearch.data.structure.repeats import (
     Column,
     are_coincidences,
@@ -26,13 +27,15 @@ _CATEGORY = re.compile(
     r"\b(product|item|sku|brand|model|make|city|town|county|state|country|region|district|zone"
     r"|neighbou?rhood|zip|zipcode|postcode|postal|species|genus|category|type|class|merchant)\b"
 )
+_RECORD = re.compile(r"\b(sample|file|image|recording|scan|slide|slice|clip|visit)s?( ?name)?$")
 _FEWEST_NAMED, _FEWEST_UNNAMED = 15, 50
 _ENTITIES_A_ROW_OF_EACH = 4
 _FEWEST_REPEATS, _FEWEST_REPEATS_WITHOUT_ID = 0.02, 0.1
 _NEARLY_FIXED = 0.25
 """The most that targets differ within an entity, as a share of how much any two rows' do."""
 _FEWEST_DIFFERENCES = 8
-_MOST_COLUMNS = 60
+_MOST_COLUMNS, _MOST_WITH_PARTS = 60, 3
+_SCREENED_IDS, _COARSER = 8_000, 0.9
 _SCREENED_ROWS, _SEARCHED_ROWS, _PROBES = 20_000, 6_000, 150
 
 
@@ -49,8 +52,10 @@ def _words(name: str) -> str:
     return re.sub(r"[\W_]+|(?<=[a-z])(?=[A-Z])", " ", name).strip().lower()
 
 
-def entities_of(columns: list[Column]) -> np.ndarray:
+def entities_of(columns: list[Column], by: str = "value") -> np.ndarray:
     """Each row's entity. A row with none of the values is an entity of its own."""
+    if by in PARTS:
+        columns = [part_of(each, by) for each in columns]
     sets = sets_of(columns)
     unknown = np.logical_and.reduce([pd.isna(each) for each in columns])
     return np.where(unknown, len(sets) + np.arange(len(sets)), sets)
@@ -77,6 +82,35 @@ def find_ids(columns: Mapping[str, Column], y: np.ndarray) -> list[str]:
             counts[name] = len(pd.unique(entities))
     # An entity's income or date of birth marks nearly as many entities as its ID does.
     return sorted(counts, key=lambda name: counts[name] * (0.5 if is_named_as_id(name) else 1))
+
+
+def find_parts(columns: Mapping[str, Column], y: np.ndarray) -> list[tuple[str, str]]:
+    """Columns, each with a part of its values that names an entity. The fewest entities first."""
+    names = sorted(columns, key=lambda name: not names_records(name))[:_MOST_COLUMNS]
+    parts = {name: [*parts_in(columns[name])] for name in names if not _is_named_as_category(name)}
+    some, counts = sample(len(y), _SCREENED_IDS), {}
+    for name in [name for name in parts if parts[name]][:_MOST_WITH_PARTS]:
+        column, is_named = columns[name], names_records(name)
+        whole = len(pd.unique(entities_of([column])))
+        for part in parts[name]:
+            values = part_of(column[some], part)
+            # Words, such as a URL's site or a dog's breed, come again in new rows.
+            if not (is_named_as_id(name) or are_numbered(values)):
+                continue
+            if _variation(entities_of([values]), y[some]) > 2 * _NEARLY_FIXED:
+                continue
+            entities = entities_of([column], part)
+            if (
+                (count := len(pd.unique(entities))) < _COARSER * whole
+                and _are_many(entities, is_named, _FEWEST_REPEATS)
+                and _is_fixed(entities, y, [])
+            ):
+                counts[name, part] = count
+    return sorted(counts, key=counts.__getitem__)
+
+
+def names_records(name: str) -> bool:
+    return is_named_as_id(name) or bool(_RECORD.search(_words(name)))
 
 
 def is_serial(column: Column) -> bool:

@@ -18,6 +18,7 @@ from hpsearch.data.roles import Roles
 from hpsearch.data.rows import Rows
 from hpsearch.data.splits import Split
 from hpsearch.data.structure.entities import entities_of, is_named_as_id
+from hpsearch.data.structure.id_parts import parts_in
 from hpsearch.data.structure.infer import Evidence, arranged, infer_split, joined, unscored
 from hpsearch.data.structure.near import same_pictures
 from hpsearch.data.structure.repeats import Column, sets_of
@@ -106,7 +107,7 @@ def regrouped(rows: Rows, inferred: InferredSplit, table: RawTable) -> Rows:
     for name in (set(inferred.entity) - set(columns)) & set(table.columns):
         columns[name] = to_levels(table.columns[name])
     if key := [columns[name] for name in inferred.entity if name in columns]:
-        links.append(entities_of(key))
+        links.append(entities_of(key, inferred.entity_by))
     return replace(rows, groups=joined(*links)) if links else rows
 
 
@@ -120,8 +121,12 @@ def _other_columns(table: RawTable, roles: Roles, data: DataSpec) -> Iterator[tu
         elif _starts_with_dates(cells):
             with suppress(InputError):  # The dates could be read two ways.
                 yield name, kind_named("date").parse(name, cells, ColumnProfile(data.date_order))[0]
-        elif len(cells.texts) <= _MOST_DISTINCT * len(cells):
+        elif len(cells.texts) <= _MOST_DISTINCT * len(cells) or _has_parts(cells):
             yield name, to_levels(cells)
+
+
+def _has_parts(cells: Cells) -> bool:
+    return any(parts_in(to_levels(cells.take(slice(_ROWS_FOR_A_KIND)))))
 
 
 def _starts_with_dates(cells: Cells) -> bool:

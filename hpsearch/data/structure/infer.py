@@ -17,9 +17,11 @@ from hpsearch.data.structure.entities import (
     entities_of,
     find_ids,
     find_key,
+    find_parts,
     is_named_as_id,
     is_serial,
 )
+from hpsearch.data.structure.id_parts import part_of
 from hpsearch.data.structure.near import linked
 from hpsearch.data.structure.repeats import (
     Column,
@@ -105,7 +107,7 @@ def _as_before(
 ) -> Iterator[InferredSplit]:
     if key == "entity" and earlier.entity and table.columns.keys() >= set(earlier.entity):
         reason = f"rows are grouped by {quote_some(earlier.entity, 4)}, as in the earlier run"
-        yield found.adding(key, earlier.entity, reason)
+        yield found.adding(key, earlier.entity, reason, entity_by=earlier.entity_by)
     if key == "time" and earlier.time in table.columns:
         reason = f"rows are split in time, by {earlier.time!r}, as in the earlier run"
         yield found.adding(key, earlier.time, reason)
@@ -123,7 +125,7 @@ def arranged(table: Evidence, inferred: InferredSplit) -> tuple[Rows, np.ndarray
         if are_repeats(sets[used]).any():
             links.append(sets)
     if key := [table.columns[name] for name in inferred.entity if name in table.columns]:
-        links.append(entities_of(key))
+        links.append(entities_of(key, inferred.entity_by))
     return replace(rows, groups=joined(*links)) if links else rows, used
 
 
@@ -190,13 +192,23 @@ def _entities(table: Evidence, found: InferredSplit) -> Iterator[InferredSplit]:
     columns = {name: column[rows] for name, column in table.columns.items()}
     fixed = "and the target is nearly fixed within each, so each stays on one side of every split"
     ids = find_ids(columns, y)
-    for name in ids:
-        entities = entities_of([table.columns[name]])
-        count = len(pd.unique(entities))
+    named = [*find_parts(columns, y), *((name, "value") for name in ids)]
+    # A column that is an entity's ID as it stands says it more plainly than a part of another.
+    for name, by in sorted(
+        named, key=lambda each: not is_named_as_id(each[0]) or each[0] not in ids
+    ):
+        column, subject = table.columns[name], repr(name)
+        if by != "value":
+            column = part_of(column, by)
+            subject = f"a part of {name!r}, such as {column.categories[0].strip(' _-./')!r},"
+        entities = entities_of([column])
         memorised = [each for each in ids if _is_memorised(table, each, entities)]
+        holders = {each for each, how in named if how != "value"} - table.kept - set(memorised)
+        memorised += [n for n in table.features if n in holders and _is_within(table, n, entities)]
         if len(memorised) < len(table.features):
-            reason = f"{name!r} names {count:,} entities whose rows repeat, {fixed}"
-            yield found.adding("entity", [name], reason, ids=memorised)
+            count = len(pd.unique(entities[~pd.isna(column)]))
+            reason = f"{subject} names {count:,} entities whose rows repeat, {fixed}"
+            yield found.adding("entity", [name], reason, entity_by=by, ids=memorised)
     if key := find_key({name: columns[name] for name in table.features}, y):
         count = len(pd.unique(entities_of([table.columns[name] for name in key])))
         reason = f"{quote_some(key, 4)} repeat together, as if in {count:,} entities, {fixed}"
@@ -207,10 +219,14 @@ def _is_memorised(table: Evidence, name: str, entities: np.ndarray) -> bool:
     """Whether an ID is a feature that tells nothing of a new entity."""
     if name not in table.features or name in table.kept:
         return False
-    own = entities_of([table.features[name]])
-    is_within = sets_of([entities, own]).max() < len(pd.unique(own))
     is_label = name not in table.worded and is_serial(table.features[name])
-    return bool(is_within) and (is_label or is_named_as_id(name))
+    return _is_within(table, name, entities) and (is_label or is_named_as_id(name))
+
+
+def _is_within(table: Evidence, name: str, entities: np.ndarray) -> bool:
+    """Whether each of a feature's values belongs to one entity."""
+    own = entities_of([table.features[name]])
+    return bool(sets_of([entities, own]).max() < len(pd.unique(own)))
 
 
 def _times(table: Evidence, found: InferredSplit) -> Iterator[InferredSplit]:
