@@ -28,7 +28,7 @@ class InferredSplit(BaseModel):
     entity: list[str] = []
     """The column that names an entity, or the columns that repeat together within one."""
     entity_by: str = "value"
-    """What an entity's rows share: those columns' `value`, or the part of an ID that this names."""
+    """An entity's rows share the columns' `value`, are `near` in them, or share this named part."""
     ids: list[str] = []
     """The columns that are no features, since a model could only memorise them."""
     time: str | None = None

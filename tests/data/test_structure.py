@@ -249,7 +249,25 @@ def test_an_entity_is_found_without_an_id(values, count):
     assert_apart(dataset, frame)
 
 
+def slices(seed=0, columns=4, count=80):
+    frame, rng = visits(count=count)[["y"]], np.random.default_rng(seed)
+    values = rng.normal(size=(count, columns))[frame.index]
+    values += rng.normal(0, 0.05, values.shape)
+    return frame.assign(**dict(zip("abcdefghijkl", values.T * 100, strict=False)))
+
+
+@pytest.mark.parametrize("columns", [4, 12])
+@pytest.mark.parametrize("seed", range(3))
+def test_near_twins_stay_on_one_side(seed, columns):
+    frame = slices(seed, columns).sample(frac=1, random_state=0)
+    dataset = load(frame)
+    assert_apart(dataset, frame)
+    assert load(frame, resolved=dataset.resolved).fingerprint == dataset.fingerprint
+
+
 NO_ENTITIES = {
+    "twins whose target varies": lambda: slices().assign(y=plain(480)["y"].to_numpy()),
+    "twins whose target follows them": lambda: slices().assign(y=lambda f: f["a"]),
     "a shop whose target varies": lambda: visits("shop_id").assign(y=plain(720)["y"].to_numpy()),
     "a product and its category": lambda: visits("product"),
     "a city with its coordinates": lambda: visits("city").assign(

@@ -8,6 +8,7 @@ import pandas as pd
 
 from hpsearch.data.columns.numeric import ID_NAME
 from hpsearch.data.structure.id_parts import PARTS, are_numbered, part_of, parts_in
+from hpsearch.data.structure.near import MOST_ROWS, near_twins
 from hpsearch.data.structure.repeats import (
     Column,
     are_coincidences,
@@ -33,7 +34,7 @@ _ENTITIES_A_ROW_OF_EACH = 4
 _FEWEST_REPEATS, _FEWEST_REPEATS_WITHOUT_ID = 0.02, 0.1
 _NEARLY_FIXED = 0.25
 """The most that targets differ within an entity, as a share of how much any two rows' do."""
-_FEWEST_DIFFERENCES = 8
+_FEWEST_DIFFERENCES, _FEWEST_MEASURES = 8, 3
 _MOST_COLUMNS, _MOST_WITH_PARTS = 60, 3
 _SCREENED_IDS, _COARSER = 8_000, 0.9
 _SCREENED_ROWS, _SEARCHED_ROWS, _PROBES = 20_000, 6_000, 150
@@ -54,6 +55,8 @@ def _words(name: str) -> str:
 
 def entities_of(columns: list[Column], by: str = "value") -> np.ndarray:
     """Each row's entity. A row with none of the values is an entity of its own."""
+    if by == "near":
+        return near_twins(list(map(as_numbers, columns)))[0]
     if by in PARTS:
         columns = [part_of(each, by) for each in columns]
     sets = sets_of(columns)
@@ -144,6 +147,25 @@ def find_key(columns: Mapping[str, Column], y: np.ndarray) -> list[str]:
         if not is_category and _is_fixed(entities, y, parts) and not are_coincidences(parts):
             return key
     return []
+
+
+def find_measures(columns: Mapping[str, Column], y: np.ndarray) -> list[str]:
+    """The measurements in which an entity's rows are near twins, or none."""
+    if len(y) > MOST_ROWS:
+        return []
+    names = [name for name in list(columns)[:_MOST_COLUMNS] if _is_measured(columns[name])]
+    if len(names) < _FEWEST_MEASURES:
+        return []
+    entities, strangers = near_twins([as_numbers(columns[name]) for name in names])
+    if not _are_many(entities, False, _FEWEST_REPEATS_WITHOUT_ID) or not _is_fixed(entities, y, []):
+        return []
+    # Twins share any target that follows the measurements, but then so do the rows next to them.
+    between = _difference(*y[strangers]) / _spread(y)
+    return names if between >= max(2 * _variation(entities, y), _NEARLY_FIXED) else []
+
+
+def _is_measured(column: Column) -> bool:
+    return column.dtype.kind == "f" and len(pd.unique(column)) >= _FEWEST_UNNAMED
 
 
 def _stretches(columns: list[Column], rows: int) -> Iterator[np.ndarray]:

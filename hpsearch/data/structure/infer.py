@@ -17,6 +17,7 @@ from hpsearch.data.structure.entities import (
     entities_of,
     find_ids,
     find_key,
+    find_measures,
     find_parts,
     is_named_as_id,
     is_serial,
@@ -213,6 +214,13 @@ def _entities(table: Evidence, found: InferredSplit) -> Iterator[InferredSplit]:
         count = len(pd.unique(entities_of([table.columns[name] for name in key])))
         reason = f"{quote_some(key, 4)} repeat together, as if in {count:,} entities, {fixed}"
         yield found.adding("entity", key, reason)
+    if key := find_measures({name: columns[name] for name in table.features}, y):
+        count = len(pd.unique(entities_of([table.columns[name] for name in key], "near")))
+        reason = (
+            f"rows are near twins in {quote_some(key, 4)}, as if of {count:,} entities, {fixed}"
+        )
+        if count < len(table.rows):  # With its copies, the table may be too long to search.
+            yield found.adding("entity", key, reason, entity_by="near")
 
 
 def _is_memorised(table: Evidence, name: str, entities: np.ndarray) -> bool:

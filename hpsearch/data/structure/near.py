@@ -1,13 +1,18 @@
 """Rows that are nearly equal: far closer to one another than to the rows around them."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import pandas as pd
 
 from hpsearch.data.piecewise import row_blocks
+from hpsearch.data.structure.repeats import sample
 
 _NEIGHBOURS = 16
 _NEARER, _GAP = 0.3, 2
 """A twin's distance as a share of a far neighbour's, and how much farther any other row is."""
+MOST_ROWS = 20_000
+_PROBES, _ROWS_AROUND, _LEAST_WITH_TWINS, _WIDER = 100, 48, 0.5, 1.5
 _COARSE_SIDE, _FINE_SIDE = 4, 12
 _COARSE_CHANGE, _FINE_CHANGE = 0.05, 0.15
 """The most that saving a picture again changes it, as a share of how much all pixels vary."""
@@ -48,12 +53,48 @@ def _twin_sets(points: np.ndarray, rows: np.ndarray, around: np.ndarray, most: f
     distances = np.empty(around.shape)
     for block in row_blocks(len(rows), around.shape[1] * points.shape[1]):
         distances[block] = np.linalg.norm(points[around[block]] - points[rows[block], None], axis=2)
-    ordered = np.sort(distances, axis=1)
+    own, other = np.nonzero(distances <= _reach(np.sort(distances, axis=1), most)[:, None])
+    return linked(rows[own], around[own, other], len(points))
+
+
+def _reach(ordered: np.ndarray, most: float = np.inf) -> np.ndarray:
+    """The distance of each row's farthest twin or 0, from the rising ones of its neighbours."""
     # Not the very last, as a coarse search takes in some points that are far away.
     limit = np.minimum(_NEARER * ordered[:, -_NEIGHBOURS // 4, None], most)
     is_edge = (ordered[:, :-1] <= limit) & (_GAP * ordered[:, :-1] < ordered[:, 1:])
-    own, other = np.nonzero(distances <= (ordered[:, :-1] * is_edge).max(axis=1, keepdims=True))
-    return linked(rows[own], around[own, other], len(points))
+    return np.asarray((ordered[:, :-1] * is_edge).max(axis=1))
+
+
+def near_twins(columns: Sequence[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's set of near twins, and some pairs of the nearest rows of different sets.
+
+    Unless most rows have twins, each is a set of its own.
+    """
+    from scipy.spatial import KDTree
+    from scipy.spatial.distance import cdist
+
+    size = len(columns[0])
+    alone = np.arange(size), np.empty((2, 0), int)
+    if size > MOST_ROWS:
+        return alone
+    frame = pd.DataFrame(np.column_stack(columns).astype(float))
+    frame /= frame.abs().max()  # so that squares cannot overflow
+    scaled = ((frame - frame.mean()) / frame.std()).fillna(0).to_numpy()
+    points, firsts, equal = np.unique(scaled, axis=0, return_index=True, return_inverse=True)
+    if len(points) <= _ROWS_AROUND:
+        return alone
+    distances = cdist(points[probes := sample(len(points), _PROBES)], points)
+    reach = _reach(np.sort(np.partition(distances, _ROWS_AROUND)[:, :_ROWS_AROUND]))
+    if np.mean(reach > 0) < _LEAST_WITH_TWINS:
+        return alone
+    # One radius for all also joins the twins that happen to have a stranger nearby.
+    radius = _WIDER * np.median(reach[reach > 0])
+    if np.count_nonzero(distances <= radius) > _ROWS_AROUND * len(probes):
+        return alone  # A dense crowd would have more pairs than memory holds.
+    one, other = KDTree(points).query_pairs(radius, output_type="ndarray").T
+    sets = linked(one, other, len(points))
+    strangers = np.where(sets[probes, None] == sets, np.inf, distances).argmin(axis=1)
+    return np.asarray(pd.factorize(sets[equal])[0]), firsts[np.array([probes, strangers])]
 
 
 def linked(one: np.ndarray, other: np.ndarray, size: int) -> np.ndarray:
