@@ -18,7 +18,7 @@ class Ours:
 
         self.space = Space(TypeAdapter(dict[str, Dimension]).validate_python(task.space), {})
         constraints = {"cost": {"max": 1.0}} if task.cost else {}
-        self.objectives = Objectives(["loss"], ["minimize"], constraints)
+        self.objectives = Objectives(["loss"], ["minimize"], constraints, wants_estimates=True)
         spec = SearchSpec(sampler=sampler, trials=trials, **search)
         self.sampler = make_sampler(self.space, spec, self.objectives, seed)
         self.finished, self.running, self.claims = [], {}, []

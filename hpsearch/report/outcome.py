@@ -146,8 +146,9 @@ def choice_text(summary: Summary) -> str:
         score = f", with {show(fmean(values))}" if values else ""
         text += f" among {len(summary.finalists)} finalists run again on fresh seeds{score}"
     if estimate := summary.best.estimate:
-        text += f". Scores are noisy, and its true score is estimated at {interval_text(estimate)}"
-    text += f". Its score in the search, {show(summary.best.value)}, is optimistic."
+        text += f". Scores are noisy, and its true score is estimated at {interval_text(estimate)}."
+    else:
+        text += f". Its score in the search, {show(summary.best.value)}, is optimistic."
     if summary.model and summary.model.kind == "ensemble" and summary.model.members:
         text += f" {_blend_text(summary.model.members)}"
     return " ".join(filter(None, [text, _saved_text(summary), _more_trials_text(summary)]))
@@ -157,8 +158,8 @@ def _more_trials_text(summary: Summary) -> str:
     if (more := summary.more_trials) is None:
         return ""
     if more.may_pay:
-        return f"More trials may pay: a model of the scores leaves room to gain {more.room:.2g}."
-    return f"More trials are unlikely to pay: the room left to gain is about {more.room:.2g}."
+        return "More trials may pay: the search has not settled."
+    return "More trials are unlikely to pay: the last ones gained little, and little room is left."
 
 
 def _saved_text(summary: Summary) -> str:

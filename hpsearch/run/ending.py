@@ -90,7 +90,7 @@ def _leader(session: Session, search: SearchOutcome, estimates: Estimates | None
     if picked is not None:
         return _run_to_its_end(session, search, search.trials[picked])
     leader = next(iter(objectives.ranked(search.trials)), None)
-    if estimates and not session.makes_a_model:  # A model's finalists are run again instead.
+    if estimates and objectives.wants_estimates:
         leader = estimates.winner
     if leader is None and objectives.constraints:
         found = nearest_text(objectives, search.trials) or "No trial ended in time."

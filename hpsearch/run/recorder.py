@@ -95,7 +95,7 @@ class Recorder:
         finalists = final.selection.finalists if final and final.selection else {}
         # The summary goes last: until it is written, the next run makes the results again.
         self.update(
-            best=self._best(winner, None if final else advice.estimate) if winner else None,
+            best=self._best(winner, advice.estimate) if winner else None,
             test=evaluation.test,
             looks=evaluation.test.looks if evaluation.test else self.summary.looks,
             verdict=evaluation.verdict,

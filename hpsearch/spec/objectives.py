@@ -28,6 +28,8 @@ class Objectives:
     constraints: Constraints = field(default_factory=dict)
     foresee: Callable[[dict[str, Any]], Values] = _nothing
     """The values that follow from a trial's settings alone."""
+    wants_estimates: bool = field(default=False, compare=False)
+    """Whether, under noise, the winner is picked by its estimated score."""
 
     @classmethod
     def to(cls, direction: str) -> Self:

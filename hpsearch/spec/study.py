@@ -234,7 +234,9 @@ class StudySpec(Section):
     def objectives(self) -> Objectives:
         constraints = (self.constraints or {}).items()
         bounds = {name: each.model_dump(exclude_none=True) for name, each in constraints}
-        return Objectives(self.metrics, self.directions, bounds)
+        # A model's finalists are run again instead.
+        estimates = len(self.metrics) == 1 and (self.data is None or self.final == "none")
+        return Objectives(self.metrics, self.directions, bounds, wants_estimates=estimates)
 
     def as_mapping(self) -> dict[str, Any]:
         """Plain values that read back as the same study, without any database password."""

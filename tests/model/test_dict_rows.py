@@ -7,6 +7,7 @@ import pytest
 
 from hpsearch.data.columns.schema import Schema
 from hpsearch.model.dict_rows import typed_columns
+from hpsearch.model.file.model_file import model_bytes
 
 SCHEMA = Schema({"age": "numeric", "city": "categorical", "member": "boolean", "day": "date"})
 ROW = {"age": 31, "city": "Lyon", "member": True, "day": "2024-03-01"}
@@ -63,6 +64,7 @@ def test_a_model_takes_dicts_and_warns_while_it_is_early(fit_table, hpsearch_cli
     assert hpsearch_cli("predict", "run", "run.csv").stderr == ""
     summary = Path("run/summary.json")
     summary.write_text(json.dumps(json.loads(summary.read_text()) | {"concluded": None}))
+    Path("run/model.skops").write_bytes(model_bytes(model, rows, True)[0])
     for run in ("run", "run/model.skops"):
         assert "an early model" in hpsearch_cli("predict", run, "run.csv").stderr
     assert "has not ended" in hpsearch_cli("compare", "run", "run").stderr

@@ -193,7 +193,9 @@ def test_the_numpy_pass_predicts_as_the_kernels_do(activation, hidden):
 @pytest.mark.filterwarnings("ignore:Column", "ignore:Some rows")
 @pytest.mark.parametrize("path", STORED, ids=lambda path: path.parents[1].name)
 def test_a_stored_model_predicts_a_row_as_in_a_table_from_any_thread(path, monkeypatch):
-    model, table = load_model(path), pd.read_csv(path.parents[1] / "rows.csv.gz")[:12]
+    (rows,) = path.parents[1].glob("rows.*")
+    read = pd.read_parquet if rows.suffix == ".parquet" else pd.read_csv
+    model, table = load_model(path), read(rows)[:12]
     predict = getattr(model, "predict_proba", model.predict)
     predict = model.predict_interval if hasattr(model, "intervals_") else predict
     stored = pickle.dumps(model)

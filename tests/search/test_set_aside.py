@@ -108,7 +108,7 @@ def test_a_search_gets_past_its_first_failures(search, database, sampler, as_sta
 def test_tpe_under_limits_avoids_trials_without_a_result(metrics, state):
     objectives = Objectives(metrics, ["minimize"] * len(metrics), {"size": {"max": 0.001}})
     space = Space({"x": Range(low=0.0, high=1.0, type="float")}, {})
-    sampler = make_sampler(space, SearchSpec(), objectives, 0)
+    sampler = make_sampler(space, SearchSpec(sampler="tpe"), objectives, 0)
     for number in range(30):
         params, details = {"x": (x := (number + 0.5) / 30)}, {RECORDED: {"size": x}}
         scored = Trial(number, params, State.COMPLETE, x, details=details)

@@ -3,12 +3,14 @@
 `read_table` alone opens no picture, so a server can give it whatever it is sent.
 """
 
+from __future__ import annotations
+
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -21,10 +23,12 @@ from hpsearch.data.pictures.folder import list_folder, with_files
 from hpsearch.data.pictures.paths import Finder, names_pictures
 from hpsearch.data.pictures.picture import SUFFIXES, WHITE, is_picture
 from hpsearch.data.pictures.stack import stack, stack_for_training
-from hpsearch.data.roles import Roles
-from hpsearch.spec.data import DataSpec
-from hpsearch.spec.resolved import ResolvedData
 from hpsearch.utils.errors import InputError
+
+if TYPE_CHECKING:  # Predicting needs no study.
+    from hpsearch.data.roles import Roles
+    from hpsearch.spec.data import DataSpec
+    from hpsearch.spec.resolved import ResolvedData
 
 _LONGEST_PATH = 4096
 

@@ -1,6 +1,7 @@
 """Loading the model of a run, which is named by its folder, its study file or its model file."""
 
 import os
+import re
 import sys
 import zipfile
 from collections.abc import Iterable
@@ -13,7 +14,7 @@ from warnings import warn
 from hpsearch.model.file.model_file import read_model
 from hpsearch.model.tuned import TunedModel
 from hpsearch.utils.errors import InputError
-from hpsearch.utils.run_files import MODEL, SUMMARY
+from hpsearch.utils.run_files import MODEL, STUDY, SUMMARY
 
 
 def load_model(run: str | os.PathLike[str], trusted: Iterable[str] = ()) -> TunedModel:
@@ -72,12 +73,23 @@ def model_of_run(run: str | os.PathLike[str], trusted: Iterable[str] = ()) -> Tu
             sys.path.append(str(_find_run(path.parent)[1].directory))
     model = read_model(path, trusted)
     # Another model file, even if it lies in a run's folder, is not that run's.
-    if path.name == MODEL and (path.parent / SUMMARY).is_file() and not model.caveat_:
+    is_of_a_run = path.name == MODEL and (path.parent / SUMMARY).is_file()
+    if is_of_a_run and not model.caveat_ and _may_be_stale(Path(run).expanduser(), path):
         from hpsearch.results.folder.staleness import stale_caveat  # It loads the study's schema.
 
         if caveat := stale_caveat(Path(run).expanduser()):
             model.caveat_ = caveat
     return model
+
+
+def _may_be_stale(run: Path, model: Path) -> bool:
+    """Whether there is a study file, code or a constraint to check. The check is slow to import."""
+    if run not in (model, model.parent):
+        return True
+    with suppress(OSError):
+        stored = b"".join((model.parent / name).read_bytes() for name in (STUDY, SUMMARY))
+        return bool(re.search(rb'(?m)^(estimator|constraints):|"constraints": \{\s*"', stored))
+    return False
 
 
 def _model_path(path: Path) -> Path:

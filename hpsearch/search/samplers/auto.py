@@ -30,17 +30,19 @@ class Auto:
         self._few = FEW_TRIALS if is_short or search.reproducible else FEW_OF_MANY
         self._trials: list[tuple[Point, Trial]] = []
         self._seconds = 0.0
-        self._taught = {gp: 0, tpe: 0}
+        self._taught = 0
 
     def learn(self, point: Point, trial: Trial) -> None:
         self._trials.append((point, trial))
         self._seconds += trial.seconds
+        self._gp.learn(point, trial)
 
     def draw(self, rng: RandomState, running: Sequence[Point]) -> Point:
         count = len(self._trials)
         is_dear = self._is_timed and self._seconds > CHEAP_SECONDS * count
-        model = self._gp if count < self._few or is_dear else self._tpe
-        for point, trial in self._trials[self._taught[model] :]:  # The other one costs nothing.
-            model.learn(point, trial)
-        self._taught[model] = count
-        return model.draw(rng, running)
+        if count < self._few or is_dear:
+            return self._gp.draw(rng, running)
+        for point, trial in self._trials[self._taught :]:  # Until now, it has cost nothing.
+            self._tpe.learn(point, trial)
+        self._taught = count
+        return self._tpe.draw(rng, running)

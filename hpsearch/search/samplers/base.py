@@ -72,6 +72,8 @@ class Sampler(ABC):
             if trial.value is not None:
                 self._take_back_starts()
             self._learnt += 1
+        if not self._start and (again := self.replicate(finished, running)):
+            return again
         for params in chain(
             self.in_a_hurry(number, running, seconds),
             self._guide(number, finished, running, self._is_fresh) if self._guide else (),
@@ -109,6 +111,10 @@ class Sampler(ABC):
     def carried_over(self, earlier: Sequence[Trial]) -> list[Params]:
         """Settings of earlier runs to try again, after those of `start`."""
         return []
+
+    def replicate(self, finished: Sequence[Trial], running: Sequence[Trial]) -> Params | None:
+        """Settings to try a second time, to measure noise. No others are ever repeated."""
+        return None
 
     def in_a_hurry(self, number: int, running: Sequence[Trial], seconds: float) -> Iterable[Params]:
         """Settings that come even before `start`, since others would take over `seconds`."""

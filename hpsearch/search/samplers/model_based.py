@@ -19,7 +19,6 @@ from hpsearch.spec.space import Params
 from hpsearch.spec.trial import State, Trial
 
 _MODEL_ATTEMPTS, _REPAIRS = 2, 100
-_DRAWS_FOR_A_QUICK_ONE = 8
 _BEST_OF_OTHER_CODE = 3
 _RIDGE = 0.5
 _MOST_CHOICES = 16
@@ -37,6 +36,9 @@ class Model(Protocol):
 
 class ModelBasedSampler(RandomSampler):
     """A sampler that falls back on random draws where its model's are not worth trying."""
+
+    _QUICK_DRAWS = 8
+    """How often the model is asked for a setting that would end in time."""
 
     @abstractmethod
     def make_model(self, axes: Axes) -> Model: ...
@@ -65,11 +67,12 @@ class ModelBasedSampler(RandomSampler):
         """The starts and the draws that are quick enough, or else the quickest."""
         if not self._costs.is_short(seconds):
             return
-        seeds = islice(self._seeds(number, "quick"), _DRAWS_FOR_A_QUICK_ONE)
-        drawn = (self._from_model(seed, running) for seed in seeds)
+        seeds = self._seeds(number, "quick")
+        drawn = (self._from_model(seed, running) for seed in islice(seeds, self._QUICK_DRAWS))
         first, seconds_at, slow = next(drawn), self._costs.fitted(), []
         waiting = [first | each for each in self._start if not self._has_tried(each)]
-        for params in map(self.space.settle, chain(waiting, [first], drawn)):
+        settled = map(self.space.settle, chain(waiting, [first], drawn))
+        for params in chain(settled, islice(self._ever_less_like(first, seeds), 0, None, 5)):
             if (point := self.cube.point(params, number)) is not None:
                 if (cost := seconds_at(point)) <= seconds:
                     yield params
@@ -93,7 +96,7 @@ class ModelBasedSampler(RandomSampler):
         return self.cube.draw(seed, partial(self._model.draw, running=points))
 
     def _ever_less_like(self, drawn: Params, seeds: Iterator[int]) -> Iterator[Params]:
-        """Settings with ever more values drawn at random, to bring them within the constraints."""
+        """Settings with ever more values drawn at random, to bring them within some limit."""
         for attempt, seed in enumerate(islice(seeds, _REPAIRS), 1):
             fresh, rng, share = self.cube.draw(seed), random.Random(seed), attempt / _REPAIRS
             changed = {name: each for name, each in fresh.items() if rng.random() < share}

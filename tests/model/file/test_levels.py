@@ -97,7 +97,8 @@ def test_onnx_knows_rare_levels_in_any_usual_spelling_without_their_names(others
     every = levels + [f"Zyxw{i}" for i in range(others)]
     frame = pd.DataFrame({"who": every * 6, "y": np.tile(np.arange(len(every)) % 11 + 0.5, 6)})
     data = {"target": "y", "kinds": {"who": "categorical"}}
-    model = run_study(QUICK | {"data": data}, "run", data=frame).model
+    by_row = {"folds": 2, "group": "none"}  # Or the test's levels would never be learnt.
+    model = run_study(QUICK | {"data": data, "validation": by_row}, "run", data=frame).model
     assert not holds(onnx_bytes(model)[0], "zyxw")
     later = pd.DataFrame({"who": [*levels, *respelt, "nobody", "", "N/A", *every]})
     wanted = model.predict(later)

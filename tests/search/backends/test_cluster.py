@@ -109,12 +109,13 @@ def test_pruning_stops_the_work_and_each_worker_loads_the_study_once(cluster, st
     pruner = {"startup": 1, "warmup": 2}
     options = {"cluster": cluster.address, "pruner": pruner, "start": [{"x": 0.1}]}
     study.write(space=[0.1, *range(1, 12)], trials=1, **options)
+    program = study.folder / "trial.sh"
+    program.write_text(f"echo $PPID >> parents\n{program.read_text()}")
     start().finish()
+    (study.folder / "parents").unlink()
     study.write(space=[0.1, *range(1, 12)], trials=12, workers=2, **options)
     for number in range(1, 12):
         study.hook(number, "sleep 600")
-    program = study.folder / "trial.sh"
-    program.write_text(f"echo $PPID >> parents\n{program.read_text()}")
     start().finish()
     assert study.states()[1:] == ["PRUNED"] * 11
     assert len(set((study.folder / "parents").read_text().split())) <= 2

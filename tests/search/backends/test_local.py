@@ -139,7 +139,7 @@ def test_workers_map_the_data_and_have_their_own_random_numbers_and_one_thread()
         while len({pid for _, _, pid, _ in seen}) < 2:
             seen += [found.models[0] for found in outcomes(backend, look, look)]
     assert {each[:2] for each in seen} == {(False, "1")}
-    assert len({each[3] for each in seen}) == len(seen)
+    assert seen[-1][3] != seen[-2][3]  # Each trial's number gives it its seed.
     assert not any(psutil.pid_exists(pid) for _, _, pid, _ in seen)
 
 

@@ -7,6 +7,7 @@ from numpy.random import RandomState
 from hpsearch import run_study
 from hpsearch.search.samplers.gp.estimates import estimate
 from hpsearch.spec.objectives import Objectives
+from hpsearch.spec.trial import State, Trial
 from tests.search.samplers.test_gp import LOWER, PLANE, bowl, outcome, searched, space_of
 
 
@@ -17,7 +18,7 @@ def noisy_bowl(seed, sign=1):
 
 @pytest.mark.parametrize(("direction", "sign"), [("minimize", 1), ("maximize", -1)])
 def test_under_noise_the_estimate_is_nearer_the_truth_than_the_luckiest_score(direction, sign):
-    objectives, errors = Objectives.to(direction), []
+    objectives, errors = Objectives(["value"], [direction], wants_estimates=True), []
     for seed in range(3):
         trials = searched(noisy_bowl(seed, sign), PLANE, 35, seed, objectives)
         found, luckiest = (
@@ -42,6 +43,30 @@ def test_a_lucky_trial_far_from_the_optimum_does_not_win(count):
     assert LOWER.ranked(trials)[0] is trials[-1]
     assert bowl(**found.winner.params) < 0.05 < bowl(0.5, 0.5)
     assert trials[-1].value < found.score[1]
+
+
+def test_whole_numbers_are_repeated_once_and_only_where_the_winner_is_estimated():
+    def repeats(high, objectives):
+        noisy, space = noisy_bowl(2), {name: {"low": 0, "high": high} for name in "xy"}
+        trials = searched(lambda x, y: noisy(x / high, y / high), space, 36, objectives=objectives)
+        found = estimate(space_of(space), objectives, trials)
+        return 36 - len({tuple(each.params.values()) for each in trials}), bool(found.score)
+
+    assert repeats(100, LOWER) == (1, True)
+    assert repeats(5, LOWER) == repeats(100, Objectives.to("minimize")) == (0, False)
+
+
+def test_pruned_trials_show_noise_and_do_not_shift_the_estimate():
+    rng, noisy = RandomState(0), noisy_bowl(3)
+    settings = [{"x": 0.8 + x / 20, "y": 0.3 + y / 20} for x, y in rng.randn(60, 2)]
+    trials = [
+        Trial(n, each, State.PRUNED, 5.0, curve=((1, 5.0),))
+        if n % 2
+        else Trial(n, each, State.COMPLETE, (value := noisy(**each)), curve=((1, 1.0), (2, value)))
+        for n, each in enumerate([settings[0], *settings])
+    ]
+    found = estimate(space_of(PLANE), LOWER, trials)
+    assert found.score[1] < bowl(**found.winner.params) < found.score[2] < 0.05
 
 
 def test_the_best_score_of_a_rugged_objective_wins():

@@ -34,7 +34,7 @@ MIXED = {
     "nesterov": {"values": [True, False], "when": {"solver": "sgd"}},
     "momentum": UNIT | {"when": {"nesterov": True}},
 }
-LOWER = Objectives.to("minimize")
+LOWER = Objectives(["value"], ["minimize"], wants_estimates=True)
 
 
 def space_of(dimensions, require=None):
@@ -194,6 +194,16 @@ def test_it_gets_out_of_a_categorys_trap():
 
     space = PLANE | {"kind": ["wide", "poor", "narrow"]}
     assert all(least(searched(trap, space, 80, seed)) < 0.01 for seed in range(2))
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_it_does_not_stall_at_an_end_beside_the_optimum(seed):
+    assert least(searched(lambda x: abs(x - 0.03), {"x": UNIT}, 25, seed)) < 0.005
+
+
+def test_it_tries_the_edges_while_every_trial_fails():
+    found = searched(lambda x, y: None if x < 0.86 else y, PLANE, 10)
+    assert any(each.state == State.COMPLETE for each in found)
 
 
 def test_workers_are_sent_to_different_places():

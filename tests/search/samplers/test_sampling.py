@@ -63,7 +63,7 @@ def test_tpe_proposes_what_optunas_does(direction, trials):
     space = Space({"x": unit, "k": Choices(values=[0, 1, 2]), "y": unit}, {})
     axes = dict.fromkeys("xky", optuna.distributions.FloatDistribution(0, 1))
     axes["k"] = optuna.distributions.CategoricalDistribution([0, 1, 2])
-    ours = make_sampler(space, SearchSpec(), Objectives.to(direction), 7)
+    ours = make_sampler(space, SearchSpec(sampler="tpe"), Objectives.to(direction), 7)
     peer, rng = optuna.create_study(direction=direction), random.Random(0)
     for number in range(trials):
         peer.sampler = optuna.samplers.TPESampler(seed=derive_seed(7, "proposal", number, 0))
@@ -154,11 +154,12 @@ def test_quick_failures_of_some_settings_do_not_end_a_wide_search(search):
     assert sum(trial.state == "FAIL" for trial in found.trials) > 5
 
 
-def test_tpe_passes_over_settings_that_the_time_left_is_too_short_for():
+@pytest.mark.parametrize("name", ["tpe", "auto"])
+def test_settings_that_the_time_left_is_too_short_for_are_passed_over(name):
     space = Space(
         {"units": Choices(values=[1, 10]), "x": Range(low=0.0, high=1.0, type="float")}, {}
     )
-    search = SearchSpec(start=[{"units": 10, "x": 0.5}, {"units": 1, "x": 0.5}])
+    search = SearchSpec(sampler=name, start=[{"units": 10, "x": 0.5}, {"units": 1, "x": 0.5}])
     hurried, easy = (make_sampler(space, search, Objectives.to("minimize"), 0) for _ in range(2))
     for number in range(8):
         units = [1, 10][number % 2]

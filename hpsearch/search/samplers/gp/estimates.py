@@ -34,7 +34,7 @@ class Estimates:
 
 
 def estimate(space: Space, objectives: Objectives, trials: Sequence[Trial]) -> Estimates | None:
-    """None if the trials are too few to tell, or have a front in place of a winner."""
+    """None if the trials are too few or too alike to tell, or have a front in place of a winner."""
     ranked, cube = objectives.ranked(trials), UnitCube(space, 0)
     if len(ranked) < _LEAST_TRIALS or objectives.has_several_metrics or not cube.axes:
         return None
@@ -50,8 +50,12 @@ def estimate(space: Space, objectives: Objectives, trials: Sequence[Trial]) -> E
     rivals, points, own = placed(ranked[:_FIRST_TRIALS])
     if ranked[0] not in rivals:
         return None
-    _, first, losses = placed([*complete(trials)[:_FIRST_TRIALS], ranked[0]])
-    noisy, ended = is_noisy(features(first), losses), [t for t in in_play(trials) if t.is_finished]
+    *_, losses = placed([*complete(trials)[:_FIRST_TRIALS], ranked[0]])
+    if losses.min() == losses.max():
+        return None
+    ended = [trial for trial in in_play(trials) if trial.is_finished]
+    if noisy := objectives.wants_estimates and is_noisy(space, ended[:_FIRST_TRIALS], losses):
+        ended = complete(ended)  # A guess at a pruned trial's score would shift the winner's.
     # The best of many noisy trials are the lucky ones, and would mislead the process.
     older = ended[:: math.ceil(len(ended) / LATEST_KEPT)] if noisy else ranked[:LATEST_KEPT]
     taught = ended if len(ended) <= 2 * LATEST_KEPT else [*older, *ended[-LATEST_KEPT:]]

@@ -1,32 +1,21 @@
-"""Whether an objective is noisy, judged by trials that have all but the same settings."""
+"""Whether an objective is noisy, judged by trials that have the same settings."""
 
-import math
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from hpsearch.spec.dimensions import Range
-from hpsearch.spec.space import Params, Space
+from hpsearch.spec.space import Space
+from hpsearch.spec.trial import State, Trial
 
-_NUDGE = 1e-7
 _FIRST_TRIALS = 20
 _LEAST_NOISE = 0.002
 
 
-def nudged(space: Space, params: Params) -> Params:
-    """The settings with the least of changes, since no setting is ever tried twice."""
-    for name, value in space.settle(params).items():
-        each = space.dimensions.get(name)
-        if isinstance(each, Range) and each.count is None and not each.is_special(value):
-            unit = each.to_unit(value)
-            return params | {name: each.exactly_at(unit + math.copysign(_NUDGE, 0.5 - unit))}
-    return params
-
-
-def replicates(rows: np.ndarray) -> np.ndarray:
-    """The pairs of rows that are only a nudge apart."""
-    from scipy.spatial import KDTree
-
-    return KDTree(rows).query_pairs(2 * _NUDGE, p=np.inf, output_type="ndarray")
+def replicates(space: Space, trials: Iterable[Trial]) -> list[tuple[Trial, Trial]]:
+    """Each trial that repeats a setting, after the first that had it."""
+    first: dict[str, Trial] = {}
+    pairs = ((first.setdefault(space.key(each.params), each), each) for each in trials)
+    return [(one, other) for one, other in pairs if one is not other]
 
 
 def spread(losses: np.ndarray) -> float:
@@ -34,7 +23,16 @@ def spread(losses: np.ndarray) -> float:
     return float(np.median(losses[:_FIRST_TRIALS]) - losses.min())
 
 
-def is_noisy(rows: np.ndarray, losses: np.ndarray) -> bool:
-    """Whether replicates differ by more than any slope would explain."""
-    gaps = np.abs(np.diff(losses[replicates(rows)]))
-    return bool(len(gaps) and np.median(gaps) > _LEAST_NOISE * spread(losses))
+def is_noisy(space: Space, trials: Sequence[Trial], losses: np.ndarray) -> bool:
+    """Whether replicates differ by enough to matter among these losses."""
+    gaps = [gap for pair in replicates(space, trials) if (gap := _gap(*pair)) is not None]
+    return bool(gaps) and float(np.mean(gaps)) > _LEAST_NOISE * spread(losses)
+
+
+def _gap(one: Trial, other: Trial) -> float | None:
+    """The difference of the scores or, if one was pruned, of the last reports that both made."""
+    if one.state == other.state == State.COMPLETE:
+        return abs((one.value or 0.0) - (other.value or 0.0))
+    reports, others = dict(one.curve), dict(other.curve)
+    step = max(reports.keys() & others.keys(), default=None)
+    return None if step is None else abs(reports[step] - others[step])

@@ -5,7 +5,7 @@ SciPy is imported inside the functions, so that it loads while the first trials 
 
 import math
 from dataclasses import dataclass
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import numpy as np
 
@@ -77,7 +77,7 @@ class Kernel:
     offset: float | None
 
     @classmethod
-    def fit(cls, features: Features, rows: np.ndarray, values: np.ndarray, warps: bool) -> Self:
+    def fit(cls, features: Features, rows: np.ndarray, values: np.ndarray, warps: bool) -> "Kernel":
         """The most probable kernel and, if it `warps`, the most probable warp."""
         from scipy.optimize import minimize
 
@@ -85,8 +85,9 @@ class Kernel:
         mean, deviation, low, high = np.array([*[_LENGTH_PRIOR] * axes, *_OTHER_PRIORS]).T
         mean[:axes] += math.log(axes) / 2  # Points lie farther apart in more dimensions.
 
-        def kernel(logs: np.ndarray) -> Self:
-            *_, joint, additive, noise, offset = scales = np.exp(logs)
+        def kernel(logs: np.ndarray) -> "Kernel":
+            scales = np.exp(logs)
+            joint, additive, noise, offset = scales[axes:].tolist()
             return cls(features, scales[:axes], joint, additive, noise, offset if warps else None)
 
         if len(set(values.tolist())) < 2:

@@ -1,7 +1,7 @@
 """The sampler that tries what a Gaussian process expects to improve most on the best so far."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
 
 import numpy as np
@@ -16,7 +16,7 @@ from hpsearch.search.samplers.gp.acquisition import (
     maximise,
 )
 from hpsearch.search.samplers.gp.features import Features
-from hpsearch.search.samplers.gp.noise import nudged, replicates, spread
+from hpsearch.search.samplers.gp.noise import replicates, spread
 from hpsearch.search.samplers.gp.surrogate import Beliefs, Surrogate, one_thread
 from hpsearch.search.samplers.model_based import Model, ModelBasedSampler
 from hpsearch.spec.dimensions import Range
@@ -29,39 +29,49 @@ _LEADERS = 5
 _GUESS_WIDTH, _GUESS_WEIGHT = 0.2, 10
 _PATIENCE, _SMALL_GAIN = 6, 0.02
 _DETOURS, _DETOURS_WHEN_STALLED = 0.1, 0.5
-_TOO_NEAR, _CLEARANCES, _LAST_TRIALS, _TINY_GAIN = 0.01, (0.02, 0.4), 3, 1e-3
-_REPLICATE_FROM, _SUSPECT_NOISE = 18, 0.01
+_TOO_NEAR, _CLEARANCES, _LAST_TRIALS, _TINY_GAIN = 0.01, (0.02, 0.4), 3, 3e-3
+_SIDE_STEPS = 0.5
+_REPLICATE_FROM, _REPLICATE_UNTIL, _SUSPECT_NOISE = 18, 200, 0.01
 
 
 class GPSampler(ModelBasedSampler):
+    _QUICK_DRAWS = 2  # They are much alike.
+
     def make_model(self, axes: Axes) -> Model:
-        def accepts(point: np.ndarray, is_replicate: bool = False) -> bool:
-            params = self.space.settle(self.cube.values(point.tolist()))
-            return self._is_worth_trying(nudged(self.space, params) if is_replicate else params)
+        def accepts(point: np.ndarray) -> bool:
+            return self._is_worth_trying(self.space.settle(self.cube.values(point.tolist())))
 
-        return GP(
-            self.space, self.cube, self.objectives, accepts, partial(accepts, is_replicate=True)
-        )
+        self._gp = GP(self.space, self.cube, self.objectives, accepts)
+        return self._gp
 
-    def _from_model(self, seed: int, running: Sequence[Trial]) -> Params:
-        drawn = super()._from_model(seed, running)
-        is_replicate = self.space.key(self.space.settle(drawn)) in self._tried
-        return nudged(self.space, drawn) if is_replicate else drawn
+    def replicate(self, finished: Sequence[Trial], running: Sequence[Trial]) -> Params | None:
+        """Once, the best settings, if the scores look noisy and the space cannot be used up.
+
+        Nothing else tells noise from a rugged objective, whose best score is no luck.
+        """
+        is_due = _REPLICATE_FROM <= len(finished) <= _REPLICATE_UNTIL
+        if not (is_due and self.objectives.wants_estimates and self._gp.suspects_noise()):
+            return None
+        best = self.objectives.ranked(finished)[:1]
+        if not best or replicates(self.space, [*finished, *running]):
+            return None
+        left = self.cells_left()
+        has_room = left is None or left > (self.search.trials or math.inf)
+        return best[0].params if has_room and self.space.allows(best[0].params) else None
+
+    def _draws(self, seeds: Iterator[int], running: Sequence[Trial]) -> Iterator[Params]:
+        if self._failures and not self._gp.has_scores:  # The centre has failed in an earlier run.
+            yield from self._at_random(seeds, 1)
+        yield from super()._draws(seeds, running)
 
 
 class GP:
     """A few trials spread about the centre, and then those of most expected improvement."""
 
     def __init__(
-        self,
-        space: Space,
-        cube: UnitCube,
-        objectives: Objectives,
-        accepts: Accepts,
-        can_replicate: Accepts,
+        self, space: Space, cube: UnitCube, objectives: Objectives, accepts: Accepts
     ) -> None:
-        self._features = Features(space, cube)
-        self._accepts, self._can_replicate = accepts, can_replicate
+        self._features, self._accepts = Features(space, cube), accepts
         self._surrogate = Surrogate(self._features, objectives)
         self._is_restricted = bool(space.rules or objectives.constraints)
         self._guesses = {
@@ -72,6 +82,16 @@ class GP:
 
     def learn(self, point: Point, trial: Trial) -> None:
         self._surrogate.learn(point, trial)
+
+    @property
+    def has_scores(self) -> bool:
+        return self._surrogate.scored > 0
+
+    def suspects_noise(self) -> bool:
+        if not (self.has_scores and len(self._features.sizes)):
+            return False
+        with one_thread():
+            return self._surrogate.kernel(0).noise > _SUSPECT_NOISE
 
     def draw(self, rng: RandomState, running: Sequence[Point]) -> Point:
         surrogate = self._surrogate
@@ -85,7 +105,8 @@ class GP:
 
     def _spread(self, rng: RandomState, taken: np.ndarray) -> np.ndarray:
         """The centre, and then points far from all others. The first keep away from the edges."""
-        features, margin = self._features, _FIRST_MARGIN * (len(taken) < 2 * _FIRST_TRIALS)
+        features, ended = self._features, len(self._surrogate.points)
+        margin = _FIRST_MARGIN * (len(taken) < 2 * _FIRST_TRIALS and ended < _FIRST_TRIALS)
         points = features.at_random(rng, _FIRST_CANDIDATES, margin)
         if len(taken):
             squares = ((features(points)[:, None] - features(taken)) ** 2).sum(axis=2).min(axis=1)
@@ -104,8 +125,6 @@ class GP:
         # A running trial is a rival too, or every worker would be sent to the same place.
         is_rival = np.append(beliefs.can_win, log_chance(beliefs, rows[ended:]) > math.log(0.5))
         estimates = beliefs.metrics[0](rows)[0]
-        if (replicate := self._replicate(beliefs, rows)) is not None:
-            return replicate
         detour = self._detour(rng, beliefs, points, points[np.lexsort((estimates, ~is_rival))[0]])
         for at, choice in detour.items():
             if (is_own := points[:, at] == choice).any():
@@ -129,23 +148,25 @@ class GP:
         leaders = points[np.lexsort((estimates, ~is_rival))[:_LEADERS]]
         best = maximise(score, features, rng, leaders, self._accepts, self._is_restricted)
         gap = cdist(features(best[None]), rows, "chebyshev").min()
-        if gap < _TOO_NEAR and _has_stalled(beliefs, _LAST_TRIALS, _TINY_GAIN):
-            # A process that is wrongly sure of itself would try the same place for ever.
-            farther = partial(score, clearance=math.exp(rng.uniform(*np.log(_CLEARANCES))))
-            return maximise(farther, features, rng, leaders, self._accepts, self._is_restricted)
-        return best
+        if gap >= _TOO_NEAR or not _has_stalled(beliefs, _LAST_TRIALS, _TINY_GAIN):
+            return best
+        # A process that is wrongly sure of itself would try the same place for ever.
+        distance = math.exp(rng.uniform(*np.log(_CLEARANCES)))
+        side = self._beside(best, distance, rng)
+        if rng.rand() < _SIDE_STEPS and (side != best).any() and self._accepts(side):
+            return side
+        farther = partial(score, clearance=distance)
+        return maximise(farther, features, rng, leaders, self._accepts, self._is_restricted)
 
-    def _replicate(self, beliefs: Beliefs, rows: np.ndarray) -> np.ndarray | None:
-        """Once, the best trial again, if the scores look noisy.
-
-        Nothing else tells noise from a rugged objective, whose best score is no luck.
-        """
-        noise = beliefs.metrics[0].kernel.noise
-        is_due = _REPLICATE_FROM <= len(self._surrogate.points) == len(beliefs.points)
-        if not (is_due and beliefs.can_win.any() and noise > _SUSPECT_NOISE):
-            return None
-        point = beliefs.points[np.lexsort((beliefs.losses, ~beliefs.can_win))[0]]
-        return point if not len(replicates(rows)) and self._can_replicate(point) else None
+    def _beside(self, point: np.ndarray, distance: float, rng: RandomState) -> np.ndarray:
+        """The point, moved inwards on a range at whose end it lies. Without one, it is unmoved."""
+        is_range = (self._features.sizes == 0) & self._features.active(point[None])[0]
+        at_an_end = np.flatnonzero(is_range & (np.abs(point - 0.5) > 0.5 - _TOO_NEAR))
+        moved = point.copy()
+        if len(at_an_end):
+            at = rng.choice(at_an_end)
+            moved[at] += math.copysign(distance / 2, 0.5 - point[at])
+        return moved
 
     def _detour(
         self, rng: RandomState, beliefs: Beliefs, points: np.ndarray, leader: np.ndarray

@@ -102,7 +102,7 @@ class Surrogate:
 
         def posterior(column: int, pending: np.ndarray = pending[:0]) -> Posterior:
             known = ~np.isnan(outcomes[:, column])
-            return Posterior(self._kernel(column), rows[known], outcomes[known, column], pending)
+            return Posterior(self.kernel(column), rows[known], outcomes[known, column], pending)
 
         *constraints, failure = range(metrics, outcomes.shape[1] - 1)
         limits = [_limit(posterior(column), 0.0) for column in constraints]
@@ -125,7 +125,8 @@ class Surrogate:
             column[np.isinf(column) | (len(known) == 0)] = max(known, default=0.0)
         return points, outcomes
 
-    def _kernel(self, column: int) -> Kernel:
+    def kernel(self, column: int) -> Kernel:
+        """That of a metric, or after those of a constraint, or last of failure."""
         if column not in self._kernels:
             points, outcomes = self._table(self._fitted_on)
             known, warps = ~np.isnan(outcomes[:, column]), column < len(self._objectives.metrics)
