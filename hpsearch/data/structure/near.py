@@ -12,7 +12,7 @@ _NEIGHBOURS = 16
 _NEARER, _GAP = 0.3, 2
 """A twin's distance as a share of a far neighbour's, and how much farther any other row is."""
 MOST_ROWS = 20_000
-_PROBES, _ROWS_AROUND, _LEAST_WITH_TWINS, _WIDER = 100, 48, 0.5, 1.5
+_PROBES, _ROWS_AROUND, _LEAST_WITH_TWINS, _WIDER = 100, 48, 0.5, 1.75
 _COARSE_SIDE, _FINE_SIDE = 4, 12
 _COARSE_CHANGE, _FINE_CHANGE = 0.05, 0.15
 """The most that saving a picture again changes it, as a share of how much all pixels vary."""
