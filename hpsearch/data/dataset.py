@@ -171,6 +171,8 @@ def _load(
     codes = None if groups is None else groups.codes.astype(np.int64)
     bare = Rows(pd.DataFrame(index=range(len(y))), y, codes, times, weights)
     schema, features = _type_features(table, roles, data, reading)
+    if not (resolved and resolved.is_settled) or resolved.whole_cycles_only:
+        schema = replace(schema, whole_cycles_only=True)
     test, test_warnings, labelled = None, list[str](), int(bare.labelled.sum())
     if isinstance(data.test, Path):
         test, test_warnings = read_test_file(data, options, schema, target, roles, groups, times)
@@ -234,6 +236,7 @@ def _load(
             splits=splits,
             spellings=spellings,
             picture_shape=schema.image_shape if schema.picture_column else None,
+            whole_cycles_only=schema.whole_cycles_only,
         ),
         time=_readable_time(table, schema, roles, times),
     )

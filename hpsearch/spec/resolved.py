@@ -90,6 +90,8 @@ class ResolvedData(BaseModel):
     spellings: Spellings | None = None
     picture_shape: list[int] | None = None
     """The shape in which picture files were read."""
+    whole_cycles_only: bool = False
+    """As in `Schema`. An earlier run's trained models take every cycle."""
 
     @property
     def is_settled(self) -> bool:

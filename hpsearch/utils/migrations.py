@@ -133,7 +133,7 @@ def resolved(stored_summary: Record, settings: Record, identity: Record) -> Reco
     record["settings"] = {"validation.group": None, "validation.time": None} | settings
     if settings.get("validation.time") is not None:
         record["settings"] |= {"preprocess.trend": False, "refit": "train"}
-    record["data"] = {"fingerprint": identity["data"]}
+    record["data"] = {"fingerprint": identity["data"], "whole_cycles_only": began_in > 2}
     if settings.get("estimator") is None:
         record["model_defaults"] = _network_defaults(settings, written, identity, began_in)
     if began_in > 1:

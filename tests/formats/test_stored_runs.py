@@ -108,6 +108,7 @@ def test_a_stored_run_in_time_gains_no_trend_and_learns_no_test_row(stored, monk
     monkeypatch.setattr("hpsearch.objectives.supervised.task.find_trends", lambda *_: [True])
     study = prepare_run(StudySource(Path("study.yaml")).spec, RunFolder(Path("run")))
     assert (study.encoder.time, study.folds.with_test, study.spec.refit) == (None, None, "train")
+    assert not study.encoder.schema.whole_cycles_only
 
 
 def from_the_dashboard(app, path):

@@ -73,6 +73,8 @@ class Schema:
     """The columns of `many_levels` whose levels are also read as text."""
     is_hurried: bool = False
     """Whether a time limit allows text to be learnt from only a small sample of the rows."""
+    whole_cycles_only: bool = False
+    """Whether a calendar cycle is an input only if the training dates cover it."""
     image_shape: list[int] | None = None
     pixel_scale: float = 1.0
     """The divisor of raw pixels."""

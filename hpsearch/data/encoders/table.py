@@ -32,7 +32,8 @@ STANDARD_LIMIT, FARTHEST_TIME = 100.0, 1e6
 CYCLES = {"year": 365.2425, "week": 7.0, "day": 1.0}
 _EPOCH, _A_MONDAY = np.datetime64(0, "ms"), np.datetime64("1970-01-05")
 _DAY, _MONTH = np.timedelta64(1, "D"), np.timedelta64(1, "M")
-_CALENDAR = ("elapsed", "month", "day", "day_of_week", "hour")
+_CALENDAR = {"elapsed": 0, "month": 358, "day": 28, "day_of_week": 7, "hour": 0.98}
+"""The parts of a date, each with the days that cover its cycle, or all but a sliver of it."""
 
 
 class Lookups(NamedTuple):
@@ -222,7 +223,8 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         if self.numeric not in ("standard", "piecewise", "none"):
             raise ValueError(f"numeric must be standard, piecewise or none, not {self.numeric!r}")
         self.calendar_ = {
-            name: _varying_parts(X[name].to_numpy()) for name in self.schema.encoded_as("date")
+            name: _varying_parts(X[name].to_numpy(), self.schema.whole_cycles_only)
+            for name in self.schema.encoded_as("date")
         }
         self.cycles_ = {name: _varying_cycles(parts) for name, parts in self.calendar_.items()}
         self.levels_, self.level_widths_ = {}, {}
@@ -345,9 +347,14 @@ def _date_part(dates: np.ndarray, part: str) -> np.ndarray:
     return np.asarray((months - months.astype("datetime64[Y]")) / _MONTH + 1)
 
 
-def _varying_parts(dates: np.ndarray) -> list[str]:
+def _varying_parts(dates: np.ndarray, whole_cycles_only: bool) -> list[str]:
     known = dates[~np.isnat(dates)]
     varying = [part for part in _CALENDAR if len(known) and np.ptp(_date_part(known, part)) > 1e-6]
+    if whole_cycles_only and varying:
+        # Part of a cycle only stands in for the elapsed time, until the cycle starts again.
+        days = np.unique(_date_part(known, "elapsed"))
+        span = np.ptp(days) + np.median(np.diff(days))
+        varying = [part for part in varying if span >= _CALENDAR[part]]
     return varying or ["elapsed"]
 
 

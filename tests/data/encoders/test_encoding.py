@@ -97,6 +97,26 @@ def test_a_date_reveals_its_weekday(with_column, load):
     assert LinearRegression().fit(encoded, weekend).score(encoded, weekend) > 0.99
 
 
+@pytest.mark.parametrize(
+    ("step", "count", "parts"),
+    [
+        ("D", 320, ["day", "day_of_week"]),
+        ("D", 365, ["month", "day", "day_of_week"]),
+        ("MS", 11, ["day_of_week"]),
+        ("MS", 12, ["month", "day_of_week"]),
+        ("D", 20, ["day_of_week"]),
+        ("h", 100, ["hour"]),
+        ("min", 600, []),
+    ],
+)
+def test_only_a_cycle_that_the_dates_cover_is_an_input(with_column, load, step, count, parts):
+    dates = pd.date_range("2022-01-25" if step == "h" else "2022-01-01", periods=count, freq=step)
+    dataset = load(with_column(dates, rows=max(count, 60)), validation={"time": "none"})
+    encoder = TableEncoder(dataset.schema).fit(dataset.train.X)
+    assert encoder.calendar_["x"] == ["elapsed", *parts]
+    assert ("year" in encoder.cycles_["x"]) == ("month" in parts)
+
+
 def test_without_its_ramps_and_steps_a_table_keeps_values_gaps_and_levels():
     x = np.random.default_rng(0).uniform(size=3000)
     X = pd.DataFrame({"x": np.where(x < 0.1, np.nan, x), "kind": pd.Categorical(["a", "b"] * 1500)})
