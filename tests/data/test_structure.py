@@ -328,6 +328,19 @@ def test_a_few_rows_without_a_date_are_left_out_of_a_split_in_time(data):
     assert stored.test.X.equals(dataset.test.X)
 
 
+def months(count, slope, seed=0):
+    rng = np.random.default_rng(seed)
+    frame = pd.DataFrame({"month": pd.period_range("2018-01", periods=count, freq="M").astype(str)})
+    frame["ads"] = rng.normal(10, 2, count)
+    return frame.assign(y=slope * frame.index + 15 * frame["ads"] + rng.normal(0, 10, count))
+
+
+@pytest.mark.parametrize("count", [36, 72])
+@pytest.mark.parametrize(("slope", "time"), [(25, "month"), (-25, "month"), (0, None)])
+def test_a_short_table_is_split_in_time_if_its_trend_is_plain(count, slope, time):
+    assert inferred(months(count, slope)).time == time
+
+
 NO_AXES = {
     "no drift": lambda: days(slope=0),
     "a date of birth": lambda: days(name="birth_date"),

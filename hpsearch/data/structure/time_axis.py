@@ -16,10 +16,10 @@ _YEAR = 365.2425 * 24 * _HOUR
 _MOST_YEARS_UNSORTED = 25
 _LARGEST_INSTANT = 0.12
 _MOST_UNDATED = 0.05
-FEWEST_ROWS = 100
+FEWEST_ROWS, _SHORT = 20, 100
 _PROBED_ROWS, _PROBED_COLUMNS, _PROBED_OUTPUTS = 3_000, 30, 8
 _STRETCHES = ((0.5, 0.75), (0.75, 1.0))
-_CLEARLY_HARDER, _STANDARD_ERRORS = 1.1, 3.0
+_CLEARLY_HARDER, _CLEARLY_HARDER_IF_SHORT, _STANDARD_ERRORS = 1.1, 1.25, 3.0
 
 
 def could_be_axis(name: str, times: np.ndarray) -> bool:
@@ -61,10 +61,16 @@ def later_error(
     rng, errors = np.random.default_rng(0), []
     distinct, group_of = np.unique(groups, return_inverse=True)
     half = (rng.permutation(len(distinct)) % 2 == 0)[group_of]
+    if is_short := len(y) < _SHORT:  # Halves at random could leave a short stretch all in one.
+        half = (np.argsort(np.argsort(times[np.unique(groups, return_index=True)[1]])) % 2 == 0)[
+            group_of
+        ]
     for start, end in np.quantile(times, _STRETCHES):
         within = (times > start) & (times <= end)
         before = (times <= start) & ~np.isin(groups, groups[within])
-        if min(before.sum(), (within & half).sum(), (within & ~half).sum()) < 5:
+        if min(before.sum(), (within & half).sum(), (within & ~half).sum()) < (
+            2 if is_short else 5
+        ):
             return None
         forward, mixed = _errors(X, y, np.flatnonzero(before)), np.zeros(len(y))
         for side in (half, ~half):
@@ -72,15 +78,18 @@ def later_error(
             mixed[side] = _errors(X, y, learnt)[side]
         errors.append(np.array([forward[within], mixed[within]]))
     forward, mixed = np.hstack(errors)
-    excess = forward - mixed
+    # Among few rows, the largest squares would be most of the noise.
+    excess = np.sqrt(forward) - np.sqrt(mixed) if is_short else forward - mixed
     is_sure = excess.mean() > _STANDARD_ERRORS * excess.std() / np.sqrt(len(excess))
     ratio = float(np.sqrt(forward.mean() / max(mixed.mean(), 1e-9)))
-    return ratio if is_sure and ratio >= _CLEARLY_HARDER else None
+    least = _CLEARLY_HARDER_IF_SHORT if is_short else _CLEARLY_HARDER
+    return ratio if is_sure and ratio >= least else None
 
 
 def _errors(X: np.ndarray, y: np.ndarray, learnt: np.ndarray) -> np.ndarray:
     from sklearn.ensemble import ExtraTreesRegressor
 
-    model = ExtraTreesRegressor(16, min_samples_leaf=3, max_features=0.5, random_state=0)
+    leaf = 1 if len(y) < _SHORT else 3
+    model = ExtraTreesRegressor(16, min_samples_leaf=leaf, max_features=0.5, random_state=0)
     model.fit(X[learnt], y[learnt].squeeze())
     return np.asarray(np.square(model.predict(X).reshape(y.shape) - y).sum(axis=1))
