@@ -14,9 +14,8 @@ def new_score_text(found: NewScore) -> str:
     rows = [[name, interval_text(each), counted(each.rows, "row")] for name, each in scores.items()]
     better = "Lower" if found.direction == "minimize" else "Higher"
     lines = [f"{found.metric}. {better} is better.", *aligned(rows)]
-    if test and (own.low > test.high or own.high < test.low):
-        is_worse = (own.value > test.value) == (found.direction == "minimize")
-        lines.append(f"The score is clearly {'worse' if is_worse else 'better'} than in the test.")
+    if found.change:
+        lines.append(f"The score is clearly {found.change} than in the test.")
     drift = aligned([[each.column, each.evidence] for each in found.drift[:_MOST_COLUMNS]])
     if (more := len(found.drift) - _MOST_COLUMNS) > 0:
         drift.append(f"  and {more:,} more, which --json lists")

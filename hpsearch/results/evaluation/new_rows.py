@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -45,6 +45,8 @@ class NewScore(Record):
     rows: int
     test: Score | None
     """The run's own test score."""
+    change: Literal["better", "worse"] | None
+    """Where the score clearly differs from that one, and the two can be compared."""
     drift: list[Drift]
     learnt: float | None
     """About what share of the rows the model was trained on. None if the run cannot tell."""
@@ -72,8 +74,9 @@ def evaluate_model(
     -------
     record
         The study's `metric` and `direction`; the `value` on so many `rows`, with the `low` and
-        `high` ends of its 95% interval; the run's own `test` score; the `drift`, as a `column`
-        and its `evidence` each; the share of the rows that the model has `learnt`; and `warnings`.
+        `high` ends of its 95% interval; the run's own `test` score, and any clear `change`
+        from it; the `drift`, as a `column` and its `evidence` each; the share of the rows that
+        the model has `learnt`; and `warnings`.
 
     Raises
     ------
@@ -106,7 +109,7 @@ def evaluate_model(
             rows = regrouped(rows, record.data.inferred, file.table)
             file.warn_of_groups(record.data.inferred.entity)
         rows, unseen = _labelled(file, rows)
-        score = _score(file, model, summary, rows, unseen)
+        score, is_comparable = _score(file, model, summary, rows, unseen)
     except InputError as error:
         raise InputError(f"{file.path.name}: {error}") from None
     drift, learnt = _drift(folder, file, model, summary, rows, unseen)
@@ -116,10 +119,22 @@ def evaluate_model(
         metric=summary.metric,
         direction=summary.direction,
         test=None if test is None else Score(**test.model_dump()),
+        change=_change(score, summary, learnt) if is_comparable else None,
         drift=[each for each in drift if each.column != time],  # New rows are bound to be later.
         learnt=learnt,
         warnings=[*filter(None, [model.caveat_]), *file.warnings, *_optimism(summary, learnt)],
     )
+
+
+def _change(
+    score: Score, summary: Summary, learnt: float | None
+) -> Literal["better", "worse"] | None:
+    test = summary.test
+    if test is None or not (score.low > test.high or score.high < test.low):
+        return None
+    if (score.value > test.value) == (summary.direction == "minimize"):
+        return "worse"  # Rows that were learnt only hide some of that.
+    return None if learnt else "better"
 
 
 def _optimism(summary: Summary, learnt: float | None) -> list[str]:
@@ -153,7 +168,8 @@ def _labelled(file: LabelledFile, rows: Rows) -> tuple[Rows, np.ndarray]:
 
 def _score(
     file: LabelledFile, model: TunedModel, summary: Summary, rows: Rows, unseen: np.ndarray
-) -> Score:
+) -> tuple[Score, bool]:
+    """The score, and whether its rows are enough, and whole enough, to set beside the test's."""
     metric = Metric.named(summary.metric, summary.direction, model.outputs, model.target.positive)
     outputs = metric.judged(blended_outputs(model, rows.X), model.threshold)
     if unseen.any():
@@ -165,6 +181,7 @@ def _score(
             f"{unseen.any(axis=1).sum():,} of {len(rows):,} rows have a class that training never "
             f"saw: {quote_some(file.unseen_labels()[1])}. The model never predicts it. They {fate}."
         )
+    is_whole = bool(rows.labelled.all())
     outputs, rows = outputs[rows.labelled], rows.without_features().take(rows.labelled)
     if problem := domain_problem(metric.scorer, rows.y):
         raise InputError(f"{metric.name} cannot score these rows: {problem}.")
@@ -178,7 +195,8 @@ def _score(
     if scores.units < _FEW_UNITS:
         few = f"{scores.units} {scores.unit}(s)"
         file.warnings.append(f"With only {few}, the interval may be far too narrow.")
-    return Score(**dict(found), rows=len(rows))
+    is_comparable = is_whole and not is_one_class and scores.units >= _FEW_UNITS
+    return Score(**dict(found), rows=len(rows)), is_comparable
 
 
 def _drift(

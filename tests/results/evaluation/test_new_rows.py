@@ -149,6 +149,20 @@ def test_rows_that_the_model_learnt_are_told(evaluated):
     assert "optimistic" in found.warnings[0]
 
 
+def test_a_change_is_told_only_of_rows_that_can_be_compared(fit_table, evaluated, hpsearch_cli):
+    model = fit_table(old := customers(1000, 0), estimator=LOGISTIC, metric="log_loss").model
+    new = customers(600, 1)
+    easy, learnt = (rows[model.predict(rows) == rows.y] for rows in (new, old))
+    assert evaluated(new[model.predict(new) != new.y], "run").change == "worse"
+    assert evaluated(easy, "run").change == "better"
+    assert "clearly better" in hpsearch_cli("evaluate", "run", "new.csv").stdout
+    unseen = pd.concat([easy, new[:50].assign(y="paused")])
+    for rows in (unseen, easy.query("y == 'stays'"), learnt):
+        found = evaluated(rows, "run")
+        assert (found.high < found.test.low, found.change) == (True, None)
+    assert "clearly" not in hpsearch_cli("evaluate", "run", "new.csv").stdout
+
+
 def test_groups_widen_the_interval(fit_table, evaluated):
     def shops(seed):
         rng = np.random.default_rng(seed)
