@@ -237,7 +237,9 @@ def _scores(summary: Summary) -> list[str]:
     lines = textwrap.wrap(choice_text(summary), _WIDTH)
     rows = [[name, interval_text(interval)] for name, interval in score_rows(summary)]
     if summary.test:
-        lines += ["", f"Test {summary.metric}, on {summary.test.rows:,} rows:", *aligned(rows)]
+        groups = f" in {counted(summary.test.groups, 'group')}" if summary.test.groups else ""
+        heading = f"Test {summary.metric}, on {summary.test.rows:,} rows{groups}:"
+        lines += ["", heading, *aligned(rows)]
     elif rows:
         lines += ["", f"Validation {summary.metric}:", *aligned(rows)]
     if summary.leaks:
@@ -277,7 +279,8 @@ def _next_commands(summary: Summary, folder: RunFolder) -> list[str]:
     commands: list[list[object]] = [["dashboard", folder.path]]
     if summary.model:
         trust = [part for name in summary.model.trust for part in ("--trust", name)]
-        commands.insert(0, ["predict", folder.path, "NEW.csv", *trust])
+        new = "NEW_PICTURES/" if summary.data and summary.data.pictures else "NEW.csv"
+        commands.insert(0, ["predict", folder.path, new, *trust])
     if summary.has_next:
         commands.append(["run", folder / files.NEXT])
     lines = [f"  {command_line(['hpsearch', *each])}" for each in commands]

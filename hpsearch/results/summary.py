@@ -35,6 +35,8 @@ class DataSummary(Record):
     """The positive class, where there are two."""
     split: str | None = None
     """What was inferred about the split, and why."""
+    pictures: bool = False
+    """Whether the rows were picture files."""
 
     @classmethod
     def of(cls, dataset: "Dataset") -> Self:
@@ -47,6 +49,7 @@ class DataSummary(Record):
             text=dataset.schema.text,
             positive=dataset.target.positive_label,
             split=dataset.resolved.inferred.line,
+            pictures=dataset.schema.picture_column is not None,
         )
 
 
@@ -89,6 +92,8 @@ class Baseline(Interval):
 
 class TestScore(Interval):
     rows: int
+    groups: int | None = None
+    """How many groups they are of, if the split is by group."""
     constant: Baseline
     untuned: Baseline | None
     winner: Baseline | None = None

@@ -410,9 +410,11 @@ def run(frame, folder, trials=1, **study):
 
 @pytest.mark.usefixtures("inline", "few_resamples")
 @pytest.mark.parametrize("key", ["group", "time"])
-def test_a_run_says_and_keeps_its_split(key, tmp_path, monkeypatch):
+def test_a_run_says_and_keeps_its_split(key, tmp_path, monkeypatch, hpsearch_cli):
     frame = days() if key == "time" else visits().assign(y=lambda f: np.sin(f.index**2))
     first = run(frame, tmp_path)
+    heading = "144 rows in 24 groups:" if key == "group" else "100 rows:"
+    assert heading in hpsearch_cli("show", tmp_path).stdout
     line = json.loads((tmp_path / "summary.json").read_text())["data"]["split"]
     assert line.endswith(f"`validation: {{{key}: none}}`.")
     assert "Split inferred" in (tmp_path / "report.html").read_text()

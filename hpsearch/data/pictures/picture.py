@@ -1,5 +1,6 @@
 """One picture: its checks, and the one way in which it becomes pixels."""
 
+import re
 import stat
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -17,6 +18,14 @@ if TYPE_CHECKING:
 
 SUFFIXES = (".png", ".jpg", ".jpeg", ".jpe", ".jfif")
 _SIGNATURES = (b"\x89PNG", b"\xff\xd8\xff")
+_OTHER_FORMATS = {
+    "a WebP": rb"RIFF....WEBP",
+    "a GIF": rb"GIF8[79]a",
+    "a BMP": rb"BM....\0\0\0\0",
+    "a TIFF": rb"II\*\0|MM\0\*",
+    "a HEIC": rb"....ftyp(?:hei|mif1)",
+    "an AVIF": rb"....ftypavi",
+}
 WHITE = 255
 _NEARLY_WHITE = 250
 _LIMIT = f"{MAX_PICTURE_PIXELS:,} pixels, and {MAX_PICTURE_SIDE:,} a side"
@@ -115,11 +124,21 @@ def _opened(path: Path) -> Iterator["Image"]:
     except Image.DecompressionBombError:
         raise InputError(f"is too large: the limit is {_LIMIT}") from None
     except UnidentifiedImageError:
-        raise InputError("is damaged, or is no PNG or JPEG") from None
+        raise InputError(_why_unknown(path)) from None
     except PermissionError as error:
         raise InputError(f"cannot be read ({error.strerror})") from None
     except Exception as error:  # Damage raises errors of many kinds.
         raise InputError(f"is damaged or incomplete ({str(error).rstrip('.')})") from None
+
+
+def _why_unknown(path: Path) -> str:
+    """A browser or a phone may save another format under a JPEG's name."""
+    with suppress(OSError), path.open("rb") as file:
+        start = file.read(16)
+        for name, signature in _OTHER_FORMATS.items():
+            if re.match(signature, start, re.DOTALL):
+                return f"is {name} file, and only PNG and JPEG are read"
+    return "is damaged, or is no PNG or JPEG"
 
 
 def _check_file(path: Path) -> None:

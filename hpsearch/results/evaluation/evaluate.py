@@ -102,7 +102,8 @@ def _test_score(scores: Bootstrap, rows: int, look: int, coverage: float | None)
     for name in scores.names - {MODEL, leaks.WITHOUT}:  # They are named as the record's fields.
         baselines[name] = Baseline(**dict(scores.score(name)), gain=scores.gain(MODEL, name))
     own = dict(scores.score(MODEL))
-    return TestScore(**own, **baselines, rows=rows, looks=look, coverage=coverage)
+    groups = scores.units if scores.unit == "group" else None
+    return TestScore(**own, **baselines, rows=rows, groups=groups, looks=look, coverage=coverage)
 
 
 def _coverage(model: TunedModel, rows: Rows, outputs: np.ndarray) -> float | None:

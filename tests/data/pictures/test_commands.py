@@ -60,6 +60,10 @@ def predict(hpsearch_cli):
     return predict
 
 
+def test_the_closing_hint_asks_for_pictures(run, hpsearch_cli):
+    assert "NEW_PICTURES/" in hpsearch_cli("show", run).stdout
+
+
 def test_a_picture_has_one_prediction_however_it_is_given(run, new, predict):
     folder = predict(run, "new")
     assert list(folder) == ["file", "label", "label_flat", "label_upright"]

@@ -131,6 +131,13 @@ def test_bad_pictures_are_named_together(tmp_path):
         stack([cut], [8, 8])
 
 
+@pytest.mark.parametrize("name", ["WebP", "GIF", "BMP", "TIFF"])
+def test_another_format_under_a_jpegs_name_is_named(tmp_path, name):
+    Image.fromarray(GREY).save(path := tmp_path / "a.jpg", name)
+    with pytest.raises(InputError, match=f"a.jpg' is a {name} file"):
+        stack([path], [8, 8])
+
+
 @pytest.mark.parametrize("suffix", ["png", "jpg"])
 def test_any_damage_is_read_or_named(tmp_path, suffix):
     (exif := Image.Exif())[ORIENTATION] = 6
