@@ -11,7 +11,7 @@ from hpsearch.data.structure.repeats import sample
 _NEIGHBOURS = 16
 _NEARER, _GAP = 0.3, 2
 """A twin's distance as a share of a far neighbour's, and how much farther any other row is."""
-MOST_ROWS = 20_000
+MOST_ROWS = 6_000
 _PROBES, _ROWS_AROUND, _LEAST_WITH_TWINS, _WIDER = 100, 48, 0.5, 1.75
 _COARSE_SIDE, _FINE_SIDE = 4, 12
 _COARSE_CHANGE, _FINE_CHANGE = 0.05, 0.15
@@ -70,7 +70,6 @@ def near_twins(columns: Sequence[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
 
     Unless most rows have twins, each is a set of its own.
     """
-    from scipy.spatial import KDTree
     from scipy.spatial.distance import cdist
 
     size = len(columns[0])
@@ -91,7 +90,10 @@ def near_twins(columns: Sequence[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
     radius = _WIDER * np.median(reach[reach > 0])
     if np.count_nonzero(distances <= radius) > _ROWS_AROUND * len(probes):
         return alone  # A dense crowd would have more pairs than memory holds.
-    one, other = KDTree(points).query_pairs(radius, output_type="ndarray").T
+    from sklearn.neighbors import NearestNeighbors
+
+    search = NearestNeighbors(radius=radius, algorithm="brute")  # A tree is slow in many columns.
+    one, other = search.fit(points).radius_neighbors_graph().nonzero()
     sets = linked(one, other, len(points))
     strangers = np.where(sets[probes, None] == sets, np.inf, distances).argmin(axis=1)
     return np.asarray(pd.factorize(sets[equal])[0]), firsts[np.array([probes, strangers])]
