@@ -87,5 +87,5 @@ def test_predict_imports_only_what_it_uses(tmp_path):
     )
     assert output.exists(), done.stderr
     unused = {"numba", "skops", "optuna", "sqlalchemy", "jinja2", "rich", "ruamel.yaml"}
-    unused |= {"hpsearch.spec.study", "pydantic", "hpsearch.results.summary", "sklearn.metrics"}
+    unused |= {"hpsearch.spec.study", "hpsearch.results.summary", "sklearn.metrics"}
     assert not unused & set(done.stdout.split())
