@@ -250,17 +250,21 @@ def _run_trials(session: Session, coordinator: Coordinator, before: SearchOutcom
 
         # An estimator that cannot be saved is found before the search is spent on it.
         is_unproven = not (study.spec.estimator or "sklearn.").startswith("sklearn.")
+        deadline = _deadline(session, coordinator, before)
+
+        def before_each_step() -> float:
+            nonlocal is_unproven
+            if is_unproven and coordinator.kept:
+                begin_loading().result()
+                loadable_archive(next(iter(coordinator.kept.values())).models[:1])
+                is_unproven = False
+            return deadline()
 
         def on_stored(trial: Trial) -> None:
-            nonlocal is_unproven
             listener.trial_stored(trial)
-            loading = begin_loading()
-            if is_unproven and (result := coordinator.kept.get(trial.number)):
-                loading.result()
-                loadable_archive(result.models[:1])
-                is_unproven = False
+            begin_loading()
 
-        ending = coordinator.run(on_stored, _deadline(session, coordinator, before))
+        ending = coordinator.run(on_stored, before_each_step)
     if ending in ENDINGS and study.space.dimensions:
         listener.note(ENDINGS[ending])
     return ending

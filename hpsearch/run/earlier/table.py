@@ -43,8 +43,8 @@ def read_trial_table(path: Path, space: Space, fixed: Params, objectives: Object
             values[name] = _numbers(cells, name)
         elif place == 0:
             raise InputError(
-                f"it has no column for the metric '{name}'. Call the scores' column '{name}' or "
-                f"'value'. {did_you_mean(name, free)}"
+                f"it has no column for the metric '{name}'. {did_you_mean(name, free)} Call the "
+                f"scores' column '{name}' or 'value'."
             )
     states, steps, aside = (_values(take(n), len(table)) for n in ("state", "steps", "set_aside"))
     columns = {n: _settings(cells, space.dimensions.get(n)) for n, cells in params.items()}

@@ -21,6 +21,8 @@ from hpsearch.search.storage import schema
 from hpsearch.spec.database_url import DatabaseUrl, parse_url
 from hpsearch.utils.errors import InputError, SearchError
 
+_compatible: set[str] = set()
+"""The versions of the tables that Optuna has accepted. Its check takes longer than the opening."""
 _LOCK_WAIT_SECONDS = 600
 _LOCK_WAIT_AT_START_SECONDS = 60
 _LOCKED = ("SQLITE_BUSY", "SQLITE_LOCKED")
@@ -144,7 +146,14 @@ class Database:
                 self._refuse_if_emptied(connection)
         pool = self._pool(writing)
         try:
-            return RDBStorage("sqlite://", {"pool": pool}, skip_table_creation=not writing)
+            opened = partial(
+                RDBStorage, "sqlite://", {"pool": pool}, skip_table_creation=not writing
+            )
+            storage = opened(skip_compatibility_check=True)
+            if (version := storage.get_current_version()) not in _compatible:
+                opened()
+                _compatible.add(version)
+            return storage
         except BaseException:
             pool.dispose()
             raise

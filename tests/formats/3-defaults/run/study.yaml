@@ -43,7 +43,7 @@ space:
     scale: log
     type: float
 search:
-  sampler: tpe
+  sampler: auto
   pruner: {name: median, startup: 5, warmup: 2}
   trials: 2
   start:
@@ -110,3 +110,4 @@ search:
   workers: 1
   reproducible: false
 final: ensemble
+refit: train

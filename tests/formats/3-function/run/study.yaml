@@ -9,7 +9,7 @@ space:
   x: {low: -1.0, high: 1.0, scale: linear, type: float}
   shape: [flat, steep]
 search:
-  sampler: tpe
+  sampler: auto
   pruner: {name: median, startup: 5, warmup: 2}
   trials: 3
   start: []

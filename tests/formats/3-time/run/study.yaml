@@ -11,7 +11,7 @@ data:
   missing: []
   not_missing: []
 validation: {folds: 2, shuffle: true, time: joined}
-preprocess: {numeric: standard}
+preprocess: {numeric: standard, trend: false}
 metric: root_mean_squared_error
 direction: minimize
 model:
@@ -30,10 +30,11 @@ model:
 space:
   learning_rate: {low: 0.01, high: 0.1, scale: log, type: float}
 search:
-  sampler: tpe
+  sampler: auto
   pruner: {name: median, startup: 5, warmup: 2}
   trials: 2
   start: []
   workers: 1
   reproducible: false
 final: compact
+refit: all
