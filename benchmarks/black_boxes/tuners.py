@@ -25,9 +25,12 @@ class Ours:
         self.estimates = sampler in ("auto", "gp")  # The others stand for plain tuners.
 
     def ask(self, number):
+        running = list(self.running.values())
+        return self.adopt(number, self.sampler.suggest(number, self.finished, running))
+
+    def adopt(self, number, params):
         from hpsearch.spec.trial import State, Trial
 
-        params = self.sampler.suggest(number, self.finished, list(self.running.values()))
         self.running[number] = Trial(number, params, State.RUNNING)
         return params
 
