@@ -26,8 +26,7 @@ from hpsearch.spec.source import StudySource
 BOX = {"log_loss": (0.01, math.log(10)), "weights": (100, 100_000)}
 VALIDATION = {"validation": {"holdout": 0.25}}
 SEARCHES = {
-    "Ours": {},
-    "TPE": {"sampler": "tpe"},
+    "Ours": {"sampler": "tpe"},
     "Random": {"sampler": "random", "start": []},
     "Random after our starts": {"sampler": "random"},
 }
