@@ -8,17 +8,14 @@ With --large, generated tables of a million rows are timed instead. The seconds 
 
 import argparse
 import statistics
-import time
 from pathlib import Path
-from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
 
 from benchmarks.harness import TABLES, data_section
 from benchmarks.suite import catalogue
-from hpsearch.data import dataset
-from hpsearch.spec.data import DataSpec, ValidationSpec
+from benchmarks.timed_loading import load_timing
 from hpsearch.spec.from_python import FRAMES, NOTHING, FromPython
 
 NANOTUBES = {"target": [f"Calculated atomic coordinates {axis}'" for axis in "uvw"]}
@@ -26,19 +23,8 @@ NANOTUBES = {"target": [f"Calculated atomic coordinates {axis}'" for axis in "uv
 
 def inferred(section, from_python, seed):
     """The table's rows, what is inferred, and the seconds of that step alone."""
-    seconds, follow = [], dataset.follow_data
-
-    def timed(*arguments):
-        began = time.process_time()
-        found = follow(*arguments)
-        seconds.append(time.process_time() - began)
-        return found
-
-    with patch.object(dataset, "follow_data", timed):
-        loaded = dataset.load_dataset(
-            DataSpec(**section), ValidationSpec(), seed, from_python=from_python
-        )
-    return loaded.rows, loaded.resolved.inferred, seconds[0]
+    loaded, seconds = load_timing("follow_data", section, from_python, seed)
+    return loaded.rows, loaded.resolved.inferred, seconds
 
 
 def real_tables(tables, cache):

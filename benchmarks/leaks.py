@@ -9,10 +9,8 @@ With --large, generated tables of awkward shapes are timed instead. The seconds 
 
 import argparse
 import statistics
-import time
 from itertools import chain
 from pathlib import Path
-from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
@@ -20,26 +18,14 @@ import pandas as pd
 from benchmarks import text_tables
 from benchmarks.inferred_splits import real_tables
 from benchmarks.suite import catalogue
-from hpsearch.data import dataset
-from hpsearch.spec.data import DataSpec, ValidationSpec
+from benchmarks.timed_loading import load_timing
 from hpsearch.spec.from_python import FRAMES, NOTHING, FromPython
 
 
 def suspected(section, from_python):
     """The table's leaks, and the seconds of that step alone."""
-    seconds, find = [], dataset.find_leaks
-
-    def timed(*arguments):
-        began = time.process_time()
-        found = find(*arguments)
-        seconds.append(time.process_time() - began)
-        return found
-
-    with patch.object(dataset, "find_leaks", timed):
-        loaded = dataset.load_dataset(
-            DataSpec(**section), ValidationSpec(), 0, from_python=from_python
-        )
-    return loaded.leaks, seconds[0]
+    loaded, seconds = load_timing("find_leaks", section, from_python)
+    return loaded.leaks, seconds
 
 
 def tables_as_used_and_whole(tables, cache):
