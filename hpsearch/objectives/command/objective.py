@@ -1,18 +1,11 @@
 """A trial that runs a program and reads its reports."""
 
-import codecs
-import errno
 import os
-import re
-import selectors
-import subprocess
-import termios
-import tty
 from collections.abc import Generator, Sequence
-from contextlib import ExitStack, closing, suppress
+from contextlib import closing
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any
 
 from hpsearch.objectives.command.masking import Mask
 from hpsearch.objectives.command.placeholders import (
@@ -24,7 +17,8 @@ from hpsearch.objectives.command.placeholders import (
     nested,
     variables_in,
 )
-from hpsearch.objectives.command.report_lines import MAX_REPORT, ReportLines, UnreadableError
+from hpsearch.objectives.command.process import Program
+from hpsearch.objectives.command.report_lines import ReportLines, UnreadableError
 from hpsearch.objectives.program import ProgramKind
 from hpsearch.objectives.reporting import Reports
 from hpsearch.objectives.sources import command_sources
@@ -32,17 +26,10 @@ from hpsearch.search.job import Evaluation, Failure, Job, Objective, Result
 from hpsearch.search.storage.identity import SOURCES, Identity, Sources
 from hpsearch.spec.space import Space
 from hpsearch.utils.errors import InputError
-from hpsearch.utils.process_group import TOKEN_VARIABLE, ProcessGroup, describe_exit
+from hpsearch.utils.process_group import TOKEN_VARIABLE, describe_exit
 from hpsearch.utils.terminal import printable
 
-_TAIL_BYTES, _SHOWN_OF_A_LINE = 2000, 300
-_IDLE_SECONDS = 0.05
-_ROWS_AND_COLUMNS = (50, 200)
-# Each outranks its program's own settings. On a terminal, a pager would wait for a key.
-_PAGERS = ("PAGER", "GIT_PAGER", "AWS_PAGER", "GH_PAGER", "MANPAGER", "PSQL_PAGER", "SYSTEMD_PAGER")
-# ECMA-48's control sequences, such as colours, and its commands, such as links.
-_ESCAPE = re.compile(rb"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\a\x1b\n]*(?:\a|\x1b\\)|\(B)")
-_BEGUN_ESCAPE = re.compile(rb"\x1b(?:\[[0-?]{0,40})?\Z")
+_SHOWN_OF_A_LINE = 300
 
 
 @dataclass(frozen=True)
@@ -90,33 +77,15 @@ class CommandObjective:
         folder.mkdir(parents=True, exist_ok=True)
         for file, text in files_for(self.command, self.fixed | job.params).items():
             (folder / file).write_text(text)
-        with (folder / "output.log").open("w+b", buffering=0) as log, ExitStack() as stack:
-            # On a terminal, programs in most languages write each line at once, and whole.
-            ours, theirs = os.openpty()
-            stack.callback(os.close, ours)
-            try:
-                tty.setraw(theirs)
-                termios.tcsetwinsize(theirs, _ROWS_AND_COLUMNS)
-                # A cluster's worker need not have the study's folder.
-                directory = self.directory if self.directory.is_dir() else None
-                own = (name for name in os.environ if name.endswith("_PAGER"))
-                env = os.environ | dict.fromkeys([*_PAGERS, *own], "cat")
-                group = ProcessGroup(
-                    arguments, cwd=directory, env=env, stdout=theirs, stderr=theirs
-                )
-            except OSError as error:
-                return Failure(f"cannot start {mask(arguments[0])}: {error.strerror}")
-            finally:
-                os.close(theirs)
-            stack.callback(group.end)
-            with closing(_logged(_output(group, ours), log, mask)) as output:
-                outcome = yield from self._follow(output, group, mask)
-            if isinstance(outcome, Result):
-                return outcome
-            log.seek(max(0, log.tell() - _TAIL_BYTES))
-            tail = log.read().decode(errors="replace").strip()
-            detail = f"The end of {log.name}:\n{tail}" if tail else "It printed nothing."
-            return replace(outcome, detail=f"{outcome.detail}\n{detail}".strip())
+        try:
+            program = Program(arguments, self.directory, folder / "output.log", mask)
+        except OSError as error:
+            return Failure(f"cannot start {mask(arguments[0])}: {error.strerror}")
+        with closing(program):
+            outcome = yield from self._follow(program, mask)
+        if isinstance(outcome, Result):
+            return outcome
+        return replace(outcome, detail=f"{outcome.detail}\n{program.last_words()}".strip())
 
     def _folder(self, job: Job) -> Path:
         return self.trials_folder / str(job.number)
@@ -134,11 +103,11 @@ class CommandObjective:
                     return index, f"the environment variable {name} is not set"
         return None
 
-    def _follow(self, output: Generator[str], group: ProcessGroup, mask: Mask) -> Evaluation:
+    def _follow(self, program: Program, mask: Mask) -> Evaluation:
         reports = Reports(self.metric, "program", self.counts_reports)
         lines = ReportLines(self.metric)
         try:
-            for report in _reports(output, lines, group):
+            for report in _reports(program, lines):
                 kept = {  # A program may report its arguments too.
                     name: each
                     for name, each in report.items()
@@ -151,7 +120,7 @@ class CommandObjective:
                 yield progress
         except UnreadableError as error:
             return Failure(f"malformed report: {error.args[0]}", _shown(error, mask))
-        if status := group.process.returncode:
+        if status := program.status:
             return Failure(f"the program {describe_exit(status)}")
         if reports.is_empty:
             example = f'hpsearch: {{"{self.metric}": 0.5}}'
@@ -190,59 +159,14 @@ def _sources(objective: CommandObjective, space: Space) -> Sources:
     return {mask(name): digest for name, digest in found.items()}
 
 
-def _reports(
-    output: Generator[str], lines: ReportLines, group: ProcessGroup
-) -> Generator[dict[str, Any]]:
+def _reports(program: Program, lines: ReportLines) -> Generator[dict[str, Any]]:
     """The reports, with an empty one between reads. A failed program is judged by its status."""
-    for text in output:
+    for text in program.output:
         yield from lines.read(text)
         yield {}
-    if not group.process.returncode:
+    if not program.status:
         yield from lines.read("", is_last=True)
 
 
 def _shown(error: UnreadableError, mask: Mask) -> str:
     return f"The line: {printable(mask(error.args[1]).strip()[:_SHOWN_OF_A_LINE])}"
-
-
-def _output(group: ProcessGroup, terminal: int) -> Generator[bytes]:
-    """The program's output, less its colours, with empty chunks while it is quiet."""
-    begun = b""
-    with selectors.DefaultSelector() as selector:
-        selector.register(terminal, selectors.EVENT_READ)
-        while True:
-            # Children that the program leaves behind would hold the terminal open.
-            if has_ended := group.process.poll() is not None:
-                group.end()
-            chunk = _read(terminal) if selector.select(_IDLE_SECONDS) else None
-            if has_ended and not chunk:
-                return
-            if chunk == b"":
-                with suppress(subprocess.TimeoutExpired):
-                    group.process.wait(_IDLE_SECONDS)
-            text = _ESCAPE.sub(b"", begun + (chunk or b""))
-            begun = found[0] if (found := _BEGUN_ESCAPE.search(text)) else b""
-            yield text.removesuffix(begun)
-
-
-def _read(terminal: int) -> bytes:
-    try:
-        return os.read(terminal, MAX_REPORT)
-    except OSError as error:
-        if error.errno != errno.EIO:  # That is how Linux tells a terminal's end.
-            raise
-        return b""
-
-
-def _logged(output: Generator[bytes], log: BinaryIO, mask: Mask) -> Generator[str]:
-    """The log is masked. The text is not, as a short value may be part of a report by chance."""
-    held, decoder = b"", codecs.getincrementaldecoder("utf-8")("replace")
-    try:
-        for chunk in output:
-            end = mask.settled(held := held + chunk)
-            log.write(mask.over(held[:end]))
-            held = held[end:]
-            yield decoder.decode(chunk)
-    finally:
-        output.close()
-        log.write(mask.over(held))
