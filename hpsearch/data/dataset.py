@@ -15,34 +15,33 @@ from hpsearch.data.columns.features import Features
 from hpsearch.data.columns.numeric import to_numbers
 from hpsearch.data.columns.schema import Schema
 from hpsearch.data.fingerprint import fingerprint
-from hpsearch.data.io.builtin import load_builtin
 from hpsearch.data.io.cells import Cells
 from hpsearch.data.io.dates import dates_from_numbers
-from hpsearch.data.io.layout import usual_mark
 from hpsearch.data.io.table import RawTable, ReadOptions
 from hpsearch.data.leaks.find import Leak, find_leaks
-from hpsearch.data.pictures.tables import open_for_study, read_for_study
-from hpsearch.data.positive import with_positive
+from hpsearch.data.pictures.tables import open_for_study
 from hpsearch.data.roles import (
     Roles,
     are_packed_dates,
     find_roles,
     hide_a_leap,
     read_times,
-    read_weights,
 )
 from hpsearch.data.rows import Rows
-from hpsearch.data.sentinels import find_sentinels
 from hpsearch.data.spellings import respell
 from hpsearch.data.splits import Split, hold_out, make_folds, remembered
 from hpsearch.data.structure.follow import follow_data
+from hpsearch.data.study_table import (
+    checked_cells,
+    detected_options,
+    read_options,
+    read_source,
+    read_target,
+    type_features,
+)
 from hpsearch.data.target import (
     Target,
     describe_task,
-    has_label,
-    infer_target,
-    marker_hint,
-    markers,
 )
 from hpsearch.data.test_file import read_test_file
 from hpsearch.spec.data import DataSpec, ValidationSpec
@@ -122,7 +121,7 @@ def load_dataset(
 
     `resolved` is a stored run's. Where today's rules make another table, its reading is tried.
     """
-    options = replace(_read_options(data), frames=from_python.frames)
+    options = replace(read_options(data), frames=from_python.frames)
     load = partial(_load, data, validation, seed, keep_unlabelled, options)
     if resolved is None or not resolved.kinds:
         return load(resolved)
@@ -149,16 +148,16 @@ def _load(
     """Load the data. What `reading` records is taken in place of what would be inferred."""
     if reading:
         data = data.model_copy(update={"missing": reading.missing})
-    table = _read_source(data, replace(options, **reading.options) if reading else options)
+    table = read_source(data, replace(options, **reading.options) if reading else options)
     respell(table, spellings := resolved.spellings if resolved else None)
     roles, stored = find_roles(table, data, validation), None
     if resolved and resolved.is_settled:
         stored = resolved.inferred.overruled(validation, roles.time)
         roles = replace(roles, time=None) if stored.time else roles  # Its study.yaml names it.
     open_for_study(table, roles, data, resolved)
-    data, sentinels = (data, []) if reading else _checked_cells(table, roles, data)
+    data, sentinels = (data, []) if reading else checked_cells(table, roles, data)
     task = data.task or (table.default_task if roles.targets == table.default_target else None)
-    target, y, weights, warnings = _read_target(table, roles, data, task, keep_unlabelled)
+    target, y, weights, warnings = read_target(table, roles, data, task, keep_unlabelled)
     if data.positive is None and resolved and resolved.positive is not None:
         target = replace(target, positive=resolved.positive)
 
@@ -170,7 +169,7 @@ def _load(
         times = read_times(roles.time, table.columns[roles.time], kind, data.date_order)
     codes = None if groups is None else groups.codes.astype(np.int64)
     bare = Rows(pd.DataFrame(index=range(len(y))), y, codes, times, weights)
-    schema, features = _type_features(table, roles, data, reading)
+    schema, features = type_features(table, roles, data, reading)
     if not (resolved and resolved.is_settled) or resolved.whole_cycles_only:
         schema = replace(schema, whole_cycles_only=True)
     test, test_warnings, labelled = None, list[str](), int(bare.labelled.sum())
@@ -226,7 +225,7 @@ def _load(
         leaks=leaks,
         resolved=ResolvedData(
             fingerprint=digest,
-            options=_detected_options(table, schema),
+            options=detected_options(table, schema),
             missing=data.missing,
             kinds={name: [kind] for name, kind in features.kinds.items()},
             date_orders=schema.date_orders,
@@ -240,36 +239,6 @@ def _load(
         ),
         time=_readable_time(table, schema, roles, times),
     )
-
-
-def _read_target(
-    table: RawTable, roles: Roles, data: DataSpec, task: str | None, keep_unlabelled: bool
-) -> tuple[Target, np.ndarray, np.ndarray | None, list[str]]:
-    """The target, its values, the weights and any warnings. Unused rows leave `table`."""
-    labels = {name: table.columns[name] for name in roles.targets}
-    target, target_warnings = infer_target(labels, task, data)
-    y, weights = target.encode_cells(list(labels.values())), None
-    if roles.weight is not None:
-        used = has_label(y) | keep_unlabelled
-        weights, zeros = read_weights(roles.weight, table.columns[roles.weight], used)
-        if zeros:  # As if those rows were not in the file, where they may have made a class.
-            table.warnings += zeros
-            _keep_rows(table, weights != 0)
-            weights = weights[weights != 0]
-            labels = {name: table.columns[name] for name in roles.targets}
-            target, target_warnings = infer_target(labels, task, data)
-            y = target.encode_cells(list(labels.values()))
-    target = with_positive(target, data.positive, y, weights)
-    warnings = table.warnings + target_warnings
-    if unlabelled := int((~has_label(y)).sum()):
-        fate = "train, but are never scored" if keep_unlabelled else "are left out"
-        unknown = [cells.take(~has_label(y)) for cells in labels.values()]
-        hint = marker_hint(unknown) if target.task == "classification" else ""
-        warnings.append(f"{unlabelled:,} of {len(y):,} rows have no target, and {fate}.{hint}")
-        if not keep_unlabelled:
-            _keep_rows(table, has_label(y))
-            y, weights = y[has_label(y)], None if weights is None else weights[has_label(y)]
-    return target, y, weights, warnings
 
 
 def _readable_time(
@@ -302,120 +271,6 @@ def _why_lost(table: RawTable, rows: Rows) -> str:
         return "as they are the data set's own test rows, which never train, and are not scored"
     rules = {"later than the training rows": rows.times, "from other groups": rows.groups}
     return "so that the test rows are " + " and ".join(r for r in rules if rules[r] is not None)
-
-
-def _read_options(data: DataSpec) -> ReadOptions:
-    targets = data.target if isinstance(data.target, list) else [data.target]
-    return ReadOptions(
-        separator=data.separator,
-        decimal=data.decimal or {",": ".", ".": ","}.get(data.thousands or ""),
-        encoding=data.encoding,
-        header=data.header,
-        skip=data.skip,
-        sheet=data.sheet,
-        expected=[name for name in targets if isinstance(name, str)],
-        labels=[each for each in targets if each is not None and data.task != "regression"]
-        + [name for name, kind in data.kinds.items() if kind == "categorical"],
-    )
-
-
-def _detected_options(table: RawTable, schema: Schema) -> dict[str, Any]:
-    found = table.detected | {"separator": table.separator, "header": table.has_header}
-    found["decimal"] = None if schema.decimals else schema.decimal
-    return {name: value for name, value in found.items() if value is not None}
-
-
-def _read_source(data: DataSpec, options: ReadOptions) -> RawTable:
-    if data.path is None:
-        return load_builtin(str(data.dataset))
-    table = read_for_study(data.path, options, key="data.path")
-    while not table.has_header and len(table.columns) > 1:
-        last = next(reversed(table.columns))
-        if table.columns[last].present().any():
-            break
-        del table.columns[last]  # a separator at the end of each line
-    if missing := markers(data.missing):
-        for name, cells in table.columns.items():
-            table.columns[name] = cells.without(missing)
-    return table
-
-
-def _checked_cells(table: RawTable, roles: Roles, data: DataSpec) -> tuple[DataSpec, list[float]]:
-    """The study with the sure sentinels in `missing`, and those that stay in the table.
-
-    Cells of an unknown type are refused.
-    """
-    for name in [*roles.targets, *roles.features, roles.group]:
-        if name is not None and roles.kinds.get(name) not in ("text", "categorical"):
-            table.columns[name].refuse_unknown_type(name)
-    kept, denied = [], markers(data.not_missing)
-    for found in find_sentinels(table.columns, roles.targets, roles.features):
-        if found.spelling in denied:  # It stays a number, and does not become a class's name.
-            others = [each for each in data.not_missing if found.spelling not in markers([each])]
-            data = data.model_copy(update={"not_missing": others})
-        else:
-            table.warnings.append(found.warning())
-        if found.spelling in denied or not found.is_sure:
-            kept.append(found.value)
-            continue
-        data = data.model_copy(update={"missing": [*data.missing, found.spelling]})
-        for name, cells in table.columns.items():
-            table.columns[name] = cells.without([found.spelling])
-    return data, kept
-
-
-def _keep_rows(table: RawTable, kept: np.ndarray) -> None:
-    for name, cells in table.columns.items():
-        table.columns[name] = cells.take(kept)
-    table.images = None if table.images is None else table.images[kept]
-    table.standard_test_rows = int(kept[len(kept) - table.standard_test_rows :].sum())
-
-
-def _type_features(
-    table: RawTable, roles: Roles, data: DataSpec, reading: ResolvedData | None
-) -> tuple[Schema, Features]:
-    """Type the feature columns. Each that is kept leaves `table`, to free its memory."""
-    features = Features()
-    schema = Schema(
-        kinds={},
-        file_columns=list(table.columns),
-        targets=roles.targets,
-        has_header=table.has_header,
-        missing=markers(data.missing),
-        decimal=usual_mark([cells.decimal for cells in table.columns.values()]),
-        separator=table.separator,
-        encoding=data.encoding,
-    )
-    if table.images is not None:
-        pixels = [f"pixel{i}" for i in range(table.images[0].size)]
-        return replace(
-            schema,
-            kinds=dict.fromkeys(pixels, "numeric"),
-            file_columns=pixels + schema.file_columns,
-            image_shape=list(table.images.shape[1:]),
-            pixel_scale=max(float(table.images.max()), -float(table.images.min()), 1.0),
-            picture_column=table.picture_column,
-        ), features
-
-    for name in roles.features:
-        cells, kind = table.columns[name], roles.kinds.get(name)
-        order: str | None = data.date_order
-        if reading and name in reading.left_out.keys() - reading.inferred.ids:
-            features.left_out[name] = reading.left_out[name]
-            continue
-        if reading and name in reading.kinds:
-            order = reading.date_orders.get(name, order)
-            # A kind that is given is taken as it is, without words or named levels.
-            (inferred := Features()).add(name, cells, kind, order)
-            if inferred.kinds.get(name) not in reading.kinds[name]:
-                kind = reading.kinds[name][0]
-        features.add(name, cells, kind, order)
-        if name in features.kinds:
-            del table.columns[name]
-    if not features.kinds:
-        reasons = " ".join(features.left_out_warnings())
-        raise InputError(f"no column is left to learn from. {reasons}".strip(), key="data.path")
-    return schema.with_columns(features.kinds, features.profiles), features
 
 
 def _content(

@@ -69,14 +69,14 @@ def change_the_defaults(monkeypatch):
 
 
 def change_the_reader(monkeypatch):
-    infer, options = features.infer_kind, dataset._read_options
+    infer, options = features.infer_kind, dataset.read_options
     monkeypatch.setattr(
         features,
         "infer_kind",
         lambda cells: "categorical" if len(set(cells.numbers)) == 5 else infer(cells),
     )
     monkeypatch.setattr(
-        dataset, "_read_options", lambda data: dataset.replace(options(data), separator="|")
+        dataset, "read_options", lambda data: dataset.replace(options(data), separator="|")
     )
 
 
