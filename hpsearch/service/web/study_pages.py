@@ -1,11 +1,10 @@
 """The pages that show studies, and that act on them."""
 
-import math
 from typing import Annotated, Any
 
-from anyio import open_file, to_thread
+from anyio import to_thread
 from fastapi import APIRouter, Query, Request, Response
-from fastapi.responses import FileResponse, RedirectResponse
+from fastapi.responses import RedirectResponse
 
 from hpsearch.model.file.header import early_caveat
 from hpsearch.report import drawing, outcome
@@ -14,24 +13,22 @@ from hpsearch.report.front import constraints_text, front_plots, value_cells
 from hpsearch.report.plots import SearchPlots
 from hpsearch.service.core import Service
 from hpsearch.service.queue.studies import Entry, StudyState
-from hpsearch.service.uploads import MAX_BYTES
-from hpsearch.service.web.api import file_response, made_in_scratch
-from hpsearch.service.web.site import Site, chunks_of, study_url, text_of
+from hpsearch.service.web.list_page import add_list_page
+from hpsearch.service.web.model_pages import add_model_pages, model_facts
+from hpsearch.service.web.site import Site, study_url
 from hpsearch.spec.source import validated
 from hpsearch.spec.study import StudySpec, yaml_text
 from hpsearch.utils import run_files as files
-from hpsearch.utils.errors import InputError, RefusedError
-from hpsearch.utils.terminal import printable
+from hpsearch.utils.errors import InputError
 
-_STUDIES_A_PAGE, _MOST_COMPARED = 50, 10
+_MOST_COMPARED = 10
 _LOG_BYTES, _LOG_LINES = 200_000, 200
-_PREDICTIONS = "predictions.csv"
-_DOWNLOADS = (files.REPORT, files.MODEL, files.TRIALS)
-_OPTION_CHARACTERS = 200
 
 
 def study_pages(site: Site) -> APIRouter:
     router = APIRouter(include_in_schema=False)
+    add_list_page(router, site)
+    add_model_pages(router, site)
     _add_views(router, site)
     _add_actions(router, site)
     return router
@@ -40,20 +37,9 @@ def study_pages(site: Site) -> APIRouter:
 def _add_views(router: APIRouter, site: Site) -> None:
     service = site.service
 
-    @router.get("/")
-    async def studies(request: Request, page: Annotated[int, Query(ge=1)] = 1) -> Response:
-        entries = service.queue.entries()[::-1]
-        shown = entries[(page - 1) * _STUDIES_A_PAGE :][:_STUDIES_A_PAGE]
-        pages = math.ceil(len(entries) / _STUDIES_A_PAGE)
-        return site.page(request, "studies.html", entries=shown, page=page, pages=pages)
-
     @router.get("/studies/{name}")
     def study(request: Request, name: str) -> Response:
         return site.page(request, "study.html", **_facts(service, service.queue.get(name)))
-
-    @router.get("/studies/{name}/files/{file:path}")
-    def file(name: str, file: str) -> Response:
-        return file_response(service, name, file)
 
     @router.get("/compare")
     def compare(request: Request, name: Annotated[list[str] | None, Query()] = None) -> Response:
@@ -70,35 +56,6 @@ def _add_actions(router: APIRouter, site: Site) -> None:
     @router.get("/studies/{name}/delete")
     async def confirm(request: Request, name: str) -> Response:
         return site.page(request, "delete.html", entry=service.queue.get(name))
-
-    @router.post("/studies/{name}/predict")
-    async def predict(request: Request, name: str) -> Response:
-        study = service.queue.get(name).name
-        async with site.form(request, MAX_BYTES) as form:
-            rows = service.uploads.path(await site.stored(form, "rows") or "")
-            extras = {"proba": ["--proba"], "interval": ["--interval", "0.9"]}
-            options = extras.get(text_of(form, "extra"), [])
-            for option in ("sheet", "keep"):
-                if given := text_of(form, option).strip():
-                    options.append(f"--{option}={printable(given[:_OPTION_CHARACTERS])}")
-        if rows is None:
-            raise InputError("choose a file of rows first.")
-        with service.folder.scratch_folder() as scratch:
-            made = scratch / _PREDICTIONS
-            warnings = await to_thread.run_sync(
-                service.results.predictions, study, rows, made, options
-            )
-            if not warnings:
-                return made_in_scratch(service, lambda _: made)
-            async with await open_file(made, "rb") as file:
-                file_id = await service.uploads.add(_PREDICTIONS, chunks_of(file))
-        return site.page(request, "predicted.html", name=study, warnings=warnings, file_id=file_id)
-
-    @router.get("/studies/{name}/predictions/{file_id}")
-    def predictions(name: str, file_id: str) -> Response:
-        if (path := service.uploads.path(file_id)) is None:
-            raise RefusedError(404, "these predictions are gone. Send the rows again.")
-        return FileResponse(path, filename=_PREDICTIONS)
 
     @router.post("/studies/{name}/{action}")
     async def act(request: Request, name: str, action: str) -> Response:
@@ -126,12 +83,12 @@ def _facts(service: Service, entry: Entry) -> dict[str, Any]:
         "log": list(map(event_line, events)),
         "study": yaml_text(entry.study),
         "counts": outcome.trial_counts(trials),
-        "files": [each for each in _DOWNLOADS if (run / each).exists()],
         "caveat": early_caveat(run / files.MODEL),
         "summary": summary if is_concluded else None,
         "leaders": [],
         "charts": [],
     }
+    facts |= model_facts(service, entry, facts["summary"])
     if summary is None:
         return facts
     objectives = summary.objectives
