@@ -216,6 +216,11 @@ class StudySpec(Section):
         return next((key for key in (*_PROGRAMS, "estimator") if getattr(self, key)), "network")
 
     @property
+    def families(self) -> list[str]:
+        """The model families or classes that it tunes. A program has none."""
+        return [self.estimator or "network"] if self.data else []
+
+    @property
     def blends(self) -> bool:
         return self.final in ("ensemble", "compact")
 

@@ -88,7 +88,9 @@ class ModelFamily(ObjectiveKind):
         import_module("skops.io")
 
     def prepare(self) -> SupervisedStudy:
-        task = load_task(self.spec, self.abilities, self.context)
+        return self.prepare_on(load_task(self.spec, self.abilities, self.context))
+
+    def prepare_on(self, task: SupervisedTask) -> SupervisedStudy:
         encoding = self.encoding(task)
         encoder, began = _encoder(task, encoding), clock.now()
         fold_encoders, folds = _encoded(task, encoder)
