@@ -1,6 +1,7 @@
 """A run's progress as JSON, so that it can be shown on another machine."""
 
 import json
+import mmap
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -13,6 +14,7 @@ from hpsearch.spec.trial import RECORDED, State, Trial
 
 Json = dict[str, Any]
 _BYTES_A_READ = 1 << 20
+_SEARCH_GOES_ON = b'{"kind": "search", "earlier": [{'
 
 
 def trial_json(trial: Trial) -> Json:
@@ -87,19 +89,40 @@ class EventLog(Listener):
 
 
 def read_events(path: Path, offset: int) -> tuple[list[Json], int]:
-    """Whole events from a byte on, and the byte to go on from. Below 0 counts from the end."""
+    """Whole events from a byte on, and the byte to go on from."""
     try:
         with path.open("rb") as file:
-            size = file.seek(0, 2)
-            start = file.seek(min(offset, size) if offset >= 0 else max(size + offset, 0))
+            start = file.seek(min(offset, file.seek(0, 2)))
             content = file.read(_BYTES_A_READ) + file.readline()
     except FileNotFoundError:
         return [], 0
-    whole, events = content[: content.rfind(b"\n") + 1], []
-    for line in whole.splitlines():
-        with suppress(ValueError):
-            events += [event] if isinstance(event := json.loads(line), dict) else []
-    return events, start + len(whole)
+    whole = content[: content.rfind(b"\n") + 1]
+    return list(filter(None, map(_event, whole.splitlines()))), start + len(whole)
+
+
+def last_events(path: Path, count: int) -> dict[int, Json]:
+    """The last whole events for `event_line`, by the byte at which each starts."""
+    events: dict[int, Json] = {}
+    with (
+        suppress(FileNotFoundError, ValueError),  # An empty file cannot be mapped.
+        path.open("rb") as file,
+        mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as log,
+    ):
+        end = log.rfind(b"\n")
+        while end > 0 and len(events) < count:
+            start = log.rfind(b"\n", 0, end) + 1
+            if log[start : start + len(_SEARCH_GOES_ON)] == _SEARCH_GOES_ON:
+                events[start] = {"kind": "search", "earlier": True}  # It lists every trial.
+            elif start < end and (event := _event(log[start:end])):
+                events[start] = event
+            end = start - 1
+    return dict(reversed(events.items()))
+
+
+def _event(line: bytes) -> Json | None:
+    with suppress(ValueError):
+        return event if isinstance(event := json.loads(line), dict) else None
+    return None
 
 
 def replay(event: Json, listener: Listener) -> None:
@@ -112,9 +135,9 @@ def replay(event: Json, listener: Listener) -> None:
         getattr(listener, kind)(event["text"])
 
 
-def event_line(event: Json) -> str:
+def event_line(event: Json, objectives: Objectives | None = None) -> str:
     if event["kind"] == "trial":
-        return trial_line(trial_of(event["trial"]))
+        return trial_line(trial_of(event["trial"]), objectives)
     if event["kind"] == "search":
         return "The search goes on." if event["earlier"] else "The search starts."
     return "Warning: " * (event["kind"] == "warn") + str(event["text"])

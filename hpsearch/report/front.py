@@ -4,15 +4,16 @@ from collections.abc import Sequence
 
 from hpsearch.report.plots import Plot, Series
 from hpsearch.report.text import settings
-from hpsearch.spec.dimensions import show
+from hpsearch.spec.dimensions import digits_for, show
 from hpsearch.spec.objectives import Objectives, complete
 from hpsearch.spec.trial import Trial
 
 
-def value_cells(objectives: Objectives, trial: Trial) -> list[str]:
-    """A cell for each of `objectives.names`."""
-    values = objectives.values(trial)
-    return [_number(values[name]) if name in values else "" for name in objectives.names]
+def value_rows(objectives: Objectives, trials: Sequence[Trial]) -> list[list[str]]:
+    """Each trial's cells for `objectives.names`, with the digits that tell close scores apart."""
+    rows = list(map(objectives.values, trials))
+    digits = {name: digits_for(row.get(name) for row in rows) for name in objectives.names}
+    return [[_number(row[n], digits[n]) if n in row else "" for n in digits] for row in rows]
 
 
 def front_rows(
@@ -21,7 +22,8 @@ def front_rows(
     """The front's rows below a header. Empty with one metric."""
     front = objectives.front(trials) if objectives.has_several_metrics else []
     rows = [
-        [f"{t.number}{' *' * (t.number == winner)}", *value_cells(objectives, t)] for t in front
+        [f"{trial.number}{' *' * (trial.number == winner)}", *cells]
+        for trial, cells in zip(front, value_rows(objectives, front), strict=True)
     ]
     return [["trial", *objectives.names], *rows] if rows else []
 
@@ -35,9 +37,13 @@ def constraints_text(objectives: Objectives, trials: Sequence[Trial]) -> str:
     scored = complete(trials)
     if not (past := sum(not objectives.allows(trial) for trial in scored)):
         return ""
-    if past == len(scored):
-        return nearest_text(objectives, trials)
-    return f"{past:,} of the {len(scored):,} complete trials break a constraint, and cannot win."
+    return (
+        nearest_text(objectives, trials) if past == len(scored) else breach_text(past, len(scored))
+    )
+
+
+def breach_text(past: int, scored: int) -> str:
+    return f"{past:,} of the {scored:,} complete trials break a constraint, and cannot win."
 
 
 def nearest_text(objectives: Objectives, trials: Sequence[Trial]) -> str:
@@ -80,5 +86,5 @@ def front_plots(objectives: Objectives, trials: Sequence[Trial], winner: int | N
     return plots
 
 
-def _number(value: float) -> str:
-    return f"{value:,}" if isinstance(value, int) else show(value)
+def _number(value: float, digits: int) -> str:
+    return f"{value:,}" if isinstance(value, int) else show(value, digits)

@@ -5,7 +5,7 @@ import textwrap
 from collections.abc import Sequence
 from statistics import fmean
 
-from hpsearch.report.front import constraints_text, front_rows, front_text, value_cells
+from hpsearch.report.front import constraints_text, front_rows, front_text, value_rows
 from hpsearch.report.text import aligned, command_line, counted
 from hpsearch.results.folder.run_folder import RunFolder
 from hpsearch.results.summary import NO_TRIAL, Decision, Interval, Summary, front_of
@@ -209,10 +209,10 @@ def _leaderboard(summary: Summary, trials: Sequence[Trial], winner: int | None) 
     rows = [
         [
             f"{trial.number}{' *' if trial.number == winner else ''}",
-            *value_cells(objectives, trial),
+            *cells,
             *(show_setting(trial.params[name]) if name in trial.params else "" for name in names),
         ]
-        for trial in leaders
+        for trial, cells in zip(leaders, value_rows(objectives, leaders), strict=True)
     ]
     cells = [["trial", *objectives.names, *names], *rows]
     if any(sources := [trial.source for trial in leaders]):

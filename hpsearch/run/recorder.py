@@ -199,6 +199,7 @@ class Recorder:
             metric=objectives.metrics[0],
             direction=objectives.direction,
             later_metrics=dict(zip(objectives.metrics[1:], objectives.directions[1:], strict=True)),
+            constraints=objectives.constraints,
             data=self._data,
             trials=count_states([]),
         )

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 from typing import Any, Protocol
 
-from hpsearch.spec.trial import Trial
+from hpsearch.spec.trial import Trial, cause_of
 from hpsearch.utils import clock
 
 
@@ -119,6 +119,12 @@ class Failure:
     """The process died, so a second try may work."""
     interrupted: bool = False
     """The backend gave the job up, so its trial is to run again."""
+
+    @classmethod
+    def told(cls, error: str, otherwise: str) -> "Failure":
+        """A failure from someone's text, which may be empty."""
+        cause, text = cause_of(error), error.strip()
+        return cls(cause or otherwise, text.removeprefix(cause).removeprefix("\n"))
 
     @property
     def reason(self) -> str:

@@ -14,6 +14,7 @@ from hpsearch.utils.errors import InputError
 MAX_GRID = 100_000
 DEFAULT_POINTS = 3
 _FEW_WHOLE_NUMBERS = 12
+_DIGITS, _MOST_DIGITS = 4, 10
 
 
 def canonical(value: Any) -> str:
@@ -63,11 +64,24 @@ def labels(values: list[Any]) -> list[Any]:
     return list(map(label, values))
 
 
-def show(value: Any) -> str:
-    """A setting or a score, briefly, for people to read."""
-    if isinstance(value, float):
-        return f"{value:,.0f}" if 1e4 <= abs(value) < 1e9 else f"{value:.4g}"
-    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+def show(value: Any, digits: int = _DIGITS) -> str:
+    """A setting or a score, briefly, for people to read. A near miss never reads as perfect."""
+    if not isinstance(value, float):
+        return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+    if 1e4 <= abs(value) < 1e9:
+        return f"{value:,.{max(digits - len(f'{abs(value):.0f}'), 0)}f}"
+    text = f"{value:.{digits}g}"
+    is_near_miss = text in ("1", "100") and abs(value) < float(text) and digits < _MOST_DIGITS
+    return show(value, digits + 1) if is_near_miss else text
+
+
+def digits_for(values: Iterable[Any]) -> int:
+    """The fewest digits with which `show` tells the numbers among `values` apart."""
+    numbers = {show(each, _MOST_DIGITS): each for each in values if isinstance(each, float)}
+    for digits in range(_DIGITS, _MOST_DIGITS):
+        if len({show(each, digits) for each in numbers.values()}) == len(numbers):
+            return digits
+    return _MOST_DIGITS
 
 
 def show_setting(value: Any) -> str:

@@ -90,7 +90,10 @@ class Objectives:
     def ranked(self, trials: Iterable[Trial]) -> list[Trial]:
         """The complete trials within the constraints, best first. Later metrics settle a tie."""
         allowed = filter(self.allows, complete(trials))
-        return sorted(allowed, key=lambda trial: (self.losses(self.values(trial)), trial.number))
+        return sorted(allowed, key=self.rank_key)
+
+    def rank_key(self, trial: Trial) -> tuple[tuple[float, ...], int]:
+        return self.losses(self.values(trial)), trial.number
 
     def front(self, trials: Iterable[Trial]) -> list[Trial]:
         """The `ranked` trials that no other beats on one metric and matches on the rest."""

@@ -18,6 +18,7 @@ CUT_DOWN = "it was cut down for a shorter time limit"
 ELSEWHERE = "it may have been scored on other rows or folds"
 """Three of the reasons for `Trial.set_aside`."""
 SET_ASIDE, HISTORY = "SET ASIDE", "HISTORY"
+_TRACEBACK = "Traceback (most recent call last):"
 
 
 class State(StrEnum):
@@ -90,6 +91,15 @@ class BlendEntry:
     bins: bool = True
     """Whether it learns from piecewise-linear bins."""
     params: dict[str, Any] = field(default_factory=dict)
+
+
+def cause_of(error: str) -> str:
+    """An error in one line. That is its first, but a Python traceback names its cause last."""
+    lines = error.strip().splitlines() or [""]
+    if not lines[0].endswith(_TRACEBACK):
+        return lines[0]
+    last = max(place for place, line in enumerate(lines) if line.endswith(_TRACEBACK))
+    return next((line for line in lines[last + 1 :] if line[:1].strip()), lines[0])
 
 
 def in_play(trials: Iterable[Trial]) -> list[Trial]:

@@ -21,8 +21,7 @@ def typed_result(
     if bool(values) == (error is not None):
         raise InputError("give `--value`, or `--error` for a trial that failed, and not both.")
     if error is not None:
-        cause, _, detail = error.strip().partition("\n")
-        return Failure(cause or "it was told as failed", detail)
+        return Failure.told(error, "it was told as failed")
     numbers = _by_name(values, objectives)
     reports = Reports(objectives.metrics[0], "experimenter")
     if isinstance(failure := reports.add(numbers), Failure):

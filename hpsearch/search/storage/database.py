@@ -96,6 +96,15 @@ class Database:
                 )
             yield Access(engine, storage)
 
+    @contextmanager
+    def snapshot(self) -> Iterator[sqlite3.Connection]:
+        """The file as it stands at one moment. This is safe during a run."""
+        if not self.file.is_file():
+            raise SearchError(f"{self.file} is missing.")
+        with self.explaining_errors(), closing(self._open_file(writing=False)) as connection:
+            connection.execute("BEGIN")
+            yield connection
+
     def note_scored(self, count: int) -> None:
         """Keep a count outside SQLite, which cannot tell that its write-ahead log has gone."""
         if not self.url:

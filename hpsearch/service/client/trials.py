@@ -110,7 +110,9 @@ class LeasedTrial:
 
     def _fail(self, reason: str) -> None:
         sendable = reason.encode(errors="backslashreplace").decode()
-        self._send("tell", {"error": sendable[:_MOST_ERROR]})
+        if len(sendable) > _MOST_ERROR:  # A traceback names its cause at its end.
+            sendable = f"{sendable[: _MOST_ERROR // 2]}\n[...]\n{sendable[-_MOST_ERROR // 2 :]}"
+        self._send("tell", {"error": sendable})
 
     def _send(
         self, action: str, told: dict[str, Any], expected: tuple[int, ...] = ()

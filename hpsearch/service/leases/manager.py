@@ -85,8 +85,7 @@ class LeaseManager:
         if error is None:
             report = self._as_report(value)
         else:
-            cause, _, detail = error.strip().partition("\n")
-            report = Failure(cause or "the client told of an error", detail)
+            report = Failure.told(error, "the client told of an error")
         lease, mistake = self._give(number, token, report, is_last=True)
         if lease.outcome != _digest(report):
             other = "another result was told for this trial."

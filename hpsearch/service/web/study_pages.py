@@ -8,8 +8,8 @@ from fastapi.responses import RedirectResponse
 
 from hpsearch.model.file.header import early_caveat
 from hpsearch.report import drawing, outcome
-from hpsearch.report.events import event_line, read_events
-from hpsearch.report.front import constraints_text, front_plots, value_cells
+from hpsearch.report.events import event_line, last_events
+from hpsearch.report.front import constraints_text, front_plots, value_rows
 from hpsearch.report.plots import SearchPlots
 from hpsearch.service.core import Service
 from hpsearch.service.queue.studies import Entry, StudyState
@@ -22,7 +22,7 @@ from hpsearch.utils import run_files as files
 from hpsearch.utils.errors import InputError
 
 _MOST_COMPARED = 10
-_LOG_BYTES, _LOG_LINES = 200_000, 200
+_LOG_LINES = 200
 
 
 def study_pages(site: Site) -> APIRouter:
@@ -72,7 +72,7 @@ def _facts(service: Service, entry: Entry) -> dict[str, Any]:
     trials, run = service.trials(name), service.folder.run(name)
     summary = run.summary()
     is_concluded = summary is not None and entry.state == StudyState.DONE
-    events = read_events(service.folder.events(name), -_LOG_BYTES)[0][-_LOG_LINES:]
+    events = last_events(service.folder.events(name), _LOG_LINES).values()
     limit = spec.time_limit or spec.search.timeout
     waiting = (each for each in service.queue.entries() if each.state == StudyState.QUEUED)
     facts = {
@@ -100,7 +100,7 @@ def _facts(service: Service, entry: Entry) -> dict[str, Any]:
     return facts | {
         "objectives": objectives,
         "winner": winner,
-        "leaders": [(trial, value_cells(objectives, trial)) for trial in leaders],
+        "leaders": list(zip(leaders, value_rows(objectives, leaders), strict=True)),
         "settings": list(dict.fromkeys(each for trial in leaders for each in trial.params)),
         "limits": constraints_text(objectives, trials),
         "charts": list(filter(None, map(drawing.draw, plots))),
