@@ -5,7 +5,7 @@ It is an ordinary study, whose trials are the blend's settings. Its record holds
 
 import json
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -111,6 +111,19 @@ def refit(
     listener: Listener,
 ) -> tuple[Summary, list[Trial]]:
     """`rows` is a path or a frame. Any time limit counts from `began`."""
+    source, record = refit_study(original, rows, sheet, overrides, listener.warn)
+    _refuse_another_run(folder, source.spec)
+    return run(source, folder, listener, began, inherited=record)
+
+
+def refit_study(
+    original: Path,
+    rows: Any,
+    sheet: str | None,
+    overrides: Sequence[str],
+    warn: Callable[[str], None],
+) -> tuple[StudySource, Resolved]:
+    """The study, and the record that its run inherits. Neither needs the original run again."""
     stored = StoredRun(original)
     summary, spec = stored.summary, stored.spec
     if not (summary.model and summary.model.members and summary.best and spec.data):
@@ -119,14 +132,14 @@ def refit(
             "has ended with a finished trial, and without `final: none`."
         )
     if stored.caveat:
-        listener.warn(stored.caveat)
+        warn(stored.caveat)
     # The study names its estimator, so its types are trusted as the study is.
     model = model_of_run(stored.folder.path, summary.model.trust)
     file = LabelledFile.read(rows, model.encoder.schema, model.target, spec.data, sheet)
     record = stored.folder.resolved(spec.search.storage) or Resolved(settings={})
     inferred = record.data.inferred if record.data else InferredSplit()
     for warning in _changes(file, inferred):
-        listener.warn(warning)
+        warn(warning)
     blend = _blend(summary, stored.trials())
     source = StudySource(_study(spec, record, file, blend), overrides, file.from_python)
     data = ResolvedData(
@@ -135,10 +148,8 @@ def refit(
         spellings=file.spellings,
         picture_shape=file.schema.image_shape,
     )
-    del file, model
-    _refuse_another_run(folder, source.spec)
     first = Resolved(settings={}, model_defaults=record.model_defaults, blend=blend, data=data)
-    return run(source, folder, listener, began, inherited=first)
+    return source, first
 
 
 def _changes(file: LabelledFile, inferred: InferredSplit) -> Iterator[str]:

@@ -48,7 +48,7 @@ def export_model(model: TunedModel, output: Path) -> list[str]:
 
 def onnx_bytes(model: TunedModel) -> tuple[bytes, list[str]]:
     """The checked file's content, and notes on it."""
-    _refuse_what_has_no_graph(model)
+    refuse_what_has_no_graph(model)
     columns, ends = InputColumns(graph := Graph(), model), []
     notes = [f"Warning: {each}" for each in _warnings(columns)]
     if precise := columns.schema.precise:
@@ -74,7 +74,7 @@ def onnx_bytes(model: TunedModel) -> tuple[bytes, list[str]]:
     return content, [*notes, agreement]
 
 
-def _refuse_what_has_no_graph(model: TunedModel) -> None:
+def refuse_what_has_no_graph(model: TunedModel) -> None:
     schema = model.encoder.schema
     members = [m.model if isinstance(m, RescaledModel) else m for m, _, _ in model.members_]
     if others := [each for each in members if not isinstance(each, FittedNetwork)]:

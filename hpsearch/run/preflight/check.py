@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from hpsearch.objectives.prepare import prepare
+from hpsearch.objectives.study import Study
 from hpsearch.objectives.supervised.study import SupervisedStudy
 from hpsearch.report.introduction import default_lines, introduction
 from hpsearch.report.text import aligned, counted, duration
@@ -17,6 +18,7 @@ from hpsearch.run.preflight.probes import Probe, Rates, learning_probes, learnin
 from hpsearch.run.preflight.timing import Estimate, estimate
 from hpsearch.spec.dimensions import show
 from hpsearch.spec.source import StudySource
+from hpsearch.spec.study import StudySpec
 from hpsearch.utils import clock
 from hpsearch.utils.terminal import printable
 
@@ -49,12 +51,17 @@ class Check(Record):
     """The study with every default filled in."""
 
 
+def checked_study(spec: StudySpec, scratch: Path) -> Study:
+    """The study, ready to run. This raises each fault that can be found without a trial."""
+    deadline = clock.now() + (spec.time_limit or math.inf)
+    return with_earlier(prepare(spec, scratch, deadline=deadline))
+
+
 def check_study(source: StudySource, notify: Callable[[str], None]) -> Check:
     spec = source.spec
     with source.locating_errors(), tempfile.TemporaryDirectory() as scratch:
         began = clock.now()
-        study = prepare(spec, Path(scratch), deadline=began + (spec.time_limit or math.inf))
-        study = with_earlier(study)
+        study = checked_study(spec, Path(scratch))
         reading_seconds = clock.now() - began
         study.kind.compile(lambda: notify("Compiling the training loop, once for this install."))
         if isinstance(study, SupervisedStudy):
