@@ -104,6 +104,7 @@ def predict(
     keep: Annotated[
         list[str] | None, Option(metavar="COLUMN", help="Copy this column of DATA. Repeatable.")
     ] = None,
+    keep_all: Annotated[bool, Option("--keep-all", help="Copy every column of DATA.")] = False,
     sheet: Sheet = None,
     trust: Trusted = None,
     interval: Annotated[
@@ -115,7 +116,8 @@ def predict(
     from hpsearch.data.io.writing import csv_text
     from hpsearch.model.predictions import predict_file, write_predictions
 
-    table, warnings = predict_file(_model(run, trust), data, proba, sheet, interval, keep or ())
+    model = _model(run, trust)
+    table, warnings = predict_file(model, data, proba, sheet, interval, keep or (), keep_all)
     for warning in warnings:
         tell(f"Warning: {warning}")
     if output is not None:

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from hpsearch.data.columns.schema import Schema
-from hpsearch.data.io.cells import quote_some
+from hpsearch.data.io.cells import Cells, quote_some
 from hpsearch.data.io.reading import read_table
 from hpsearch.data.io.table import RawTable, ReadOptions, match_names, name_key
 from hpsearch.data.pictures.folder import FILE
@@ -60,21 +60,26 @@ def _typed(
     try:
         check_shape(table, schema, is_strict)
         _check_decimal_marks(path, table, schema, options)
-        copies = dict(_copied(table, column) for column in options.verbatim)
+        kept = dict(_kept(table, column) for column in options.verbatim)
+        kept |= table.row_numbers | table.columns if options.is_all_verbatim else {}
+        copies = {name: _as_written(cells) for name, cells in kept.items()}
         frame, warnings = schema.apply_to_table(table, is_strict)
     except InputError as error:
         raise InputError(f"{path.name}: {error}") from None
     return copies, frame, table.skipped + table.warnings + warnings
 
 
-def _copied(table: RawTable, column: str) -> tuple[str, pd.Series]:
+def _kept(table: RawTable, column: str) -> tuple[str, Cells]:
     try:
-        cells = table.columns[name := table.find(column, "--keep")]
+        return (name := table.find(column, "--keep")), table.columns[name]
     except InputError:
         hint = did_you_mean(column, table.columns)
         raise InputError(f"there is no column {column!r} to keep. {hint}") from None
-    # An array has values, and no spelling.
-    return name, pd.Series(cells.labels()) if cells.verbatim is None else cells.verbatim
+
+
+def _as_written(cells: Cells) -> pd.Series:
+    """An array has values, and no spelling."""
+    return pd.Series(cells.labels()) if cells.verbatim is None else cells.verbatim
 
 
 def _check_decimal_marks(path: Path, table: RawTable, schema: Schema, options: ReadOptions) -> None:

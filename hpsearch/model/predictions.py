@@ -31,13 +31,15 @@ def predict_file(
     sheet: str | None = None,
     level: float | None = None,
     keep: Sequence[str] = (),
+    keeps_all: bool = False,
 ) -> tuple[pd.DataFrame, list[str]]:
     """A file's predictions after its columns in `keep`, and warnings about it and them."""
     if proba and not hasattr(model, "predict_proba"):
         raise InputError("--proba needs a classifier that gives probabilities.")
     if level is not None:
         check_intervals(model, level)
-    options = options_for(schema := model.encoder.schema, sheet=sheet, verbatim=keep)
+    schema = model.encoder.schema
+    options = options_for(schema, sheet=sheet, verbatim=keep, is_all_verbatim=keeps_all)
     copies, typed, warnings = read_for_prediction(path, schema, options)
     table, doubts = prediction_table(model, typed, proba, level)
     kept, predicted = {}, set(map(name_key, table))
@@ -45,7 +47,7 @@ def predict_file(
         unique = name
         while name_key(unique) in predicted or (unique != name and unique in copies):
             unique += "_input"
-        if unique != name:
+        if unique != name and not keeps_all:
             doubts.append(f"The predictions have a column {name!r}, so the file's is {unique!r}.")
         kept[unique] = cells
     return pd.DataFrame(kept | table), warnings + doubts

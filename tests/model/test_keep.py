@@ -28,9 +28,9 @@ def kept(tmp_path_factory):
     model.fit({"x": [0, 1, 2]}, [0, 2, 4])
     path = tmp_path_factory.mktemp("keep") / "rows"
 
-    def predicted(write, *keep):
+    def predicted(write, *keep, **more):
         path.write_text(write) if isinstance(write, str) else write(path)
-        text = csv_text(predict_file(model, path, False, keep=keep)[0])
+        text = csv_text(predict_file(model, path, False, keep=keep, **more)[0])
         return {name: cells for name, *cells in zip(*csv.reader(io.StringIO(text)), strict=True)}
 
     return predicted
@@ -52,6 +52,19 @@ def test_cells_are_copied_as_they_were_written(kept, cells):
     columns = kept("id;x\n" + "".join(f"{c};{x}\n" for x, c in enumerate(cells)), "id")
     assert list(columns) == ["id", "y"]
     assert columns["id"] == cells
+
+
+def test_all_columns_are_kept_in_their_order_with_an_exports_index(kept):
+    text = ",id,y,x,note\n5,007,1.10,1.50,=1+1\n9,NA,,02,\n"
+    columns = kept(text, keeps_all=True)
+    assert columns.pop("y") == kept(text)["y"]
+    assert list(columns.items()) == [
+        ("", ["5", "9"]),
+        ("id", ["007", "NA"]),
+        ("y_input", ["1.10", ""]),
+        ("x", ["1.50", "02"]),
+        ("note", ["'=1+1", ""]),
+    ]
 
 
 def test_a_kept_feature_is_read_as_ever_and_empty_rows_stay(kept):

@@ -47,6 +47,7 @@ class ReadOptions:
     """Columns that may hold class labels, whose spelling is kept in `Cells.written`."""
     verbatim: Sequence[str] = ()
     """Columns to copy as they stand into `Cells.verbatim`. This needs `keeps_rows`."""
+    is_all_verbatim: bool = False
     frames: Mapping[Path, Any] = field(default_factory=dict)
     """Tables in memory, by the paths that stand for them."""
     limits: Limits = DEFAULT_LIMITS
@@ -57,6 +58,8 @@ class ReadOptions:
 
     def verbatim_positions(self, header: Sequence[str] | None, width: int) -> set[int]:
         """Where `verbatim` may stand. A column without a name of its own may be given any."""
+        if self.is_all_verbatim:
+            return set(range(width))
         if not self.verbatim:
             return set()
         counts = Counter(header or ())
@@ -110,6 +113,8 @@ class RawTable:
     skipped: list[str] = field(default_factory=list)
     """Notes on rows that hold no data. They are warnings where output must line up with rows."""
     warnings: list[str] = field(default_factory=list)
+    row_numbers: dict[str, Cells] = field(default_factory=dict)
+    """An export's index, which is not among the `columns`."""
     repeated_names: list[str] = field(default_factory=list)
     cut_rows: list[int] = field(default_factory=list)
     """The rows, counted from 1, that lack fields. They are looked for only with `keeps_rows`."""
@@ -174,6 +179,7 @@ def assemble(
             could_be_index = not table.columns or name.startswith("__")
             if could_be_index and np.all(cells.numbers == np.round(cells.numbers)):
                 table.notes.append("Ignored an unnamed column of row numbers.")
+                table.row_numbers[name] = cells
                 continue
             name = name or f"Unnamed: {i}"
         unique, repeats = name, 0
