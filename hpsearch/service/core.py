@@ -14,11 +14,13 @@ from hpsearch.service.admission import admitted, file_ids
 from hpsearch.service.folder import ServiceFolder
 from hpsearch.service.leases.book import LeaseBook
 from hpsearch.service.leases.manager import LeaseManager
+from hpsearch.service.queue.budget import Budget, new_limits
 from hpsearch.service.queue.dispatcher import Dispatcher, ServiceOptions
 from hpsearch.service.queue.studies import Entry, StudyQueue, StudyState
 from hpsearch.service.queue.tables import open_database
 from hpsearch.service.results import StudyResults
 from hpsearch.service.uploads import Uploads
+from hpsearch.service.users import User
 from hpsearch.spec import exact_json
 from hpsearch.spec.source import validated
 from hpsearch.spec.study import StudySpec
@@ -47,7 +49,9 @@ class Service:
         for thread in self._threads:
             thread.start()
 
-    def submit(self, study: dict[str, Any]) -> tuple[Entry, bool]:
+    def submit(
+        self, study: dict[str, Any], user: User, inherited: dict[str, Any] | None = None
+    ) -> tuple[Entry, bool]:
         """The study's entry, and whether it is new."""
         spec = admitted(study, self.uploads, self.options.allows_code)
         if spec.external:  # No process of its own will find its mistakes.
@@ -64,11 +68,27 @@ class Service:
                 raise RefusedError(409, message, "name")
             self._check_room()
             state = StudyState.RUNNING if spec.external else StudyState.QUEUED
-            return self.queue.add(Entry(spec.name, study, state)), True
+            more: dict[str, Any] = {"tags": spec.tags or [], "inherited": inherited}
+            return self.queue.add(Entry(spec.name, study, state, owner=user.name, **more)), True
 
-    def cancel(self, name: str) -> Entry:
+    def own(self, name: str, user: User, study_id: str | None = None) -> Entry:
+        """The entry of a study that the user may change, and that has this ID if one is given."""
+        if study_id not in (None, (entry := self.queue.get(name)).id):
+            raise RefusedError(409, "the study was deleted, and another has its name.")
+        if not user.may_change(entry):
+            message = f"this study is {entry.owner}'s. Only they or an admin may change it."
+            raise RefusedError(403, message)
+        return entry
+
+    def ahead_of(self, entry: Entry) -> int:
+        """How many queued studies would start before this one."""
         with self.queue.lock:
-            if (entry := self.queue.get(name)).is_over:
+            names = [each.name for each in self._dispatcher.waiting()]
+        return names.index(entry.name) if entry.name in names else 0
+
+    def cancel(self, name: str, user: User, study_id: str | None = None) -> Entry:
+        with self.queue.lock:
+            if (entry := self.own(name, user, study_id)).is_over:
                 return entry
             entry = self.queue.change(name, state=StudyState.CANCELLED)
             self._dispatcher.stop(name)
@@ -76,23 +96,33 @@ class Service:
             self.lease_manager(name).cancel()
         return entry
 
-    def resume(self, name: str) -> Entry:
-        """Let a cancelled or failed study go on, with its whole time limit."""
+    def resume(
+        self, name: str, user: User, study_id: str | None = None, budget: Budget | None = None
+    ) -> Entry:
+        """Let a study go on, with its whole time limit. One that is done needs a new budget."""
         with self.queue.lock:
-            entry = self.queue.get(name)
-            if entry.state not in (StudyState.CANCELLED, StudyState.FAILED):
-                return self._unless_stale(entry)
-            if entry.is_external and entry.state == StudyState.FAILED:
-                why = "its trials are used up. Submit it under a new name."
-                raise RefusedError(409, f"this study cannot go on, as {why}")
-            self._check_room()
+            entry = self._unless_stale(self.own(name, user, study_id))
+            summary = self.folder.run(name).summary() if entry.state == StudyState.DONE else None
+            limits = new_limits(entry, budget or Budget(), summary)
+            if not entry.is_over and limits == entry.limits:
+                return entry
             state = StudyState.RUNNING if entry.is_external else StudyState.QUEUED
-            return self.queue.change(name, state=state, reason="", queued=time.time(), spent=0.0)
+            changes: dict[str, Any] = {"state": state, "limits": limits}
+            if entry.is_over:
+                self._check_room()
+                changes |= {"reason": "", "queued": time.time()}
+            if entry.is_over or limits.get("time_limit") != entry.limits.get("time_limit"):
+                changes["spent"] = 0.0
+            entry = self.queue.change(name, **changes)
+            self._dispatcher.stop(name)  # One that was running starts again, with its new limits.
+        if entry.is_external:
+            self.lease_manager(name).close()  # Its leases are taken up as it opens again.
+        return entry
 
-    def admit_code(self, name: str, code: Sources, same_code: bool) -> None:
+    def admit_code(self, name: str, user: User, code: Sources, same_code: bool) -> None:
         """Record an agent's code. Once a trial has a score, an edit of it is refused."""
         with self.queue.lock:
-            known, counts = (entry := self.queue.get(name)).code, entry.shown["trials"]
+            known, counts = (entry := self.own(name, user)).code, entry.shown["trials"]
             # Agents may run different files, so only those that both have are compared.
             changed = [file for file in edited(known, code) if file in known]
             if changed and not same_code and (counts[State.COMPLETE] or counts[State.PRUNED]):
@@ -100,9 +130,9 @@ class Service:
             if known | code != known:
                 self.queue.change(name, code=known | code)
 
-    def delete(self, name: str) -> None:
+    def delete(self, name: str, user: User, study_id: str | None = None) -> None:
         with self.queue.lock:
-            if (entry := self.queue.get(name)).state == StudyState.RUNNING:
+            if (entry := self.own(name, user, study_id)).state == StudyState.RUNNING:
                 raise RefusedError(409, "the study is running. Cancel it first.")
             self._dispatcher.end(name)
             self.folder.remove(name)

@@ -14,13 +14,14 @@ from hpsearch.results.folder.run_folder import RunFolder
 from hpsearch.utils.atomic import sync_folder
 from hpsearch.utils.errors import InputError
 
-_PARTS = ("entries", "studies", "logs", "files", "code", "scratch")
+_PARTS = ("entries", "studies", "logs", "files", "tokens", "code", "scratch")
 
 
 class ServiceFolder:
     def __init__(self, path: Path) -> None:
         self.path, self.queue, self.token_file = path, path / "queue.db", path / "token"
         self.entries, self.studies, self.files = path / "entries", path / "studies", path / "files"
+        self.tokens = path / "tokens"
         self.code = path / "code"
         """Where a study's command runs, and its modules are looked for."""
 

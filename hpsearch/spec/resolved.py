@@ -14,7 +14,7 @@ from hpsearch.spec.study import StudySpec
 from hpsearch.spec.trial import BlendEntry
 
 _SECTIONS = ("data", "validation", "preprocess", "search", "search.pruner")
-_PLACES = ("name", "directory", "data.path", "search.storage", "search.cluster")
+_PLACES = ("name", "tags", "directory", "data.path", "search.storage", "search.cluster")
 """Keys that may change as a run is moved, and decide nothing."""
 
 

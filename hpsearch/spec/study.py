@@ -22,6 +22,7 @@ _BOUND_EXAMPLE = "as in {max: 20000} or {min: 0.9}."
 MAX_DIMENSIONS = 200
 MAX_METRICS = 8
 MAX_NAME = 100
+MAX_TAGS = 20
 _BARE = re.compile(r"[A-Za-z/][\w./-]*", re.ASCII)
 _KEYWORDS = ("true", "false", "null", "yes", "no", "on", "off", "y", "n")
 _PROGRAMS = {"command": "program", "function": "function", "external": "client"}
@@ -68,6 +69,8 @@ class StudySpec(Section):
 
     name: Text = "study"
     """Names the run folder and the Optuna study. Default: the file's stem."""
+    tags: list[Text] | None = Field(default=None, max_length=MAX_TAGS)
+    """Labels to find the study by, on the service and in MLflow. They change no result."""
     seed: int = Field(default=0, ge=0, lt=2**32)
     directory: Path = Path()
     """Where relative paths start and a command runs. Default: the study file's folder."""
@@ -127,6 +130,21 @@ class StudySpec(Section):
                 "invisible, such as the joiner inside some emoji."
             )
         return name
+
+    @field_validator("tags", mode="before", json_schema_input_type=list[Text] | Text | None)
+    @classmethod
+    def _one_tag_or_several(cls, given: Any) -> Any:
+        if isinstance(given, str) and "," in given:
+            raise InputError("put brackets around several tags, as in [churn, v2].")
+        return given if isinstance(given, list | None) else [given]
+
+    @field_validator("tags")
+    @classmethod
+    def _check_tags(cls, tags: list[str] | None) -> list[str] | None:
+        tags = list(dict.fromkeys(tag.strip() for tag in tags or ()))
+        if not all(0 < len(tag) <= MAX_NAME and tag.isprintable() for tag in tags):
+            raise InputError(f"a tag has 1 to {MAX_NAME} characters, and none that is invisible.")
+        return tags or None
 
     @field_validator("estimator")
     @classmethod

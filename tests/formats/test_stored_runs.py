@@ -60,6 +60,7 @@ def test_a_stored_queue_opens_with_its_leases(number, in_tmp):
         states = {entry.name: entry.state for entry in service.queue.entries()}
         assert states == {"ended": "done", "leased": "running", "stopped": "cancelled"}
         assert service.queue.get("ended").shown["best"]["value"] == 1
+        assert service.queue.get("ended").owner == ("admin" if number < 3 else "ann")
         held = service.lease_manager("leased").ask("held")
         service.lease_manager("leased").tell(held["number"], held["lease"], 0.25, None)
         assert [trial.curve for trial in service.trials("leased")] == [(), ((1, 0.5),)]

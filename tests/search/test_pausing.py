@@ -10,6 +10,7 @@ from hpsearch.search.storage.store import read_trials
 from hpsearch.service.core import Service
 from hpsearch.service.folder import ServiceFolder
 from hpsearch.service.queue.dispatcher import ServiceOptions
+from hpsearch.service.users import ADMIN
 
 LINE = {"x": {"low": 0.0, "high": 1.0}}
 
@@ -57,7 +58,7 @@ def test_a_leased_trial_is_paused_by_the_same_loop(tmp_path):
     study = {"name": "s", "external": True, "metric": "loss", "direction": "minimize"}
     (folder := ServiceFolder(tmp_path)).lay_out()
     with closing(Service(folder, ServiceOptions(0))) as service:
-        service.submit(study | {"space": LINE, "search": {"trials": 1}})
+        service.submit(study | {"space": LINE, "search": {"trials": 1}}, ADMIN)
         leases = service.lease_manager("s")
         first = leases.ask("a")
         assert leases.report(0, first["lease"], 2, 0.9) == {"stop": True}

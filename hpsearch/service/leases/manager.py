@@ -137,7 +137,7 @@ class LeaseManager:
     def _opened(self) -> ExternalStudy:
         name, queue, self._needs_a_look = self._name, self._queue, False
         log = StatusLog(self._folder.events(name), lambda now: queue.note(name, status=now))
-        spent = queue.get(name).spent
+        self._spec, spent = StudySource(queue.get(name).to_run).spec, queue.get(name).spent
         return ExternalStudy(self._spec, self._folder.run(name), self._book, log, spent)
 
     def _conclude(self, study: ExternalStudy) -> None:

@@ -7,11 +7,13 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from hpsearch.report.events import EventLog
 from hpsearch.service.admission import admitted, with_paths
 from hpsearch.service.children import start_module
 from hpsearch.service.folder import ServiceFolder
 from hpsearch.service.queue.status import final_status
 from hpsearch.service.queue.studies import Entry, StudyQueue, StudyState
+from hpsearch.service.queue.turns import Turns
 from hpsearch.service.uploads import Uploads
 from hpsearch.spec import exact_json
 from hpsearch.utils import clock
@@ -31,6 +33,8 @@ class ServiceOptions:
 
 @dataclass
 class _Run:
+    entry: Entry
+    """As it was at the start."""
     group: ProcessGroup
     order: Path
     cores: int
@@ -45,6 +49,7 @@ class Dispatcher:
     def __init__(self, folder: ServiceFolder, queue: StudyQueue, options: ServiceOptions) -> None:
         self._folder, self._queue, self._options = folder, queue, options
         self._runs: dict[str, _Run] = {}
+        self._turns = Turns()
         for entry in queue.entries():
             if entry.state == StudyState.RUNNING and not entry.is_external:
                 queue.note(entry.name, state=StudyState.QUEUED)
@@ -55,11 +60,22 @@ class Dispatcher:
                 self.end(name)
             else:
                 self._look_at(name, run)
-        waiting = (each for each in self._queue.entries() if each.state == StudyState.QUEUED)
-        for entry in sorted(waiting, key=lambda each: each.queued):
-            # A later study never passes an earlier one, or a wide one could wait for ever.
-            if entry.name in self._runs or not self._start(entry):
+        # No study passes the one whose turn it is, or a wide one could wait for ever.
+        while (waiting := self.waiting()) and waiting[0].name not in self._runs:
+            if not self._start(waiting[0]):
                 break
+        if all(math.isinf(run.kill_at) for run in self._runs.values()):
+            overdue = self._turns.to_pause(waiting)
+            for name in (name for name, run in self._runs.items() if run.entry.id == overdue):
+                self.stop(name)
+                self._queue.note(name, state=StudyState.QUEUED)
+                note = f"The study is paused for {waiting[0].owner}'s turn, and will go on."
+                EventLog(self._folder.events(name)).note(note)
+
+    def waiting(self) -> list[Entry]:
+        """The queued studies, the next one first."""
+        queued = StudyState.QUEUED
+        return self._turns.in_order(each for each in self._queue.entries() if each.state == queued)
 
     def stop(self, name: str) -> None:
         """Stop a study, which gets some seconds to store its finished trials."""
@@ -77,7 +93,9 @@ class Dispatcher:
             said = pipe.read().decode(errors="replace").strip()
         run.order.unlink(missing_ok=True)
         self._look_at(name, run)
-        if status == 0 and (summary := self._folder.run(name).summary()):
+        self._turns.end(run.entry.id)
+        has_new_limits = self._queue.get(name).limits != run.entry.limits
+        if status == 0 and not has_new_limits and (summary := self._folder.run(name).summary()):
             self._queue.note(name, state=StudyState.DONE, status=final_status(summary))
         elif math.isinf(run.kill_at):
             reason = said or f"the study's process {describe_exit(status)}."
@@ -98,6 +116,7 @@ class Dispatcher:
             self._queue.note(name, spent=clock.now() - run.began)
         with suppress(OSError, ValueError):
             self._queue.note(name, status=json.loads(self._folder.status(name).read_text()))
+        self._turns.look_at(self._queue.get(name))
 
     def _start(self, entry: Entry) -> bool:
         """False if it must wait for cores."""
@@ -107,17 +126,17 @@ class Dispatcher:
             return False
         try:
             # The server may have been restarted without --allow-code.
-            spec = admitted(entry.study, uploads := Uploads(folder), options.allows_code)
+            spec = admitted(entry.to_run, uploads := Uploads(folder), options.allows_code)
             cores = min(spec.search.workers or options.workers, options.workers)
             search: dict[str, object] = {"workers": cores}
             if options.cluster:
                 cores, search = 1, {"cluster": options.cluster}
             if cores > free:
                 return False
-            study = with_paths(entry.study, uploads) | {"directory": str(folder.code)}
+            study = with_paths(entry.to_run, uploads) | {"directory": str(folder.code)}
             order = folder.scratch()
             told = {"study": study, "search": search, "spent": entry.spent}
-            order.write_text(exact_json.dumps(told))
+            order.write_text(exact_json.dumps(told | {"inherited": entry.inherited}))
             with folder.output(name).open("ab") as output:
                 process = {"cwd": folder.code, "stdout": subprocess.PIPE, "stderr": output}
                 group = start_module(_RUNNER, [folder.path, order], cores, **process)
@@ -125,6 +144,7 @@ class Dispatcher:
             reason = f"it cannot start: {getattr(error, 'strerror', None) or error}"
             self._queue.note(name, state=StudyState.FAILED, reason=reason)
             return True
-        self._runs[name] = _Run(group, order, cores, clock.now() - entry.spent)
+        self._runs[name] = _Run(entry, group, order, cores, clock.now() - entry.spent)
+        self._turns.begin(entry, cores, (spec.time_limit or math.inf) - entry.spent)
         self._queue.note(name, state=StudyState.RUNNING)
         return True

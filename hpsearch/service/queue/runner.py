@@ -54,6 +54,7 @@ def _run(path: Path, order: dict[str, Any], began: float) -> None:
     from hpsearch.run.api import run
     from hpsearch.service.folder import ServiceFolder
     from hpsearch.service.queue.status import StatusLog
+    from hpsearch.spec.resolved import Resolved
     from hpsearch.spec.source import StudySource
     from hpsearch.utils.atomic import replace_file
 
@@ -72,7 +73,8 @@ def _run(path: Path, order: dict[str, Any], began: float) -> None:
         with FileLock(run_folder / ".lock", timeout=_SECONDS_FOR_THE_LOCK):
             pass
     listener = StatusLog(folder.events(spec.name), publish)
-    run(StudySource(order["study"], overrides), run_folder, listener, began)
+    inherited = order["inherited"] and Resolved.model_validate(order["inherited"])
+    run(StudySource(order["study"], overrides), run_folder, listener, began, inherited=inherited)
 
 
 if __name__ == "__main__":

@@ -51,4 +51,5 @@ class StatusLog(EventLog):
 
 def final_status(summary: Summary) -> Status:
     best = summary.best and summary.best.model_dump(include={"number", "params", "value"})
-    return {"trials": summary.trials, "best": best, "metric": summary.metric}
+    test = summary.test and summary.test.model_dump(mode="json", include={"value", "low", "high"})
+    return {"trials": summary.trials, "best": best, "metric": summary.metric, "test": test}

@@ -8,6 +8,7 @@ import json
 import logging
 import threading
 import time
+import unicodedata
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field, replace
 from datetime import UTC, datetime
@@ -21,13 +22,14 @@ from hpsearch.service.folder import ServiceFolder
 from hpsearch.service.queue.status import final_status
 from hpsearch.spec import exact_json
 from hpsearch.spec.source import StudySource
-from hpsearch.spec.trial import count_states
+from hpsearch.spec.trial import State, count_states
 from hpsearch.utils import run_files as files
 from hpsearch.utils.atomic import replace_file, sync_folder
 from hpsearch.utils.errors import InputError, RefusedError
 
 STATUS_KEY = "standing"
 """How `Entry.status` is stored."""
+ADMIN_NAME = "admin"
 
 
 class StudyState(StrEnum):
@@ -54,11 +56,41 @@ class Entry:
     """The study's `trials` and its `best`, and more once it has run."""
     code: dict[str, list[str]] = field(default_factory=dict)
     """The digests of its agents' code, by file."""
+    owner: str = ADMIN_NAME
+    tags: list[str] = field(default_factory=list)
+    limits: dict[str, Any] = field(default_factory=dict)
+    """What resuming has changed in the study, by dotted key. None lifts a limit."""
+    inherited: dict[str, Any] | None = None
+    """The record that a refit takes over from another run."""
 
-    @property
+    @cached_property
     def id(self) -> str:
         """An ID that tells this study from any other of the same name, on any service."""
         return hashlib.sha256(f"{self.name} {self.submitted!r}".encode()).hexdigest()[:32]
+
+    @property
+    def to_run(self) -> dict[str, Any]:
+        """The study with its `limits`."""
+        study = self.study | {"search": dict(self.study.get("search") or {})}
+        for key, value in self.limits.items():
+            section = study["search"] if key.startswith("search.") else study
+            section.pop(name := key.removeprefix("search."), None)
+            section.update({} if value is None else {name: value})
+        return study
+
+    @property
+    def finished_trials(self) -> int:
+        """How many count against `search.trials`."""
+        counts = self.status.get("trials") or {}
+        return sum(counts.get(each, 0) for each in (State.COMPLETE, State.PRUNED, State.FAIL))
+
+    @cached_property
+    def folded_name(self) -> str:
+        return folded(self.name)
+
+    @cached_property
+    def folded_tags(self) -> set[str]:
+        return set(map(folded, self.tags))
 
     @property
     def is_external(self) -> bool:
@@ -73,9 +105,12 @@ class Entry:
         return {
             "name": self.name,
             "id": self.id,
+            "owner": self.owner,
+            "tags": self.tags,
             "state": self.state,
             "trials": self.status.get("trials") or count_states([]),
             "best": self.status.get("best"),
+            "test": self.status.get("test") if self.state == StudyState.DONE else None,
             "metric": self.status.get("metric"),
             "reason": self.reason or None,
             "external": self.is_external,
@@ -88,6 +123,11 @@ class Entry:
         return json.dumps(self.shown, separators=(",", ":")).encode()
 
 
+def folded(text: str) -> str:
+    """Text as it is searched, whatever its case and however its accents were typed."""
+    return unicodedata.normalize("NFKC", text).casefold().strip()
+
+
 def write_entry(folder: ServiceFolder, entry: Entry) -> None:
     fields = asdict(entry)
     fields[STATUS_KEY] = fields.pop("status")
@@ -98,7 +138,7 @@ def stored_entry(fields: dict[str, Any]) -> Entry:
     return Entry(status=fields.pop(STATUS_KEY, {}), **fields)
 
 
-def _read_entry(path: Path) -> Entry:
+def read_entry(path: Path) -> Entry:
     try:
         return stored_entry(dict(exact_json.loads(path.read_bytes())))
     except (ValueError, TypeError):
@@ -111,7 +151,7 @@ class StudyQueue:
         self._folder, self._unsaved = folder, set[str]()
         self.lock = threading.RLock()
         """Hold it from a look at a study's state until the change that depends on it."""
-        found = map(_read_entry, folder.entries.glob("[!.]*.json"))
+        found = map(read_entry, folder.entries.glob("[!.]*.json"))
         self._entries = {each.name: each for each in sorted(found, key=lambda e: e.submitted)}
 
     def entries(self) -> list[Entry]:
@@ -178,4 +218,5 @@ def _stray_entry(folder: ServiceFolder, path: Path) -> Entry:
     study.pop("directory", None)
     study.get("search", {}).pop("cluster", None)
     state = StudyState.DONE if summary.concluded else StudyState.CANCELLED
-    return Entry(name, study, state, "", path.stat().st_mtime, status=final_status(summary))
+    status, tags = final_status(summary), study.get("tags", [])
+    return Entry(name, study, state, "", path.stat().st_mtime, status=status, tags=tags)

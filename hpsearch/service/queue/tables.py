@@ -1,18 +1,28 @@
-"""queue.db: the leases and sessions. With the files in entries/, it is a stored format."""
+"""queue.db: the leases and sessions. With entries/ and tokens/, it is a stored format."""
 
 import json
 import sqlite3
+from contextlib import suppress
+from dataclasses import replace
 
 import sqlalchemy as sql
 from sqlalchemy import JSON, Column, Float, Integer, Table, Text
 
 from hpsearch.service.folder import ServiceFolder
-from hpsearch.service.queue.studies import STATUS_KEY, stored_entry, write_entry
+from hpsearch.service.queue.status import final_status
+from hpsearch.service.queue.studies import (
+    ADMIN_NAME,
+    STATUS_KEY,
+    StudyState,
+    read_entry,
+    stored_entry,
+    write_entry,
+)
 from hpsearch.spec import exact_json
 from hpsearch.utils.errors import InputError
 from hpsearch.utils.migrations import check_format
 
-FORMAT = 2
+FORMAT = 3
 _metadata = sql.MetaData()
 
 sessions = Table(
@@ -60,10 +70,10 @@ def open_database(folder: ServiceFolder) -> sql.Engine:
                 check_format(found, FORMAT, str(path))
             if found != FORMAT:
                 connection.exec_driver_sql("BEGIN")  # Python's driver begins none for CREATE TABLE.
-                if found:
-                    _migrate_format_1(connection, folder)
-                else:
+                if not found:
                     _metadata.create_all(connection, checkfirst=False)
+                for migrate in (_migrate_format_1, _migrate_format_2)[found - 1 :] if found else ():
+                    migrate(connection, folder)
                 connection.exec_driver_sql(f"PRAGMA user_version = {FORMAT}")
     except (sql.exc.DBAPIError, sqlite3.Error) as error:
         said = getattr(error, "orig", error)
@@ -82,3 +92,12 @@ def _migrate_format_1(connection: sql.Connection, folder: ServiceFolder) -> None
         connection.execute(leases.update().where(leases.c.study == entry.name), {"study": entry.id})
     connection.exec_driver_sql("DROP TABLE studies")
     sessions.create(connection)
+
+
+def _migrate_format_2(connection: sql.Connection, folder: ServiceFolder) -> None:
+    """The one token is now `admin`'s, as is an entry with no owner. Entries gain the test score."""
+    connection.execute(sessions.update(), {"token": ADMIN_NAME})
+    for entry in map(read_entry, folder.entries.glob("[!.]*.json")):
+        with suppress(InputError):  # One damaged run must not keep the service from starting.
+            if entry.state == StudyState.DONE and (summary := folder.run(entry.name).summary()):
+                write_entry(folder, replace(entry, status=final_status(summary)))

@@ -1,4 +1,4 @@
-"""Who may do what. A request without the token is turned away before its body is read."""
+"""Who is asking. A request without a token or a session is turned away before its body is read."""
 
 import hmac
 import secrets
@@ -12,36 +12,42 @@ from fastapi import Request, Response
 from fastapi.responses import JSONResponse, RedirectResponse
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from hpsearch.model.server.http import is_token, offered_token
+from hpsearch.model.server.http import offered_token
 from hpsearch.service.queue.tables import sessions
+from hpsearch.service.users import ADMIN, User, Users
 
 API, COOKIE = "/api/v1", "hpsearch_session"
 SESSION_SECONDS = 30 * 24 * 3600
-_MOST_SESSIONS, _TOKEN_NAME = 10_000, "default"
+_MOST_SESSIONS = 10_000
 _OPEN_PATHS = ("/login", "/ping", "/health", f"{API}/health")
 
 
-class Keys:
-    """A session is stored as a hash that the token keys, so a new token ends them all."""
+def user_of(request: Request) -> User:
+    """The user whom the gate has let in."""
+    user: User = request.scope["user"]
+    return user
 
-    def __init__(self, token: str, engine: sql.Engine) -> None:
+
+class Keys:
+    """A session is stored as a hash that its token keys, so it ends with that token."""
+
+    def __init__(self, token: str, users: Users, engine: sql.Engine) -> None:
         self._token, self._engine, self._lock = token, engine, threading.Lock()
+        self.users = users
         with engine.connect() as connection:
             rows = connection.execute(sessions.select().order_by(sessions.c.expires))
             self._expiry: dict[str, float] = {row.digest: row.expires for row in rows}
 
-    def accepts(self, token: str) -> bool:
-        return is_token(token, self._token)
-
-    def new_session(self) -> str:
+    def new_session(self, user: User) -> str:
         cookie, now = secrets.token_hex(32), time.time()
-        digest, expires = self._signed("session", cookie), now + SESSION_SECONDS
+        expires = now + SESSION_SECONDS
         # On a full disk it lasts until a restart, so that someone can log in and make room.
         with self._lock, suppress(sql.exc.OperationalError):
-            self._expiry[digest] = expires
-            with self._engine.begin() as connection:
-                row = {"digest": digest, "expires": expires, "token": _TOKEN_NAME}
-                connection.execute(sessions.insert(), row)
+            for digest in (d for d, its in self._digests(cookie).items() if its is user):
+                self._expiry[digest] = expires
+                with self._engine.begin() as connection:
+                    row = {"digest": digest, "expires": expires, "token": user.name}
+                    connection.execute(sessions.insert(), row)
             for oldest, ends in list(self._expiry.items()):
                 if ends < now or len(self._expiry) > _MOST_SESSIONS:
                     self._forget(oldest)
@@ -49,47 +55,65 @@ class Keys:
 
     def end_session(self, cookie: str) -> None:
         with self._lock:
-            if (digest := self._signed("session", cookie)) in self._expiry:
+            for digest in self._digests(cookie).keys() & self._expiry.keys():
                 self._forget(digest)
 
-    def is_session(self, cookie: str) -> bool:
-        return self._expiry.get(self._signed("session", cookie), 0) > time.time()
+    def session_user(self, cookie: str) -> User | None:
+        found, now = self._digests(cookie).items(), time.time()
+        return next((user for digest, user in found if self._expiry.get(digest, 0) > now), None)
 
     def form_key(self, request: Request) -> str:
         """Each form carries it, and another site cannot know it."""
-        return self._signed("form", request.cookies.get(COOKIE, ""))
+        return _signed(self._token, f"form {request.cookies.get(COOKIE, '')}")
+
+    def _digests(self, cookie: str) -> dict[str, User]:
+        """What a session would be stored as, for each user."""
+        return {
+            _signed(self._token if user is ADMIN else digest, f"session {cookie}"): user
+            for digest, user in self.users.by_digest.items()
+        }
 
     def _forget(self, digest: str) -> None:
         with self._engine.begin() as connection:
             connection.execute(sessions.delete().where(sessions.c.digest == digest))
         del self._expiry[digest]
 
-    def _signed(self, purpose: str, text: str) -> str:
-        message = f"{purpose} {text}".encode(errors="replace")
-        return hmac.digest(self._token.encode(errors="replace"), message, "sha256").hex()
+
+def _signed(key: str, text: str) -> str:
+    return hmac.digest(key.encode(errors="replace"), text.encode(errors="replace"), "sha256").hex()
 
 
 class Gate:
-    """The API takes only the token, so no other site can use a browser's session on it."""
+    """The API takes only a token, so no other site can use a browser's session on it."""
 
     def __init__(self, app: ASGIApp, keys: Keys) -> None:
         self._app, self._keys = app, keys
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        refusal = self._refusal(Request(scope)) if scope["type"] == "http" else None
+        refusal = None
+        if scope["type"] == "http":
+            scope["user"] = self._user(request := Request(scope))
+            if scope["user"] is None and scope["path"] not in _OPEN_PATHS:
+                refusal = _refusal(request)
         await (refusal or self._app)(scope, receive, send)
 
-    def _refusal(self, request: Request) -> Response | None:
-        path, scheme = request.scope["path"], request.headers.get("authorization", "")[:6].lower()
+    def _user(self, request: Request) -> User | None:
         # A browser would repeat the basic scheme by itself, even for another site's form.
-        has_token = scheme == "bearer" and self._keys.accepts(offered_token(request))
-        if has_token or path in _OPEN_PATHS:
-            return None
-        is_page = not path.startswith((API, "/openapi.json"))
-        if is_page and self._keys.is_session(request.cookies.get(COOKIE, "")):
-            return None
-        if is_page:
-            is_a_link = request.method == "GET" and path.startswith("/studies/")
-            return RedirectResponse("/login" + f"?{urlencode({'then': path})}" * is_a_link, 303)
-        message = "the token is missing or wrong. Send it as `Authorization: Bearer TOKEN`."
-        return JSONResponse({"error": message}, 401, {"WWW-Authenticate": "Bearer"})
+        is_bearer = request.headers.get("authorization", "")[:6].lower() == "bearer"
+        if is_bearer and (user := self._keys.users.find(offered_token(request))):
+            return user
+        cookie = request.cookies.get(COOKIE)
+        return self._keys.session_user(cookie) if cookie and is_page(request) else None
+
+
+def is_page(request: Request) -> bool:
+    return not request.scope["path"].startswith((API, "/openapi.json"))
+
+
+def _refusal(request: Request) -> Response:
+    if is_page(request):
+        path = request.scope["path"]
+        is_a_link = request.method == "GET" and path.startswith("/studies/")
+        return RedirectResponse("/login" + f"?{urlencode({'then': path})}" * is_a_link, 303)
+    message = "the token is missing, wrong or revoked. Send it as `Authorization: Bearer TOKEN`."
+    return JSONResponse({"error": message}, 401, {"WWW-Authenticate": "Bearer"})

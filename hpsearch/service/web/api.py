@@ -20,10 +20,12 @@ from hpsearch.model.server.invocations import Invocations, request_body
 from hpsearch.report.events import read_events, trial_json
 from hpsearch.service.core import Service
 from hpsearch.service.leases.manager import LeaseManager
+from hpsearch.service.queue.budget import Budget
+from hpsearch.service.queue.filters import Count, StudyFilter
 from hpsearch.service.queue.studies import StudyState
 from hpsearch.service.results import ONNX
 from hpsearch.service.uploads import MAX_BYTES
-from hpsearch.service.web.access import API
+from hpsearch.service.web.access import API, user_of
 from hpsearch.spec import exact_json, source
 from hpsearch.spec.source import StudySource, validated
 from hpsearch.spec.trial import State
@@ -36,6 +38,7 @@ _VALUE = "A number, one for each metric, or numbers by name. Anything else fails
 Token = Annotated[str, Field(min_length=1, max_length=200)]
 MOST_TRIALS_A_PAGE = 10_000
 Offset = Annotated[int, Query(ge=0)]
+StudyId = Annotated[str | None, Query(description="Another study of its name then gives 409.")]
 _STUDY = {
     "type": "object",
     "description": "A study file as JSON. `hpsearch schema` has its keys.",
@@ -83,6 +86,12 @@ class Tell(_Request):
     error: str | None = None
 
 
+class Listing(StudyFilter):
+    offset: Count = Field(0, ge=0)
+    limit: Count | None = Field(None, ge=1)
+    newest: bool = Field(False, description="Begin with the newest, and not the oldest.")
+
+
 class Problem(BaseModel):
     error: str
 
@@ -94,9 +103,12 @@ class StoredFile(BaseModel):
 class StudyStatus(BaseModel):
     name: str
     id: str
+    owner: str
+    tags: list[str]
     state: StudyState
     trials: dict[str, int]
     best: dict[str, Any] | None
+    test: dict[str, Any] | None
     metric: str | None
     reason: str | None
     external: bool
@@ -149,12 +161,16 @@ def taking(schema: dict[str, Any], content_type: str = "application/json") -> di
     return {"requestBody": {"required": True, "content": {content_type: {"schema": schema}}}}
 
 
-def api_routes(service: Service) -> APIRouter:
-    router = APIRouter(
+def api_router(*dependencies: Any) -> APIRouter:
+    return APIRouter(
         prefix=API,
-        dependencies=[Security(HTTPBearer(auto_error=False))],
+        dependencies=[Security(HTTPBearer(auto_error=False)), *dependencies],
         responses={"4XX": {"model": Problem}},
     )
+
+
+def api_routes(service: Service) -> APIRouter:
+    router = api_router()
     for add in (_add_studies, _add_results, _add_trials):
         add(router, service)
     return router
@@ -182,16 +198,14 @@ def _add_studies(router: APIRouter, service: Service) -> None:
     async def submit(request: Request) -> Response:
         study = await json_body(request)
         entry, is_new = await to_thread.run_sync(
-            lambda: service.submit(StudySource(study).written), limiter=in_turn
+            lambda: service.submit(StudySource(study).written, user_of(request)), limiter=in_turn
         )
         return _json(entry.as_json, 201 if is_new else 200)
 
     @router.get("/studies", response_model=list[StudyStatus])
-    async def studies(
-        offset: Offset = 0, limit: Annotated[int | None, Query(ge=1)] = None
-    ) -> Response:
-        """The oldest first."""
-        entries = service.queue.entries()[offset:][:limit]
+    async def studies(request: Request, wanted: Annotated[Listing, Query()]) -> Response:
+        entries = service.queue.entries()[:: -1 if wanted.newest else 1]
+        entries = wanted.page_of(entries, user_of(request).name, wanted.offset, wanted.limit)
         return _json(b"[%b]" % b",".join([each.as_json for each in entries]))
 
     @router.get("/studies/{name}", **one)
@@ -207,21 +221,25 @@ def _add_studies(router: APIRouter, service: Service) -> None:
     @router.post("/studies/{name}/code", status_code=204, include_in_schema=False)
     async def code(name: str, request: Request) -> None:
         """An agent shows the digests of its code before it asks for a trial."""
+        service.own(name, user := user_of(request))
         told = await message(request, AgentCode)
-        await to_thread.run_sync(service.admit_code, name, told.code, told.same_code)
+        await to_thread.run_sync(service.admit_code, name, user, told.code, told.same_code)
 
     @router.post("/studies/{name}/cancel", **one)
-    def cancel(name: str) -> Response:
-        return _json(service.cancel(name).as_json)
+    def cancel(name: str, request: Request, id: StudyId = None) -> Response:
+        return _json(service.cancel(name, user_of(request), id).as_json)
 
-    @router.post("/studies/{name}/resume", **one)
-    def resume(name: str) -> Response:
-        return _json(service.resume(name).as_json)
+    @router.post("/studies/{name}/resume", openapi_extra=taking(Budget.model_json_schema()), **one)
+    async def resume(name: str, request: Request, id: StudyId = None) -> Response:
+        """Go on with a study. One that is done needs more `trials`, or a `time_limit`."""
+        service.own(name, user := user_of(request), id)
+        budget = await message(request, Budget)
+        return _json((await to_thread.run_sync(service.resume, name, user, id, budget)).as_json)
 
     @router.delete("/studies/{name}", status_code=204)
-    def delete(name: str) -> None:
+    def delete(name: str, request: Request, id: StudyId = None) -> None:
         """Delete a study with its run folder. One that is running must be cancelled first."""
-        service.delete(name)
+        service.delete(name, user_of(request), id)
 
 
 def _add_results(router: APIRouter, service: Service) -> None:
@@ -268,6 +286,13 @@ def _add_trials(router: APIRouter, service: Service) -> None:
     def takes(kind: Any) -> dict[str, Any]:
         return taking(kind.model_json_schema())
 
+    async def owners(name: str, request: Request, kind: type[Message]) -> Message:
+        """The body, if its sender may change the study, also once it has arrived."""
+        entry = service.own(name, user_of(request))
+        told = await message(request, kind)
+        service.own(name, user_of(request), entry.id)
+        return told
+
     async def managed(name: str, method: Callable[..., Any], *given: Any) -> Any:
         return await to_thread.run_sync(
             lambda: method(service.lease_manager(name), *given), limiter=few
@@ -278,7 +303,7 @@ def _add_trials(router: APIRouter, service: Service) -> None:
     )
     async def ask(name: str, request: Request) -> Response:
         """Lease a trial of an external study. Status 410 means that the study is over."""
-        asked = await message(request, Ask)
+        asked = await owners(name, request, Ask)
         key = uuid.uuid4().hex if asked.key is None else str(asked.key)
         if (leased := await managed(name, LeaseManager.ask, key, asked.id)) is None:
             return Response(status_code=204)
@@ -295,14 +320,14 @@ def _add_trials(router: APIRouter, service: Service) -> None:
     )
     async def report(name: str, number: int, request: Request) -> Response:
         """Renew the lease and, with a `step` and its `value`, let the trial be pruned."""
-        told = await message(request, StepReport)
+        told = await owners(name, request, StepReport)
         ruling = await managed(name, LeaseManager.report, number, told.lease, told.step, told.value)
         return _json(ruling)
 
     @router.post("/studies/{name}/trials/{number}/tell", openapi_extra=takes(Tell))
     async def tell(name: str, number: int, request: Request) -> Response:
         """End the trial. A repeat is 200, and a lost lease or another result is 409."""
-        told = await message(request, Tell)
+        told = await owners(name, request, Tell)
         answer = await managed(name, LeaseManager.tell, number, told.lease, told.value, told.error)
         return _json(answer)
 

@@ -12,6 +12,7 @@ from fastapi.responses import RedirectResponse
 from hpsearch.service.admission import admitted, file_ids, with_paths
 from hpsearch.service.children import run_module
 from hpsearch.service.uploads import MAX_BYTES
+from hpsearch.service.users import User
 from hpsearch.service.web.site import Site, study_url, text_of
 from hpsearch.spec import exact_json
 from hpsearch.spec.source import StudySource
@@ -48,7 +49,9 @@ def new_study_pages(site: Site) -> APIRouter:
         data = {"path": file_id, "target": chosen["target"]} | ({"drop": drop} if drop else {})
         study = {"name": chosen["name"].strip(), "time_limit": chosen["time_limit"], "data": data}
         try:
-            entry, _ = await to_thread.run_sync(service.submit, study, limiter=in_turn)
+            entry, _ = await to_thread.run_sync(
+                service.submit, study, site.user(request), limiter=in_turn
+            )
         except InputError as error:
             chosen["error"] = ": ".join(filter(None, [error.key, str(error)]))
             return await to_thread.run_sync(_columns_page, site, request, file_id, chosen)
@@ -63,7 +66,9 @@ def new_study_pages(site: Site) -> APIRouter:
                 for key in ("path", "test")
             }
         try:
-            name = await to_thread.run_sync(_submit_text, site, text, ids, limiter=in_turn)
+            name = await to_thread.run_sync(
+                _submit_text, site, site.user(request), text, ids, limiter=in_turn
+            )
         except InputError as error:
             line = int(found[1]) if (found := re.match(r"line (\d+)", str(error))) else None
             return site.page(
@@ -101,7 +106,7 @@ def _free_name(site: Site, path: Path) -> str:
     return next(name for name in names if name.casefold() not in taken)
 
 
-def _submit_text(site: Site, text: str, ids: dict[str, str]) -> str:
+def _submit_text(site: Site, user: User, text: str, ids: dict[str, str]) -> str:
     """Submit a study, and return its name. An error starts with its line, where it has one."""
     with site.service.folder.scratch_folder() as scratch:
         (path := scratch / "study.yaml").write_text(text)
@@ -112,7 +117,7 @@ def _submit_text(site: Site, text: str, ids: dict[str, str]) -> str:
                 study["data"] |= chosen
             with source.locating_errors():
                 _check_data(site, study)
-                return site.service.submit(study)[0].name
+                return site.service.submit(study, user)[0].name
         except InputError as error:
             told = str(error).replace(f"{path}: ", "").replace(f"{path}:", "line ")
             no_id = "this must be the ID of an uploaded file.*"

@@ -17,7 +17,8 @@ from hpsearch.model.server.http import bounded_chunks, is_token
 from hpsearch.report.report import templates
 from hpsearch.report.text import duration
 from hpsearch.service.core import Service
-from hpsearch.service.web.access import Keys
+from hpsearch.service.users import User
+from hpsearch.service.web.access import Keys, user_of
 from hpsearch.utils.errors import RefusedError
 
 _POLICY = (
@@ -34,17 +35,25 @@ def study_url(name: str) -> str:
 
 
 class Site:
-    def __init__(self, service: Service, keys: Keys) -> None:
-        self.service, self.keys = service, keys
+    def __init__(self, service: Service, keys: Keys, root: str) -> None:
+        self.service, self.keys, self.root = service, keys, root
         self._templates = templates("hpsearch.service.web")
-        self._templates.filters |= {"study_url": study_url, "duration": duration}
+        self._templates.globals["root"] = root
+        self._templates.filters["study_url"] = lambda name: root + study_url(name)
+        self._templates.filters["duration"] = duration
+
+    def user(self, request: Request) -> User:
+        return user_of(request)
 
     def page(
         self, request: Request, template: str, status: int = 200, **values: Any
     ) -> HTMLResponse:
         nonce = secrets.token_hex(16)
         html = self._templates.get_template(template).render(
-            nonce=nonce, form_key=self.keys.form_key(request), **values
+            nonce=nonce,
+            form_key=self.keys.form_key(request),
+            user=request.scope.get("user"),
+            **values,
         )
         headers = {"Content-Security-Policy": _POLICY.format(nonce), "Cache-Control": "no-store"}
         return HTMLResponse(html.encode(errors="backslashreplace"), status, headers)

@@ -63,7 +63,7 @@ def _add_actions(router: APIRouter, site: Site) -> None:
         async with site.form(request):
             if action not in actions:
                 raise InputError("a study can be cancelled, resumed or deleted.")
-        await to_thread.run_sync(actions[action], name)
+        await to_thread.run_sync(actions[action], name, site.user(request))
         return RedirectResponse("/" if action == "delete" else study_url(name), 303)
 
 

@@ -7,6 +7,7 @@ import pytest
 
 from hpsearch import load_model
 from hpsearch.service.queue.studies import Entry, StudyState
+from hpsearch.service.users import ADMIN
 from hpsearch.utils.errors import InputError
 from tests.fixtures.service import home  # noqa: F401
 
@@ -64,8 +65,11 @@ def test_the_service_refuses_a_done_study_whose_code_was_edited(home, write_stud
     Path("job.sh").write_text("""echo 'hpsearch: {"loss": 1}'""")
     hpsearch_cli("run", write_study(study), "--out", home.service.folder.run("study").path)
     home.service.queue.add(entry := Entry("study", study, StudyState.DONE))
-    assert home.service.submit(study) == (entry, False)
+    assert home.service.submit(study, ADMIN) == (entry, False)
     Path("job.sh").write_text("""echo 'hpsearch: {"loss": 2}'""")
-    for again in (lambda: home.service.submit(study), lambda: home.service.resume("study")):
+    for again in (
+        lambda: home.service.submit(study, ADMIN),
+        lambda: home.service.resume("study", ADMIN),
+    ):
         with pytest.raises(InputError, match=r"job\.sh changed since"):
             again()

@@ -10,6 +10,7 @@ from hpsearch import load_model
 from hpsearch.model.file.header import CAVEAT
 from hpsearch.model.file.model_file import model_bytes
 from hpsearch.results.folder.stored import StoredRun
+from hpsearch.service.users import ADMIN
 from hpsearch.utils.errors import InputError
 from tests.fixtures.service import TOKEN
 
@@ -34,7 +35,7 @@ def test_a_pull_replaces_nothing_but_an_unchanged_pull_of_the_same_study(home, h
 
     with pytest.raises(InputError, match=r"Give this one a new name\.$"):
         home.finish(seed=1)
-    home.service.delete("study")
+    home.service.delete("study", ADMIN)
     home.finish(2.0)
     assert "another study" in hpsearch_cli("pull", "study").stderr
     assert StoredRun(Path("runs/study")).summary.best.value == 1

@@ -11,6 +11,7 @@ import pytest
 
 from hpsearch import Client, run_study
 from hpsearch.results.folder.stored import StoredRun
+from hpsearch.service.users import ADMIN
 from hpsearch.spec import exact_json
 from hpsearch.spec.source import StudySource
 from hpsearch.utils.errors import InputError, SearchError
@@ -20,8 +21,8 @@ from tests.fixtures.service import OBJECTIVES, STUDY
 def test_a_client_does_not_go_on_in_another_study_of_the_same_name(home):
     client = Client()
     next(trials := client.trials(client.submit(STUDY))).tell(1)
-    home.service.cancel("study")
-    home.service.delete("study")
+    home.service.cancel("study", ADMIN)
+    home.service.delete("study", ADMIN)
     client.submit(STUDY | {"direction": "maximize"})
     with pytest.raises(InputError, match="another has its name"):
         next(trials)

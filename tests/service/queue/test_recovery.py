@@ -10,6 +10,7 @@ import pytest
 
 from hpsearch import Client
 from hpsearch.search.storage.database import Database
+from hpsearch.service.users import ADMIN
 from hpsearch.utils.errors import InputError
 from tests.fixtures.service import STUDY
 
@@ -20,8 +21,8 @@ def test_no_study_is_lost_with_an_older_queue_or_with_its_entry(home):
     home.stack.close()
     shutil.copy(home.folder / "queue.db", "older.db")
     home.start()
-    home.service.cancel("reused")
-    home.service.delete("reused")
+    home.service.cancel("reused", ADMIN)
+    home.service.delete("reused", ADMIN)
     next(client.trials(client.submit(STUDY | {"name": "reused"})))
     home.finish(name="later")
     home.finish(name="stray")
@@ -46,7 +47,7 @@ def test_format_1_is_migrated_even_when_it_is_put_back_later(home, repository):
     home.start()
     assert home.states().keys() == {"ended", "leased", "stopped", "later"}
     with closing(sqlite3.connect(home.folder / "queue.db")) as queue:
-        assert queue.execute("PRAGMA user_version").fetchone() == (2,)
+        assert queue.execute("PRAGMA user_version").fetchone() == (3,)
 
 
 def test_what_is_acknowledged_has_been_synced(home, monkeypatch):
