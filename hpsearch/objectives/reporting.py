@@ -52,6 +52,10 @@ class Reports:
         self._like_step = self._like_step or next(filter(_LIKE_STEP.fullmatch, numbers), None)
         return None
 
+    def forget_steps(self) -> None:
+        """The reports so far have proved to be of another series."""
+        self.last_step, self._rising, self._others = -1, 0, 0
+
     def result(self) -> Result | Failure:
         if self._metric not in self._values:
             hint = f", only {', '.join(map(repr, list(self._values)[:20]))}" if self._values else ""

@@ -31,7 +31,7 @@ from hpsearch.search.storage.identity import SOURCES
 from hpsearch.search.storage.store import Store, StudyKey, open_store, require_trials
 from hpsearch.spec.resolved import Resolved
 from hpsearch.spec.study import yaml_text
-from hpsearch.spec.trial import CUT_DOWN, Trial, in_play
+from hpsearch.spec.trial import CUT_DOWN, READ_FROM, Trial, in_play
 from hpsearch.utils import clock
 from hpsearch.utils import run_files as files
 from hpsearch.utils.errors import InputError, SearchError
@@ -260,7 +260,13 @@ def _run_trials(session: Session, coordinator: Coordinator, before: SearchOutcom
                 is_unproven = False
             return deadline()
 
+        has_told_source = False
+
         def on_stored(trial: Trial) -> None:
+            nonlocal has_told_source
+            if not has_told_source and (source := trial.details.get(READ_FROM)):
+                listener.note(f"{study.objectives.metrics[0]} is read from {source}")
+                has_told_source = True
             listener.trial_stored(trial)
             begin_loading()
 

@@ -14,6 +14,7 @@ from hpsearch.spec.data import DataSpec, PreprocessSpec, ValidationSpec
 from hpsearch.spec.decision import DecisionSpec
 from hpsearch.spec.dimensions import Dimension, is_number
 from hpsearch.spec.objectives import Objectives
+from hpsearch.spec.report import ReportSpec
 from hpsearch.spec.search import Duration, SearchSpec
 from hpsearch.spec.section import AnyCase, Number, Section
 from hpsearch.utils.errors import InputError
@@ -83,6 +84,8 @@ class StudySpec(Section):
     """The model family: network, or a class such as sklearn.svm.SVC. A class runs its code."""
     command: list[Text] | None = Field(default=None, min_length=1)
     """Tune a program: its arguments, with {name} for a parameter. This runs the program."""
+    report: ReportSpec | None = None
+    """Where a command's scores are. Default: lines such as `loss=0.41` in what it prints."""
     function: str | None = None
     """Tune a Python function, as in train.objective. This runs its code."""
     external: bool | None = None
@@ -202,6 +205,8 @@ class StudySpec(Section):
             raise InputError("a study needs data. Add `data: {path: FILE, target: COLUMN}`.")
         if self.search.lease is not None and not self.external and self.data is not None:
             raise InputError("this is for `external: true`. Remove it.", "search.lease")
+        if self.report and not self.command:
+            raise InputError("this is for a `command`. Remove it.", "report")
         if self.decision and self.data is None:
             raise InputError("this is for a model of two classes, made from `data`.", "decision")
         if self.decision and self.final == "none":

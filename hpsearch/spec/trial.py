@@ -9,6 +9,8 @@ from typing import Any
 
 RECORDED = "recorded"
 """The key of `Trial.recorded` among a trial's or a result's details."""
+READ_FROM = "read_from"
+"""The key among a program's details of the line or the file that its score came from."""
 ENQUEUED = "enqueued"
 """The key among a waiting trial's details of the settings that `enqueue_trial` was given."""
 INCOMPARABLE = "incomparable"

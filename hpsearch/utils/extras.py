@@ -4,7 +4,11 @@ from importlib.util import find_spec
 
 from hpsearch.utils.errors import InputError
 
-_MODULES = {"onnx": ("onnx", "onnxruntime"), "service": ("fastapi", "python_multipart", "uvicorn")}
+_MODULES = {
+    "tensorboard": ("tensorboard",),
+    "onnx": ("onnx", "onnxruntime"),
+    "service": ("fastapi", "python_multipart", "uvicorn"),
+}
 
 
 def has_extra(name: str) -> bool:

@@ -22,7 +22,6 @@ from hpsearch.utils.errors import InputError, did_you_mean
 
 _SAMPLERS = {"grid": "grid", "random": "random", "bayes": "auto", "custom": "auto"}
 _ETA, _MOST_BANDS, _LAST_BAND = 3, 100, 10**7
-_LINE = 'print("hpsearch:", json.dumps({"step": epoch, VALUES}), flush=True)'
 _NO_EQUIVALENT = "has no equivalent, and is left out."
 _USUAL = ["${env}", "${interpreter}", "${program}", "${args}"]
 # With these, wandb.init() needs no account and sends nothing, and wandb.config has the trial's
@@ -86,20 +85,12 @@ def study_for_sweep(path: Path) -> tuple[str, list[str]]:
         StudySource(study).spec  # noqa: B018
     except InputError as error:
         raise InputError(f"{path} makes a study that cannot run: {error}") from None
-    names = study["metric"] if isinstance(study["metric"], list) else [study["metric"]]
-    values = (
-        f"{json.dumps(name)}: float(value{at + 1 if at else ''})" for at, name in enumerate(names)
-    )
-    line = _LINE.replace("VALUES", ", ".join(values))
-    advice = "In place of wandb.log, the script needs this line (and `import json`):"
     comments = [
         *comment(f"From the W&B sweep {path.name}. Keep this file where the sweep was run."),
-        *comment(advice),
-        f"#   {line}",
         *(each for warning in warnings for each in comment(f"Warning: {warning}")),
     ]
     text = "\n".join([*comments, *study_lines(study)]) + "\n"
-    return text, [*(f"Warning: {each}" for each in warnings), advice, f"  {line}"]
+    return text, [f"Warning: {each}" for each in warnings]
 
 
 def _study(sweep: dict[str, Any], path: Path, warn: Warn) -> dict[str, Any]:

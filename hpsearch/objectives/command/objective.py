@@ -1,12 +1,16 @@
 """A trial that runs a program and reads its reports."""
 
 import os
-from collections.abc import Generator, Sequence
-from contextlib import closing
+import re
+import time
+from collections.abc import Sequence
+from contextlib import closing, suppress
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+from hpsearch.objectives.command.following import follow
 from hpsearch.objectives.command.masking import Mask
 from hpsearch.objectives.command.placeholders import (
     ALL_SETTINGS,
@@ -18,18 +22,26 @@ from hpsearch.objectives.command.placeholders import (
     variables_in,
 )
 from hpsearch.objectives.command.process import Program
-from hpsearch.objectives.command.report_lines import ReportLines, UnreadableError
+from hpsearch.objectives.command.readers.hints import hint
+from hpsearch.objectives.command.readers.reading import Reading, reader_for
+from hpsearch.objectives.command.readers.wandb_log import WandbReader
 from hpsearch.objectives.program import ProgramKind
 from hpsearch.objectives.reporting import Reports
 from hpsearch.objectives.sources import command_sources
 from hpsearch.search.job import Evaluation, Failure, Job, Objective, Result
 from hpsearch.search.storage.identity import SOURCES, Identity, Sources
+from hpsearch.spec.objectives import SECONDS
+from hpsearch.spec.report import ReportSpec, group_for
 from hpsearch.spec.space import Space
+from hpsearch.spec.study import StudySpec
 from hpsearch.utils.errors import InputError
-from hpsearch.utils.process_group import TOKEN_VARIABLE, describe_exit
-from hpsearch.utils.terminal import printable
+from hpsearch.utils.extras import require_extra
+from hpsearch.utils.process_group import TOKEN_VARIABLE
 
-_SHOWN_OF_A_LINE = 300
+_TAG = re.compile(rb"(?i)(?<!/)hpsearch[ \]=]*[:{]")
+_MOST_BYTES = 1 << 24
+_COARSE_TIME = 0.02
+"""A file's time may lag the clock by this much."""
 
 
 @dataclass(frozen=True)
@@ -40,6 +52,11 @@ class CommandObjective:
     trials_folder: Path
     fixed: dict[str, Any] = field(default_factory=dict)
     counts_reports: bool = False
+    report: ReportSpec | None = None
+    other_names: Sequence[str] = ()
+    """The study's later metrics, and what it constrains."""
+    has_tags: bool | None = None
+    """As for `Reading`."""
 
     def check(self, searched: Sequence[str]) -> None:
         """Refuse a placeholder with no parameter, and a parameter with no placeholder."""
@@ -77,15 +94,42 @@ class CommandObjective:
         folder.mkdir(parents=True, exist_ok=True)
         for file, text in files_for(self.command, self.fixed | job.params).items():
             (folder / file).write_text(text)
+        reading, began = self.reading(job), time.time()
+        if isinstance(reading.reader, WandbReader):
+            variables = reading.reader.variables(os.environ)
+            arguments = ["env", *map("=".join, variables.items()), *arguments]
         try:
             program = Program(arguments, self.directory, folder / "output.log", mask)
         except OSError as error:
             return Failure(f"cannot start {mask(arguments[0])}: {error.strerror}")
         with closing(program):
-            outcome = yield from self._follow(program, mask)
+            reports = Reports(self.metric, "program", self.counts_reports)
+            outcome = yield from follow(
+                program, reading, reports, mask, partial(self.hint, job, began)
+            )
         if isinstance(outcome, Result):
             return outcome
         return replace(outcome, detail=f"{outcome.detail}\n{program.last_words()}".strip())
+
+    def reading(self, job: Job) -> Reading:
+        """The reader of a trial that has yet to start."""
+        names, reader = [self.metric, *self.other_names], None
+        if self.report:
+            path = replace(self, command=[self.report.path or ""]).arguments(job)
+            reader = reader_for(self.report, self.directory.joinpath(*path), names)
+        elif any("{wandb_config_file}" in each for each in self.command):
+            reader = WandbReader(self._folder(job), names)
+        return Reading(names, reader, self.report, self.has_tags)
+
+    def output_of(self, job: Job) -> str:
+        with suppress(OSError):
+            return (self._folder(job) / "output.log").read_bytes().decode(errors="replace")
+        return ""
+
+    def hint(self, job: Job, began: float) -> str:
+        """How to read a trial that gave no score. It `began` at that time of day."""
+        output, since = self.output_of(job), began - _COARSE_TIME
+        return hint(self.metric, output, self._folder(job), self.directory, since)
 
     def _folder(self, job: Job) -> Path:
         return self.trials_folder / str(job.number)
@@ -103,38 +147,6 @@ class CommandObjective:
                     return index, f"the environment variable {name} is not set"
         return None
 
-    def _follow(self, program: Program, mask: Mask) -> Evaluation:
-        reports = Reports(self.metric, "program", self.counts_reports)
-        lines = ReportLines(self.metric)
-        try:
-            for report in _reports(program, lines):
-                kept = {  # A program may report its arguments too.
-                    name: each
-                    for name, each in report.items()
-                    if name in (self.metric, "step")
-                    or not (mask.is_value(name) or mask.is_value(str(each)))
-                }
-                progress = reports.add(kept) if kept else None
-                if isinstance(progress, Failure):
-                    return progress
-                yield progress
-        except UnreadableError as error:
-            return Failure(f"malformed report: {error.args[0]}", _shown(error, mask))
-        if status := program.status:
-            return Failure(f"the program {describe_exit(status)}")
-        if reports.is_empty:
-            example = f'hpsearch: {{"{self.metric}": 0.5}}'
-            cause = f"the program printed no report, such as {example}"
-            if near := lines.nearest:
-                return Failure(f"{cause}. One line is near, but {near.args[0]}", _shown(near, mask))
-            return Failure(cause)
-        if isinstance(result := reports.result(), Failure):
-            return replace(result, cause=mask(result.cause))
-        if skipped := lines.passed_over:  # Without the line, so that many trials warn once.
-            warning = f"A report was passed over, as {skipped.args[0]}. See the trial's log."
-            return replace(result, details=result.details | {"warning": warning})
-        return result
-
 
 class CommandKind(ProgramKind):
     def _objective(self, space: Space) -> tuple[Objective, Identity]:
@@ -147,9 +159,15 @@ class CommandKind(ProgramKind):
             self.context.trials_folder,
             spec.model,
             spec.search.pruner.counts_reports,
+            spec.report,
+            [name for name in spec.objectives.names[1:] if name != SECONDS],
         )
         objective.check(list(space.dimensions))
-        return objective, {"command": spec.command, SOURCES: _sources(objective, space)}
+        identity: Identity = {"command": spec.command, SOURCES: _sources(objective, space)}
+        if spec.report:
+            _check_report(spec.report, spec, space)
+            identity["report"] = spec.report.model_dump(exclude_none=True)
+        return replace(objective, has_tags=_has_tags(objective, identity[SOURCES])), identity
 
 
 def _sources(objective: CommandObjective, space: Space) -> Sources:
@@ -159,14 +177,33 @@ def _sources(objective: CommandObjective, space: Space) -> Sources:
     return {mask(name): digest for name, digest in found.items()}
 
 
-def _reports(program: Program, lines: ReportLines) -> Generator[dict[str, Any]]:
-    """The reports, with an empty one between reads. A failed program is judged by its status."""
-    for text in program.output:
-        yield from lines.read(text)
-        yield {}
-    if not program.status:
-        yield from lines.read("", is_last=True)
+def _has_tags(objective: CommandObjective, sources: Sources) -> bool | None:
+    """Whether the program's code holds the tag of a report. None if its code is not at hand."""
+    texts = [" ".join(objective.command).encode()]
+    for name in sources:
+        with suppress(OSError), (objective.directory / name).open("rb") as file:
+            texts.append(file.read(_MOST_BYTES))
+    return any(map(_TAG.search, texts)) or (False if texts[1:] else None)
 
 
-def _shown(error: UnreadableError, mask: Mask) -> str:
-    return f"The line: {printable(mask(error.args[1]).strip()[:_SHOWN_OF_A_LINE])}"
+def _check_report(report: ReportSpec, spec: StudySpec, space: Space) -> None:
+    if report.tensorboard:
+        require_extra("tensorboard")
+    if report.pattern:
+        groups = re.compile(report.pattern).groupindex
+        for name in [*spec.metrics, *filter(None, [report.step])]:
+            if name != SECONDS and group_for(name) not in groups:
+                message = f"it needs a group for {name}, as in (?P<{group_for(name)}>\\S+)."
+                raise InputError(message, "report.pattern")
+    if report.path:
+        key = f"report.{'file' if report.file else 'tensorboard'}"
+        try:
+            used = names_in([report.path], [*space.dimensions, *spec.model, *BUILT_IN])
+        except InputError as error:
+            raise InputError(str(error), key) from None
+        if not used - spec.model.keys() and spec.search.workers != 1:
+            raise InputError(
+                "trials that run at the same time would all write there. Put {trial_dir} in this "
+                "path and in the command, or set `search.workers: 1`.",
+                key,
+            )

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from hpsearch.objectives.command.objective import CommandObjective
 from hpsearch.objectives.prepare import prepare
 from hpsearch.objectives.study import Study
 from hpsearch.objectives.supervised.study import SupervisedStudy
@@ -15,7 +16,8 @@ from hpsearch.report.text import aligned, counted, duration
 from hpsearch.results.summary import DataSummary, Record
 from hpsearch.run.earlier.sources import with_earlier
 from hpsearch.run.preflight.probes import Probe, Rates, learning_probes, learning_rates
-from hpsearch.run.preflight.timing import Estimate, estimate
+from hpsearch.run.preflight.short_run import Scores, ShortRun, score_lines
+from hpsearch.run.preflight.timing import Estimate, estimate, sample_jobs
 from hpsearch.spec.dimensions import show
 from hpsearch.spec.source import StudySource
 from hpsearch.spec.study import StudySpec
@@ -47,6 +49,8 @@ class Check(Record):
     probes: list[Probe]
     learning_rate: Rates | None
     estimate: Estimate
+    read: Scores | None = None
+    """What a program's first trial gave."""
     study: dict[str, Any]
     """The study with every default filled in."""
 
@@ -66,6 +70,11 @@ def check_study(source: StudySource, notify: Callable[[str], None]) -> Check:
         study.kind.compile(lambda: notify("Compiling the training loop, once for this install."))
         if isinstance(study, SupervisedStudy):
             study.evaluator.warm_up()
+        short_run = None
+        if isinstance(study.evaluator, CommandObjective) and (
+            job := next(sample_jobs(study), None)
+        ):
+            short_run = ShortRun(study.evaluator, job)
         return Check(
             name=spec.name,
             metric=study.objectives.metrics[0],
@@ -75,13 +84,15 @@ def check_study(source: StudySource, notify: Callable[[str], None]) -> Check:
             probes=learning_probes(study),
             learning_rate=learning_rates(study),
             estimate=estimate(study, reading_seconds),
+            read=short_run.scores() if short_run else None,
             study=study.spec.as_mapping(),
         )
 
 
 def check_text(check: Check) -> str:
     blocks = [[f"{check.name} is a valid study.", *check.notes], _columns(check)]
-    blocks += [[f"Warning: {each}" for each in check.warnings], _learning(check), _time(check)]
+    blocks += [[f"Warning: {each}" for each in check.warnings], _learning(check)]
+    blocks += [score_lines(check.metric, check.read) if check.read else [], _time(check)]
     return printable("\n\n".join("\n".join(block) for block in blocks if block))
 
 

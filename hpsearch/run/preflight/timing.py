@@ -3,6 +3,7 @@
 import math
 import time
 from collections import defaultdict
+from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import replace
 from statistics import fmean
@@ -176,15 +177,23 @@ def _unpruned_equivalents(study: Study, trials: int, steps: float | None) -> flo
     return trials - max(trials - pruner.startup, 0) * _SHARE_PRUNED * (1 - cost)
 
 
+def sample_jobs(study: Study) -> Iterator[Job]:
+    """The trials that are timed, as far as the time allows."""
+    sampler = RandomSampler(study.space, study.spec.search, study.objectives, study.spec.seed)
+    for number in range(_SAMPLES):
+        if (params := sampler.suggest(number)) is None:
+            return
+        yield Job(number, params, study.spec.seed)
+
+
 def _usual_trial(study: Study) -> _UsualTrial | None:
     if study.spec.external:
         return None
-    sampler = RandomSampler(study.space, study.spec.search, study.objectives, study.spec.seed)
     deadline, timed = time.monotonic() + _SECONDS, []
-    for number in range(_SAMPLES):
-        if time.monotonic() > deadline or (params := sampler.suggest(number)) is None:
+    for job in sample_jobs(study):
+        if timed and time.monotonic() > deadline:
             break
-        if (trial := _time_trial(study, Job(number, params, study.spec.seed))) is None:
+        if (trial := _time_trial(study, job)) is None:
             return None
         timed.append(trial)
     if not timed:

@@ -23,7 +23,7 @@ from hpsearch.service.client.trials import LeasedTrial, StudyOverError, ask
 from hpsearch.spec.dimensions import canonical, show
 from hpsearch.spec.source import StudySource, validated
 from hpsearch.spec.study import StudySpec, flow
-from hpsearch.spec.trial import RECORDED, State, Trial
+from hpsearch.spec.trial import READ_FROM, RECORDED, State, Trial
 from hpsearch.utils import clock
 from hpsearch.utils.errors import InputError, SearchError
 from hpsearch.utils.process_group import TOKEN_VARIABLE
@@ -56,7 +56,8 @@ def run_agent(
             message = "an agent runs a `command` or a `function`, and this study has neither."
             raise InputError(message)
         study = prepare(spec, Path("runs", f"{spec.name}-agent", "trials").resolve())
-    written = {key: each for key, each in for_the_server(source).items() if key != spec.kind}
+    local = (spec.kind, "report")
+    written = {key: each for key, each in for_the_server(source).items() if key not in local}
     search = {key: each for key, each in (written.get("search") or {}).items() if key != "workers"}
     external = written | {"external": True, "search": search}
     answer = connection.send("POST", "/studies", external, [409])
@@ -111,7 +112,7 @@ class _Agent:
     ) -> None:
         self._study, self._backend, self._connection, self._tell = study, backend, connection, tell
         self._held: dict[int, LeasedTrial] = {}
-        self._failures = 0
+        self._failures, self._has_told_source = 0, False
 
     def work(self, study_id: str) -> None:
         """Run trials until the study is over."""
@@ -166,6 +167,9 @@ class _Agent:
             values: dict[str, Any] = dict.fromkeys(self._study.objectives.names, math.nan)
             trial.tell(values | report.details.get(RECORDED, {}) | {metric: report.value})
             outcome = show(report.value)
+            if not self._has_told_source and (source := report.details.get(READ_FROM)):
+                self._tell(f"{metric} is read from {source}")
+                self._has_told_source = True
             if trial.mistake:
                 report, outcome = Failure(trial.mistake), f"failed: {trial.mistake}"
         self._tell(f"Trial {trial.number}: {outcome} | {settings(trial.params)}")

@@ -1,0 +1,1 @@
+"""Reading the scores of a program that was not written for hpsearch."""
