@@ -1,5 +1,6 @@
 """What the report's charts show, apart from how they are drawn."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import accumulate
@@ -10,14 +11,21 @@ import numpy as np
 from hpsearch.results.summary import ColumnEffect, ColumnImportance, Decision, Diagnostics
 from hpsearch.spec.dimensions import Choices, Range, is_number, show
 from hpsearch.spec.objectives import Objectives
-from hpsearch.spec.trial import Trial, in_play
+from hpsearch.spec.trial import State, Trial, in_play
 
 Points = Sequence[tuple[float, float]]
 _MOST_CURVES = 200
-_MOST_POINTS_A_CURVE = 60
-LONGEST_NAME, _LETTERS_ON_AN_AXIS = 14, 48
+_MOST_POINTS_A_CURVE, _MOST_POINTS_ALONE = 60, 400
 _ROLES = {"validation": "training", "test": "winner"}
-_LEGEND = {role: role for role in ("winner", "complete", "pruned")}
+_LEGEND = {
+    "pruned": "pruned",
+    "paused": "paused",
+    "breach": "breaks a constraint",
+    "complete": "complete",
+    "running": "running",
+    "winner": "winner",
+}
+"""The roles of trials, in the order of drawing."""
 _MOST_BARS = 15
 _AXIS_KINDS = ("numeric", "date")
 Span = tuple[float, float]
@@ -27,7 +35,7 @@ Span = tuple[float, float]
 @dataclass(frozen=True)
 class Series:
     role: str
-    """The style: `pruned`, `complete`, `winner`, `training` or `guide`."""
+    """The style: a trial's role, such as `pruned` or `winner`, or else `training` or `guide`."""
     points: Points
     is_line: bool = False
 
@@ -54,6 +62,8 @@ class SearchPlots:
     objectives: Objectives
     step: str
     """What a trial's steps are: epochs, folds or a program's steps."""
+    is_final: bool = True
+    """Whether the winner is more than the best so far."""
 
     def history(self) -> Plot:
         complete = sorted(self.objectives.ranked(self.trials), key=lambda trial: trial.number)
@@ -61,19 +71,19 @@ class SearchPlots:
         values = accumulate((trial.value or 0.0 for trial in complete), better)
         best = [(trial.number, value) for trial, value in zip(complete, values, strict=True)]
         series = [Series("guide", best, is_line=True), *self._dots(lambda trial: trial.number)]
-        legend = _LEGEND | {"guide": "best so far"}
+        legend = self._legend(series) | {"guide": "best so far"}
         return self._plot("Search history", "trial", series, legend=legend)
 
     def curves(self) -> Plot:
         every = len(self.trials) // _MOST_CURVES + 1
-        shown = [t for t in self.trials if t.number % every == 0 or t.number == self.winner]
+        shown = [t for i, t in enumerate(self.trials) if i % every == 0 or t.number == self.winner]
         series = [
             Series(role, _thinned(trial.curve), is_line=True)
-            for role in ("pruned", "complete", "winner")
+            for role in _LEGEND
             for trial in shown
-            if self._role(trial) == role and trial.curve
+            if self.role(trial) == role and trial.curve
         ]
-        return self._plot("Each trial's curve", self.step, series, legend=_LEGEND)
+        return self._plot("Learning curves", self.step, series, legend=self._legend(series))
 
     def against(self, name: str, title: str, dimension: Range | Choices) -> Plot:
         if isinstance(dimension, Choices):
@@ -84,9 +94,6 @@ class SearchPlots:
                 return None if found is None else found + (trial.number * 0.618 % 1 - 0.5) * 0.4
 
             names = list(map(show, dimension.values))
-            letters = sum(min(len(each), LONGEST_NAME) + 1 for each in names)
-            every = letters // _LETTERS_ON_AN_AXIS + 1  # So that they do not overlap.
-            names = [each if i % every == 0 else "" for i, each in enumerate(names)]
             return self._plot(title, "", self._dots(place), x_names=names)
         is_log = dimension.scale == "log"
 
@@ -96,21 +103,40 @@ class SearchPlots:
 
         return self._plot(title, "", self._dots(value), x_log=is_log)
 
-    def _role(self, trial: Trial) -> str:
-        return "winner" if trial.number == self.winner else trial.state.lower()
+    def role(self, trial: Trial) -> str:
+        if trial.number == self.winner:
+            return "winner"
+        if trial.state == State.COMPLETE and not self.objectives.allows(trial):
+            return "breach"
+        return trial.state.lower()
+
+    def _legend(self, series: Sequence[Series]) -> dict[str, str]:
+        words = _LEGEND if self.is_final else _LEGEND | {"winner": "leader"}
+        drawn = {each.role for each in series if each.points}
+        return {role: words[role] for role in reversed(words) if role in drawn}
 
     def _dots(self, place: Any) -> list[Series]:
         placed = [
-            (self._role(t), place(t), t.value) for t in in_play(self.trials) if t.value is not None
+            (self.role(t), place(t), t.value) for t in in_play(self.trials) if t.value is not None
         ]
         return [
             Series(role, [(x, y) for own, x, y in placed if own == role and x is not None])
-            for role in ("pruned", "complete", "winner")
+            for role in _LEGEND
         ]
 
     def _plot(self, title: str, x_label: str, series: list[Series], **options: Any) -> Plot:
         worse = 1 if self.objectives.direction == "minimize" else -1
         return Plot(title, x_label, self.objectives.metrics[0], series, worse=worse, **options)
+
+
+def trial_plot(trial: Trial, best: Trial | None, metric: str, step: str) -> Plot:
+    """One trial's curve, beside that of the best."""
+    series = [Series("training", _thinned(trial.curve, _MOST_POINTS_ALONE), True)]
+    legend = {}
+    if best and best.curve and best.number != trial.number:
+        series.insert(0, Series("winner", _thinned(best.curve, _MOST_POINTS_ALONE), True))
+        legend = {"training": "this trial", "winner": f"trial {best.number}, the best"}
+    return Plot("Learning curve", step, metric, series, legend)
 
 
 def winner_plots(known: Diagnostics, curve: Points, metric: str, step: str) -> list[Plot]:
@@ -135,8 +161,9 @@ def winner_plots(known: Diagnostics, curve: Points, metric: str, step: str) -> l
     return plots
 
 
-def _thinned(curve: Points) -> Points:
-    return [*curve[: -1 : len(curve) // _MOST_POINTS_A_CURVE + 1], curve[-1]]
+def _thinned(curve: Points, most: int = _MOST_POINTS_A_CURVE) -> Points:
+    kept = [*curve[: -1 : len(curve) // most + 1], curve[-1]]
+    return [(step, value) for step, value in kept if math.isfinite(value)]
 
 
 def decision_plots(decision: Decision | None, known: Diagnostics) -> list[Plot]:

@@ -1,19 +1,23 @@
 """What a study has made so far, read from its run folder while its process may be writing."""
 
 import sqlite3
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import closing, suppress
 from functools import lru_cache
+from itertools import islice
 from pathlib import Path
 
 from hpsearch.model.tuned import TunedModel
 from hpsearch.report.report import report_html
+from hpsearch.results.evaluation.comparing import SideBySide
 from hpsearch.results.folder.models import model_of_run
+from hpsearch.results.summary import Summary
 from hpsearch.search.storage.database import Database
-from hpsearch.search.storage.store import read_trials
+from hpsearch.search.storage.reader import TrialReader
 from hpsearch.service.children import run_module
 from hpsearch.service.folder import ServiceFolder
 from hpsearch.spec.source import StudySource
+from hpsearch.spec.study import StudySpec
 from hpsearch.spec.trial import Trial
 from hpsearch.utils import run_files as files
 from hpsearch.utils.errors import RefusedError, SearchError
@@ -21,6 +25,7 @@ from hpsearch.utils.extras import require_extra
 
 ONNX = "model.onnx"
 _KEPT_MODELS, _KEPT_STUDIES = 4, 16
+_MOST_TRIAL_FILES = 200
 Stamp = tuple[tuple[str, int, int], ...]
 
 
@@ -30,6 +35,9 @@ class StudyResults:
     def __init__(self, folder: ServiceFolder, allows_code: bool) -> None:
         self._folder, self._allows_code = folder, allows_code
         self._trials = lru_cache(_KEPT_STUDIES)(self._read_trials)
+        self._reader = lru_cache(_KEPT_STUDIES)(TrialReader)
+        self._spec = lru_cache(_KEPT_STUDIES)(lambda path, stamp: StudySource(path).spec)
+        self._summary = lru_cache(_KEPT_STUDIES)(lambda run, stamp: run.summary())
         self._model = lru_cache(_KEPT_MODELS)(self._load_model)
 
     def trials(self, name: str) -> list[Trial]:
@@ -38,6 +46,15 @@ class StudyResults:
             return []
         return self._trials(name, _stamp(run / files.DATABASE, run / f"{files.DATABASE}-wal"))
 
+    def spec(self, name: str) -> StudySpec | None:
+        """The study with its defaults filled in, once it has begun."""
+        path = self._folder.run(name) / files.STUDY
+        return self._spec(path, stamp) if (stamp := _stamp(path)) else None
+
+    def summary(self, name: str) -> Summary | None:
+        run = self._folder.run(name)
+        return self._summary(run, _stamp(run / files.SUMMARY))
+
     def model(self, name: str) -> TunedModel:
         path = self._model_file(name)  # The summary may have a say in the model's caveat.
         return self._model(name, _stamp(path, path.with_name(files.SUMMARY)))
@@ -45,10 +62,12 @@ class StudyResults:
     def names(self, name: str) -> list[str]:
         """A study's files, less the lock, the cache of tasks and SQLite's own."""
         root = self._folder.run(name).path
-        found = [*root.glob("*"), *root.glob("trials/**/*")]
-        kept = (each for each in found if each.is_file() and each.resolve() == each)
-        names = (each.relative_to(root).as_posix() for each in kept)
-        return sorted(n for n in names if not n.startswith((".", f"{files.DATABASE}-")))
+        return _listed(root, [*root.glob("*"), *root.glob("trials/**/*")])
+
+    def trial_names(self, name: str, number: int) -> list[str]:
+        """The first files of one trial. Its own lie before those in its folders."""
+        root = self._folder.run(name).path
+        return _listed(root, islice(root.glob(f"trials/{number}/**/*"), _MOST_TRIAL_FILES))
 
     def file(self, name: str, file: str, scratch: Path) -> Path:
         """One that must be made first is made in `scratch`."""
@@ -81,8 +100,8 @@ class StudyResults:
         _, said = self._tool(command)
         return [line for line in said.splitlines() if line.startswith("Warning")]
 
-    def comparison(self, names: Sequence[str]) -> str:
-        return self._tool(["compare", "--", *names])[0]
+    def comparison(self, names: Sequence[str]) -> SideBySide:
+        return SideBySide.model_validate_json(self._tool(["compare", "--json", "--", *names])[0])
 
     def _as_of_today(self, name: str, file: str) -> str | None:
         """A file made from the migrated summary, since a stored command may hold a secret."""
@@ -114,9 +133,15 @@ class StudyResults:
 
     def _read_trials(self, name: str, stamp: Stamp) -> list[Trial]:
         try:
-            return read_trials(Database(self._folder.run(name) / files.DATABASE), name)
+            return self._reader(Database(self._folder.run(name) / files.DATABASE), name).read()
         except SearchError as error:
             raise RefusedError(409, f"its trials cannot be read: {error}") from None
+
+
+def _listed(root: Path, found: Iterable[Path]) -> list[str]:
+    kept = (each for each in found if each.is_file() and each.resolve() == each)
+    names = (each.relative_to(root).as_posix() for each in kept)
+    return sorted(n for n in names if not n.startswith((".", f"{files.DATABASE}-")))
 
 
 def _stamp(*paths: Path) -> Stamp:

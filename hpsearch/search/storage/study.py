@@ -50,10 +50,7 @@ class StoredStudy:
         """Our record of the study. It is empty if hpsearch has written none."""
         with self.access.engine.connect() as connection:
             found = rows.study_attribute(connection, study_user_attributes, self.id, ATTRIBUTE)
-        if not found:
-            return {}
-        check_format(found.get("format"), FORMAT, f"the study '{self.name}'")
-        return migrations.study_attributes(found)
+        return current_attributes(found, self.name)
 
     def set_attributes(self, **values: Any) -> None:
         merged = self.attributes() | values | {"format": FORMAT}
@@ -65,6 +62,14 @@ class StoredStudy:
             if not rows.has_trials(connection, self.id):
                 return []
         return self.access.storage().get_all_trials(self.id, deepcopy=False)
+
+
+def current_attributes(stored: dict[str, Any] | None, name: str) -> dict[str, Any]:
+    """Our record of a study, in today's format."""
+    if not stored:
+        return {}
+    check_format(stored.get("format"), FORMAT, f"the study '{name}'")
+    return migrations.study_attributes(stored)
 
 
 def spare_name(name: str) -> str:
