@@ -23,7 +23,7 @@ from hpsearch.report.text import command_line
 from hpsearch.results.advice.importance import ParameterImportance, hyperparameter_importance
 from hpsearch.results.summary import Diagnostics, Summary
 from hpsearch.results.trial_table import recorded_names
-from hpsearch.spec.dimensions import is_number, show
+from hpsearch.spec.dimensions import digits_for, is_number, show
 from hpsearch.spec.study import StudySpec, yaml_text
 from hpsearch.spec.trial import State, Trial, in_play
 from hpsearch.utils.run_files import STUDY
@@ -127,7 +127,7 @@ def templates(*packages: str) -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {"show": show, "command_line": command_line}
+    environment.filters |= {"show": show, "digits_for": digits_for, "command_line": command_line}
     environment.tests["numeric"] = is_number
     environment.globals["frame"] = drawing
     return environment

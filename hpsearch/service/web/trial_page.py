@@ -2,6 +2,7 @@
 
 import json
 import re
+from datetime import UTC
 from pathlib import Path
 from typing import Any
 
@@ -41,11 +42,12 @@ def trial_facts(
         "ranked": len(ranked),
         "shortfall": objectives.shortfall(trial) if is_complete else "",
         "cause": cause_of(trial.reason),
-        "values": {name: values[name] for name in [*objectives.names, *values] if name in values},
+        "numbers": {name: values[name] for name in [*objectives.names, *values] if name in values},
         "settings": {name: flow(value) for name, value in trial.params.items()},
         "fixed": {name: flow(value) for name, value in spec.model.items()},
         "as_json": json.dumps(trial.params, ensure_ascii=False),
         "step": step,
+        "began": trial.started and f"{trial.started.astimezone(UTC):%Y-%m-%d at %H:%M:%S}",
         "curve": trial.curve and draw(trial_plot(trial, best, objectives.metrics[0], step)),
         "output": _end_of(service.folder.run(entry.name) / output) if output in names else None,
         "output_file": output,
