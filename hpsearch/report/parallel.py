@@ -80,5 +80,7 @@ def _coordinate(name: str, dimension: Range | Choices, trials: Sequence[Trial]) 
     ticks = axis.ticks(whole=dimension.type == "int")
     if dimension.has_special:
         ticks.append((_OFF_SCALE, show(dimension.special)))
-    found = places(axis, lambda v: v if dimension.holds(v) and not dimension.is_special(v) else None)
+    found = places(
+        axis, lambda v: v if dimension.holds(v) and not dimension.is_special(v) else None
+    )
     return Coordinate(name, found, ticks, axis)

@@ -54,8 +54,8 @@ class Service:
     ) -> tuple[Entry, bool]:
         """The study's entry, and whether it is new."""
         spec = admitted(study, self.uploads, self.options.allows_code)
-        if spec.external:  # No process of its own will find its mistakes.
-            prepare(spec, self.folder.code)
+        # An external study has no process of its own to find its mistakes.
+        warnings = prepare(spec, self.folder.code).warnings if spec.external else []
         with self.queue.lock:
             entries = self.queue.entries()
             for other in (each for each in entries if each.name.casefold() == spec.name.casefold()):
@@ -69,6 +69,7 @@ class Service:
             self._check_room()
             state = StudyState.RUNNING if spec.external else StudyState.QUEUED
             more: dict[str, Any] = {"tags": spec.tags or [], "inherited": inherited}
+            more["warnings"] = warnings
             return self.queue.add(Entry(spec.name, study, state, owner=user.name, **more)), True
 
     def own(self, name: str, user: User, study_id: str | None = None) -> Entry:

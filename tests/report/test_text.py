@@ -3,7 +3,7 @@ import traceback
 
 import pytest
 
-from hpsearch.report.drawing import BOTTOM, LEFT, RIGHT, TOP, draw
+from hpsearch.report.drawing import BOTTOM, LEFT, RIGHT, TOP, draw, shortened
 from hpsearch.report.plots import Plot, Series
 from hpsearch.report.text import aligned
 from hpsearch.search.job import Failure
@@ -49,3 +49,14 @@ def test_a_told_traceback_is_headed_by_its_cause():
     assert Failure.told(text, "").reason == f"ValueError: no such layer\n{text.strip()}"
     assert Failure.told(" one\n two\n", "").reason == "one\n two"
     assert Failure.told(" ", "no cause").reason == "no cause"
+
+
+def test_long_names_keep_the_part_that_tells_them_apart():
+    for form in (
+        "{}_and_then_a_long_end",
+        "a_long_start_then_{}",
+        "a_long_start_{}_and_a_long_end",
+    ):
+        short = shortened([form.format(each) for each in ("min", "max", "mean")], 9)
+        assert len(set(short)) == 3 and max(map(len, short)) <= 9
+    assert shortened(["short", "a_name_that_is_long"], 9) == ["short", "a_na…long"]

@@ -67,7 +67,9 @@ class TrialReader:
             return list(self._trials)
 
     def _begin(self, attributes: dict[str, str]) -> None:
-        aside = current_attributes(json.loads(attributes.get(ATTRIBUTE, "{}")), self._name).get("aside", {})
+        aside = current_attributes(json.loads(attributes.get(ATTRIBUTE, "{}")), self._name).get(
+            "aside", {}
+        )
         self._aside = {number: why for why, numbers in aside.items() for number in numbers}
         self._trials: list[Trial] = []
         self._open: dict[int, Row] = {}

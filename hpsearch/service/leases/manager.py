@@ -9,6 +9,7 @@ from typing import Any
 import sqlalchemy as sql
 
 from hpsearch.objectives.reporting import as_report
+from hpsearch.report.text import ENDINGS
 from hpsearch.search.job import Failure
 from hpsearch.service.folder import ServiceFolder
 from hpsearch.service.leases.book import LOST, PAUSED, PRUNED, WITHDRAWN, Lease, LeaseBook
@@ -61,7 +62,8 @@ class LeaseManager:
             return told | terms
         if (entry := self._queue.get(self._name)).is_over:
             said = f"failed: {entry.reason}" if entry.reason else f"is {entry.state}."
-            raise RefusedError(410, f"the study {said}")
+            why = ENDINGS.get(entry.shown["stopped_by"], "")
+            raise RefusedError(410, f"the study {said} {why}".strip())
         if lease:
             raise RefusedError(409, "this key's lease has ended. Ask with a new key.")
         return None

@@ -28,6 +28,7 @@ class StatusLog(EventLog):
     ) -> None:
         super().search_starts(earlier, planned, timeout, objectives)
         self._objectives, self._tally = objectives, Tally(earlier, planned, timeout, objectives)
+        self._planned = planned
         self._counts = Counter(count_states(trial for trial in earlier if trial.is_finished))
         self._publish(self._status())
 
@@ -45,11 +46,12 @@ class StatusLog(EventLog):
             "trials": dict(self._counts),
             "best": next(iter(best), None),
             "metric": self._objectives.metrics[0],
-            "progress": str(self._tally),
+            "planned": self._planned,
         }
 
 
 def final_status(summary: Summary) -> Status:
     best = summary.best and summary.best.model_dump(include={"number", "params", "value"})
     test = summary.test and summary.test.model_dump(mode="json", include={"value", "low", "high"})
-    return {"trials": summary.trials, "best": best, "metric": summary.metric, "test": test}
+    status = {"trials": summary.trials, "best": best, "metric": summary.metric, "test": test}
+    return status | {"stopped_by": summary.stopped_by}

@@ -62,6 +62,8 @@ class Entry:
     """What resuming has changed in the study, by dotted key. None lifts a limit."""
     inherited: dict[str, Any] | None = None
     """The record that a refit takes over from another run."""
+    warnings: list[str] = field(default_factory=list)
+    """The doubts about an external study as it was submitted. Any other has its own in its log."""
 
     @cached_property
     def id(self) -> str:
@@ -113,6 +115,8 @@ class Entry:
             "test": self.status.get("test") if self.state == StudyState.DONE else None,
             "metric": self.status.get("metric"),
             "reason": self.reason or None,
+            "stopped_by": self.status.get("stopped_by") if self.state == StudyState.DONE else None,
+            "warnings": self.warnings,
             "external": self.is_external,
             "submitted": datetime.fromtimestamp(self.submitted, UTC).isoformat(timespec="seconds"),
         }

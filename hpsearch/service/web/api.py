@@ -111,6 +111,8 @@ class StudyStatus(BaseModel):
     test: dict[str, Any] | None
     metric: str | None
     reason: str | None
+    stopped_by: str | None
+    warnings: list[str]
     external: bool
     submitted: str
 

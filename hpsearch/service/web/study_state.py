@@ -31,7 +31,11 @@ def own_trials(index: TrialIndex) -> int:
 
 def progress(entry: Entry, index: TrialIndex, stage: str) -> Progress:
     """That of a running study. `stage` is what it said last, unless trials have ended since."""
-    spec, done, planned = validated(StudySpec, entry.to_run), own_trials(index), entry.status.get("planned")
+    spec, done, planned = (
+        validated(StudySpec, entry.to_run),
+        own_trials(index),
+        entry.status.get("planned"),
+    )
     limit, running = spec.time_limit or spec.search.timeout, index.counts[RUNNING]
     shares = [done / planned] if planned else []
     shares += [entry.spent / limit] if limit else []
@@ -48,7 +52,9 @@ def progress(entry: Entry, index: TrialIndex, stage: str) -> Progress:
     if pace and is_steady and planned and done < planned and not stage:
         left.append((planned - done) * pace)
     if left and min(left) >= 1:
-        parts.append(f"{'About' if len(left) > bool(limit) else 'At most'} {duration(min(left))} left.")
+        parts.append(
+            f"{'About' if len(left) > bool(limit) else 'At most'} {duration(min(left))} left."
+        )
     elif limit and entry.spent >= limit:
         parts.append("Its time is up, and it ends once the work under way does.")
     if quiet is not None and quiet > _PAUSE_SECONDS and not (is_steady or stage):

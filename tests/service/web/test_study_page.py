@@ -1,11 +1,21 @@
 """A study's page, with the service in this process."""
 
+import html
 import json
+import re
+from datetime import datetime, timedelta
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
 
-from tests.fixtures.service import TOKEN
+from hpsearch.report.events import EventLog, event_line, last_events
+from hpsearch.spec.objectives import Objectives
+from hpsearch.spec.trial import State, Trial
+from tests.fixtures.service import STUDY, TOKEN
+
+BEARER = {"Authorization": f"Bearer {TOKEN}"}
+WIDE = {"space": {"x": {"low": -5.0, "high": 5.0}}}
 
 
 def test_a_suspected_leak_stands_beside_the_score(home, fit_table, few_resamples):
@@ -18,3 +28,91 @@ def test_a_suspected_leak_stands_beside_the_score(home, fit_table, few_resamples
     page = home.browser.get("/studies/sums").text
     assert f"without the suspected leak</th><td>{leaks.without.value:.4g}<" in page
     assert "Suspected leak: Columns &#39;a&#39; and &#39;&lt;b&gt;&#39; together" in page
+
+
+def text(home, path):
+    """A page as it reads."""
+    answer = home.browser.get(path, headers=BEARER)
+    assert answer.status_code == 200, answer.text
+    main = answer.text.partition("<main>")[2].partition("</main>")[0]
+    return " ".join(html.unescape(re.sub(r"<[^>]*>", " ", main)).split())
+
+
+def ask(home, name="study"):
+    return home.api("POST", f"/studies/{name}/ask").json()
+
+
+def tell(home, trial, name="study", **result):
+    path = f"/studies/{name}/trials/{trial['number']}/tell"
+    home.api("POST", path, json={"lease": trial["lease"], **result}).raise_for_status()
+
+
+def test_the_page_the_api_and_the_report_crown_one_trial(home):
+    limits = {"constraints": {"size": {"max": 10}}, "search": {"trials": 4, "sampler": "random"}}
+    home.api("POST", "/studies", json=STUDY | WIDE | limits)
+    tell(home, ask(home), value={"loss": 0.1, "size": 11})
+    assert "The nearest is trial 0, which has size 11" in text(home, "/studies/study")
+    for loss in (0.99997, 0.99995):
+        tell(home, ask(home), value={"loss": loss, "size": 5})
+    page = text(home, "/studies/study")
+    assert "best so far is trial 2 , with loss 0.99995" in page
+    assert re.search("2 leader 0.99995 .* 1 complete 0.99997 .* 0 breaks a constraint 0.1 ", page)
+    assert home.api("GET", "/studies/study").json()["best"]["number"] == 2
+    assert home.api("GET", "/studies/study/files/summary.json").json()["constraints"]
+    assert "cannot win, since it has size 11" in text(home, "/studies/study/trials/0")
+    tell(home, ask(home), value={"loss": 3, "size": 5})
+    assert "The winner is trial 2" in text(home, "/studies/study")
+    assert "Best settings: trial 2" in home.api("GET", "/studies/study/files/report.html").text
+
+
+def test_a_space_from_javascript_says_why_it_is_used_up(home):
+    study = STUDY | {"space": {"x": {"low": -1, "high": 1}}, "search": {"trials": 50}}
+    doubt = "space.x takes only whole numbers from -1 to 1. Add `type: float`"
+    assert doubt in home.api("POST", "/studies", json=study).json()["warnings"][0]
+    assert doubt in text(home, "/studies/study")
+    for _ in range(3):
+        tell(home, ask(home), value=1)
+    assert "The space is used up" in ask(home)["error"]
+    assert home.api("GET", "/studies/study").json()["stopped_by"] == "exhausted"
+    page = text(home, "/studies/study")
+    assert "The space is used up" in page and doubt in page and "Go on" not in page
+
+
+def test_a_study_whose_clients_have_gone_promises_no_end(home, monkeypatch):
+    home.api("POST", "/studies", json=STUDY | WIDE | {"search": {"trials": 9, "sampler": "random"}})
+    assert "waiting for clients" in text(home, "/studies/study")
+    for value in range(3):
+        tell(home, ask(home), value=value)
+    held = ask(home)
+    assert "3 of 9 trials done, 1 running." in text(home, "/studies/study")
+    later = SimpleNamespace(now=lambda: datetime.now() + timedelta(minutes=10))
+    monkeypatch.setattr("hpsearch.service.web.study_state.datetime", later)
+    page = text(home, "/studies/study")
+    assert "No trial has begun or ended for 10 min" in page and "left" not in page
+    tell(home, held, value=5)
+    page = text(home, "/studies/study")
+    assert "waiting for clients" in page and "10 min ago" in page and "left" not in page
+
+
+def test_a_resume_of_many_trials_keeps_the_log(in_tmp):
+    log, trials = EventLog(in_tmp / "log"), [Trial(n, {}, State.COMPLETE, 1.0) for n in range(3000)]
+    assert last_events(in_tmp / "log", 5) == {}
+    log.note("First.")
+    log.trial_stored(trials[-1])
+    log.search_starts(trials, None, None, Objectives.to("minimize"))
+    with (in_tmp / "log").open("a") as file:
+        file.write('\n{"kind": "note", "te')
+    assert (in_tmp / "log").stat().st_size > 300_000
+    lines = list(map(event_line, last_events(in_tmp / "log", 2).values()))
+    assert lines == ["Trial 2999: 1 | ", "The search goes on."]
+
+
+def test_a_trials_page_has_its_output_and_only_its_own_files(home):
+    home.finish()
+    (folder := home.service.folder.run("study") / "trials/1").mkdir(parents=True)
+    (folder / "output.log").write_bytes(b"x" * 70_000 + b"\n10%\r\x1b[32m100%\x1b[0m <b>\xff\r\n")
+    (folder / "linked").symlink_to(home.folder / "queue.db")
+    page = text(home, "/studies/study/trials/1")
+    assert page.endswith("x 100% <b>\ufffd Files output.log") and "[...] x" in page
+    assert home.browser.get("/studies/study/trials/2", headers=BEARER).status_code == 404
+    assert home.browser.get("/studies/study/trials/-1", headers=BEARER).status_code == 404
