@@ -6,7 +6,7 @@ from dataclasses import replace
 from itertools import count
 from typing import Protocol
 
-from hpsearch.final.tasks import Task, TaskRun, by_priority, is_worth_starting
+from hpsearch.final.tasks import Role, Task, TaskRun, by_priority, is_worth_starting
 from hpsearch.search.backends.base import TICK, Backend, Event
 from hpsearch.search.job import Failure, Progress, Result
 from hpsearch.utils import clock
@@ -101,7 +101,8 @@ class Executor:
                 self.dropped.append(task)
                 continue
             seconds = min(task.job.seconds, _SHARE_TO_WORK * left if task.least < 1 else math.inf)
-            running[number := next(self._numbers)] = task
+            number = task.job.number if task.role == Role.RERUN else next(self._numbers)
+            running[number] = task
             self._backend.start(replace(task.job, number=number, seconds=seconds))
 
     def _collect(

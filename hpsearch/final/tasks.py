@@ -19,6 +19,8 @@ class Role(StrEnum):
     """A good trial's own fold models, which are trained again if they are not at hand."""
     FINALIST = "finalist"
     """One of the best trials on a fresh seed."""
+    RERUN = "rerun"
+    """The same for a program or a function. It keeps its job's number, which names its folder."""
     UNTUNED = "untuned"
     VARIANT = "variant"
     """A network unlike the trials', for the blend."""

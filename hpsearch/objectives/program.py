@@ -15,6 +15,10 @@ class ProgramKind(ObjectiveKind):
     def _objective(self, space: Space) -> tuple[Objective, Identity]:
         """The objective, once it suits the space, and what identifies its code."""
 
+    def _lack_of_a_seed(self, objective: Objective) -> str | None:
+        """Why the code is not given a trial's seed, and the remedy."""
+        return None
+
     def prepare(self) -> Study:
         spec, written = self.spec, self.spec.space or {}
         # The user's code can tell any two spellings apart.
@@ -31,6 +35,14 @@ class ProgramKind(ObjectiveKind):
         identity = {key: getattr(spec, key) for key in ("seed", "metric", "direction")}
         identity |= of_code | fixed | {TYPE_SENSITIVE: list(fixed)}
         warnings = type_warnings(written, space.dimensions)
+        if spec.search.seeds:
+            is_set = "seed" in written or "seed" in spec.model
+            lack = "`seed` is a setting of the study. Remove it there" if is_set else None
+            if lack := lack or self._lack_of_a_seed(objective):
+                warnings.append(
+                    f"`search.seeds` cannot give the code a fresh seed: {lack}. Until then, the "
+                    "finalists' runs differ only by the code's own randomness."
+                )
         return Study(spec, self, space, objective, None, identity, warnings=warnings)
 
 

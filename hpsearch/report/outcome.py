@@ -8,7 +8,7 @@ from statistics import fmean
 from hpsearch.report.front import constraints_text, front_rows, front_text, value_rows
 from hpsearch.report.text import aligned, command_line, counted
 from hpsearch.results.folder.run_folder import RunFolder
-from hpsearch.results.summary import NO_TRIAL, Decision, Interval, Summary, front_of
+from hpsearch.results.summary import NO_TRIAL, Decision, Finalist, Interval, Summary, front_of
 from hpsearch.spec.dimensions import show, show_setting
 from hpsearch.spec.trial import HISTORY, Trial, count_states
 from hpsearch.utils import run_files as files
@@ -45,7 +45,7 @@ def outcome_json(summary: Summary, trials: Sequence[Trial]) -> str:
     """The summary, brought up to date with the trials, and a leaderboard."""
     leaders = [
         {"number": trial.number, "params": trial.params, "value": trial.value}
-        for trial in summary.objectives.ranked(trials)[:LEADERS]
+        for trial in summary.ranked(trials)[:LEADERS]
     ]
     shown = json.loads(summary.model_dump_json())
     shown |= {"trials": count_states(trials), "leaderboard": leaders}
@@ -54,6 +54,7 @@ def outcome_json(summary: Summary, trials: Sequence[Trial]) -> str:
         shown |= {"best": leaders[0] if leaders else None, "test": None}
         shown |= {
             "findings": [],
+            "finalists": [],
             "columns": [],
             "columns_note": "",
             "decision": None,
@@ -108,7 +109,7 @@ def interval_notes(summary: Summary) -> list[str]:
 def score_rows(summary: Summary) -> list[tuple[str, Interval]]:
     """The test scores and the gains, by name."""
     test, verdict = summary.test, summary.verdict
-    rows: dict[str, Interval | None] = {}
+    rows: dict[str, Interval | None] = {_rerun_name(each): each.mean for each in summary.reruns}
     if (leaks := summary.leaks) and leaks.without:
         own = "tuned" if summary.best else "the model"
         rows |= {own: leaks.score, "without the suspected leak": leaks.without}
@@ -128,6 +129,12 @@ def score_rows(summary: Summary) -> list[tuple[str, Interval]]:
     return [(name, interval) for name, interval in rows.items() if interval is not None]
 
 
+def _rerun_name(finalist: Finalist) -> str:
+    failed = finalist.values.count(None)
+    name = f"trial {finalist.number}, mean of {len(finalist.values) - failed} seeds"
+    return name + f" ({failed} failed)" * bool(failed)
+
+
 def choice_text(summary: Summary) -> str:
     """How the winner was chosen, and what the model is."""
     if summary.best is None:
@@ -141,11 +148,13 @@ def choice_text(summary: Summary) -> str:
         return f"{asked} {_saved_text(summary)}".strip()
     text = "The search stopped at its target. " if summary.stopped_by == "target" else ""
     text += f"Trial {summary.best.number} wins"
-    if len(summary.finalists) > 1:
+    if len(summary.finalists) > 1 or summary.reruns:
         values = [each for each in summary.finalists[0].values if each is not None]
         score = f", with {show(fmean(values))}" if values else ""
-        text += f" among {len(summary.finalists)} finalists run again on fresh seeds{score}"
-    if estimate := summary.best.estimate:
+        text += (
+            f" among {counted(len(summary.finalists), 'finalist')} run again on fresh seeds{score}"
+        )
+    if (estimate := summary.best.estimate) and not summary.reruns:
         text += f". Scores are noisy, and its true score is estimated at {interval_text(estimate)}."
     else:
         text += f". Its score in the search, {show(summary.best.value)}, is optimistic."
@@ -203,7 +212,7 @@ def _blend_text(weights: dict[int, float]) -> str:
 def _leaderboard(summary: Summary, trials: Sequence[Trial], winner: int | None) -> list[str]:
     heading = f"{summary.name}: {trial_counts(trials)}"
     objectives = summary.objectives
-    ranked = enumerate(objectives.ranked(trials))
+    ranked = enumerate(summary.ranked(trials))
     leaders = [trial for place, trial in ranked if place < LEADERS or trial.number == winner]
     names = list(dict.fromkeys(name for trial in leaders for name in trial.params))
     rows = [
@@ -241,11 +250,17 @@ def _scores(summary: Summary) -> list[str]:
         heading = f"Test {summary.metric}, on {summary.test.rows:,} rows{groups}:"
         lines += ["", heading, *aligned(rows)]
     elif rows:
-        lines += ["", f"Validation {summary.metric}:", *aligned(rows)]
+        lines += [
+            "",
+            f"{'On fresh seeds,' if summary.reruns else 'Validation'} {summary.metric}:",
+            *aligned(rows),
+        ]
     if summary.leaks:
         drop = [f"  {summary.leaks.drop}"] if summary.leaks.drop else []
         lines += [*textwrap.wrap(leak_text(summary), _WIDTH), *drop]
     lines += textwrap.wrap(verdict_text(summary), _WIDTH)
+    if summary.best and summary.best.folder:
+        lines.append(f"The winner's files are in {summary.best.folder}")
     if summary.best and summary.best.repeat:
         how = "To repeat it, in the study's folder (first copy files named by a setting or seed):"
         lines += ["", how, *(f"  {line}" for line in summary.best.repeat)]

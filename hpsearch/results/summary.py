@@ -69,7 +69,9 @@ class Best(Record):
     value: float
     """The trial's score in the search. It is optimistic, since it was picked for being good."""
     estimate: Interval | None = None
-    """Its true score, by a model of all the trials, if the objective is noisy."""
+    """Its true score, by its runs on fresh seeds or, under noise, by a model of all the trials."""
+    folder: str | None = None
+    """Where a program's or a function's trial left its log and its files."""
     repeat: list[str] = []
     """The lines for a shell that repeat a program's trial."""
     command: list[str] | None = None
@@ -161,6 +163,8 @@ class Finalist(Record):
     number: int
     values: list[float | None]
     """The scores on fresh seeds. None is a run that failed."""
+    mean: Interval | None = None
+    """Their mean, with Student's interval, for a program or a function with two or more."""
 
 
 class ModelSummary(Record):
@@ -227,11 +231,12 @@ class CacheKey(Record):
     set_aside: list[int] = []
     """The trials that had no part in the results."""
     refit: str = "train"
+    seeds: int | None = None
 
     @property
     def model_settings(self) -> tuple[Any, ...]:
         """The settings that may change the model without any new trial."""
-        return self.final, self.decision, self.constraints, self.winner, self.refit
+        return self.final, self.decision, self.constraints, self.winner, self.refit, self.seeds
 
 
 class Summary(Record):
@@ -281,6 +286,19 @@ class Summary(Record):
     @property
     def has_scores(self) -> bool:
         return bool(self.trials.get(State.COMPLETE) or self.trials.get(State.PRUNED))
+
+    @property
+    def reruns(self) -> list[Finalist]:
+        """The finalists of `search.seeds`, the winner first."""
+        return [] if self.data else self.finalists
+
+    def ranked(self, trials: Sequence[Trial]) -> list[Trial]:
+        """The complete trials, best first. Means on fresh seeds outrank scores in the search."""
+        places = {each.number: at for at, each in enumerate(self.reruns)}
+        ranked = self.objectives.ranked(trials)
+        if places and self.rests_on(trials):
+            ranked.sort(key=lambda trial: places.get(trial.number, len(places)))
+        return ranked
 
     def rests_on(self, trials: Sequence[Trial]) -> bool:
         """Whether `best`, `test`, `model` and `findings` take all of these into account."""

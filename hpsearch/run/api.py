@@ -11,7 +11,16 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from hpsearch.results.folder.run_folder import RunFolder
-from hpsearch.results.summary import Best, Finding, FrontTrial, Leaks, Summary, TestScore, Verdict
+from hpsearch.results.summary import (
+    Best,
+    Finalist,
+    Finding,
+    FrontTrial,
+    Leaks,
+    Summary,
+    TestScore,
+    Verdict,
+)
 from hpsearch.search.backends.choice import start_backend
 from hpsearch.search.listener import Listener
 from hpsearch.spec.from_python import FromPython
@@ -35,7 +44,8 @@ class StudyResult:
     Attributes
     ----------
     best : record or None
-        The winner's `number`, `params` and `value`. None only if no trial ended in time.
+        The winner's `number`, `params` and `value`, and the `folder` with a program's or a
+        function's files. None only if no trial ended in time.
     test : record or None
         The `value` on the test rows, with `low` and `high`. None without test rows or a model.
     model : TunedModel or None
@@ -58,6 +68,9 @@ class StudyResult:
         The `columns` that may give the target away, and the score `without` them.
     stopped_by : str or None
         Why the search stopped: 'budget', 'timeout', 'patience', 'target' or 'exhausted'.
+    finalists : list of records
+        The trials that ran again on fresh seeds, the winner first. Each has a `number` and its
+        `values` and, with `search.seeds`, their `mean` with its `low` and `high`.
     """
 
     best: Best | None
@@ -72,6 +85,7 @@ class StudyResult:
     front: list[FrontTrial] = field(default_factory=list)
     leaks: Leaks | None = None
     stopped_by: str | None = None
+    finalists: list[Finalist] = field(default_factory=list)
     _html: str | None = field(default=None, repr=False, compare=False)
 
     def _repr_html_(self) -> str | None:
@@ -115,7 +129,8 @@ def run_study(
     -------
     StudyResult
         Its attributes are `best`, `test`, `verdict`, `model`, `trials`, `findings`, `warnings`,
-        `cuts`, `front`, `leaks`, `stopped_by` and `folder`. A notebook shows it as a summary.
+        `cuts`, `front`, `leaks`, `stopped_by`, `finalists` and `folder`. A notebook shows it as a
+        summary.
 
     Raises
     ------
@@ -175,6 +190,7 @@ def result_of(
         summary.front,
         summary.leaks,
         summary.stopped_by,
+        summary.finalists,
         result_html(summary, trials, folder.path),
     )
 

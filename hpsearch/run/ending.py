@@ -16,6 +16,7 @@ from hpsearch.results.evaluation.evaluate import Evaluation, evaluate
 from hpsearch.results.evaluation.leaks import leaks_of
 from hpsearch.results.evaluation.verdict import comparison
 from hpsearch.results.summary import Summary
+from hpsearch.run.reruns import run_again
 from hpsearch.run.session import SearchOutcome, Session
 from hpsearch.search.job import FULL_FIDELITY
 from hpsearch.search.samplers.gp.estimates import Estimates, estimate
@@ -43,6 +44,9 @@ def end_run(session: Session, search: SearchOutcome, written: StudySpec) -> Summ
     _warn_of_trials(session, search)
     estimates = estimate(study.space, study.objectives, search.trials)
     winner = _leader(session, search, estimates)
+    reruns = run_again(session, search.trials, estimates)
+    if reruns.finalists:
+        winner = search.trials[reruns.finalists[0].number]
     if final := _make_model(session, search, winner):
         if _keeps_its_model(session, search, final):
             return recorder.write_report(search.trials)
@@ -53,9 +57,10 @@ def end_run(session: Session, search: SearchOutcome, written: StudySpec) -> Summ
     advice = advise(study, written, in_play(search.trials), winner, found, estimates, can_go_on)
 
     cuts = [*study.cuts, *(describe_fidelity(study, search.fidelity) if winner else ())]
-    key = session.cache_key(search.trials, was_cut=bool(found.cuts))
+    cuts += reruns.cuts
+    key = session.cache_key(search.trials, was_cut=bool(found.cuts or reruns.cuts))
     recorder.write_results(
-        winner, final, found, advice, [*cuts, *found.cuts], key, search.stopped_by
+        winner, final, found, advice, [*cuts, *found.cuts], key, search.stopped_by, reruns.finalists
     )
     if final:
         session.tasks.keep_only(run.task.key for run in final.runs)

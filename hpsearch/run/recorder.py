@@ -85,6 +85,7 @@ class Recorder:
         cuts: list[str],
         key: CacheKey,
         stopped_by: str | None,
+        reruns: Sequence[Finalist] = (),
     ) -> None:
         model = self._save_final(final)
         if advice.next_study:
@@ -93,14 +94,16 @@ class Recorder:
         if evaluation.scored_test:
             self._folder.write(files.SCORED_TEST, evaluation.scored_test.content())
         finalists = final.selection.finalists if final and final.selection else {}
+        estimate = reruns[0].mean if reruns else advice.estimate
         # The summary goes last: until it is written, the next run makes the results again.
         self.update(
-            best=self._best(winner, advice.estimate) if winner else None,
+            best=self._best(winner, estimate) if winner else None,
             test=evaluation.test,
             looks=evaluation.test.looks if evaluation.test else self.summary.looks,
             verdict=evaluation.verdict,
             leaks=evaluation.leaks,
-            finalists=[Finalist(number=n, values=values) for n, values in finalists.items()],
+            finalists=[Finalist(number=n, values=values) for n, values in finalists.items()]
+            or list(reruns),
             model=model,
             decision=evaluation.decision,
             interval_caveats=getattr(final.tuned, "interval_caveats_", []) if final else [],
@@ -163,6 +166,7 @@ class Recorder:
             encoding=encoding,
             value=winner.value,
             estimate=estimate,
+            folder=self._folder.of_trial(winner.number),
         )
         return with_repetition(best, self._study.spec)
 

@@ -18,6 +18,7 @@ from hpsearch.objectives.study import Study
 from hpsearch.objectives.supervised.study import SupervisedStudy
 from hpsearch.report.introduction import introduction
 from hpsearch.report.text import ENDINGS
+from hpsearch.run.reruns import seconds_for_reruns
 from hpsearch.run.rounds import MUCH_MORE
 from hpsearch.run.session import SearchOutcome, Session
 from hpsearch.search.backends.base import TICK
@@ -290,7 +291,8 @@ def _deadline(
 
     def plan_seconds(left: float) -> float:
         if not (session.makes_a_model and isinstance(session.study, SupervisedStudy)):
-            return 0.0
+            workers = session.backend.size()
+            return seconds_for_reruns(session.study, coordinator.trials, workers, left)
         trials, workers = in_play(coordinator.trials), session.backend.size()
         planner = Planner(session.study, trials, workers, before.fidelity, before.growth)
         return budget.plan_seconds(planner, left, is_done)
@@ -299,7 +301,9 @@ def _deadline(
 
     def deadline() -> float:
         # The plan changes only with the best trials, and with each ten more.
-        if (state := (*coordinator.kept, len(coordinator.trials) // 10)) not in known:
+        count = len(coordinator.trials)
+        is_early = session.study.spec.search.seeds and count < 50  # It keeps no trial to go by.
+        if (state := (*coordinator.kept, -count if is_early else count // 10)) not in known:
             left = seconds - (closing := budget.closing_seconds(coordinator.kept.values()))
             known[state] = budget.end - closing - plan_seconds(left)
         return known[state]

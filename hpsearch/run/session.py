@@ -54,6 +54,7 @@ class Session:
             winner=self.study.spec.winner,
             set_aside=numbers_set_aside(trials),
             refit=self.study.spec.refit or "train",
+            seeds=self.study.spec.search.seeds,
         )
 
     @property

@@ -126,6 +126,8 @@ class SearchSpec(Section):
     """Stop after this many trials without a better one."""
     target: Number | None = None
     """Stop once a trial within the constraints is at least this good, by the first metric."""
+    seeds: int | None = Field(default=None, ge=1, le=100)
+    """Run the best trials of a command or function on so many fresh seeds, and rank their means."""
     start: list[dict[str, Any]] = Field(default=[])
     """Settings to try first. What they leave out is sampled."""
     history: Sources | None = None

@@ -205,6 +205,10 @@ class StudySpec(Section):
             raise InputError("a study needs data. Add `data: {path: FILE, target: COLUMN}`.")
         if self.search.lease is not None and not self.external and self.data is not None:
             raise InputError("this is for `external: true`. Remove it.", "search.lease")
+        if self.search.seeds and not (self.command or self.function):
+            why = "A model's finalists always run" if self.data else "Agents run no trial"
+            message = f"this is for a `command` or a `function`. {why} again, so remove it."
+            raise InputError(message, "search.seeds")
         if self.report and not self.command:
             raise InputError("this is for a `command`. Remove it.", "report")
         if self.decision and self.data is None:

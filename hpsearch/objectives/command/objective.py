@@ -149,6 +149,12 @@ class CommandObjective:
 
 
 class CommandKind(ProgramKind):
+    def _lack_of_a_seed(self, objective: Objective) -> str | None:
+        given = str(self.spec.model_dump(include={"command", "env"}))
+        if re.search(r"\{seed(:\w+)?\}|(?i:seed)\W*\{trial\}", given):
+            return None
+        return 'the program takes none. Add an argument, such as "--seed={seed}"'
+
     def _objective(self, space: Space) -> tuple[Objective, Identity]:
         spec = self.spec
         assert spec.command

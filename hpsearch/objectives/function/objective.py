@@ -138,6 +138,10 @@ def _redirect(descriptors: Sequence[int]) -> None:
 
 
 class FunctionKind(ProgramKind):
+    def _lack_of_a_seed(self, objective: Objective) -> str | None:
+        takes_one = isinstance(objective, FunctionObjective) and "seed" in objective.built_in
+        return None if takes_one else "the function needs an argument `seed`, with no default"
+
     def _objective(self, space: Space) -> tuple[Objective, Identity]:
         spec, context = self.spec, self.context
         path, given = str(spec.function).replace(":", "."), context.from_python.function

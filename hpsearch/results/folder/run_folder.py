@@ -116,11 +116,19 @@ class RunFolder:
                     self.path.rmdir()
             lock.release()
 
+    def of_trial(self, number: int) -> str | None:
+        """The whole path of a trial's folder, if it has one."""
+        folder = (self / "trials" / str(number)).resolve()
+        return str(folder) if folder.is_dir() else None
+
     def summary(self) -> Summary | None:
         try:
             stored = json.loads((self / SUMMARY).read_bytes())
             check_format(stored.get("format"), FORMAT, str(self / SUMMARY))
             summary = Summary.model_validate(current := migrations.summary(stored))
+            if (best := summary.best) and best.folder:  # The run may have been moved.
+                best = best.model_copy(update={"folder": self.of_trial(best.number)})
+                summary = summary.model_copy(update={"best": best})
             is_unchanged = current.get("best") == stored.get("best")
             return summary if is_unchanged else self._repeatable(summary)
         except (FileNotFoundError, NotADirectoryError):

@@ -21,6 +21,7 @@ from hpsearch.objectives.supervised.study import SupervisedStudy
 from hpsearch.objectives.supervised.trainer import IterativeTrainer, Trainer
 from hpsearch.results.summary import Record
 from hpsearch.run.preflight.probes import run_for
+from hpsearch.run.reruns import FINALISTS, seconds_for_reruns
 from hpsearch.search.backends.base import TICK
 from hpsearch.search.backends.fork_server import PRELOAD
 from hpsearch.search.backends.local import LocalBackend
@@ -107,6 +108,11 @@ def estimate(study: Study, reading_seconds: float) -> Estimate:
         plan = planner.forecast(seconds, lambda task: task.role == Role.TRIAL)
         finishing = [*_by_role(plan.selection), *_by_role(plan.refits)]
         dropped = describe_dropped([*plan.selection.dropped, *plan.refits.dropped])
+    if search.seeds:
+        like = _like(usual, min(trials or FINALISTS, FINALISTS))
+        unlimited = replace(study, spec=study.spec.model_copy(update={"constraints": None}))
+        seconds = seconds_for_reruns(unlimited, like, parallel, available)
+        finishing.append(Stage(name=Role.FINALIST, tasks=search.seeds * len(like), seconds=seconds))
     if distilling := budget.distillation_seconds:
         finishing.append(Stage(name=Role.STUDENT, tasks=min(parallel, 2), seconds=distilling))
     searching = min(searching, available - sum(stage.seconds for stage in finishing))

@@ -31,6 +31,8 @@ class Estimates:
     """A bound on how much better than the winner any setting is (Makarova et al., 2022)."""
     more_may_pay: bool
     """Whether that room, or the gain of the last third of the trials, is more than small."""
+    likeliest: Sequence[Trial] = ()
+    """If the objective is noisy, the trials by their estimated scores, the winner first."""
 
 
 def estimate(space: Space, objectives: Objectives, trials: Sequence[Trial]) -> Estimates | None:
@@ -75,7 +77,9 @@ def estimate(space: Space, objectives: Objectives, trials: Sequence[Trial]) -> E
     recent = own[is_early].min(initial=math.inf) - own.min()
     small = max((unlucky - value) * noisy, _SMALL_GAIN * spread(losses))
     score = (sign * value, min(sign * low, sign * high), max(sign * low, sign * high))
-    return Estimates(rivals[at], score if noisy else None, room, bool(max(room, recent) > small))
+    likeliest = [rivals[each] for each in (mean + sd / 2).argsort(kind="stable")] if noisy else []
+    may_pay = bool(max(room, recent) > small)
+    return Estimates(rivals[at], score if noisy else None, room, may_pay, likeliest)
 
 
 def _least_possible(
