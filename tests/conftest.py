@@ -74,7 +74,7 @@ def inline(monkeypatch, no_task_files):
     monkeypatch.setattr("hpsearch.run.api.start_backend", lambda spec: InlineBackend())
 
 
-@pytest.fixture
+@pytest.fixture(scope="module")
 def browser():
     from playwright.sync_api import sync_playwright
 

@@ -10,6 +10,7 @@ from pathlib import Path
 from hpsearch.model.tuned import TunedModel
 from hpsearch.report.report import report_html
 from hpsearch.results.evaluation.comparing import SideBySide
+from hpsearch.results.evaluation.new_rows import NewScore
 from hpsearch.results.folder.models import model_of_run
 from hpsearch.results.summary import Summary
 from hpsearch.search.storage.database import Database
@@ -20,12 +21,13 @@ from hpsearch.spec.source import StudySource
 from hpsearch.spec.study import StudySpec
 from hpsearch.spec.trial import Trial
 from hpsearch.utils import run_files as files
-from hpsearch.utils.errors import RefusedError, SearchError
-from hpsearch.utils.extras import require_extra
+from hpsearch.utils.errors import InputError, RefusedError, SearchError
+from hpsearch.utils.extras import has_extra, require_extra
 
 ONNX = "model.onnx"
 _KEPT_MODELS, _KEPT_STUDIES = 4, 16
 _MOST_TRIAL_FILES = 200
+_KEPT_ANSWERS = 1000
 Stamp = tuple[tuple[str, int, int], ...]
 
 
@@ -39,6 +41,7 @@ class StudyResults:
         self._spec = lru_cache(_KEPT_STUDIES)(lambda path, stamp: StudySource(path).spec)
         self._summary = lru_cache(_KEPT_STUDIES)(lambda run, stamp: run.summary())
         self._model = lru_cache(_KEPT_MODELS)(self._load_model)
+        self._why_no_onnx = lru_cache(_KEPT_ANSWERS)(self._ask_for_a_graph)
 
     def trials(self, name: str) -> list[Trial]:
         run = self._folder.run(name)
@@ -94,14 +97,27 @@ class StudyResults:
             live.backup(copy)
         return scratch / file
 
-    def predictions(self, name: str, rows: Path, output: Path, options: Sequence[str]) -> list[str]:
+    def why_no_onnx(self, name: str) -> str | None:
+        """Why the model cannot be exported, if it cannot."""
+        if not has_extra("onnx"):
+            return 'The server lacks an extra: pip install ".[onnx]"'
+        return self._why_no_onnx(name, _stamp(self._folder.run(name) / files.MODEL))
+
+    def predictions(
+        self, name: str, rows: Path, sheet: str, output: Path, options: Sequence[str]
+    ) -> list[str]:
         """Write the predictions, and return the warnings."""
         command = ["predict", *self._model_arguments(name), rows, "-o", output, *options]
-        _, said = self._tool(command)
+        _, said = self._tool([*command, *_sheet_option(sheet)])
         return [line for line in said.splitlines() if line.startswith("Warning")]
 
     def comparison(self, names: Sequence[str]) -> SideBySide:
         return SideBySide.model_validate_json(self._tool(["compare", "--json", "--", *names])[0])
+
+    def evaluation(self, name: str, rows: Path, sheet: str) -> NewScore:
+        run, trust = self._folder.run(name).path, self._model_arguments(name)[1:]
+        command = ["evaluate", run, rows, "--json", *trust, *_sheet_option(sheet)]
+        return NewScore.model_validate_json(self._tool(command)[0])
 
     def _as_of_today(self, name: str, file: str) -> str | None:
         """A file made from the migrated summary, since a stored command may hold a secret."""
@@ -128,6 +144,15 @@ class StudyResults:
         summary = self._folder.run(name).summary()
         return summary.model.trust if summary and summary.model and self._allows_code else []
 
+    def _ask_for_a_graph(self, name: str, stamp: Stamp) -> str | None:
+        from hpsearch.model.onnx.file import refuse_what_has_no_graph  # It needs the extra.
+
+        try:
+            refuse_what_has_no_graph(self._load_model(name, stamp))
+        except InputError as refusal:
+            return str(refusal)[:1].upper() + str(refusal)[1:]
+        return None
+
     def _load_model(self, name: str, stamp: Stamp) -> TunedModel:
         return model_of_run(self._model_file(name), self._trusted(name))
 
@@ -142,6 +167,10 @@ def _listed(root: Path, found: Iterable[Path]) -> list[str]:
     kept = (each for each in found if each.is_file() and each.resolve() == each)
     names = (each.relative_to(root).as_posix() for each in kept)
     return sorted(n for n in names if not n.startswith((".", f"{files.DATABASE}-")))
+
+
+def _sheet_option(sheet: str) -> list[str]:
+    return [f"--sheet={sheet}"] if sheet else []
 
 
 def _stamp(*paths: Path) -> Stamp:

@@ -1,7 +1,10 @@
-"""The pages that start a study: from a table, or from a pasted study file."""
+"""The pages that start a study: from a table, from a pasted study file, or from an earlier one."""
 
-import json
+import hashlib
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -9,129 +12,243 @@ from anyio import CapacityLimiter, to_thread
 from fastapi import APIRouter, Request, Response
 from fastapi.responses import RedirectResponse
 
-from hpsearch.service.admission import admitted, file_ids, with_paths
-from hpsearch.service.children import run_module
+from hpsearch.data.io.table import match_names
+from hpsearch.objectives.kinds import FAMILIES
+from hpsearch.service.admission import admitted
+from hpsearch.service.core import Service
+from hpsearch.service.naming import free_name, stem_of
+from hpsearch.service.preview import Suspicion
+from hpsearch.service.trying import Checked, check
 from hpsearch.service.uploads import MAX_BYTES
-from hpsearch.service.users import User
+from hpsearch.service.web import study_form
 from hpsearch.service.web.site import Site, study_url, text_of
-from hpsearch.spec import exact_json
+from hpsearch.service.web.study_form import Choices
+from hpsearch.spec.column_kinds import COLUMN_KINDS
 from hpsearch.spec.source import StudySource
-from hpsearch.spec.study import MAX_NAME
+from hpsearch.spec.study import flow, yaml_text
 from hpsearch.utils.errors import InputError, RefusedError
+
+_FILES = ("path", "test")
+_MOST_COLUMNS = 300
+_NO_ID = "this must be the ID of an uploaded file.*"
+_SHARE = re.compile(r"[\d.]+%?|None|False")
 
 
 def new_study_pages(site: Site) -> APIRouter:
-    router, service = APIRouter(include_in_schema=False), site.service
-    in_turn = CapacityLimiter(2)  # Reading a large study keeps the interpreter busy.
+    router = APIRouter(include_in_schema=False)
+    _add_tables(router, site)
+    _add_study_files(router, site)
+    return router
 
-    @router.get("/new")
-    async def choice(request: Request) -> Response:
-        return site.page(request, "new.html")
+
+def _add_tables(router: APIRouter, site: Site) -> None:
 
     @router.post("/new/table")
     async def upload(request: Request) -> Response:
         async with site.form(request, MAX_BYTES) as form:
-            if (file_id := await site.stored(form, "table")) is None:
-                return site.page(request, "new.html", 400, table_error="choose a file first.")
+            try:
+                if (file_id := await site.stored(form, "table")) is None:
+                    raise InputError("choose a file first.")
+            except InputError as error:
+                return _new_page(site, request, 400, table_error=str(error))
         return RedirectResponse(f"/new/table/{file_id}", 303)
 
     @router.get("/new/table/{file_id}")
     def columns(request: Request, file_id: str) -> Response:
-        return _columns_page(site, request, file_id, {})
+        return _table_page(site, request, file_id, Choices({"time_limit": "1m"}))
 
     @router.post("/new/table/{file_id}")
     async def start(request: Request, file_id: str) -> Response:
         async with site.form(request) as form:
-            fields = ("name", "target", "time_limit")
-            chosen: dict[str, Any] = {key: text_of(form, key) for key in fields}
-            chosen["drop"] = [each for each in form.getlist("drop") if isinstance(each, str)]
-        drop = [each for each in chosen["drop"] if each != chosen["target"]]
-        data = {"path": file_id, "target": chosen["target"]} | ({"drop": drop} if drop else {})
-        study = {"name": chosen["name"].strip(), "time_limit": chosen["time_limit"], "data": data}
-        try:
-            entry, _ = await to_thread.run_sync(
-                service.submit, study, site.user(request), limiter=in_turn
-            )
-        except InputError as error:
-            chosen["error"] = ": ".join(filter(None, [error.key, str(error)]))
-            return await to_thread.run_sync(_columns_page, site, request, file_id, chosen)
-        return RedirectResponse(study_url(entry.name), 303)
+            seen = None if "check" in form else text_of(form, "seen").split()
+            given = site, request, file_id, Choices.sent(form), seen
+        return await to_thread.run_sync(_table_page, *given)
+
+
+def _add_study_files(router: APIRouter, site: Site) -> None:
+    service = site.service
+    in_turn = CapacityLimiter(2)  # Reading a large study keeps the interpreter busy.
+
+    @router.get("/new")
+    async def choice(request: Request) -> Response:
+        return _new_page(site, request)
 
     @router.post("/new/study")
     async def paste(request: Request) -> Response:
         async with site.form(request, MAX_BYTES) as form:
-            text = text_of(form, "study").replace("\r\n", "\n")
-            ids = {
-                key: await site.stored(form, key) or text_of(form, f"kept_{key}")
-                for key in ("path", "test")
-            }
-        try:
-            name = await to_thread.run_sync(
-                _submit_text, site, site.user(request), text, ids, limiter=in_turn
-            )
-        except InputError as error:
-            line = int(found[1]) if (found := re.match(r"line (\d+)", str(error))) else None
-            return site.page(
-                request, "new.html", 400, text=text, error=str(error), line=line, ids=ids
-            )
+            text, ids = text_of(form, "study").replace("\r\n", "\n"), {}
+            try:
+                for key in _FILES:
+                    ids[key] = text_of(form, f"kept_{key}")
+                    ids[key] = await site.stored(form, key) or ids[key]
+                given = site, request, text, ids
+                name = await to_thread.run_sync(_submit_text, *given, limiter=in_turn)
+            except InputError as error:
+                return _new_page(site, request, 400, text, ids, error=str(error))
         return RedirectResponse(study_url(name), 303)
 
-    return router
+    @router.get("/studies/{name}/again")
+    def again(request: Request, name: str) -> Response:
+        study = (entry := service.queue.get(name)).study
+        study = {"name": None} | study | {"name": free_name(service.queue, entry.name)}
+        if study_form.fits_the_form(study):
+            return _table_page(site, request, study["data"]["path"], Choices.of(study))
+        ids = {key: str((study.get("data") or {}).get(key)) for key in _FILES}
+        if names := _file_names(service, ids):
+            study["data"] = study["data"] | names
+        return _new_page(site, request, 200, yaml_text(study), ids)
 
 
-def _columns_page(site: Site, request: Request, file_id: str, chosen: dict[str, Any]) -> Response:
-    if (path := site.service.uploads.path(file_id)) is None:
-        raise RefusedError(404, "there is no such file. Upload it again.")
-    try:
-        table = json.loads(run_module("hpsearch.service.preview", [path], path.parent)[0])
-    except InputError as error:
-        return site.page(request, "new.html", getattr(error, "status", 400), table_error=str(error))
-    usual: dict[str, Any] = {
-        "name": _free_name(site, path),
-        "target": table["columns"][-1]["name"] if table["columns"] else "",
-        "time_limit": "1m",
-        "drop": [],
-        "error": "",
-    }
-    status = 400 if chosen else 200
+def _new_page(
+    site: Site,
+    request: Request,
+    status: int = 200,
+    text: str = "",
+    ids: dict[str, str] | None = None,
+    error: str = "",
+    table_error: str = "",
+) -> Response:
+    line = int(found[1]) if (found := re.match(r"line (\d+)", error)) else None
+    values = {"text": text, "ids": ids, "kept": _file_names(site.service, ids or {})}
     return site.page(
-        request, "columns.html", status, file=path.name, table=table, chosen=usual | chosen
+        request, "new.html", status, error=error, table_error=table_error, line=line, **values
     )
 
 
-def _free_name(site: Site, path: Path) -> str:
-    stem = path.name.partition(".")[0][: MAX_NAME - 10] or "study"
-    taken = {entry.name.casefold() for entry in site.service.queue.entries()}
-    names = (stem, *(f"{stem}-{number}" for number in range(2, len(taken) + 3)))
-    return next(name for name in names if name.casefold() not in taken)
+def _file_names(service: Service, ids: dict[str, str]) -> dict[str, str]:
+    return {key: path.name for key, each in ids.items() if (path := service.uploads.path(each))}
 
 
-def _submit_text(site: Site, user: User, text: str, ids: dict[str, str]) -> str:
-    """Submit a study, and return its name. An error starts with its line, where it has one."""
-    with site.service.folder.scratch_folder() as scratch:
-        (path := scratch / "study.yaml").write_text(text)
+def _uploaded(service: Service, file_id: str) -> Path:
+    if (path := service.uploads.path(file_id)) is None:
+        raise RefusedError(404, "there is no such file. Upload it again.")
+    return path
+
+
+def _table_page(
+    site: Site, request: Request, file_id: str, choices: Choices, seen: list[str] | None = None
+) -> Response:
+    """Check the choices, and show the form. With `seen`, start unless a suspicion is new."""
+    file = _uploaded(site.service, file_id)
+    if not choices.texts.get("name", "").strip():
+        name = free_name(site.service.queue, stem_of(file.name))
+        choices = replace(choices, texts=choices.texts | {"name": name})
+    study, checked = _checked(site.service, file, choices)
+    tokens = list(map(_token, checked.suspicions))
+    if seen is not None and not checked.problem and set(tokens) <= set(seen):
+        try:
+            entry, _ = site.service.submit(study, site.user(request))
+            return RedirectResponse(study_url(entry.name), 303)
+        except InputError as error:
+            checked.refuse(error)
+    choices, table = _as_spelled(choices, checked), checked.table
+    marked = {*choices.drop, *choices.kinds, *(n for e in checked.suspicions for n in e.columns)}
+    at_fault = study_form.control_of(checked.key)
+    asked_for = study_form.controls_in([checked.problem or "", *checked.warnings])
+    return site.page(
+        request,
+        "columns.html",
+        400 if checked.problem and (request.method == "POST" or not table.rows) else 200,
+        file=file,
+        form=study_form,
+        choices=choices,
+        checked=checked,
+        columns=[e for i, e in enumerate(table.columns) if i < _MOST_COLUMNS or e.name in marked],
+        kinds=COLUMN_KINDS,
+        families=FAMILIES,
+        at_fault=at_fault,
+        asked_for=asked_for | set(at_fault or ()),
+        seen=" ".join(tokens),
+        is_held=seen is not None and not checked.problem,
+    )
+
+
+def _checked(service: Service, path: Path, choices: Choices) -> tuple[dict[str, Any], Checked]:
+    study, refusal = choices.study(path.parent.name), None
+    try:
+        if choices.texts.get("data.target") == "":
+            raise InputError("choose one.", "data.target")
+        if re.search(r"(?m)^\s*[^#\s]", choices.other):
+            with _read_as_a_file(service, choices.other, "other") as other:
+                written = other.written
+            study = study_form.merged(study, written)
+        admitted(study, service.uploads, service.options.allows_code)
+    except InputError as error:
+        refusal = InputError(
+            re.sub(_NO_ID, "give a share such as 0.2, or 0.", str(error)), error.key
+        )
+    data = study["data"] if isinstance(study["data"], dict) else {}
+    reading = {key: data[key] for key in study_form.READING if key in data} | {"path": str(path)}
+    try:
+        checked = check(service, None if refusal else study, reading)
+    except InputError as error:  # The server is busy, or the file too large for it.
+        return study, Checked(str(error))
+    if refusal and not checked.problem:
+        checked.refuse(refusal)
+    return study, checked
+
+
+def _as_spelled(choices: Choices, checked: Checked) -> Choices:
+    """The choices with a target, and with columns as the table has them, whatever their case."""
+    texts = {"data.target": checked.table.likely_target or ""} | choices.texts
+    keys = [key for key in texts if study_form.FIELDS[key].takes == "column"]
+    named = [*choices.drop, *choices.kinds, *map(texts.__getitem__, keys)]
+    own = match_names(named, [each.name for each in checked.table.columns])
+    return replace(
+        choices,
+        texts=texts
+        | {key: own.get(texts[key], texts[key]) for key in keys if texts[key] != "none"},
+        drop=[own.get(name, name) for name in choices.drop],
+        kinds={own.get(name, name): kind for name, kind in choices.kinds.items()},
+    )
+
+
+def _token(suspicion: Suspicion) -> str:
+    return hashlib.sha256(repr(suspicion).encode()).hexdigest()[:12]
+
+
+@contextmanager
+def _read_as_a_file(service: Service, text: str, key: str | None) -> Iterator[StudySource]:
+    """An error in it, or in the block, starts with its line where it has one, and has `key`."""
+    with service.folder.scratch_folder() as scratch:
+        (path := scratch / "study.yaml").write_text(text, "utf-8")
         try:
             source = StudySource(path)
-            study, chosen = dict(source.written), {key: each for key, each in ids.items() if each}
-            if chosen and isinstance(study.get("data"), dict):
-                study["data"] |= chosen
             with source.locating_errors():
-                _check_data(site, study)
-                return site.service.submit(study, user)[0].name
+                yield source
         except InputError as error:
             told = str(error).replace(f"{path}: ", "").replace(f"{path}:", "line ")
-            no_id = "this must be the ID of an uploaded file.*"
-            raise InputError(re.sub(no_id, "choose its file below.", told)) from None
+            raise InputError(re.sub(_NO_ID, "choose its file below.", told), key) from None
 
 
-def _check_data(site: Site, study: dict[str, Any]) -> None:
-    """A misspelt target is told now, and not when the study's turn comes."""
-    spec = admitted(study, site.service.uploads, site.service.options.allows_code)
-    if spec.kind == "network" and spec.data and spec.data.path:
-        with site.service.folder.scratch_folder() as scratch:
-            path = scratch / "study.json"
-            path.write_text(exact_json.dumps(with_paths(study, site.service.uploads)))
-            data = map(site.service.uploads.path, file_ids(study).values())
-            problem = json.loads(run_module("hpsearch.service.trying", [path, *data], scratch)[0])
-        if problem:
-            raise InputError(problem["message"], problem["key"])
+def _submit_text(site: Site, request: Request, text: str, ids: dict[str, str]) -> str:
+    """Check a study, submit it, and return its name."""
+    service, names = site.service, _file_names(site.service, ids)
+    with _read_as_a_file(service, text, None) as source:
+        study = dict(source.written)
+        _refuse_unused_files(study.get("data"), names)
+        if names:
+            study["data"] = study["data"] | {key: ids[key] for key in names}
+        is_named = study.get("name") is not None
+        study |= {} if is_named else {"name": "study"}
+        spec = admitted(study, service.uploads, service.options.allows_code)
+        if not is_named:
+            wish = spec.data and (spec.data.dataset or stem_of(spec.data.path.name))
+            study["name"] = free_name(service.queue, wish or spec.function or "study", study)
+        if not spec.external and (checked := check(service, study)).problem:
+            raise InputError(checked.problem, checked.key)
+        return service.submit(study, site.user(request))[0].name
+
+
+def _refuse_unused_files(data: Any, names: dict[str, str]) -> None:
+    for key, name in names.items():
+        if not isinstance(data, dict):
+            key, rival = "", "the study has no `data`"
+        elif key == "path" and data.get("dataset"):
+            key, rival = "dataset", "the study reads a built-in data set"
+        elif key in data and key == "test" and _SHARE.fullmatch(str(data[key])):
+            rival = f"the study has `test: {flow(data['test'])}`"
+        else:
+            continue
+        message = f"{rival}, so it would not read {name}. Change that, or untick the file below."
+        raise InputError(message, f"data.{key}".strip("."))

@@ -26,6 +26,7 @@ def page(server, browser):
         with page.expect_navigation():
             page.keyboard.press("Enter")
     yield page
+    page.close()
     assert problems == []
 
 
@@ -44,9 +45,9 @@ def test_from_a_table_to_predictions(page, server):
     page.get_by_text("Start one from a table").press("Enter")
     page.set_input_files("[name=table]", "t.csv")
     page.get_by_text("See its columns").press("Enter")
-    expect(page.locator("#columns")).to_contain_text(f"{MARKUP}numeric")
+    expect(page.locator("#columns")).to_contain_text(MARKUP)
     assert "it is constant" in page.inner_text("#columns") and fits_a_phone(page)
-    page.get_by_label("Name").fill(MARKUP)
+    page.get_by_label("Name", exact=True).fill(MARKUP)
     page.get_by_label("Time limit").fill("1h")
     page.keyboard.press("Enter")
     expect(page.locator("#leaderboard tr.winner")).to_be_visible()
@@ -85,9 +86,8 @@ def test_from_a_table_to_predictions(page, server):
     page.get_by_label("With probabilities").check()
     with page.expect_download() as predictions:
         page.get_by_text("Get predictions").click()
-    assert list(pd.read_csv(predictions.value.path())) == ["y", "y_down", "y_up"] and fits_a_phone(
-        page
-    )
+    names = [MARKUP, "same", "y_input", "y", "y_down", "y_up"]
+    assert list(pd.read_csv(predictions.value.path())) == names and fits_a_phone(page)
     with page.expect_download() as graph:
         page.click("#onnx")
     assert b"hpsearch" in graph.value.path().read_bytes()
