@@ -6,6 +6,7 @@ All servers listen on 127.0.0.1. The proxy needs grpcio and protobuf.
 """
 
 import argparse
+import json
 import multiprocessing
 import os
 import random
@@ -241,34 +242,38 @@ def clients(folder):
         )
 
 
-def lists(folder):
-    def milliseconds(path, read):
-        times = []
-        for _ in range(500):
-            began = time.perf_counter()
-            read(server.http.get(path).raise_for_status())
-            times.append(time.perf_counter() - began)
-        return 1000 * median(times)
-
-    requests = {
-        "The list": ("/api/v1/studies", httpx.Response.read),
-        "The list, parsed by the client,": ("/api/v1/studies", httpx.Response.json),
-        "The page": ("/", httpx.Response.read),
-    }
+def with_studies(folder, number):
+    """A list reads only the queue's entries, so those are copies of one finished study's."""
     with Server(folder) as server:
-        client, found = Client(server.url, TOKEN), {}
-        for number in range(1, 501):
-            for trial in client.trials(
-                client.submit(EXTERNAL | {"name": f"s{number}", "search": {"trials": 1}})
-            ):
-                trial.tell(loss(trial.params))
-            if number in (50, 500):
-                found[number] = [milliseconds(*each) for each in requests.values()]
-    for what, few, many in zip(requests, found[50], found[500], strict=True):
-        print(
-            f"{what} takes {few:.1f} ms with 50 studies and {many:.1f} ms with 500: "
-            f"{many / few:.1f} times."
-        )
+        client = Client(server.url, TOKEN)
+        for trial in client.trials(client.submit(EXTERNAL | {"search": {"trials": 1}})):
+            trial.tell(loss(trial.params))
+    entry = json.loads((folder / "entries/study.json").read_text())
+    for n in range(1, number):
+        own = {"name": f"s{n}", "owner": f"user{n % 5}", "tags": [f"tag{n % 7}"], "submitted": n}
+        (folder / f"entries/s{n}.json").write_text(json.dumps(entry | own))
+    return Server(folder)
+
+
+def lists(folder):
+    requests = {
+        "The page": "/",
+        "The page, for one owner and tag": "/?owner=user1&tag=tag1",
+        "The page, for a search that reads every name": "/?match=study",
+        "The API, for the newest 50": "/api/v1/studies?newest=true&limit=50",
+        "The API, for a search that reads every name": "/api/v1/studies?match=study",
+        "The API, for all studies": "/api/v1/studies",
+    }
+    print("| Request | 500 studies, ms | 5,000 studies, ms | × as long |\n|---|---|---|---|")
+    with with_studies(folder / "few", 500) as few, with_studies(folder / "many", 5000) as many:
+        for what, path in requests.items():
+            times = {few: [], many: []}
+            for server in [few, many] * 200:  # In turn, so that both meet the same load.
+                began = time.perf_counter()
+                server.http.get(path).raise_for_status()
+                times[server].append(1000 * (time.perf_counter() - began))
+            short, long = map(median, times.values())
+            print(f"| {what} | {short:.1f} | {long:.1f} | {long / short:.1f} |")
 
 
 def main():

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 from typer import Option
 
-from hpsearch.cli import by_hand, runs, service, studies
+from hpsearch.cli import by_hand, runs, service, studies, tokens
 
 app = typer.Typer(
     help="Hyperparameter search from a table or small images to a tuned neural network.",
@@ -42,6 +42,7 @@ for _command in (
 ):
     app.command()(_command)
 app.command("list")(service.list_studies)
+app.add_typer(tokens.app, name="token")
 app.command("import")(studies.import_study)
 
 

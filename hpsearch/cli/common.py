@@ -23,6 +23,9 @@ Sheet = Annotated[str | None, Option(metavar="NAME", help="The workbook's sheet.
 TimeLimit = Annotated[
     str | None, Option(metavar="TIME", help="For the whole command, such as 90s or 2m.")
 ]
+Mlflow = Annotated[
+    str | None, Option(metavar="URI", help="Log each study and its trials to this MLflow.")
+]
 AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
 Trusted = Annotated[
     list[str] | None, Option(metavar="TYPE", help="Let the model hold this type. Repeatable.")

@@ -2,11 +2,11 @@
 
 import json
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
-from hpsearch.cli.common import AsJson, Host, Port, Settings, StudyFile, tell
+from hpsearch.cli.common import AsJson, Host, Mlflow, Port, Settings, StudyFile, tell
 from hpsearch.utils.extras import require_extra
 from hpsearch.utils.terminal import printable
 
@@ -36,22 +36,34 @@ def serve(
     allow_code: Annotated[
         bool, Option("--allow-code", help="Let studies run a command, a function or an estimator.")
     ] = False,
+    notify: Annotated[
+        str | None, Option(metavar="URL", help="A webhook, such as Slack's, for studies that end.")
+    ] = None,
+    mlflow: Mlflow = None,
+    root_path: Annotated[
+        str, Option(metavar="PREFIX", help="The path under which a proxy serves it.")
+    ] = "",
 ) -> None:
     """Run the service: a queue of studies, an API and a web page.
 
-    Its token is HPSEARCH_TOKEN, or else one that it makes and keeps in FOLDER.
+    The token of its user `admin` is HPSEARCH_TOKEN, or else one that it makes and keeps in FOLDER.
     """
     require_extra("service")
     from hpsearch.model.server.first_process import reap_orphans
 
     reap_orphans()
+    from hpsearch.run.mlflow_runs import check_uri
+    from hpsearch.service.announcing import checked_hook
     from hpsearch.service.queue.dispatcher import ServiceOptions
     from hpsearch.service.web import app
     from hpsearch.spec import defaults
 
-    app.serve(
-        folder, host, port, ServiceOptions(workers or defaults.workers(), cluster, allow_code), tell
-    )
+    if notify is not None:
+        checked_hook(notify)
+    if mlflow is not None:
+        check_uri(mlflow)
+    options = ServiceOptions(workers or defaults.workers(), cluster, allow_code, notify, mlflow)
+    app.serve(folder, host, port, options, tell, root_path)
 
 
 def submit(
@@ -67,7 +79,7 @@ def submit(
     from hpsearch.service.client.studies import follow, submit_study
     from hpsearch.spec.source import StudySource
 
-    source, connection = StudySource(study, settings or ()), _connection(server)
+    source, connection = StudySource(study, settings or ()), connect(server)
     status = submit_study(source, connection)
     print(printable(name := status["name"]), flush=True)
     if status["state"] not in ("queued", "running"):
@@ -78,12 +90,27 @@ def submit(
         print(printable(f"\nTo fetch its run folder: {command_line(['hpsearch', 'pull', name])}"))
 
 
-def list_studies(as_json: AsJson = False, server: Server = None) -> None:
-    """Print the service's studies."""
+def list_studies(
+    mine: Annotated[bool, Option("--mine", help="Only your own.")] = False,
+    owner: Annotated[str | None, Option(metavar="NAME", help="Only this user's.")] = None,
+    state: Annotated[str | None, Option(help="queued, running, done, failed or cancelled.")] = None,
+    tag: Annotated[list[str] | None, Option(help="Only those with this tag. Repeatable.")] = None,
+    match: Annotated[str | None, Option(metavar="TEXT", help="A part of the name.")] = None,
+    newest: Annotated[bool, Option("--newest", help="Begin with the newest.")] = False,
+    limit: Annotated[int | None, Option(min=1, help="Print at most this many.")] = None,
+    offset: Annotated[int, Option(min=0, help="Skip this many.")] = 0,
+    as_json: AsJson = False,
+    server: Server = None,
+) -> None:
+    """Print the service's studies, the oldest first."""
     from hpsearch.report.text import listing_text
 
-    studies = _connection(server).get("/studies")
-    print(json.dumps(studies, indent=2) if as_json else listing_text(studies))
+    filters = {"mine": mine, "owner": owner, "state": state, "tag": tag, "match": match}
+    wanted = {key: each for key, each in (filters | {"offset": offset}).items() if each}
+    paging = {"newest": newest} | ({"limit": limit} if limit else {})
+    studies = connect(server).get("/studies", **wanted, **paging)
+    text = "No study matches." if wanted and not studies else listing_text(studies)
+    print(json.dumps(studies, indent=2) if as_json else text)
 
 
 def cancel(name: Name, server: Server = None) -> None:
@@ -91,16 +118,23 @@ def cancel(name: Name, server: Server = None) -> None:
     _act(name, "cancel", server)
 
 
-def resume(name: Name, server: Server = None) -> None:
-    """Go on with a study that was cancelled or has failed."""
-    _act(name, "resume", server)
+def resume(
+    name: Name,
+    trials: Annotated[int | None, Option(help="The study's total, over all runs.")] = None,
+    time_limit: Annotated[
+        str | None, Option(metavar="TIME", help="The time to go on for, such as 90s or 2m.")
+    ] = None,
+    server: Server = None,
+) -> None:
+    """Go on with a study that was cancelled or has failed, or give a finished one more."""
+    _act(name, "resume", server, {"trials": trials, "time_limit": time_limit})
 
 
 def delete(name: Name, server: Server = None) -> None:
     """Remove a study from the service, with its trials and model. It must not be running."""
     from hpsearch.service.client.connection import study_path
 
-    _connection(server).send("DELETE", study_path(name))
+    connect(server).send("DELETE", study_path(name))
     print(printable(f"{name}: deleted"))
 
 
@@ -114,7 +148,7 @@ def pull(
     from hpsearch.service.client.pulling import pull_study
     from hpsearch.utils.run_files import MODEL
 
-    pull_study(_connection(server), name, folder := out or Path("runs", name))
+    pull_study(connect(server), name, folder := out or Path("runs", name))
     if caveat := early_caveat(folder / MODEL):
         tell(f"Warning: {caveat}")
     print(printable(str(folder)))
@@ -133,19 +167,19 @@ def agent(
     from hpsearch.spec.source import StudySource
 
     source = StudySource(study, [] if workers is None else [f"search.workers={workers}"])
-    (connection := _connection(server)).get("/studies", limit=1)
+    (connection := connect(server)).get("/studies", limit=1)
     connection.patience = _SECONDS_FOR_A_RESTART
     run_agent(source, connection, tell, same_code)
 
 
-def _connection(server: str | None) -> "Connection":
+def connect(server: str | None) -> "Connection":
     from hpsearch.service.client.connection import Connection
 
     return Connection(server, None, _SECONDS_FOR_A_GLANCE)
 
 
-def _act(name: str, action: str, server: str | None) -> None:
+def _act(name: str, action: str, server: str | None, body: Any = None) -> None:
     from hpsearch.service.client.connection import study_path
 
-    status = _connection(server).post(study_path(name, action))
+    status = connect(server).post(study_path(name, action), body)
     print(printable(f"{status['name']}: {status['state']}"))

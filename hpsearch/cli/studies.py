@@ -6,7 +6,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from hpsearch.cli.common import AsJson, DataFile, Settings, StudyFile, TimeLimit, tell
+from hpsearch.cli.common import AsJson, DataFile, Mlflow, Settings, StudyFile, TimeLimit, tell
 from hpsearch.utils import clock
 
 
@@ -46,6 +46,7 @@ def run(
     same_code: Annotated[
         bool, Option("--same-code", help="The last edit of your code changes no score.")
     ] = False,
+    mlflow: Mlflow = None,
     settings: Settings = None,
 ) -> None:
     """Run a study, or go on with it."""
@@ -53,6 +54,7 @@ def run(
     from hpsearch.report.outcome import outcome_text
     from hpsearch.report.progress import TerminalListener
     from hpsearch.results.folder.run_folder import RunFolder
+    from hpsearch.run.api import logged
     from hpsearch.run.api import run as run_source
     from hpsearch.spec.source import StudySource
 
@@ -62,7 +64,9 @@ def run(
     overrides += [] if winner is None else [f"winner={winner}"]
     source = StudySource(study, [*(settings or ()), *overrides])
     folder = RunFolder.for_study(source.spec, out)
-    print(outcome_text(*run_source(source, folder, TerminalListener(), began, same_code), folder))
+    with logged(mlflow, folder.path, tell):
+        ended = run_source(source, folder, TerminalListener(), began, same_code)
+        print(outcome_text(*ended, folder), flush=True)
 
 
 def import_study(

@@ -76,12 +76,16 @@ def listing_text(studies: Sequence[dict[str, Any]]) -> str:
     rows = [
         [
             each["name"],
+            each["owner"],
             each["state"],
             str(sum(each["trials"].values())),
             f"{show(each['best']['value'])} {each['metric']}" if each["best"] else "",
+            show(each["test"]["value"]) if each["test"] else "",
             each["submitted"][:16].replace("T", " "),
+            ", ".join(each["tags"]),
             (each["reason"] or "").partition("\n")[0],
         ]
         for each in studies
     ]
-    return "\n".join(aligned([["name", "state", "trials", "best", "submitted (UTC)", ""], *rows]))
+    heads = ["name", "owner", "state", "trials", "best", "test", "submitted (UTC)", "tags", ""]
+    return "\n".join(aligned([heads, *rows]))

@@ -4,7 +4,7 @@ import gc
 import math
 import os
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -28,7 +28,7 @@ from hpsearch.spec.resolved import Resolved
 from hpsearch.spec.source import StudySource
 from hpsearch.spec.trial import Trial
 from hpsearch.utils import clock
-from hpsearch.utils.errors import SearchError
+from hpsearch.utils.errors import InputError, SearchError
 from hpsearch.utils.imports import import_sklearn
 
 if TYPE_CHECKING:
@@ -101,6 +101,7 @@ def run_study(
     test: Any = None,
     function: Callable[..., Any] | None = None,
     same_code: bool = False,
+    mlflow: str | None = None,
 ) -> StudyResult:
     """Run a study, or go on with it, as `hpsearch run` does.
 
@@ -124,6 +125,8 @@ def run_study(
     same_code : bool, default False
         Say that the last edit of the function, script or estimator changes no score, so that the
         trials from before it still count. The run folder remembers this.
+    mlflow : str, optional
+        A tracking URI. The study and its trials are logged there, as nested runs, once it ends.
 
     Returns
     -------
@@ -155,9 +158,32 @@ def run_study(
     written = study if isinstance(study, Mapping) else Path(study)
     source = StudySource(written, from_python=FromPython(data, test, function))
     folder = RunFolder.for_study(source.spec, None if out is None else Path(out))
-    return result_of(
-        partial(run, source, folder, began=began, same_code=same_code), folder, verbose
-    )
+    with logged(mlflow, folder.path, lambda text: None):
+        make = partial(run, source, folder, began=began, same_code=same_code)
+        return result_of(make, folder, verbose)
+
+
+@contextmanager
+def logged(uri: str | None, folder: Path, tell: Callable[[str], None]) -> Iterator[None]:
+    """Log a run to MLflow once it has ended or failed, if there is a URI."""
+    if uri is None:
+        yield
+        return
+    from hpsearch.run.mlflow_runs import check_uri, log_run
+
+    check_uri(uri)
+    try:
+        yield
+    except SearchError:
+        with suppress(InputError, SearchError):  # The first error is the one to tell.
+            tell(log_run(uri, folder, "failed"))
+        raise
+    try:
+        tell(log_run(uri, folder))
+    except SearchError as error:
+        raise SearchError(
+            f"{error} The run is whole in {folder}. Run it again to log it."
+        ) from None
 
 
 def result_of(

@@ -1,8 +1,11 @@
 """What a submitted study may ask of the server."""
 
+import os
+from pathlib import Path
 from typing import Any
 
-from hpsearch.service.uploads import Uploads
+from hpsearch.service.sources import sources_of, with_sources
+from hpsearch.service.uploads import Uploads, content_of
 from hpsearch.spec.data import NO_PICTURES
 from hpsearch.spec.source import StudySource, validated
 from hpsearch.spec.study import StudySpec
@@ -10,7 +13,6 @@ from hpsearch.utils.errors import InputError, RefusedError
 
 _CODE = ("command", "function", "estimator")
 _PLACES = ("storage", "cluster")
-_PATHS = ("history", "warm_start")
 _MAX_NAME_BYTES = 200
 
 
@@ -21,9 +23,6 @@ def admitted(study: dict[str, Any], uploads: Uploads, allows_code: bool) -> Stud
         raise RefusedError(403, "a submitted study cannot name a folder. Remove this.", "directory")
     for key in (each for each in _PLACES if getattr(spec.search, each) is not None):
         raise RefusedError(403, "the server decides this. Remove it.", f"search.{key}")
-    for key in (each for each in _PATHS if getattr(spec.search, each)):
-        message = "a submitted study cannot name a path. List the best settings under `start`."
-        raise RefusedError(403, message, f"search.{key}")
     for key in (each for each in _CODE if getattr(spec, each) is not None and not allows_code):
         message = (
             "this runs code, and the server was started without --allow-code. `hpsearch agent` "
@@ -32,7 +31,7 @@ def admitted(study: dict[str, Any], uploads: Uploads, allows_code: bool) -> Stud
         raise RefusedError(403, message, key)
     if spec.data and (spec.data.size or spec.data.images not in (None, "none")):
         raise RefusedError(403, NO_PICTURES, "data.size" if spec.data.size else "data.images")
-    if len(spec.name.encode()) > _MAX_NAME_BYTES or spec.name != spec.name.strip(". "):
+    if not _may_be_a_name(spec.name):
         message = f"may have {_MAX_NAME_BYTES} bytes, and no dot or space at either end."
         raise InputError(message, "name")
     if spec.winner is not None:
@@ -55,4 +54,41 @@ def with_paths(study: dict[str, Any], uploads: Uploads) -> dict[str, Any]:
             message = "this must be the ID of an uploaded file, and can be no path on the server."
             raise InputError(message, f"data.{key}")
         paths[key] = str(path)
-    return study | {"data": study["data"] | paths} if paths else study
+    study = study | {"data": study["data"] | paths} if paths else study
+    if not sources_of(study):
+        return study
+    code = uploads.folder.code.resolve()
+
+    def path_for(given: Path, key: str) -> str:
+        """It is relative, since trials show it as their source."""
+        if given.name != str(given) or not _may_be_a_name(given.name):
+            message = "a submitted study cannot name a path. Give a file's ID or a study's name."
+            raise RefusedError(403, message, key)
+        return os.path.relpath(
+            uploads.path(given.name) or uploads.folder.run(given.name).path, code
+        )
+
+    return with_sources(study, path_for) | {"directory": str(code)}
+
+
+def with_ids(study: dict[str, Any]) -> dict[str, Any]:
+    """A run folder's study as it might have been submitted. This undoes `with_paths`."""
+    if ids := {key: Path(each).parent.name for key, each in file_ids(study).items()}:
+        study = study | {"data": study["data"] | ids}
+    study = with_sources(study, lambda p, _: (p if p.parent.name == "studies" else p.parent).name)
+    return {key: each for key, each in study.items() if key != "directory"}
+
+
+def files_used(study: dict[str, Any]) -> set[str]:
+    return {*file_ids(study).values(), *(str(each.path) for each in sources_of(study).values())}
+
+
+def without_file_names(study: dict[str, Any]) -> dict[str, Any]:
+    """A study is the same whatever its data was called."""
+    ids = {key: content_of(each) for key, each in file_ids(study).items()}
+    return study | {"data": study["data"] | ids} if ids else study
+
+
+def _may_be_a_name(name: str) -> bool:
+    is_plain = name.isprintable() and name == name.strip(". ")
+    return is_plain and len(name.encode()) <= _MAX_NAME_BYTES

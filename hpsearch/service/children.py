@@ -25,14 +25,18 @@ _admitted = threading.Semaphore(_AT_ONCE + _MOST_WAITING)
 
 
 def start_module(
-    module: str, arguments: Sequence[object], cores: int, **options: Any
+    module: str,
+    arguments: Sequence[object],
+    cores: int,
+    variables: dict[str, str] | None = None,
+    **options: Any,
 ) -> ProcessGroup:
     """Start a child that cannot outlive the server, is not told the token, and opens no picture
     that a table names.
     """
     # With -P, a study's name in the working directory cannot pass for a module.
     command = [sys.executable, "-P", "-m", module, *map(str, arguments)]
-    environment = Resources(cores).environment() | {NO_PATHS_VARIABLE: "1"}
+    environment = Resources(cores).environment() | {NO_PATHS_VARIABLE: "1"} | (variables or {})
     return ProcessGroup(command, env=environment, **options)
 
 

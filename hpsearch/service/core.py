@@ -10,7 +10,8 @@ from typing import Any
 from hpsearch.objectives.prepare import prepare
 from hpsearch.results.folder.staleness import changed_since
 from hpsearch.search.storage.identity import Sources, edited
-from hpsearch.service.admission import admitted, file_ids
+from hpsearch.service.admission import admitted, without_file_names
+from hpsearch.service.announcing import outboxes
 from hpsearch.service.folder import ServiceFolder
 from hpsearch.service.leases.book import LeaseBook
 from hpsearch.service.leases.manager import LeaseManager
@@ -19,13 +20,14 @@ from hpsearch.service.queue.dispatcher import Dispatcher, ServiceOptions
 from hpsearch.service.queue.studies import Entry, StudyQueue, StudyState
 from hpsearch.service.queue.tables import open_database
 from hpsearch.service.results import StudyResults
+from hpsearch.service.sources import sources_of
 from hpsearch.service.uploads import Uploads
 from hpsearch.service.users import User
 from hpsearch.spec import exact_json
 from hpsearch.spec.source import validated
 from hpsearch.spec.study import StudySpec
 from hpsearch.spec.trial import State, Trial
-from hpsearch.utils.errors import RefusedError
+from hpsearch.utils.errors import InputError, RefusedError, did_you_mean
 
 MAX_UNFINISHED = 1000
 _TICK_SECONDS, _TICKS_A_FLUSH = 0.1, 10
@@ -46,6 +48,7 @@ class Service:
             for job in (self._run_queue, self._mind_leases)
         ]
         self._remove_unused_files()
+        self._outboxes = outboxes(folder, self.queue, options.notify, options.mlflow)
         for thread in self._threads:
             thread.start()
 
@@ -66,11 +69,18 @@ class Service:
             if self.folder.run(spec.name).path.exists():
                 message = "the server has a run folder of this name. Give this study a new name."
                 raise RefusedError(409, message, "name")
+            self.check_sources(study)
             self._check_room()
             state = StudyState.RUNNING if spec.external else StudyState.QUEUED
             more: dict[str, Any] = {"tags": spec.tags or [], "inherited": inherited}
             more["warnings"] = warnings
             return self.queue.add(Entry(spec.name, study, state, owner=user.name, **more)), True
+
+    def check_sources(self, study: dict[str, Any]) -> None:
+        for key, source in sources_of(study).items():
+            if not (self.uploads.path(name := str(source.path)) or self.queue.find(name)):
+                hint = did_you_mean(name, [each.name for each in self.queue.entries()[-50:]])
+                raise InputError(f"'{name}' is no file, and no study of the service. {hint}", key)
 
     def own(self, name: str, user: User, study_id: str | None = None) -> Entry:
         """The entry of a study that the user may change, and that has this ID if one is given."""
@@ -164,6 +174,8 @@ class Service:
             lease_manager.close()
         with self.queue.lock:
             self._dispatcher.close()
+        for outbox in self._outboxes:
+            outbox.close()
         self.queue.flush()
         self.engine.dispose()
 
@@ -199,7 +211,7 @@ class Service:
             raise RefusedError(429, message)
 
     def _remove_unused_files(self) -> None:
-        used = {each for entry in self.queue.entries() for each in file_ids(entry.study).values()}
+        used = {each for entry in self.queue.entries() for each in entry.files}
         self.uploads.remove_all_but(used)
 
 
@@ -209,6 +221,7 @@ def _stale(changed: list[str], hint: str = "") -> RefusedError:
 
 
 def _is_same(one: dict[str, Any], other: dict[str, Any]) -> bool:
+    one, other = map(without_file_names, (one, other))
     is_same_text = exact_json.dumps(one) == exact_json.dumps(other)  # NaN equals nothing.
     return is_same_text or validated(StudySpec, one) == validated(StudySpec, other)
 

@@ -44,12 +44,12 @@ def file_name(given: str) -> str:
 
 class Uploads:
     def __init__(self, folder: ServiceFolder) -> None:
-        self._folder = folder
+        self.folder = folder
 
     async def add(self, name: str, chunks: AsyncIterator[bytes]) -> str:
         """Store a file, and return its ID."""
         digest, name = hashlib.sha256(), file_name(name)
-        with self._folder.scratch_folder() as scratch:
+        with self.folder.scratch_folder() as scratch:
             with (scratch / name).open("wb") as file:
                 async for chunk in chunks:
                     digest.update(chunk)
@@ -62,25 +62,25 @@ class Uploads:
             file_id = content + hashlib.sha256(name.encode()).hexdigest()[:_NAME_DIGITS]
             await to_thread.run_sync(self._share, content, scratch / name)
             await to_thread.run_sync(sync_folder, scratch)
-            if (place := self._folder.files / file_id).exists():
+            if (place := self.folder.files / file_id).exists():
                 place.touch()
             else:
                 scratch.rename(place)
-        await to_thread.run_sync(sync_folder, self._folder.files)
+        await to_thread.run_sync(sync_folder, self.folder.files)
         return file_id
 
     def path(self, file_id: str) -> Path | None:
-        found = (self._folder.files / file_id).glob("*") if _ID.fullmatch(file_id) else ()
+        found = (self.folder.files / file_id).glob("*") if _ID.fullmatch(file_id) else ()
         return next(iter(found), None)
 
     def remove_all_but(self, used: Collection[str]) -> None:
         """A recent one stays, as its study may be on its way."""
-        for place in self._folder.files.iterdir():
+        for place in self.folder.files.iterdir():
             if place.name not in used and time.time() - place.stat().st_mtime > _SECONDS_TO_BE_USED:
-                shutil.rmtree(place.rename(self._folder.scratch()), ignore_errors=True)
+                shutil.rmtree(place.rename(self.folder.scratch()), ignore_errors=True)
 
     def _share(self, content: str, new: Path) -> None:
         """Make a new file a link to an equal one. Where that fails, it stays a copy."""
-        with suppress(OSError, StopIteration), self._folder.scratch_folder() as scratch:
-            (scratch / "link").hardlink_to(next(self._folder.files.glob(f"{content}*/*")))
+        with suppress(OSError, StopIteration), self.folder.scratch_folder() as scratch:
+            (scratch / "link").hardlink_to(next(self.folder.files.glob(f"{content}*/*")))
             (scratch / "link").replace(new)

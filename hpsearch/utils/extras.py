@@ -5,6 +5,7 @@ from importlib.util import find_spec
 from hpsearch.utils.errors import InputError
 
 _MODULES = {
+    "mlflow": ("mlflow",),
     "tensorboard": ("tensorboard",),
     "onnx": ("onnx", "onnxruntime"),
     "service": ("fastapi", "python_multipart", "uvicorn"),

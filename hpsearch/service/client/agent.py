@@ -20,6 +20,7 @@ from hpsearch.search.storage.identity import SOURCES
 from hpsearch.service.client.connection import Connection, pauses, study_path
 from hpsearch.service.client.studies import for_the_server
 from hpsearch.service.client.trials import LeasedTrial, StudyOverError, ask
+from hpsearch.service.client.uploading import with_sources_uploaded
 from hpsearch.spec.dimensions import canonical, show
 from hpsearch.spec.source import StudySource, validated
 from hpsearch.spec.study import StudySpec, flow
@@ -60,6 +61,8 @@ def run_agent(
     written = {key: each for key, each in for_the_server(source).items() if key not in local}
     search = {key: each for key, each in (written.get("search") or {}).items() if key != "workers"}
     external = written | {"external": True, "search": search}
+    with source.locating_errors():
+        external = with_sources_uploaded(connection, external, spec.directory)
     answer = connection.send("POST", "/studies", external, [409])
     if answer.is_success:
         study_id = answer.json()["id"]

@@ -46,11 +46,11 @@ def _address(url: str) -> httpx.URL:
     with suppress(httpx.InvalidURL, ValueError):
         found = httpx.URL(url if "://" in url else f"https://{url}")
         if found.scheme in ("http", "https") and found.host:
-            return httpx.URL(f"http://{url}") if "://" not in url and _is_local(found) else found
+            return httpx.URL(f"http://{url}") if "://" not in url and is_local(found) else found
     raise InputError("the service's address is not valid. Write it as https://HOST:PORT.")
 
 
-def _is_local(url: httpx.URL) -> bool:
+def is_local(url: httpx.URL) -> bool:
     try:
         address = ipaddress.ip_address(url.host)
     except ValueError:
@@ -65,7 +65,7 @@ class Connection:
             raise InputError(f"name the service with --server URL, or in {SERVER_VARIABLE}.")
         token = (token or os.environ.get(TOKEN_VARIABLE, "")).strip()
         if not token:
-            raise InputError(f"set {TOKEN_VARIABLE} to the service's token.")
+            raise InputError(f"set {TOKEN_VARIABLE} to your token for the service.")
         if not (token.isascii() and token.isprintable()):
             raise InputError(
                 f"{TOKEN_VARIABLE} has a character that no token has, such as a curly quote or a "
@@ -76,7 +76,7 @@ class Connection:
         is_guessed = "://" not in url and address.scheme == "https"
         self._hint = " If it has no TLS, and the network is safe, write http://." * is_guessed
         # A proxy can read plain HTTP, and only tunnels TLS. A transport of our own takes no proxy.
-        is_direct = address.scheme == "http" or _is_local(address)
+        is_direct = address.scheme == "http" or is_local(address)
         self._http = httpx.Client(
             base_url=f"{self.url}/api/v1",
             headers={"Authorization": f"Bearer {token}"},

@@ -1,6 +1,5 @@
 """Sending a study to the service, and following it."""
 
-import re
 import time
 from collections.abc import Iterator
 from contextlib import closing
@@ -8,24 +7,20 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
-from rich.console import Console
-from rich.progress import BarColumn, DownloadColumn, Progress, TextColumn, TimeRemainingColumn
-
 from hpsearch.report.events import replay, trial_of
 from hpsearch.report.outcome import outcome_text
 from hpsearch.report.progress import TerminalListener
 from hpsearch.results.summary import Summary
 from hpsearch.service.client.connection import Connection, study_path
+from hpsearch.service.client.uploading import FILE_ID, upload, with_sources_uploaded
 from hpsearch.spec.data import NO_PICTURES
 from hpsearch.spec.source import StudySource
 from hpsearch.spec.trial import Trial
 from hpsearch.utils import run_files as files
 from hpsearch.utils.errors import InputError, SearchError
-from hpsearch.utils.terminal import printable
 
-_BYTES_A_CHUNK, _TRIALS_A_PAGE = 1 << 18, 5000
+_TRIALS_A_PAGE = 5000
 _POLL_SECONDS = 0.3
-_FILE_ID = re.compile(r"[0-9a-f]{64}")
 
 
 def for_the_server(source: StudySource) -> dict[str, Any]:
@@ -39,7 +34,7 @@ def submit_study(source: StudySource, connection: Connection) -> dict[str, Any]:
     spec, study = source.spec, for_the_server(source)
     connection.get("/studies", limit=1)  # A wrong address or token is told before the slow parts.
     named = {key: each for key, each in spec.data or () if isinstance(each, Path)}
-    paths = {k: p for k, p in named.items() if p.exists() or not _FILE_ID.fullmatch(p.name)}
+    paths = {k: p for k, p in named.items() if p.exists() or not FILE_ID.fullmatch(p.name)}
     with source.locating_errors():
         for key in (each for each in paths if paths[each].is_dir()):
             raise InputError(f"this is a folder, and {NO_PICTURES}", f"data.{key}")
@@ -55,33 +50,14 @@ def submit_study(source: StudySource, connection: Connection) -> dict[str, Any]:
             del prepared
     with source.locating_errors():
         if paths:
-            study["data"] = study["data"] | {k: _upload(connection, p, k) for k, p in paths.items()}
+            ids = {key: upload(connection, path, f"data.{key}") for key, path in paths.items()}
+            study["data"] = study["data"] | ids
+        study = with_sources_uploaded(connection, study, spec.directory)
         try:
             return dict(connection.post("/studies", study))
         except InputError as error:  # Its key gives it a line.
             key, _, message = str(error).partition(": ")
             raise (InputError(message, key) if message and " " not in key else error) from None
-
-
-def _upload(connection: Connection, path: Path, key: str) -> str:
-    try:
-        size = path.stat().st_size
-    except OSError as error:
-        raise InputError(f"cannot read {path}: {error.strerror}.", f"data.{key}") from None
-    title = TextColumn("{task.description}", markup=False)
-    columns = (title, BarColumn(), DownloadColumn(), TimeRemainingColumn())
-    with Progress(*columns, console=Console(stderr=True)) as bar:
-        task = bar.add_task(printable(f"Uploading {path.name}"), total=size)
-
-        def chunks() -> Iterator[bytes]:
-            bar.reset(task)
-            with path.open("rb") as file:
-                while chunk := file.read(_BYTES_A_CHUNK):
-                    yield chunk
-                    bar.advance(task, len(chunk))
-
-        options: dict[str, Any] = {"params": {"name": path.name}, "length": size}
-        return str(connection.send("POST", "/files", chunks=chunks, **options).json()["id"])
 
 
 def follow(connection: Connection, name: str) -> str:

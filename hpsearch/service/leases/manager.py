@@ -11,11 +11,13 @@ import sqlalchemy as sql
 from hpsearch.objectives.reporting import as_report
 from hpsearch.report.text import ENDINGS
 from hpsearch.search.job import Failure
+from hpsearch.service.admission import with_paths
 from hpsearch.service.folder import ServiceFolder
 from hpsearch.service.leases.book import LOST, PAUSED, PRUNED, WITHDRAWN, Lease, LeaseBook
 from hpsearch.service.leases.external import ExternalStudy, lease_seconds
 from hpsearch.service.queue.status import StatusLog, final_status
 from hpsearch.service.queue.studies import StudyQueue, StudyState
+from hpsearch.service.uploads import Uploads
 from hpsearch.spec.dimensions import canonical, is_number
 from hpsearch.spec.source import StudySource
 from hpsearch.spec.trial import Trial
@@ -139,7 +141,8 @@ class LeaseManager:
     def _opened(self) -> ExternalStudy:
         name, queue, self._needs_a_look = self._name, self._queue, False
         log = StatusLog(self._folder.events(name), lambda now: queue.note(name, status=now))
-        self._spec, spent = StudySource(queue.get(name).to_run).spec, queue.get(name).spent
+        study = with_paths(queue.get(name).to_run, Uploads(self._folder))
+        self._spec, spent = StudySource(study).spec, queue.get(name).spent
         return ExternalStudy(self._spec, self._folder.run(name), self._book, log, spent)
 
     def _conclude(self, study: ExternalStudy) -> None:

@@ -4,7 +4,7 @@ import json
 import math
 import subprocess
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from hpsearch.report.events import EventLog
@@ -29,6 +29,8 @@ class ServiceOptions:
     workers: int
     cluster: str | None = None
     allows_code: bool = False
+    notify: str | None = field(default=None, repr=False)
+    mlflow: str | None = field(default=None, repr=False)
 
 
 @dataclass

@@ -9,6 +9,7 @@ import logging
 import threading
 import time
 import unicodedata
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field, replace
 from datetime import UTC, datetime
@@ -17,7 +18,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from hpsearch.service.admission import file_ids
+from hpsearch.service.admission import files_used, with_ids
 from hpsearch.service.folder import ServiceFolder
 from hpsearch.service.queue.status import final_status
 from hpsearch.spec import exact_json
@@ -62,6 +63,8 @@ class Entry:
     """What resuming has changed in the study, by dotted key. None lifts a limit."""
     inherited: dict[str, Any] | None = None
     """The record that a refit takes over from another run."""
+    unsent: list[str] = field(default_factory=list)
+    """The receivers that have yet to hear that it ended."""
     warnings: list[str] = field(default_factory=list)
     """The doubts about an external study as it was submitted. Any other has its own in its log."""
 
@@ -85,6 +88,10 @@ class Entry:
         """How many count against `search.trials`."""
         counts = self.status.get("trials") or {}
         return sum(counts.get(each, 0) for each in (State.COMPLETE, State.PRUNED, State.FAIL))
+
+    @cached_property
+    def files(self) -> set[str]:
+        return files_used(self.study)
 
     @cached_property
     def folded_name(self) -> str:
@@ -155,6 +162,8 @@ class StudyQueue:
         self._folder, self._unsaved = folder, set[str]()
         self.lock = threading.RLock()
         """Hold it from a look at a study's state until the change that depends on it."""
+        self.receivers: dict[str, Callable[[Entry], None]] = {}
+        """Each is called with an entry whose study has just ended, and must not wait."""
         found = map(read_entry, folder.entries.glob("[!.]*.json"))
         self._entries = {each.name: each for each in sorted(found, key=lambda e: e.submitted)}
 
@@ -189,14 +198,13 @@ class StudyQueue:
 
     def change(self, name: str, **changes: Any) -> Entry:
         with self.lock:
-            return self.add(replace(self.get(name), **changes))
+            return self._change(self.get(name), changes, self.add)
 
     def note(self, name: str, **changes: Any) -> None:
         """News that a restart would find out again. It is written by the next `flush`."""
         with self.lock:
             if entry := self.find(name):
-                self._entries[name] = replace(entry, **changes)
-                self._unsaved.add(name)
+                self._change(entry, changes, self._keep)
 
     def flush(self) -> None:
         with self.lock, suppress(OSError):  # The disk may have room next time.
@@ -210,6 +218,18 @@ class StudyQueue:
             del self._entries[name]
             self._unsaved.discard(name)
 
+    def _keep(self, entry: Entry) -> None:
+        self._entries[entry.name] = entry
+        self._unsaved.add(entry.name)
+
+    def _change(self, old: Entry, changes: dict[str, Any], store: Callable[[Entry], Any]) -> Entry:
+        entry = replace(old, **changes)
+        has_ended = entry.is_over and entry.state != old.state
+        store(entry := replace(entry, unsent=list(self.receivers)) if has_ended else entry)
+        for tell in self.receivers.values() if has_ended else ():
+            tell(entry)
+        return entry
+
 
 def _stray_entry(folder: ServiceFolder, path: Path) -> Entry:
     """One that had not ended is cancelled, since nothing says whether it is still wanted."""
@@ -217,9 +237,7 @@ def _stray_entry(folder: ServiceFolder, path: Path) -> Entry:
     study, summary = StudySource(path).written, folder.run(name).summary()
     if summary is None or summary.name != name:
         raise InputError("it is not the run of a study of that name.")
-    if uploaded := {key: Path(each).parent.name for key, each in file_ids(study).items()}:
-        study["data"] |= uploaded
-    study.pop("directory", None)
+    study = with_ids(study)
     study.get("search", {}).pop("cluster", None)
     state = StudyState.DONE if summary.concluded else StudyState.CANCELLED
     status, tags = final_status(summary), study.get("tags", [])

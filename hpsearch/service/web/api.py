@@ -190,7 +190,7 @@ def _add_studies(router: APIRouter, service: Service) -> None:
 
     @router.post("/files", status_code=201, response_model=StoredFile, openapi_extra=raw)
     async def upload(request: Request, name: str = "data") -> Response:
-        """Store the body. Its ID can stand for a study's `data.path` or `data.test`."""
+        """Store the body. Its ID can stand for a study's `data.path`, `data.test` or a source."""
         file_id = await service.uploads.add(name, bounded_chunks(request, MAX_BYTES))
         return _json({"id": file_id}, 201)
 
@@ -199,9 +199,9 @@ def _add_studies(router: APIRouter, service: Service) -> None:
     @router.post("/studies", status_code=201, responses=again, openapi_extra=taking(_STUDY), **one)
     async def submit(request: Request) -> Response:
         study = await json_body(request)
-        entry, is_new = await to_thread.run_sync(
-            lambda: service.submit(StudySource(study).written, user_of(request)), limiter=in_turn
-        )
+        written = await to_thread.run_sync(lambda: StudySource(study).written, limiter=in_turn)
+        user = user_of(request)
+        entry, is_new = await to_thread.run_sync(service.submit, written, user, limiter=in_turn)
         return _json(entry.as_json, 201 if is_new else 200)
 
     @router.get("/studies", response_model=list[StudyStatus])
