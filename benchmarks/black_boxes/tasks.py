@@ -158,9 +158,14 @@ def _surrogate(folder):
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads, options.log_severity_level = 1, 3
     session = onnxruntime.InferenceSession(folder / "model.onnx", options)
-    return lambda numbers, codes: session.run(
-        None, {"x_cont": np.float32([numbers]), "x_cat": np.int32([codes])}
-    )[0][0]
+    return lambda rows, codes: session.run(
+        None, {"x_cont": np.float32(rows), "x_cat": np.int32([codes] * len(rows))}
+    )[0]
+
+
+def lcbench_errors(yahpo, index, rows):
+    """The validation error for each row, which holds an epoch and then the settings."""
+    return 100 - _surrogate(yahpo / "lcbench")(rows, [index])[:, 1].astype(float)
 
 
 def lcbench(yahpo, index):
@@ -176,7 +181,7 @@ def lcbench(yahpo, index):
     }
 
     def loss(params):
-        return 100 - float(_surrogate(yahpo / "lcbench")([52, *map(params.get, space)], [index])[1])
+        return float(lcbench_errors(yahpo, index, [[52, *map(params.get, space)]])[0])
 
     return Task(f"mixed-lcbench-{index}", "mixed", space, loss, least=None)
 
@@ -206,7 +211,7 @@ def xgboost(yahpo, index):
     def loss(params):
         given = [*(params.get(name, 0) for name in numbers), 1.0, 10]  # All rows, and ten folds.
         chosen = [index, *(each[params[name]] for name, each in codes.items())]
-        return 1 - float(_surrogate(folder)(given, chosen)[0])
+        return 1 - float(_surrogate(folder)([given], chosen)[0, 0])
 
     return Task(f"conditional-xgboost-{index}", "conditional", choices | numbers, loss, least=None)
 

@@ -17,8 +17,7 @@ def ask(study: StudyFile, out: _Out = None, settings: Settings = None) -> None:
     from hpsearch.run.by_hand.study import ask as ask_study
     from hpsearch.spec.source import StudySource
 
-    number, params = ask_study(StudySource(study, settings or ()), out, TerminalListener())
-    print(json.dumps({"number": number, "params": params}))
+    print(json.dumps(ask_study(StudySource(study, settings or ()), out, TerminalListener())))
 
 
 def tell(

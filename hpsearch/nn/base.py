@@ -77,6 +77,7 @@ class BaseNetwork(RowIntake):
         *,
         classes: Any = None,
         validate: Callable[[], float] | None = None,
+        checkpoint: dict[str, np.ndarray] | None = None,
     ) -> Generator[Epoch, None, None]:
         """Train one epoch at a time. The network can predict between epochs.
 
@@ -91,12 +92,17 @@ class BaseNetwork(RowIntake):
         validate : callable, default=None
             Gives each epoch's validation score, greater being better, in place of
             `scoring` on held-out rows. It takes no arguments.
+        checkpoint : dict, default=None
+            Gets the fit's state, as arrays, when the generator ends or is closed. Given that, a fit
+            with the same settings, seed and rows goes on exactly as if it had never stopped.
+            Full-batch solvers leave it empty.
 
         Yields
         ------
         Epoch
             Its `number`, training `loss` and validation `score`.
         """
+        from hpsearch.nn import pausing
         from hpsearch.nn.training import Schedule
 
         rows, seed = self._prepare(X, y, sample_weight, classes, resume=self.warm_start)
@@ -111,15 +117,16 @@ class BaseNetwork(RowIntake):
         elif self.early_stopping and not validate:
             stratify = self.heads_[0][1] == "label"
             rows, held = rows.split(self.validation_fraction, stratify, np.random.default_rng(seed))
-        judge: Callable[[PackedNetwork], float] | None = None
-        if validate:
-            judge = lambda _: validate()  # noqa: E731
-        elif held and len(held.index):
+        judge: Callable[[PackedNetwork], float] | None = validate and (lambda _: validate())
+        if not validate and held and len(held.index):
             judge = self._judge(held, X, y, sample_weight)
         schedule = Schedule(self, validating=judge is not None)
 
         best = None
         with self._training(rows, seed) as (network, solver):
+            if checkpoint:
+                best = pausing.restore(checkpoint, self, network, solver, schedule)
+                self._show(network)
             try:
                 while not (schedule.finished or solver.converged):
                     network.noise = network.noise._replace(dropout=schedule.dropout)
@@ -131,6 +138,8 @@ class BaseNetwork(RowIntake):
                         self.best_iter_ = epoch.number
                     yield epoch
             finally:
+                if checkpoint is not None and self.loss_curve_:
+                    checkpoint |= pausing.state(self, network, solver, schedule, best)
                 if best is not None:
                     network.parameters[:] = best
 

@@ -58,7 +58,7 @@ class MiniBatchSolver:
         self.steps = 0
         self.average = WeightAverage(network.parameters, averaging) if averaging else None
         self._network, self._rows, self._heads = network, rows, pack_heads(heads)
-        self._optimizer, self._augment, self._rng = optimizer, augment, rng
+        self._optimizer, self._augment, self.rng = optimizer, augment, rng
         self._copied = augment is not None or sparse.issparse(rows.X)
         self._rows_per_call = network.rows_per_call(network.batch_size, self._copied)
         if averaging:
@@ -97,12 +97,12 @@ class MiniBatchSolver:
         return total / len(order) + optimizer.l2 / 2 * squares + optimizer.l1 * sizes
 
     def _next_key(self) -> int:
-        return self._rng.bit_generator.random_raw() >> 1
+        return self.rng.bit_generator.random_raw() >> 1
 
     def _augmented(self, chunk: IndexedRows) -> IndexedRows:
         if self._augment is None:
             return chunk
-        X: Any = np.ascontiguousarray(self._augment(chunk.X, self._rng), chunk.X.dtype)
+        X: Any = np.ascontiguousarray(self._augment(chunk.X, self.rng), chunk.X.dtype)
         if X.shape != chunk.X.shape:
             raise ValueError(f"augment was given shape {chunk.X.shape} and returned {X.shape}.")
         return chunk._replace(X=X)
@@ -121,6 +121,14 @@ class WeightAverage:
     def __init__(self, weights: np.ndarray, span: float) -> None:
         self._weights, self._span = weights, span
         self._average, self._trained = weights.copy(), weights.copy()
+
+    @property
+    def trained(self) -> np.ndarray:
+        """Between epochs, the weights that training goes on from, while the network shows w̄."""
+        return self._trained
+
+    def restore(self, trained: np.ndarray) -> None:
+        self._average[:], self._trained[:] = self._weights, trained
 
     def resume(self) -> None:
         self._weights[:] = self._trained

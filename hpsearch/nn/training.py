@@ -123,6 +123,15 @@ class Schedule:
         self.finished = False
 
     @property
+    def state(self) -> list[float]:
+        return [self._best, self._to_beat, self._done, self._stalls, self._fraction, self.finished]
+
+    @state.setter
+    def state(self, state: list[float]) -> None:
+        self._best, self._to_beat, done, stalls, self._fraction, finished = state
+        self._done, self._stalls, self.finished = int(done), int(stalls), bool(finished)
+
+    @property
     def rate(self) -> float:
         """The learning rate of the coming epoch."""
         share = self._cosine if self._kind == "cosine" else self._fraction

@@ -11,6 +11,7 @@ from hpsearch.spec.from_python import NOTHING, FromPython
 from hpsearch.spec.resolved import Resolved
 from hpsearch.spec.space import Space
 from hpsearch.spec.study import StudySpec
+from hpsearch.utils.errors import InputError
 
 
 def prepare(
@@ -23,6 +24,9 @@ def prepare(
     """The study, ready to run. The other arguments are those of `RunContext`."""
     if spec.winner is not None and spec.final is None and spec.data:
         spec = spec.model_copy(update={"final": "best"})  # Whoever picks a trial wants one model.
+    if spec.data and spec.search.steps:
+        message = "this is for a program or a function. Set a model's epochs under `model`."
+        raise InputError(message, "search.steps")
     context = RunContext(trials_folder, resolved, deadline, from_python)
     study = kind_of(spec)(spec, context).prepare()
     if spec.time_limit and spec.search.trials is None:  # The clock ends the search.

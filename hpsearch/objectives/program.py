@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 
+from hpsearch.objectives.legs import Legs
 from hpsearch.objectives.study import ObjectiveKind, Study, keyed
 from hpsearch.search.job import Evaluation, Job, Objective
 from hpsearch.search.storage.identity import TYPE_SENSITIVE, Identity
@@ -11,6 +12,9 @@ from hpsearch.utils.errors import InputError
 
 
 class ProgramKind(ObjectiveKind):
+    legs: Legs
+    """`_objective` sets it, from what the code asks for."""
+
     @abstractmethod
     def _objective(self, space: Space) -> tuple[Objective, Identity]:
         """The objective, once it suits the space, and what identifies its code."""
@@ -34,6 +38,8 @@ class ProgramKind(ObjectiveKind):
         spec, fixed = spec.model_copy(update=filled), keyed("model", spec.model)
         identity = {key: getattr(spec, key) for key in ("seed", "metric", "direction")}
         identity |= of_code | fixed | {TYPE_SENSITIVE: list(fixed)}
+        steps = spec.search.steps
+        identity |= {"search.steps": steps} if steps else {}
         warnings = type_warnings(written, space.dimensions)
         if spec.search.seeds:
             is_set = "seed" in written or "seed" in spec.model
@@ -43,7 +49,9 @@ class ProgramKind(ObjectiveKind):
                     f"`search.seeds` cannot give the code a fresh seed: {lack}. Until then, the "
                     "finalists' runs differ only by the code's own randomness."
                 )
-        return Study(spec, self, space, objective, None, identity, warnings=warnings)
+        return Study(
+            spec, self, space, objective, steps, identity, warnings, resumes=self.legs.resumes
+        )
 
 
 class _Elsewhere:
@@ -58,4 +66,5 @@ class ExternalKind(ProgramKind):
     """A study whose trials are run by clients of the service."""
 
     def _objective(self, space: Space) -> tuple[Objective, Identity]:
+        self.legs = Legs.of(self.spec.search)
         return _Elsewhere(), {"external": True}

@@ -9,7 +9,7 @@ from contextlib import suppress
 from numbers import Integral
 from typing import Any
 
-from hpsearch.search.job import Failure, Progress, Result
+from hpsearch.search.job import Failure, Leg, Progress, Result
 from hpsearch.spec.dimensions import is_number
 from hpsearch.spec.trial import RECORDED
 
@@ -20,14 +20,22 @@ _LIKE_STEP = re.compile(r"(?i)(\w*_)?(epoch|step|iter(ation)?|round|batch|fold)s
 class Reports:
     """A report maps names to numbers, and may have a `step`. Each name's last number counts."""
 
-    def __init__(self, metric: str, reporter: str, counts: bool = False) -> None:
-        """`reporter` names what reports, in messages. If it `counts`, the nth score is step n."""
+    def __init__(
+        self, metric: str, reporter: str, counts: bool = False, leg: Leg | None = None
+    ) -> None:
+        """`reporter` names what reports, in messages. If it `counts`, the nth score is step n.
+
+        A `leg` begins with the values of the one before, since it may have nothing left to train.
+        """
         self._counts = counts
         self._metric, self._reporter = metric, reporter
         self._values: dict[str, float] = {}
         self.last_step = -1
         self._rising = self._others = 0
         self._like_step: str | None = None
+        self._before = (leg and leg.after) or 0
+        if leg and leg.last:
+            self._values = leg.last.recorded | {metric: leg.last.value}
 
     @property
     def is_empty(self) -> bool:
@@ -35,7 +43,7 @@ class Reports:
 
     def add(self, report: Mapping[str, Any]) -> Progress | Failure | None:
         """Take a report. Return None if it lacks the metric or a higher step, and cannot prune."""
-        report = {**report, "step": self._rising + 1} if self._counts else report
+        report = {**report, "step": self._before + self._rising + 1} if self._counts else report
         if failure := self._fault(report):
             return failure
         numbers = {name: each for name, each in report.items() if is_number(each)}

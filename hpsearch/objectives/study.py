@@ -83,6 +83,8 @@ class Study:
     resolved: Resolved | None = None
     """The study's record for the run folder, if it was prepared for one."""
     earlier: Earlier = field(default_factory=Earlier)
+    resumes: bool = False
+    """Whether a trial can go on from a checkpoint."""
 
     @cached_property
     def objectives(self) -> Objectives:

@@ -10,7 +10,7 @@ from typing import Any
 from hpsearch.report.text import trial_line
 from hpsearch.search.listener import Listener
 from hpsearch.spec.objectives import Objectives
-from hpsearch.spec.trial import RECORDED, State, Trial
+from hpsearch.spec.trial import IS_PAUSED, RECORDED, State, Trial
 
 Json = dict[str, Any]
 _BYTES_A_READ = 1 << 20
@@ -28,6 +28,7 @@ def trial_json(trial: Trial) -> Json:
         "seconds": round(trial.seconds, 3),
         "reason": trial.reason,
         **({"set_aside": trial.set_aside} if trial.set_aside else {}),
+        **({IS_PAUSED: True} if trial.is_paused else {}),
         **({"source": trial.source} if trial.source else {}),
     }
 
@@ -41,7 +42,7 @@ def trial_of(told: Json) -> Trial:
         told["value"],
         curve=((told["steps"], told["value"]),) if told["steps"] else (),
         reason=told["reason"],
-        details={RECORDED: told["recorded"]},
+        details={RECORDED: told["recorded"]} | ({IS_PAUSED: True} if IS_PAUSED in told else {}),
         seconds=told["seconds"],
         source=told.get("source", ""),
     )

@@ -56,6 +56,10 @@ class NotebookListener(Listener):
         done = self._tally.done_before
         self.stage(f"Resuming after {counted(done, 'finished trial')}" if done else "Searching")
 
+    def trial_paused(self, trial: Trial) -> None:
+        super().trial_paused(trial)
+        self.trial_stored(trial)
+
     def trial_stored(self, trial: Trial) -> None:
         assert self._tally is not None
         self._tally.add(trial)

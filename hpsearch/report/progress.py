@@ -65,6 +65,10 @@ class TerminalListener(Listener):
             self._live = self._live_line(self._status)
             self._live.start()
 
+    def trial_paused(self, trial: Trial) -> None:
+        super().trial_paused(trial)
+        self.trial_stored(trial)
+
     def trial_stored(self, trial: Trial) -> None:
         self._tally.add(trial)
         if self._live is None:

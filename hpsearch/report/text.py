@@ -37,6 +37,8 @@ def trial_line(trial: Trial, objectives: Objectives | None = None) -> str:
         State.COMPLETE: show(trial.value),
         State.PRUNED: f"pruned at step {trial.last_step}",
     }.get(trial.state, "failed: " + trial.reason.partition("\n")[0])
+    if trial.is_paused:
+        outcome = f"{show(trial.rungs[-1].value)}, paused at step {trial.rungs[-1].step}"
     if objectives and trial.state == State.COMPLETE:
         values = objectives.values(trial)
         outcome += "".join(f", {name} {show(values.get(name))}" for name in objectives.names[1:])

@@ -6,6 +6,7 @@ import shlex
 from pathlib import Path
 
 from hpsearch.objectives.command.placeholders import arguments_for, files_for, variables_in
+from hpsearch.objectives.legs import FOLDER, Legs
 from hpsearch.results.summary import Best
 from hpsearch.search.job import derive_seed
 from hpsearch.spec.study import StudySpec
@@ -25,10 +26,15 @@ def with_repetition(best: Best, spec: StudySpec) -> Best:
         if re.search(r"(?i)seed\W*\{trial\}", f"{before} {command[place]}"):
             command[place] = command[place].replace("{trial}", str(number))
     folder, variables = _expanded(_FOLDER), {n: _expanded(n) for n in variables_in(command)}
-    arguments = arguments_for(command, settings, seed, _expanded(_NUMBER), folder, variables)
+    of_leg = Legs(spec.search.steps).values(folder)
+    arguments = arguments_for(
+        command, settings, seed, _expanded(_NUMBER), folder, variables, of_leg
+    )
     steps = []
     if any(folder in each for each in arguments):
         steps.append(f'{_FOLDER}=$(mktemp -d "$PWD/repeat-{number}.XXXXXX")')
+        if any(str(of_leg[FOLDER]) in each for each in arguments):
+            steps.append(f"mkdir {_word(str(of_leg[FOLDER]))}")
         for file, text in files_for(command, settings).items():
             lines = " ".join(map(_word, text.removesuffix("\n").split("\n")))
             steps.append(f"printf '%s\\n' {lines} > {_word(f'{folder}/{file}')}")

@@ -14,7 +14,7 @@ def trial_table(trials: Sequence[Trial], objectives: Objectives) -> pd.DataFrame
     """One row a trial. A parameter's or a value's column has its name, unless that is taken."""
     own = {
         "number": [trial.number for trial in trials],
-        "state": [trial.state.value for trial in trials],
+        "state": [trial.shown_state for trial in trials],
         "value": pd.Series([trial.value for trial in trials], dtype=float),
         "steps": [trial.last_step for trial in trials],
         "seconds": [round(trial.seconds, 3) for trial in trials],

@@ -82,7 +82,8 @@ def _keeps_its_results(session: Session, search: SearchOutcome) -> bool:
 def _warn_of_trials(session: Session, search: SearchOutcome) -> None:
     trials = [t for t in in_play(search.trials) if t.number not in search.abandoned]
     for warning in dict.fromkeys(filter(None, (t.details.get("warning") for t in trials))):
-        session.listener.warn(warning)
+        if warning not in session.listener.warnings:
+            session.listener.warn(warning)
     if failed := [t for t in trials if t.state == State.FAIL and not t.diverged]:
         reason, _, detail = failed[-1].reason.partition("\n")
         more = f" (see {session.folder / files.error_of(failed[-1].number)})" if detail else ""

@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from functools import cache
 from importlib import import_module
 
@@ -92,7 +93,8 @@ def _check_picked(study: Study, trials: list[Trial]) -> None:
     if trial.set_aside:
         raise InputError(f"trial {number} is set aside: {trial.set_aside}. Pick another.", "winner")
     if trial.value is None:
-        what = "failed" if trial.is_finished else "was interrupted"
+        what = "is paused" if trial.is_paused else "was interrupted"
+        what = "failed" if trial.is_finished else what
         raise InputError(f"trial {number} {what}. Pick one with a score.", "winner")
     if not study.objectives.allows(trial):
         has = study.objectives.shortfall(trial)
@@ -109,15 +111,19 @@ def withdraw_results(session: Session, trials: list[Trial]) -> None:
     recorder.record(trials)
 
 
+def search_plan(study: Study) -> SearchPlan:
+    spec, keep = study.spec, models_to_keep(study)
+    given = study.space, spec.search, study.objectives, spec.seed, study.steps, keep
+    return SearchPlan(*given, resumes=study.resumes)
+
+
 def search(session: Session) -> SearchOutcome:
     study, spec, recorder = session.study, session.study.spec, session.recorder
     _start_workers(session)
     with opened_store(session) as store:
         before = _settle_fidelity(session, store)
-        keep, fidelity = models_to_keep(study), before.fidelity
-        plan = SearchPlan(
-            study.space, spec.search, study.objectives, spec.seed, study.steps, keep, fidelity
-        )
+        fidelity, folder = before.fidelity, study.kind.context.trials_folder
+        plan = replace(search_plan(study), fidelity=fidelity, trials_folder=folder)
         # With --same-code, a study whose trials rewrite one of its files can still run.
         sources = {} if session.same_code else study.identity.get(SOURCES, {})
         watch = EditWatch(sources, spec.directory)
@@ -249,17 +255,11 @@ def _run_trials(session: Session, coordinator: Coordinator, before: SearchOutcom
                 import_module("scipy.optimize")
             return beside.submit(session.load_for_results)
 
-        # An estimator that cannot be saved is found before the search is spent on it.
-        is_unproven = not (study.spec.estimator or "sklearn.").startswith("sklearn.")
-        deadline = _deadline(session, coordinator, before)
-
-        def before_each_step() -> float:
-            nonlocal is_unproven
-            if is_unproven and coordinator.kept:
+        def check_saving(first: Result) -> None:
+            """An estimator that cannot be saved is found before the search is spent on it."""
+            if not (study.spec.estimator or "sklearn.").startswith("sklearn."):
                 begin_loading().result()
-                loadable_archive(next(iter(coordinator.kept.values())).models[:1])
-                is_unproven = False
-            return deadline()
+                loadable_archive(first.models[:1])
 
         has_told_source = False
 
@@ -268,10 +268,10 @@ def _run_trials(session: Session, coordinator: Coordinator, before: SearchOutcom
             if not has_told_source and (source := trial.details.get(READ_FROM)):
                 listener.note(f"{study.objectives.metrics[0]} is read from {source}")
                 has_told_source = True
-            listener.trial_stored(trial)
+            listener.on_stored(trial)
             begin_loading()
 
-        ending = coordinator.run(on_stored, before_each_step)
+        ending = coordinator.run(on_stored, _deadline(session, coordinator, before), check_saving)
     if ending in ENDINGS and study.space.dimensions:
         listener.note(ENDINGS[ending])
     return ending

@@ -6,27 +6,29 @@ from collections.abc import Callable, Collection, Iterable
 from dataclasses import replace
 
 from hpsearch.search.backends.base import TICK, Backend, Event
-from hpsearch.search.job import Decision, Job, Progress, Result, trial_job
+from hpsearch.search.checkpoints import delete_checkpoint
+from hpsearch.search.job import Decision, Job, Progress, Result, leg_of, trial_job
 from hpsearch.search.samplers.warm import COLD
 from hpsearch.search.scheduler import Ending, Scheduler, SearchPlan
 from hpsearch.search.storage.records import STOPPED
 from hpsearch.search.storage.store import Store
-from hpsearch.search.storage.writer import BackgroundWriter, Writer, suspended
+from hpsearch.search.storage.writer import BackgroundWriter, Writer
 from hpsearch.spec.study import flow
-from hpsearch.spec.trial import State, Trial, first_own, in_play, worth_keeping
+from hpsearch.spec.trial import RUNGS, State, Trial, first_own, in_play, suspended, worth_keeping
 from hpsearch.utils import clock
 from hpsearch.utils.errors import SearchError
 
 _FLUSH_SECONDS_WHEN_CUT_SHORT = 5
 _FAILURES_AT_FIRST = 5
 _FAILURES_LATER = 12
+_FAILURES_TO_RESUME = 3
 _NUMBER = re.compile(r"-?\d[\d.e+-]*")
 
 
 class Coordinator:
     """The one search loop. `run` turns it to the end, and `ask` and `tell` turn it by `step`.
 
-    `check` is called before a trial is accepted as finished, and may raise to end the search.
+    `check` is called before a trial is accepted as finished or paused, and may raise to end it all.
     """
 
     def __init__(
@@ -43,25 +45,34 @@ class Coordinator:
         self._scheduler = Scheduler(plan, stored, self.abandoned, warm)
         self.trials, self.planned = self._scheduler.trials, self._scheduler.planned
         self._running = self._scheduler.running
-        self._failures = FailureWatch((t for t in self.trials if t.is_finished), self.abandoned)
+        self._failures = FailureWatch(
+            (t for t in self.trials if t.is_finished or t.rungs), self.abandoned
+        )
         self.kept: dict[int, Result] = {}
+        self._on_first_kept: Callable[[Result], None] = lambda result: None
         # What trials had reached when time ran out with none complete, by number.
         self.partial: dict[int, Result] = {}
+        for trial in self.trials:  # A crash may have come between storing and deleting.
+            self._clear_away(trial)
 
     def run(
         self,
         on_stored: Callable[[Trial], None] = lambda trial: None,
         deadline: Callable[[], float] = lambda: math.inf,
+        on_first_kept: Callable[[Result], None] = lambda result: None,
     ) -> Ending:
         """Search until there is a reason to stop. However it ends, no trial stays RUNNING.
 
         `deadline` may move as trials end. The study's own timeout holds beside it.
+        `on_first_kept` gets the first result that has models, and may raise to end the search.
         """
+        self._on_first_kept = on_first_kept
         timeout = clock.now() + (self._plan.search.timeout or math.inf)
         if self._store:
             self._writer = BackgroundWriter(self._store.table)
         try:
             ending = self._search(on_stored, lambda: min(deadline(), timeout))
+            self._prune_paused(ending)
             for number in self._running:
                 self._backend.stop(number)
             self._running.clear()
@@ -70,8 +81,7 @@ class Coordinator:
         finally:
             self._writer.close(_FLUSH_SECONDS_WHEN_CUT_SHORT)
             self.trials[:] = [suspended(trial) for trial in self.trials]
-            for trial in self._writer.take_finished():
-                on_stored(trial)
+            self._announce(on_stored)
         # Whoever keeps models can make one without a trial, unless the trials are at fault.
         can_go_on = ending == Ending.TIMEOUT and self._plan.keep and not self._failures.run
         if ending is None or not (can_go_on or self._has_complete_trial()):
@@ -94,8 +104,9 @@ class Coordinator:
         for event in self._backend.events(wait):
             if event.number in self._running:
                 self._handle(event)
-        for trial in self._writer.take_finished():
-            on_stored(trial)
+        if self._plan.pauses and (ending := self.ending(deadline)):
+            self._prune_paused(ending)
+        self._announce(on_stored)
         self._give_way(on_stored)
 
     def ending(self, deadline: float) -> Ending | None:
@@ -107,7 +118,8 @@ class Coordinator:
     def why_no_more(self, deadline: float) -> Ending | None:
         """Why no further trial is to begin, if so."""
         is_late = clock.now() >= deadline or (self.partial and not self._has_complete_trial())
-        return self._scheduler.why_no_more() or (Ending.TIMEOUT if is_late else None)
+        ending = self._scheduler.why_no_more(clock.until(deadline))
+        return ending or (Ending.TIMEOUT if is_late else None)
 
     def adopt(self, number: int) -> None:
         """Take on a WAITING trial that the backend has kept running over a restart."""
@@ -124,6 +136,21 @@ class Coordinator:
                 return Ending.TIMEOUT
             self.step(on_stored, until, TICK)
         return None
+
+    def _announce(self, on_stored: Callable[[Trial], None]) -> None:
+        for trial in self._writer.take_finished():
+            self._clear_away(trial)
+            on_stored(trial)
+
+    def _clear_away(self, stored: Trial) -> None:
+        """Delete a checkpoint that nothing can go on from. A complete trial may yet win."""
+        is_over = stored.state in (State.PRUNED, State.FAIL) and RUNGS in stored.details
+        if is_over and self._plan.pauses and self._plan.trials_folder:
+            delete_checkpoint(self._plan.trials_folder / str(stored.number))
+
+    def _prune_paused(self, ending: Ending | None = None) -> None:
+        for trial in self._scheduler.prune_paused(ending):
+            self._writer.put(trial)
 
     def _has_complete_trial(self) -> bool:
         return any(each.state == State.COMPLETE and not each.set_aside for each in self.trials)
@@ -153,6 +180,7 @@ class Coordinator:
             trace=not plan.space.dimensions,
             seconds=clock.until(deadline) if is_needed else math.inf,
             cutoffs=self._scheduler.cutoffs(trial.number),
+            leg=leg_of(trial, plan.trials_folder),
         )
 
     def _handle(self, event: Event) -> None:
@@ -162,16 +190,21 @@ class Coordinator:
             del self._running[number]
             return
         decision, trial = self._scheduler.on_result(number, report), self.trials[number]
-        if trial.is_finished:
+        if trial.is_finished or trial.is_paused:
             self._check()
             self._failures.add(trial := replace(trial, details=trial.details | event.details))
+            self.trials[number] = trial
         self._writer.put(trial)
+        if trial.is_paused:
+            self._prune_paused()
         if isinstance(report, Progress):
             (self._backend.go_on if decision == Decision.CONTINUE else self._backend.stop)(number)
         if isinstance(report, Result) and trial.state == State.COMPLETE:
             self._keep(number, report)
 
     def _keep(self, number: int, result: Result) -> None:
+        if result.models and not self.kept:
+            self._on_first_kept(result)
         self.kept[number] = result
         best = self._plan.objectives.ranked(self.trials[each] for each in self.kept)
         starts = first_own(self.trials) + len(self._plan.search.start)
@@ -222,6 +255,8 @@ class FailureWatch:
         self._ahead: dict[int, Trial] = {}
         self._next = 0
         self._has_score = False
+        self._unresumed: list[Trial] | None = []
+        """The promoted trials that have failed, until one has not."""
         self.run: list[Trial] = []
         self.is_broken = False
         for trial in earlier:
@@ -229,7 +264,17 @@ class FailureWatch:
             self.is_broken = False  # The cause may have been mended since.
 
     def add(self, trial: Trial) -> None:
-        self._ahead[trial.number] = trial
+        """A trial that pauses comes at each rung, and counts as a success from the first."""
+        is_failure = trial.state == State.FAIL and not trial.diverged and trial.reason != STOPPED
+        if self._unresumed is not None and trial.rungs and not trial.set_aside:
+            if trial.state == State.COMPLETE or len(trial.rungs) > 1:
+                self._unresumed = None
+            elif is_failure and trial.number not in self._abandoned:
+                self._unresumed.append(trial)
+                if len(self._unresumed) >= _FAILURES_TO_RESUME:
+                    self.run, self.is_broken = self._unresumed, True
+        if trial.number >= self._next:
+            self._ahead[trial.number] = trial
         while self._next in self._ahead and not self.is_broken:
             self._take(self._ahead.pop(self._next))
             self._next += 1

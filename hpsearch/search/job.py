@@ -8,9 +8,10 @@ from contextlib import closing
 from copy import deepcopy
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
+from pathlib import Path
 from typing import Any, Protocol
 
-from hpsearch.spec.trial import Trial, cause_of
+from hpsearch.spec.trial import RUNGS, Trial, cause_of
 from hpsearch.utils import clock
 
 
@@ -56,6 +57,20 @@ class Cutoffs:
 
 
 @dataclass(frozen=True)
+class Leg:
+    """The part of a trial that one job trains, from its checkpoint."""
+
+    stop: int | None = None
+    """The step at which it pauses. None is the end of its training."""
+    after: int | None = None
+    """The last step that it is known to have made. With None, no checkpoint is its own."""
+    folder: Path | None = None
+    """The trial's folder, for an objective that does not know it."""
+    last: "Progress | None" = None
+    """Its report at that step, where the worker has kept it."""
+
+
+@dataclass(frozen=True)
 class Job:
     number: int
     params: dict[str, Any]
@@ -76,6 +91,18 @@ class Job:
     cutoffs: Cutoffs = field(default_factory=Cutoffs, compare=False, repr=False)
     instead: "Objective | None" = field(default=None, compare=False, repr=False)
     """What evaluates it, if not the study's objective. `params` must tell it from other jobs."""
+    leg: Leg | None = field(default=None, compare=False, repr=False)
+    """None trains from the start to the end."""
+
+    @property
+    def goes_on(self) -> bool:
+        """Whether it begins at a checkpoint."""
+        return self.leg is not None and self.leg.after is not None
+
+    @property
+    def first_step(self) -> int:
+        """The steps that its checkpoint has made."""
+        return (self.leg and self.leg.after) or 0
 
 
 @dataclass(frozen=True)
@@ -106,6 +133,8 @@ class Result:
     """What one model takes for one row."""
     is_partial: bool = False
     """Whether time ran out. The models work, but the score does not compare with others."""
+    is_paused: bool = False
+    """Whether it only reached the stop of its leg, and has left a checkpoint there."""
 
 
 @dataclass(frozen=True)
@@ -135,8 +164,6 @@ class Decision(Enum):
     """The scheduler's answer to a report."""
 
     CONTINUE = auto()
-    PAUSE = auto()
-    """The trial gives up its slot and is stored as WAITING, until the scheduler resumes it."""
     STOP = auto()
 
 
@@ -160,6 +187,21 @@ def trial_job(
 ) -> Job:
     own_seed = derive_seed(seed, "trial", trial.number)
     return Job(trial.number, trial.params, own_seed, keep, fidelity=fidelity)
+
+
+def leg_of(trial: Trial, trials_folder: Path | None = None) -> Leg | None:
+    """The leg of a running trial, if it has a checkpoint."""
+    if RUNGS not in trial.details:
+        return None
+    known = [step for step, *_ in trial.curve[-1:] or trial.rungs[-1:]]
+    folder = trials_folder and trials_folder / str(trial.number)
+    return Leg(trial.stop_step, known[0] if known else None, folder)
+
+
+def steps_told(leg: Leg | None, steps: int | None) -> dict[str, int | None]:
+    """A leg for a client or a person, if the study has `search.steps`."""
+    stop, after = (leg.stop, leg.after) if leg else (None, None)
+    return {"last_step": after, "stop_step": stop or steps, "max_steps": steps} if steps else {}
 
 
 def reports(objective: Objective, job: Job) -> Generator[Progress | Result | Failure | None]:

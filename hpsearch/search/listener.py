@@ -40,5 +40,13 @@ class Listener:
     def trial_stored(self, trial: Trial) -> None:
         """A finished trial is safe in the database."""
 
+    def trial_paused(self, trial: Trial) -> None:
+        """A trial waits at a rung, and that is safe in the database."""
+        if (warning := trial.details.get("warning")) and warning not in self.warnings:
+            self.warn(warning)  # At the end, the steps would have been wasted.
+
+    def on_stored(self, trial: Trial) -> None:
+        (self.trial_paused if trial.is_paused else self.trial_stored)(trial)
+
     def close(self) -> None:
         """Give the terminal back."""

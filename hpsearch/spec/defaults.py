@@ -37,6 +37,8 @@ def search(given: SearchSpec, warmup: int) -> SearchSpec:
     if given.trials is None and given.timeout is None and not given.walks_grid:
         update["trials"] = TRIALS
     if given.pruner.warmup is None:
+        if given.pruner.name == "asha" and given.steps:  # At most three or four rungs.
+            warmup = max(warmup, given.steps // given.pruner.one_in**3)
         update["pruner"] = given.pruner.model_copy(update={"warmup": warmup})
     return given.model_copy(update=update)
 

@@ -37,11 +37,15 @@ Duration = Annotated[
 class PrunerSpec(Section):
     """The rule for giving up on a trial."""
 
-    name: Annotated[Literal["median", "hyperband", "bands", "none"], AnyCase] = "median"
+    name: Annotated[Literal["median", "hyperband", "asha", "bands", "none"], AnyCase] = "median"
     startup: int = Field(default=5, ge=0)
     """How many trials must complete before the median rule prunes any."""
     warmup: int | None = Field(default=None, ge=0)
     """The first epoch (or fold, or step) at which a trial may be pruned."""
+    reduction: int | None = Field(default=None, ge=2)
+    """Under `asha`, one trial in so many goes on, to so many times the steps. Default: 3."""
+    checkpoints: bool | None = None
+    """Whether `asha` can pause and resume trials. Default: if they take `checkpoint_dir`."""
     bands: list[Annotated[int, Field(ge=1)]] | None = Field(default=None, min_length=1)
     """The numbers of reports after which `bands` judges a trial."""
     eta: float | None = Field(default=None, gt=1)
@@ -54,8 +58,14 @@ class PrunerSpec(Section):
         """Whether a report's number stands in for its `step`."""
         return self.name == "bands"
 
+    @property
+    def one_in(self) -> int:
+        return self.reduction or 3
+
     @model_validator(mode="after")
-    def _check_bands(self) -> Self:
+    def _check_keys(self) -> Self:
+        if self.name != "asha" and (self.reduction, self.checkpoints) != (None, None):
+            raise InputError("`reduction` and `checkpoints` are for `name: asha` only.")
         if self.name == "bands" and self.bands is None:
             raise InputError("list the bands, as in {name: bands, bands: [3, 9, 27]}.")
         if self.name != "bands" and (self.bands, self.eta, self.strict) != (None, None, None):
@@ -116,6 +126,8 @@ class SearchSpec(Section):
     pruner: PrunerSpec = PrunerSpec()
     trials: int | None = Field(default=None, ge=1)
     """The study's total, over all runs. Default: 60, a grid's size, or none under a time limit."""
+    steps: int | None = Field(default=None, ge=1, lt=2**31)
+    """The most steps, such as epochs, that a program's, function's or client's trial takes."""
     timeout: Duration | None = None
     """The time for this run's search: seconds, or a number with s, m or h."""
     trial_timeout: Duration | None = None

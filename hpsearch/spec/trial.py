@@ -2,10 +2,10 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
-from datetime import datetime
+from dataclasses import dataclass, field, replace
+from datetime import datetime, timedelta
 from enum import StrEnum
-from typing import Any
+from typing import Any, NamedTuple
 
 RECORDED = "recorded"
 """The key of `Trial.recorded` among a trial's or a result's details."""
@@ -15,11 +15,13 @@ ENQUEUED = "enqueued"
 """The key among a waiting trial's details of the settings that `enqueue_trial` was given."""
 INCOMPARABLE = "incomparable"
 """The key among a history trial's details that marks its score as not this study's."""
+RUNGS, STOP_STEP, IS_PAUSED = "rungs", "stop_step", "paused"
+"""Keys among the details of a trial that has a checkpoint. It has the first from its start."""
 OUTSIDE = "its settings are outside the space"
 CUT_DOWN = "it was cut down for a shorter time limit"
 ELSEWHERE = "it may have been scored on other rows or folds"
 """Three of the reasons for `Trial.set_aside`."""
-SET_ASIDE, HISTORY = "SET ASIDE", "HISTORY"
+SET_ASIDE, HISTORY, PAUSED = "SET ASIDE", "HISTORY", "PAUSED"
 _TRACEBACK = "Traceback (most recent call last):"
 
 
@@ -31,6 +33,15 @@ class State(StrEnum):
     FAIL = "FAIL"
     RUNNING = "RUNNING"
     WAITING = "WAITING"
+
+
+class Rung(NamedTuple):
+    """Where a trial has paused. Its fields are a stored format."""
+
+    step: int
+    value: float
+    seconds: float
+    """Those of the trial so far."""
 
 
 @dataclass(frozen=True)
@@ -74,6 +85,24 @@ class Trial:
         return self.state == State.WAITING and ENQUEUED in self.details
 
     @property
+    def is_paused(self) -> bool:
+        """Whether it waits at a rung, to be promoted or pruned."""
+        return self.state == State.WAITING and IS_PAUSED in self.details
+
+    @property
+    def shown_state(self) -> str:
+        return PAUSED if self.is_paused else self.state.value
+
+    @property
+    def rungs(self) -> list[Rung]:
+        return [Rung(*each) for each in self.details.get(RUNGS, ())]
+
+    @property
+    def stop_step(self) -> int | None:
+        """The rung that it is on its way to. None is the end of its training."""
+        return self.details.get(STOP_STEP)
+
+    @property
     def recorded(self) -> dict[str, float]:
         """The other values by name, such as `weights`. A pruned trial's are the last it gave."""
         return self.details.get(RECORDED, {})
@@ -102,6 +131,20 @@ def cause_of(error: str) -> str:
         return lines[0]
     last = max(place for place, line in enumerate(lines) if line.endswith(_TRACEBACK))
     return next((line for line in lines[last + 1 :] if line[:1].strip()), lines[0])
+
+
+def suspended(trial: Trial) -> Trial:
+    """A trial as it stands once it is interrupted. Without a checkpoint, it will begin again."""
+    curve = trial.curve if RUNGS in trial.details else ()
+    return trial if trial.is_finished else replace(trial, state=State.WAITING, curve=curve)
+
+
+def as_pruned(paused: Trial) -> Trial:
+    """A paused trial that will not go on."""
+    details = {key: each for key, each in paused.details.items() if key != IS_PAUSED}
+    *_, before, last = Rung(0, 0.0, 0.0), *paused.rungs
+    ended = (paused.started or datetime.now()) + timedelta(seconds=last.seconds - before.seconds)
+    return replace(paused, state=State.PRUNED, value=last.value, details=details, ended=ended)
 
 
 def in_play(trials: Iterable[Trial]) -> list[Trial]:
@@ -145,6 +188,6 @@ def count_states(trials: Iterable[Trial]) -> dict[str, int]:
     """COMPLETE, PRUNED and FAIL always, and the other states, SET_ASIDE and HISTORY if any."""
     usual = dict.fromkeys((State.COMPLETE.value, State.PRUNED.value, State.FAIL.value), 0)
     return usual | Counter(
-        SET_ASIDE if trial.set_aside else HISTORY if trial.source else trial.state.value
+        SET_ASIDE if trial.set_aside else HISTORY if trial.source else trial.shown_state
         for trial in trials
     )

@@ -25,6 +25,7 @@ from hpsearch.objectives.command.process import Program
 from hpsearch.objectives.command.readers.hints import hint
 from hpsearch.objectives.command.readers.reading import Reading, reader_for
 from hpsearch.objectives.command.readers.wandb_log import WandbReader
+from hpsearch.objectives.legs import OF_A_LEG, Legs
 from hpsearch.objectives.program import ProgramKind
 from hpsearch.objectives.reporting import Reports
 from hpsearch.objectives.sources import command_sources
@@ -57,14 +58,23 @@ class CommandObjective:
     """The study's later metrics, and what it constrains."""
     has_tags: bool | None = None
     """As for `Reading`."""
+    legs: Legs = field(default_factory=Legs)
 
-    def check(self, searched: Sequence[str]) -> None:
-        """Refuse a placeholder with no parameter, and a parameter with no placeholder."""
+    def check(self, searched: Sequence[str]) -> set[str]:
+        """Refuse a placeholder with no parameter, and a parameter with no placeholder.
+
+        Return the names of the other placeholders that are used.
+        """
         if fault := self._missing_variable():
             raise InputError(f"{fault[1]}.", f"command.{fault[0]}")
         own = [*searched, *self.fixed]
         groups = nested(dict.fromkeys(own), self.command)
-        others = [*BUILT_IN, *ALL_SETTINGS, *(f"env:{name}" for name in self._variables())]
+        others = [
+            *BUILT_IN,
+            *OF_A_LEG,
+            *ALL_SETTINGS,
+            *(f"env:{name}" for name in self._variables()),
+        ]
         used = names_in(self.command, [*own, *groups, *others])
         gets_all = used.intersection(ALL_SETTINGS).difference(own)
         for section, names in (("space", searched), ("model", self.fixed)):
@@ -74,12 +84,13 @@ class CommandObjective:
                 if not (gets_all or used & {name, name.partition(".")[0]}):
                     remedy, key = f'Add an argument: "--{name}={{{name}}}".', f"{section}.{name}"
                     raise InputError(f"the command never gets this. {remedy}", key)
+        return used.difference(own)
 
     def arguments(self, job: Job) -> list[str]:
         """The command line. It may hold secrets, so what is shown of it goes through `mask`."""
         settings, folder = self.fixed | job.params, str(self._folder(job))
-        variables = self._variables()
-        return arguments_for(self.command, settings, job.seed, job.number, folder, variables)
+        given = self._variables(), self.legs.values(folder, job.leg)
+        return arguments_for(self.command, settings, job.seed, job.number, folder, *given)
 
     def mask(self) -> Mask:
         return Mask(self._variables())
@@ -88,6 +99,9 @@ class CommandObjective:
         """Each trial starts its program afresh."""
 
     def evaluate(self, job: Job) -> Evaluation:
+        return self.legs.run(job, self._folder(job), self._evaluate)
+
+    def _evaluate(self, job: Job) -> Evaluation:
         if fault := self._missing_variable():  # A cluster's worker has its own environment.
             return Failure(f"{fault[1]} where the trial ran")
         folder, mask, arguments = self._folder(job), self.mask(), self.arguments(job)
@@ -99,11 +113,11 @@ class CommandObjective:
             variables = reading.reader.variables(os.environ)
             arguments = ["env", *map("=".join, variables.items()), *arguments]
         try:
-            program = Program(arguments, self.directory, folder / "output.log", mask)
+            program = Program(arguments, self.directory, folder / "output.log", mask, job.goes_on)
         except OSError as error:
             return Failure(f"cannot start {mask(arguments[0])}: {error.strerror}")
         with closing(program):
-            reports = Reports(self.metric, "program", self.counts_reports)
+            reports = Reports(self.metric, "program", self.counts_reports, job.leg)
             outcome = yield from follow(
                 program, reading, reports, mask, partial(self.hint, job, began)
             )
@@ -119,7 +133,8 @@ class CommandObjective:
             reader = reader_for(self.report, self.directory.joinpath(*path), names)
         elif any("{wandb_config_file}" in each for each in self.command):
             reader = WandbReader(self._folder(job), names)
-        return Reading(names, reader, self.report, self.has_tags)
+        after = job.first_step if job.leg else None
+        return Reading(names, reader, self.report, self.has_tags, after)
 
     def output_of(self, job: Job) -> str:
         with suppress(OSError):
@@ -168,7 +183,8 @@ class CommandKind(ProgramKind):
             spec.report,
             [name for name in spec.objectives.names[1:] if name != SECONDS],
         )
-        objective.check(list(space.dimensions))
+        self.legs = Legs.of(spec.search, objective.check(list(space.dimensions)))
+        objective = replace(objective, legs=self.legs)
         identity: Identity = {"command": spec.command, SOURCES: _sources(objective, space)}
         if spec.report:
             _check_report(spec.report, spec, space)

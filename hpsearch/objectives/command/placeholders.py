@@ -87,9 +87,11 @@ def arguments_for(
     trial: int | str,
     folder: str,
     variables: Mapping[str, str],
+    of_leg: Params,
 ) -> list[str]:
     """The command line, without the arguments that hold an inactive parameter."""
     values: Params = {"seed": seed, "trial": trial, "trial_dir": folder}
+    values |= {name: str(each) for name, each in of_leg.items()}
     values |= {name: f"{folder}/{file}" for name, (file, _) in FILES.items()}
     values |= {f"env:{name}": each for name, each in variables.items()}
     values |= {"params": (tree := nested(settings, command))} | tree | settings

@@ -29,10 +29,17 @@ _BEGUN_ESCAPE = re.compile(rb"\x1b(?:\[[0-?]{0,40})?\Z")
 class Program:
     """A program that runs on a terminal of its own, until it ends or is closed."""
 
-    def __init__(self, arguments: Sequence[str], directory: Path, log: Path, mask: Mask) -> None:
+    def __init__(
+        self,
+        arguments: Sequence[str],
+        directory: Path,
+        log: Path,
+        mask: Mask,
+        appends: bool = False,
+    ) -> None:
         self._log = log
         with ExitStack() as stack:
-            file = stack.enter_context(log.open("wb", buffering=0))
+            file = stack.enter_context(log.open("ab" if appends else "wb", buffering=0))
             # On a terminal, programs in most languages write each line at once, and whole.
             ours, theirs = os.openpty()
             stack.callback(os.close, ours)

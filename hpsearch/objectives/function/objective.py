@@ -7,13 +7,14 @@ import traceback
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import AbstractContextManager, chdir, closing, contextmanager, nullcontext, suppress
 from copy import deepcopy
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, field
+from functools import cached_property, partial
 from inspect import Parameter
 from pathlib import Path
 from typing import Any
 
 from hpsearch.objectives.command.placeholders import BUILT_IN
+from hpsearch.objectives.legs import OF_A_LEG, Legs
 from hpsearch.objectives.program import ProgramKind
 from hpsearch.objectives.reporting import Reports, as_report
 from hpsearch.objectives.shipping import (
@@ -42,11 +43,12 @@ class FunctionObjective:
     metrics: Sequence[str]
     fixed: Params
     built_in: Sequence[str]
-    """The arguments among `seed`, `trial` and `trial_dir` that it asks for."""
+    """The arguments that it asks for and the study does not set, such as `seed`."""
     trials_folder: Path
     directory: Path | None
     """The folder that it runs in, if not where the study was started."""
     counts_reports: bool = False
+    legs: Legs = field(default_factory=Legs)
     logs_warnings = True
     """A worker is to show its warnings, since they go to the trial's log."""
 
@@ -64,19 +66,23 @@ class FunctionObjective:
 
     def evaluate(self, job: Job) -> Evaluation:
         folder = self.trials_folder / str(job.number)
+        return self.legs.run(job, folder, partial(self._evaluate, folder))
+
+    def _evaluate(self, folder: Path, job: Job) -> Evaluation:
         offered = {"seed": job.seed, "trial": job.number, "trial_dir": folder}
+        offered |= self.legs.values(folder, job.leg)
         arguments = {name: offered[name] for name in self.built_in} | deepcopy(self.fixed)
         arguments |= job.params
-        with _output_in(folder), self._in_its_directory():
+        with _output_in(folder, job.goes_on), self._in_its_directory():
             try:
-                return (yield from self._follow(self._function(**arguments)))
+                return (yield from self._follow(job, self._function(**arguments)))
             except MemoryError:
                 raise
             except (Exception, SystemExit, KeyboardInterrupt) as error:
                 return _failure(error)
 
-    def _follow(self, returned: Any) -> Evaluation:
-        reports = Reports(self.metrics[0], "function", self.counts_reports)
+    def _follow(self, job: Job, returned: Any) -> Evaluation:
+        reports = Reports(self.metrics[0], "function", self.counts_reports, job.leg)
         if isinstance(returned, Iterator):
             with closing(_delegating(returned)) as steps:
                 while True:
@@ -87,7 +93,9 @@ class FunctionObjective:
                         break
                     if isinstance(report, Failure):
                         return report
-                    progress = reports.add({"step": max(reports.last_step, 0) + 1} | report)
+                    progress = reports.add(
+                        {"step": max(reports.last_step, job.first_step) + 1} | report
+                    )
                     if isinstance(progress, Failure):
                         return progress
                     yield progress
@@ -111,12 +119,12 @@ def _failure(error: BaseException) -> Failure:
 
 
 @contextmanager
-def _output_in(folder: Path) -> Iterator[None]:
+def _output_in(folder: Path, appends: bool) -> Iterator[None]:
     """Send all that this process and its children print to the trial's log."""
     folder.mkdir(parents=True, exist_ok=True)
     log, saved = folder / "output.log", [os.dup(stream) for stream in _STANDARD_STREAMS]
     try:
-        with log.open("wb") as file:
+        with log.open("ab" if appends else "wb") as file:
             _redirect([file.fileno()] * len(saved))
         yield
     finally:
@@ -160,14 +168,17 @@ class FunctionKind(ProgramKind):
         else:
             files = local_sources([module.removesuffix(".py")], spec.directory)
             sources, variables = files | {"the function's module": [module]}, {}
+        built_in = _built_in_arguments(function, spec, space)
+        self.legs = Legs.of(spec.search, built_in)
         objective = FunctionObjective(
             packed(function, variables),
             spec.metrics,
             spec.model,
-            _built_in_arguments(function, spec, space),
+            built_in,
             context.trials_folder,
             None if given else spec.directory,
             spec.search.pruner.counts_reports,
+            self.legs,
         )
         return objective, {_KEY: name, SOURCES: sources}
 
@@ -209,10 +220,12 @@ def _built_in_arguments(function: Function, spec: StudySpec, space: Space) -> li
             raise InputError(f"{message}{hint}", key)
     required = [name for name, each in named.items() if each.default is Parameter.empty]
     for name in required:
-        if name not in keys and name not in BUILT_IN:
+        if name not in keys and name not in (*BUILT_IN, *OF_A_LEG):
             message = f"it needs '{name}'. Add that to `space` or `model`, or give it a default."
             raise InputError(message, _KEY)
         if name in space.dimensions and space.dimensions[name].when:
             message = "this is left out when its condition fails, so the function needs a default."
             raise InputError(message, keys[name])
+    if spec.search.pruner.name == "asha":  # A default of None would keep it from ever pausing.
+        required += [name for name in OF_A_LEG if name in named and named[name].default is None]
     return [name for name in required if name not in keys]

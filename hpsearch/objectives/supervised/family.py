@@ -99,7 +99,8 @@ class ModelFamily(ObjectiveKind):
         check_values(tuning.trainer, tuning.space)
         steps, warmup = self.steps(tuning)
 
-        spec = task.spec
+        spec, pruner = task.spec, task.spec.search.pruner
+        may_pause = pruner.name == "asha" and pruner.checkpoints is not False
         search = spec.search.model_copy(update={"start": tuning.start} if tuning.start else {})
         filled = {
             "preprocess": spec.preprocess.model_copy(update={"numeric": encoder.numeric}),
@@ -121,6 +122,7 @@ class ModelFamily(ObjectiveKind):
             [*task.dataset.warnings, *tuning.warnings, *task.warnings],
             list(encoding.cuts),
             model_defaults=tuning.model_defaults,
+            resumes=tuning.trainer.resumes and may_pause,
             dataset=replace(task.dataset, schema=encoder.schema),
             encoder=encoder,
             fold_encoders=fold_encoders,

@@ -75,6 +75,8 @@ class Trainer(ABC):
 
     pilot_rows: ClassVar[int] = 1000
     """A number of rows so small that a first fit is quick, and enough for its time to tell."""
+    resumes: ClassVar[bool] = False
+    """Whether it pauses at the stop of a job's leg, and goes on from there in the next."""
 
     @abstractmethod
     def build(self, params: Params, seed: int) -> Any:

@@ -5,8 +5,10 @@ A trial is open from when it is asked for until it is told, however long that ta
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from math import inf
 from pathlib import Path
+from typing import Any
 
 from hpsearch.objectives.study import Study
 from hpsearch.report.text import ENDINGS, first_few, trial_line
@@ -15,17 +17,16 @@ from hpsearch.results.summary import Summary
 from hpsearch.run.by_hand.values import typed_result
 from hpsearch.run.ending import end_run
 from hpsearch.run.resuming import prepare_run
-from hpsearch.run.searching import opened_store, withdraw_results
+from hpsearch.run.searching import opened_store, search_plan, withdraw_results
 from hpsearch.run.session import SearchOutcome, Session
 from hpsearch.search.backends.base import Event
 from hpsearch.search.coordinator import Coordinator
 from hpsearch.search.history import LAG
-from hpsearch.search.job import Failure, Job, Objective, Result
+from hpsearch.search.job import Failure, Job, Objective, Result, steps_told
 from hpsearch.search.listener import Listener
-from hpsearch.search.scheduler import Ending, SearchPlan
+from hpsearch.search.scheduler import Ending
 from hpsearch.spec.dimensions import show
 from hpsearch.spec.source import StudySource
-from hpsearch.spec.space import Params
 from hpsearch.spec.study import StudySpec
 from hpsearch.spec.trial import State, Trial
 from hpsearch.utils import run_files as files
@@ -35,8 +36,8 @@ _SECONDS_FOR_ANOTHER_COMMAND = 120
 _SPENT = "The study has had all its trials. Raise `search.trials` for more."
 
 
-def ask(source: StudySource, out: Path | None, listener: Listener) -> tuple[int, Params]:
-    """A new trial's number, and its settings with the fixed ones."""
+def ask(source: StudySource, out: Path | None, listener: Listener) -> dict[str, Any]:
+    """A trial's `number`, its `params` with the fixed ones and, with `search.steps`, its steps."""
     folder = _folder(source, out)
     is_new = not (folder / files.SUMMARY).exists()
     with _prepared(source, folder) as study, _opened(study, folder, listener) as search:
@@ -50,7 +51,8 @@ def ask(source: StudySource, out: Path | None, listener: Listener) -> tuple[int,
         raise SearchError(f"there is no trial to give. {search.why_none()}")
     if earlier:
         listener.note(earlier)
-    return job.number, study.spec.model | job.params
+    told = {"number": job.number, "params": study.spec.model | job.params}
+    return told | steps_told(job.leg, study.steps)
 
 
 def tell(
@@ -125,8 +127,7 @@ def _opened(
             assert reopened is not None
             withdraw_results(session, store.trials)
             store.table.reopen(reopened)
-        plan = SearchPlan(study.space, study.spec.search, study.objectives, study.spec.seed, None)
-        yield _Search(session, Coordinator(plan, person, store), person)
+        yield _Search(session, Coordinator(search_plan(study), person, store), person)
 
 
 def _was_asked(trial: Trial) -> bool:
@@ -138,7 +139,8 @@ class _Search:
         self._session, self._coordinator, self._person = session, coordinator, person
         self.trials = coordinator.trials
         for trial in [each for each in self.trials if _was_asked(each) and not each.is_finished]:
-            coordinator.adopt(trial.number)
+            if not trial.is_paused:
+                coordinator.adopt(trial.number)
 
     @property
     def open_trials(self) -> str:
@@ -165,6 +167,8 @@ class _Search:
         others = self.open_trials or "No trial is open."
         if not (0 <= number < len(self.trials) and _was_asked(trial := self.trials[number])):
             return f"trial {number} has not been asked for. {others}"
+        if trial.is_paused:
+            return f"trial {number} is paused. `hpsearch ask` gives it again if it is to go on."
         if not trial.is_finished:
             return None
         was = f"as {show(trial.value)}" if trial.value is not None else "as failed"
@@ -173,6 +177,8 @@ class _Search:
         )
 
     def tell(self, number: int, result: Result | Failure) -> Trial:
+        if isinstance(result, Result):  # It is told at its `stop_step`, if it has one.
+            result = replace(result, is_paused=True)
         self._person.told.append(Event(number, result))
         self._coordinator.step(lambda trial: None, inf)
         return self.trials[number]

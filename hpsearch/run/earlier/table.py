@@ -16,10 +16,10 @@ from hpsearch.spec.dimensions import Choices, Range, is_number
 from hpsearch.spec.objectives import SECONDS, Objectives
 from hpsearch.spec.space import Params, Space
 from hpsearch.spec.spellings import means
-from hpsearch.spec.trial import OUTSIDE, RECORDED, State, Trial
+from hpsearch.spec.trial import OUTSIDE, PAUSED, RECORDED, State, Trial
 from hpsearch.utils.errors import InputError, did_you_mean
 
-_UNSCORED = (State.FAIL, State.RUNNING, State.WAITING)
+_UNSCORED = (State.FAIL, State.RUNNING, State.WAITING, PAUSED)
 
 
 def read_trial_table(path: Path, space: Space, fixed: Params, objectives: Objectives) -> OtherStudy:

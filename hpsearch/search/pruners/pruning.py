@@ -9,8 +9,7 @@ from hpsearch.spec.search import PrunerSpec
 from hpsearch.spec.trial import State, Trial, as_loss
 
 _LONGEST_CARRY = 2000
-_REDUCTION = 3
-_BRACKETS = 2
+_LAST_LEG = 1.4
 
 
 class Pruner:
@@ -88,8 +87,10 @@ class _Hyperband(Pruner):
     picks brackets by in-memory trial numbers, so it cannot be rebuilt from stored curves.
     """
 
+    _BRACKETS = 2
+
     def __init__(self, spec: PrunerSpec, direction: str, steps: int | None) -> None:
-        self._first, self._direction = max(spec.warmup or 1, 1), direction
+        self._spec, self._direction = spec, direction
         self._steps, self._end = steps, steps or 0
         self._losses: dict[tuple[int, int], list[float]] = defaultdict(list)
         self._judged_to: dict[int, int] = {}
@@ -106,7 +107,7 @@ class _Hyperband(Pruner):
             # A program may not report at the rung itself: take its next report.
             end = bisect_left(trial.curve, rung, key=lambda point: point[0]) + 1
             losses = (as_loss(value, self._direction) for _, value in trial.curve[:end])
-            insort(self._losses[trial.number % _BRACKETS, rung], min(losses, default=math.inf))
+            insort(self._losses[trial.number % self._BRACKETS, rung], min(losses, default=math.inf))
 
     def should_prune(self, number: int, step: int, best: float, latest: float) -> bool:
         before, self._judged_to[number] = self._judged_to.get(number, 0), step
@@ -118,17 +119,32 @@ class _Hyperband(Pruner):
 
     def cutoffs(self, number: int) -> dict[int, float]:
         return {
-            rung: rivals[math.ceil((len(rivals) + 1) / _REDUCTION) - 1]
+            rung: rivals[math.ceil((len(rivals) + 1) / self._spec.one_in) - 1]
             for rung in self._rungs(number, self._end - 1)
-            if (rivals := self._losses[number % _BRACKETS, rung])
+            if (rivals := self._losses[number % self._BRACKETS, rung])
         }
 
     def _rungs(self, number: int, up_to: int) -> list[int]:
-        rungs, rung = [], self._first * _REDUCTION ** (number % _BRACKETS)
-        while rung <= up_to:
-            rungs.append(rung)
-            rung *= _REDUCTION
-        return rungs
+        return _rungs_to(self._spec, up_to)[number % self._BRACKETS :]
+
+
+class _Halving(_Hyperband):
+    """`asha` for trials that cannot be resumed: one bracket, which stops what it would pause."""
+
+    _BRACKETS = 1
+
+
+def _rungs_to(spec: PrunerSpec, last: float) -> list[int]:
+    rungs, rung = [], max(spec.warmup or 1, 1)
+    while rung <= last:
+        rungs.append(rung)
+        rung *= spec.one_in
+    return rungs
+
+
+def rungs_of(spec: PrunerSpec, steps: int) -> list[int]:
+    """The steps at which trials pause. Close to the end, a pause would save too little."""
+    return _rungs_to(spec, steps / _LAST_LEG)
 
 
 class _Bands(Pruner):
@@ -136,7 +152,7 @@ class _Bands(Pruner):
 
     def __init__(self, spec: PrunerSpec, direction: str, steps: int | None) -> None:
         self._direction, self._end = direction, steps or 0
-        self._share, self._is_strict = 1 / (spec.eta or _REDUCTION), spec.strict is not False
+        self._share, self._is_strict = 1 / (spec.eta or spec.one_in), spec.strict is not False
         self._losses: dict[int, list[float]] = {band: [] for band in spec.bands or ()}
 
     def learn(self, trial: Trial) -> None:
@@ -161,7 +177,13 @@ class _Bands(Pruner):
         return rivals[place] if place < len(rivals) and step != self._end else math.inf
 
 
-PRUNERS = {"median": _Median, "hyperband": _Hyperband, "bands": _Bands, "none": Pruner}
+PRUNERS = {
+    "median": _Median,
+    "hyperband": _Hyperband,
+    "asha": _Halving,
+    "bands": _Bands,
+    "none": Pruner,
+}
 
 
 def make_pruner(spec: PrunerSpec, direction: str, steps: int | None) -> Pruner:

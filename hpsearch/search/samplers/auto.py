@@ -28,21 +28,22 @@ class Auto:
         self._is_timed = not search.reproducible
         is_short = search.trials is not None and search.trials <= FEW_TRIALS
         self._few = FEW_TRIALS if is_short or search.reproducible else FEW_OF_MANY
-        self._trials: list[tuple[Point, Trial]] = []
-        self._seconds = 0.0
-        self._taught = 0
+        self._untaught: list[tuple[Point, Trial]] = []
+        self._seconds: dict[int, float] = {}
+        self._total = 0.0
 
     def learn(self, point: Point, trial: Trial) -> None:
-        self._trials.append((point, trial))
-        self._seconds += trial.seconds
+        self._untaught.append((point, trial))
+        self._total += trial.seconds - self._seconds.get(trial.number, 0)
+        self._seconds[trial.number] = trial.seconds
         self._gp.learn(point, trial)
 
     def draw(self, rng: RandomState, running: Sequence[Point]) -> Point:
-        count = len(self._trials)
-        is_dear = self._is_timed and self._seconds > CHEAP_SECONDS * count
+        count = len(self._seconds)
+        is_dear = self._is_timed and self._total > CHEAP_SECONDS * count
         if count < self._few or is_dear:
             return self._gp.draw(rng, running)
-        for point, trial in self._trials[self._taught :]:  # Until now, it has cost nothing.
+        for point, trial in self._untaught:  # Until now, it has cost nothing.
             self._tpe.learn(point, trial)
-        self._taught = count
+        self._untaught = []
         return self._tpe.draw(rng, running)

@@ -52,6 +52,7 @@ class Sampler(ABC):
         self._start = deque(each for each in start if not self._is_among(each, by_key))
         self._put_off = [each for each in start if self._is_among(each, by_key)]
         self._learnt = 0
+        self._paused: dict[int, Trial] = {}
         self._guide = guide
         self.set_up()
 
@@ -68,15 +69,17 @@ class Sampler(ABC):
         settings are known. The new trial should end within `seconds`.
         """
         for trial in finished[self._learnt :]:
+            self._paused.pop(trial.number, None)
             self.learn(trial)
             if trial.value is not None:
                 self._take_back_starts()
             self._learnt += 1
-        if not self._start and (again := self.replicate(finished, running)):
+        if not (self._start or self._paused) and (again := self.replicate(finished, running)):
             return again
+        known = [*finished, *self._paused.values()] if self._paused else finished
         for params in chain(
             self.in_a_hurry(number, running, seconds),
-            self._guide(number, finished, running, self._is_fresh) if self._guide else (),
+            self._guide(number, known, running, self._is_fresh) if self._guide else (),
             self._starts(number),
             self.candidates(number, running),
             self._starts(number, is_last=True),
@@ -85,6 +88,12 @@ class Sampler(ABC):
                 self.reserve(params)
                 return params
         return None
+
+    def learn_paused(self, trial: Trial) -> None:
+        """Take in a paused trial, as if it had been pruned at its rung."""
+        self._paused[trial.number] = trial
+        self._take_back_starts()
+        self.learn(trial)
 
     def reserve(self, params: Params) -> None:
         """Note that a trial has these settings."""
@@ -106,7 +115,7 @@ class Sampler(ABC):
         """Make the sampler's own state."""
 
     def learn(self, trial: Trial) -> None:  # noqa: B027
-        """Take in a finished trial. Each comes once."""
+        """Take in a finished trial. One with `rungs` has come before, and replaces that."""
 
     def carried_over(self, earlier: Sequence[Trial]) -> list[Params]:
         """Settings of earlier runs to try again, after those of `start`."""

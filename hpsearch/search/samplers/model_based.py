@@ -27,7 +27,7 @@ _MOST_CHOICES = 16
 
 class Model(Protocol):
     def learn(self, point: Point, trial: Trial) -> None:
-        """Take in a complete, pruned or failed trial."""
+        """Take in a complete, pruned or failed trial. One with `rungs` may come again."""
 
     def draw(self, rng: RandomState, running: Sequence[Point]) -> Point:
         """A promising point. It must leave the model as it was."""

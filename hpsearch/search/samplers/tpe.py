@@ -53,12 +53,17 @@ class TPE:
         self._coordinates = array("d")
         self._count = 0
         self._best: list[tuple[tuple[float, ...], int]] = []
+        self._places: dict[int, int] = {}
 
     def learn(self, point: Point, trial: Trial) -> None:
-        self._coordinates.extend(point)
-        insort(self._best, (_rank(trial, self._direction), self._count))
+        place = self._places.setdefault(trial.number, self._count) if trial.rungs else self._count
+        if place == self._count:
+            self._coordinates.extend(point)
+            self._count += 1
+        else:
+            self._best = [each for each in self._best if each[1] != place]
+        insort(self._best, (_rank(trial, self._direction), place))
         del self._best[_MOST_GOOD:]
-        self._count += 1
 
     def draw(self, rng: RandomState, running: Sequence[Point] = ()) -> Point:
         if self._count < _RANDOM_TRIALS or not self._axes:
@@ -173,6 +178,7 @@ class ParetoTPE:
 
     def __init__(self, axes: Axes, objectives: Objectives) -> None:
         self._objectives = objectives
+        self._paused: set[int] = set()
         self._study = optuna.create_study(directions=["minimize"] * len(objectives.metrics))
         self._axes: dict[str, BaseDistribution] = {
             str(i): CategoricalDistribution(range(size)) if size else FloatDistribution(0, 1)
@@ -180,6 +186,10 @@ class ParetoTPE:
         }
 
     def learn(self, point: Point, trial: Trial) -> None:
+        if trial.rungs and trial.state == State.PRUNED:  # Optuna cannot replace what it has learnt.
+            if trial.number in self._paused:
+                return
+            self._paused.add(trial.number)
         # Optuna ranks trials within the constraints first, the complete before the pruned, and then
         # the others by their excess. So one that is not known to be within them needs an excess.
         objectives, values = self._objectives, self._objectives.values(trial)

@@ -22,7 +22,7 @@ from optuna.trial import FrozenTrial, TrialState, create_trial
 from hpsearch.spec.dimensions import Choices, Range, exact, is_number, label, labels
 from hpsearch.spec.objectives import Objectives
 from hpsearch.spec.space import Space
-from hpsearch.spec.trial import ENQUEUED, State, Trial
+from hpsearch.spec.trial import ENQUEUED, RUNGS, State, Trial
 from hpsearch.utils import migrations
 
 ATTRIBUTE = "hpsearch"
@@ -44,7 +44,7 @@ def thinned(curve: Curve, with_last: bool) -> dict[int, float]:
 def exact_record(trial: Trial) -> dict[str, Any]:
     return {
         "params": trial.params,
-        "curve": trial.curve if trial.is_finished else (),
+        "curve": trial.curve if trial.is_finished or RUNGS in trial.details else (),
         "diverged": trial.diverged,
         "details": trial.details,
         "seconds": trial.seconds,
@@ -60,12 +60,13 @@ def to_optuna(
 ) -> FrozenTrial:
     places = {name: _place(each, distributions.get(name)) for name, each in trial.params.items()}
     shown = {name: place[0] for name, place in places.items() if place}
+    is_still = trial.is_finished or trial.is_paused
     frozen = create_trial(
         state=TrialState[trial.state],
         values=_values(trial, objectives),
         params=shown,
         distributions={name: distributions[name] for name in shown},
-        intermediate_values=thinned(trial.curve, trial.is_finished) if thin else dict(trial.curve),
+        intermediate_values=thinned(trial.curve, is_still) if thin else dict(trial.curve),
         user_attrs={"reason": trial.reason} if trial.reason else {},
         system_attrs={ATTRIBUTE: exact_record(trial)},
     )
@@ -100,7 +101,8 @@ def from_optuna(frozen: FrozenTrial) -> Trial:
     record = migrations.trial_record(frozen.system_attrs.get(ATTRIBUTE, {}))
     began, ended_by_us = record.get("times", (None, None))
     is_stopped = frozen.state.is_finished() and began and not ended_by_us
-    is_exact = record and frozen.state.is_finished() and not is_stopped
+    has_curve = frozen.state.is_finished() or RUNGS in record.get("details", {})
+    is_exact = record and has_curve and not is_stopped
     curve = record["curve"] if is_exact else sorted(frozen.intermediate_values.items())
     started, ended = frozen.datetime_start, frozen.datetime_complete
     if frozen.state.is_finished() and all(times := record.get("times", [None])):

@@ -27,7 +27,7 @@ from hpsearch.search.storage.study import StoredStudy, finish_rewrite, rewrite, 
 from hpsearch.search.storage.writer import TrialTable
 from hpsearch.spec.objectives import Objectives
 from hpsearch.spec.space import Params, Space
-from hpsearch.spec.trial import CUT_DOWN, ELSEWHERE, State, Trial
+from hpsearch.spec.trial import CUT_DOWN, ELSEWHERE, RUNGS, State, Trial, as_pruned
 from hpsearch.utils.errors import InputError, SearchError
 
 _SCORED = (TrialState.COMPLETE, TrialState.PRUNED)
@@ -80,7 +80,8 @@ class Store:
     def fidelity(self) -> Fidelity | None:
         """The fidelity of the stored scores, if there are any."""
         others = (CUT_DOWN, ELSEWHERE, WITHDRAWN)
-        if not any(t.value is not None and t.set_aside not in others for t in self.trials):
+        scored = (trial for trial in self.trials if trial.value is not None or trial.rungs)
+        if all(trial.set_aside in others for trial in scored):
             return None
         return _fidelity(self.study)
 
@@ -107,6 +108,7 @@ def open_store(database: Database, key: StudyKey, space: Space) -> Iterator[Stor
         table.write(*new)
         refused = [trial.reason for trial in table.accept_enqueued() if trial.reason]
         store = Store(study, table)
+        _end_outdated_legs(table, versions, lambda t: space.holds(t.params, key.start))
         if not key.by_hand:
             table.suspend()
             _drop_interrupted_outside(store, space, key.start)
@@ -193,6 +195,18 @@ def _fitted_to_space(
     if has_new_constraints:
         study.set_attributes(limits=objectives.constraints)
     return study, partial(records.to_optuna, distributions=distributions, objectives=objectives)
+
+
+def _end_outdated_legs(
+    table: TrialTable, versions: Sequence[Version], is_inside: Callable[[Trial], bool]
+) -> None:
+    """No trial goes on from a checkpoint of other code, or with settings outside the space."""
+    begun = [each for each in table.trials if RUNGS in each.details and not each.is_finished]
+    ended = [replace(each, state=State.PRUNED) for each in begun]
+    outdated = set(chain.from_iterable(set_aside(ended, versions, is_inside, ()).values()))
+    for trial in (each for each in begun if each.number in outdated):
+        afresh = replace(trial, curve=(), details={}, state=State.WAITING)
+        table.write(as_pruned(trial) if trial.rungs else afresh, keeps_code=True)
 
 
 def _drop_interrupted_outside(store: Store, space: Space, start: Sequence[Params]) -> None:

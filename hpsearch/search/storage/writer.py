@@ -15,7 +15,7 @@ from hpsearch.search.storage import enqueued, records, rows
 from hpsearch.search.storage.database import FAULTS
 from hpsearch.search.storage.schema import study_system_attributes
 from hpsearch.search.storage.study import StoredStudy
-from hpsearch.spec.trial import State, Trial
+from hpsearch.spec.trial import State, Trial, suspended
 from hpsearch.utils.errors import SearchError
 
 _WRITER = "hpsearch:writer"
@@ -55,7 +55,8 @@ class TrialTable:
 
     def suspend(self) -> None:
         """Mark the trials that are RUNNING as WAITING."""
-        self.write(*(suspended(self.trials[n]) for n in self._open if n < len(self.trials)))
+        found = (self.trials[number] for number in self._open if number < len(self.trials))
+        self.write(*(suspended(trial) for trial in found if not trial.is_paused))
 
     def accept_enqueued(self) -> list[Trial]:
         """Give settings to the trials that were enqueued. All of ours must have been written."""
@@ -70,9 +71,10 @@ class TrialTable:
         self.write(*(found := [self._accept(t) for t in self.trials if enqueued.is_new(t)]))
         return found
 
-    def write(self, *trials: Trial) -> None:
+    def write(self, *trials: Trial, keeps_code: bool = False) -> None:
         """Store trials as they now stand, in one transaction. New trials must come in order."""
-        wanted = [replace(t, code=self._code) for t in trials if t.number not in self.overruled]
+        wanted = [trial for trial in trials if trial.number not in self.overruled]
+        wanted = wanted if keeps_code else [replace(each, code=self._code) for each in wanted]
         if not wanted:
             return
         try:
@@ -165,11 +167,6 @@ class TrialTable:
             )
 
 
-def suspended(trial: Trial) -> Trial:
-    """A trial as it stands once the search has stopped."""
-    return trial if trial.is_finished else replace(trial, state=State.WAITING, curve=())
-
-
 class Writer:
     """A writer that stores each change of a trial's state before `put` returns.
 
@@ -191,7 +188,7 @@ class Writer:
         return False
 
     def take_finished(self) -> list[Trial]:
-        """The trials that have been stored as finished since the last call."""
+        """The trials that have been stored as finished or paused since the last call."""
         return [self._written.popleft() for _ in range(len(self._written))]
 
     def take_overruled(self) -> list[Trial]:
@@ -211,7 +208,7 @@ class Writer:
         if table := self._table:
             table.write(*trials)
             trials = [trial for trial in trials if trial.number not in table.overruled]
-        self._written += [trial for trial in trials if trial.is_finished]
+        self._written += [trial for trial in trials if trial.is_finished or trial.is_paused]
 
 
 class BackgroundWriter(Writer):

@@ -7,6 +7,7 @@ import math
 import os
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -15,10 +16,11 @@ from hpsearch.objectives.study import Study
 from hpsearch.report.text import settings
 from hpsearch.search.backends.base import TICK, Backend, Event
 from hpsearch.search.backends.choice import start_backend
-from hpsearch.search.job import Failure, Progress, trial_job
+from hpsearch.search.checkpoints import CHECKPOINT, delete_checkpoint
+from hpsearch.search.job import Failure, Leg, Progress, trial_job
 from hpsearch.search.storage.identity import SOURCES
 from hpsearch.service.client.connection import Connection, pauses, study_path
-from hpsearch.service.client.studies import for_the_server
+from hpsearch.service.client.studies import fetch_trials, for_the_server
 from hpsearch.service.client.trials import LeasedTrial, StudyOverError, ask
 from hpsearch.service.client.uploading import with_sources_uploaded
 from hpsearch.spec.dimensions import canonical, show
@@ -30,6 +32,7 @@ from hpsearch.utils.errors import InputError, SearchError
 from hpsearch.utils.process_group import TOKEN_VARIABLE
 
 _MOST_FAILURES_IN_A_ROW = 5
+_SECONDS_BETWEEN_TIDYING = 60
 
 
 @contextmanager
@@ -60,6 +63,8 @@ def run_agent(
     local = (spec.kind, "report")
     written = {key: each for key, each in for_the_server(source).items() if key not in local}
     search = {key: each for key, each in (written.get("search") or {}).items() if key != "workers"}
+    if spec.search.pruner.name == "asha" and study.resumes:
+        search["pruner"] = spec.search.pruner.model_dump(exclude_none=True) | {"checkpoints": True}
     external = written | {"external": True, "search": search}
     with source.locating_errors():
         external = with_sources_uploaded(connection, external, spec.directory)
@@ -72,6 +77,9 @@ def run_agent(
         with source.locating_errors():
             is_over = connection.get(study_path(spec.name))["state"] != "running"
             _check_same_scores(spec, other := validated(StudySpec, theirs["study"]), is_over)
+            if other.search.pruner.checkpoints and not study.resumes:
+                message = "the service's study pauses its trials, so this needs `checkpoint_dir`."
+                raise InputError(message, spec.kind)
         ours = validated(StudySpec, external)
         keys = ", ".join(f"`{key}`" for key, each in ours if each != getattr(other, key))
         tell(
@@ -97,6 +105,7 @@ def _check_same_scores(ours: StudySpec, theirs: StudySpec, is_over: bool) -> Non
         "direction": (ours.directions, theirs.directions),
         "constraints": (ours.objectives.constraints, theirs.objectives.constraints),
         "model": (ours.model, theirs.model),
+        "search.steps": (ours.search.steps, theirs.search.steps),
     }
     if is_over:
         meanings["space"] = tuple(each.as_mapping().get("space") for each in (ours, theirs))
@@ -119,13 +128,16 @@ class _Agent:
 
     def work(self, study_id: str) -> None:
         """Run trials until the study is over."""
-        waits, ask_at = pauses(), -math.inf
+        waits, ask_at, tidy_at = pauses(), -math.inf, -math.inf
         while True:
+            if clock.now() >= tidy_at:
+                self._delete_checkpoints()
+                tidy_at = clock.now() + _SECONDS_BETWEEN_TIDYING
             while self._backend.has_room() and clock.now() >= ask_at:
                 try:
                     trial = ask(self._connection, self._study.spec.name, study_id)
                 except StudyOverError:
-                    return
+                    return self._delete_checkpoints()
                 if trial:
                     self._start(trial)
                     waits = pauses()
@@ -151,7 +163,17 @@ class _Agent:
             earlier.release()
             self._backend.stop(trial.number)
         self._held[trial.number] = trial
-        self._backend.start(trial_job(Trial(trial.number, params, State.RUNNING), spec.seed))
+        job = trial_job(Trial(trial.number, params, State.RUNNING), spec.seed)
+        leg = Leg(trial.stop_step if trial.stop_step != trial.max_steps else None, trial.last_step)
+        self._backend.start(replace(job, leg=leg))
+
+    def _delete_checkpoints(self) -> None:
+        """Those of trials that will not go on, whichever agent ran them last."""
+        spec, folder = self._study.spec, self._study.kind.context.trials_folder
+        if spec.search.pruner.name == "asha" and any(folder.glob(f"*/{CHECKPOINT}")):
+            for trial in fetch_trials(self._connection, spec.name):
+                if trial.state in (State.PRUNED, State.FAIL) and trial.number not in self._held:
+                    delete_checkpoint(folder / str(trial.number))
 
     def _relay(self, event: Event, trial: LeasedTrial) -> None:
         report, metric = event.report, self._study.objectives.metrics[0]
@@ -169,7 +191,7 @@ class _Agent:
             # A value that has ceased to be finite must not keep its last report's.
             values: dict[str, Any] = dict.fromkeys(self._study.objectives.names, math.nan)
             trial.tell(values | report.details.get(RECORDED, {}) | {metric: report.value})
-            outcome = show(report.value)
+            outcome = show(report.value) + report.is_paused * f", paused at step {trial.stop_step}"
             if not self._has_told_source and (source := report.details.get(READ_FROM)):
                 self._tell(f"{metric} is read from {source}")
                 self._has_told_source = True

@@ -80,10 +80,12 @@ def follow(connection: Connection, name: str) -> str:
         stopped = f"the study was {state}. `hpsearch resume` goes on with it."
         raise SearchError(news["status"]["reason"] or stopped)
     content = connection.send("GET", study_path(name, "files", files.SUMMARY)).content
-    return outcome_text(Summary.model_validate_json(content), list(_trials(connection, name)), None)
+    return outcome_text(
+        Summary.model_validate_json(content), list(fetch_trials(connection, name)), None
+    )
 
 
-def _trials(connection: Connection, name: str) -> Iterator[Trial]:
+def fetch_trials(connection: Connection, name: str) -> Iterator[Trial]:
     for offset in count(0, _TRIALS_A_PAGE):
         page = connection.get(study_path(name, "trials"), offset=offset, limit=_TRIALS_A_PAGE)
         yield from map(trial_of, page)

@@ -33,6 +33,11 @@ class LeasedTrial:
     number : int
     params : dict
         The settings to try, the study's fixed ones included.
+    stop_step, max_steps : int or None
+        The step at which to `tell`, and the study's `search.steps`. Where `stop_step` is the lower,
+        the trial then pauses, and may be handed out again to go on from your checkpoint.
+    last_step : int or None
+        The last step that it is known to have made, or None if it begins afresh.
     is_over : bool
         Whether it has been told, pruned or taken back.
     mistake : str or None
@@ -42,6 +47,9 @@ class LeasedTrial:
     def __init__(self, connection: Connection, study: str, leased: dict[str, Any]) -> None:
         self.number, self._metrics = int(leased["number"]), leased["metrics"]
         self.params = dict(leased.get("exact_params", leased["params"]))
+        self.last_step: int | None = leased.get("last_step")
+        self.stop_step: int | None = leased.get("stop_step")
+        self.max_steps: int | None = leased.get("max_steps")
         self.mistake: str | None = None
         self._connection, self._lease = connection, leased["lease"]
         self._path, self._ended = study_path(study, "trials", self.number), threading.Event()
@@ -105,6 +113,8 @@ class LeasedTrial:
                 self._fail(self.mistake)
             else:
                 self.mistake = answer.json().get("mistake")
+                if warning := answer.json().get("warning"):
+                    warnings.warn(warning, stacklevel=3)
         if self.mistake:
             warnings.warn(f"Trial {self.number} failed: {self.mistake}", stacklevel=3)
 

@@ -7,7 +7,7 @@ import sqlalchemy as sql
 
 from hpsearch.service.queue.tables import leases
 
-LOST, WITHDRAWN, PRUNED, PAUSED = "lost", "withdrawn", "pruned", "paused"
+LOST, WITHDRAWN, PRUNED = "lost", "withdrawn", "pruned"
 """Outcomes. Any other is the digest of what was told."""
 
 _UPDATE = leases.update().where(leases.c.lease == sql.bindparam("own"))

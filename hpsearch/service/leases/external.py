@@ -9,7 +9,7 @@ import secrets
 from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from hpsearch.objectives.reporting import Reports
@@ -17,14 +17,14 @@ from hpsearch.results.folder.run_folder import RunFolder
 from hpsearch.results.summary import Summary
 from hpsearch.run.ending import end_run
 from hpsearch.run.resuming import prepare_run
-from hpsearch.run.searching import opened_store
+from hpsearch.run.searching import opened_store, search_plan
 from hpsearch.run.session import SearchOutcome, Session
 from hpsearch.search.backends.base import Event
 from hpsearch.search.coordinator import Coordinator
-from hpsearch.search.job import Failure, Job, Objective, Progress, Result
+from hpsearch.search.job import Failure, Job, Objective, Progress, Result, leg_of, steps_told
 from hpsearch.search.listener import Listener
-from hpsearch.search.scheduler import Ending, SearchPlan
-from hpsearch.service.leases.book import LOST, PAUSED, PRUNED, WITHDRAWN, Lease, LeaseBook
+from hpsearch.search.scheduler import Ending
+from hpsearch.service.leases.book import LOST, PRUNED, WITHDRAWN, Lease, LeaseBook
 from hpsearch.spec import defaults
 from hpsearch.spec.study import StudySpec
 from hpsearch.spec.trial import State, Trial
@@ -55,8 +55,7 @@ class ExternalStudy:
             stack.enter_context(folder.claim(spec))
             self._session = Session(study, folder, self._backend, listener, math.inf)
             self._store = stack.enter_context(opened_store(self._session))
-            plan = SearchPlan(study.space, study.spec.search, study.objectives, spec.seed, None)
-            self._coordinator = Coordinator(plan, self._backend, self._store)
+            self._coordinator = Coordinator(search_plan(study), self._backend, self._store)
             self.trials = self._coordinator.trials
             left = None if math.isinf(seconds) else max(seconds - spent, 1e-3)
             listener.search_starts(self.trials, self._coordinator.planned, left, study.objectives)
@@ -75,7 +74,7 @@ class ExternalStudy:
 
     def step(self) -> None:
         """Turn the search loop once. Leases that have run out are taken back."""
-        self._coordinator.step(self._listener.trial_stored, self._deadline)
+        self._coordinator.step(self._listener.on_stored, self._deadline)
         self._backend.settle(self._store.trials)
 
     def ask(self, key: str) -> Lease | None:
@@ -84,6 +83,9 @@ class ExternalStudy:
         self.step()
         self._backend.asking = None
         return next((h.lease for h in self._backend.held.values() if h.lease.key == key), None)
+
+    def leg(self, number: int) -> dict[str, Any]:
+        return steps_told(leg_of(self.trials[number]), self.study.steps)
 
     def renewed(self, lease: str) -> Lease | None:
         """The lease, if it is still held."""
@@ -101,6 +103,8 @@ class ExternalStudy:
         report = given if isinstance(given, Failure) else reports.add(given)
         if is_last and not isinstance(report, Failure):
             report = reports.result()
+        if isinstance(report, Result):  # A client tells at its `stop_step`, if it has one.
+            report = replace(report, is_paused=True)
         if report is not None:
             self._backend.receive(lease, report, digest)
             self.step()
@@ -123,7 +127,7 @@ class ExternalStudy:
     def _take_up(self, lease: Lease) -> None:
         """Hold or end a lease from before a restart."""
         trial = self.trials[lease.number] if lease.number < len(self.trials) else None
-        if trial is None or trial.is_finished:
+        if trial is None or trial.is_finished or trial.is_paused:
             self._backend.end(lease, trial, LOST)
         else:
             self._coordinator.adopt(lease.number)
@@ -216,8 +220,7 @@ class LeaseBackend:
         """End the leases of the trials that are no longer running."""
         for held in list(self.held.values()):
             if (trial := stored[held.lease.number]).state != State.RUNNING:
-                outcome = held.taken_back or (LOST if trial.is_finished else PAUSED)
-                self.end(held.lease, trial, outcome)
+                self.end(held.lease, trial, held.taken_back or LOST)
 
     def end(self, lease: Lease, trial: Trial | None, otherwise: str) -> None:
         """Give a lease the outcome that follows from its stored trial, if any does."""

@@ -13,7 +13,7 @@ from hpsearch.report.text import ENDINGS
 from hpsearch.search.job import Failure
 from hpsearch.service.admission import with_paths
 from hpsearch.service.folder import ServiceFolder
-from hpsearch.service.leases.book import LOST, PAUSED, PRUNED, WITHDRAWN, Lease, LeaseBook
+from hpsearch.service.leases.book import LOST, PRUNED, WITHDRAWN, Lease, LeaseBook
 from hpsearch.service.leases.external import ExternalStudy, lease_seconds
 from hpsearch.service.queue.status import StatusLog, final_status
 from hpsearch.service.queue.studies import StudyQueue, StudyState
@@ -28,7 +28,6 @@ _WHY_GONE = {
     LOST: "the lease or the `trial_timeout` ran out, so the result is stale.",
     WITHDRAWN: "the trial was taken back when the study was cancelled.",
     PRUNED: "the trial was pruned.",
-    PAUSED: "the trial was paused, and will be handed out again.",
 }
 
 
@@ -61,7 +60,7 @@ class LeaseManager:
         if lease and study and lease.outcome is None:
             told = {"number": lease.number, "params": lease.params, "lease": lease.lease}
             terms = {"metrics": self._spec.metrics, "lease_seconds": lease_seconds(self._spec)}
-            return told | terms
+            return told | terms | study.leg(lease.number)
         if (entry := self._queue.get(self._name)).is_over:
             said = f"failed: {entry.reason}" if entry.reason else f"is {entry.state}."
             why = ENDINGS.get(entry.shown["stopped_by"], "")
@@ -168,7 +167,7 @@ class LeaseManager:
     def _give(
         self, number: int, token: str, report: dict[str, Any] | Failure | None, is_last: bool
     ) -> tuple[Lease, dict[str, str]]:
-        mistake = None
+        said: dict[str, str | None] = {}
         with self._in_use() as study:
             lease = (study.renewed(token) if study else None) or self._book.find(lease=token)
             if lease is None or lease.number != number:
@@ -176,8 +175,10 @@ class LeaseManager:
             if study is None and lease.outcome is None:
                 lease.outcome = WITHDRAWN
             if study and lease.outcome is None and report is not None:
-                mistake = study.on_result(lease, report, _digest(report), is_last)
-        return lease, {"mistake": mistake} if mistake else {}
+                said["mistake"] = study.on_result(lease, report, _digest(report), is_last)
+                if (trial := study.trials[number]).rungs:
+                    said["warning"] = trial.details.get("warning")
+        return lease, {key: text for key, text in said.items() if text}
 
 
 def _digest(report: dict[str, Any] | Failure) -> str:

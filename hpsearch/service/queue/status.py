@@ -9,7 +9,7 @@ from hpsearch.report.events import EventLog
 from hpsearch.report.tally import Tally
 from hpsearch.results.summary import Summary
 from hpsearch.spec.objectives import Objectives
-from hpsearch.spec.trial import Trial, count_states
+from hpsearch.spec.trial import PAUSED, Trial, count_states
 
 Status = dict[str, Any]
 
@@ -38,12 +38,18 @@ class StatusLog(EventLog):
         self._counts[trial.state.value] += 1
         self._publish(self._status())
 
+    def trial_paused(self, trial: Trial) -> None:
+        super().trial_paused(trial)
+        self._tally.add(trial)
+        self._publish(self._status())
+
     def _status(self) -> Status:
         best = [
             {"number": t.number, "params": t.params, "value": t.value} for t in self._tally.best
         ]
+        paused = len(self._tally.paused)
         return {
-            "trials": dict(self._counts),
+            "trials": dict(self._counts) | ({PAUSED: paused} if paused else {}),
             "best": next(iter(best), None),
             "metric": self._objectives.metrics[0],
             "planned": self._planned,

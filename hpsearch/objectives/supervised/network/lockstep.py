@@ -11,16 +11,16 @@ Training = Generator[float, None, float]
 
 
 def in_lockstep(
-    trainings: Sequence[Training], measure: Callable[[], dict[str, float]] = dict
+    trainings: Sequence[Training], measure: Callable[[], dict[str, float]] = dict, epoch: int = 0
 ) -> Generator[Progress, None, list[float]]:
-    """Yield the mean score of each epoch, and return the folds' final scores.
+    """Yield the mean score of each epoch after `epoch`, and return the folds' final scores.
 
     A fold that stops early counts with its final score from then on. The other values,
     which may be slow to `measure`, are renewed at epochs 1, 2, 4, 8 and so on.
     """
     with ExitStack() as stack:
         running = {fold: stack.enter_context(closing(each)) for fold, each in enumerate(trainings)}
-        scores, epoch = [0.0] * len(trainings), 0
+        scores = [0.0] * len(trainings)
         while True:
             for fold, training in list(running.items()):
                 try:

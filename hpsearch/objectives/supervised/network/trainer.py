@@ -29,7 +29,8 @@ from hpsearch.objectives.supervised.network.coarse_folds import CoarseFolds, coa
 from hpsearch.objectives.supervised.network.defaults import BINS, USUAL_BINS, NetworkDefaults
 from hpsearch.objectives.supervised.network.lockstep import Training, in_lockstep
 from hpsearch.objectives.supervised.trainer import Allowance, IterativeTrainer
-from hpsearch.search.job import Evaluation, Failure, Job, Refit, derive_seed
+from hpsearch.search.checkpoints import load_arrays, save_arrays
+from hpsearch.search.job import Evaluation, Failure, Job, Refit, Result, derive_seed
 from hpsearch.spec.objectives import WEIGHTS, Values
 from hpsearch.spec.space import Params
 from hpsearch.spec.trial import RECORDED
@@ -45,6 +46,7 @@ _MOST_CELLS_TO_COPY = 40_000_000
 _MOST_CELLS_FOR_FULL_BATCHES = 100_000
 _SAFE_SHARE = 0.95
 _LEAST_EPOCHS = 3
+State = dict[str, np.ndarray]
 _LOSSES = {"classification": "neg_log_loss", "regression": "neg_mean_squared_error"}
 
 
@@ -56,6 +58,7 @@ class NetworkTrainer(IterativeTrainer):
     _coarse_folds: CoarseFolds = field(default_factory=CoarseFolds, init=False, compare=False)
 
     pilot_rows = 4000
+    resumes = True
 
     def build(self, params: Params, seed: int) -> BaseNetwork:
         given, layout = self.fixed | params, self.metric.outputs
@@ -159,9 +162,10 @@ class NetworkTrainer(IterativeTrainer):
         for network in networks:
             network.max_iter = math.ceil(job.fidelity.epochs * network.max_iter)
         trace: list[tuple[float, float]] = []
+        leg = _Leg(job, networks)
         trainings = [
-            self._train(network, fold, allowance, trace if job.trace and fold is folds[0] else None)
-            for network, fold in zip(networks, folds, strict=True)
+            self._train(each, fold, allowance, trace if job.trace and not i else None, leg, i)
+            for i, (each, fold) in enumerate(zip(networks, folds, strict=True))
         ]
 
         def size() -> Values:
@@ -177,9 +181,11 @@ class NetworkTrainer(IterativeTrainer):
             return size() | self.folds.measures.of(fitted, self.metric)
 
         try:
-            values = yield from allowance.counting(in_lockstep(trainings, so_far))
+            values = yield from allowance.counting(in_lockstep(trainings, so_far, leg.done))
         except nn.DivergenceError:
             return _diverged(networks[0])
+        if leg.end(allowance):
+            return Result(fmean(values), {RECORDED: so_far()}, is_paused=True)
         details: Params = {
             "best_step": round(fmean(each.best_iter_ for each in networks)),
             "epochs": fmean(each.n_iter_ for each in networks),
@@ -249,7 +255,9 @@ class NetworkTrainer(IterativeTrainer):
         epochs = min(max(math.ceil(affordable), _LEAST_EPOCHS), wanted)
         return epochs, min(max(affordable / epochs, len(sample.y) / len(fold.y)), 1.0)
 
-    def epochs(self, network: BaseNetwork, fold: Fold) -> Generator[Epoch, None, None]:
+    def epochs(
+        self, network: BaseNetwork, fold: Fold, checkpoint: State | None = None
+    ) -> Generator[Epoch, None, None]:
         """The fit of `network` on a fold, which may have no validation rows."""
         X, y, weights = (fold if network.reconstruction else fold.labelled()).training
         validate = self._validator(network, fold) if len(fold.y_val) else None
@@ -260,7 +268,13 @@ class NetworkTrainer(IterativeTrainer):
         if fold.layout:
             tell_groups(network, fold.layout.sizes)
         return network.iter_fit(
-            X, y, weights, *held, classes=class_codes(layout), validate=validate
+            X,
+            y,
+            weights,
+            *held,
+            classes=class_codes(layout),
+            validate=validate,
+            checkpoint=checkpoint,
         )
 
     def _validator(self, network: BaseNetwork, fold: Fold) -> Callable[[], float] | None:
@@ -298,12 +312,14 @@ class NetworkTrainer(IterativeTrainer):
         fold: Fold,
         allowance: Allowance,
         trace: list[tuple[float, float]] | None,
+        leg: "_Leg",
+        place: int,
     ) -> Training:
         """Yield a fold's scores. `trace` collects each epoch's training and validation scores."""
         sample = fold.training_sample() if trace is not None else fold.training
         weighs_tasks = any(getattr(network, "task_weights", None) or ())
         scores_itself = network.scoring == self._scoring and not weighs_tasks
-        with closing(self.epochs(network, fold)) as fit:
+        with closing(self.epochs(network, fold, leg.states[place])) as fit:
             for epoch in fit:
                 if scores_itself and epoch.score is not None:
                     score = self.metric.shown(epoch.score)
@@ -313,9 +329,43 @@ class NetworkTrainer(IterativeTrainer):
                     model = self._in_units(network, fold, sample)
                     trace.append((self.folds.training_score(model, sample), score))
                 yield score
-                if allowance.is_spent:
+                if allowance.is_spent or epoch.number == leg.stop:
                     break
         return self.folds.score(self._in_units(network, fold), fold.validation)
+
+
+class _Leg:
+    """The epochs of one job. A full-batch solver keeps no state, so it is trained in one leg."""
+
+    def __init__(self, job: Job, networks: Sequence[BaseNetwork]) -> None:
+        self._job, self._networks, saved = job, networks, load_arrays(job)
+        can_pause = job.leg and not job.trace and networks[0].solver not in FULL_BATCH_SOLVERS
+        self.stop = job.leg.stop if job.leg and can_pause else None
+        self.states: list[State | None] = [
+            {
+                name.partition("/")[2]: each
+                for name, each in saved.items()
+                if name.startswith(f"{i}/")
+            }
+            if can_pause
+            else None
+            for i in range(len(networks))
+        ]
+        self.done = max(len(each.get("losses", ())) if each else 0 for each in self.states)
+        if (
+            self.stop and self.done >= self.stop
+        ):  # The search was killed before it stored the pause.
+            self.states, self.done = [{} for _ in networks], 0
+
+    def end(self, allowance: Allowance) -> bool:
+        """Save the checkpoint if the job pauses, and say whether it does."""
+        goes_on = (each.n_iter_ == self.stop != each.max_iter for each in self._networks)
+        states = self.states if any(goes_on) and not allowance.is_spent else []
+        flat = {
+            f"{i}/{key}": each for i, own in enumerate(states) for key, each in (own or {}).items()
+        }
+        save_arrays(self._job, flat)
+        return bool(flat)
 
 
 def network_for(layout: Outputs) -> BaseNetwork:

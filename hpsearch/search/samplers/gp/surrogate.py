@@ -56,12 +56,14 @@ class Surrogate:
         self._features, self._objectives = features, objectives
         self.points: list[Point] = []
         self.scored = 0
-        """How many trials are complete."""
+        """How many trials are complete, or have a score at a rung."""
         self._outcomes: list[list[float]] = []
         """Each trial's losses, its excesses, and whether it failed and can win. NaN is unknown."""
         self._best: list[tuple[bool, float, int]] = []
         self._complete: deque[Trial] = deque(maxlen=_CURVES)
         self._least = math.inf
+        self._places: dict[int, int] = {}
+        """Where each trial that has paused is among the `points`."""
         self._fitted_on: list[int] = []
         self._next_fit = 0
         self._kernels: dict[int, Kernel] = {}
@@ -71,9 +73,14 @@ class Surrogate:
         if trial.state != State.COMPLETE:
             values = {name: each for name, each in values.items() if name != SECONDS}
         losses = [each if each < math.inf else math.nan for each in objectives.losses(values)]
+        count, is_at_a_rung = len(self.points), trial.state == State.PRUNED and bool(trial.rungs)
+        place = self._places.setdefault(trial.number, count) if trial.rungs else count
+        self.scored += place == count and (is_at_a_rung or trial.state == State.COMPLETE)
         if trial.state == State.COMPLETE:
-            self.scored, self._least = self.scored + 1, min(self._least, losses[0])
+            self._least = min(self._least, losses[0])
             self._complete.append(trial)
+        elif is_at_a_rung:
+            pass  # Its latest loss stands, so the promoted trials draw the search.
         elif trial.state == State.PRUNED and trial.curve:
             losses[0] = self._final_loss(trial)
         else:
@@ -81,11 +88,13 @@ class Surrogate:
         # A violation of a hundred times the bound must not drown those that are near it.
         excesses = objectives.excesses(values)
         bent = [math.asinh(excesses.get(name, math.nan)) for name in objectives.constraints]
-        can_win = trial.state == State.COMPLETE and objectives.allows(trial)
-        insort(self._best, (not can_win, losses[0], len(self.points)))
+        can_win = (is_at_a_rung or trial.state == State.COMPLETE) and objectives.allows(trial)
+        if place < count:
+            self._best = [each for each in self._best if each[2] != place]
+        insort(self._best, (not can_win, losses[0], place))
         del self._best[BEST_KEPT:]
-        self.points.append(point)
-        self._outcomes.append([*losses, *bent, trial.state == State.FAIL, can_win])
+        self.points[place : place + 1] = [point]
+        self._outcomes[place : place + 1] = [[*losses, *bent, trial.state == State.FAIL, can_win]]
         if len(self.points) >= self._next_fit:
             self.refit()
 

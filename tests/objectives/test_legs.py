@@ -1,0 +1,191 @@
+"""Functions and programs that are trained in legs."""
+
+import json
+import re
+import subprocess
+import sys
+from collections import Counter
+
+import pandas as pd
+import pytest
+import yaml
+
+from hpsearch import run_study
+from hpsearch.objectives.legs import Legs
+from hpsearch.search.checkpoints import delete_checkpoint
+from hpsearch.search.job import Job, Leg, Progress, Result
+from hpsearch.utils.errors import InputError
+
+ASHA = {"trials": 7, "steps": 9, "sampler": "random", "pruner": {"name": "asha", "warmup": 1}}
+STUDY = {"metric": "loss", "direction": "minimize", "space": {"x": {"low": 0.0, "high": 1.0}}}
+
+
+def epochs(folder, stop, loads=True, saves=True):
+    file, log = folder / "epoch", folder.parent.parent / "trained"
+    for epoch in range(int(file.read_text()) if loads and file.exists() else 0, stop):
+        with log.open("a") as trained:
+            trained.write(f"{folder.parent.name}:{epoch}\n")
+        if saves:
+            file.write_text(str(epoch + 1))
+        yield epoch + 1
+
+
+def bare(x, checkpoint_dir, stop_step):
+    for epoch in epochs(checkpoint_dir, stop_step):
+        yield x + 1 / epoch
+
+
+def from_zero(x, checkpoint_dir=None, stop_step=None):
+    for epoch in epochs(checkpoint_dir, stop_step):
+        yield {"step": epoch - 1, "loss": x + 1 / epoch}
+
+
+def only_returns(x, checkpoint_dir, stop_step):
+    return x + 1 / max(epochs(checkpoint_dir, stop_step))
+
+
+def is_stopped(x, checkpoint_dir, max_steps):
+    for epoch in epochs(checkpoint_dir, max_steps):
+        yield x + 1 / epoch
+
+
+def never_loads(x, checkpoint_dir, stop_step):
+    for epoch in epochs(checkpoint_dir, stop_step, loads=False):
+        yield {"step": epoch, "loss": x + 1 / epoch}
+
+
+def never_loads_nor_counts(x, checkpoint_dir, stop_step):
+    for epoch in epochs(checkpoint_dir, stop_step, loads=False):
+        yield x + 1 / epoch
+
+
+def never_saves(x, checkpoint_dir, stop_step):
+    for epoch in epochs(checkpoint_dir, stop_step, saves=False):
+        yield x + 1 / epoch
+
+
+def endless(x):
+    for epoch in range(1, 10**6):
+        yield x + 1 / epoch
+
+
+def check_run(out):
+    """The best setting has won at its last step, and only complete trials have a checkpoint."""
+    summary, trials = (
+        json.loads((out / "summary.json").read_text()),
+        pd.read_csv(out / "trials.csv"),
+    )
+    assert summary["best"]["value"] == pytest.approx(trials.x.min() + 1 / 9)
+    assert set(trials.state) == {"COMPLETE", "PRUNED"}
+    kept = {int(each.parent.name) for each in out.glob("trials/*/checkpoint")}
+    assert kept == set(trials.number[trials.state == "COMPLETE"])
+    return summary, max(Counter((out / "trials" / "trained").read_text().split()).values())
+
+
+@pytest.mark.parametrize("function", [bare, from_zero, only_returns, is_stopped])
+def test_a_function_trains_no_epoch_twice(inline, tmp_path, function):
+    run_study(STUDY | {"search": ASHA}, function=function, out=tmp_path / "run")
+    summary, most = check_run(tmp_path / "run")
+    assert (most, summary["warnings"]) == (1, [])
+
+
+@pytest.mark.parametrize("function", [never_loads, never_loads_nor_counts, never_saves])
+def test_one_that_starts_again_is_told_so(inline, tmp_path, function):
+    run_study(STUDY | {"search": ASHA}, function=function, out=tmp_path / "run")
+    summary, most = check_run(tmp_path / "run")
+    assert most > 1
+    assert sum("started again from its first step" in each for each in summary["warnings"]) == 1
+    assert any("nothing in its" in each for each in summary["warnings"]) == (
+        function is never_saves
+    )
+
+
+def test_steps_end_a_function_that_would_go_on(inline, tmp_path):
+    run_study(STUDY | {"search": ASHA | {"trials": 1}}, function=endless, out=tmp_path / "run")
+    best = json.loads((tmp_path / "run" / "summary.json").read_text())["best"]
+    assert best["value"] == best["params"]["x"] + 1 / 9
+
+
+@pytest.mark.parametrize(
+    ("study", "said"),
+    [
+        ({}, "`stop_step` needs the most steps"),
+        ({"command": ["echo", "{x}", "{max_steps}"]}, "`max_steps` needs the most steps"),
+        (
+            {"command": ["echo", "{x}{checkpoint_dir}"], "search": {"pruner": "asha"}},
+            "`asha` needs",
+        ),
+        ({"search": {"pruner": {"reduction": 2}}}, "for `name: asha` only"),
+    ],
+)
+def test_what_is_missing_is_named(tmp_path, study, said):
+    with pytest.raises(InputError, match=said):
+        run_study(
+            STUDY | study, function=None if "command" in study else bare, out=tmp_path / "run"
+        )
+
+
+SCRIPT = """
+x=$1 folder=$2 stop=$3 epoch=$(cat "$2/epoch" 2>/dev/null || echo 0)
+while [ $epoch -lt $stop ]; do
+    epoch=$((epoch + 1))
+    echo "$folder:$epoch" >> "$folder/../../trained"
+    echo $epoch > "$folder/epoch"
+    awk -v x=$x -v e=$epoch 'BEGIN {printf "epoch=%d loss=%.12f\\n", e, x + 1/e}'
+    if [ $epoch = 3 ] && mkdir "$folder/../../killed" 2>/dev/null; then
+        sleep 0.3; kill -9 $(cat pid); sleep 5
+    fi
+done
+"""
+
+
+def test_a_program_goes_on_from_its_rungs_after_the_search_is_killed(
+    tmp_path, hpsearch_cli, inline
+):
+    (tmp_path / "train.sh").write_text(SCRIPT)
+    command = ["sh", "train.sh", "{x}", "{checkpoint_dir}", "{stop_step}"]
+    study = STUDY | {"command": command, "search": ASHA | {"workers": 1}}
+    (file := tmp_path / "study.yaml").write_text(yaml.safe_dump(study))
+    arguments = ["run", str(file), "--out", str(out := tmp_path / "run")]
+    with subprocess.Popen([sys.executable, "-m", "hpsearch", *arguments]) as process:
+        (tmp_path / "pid").write_text(str(process.pid))
+    assert process.returncode == -9
+    assert re.search(r"3 trials .*[23] paused", hpsearch_cli("show", out).stdout)
+    hpsearch_cli(*arguments)
+    summary, most = check_run(out)
+    assert (most, summary["warnings"]) == (1, [])
+    log = out / "trials" / str(summary["best"]["number"]) / "output.log"
+    assert log.read_text().count("loss=") == 9
+    again = subprocess.run("\n".join(summary["best"]["repeat"]), shell=True, capture_output=True)
+    assert again.stdout.count(b"loss=") == 9
+
+
+def seen_by(job, folder):
+    """What a job finds in its checkpoint folder. It then saves a file, and reports."""
+
+    def evaluate(job):
+        found.extend(each.name for each in (folder / "checkpoint").iterdir())
+        (folder / "checkpoint" / "saved").touch()
+        yield Progress(job.first_step + 1, 0.5)
+        return Result(0.5)
+
+    found = []
+    list(Legs(9, frozenset(["checkpoint_dir"]), True).run(job, folder, evaluate))
+    return found
+
+
+def test_no_trial_gets_the_checkpoint_of_another(tmp_path):
+    assert seen_by(Job(0, {"x": 1}, 0, leg=Leg()), tmp_path) == []
+    assert seen_by(Job(0, {"x": 1}, 0, leg=Leg(after=1)), tmp_path) == ["saved"]
+    assert seen_by(Job(0, {"x": 2}, 0, leg=Leg(after=1)), tmp_path) == []
+    assert seen_by(Job(0, {"x": 2}, 0, leg=Leg()), tmp_path) == []
+
+
+@pytest.mark.parametrize("link", ["0", "0/checkpoint", "0/checkpoint/data"])
+def test_deleting_follows_no_link(tmp_path, link):
+    (own := tmp_path / "own" / "checkpoint").mkdir(parents=True)
+    (own / "weights").touch()
+    (tmp_path / link).parent.mkdir(parents=True, exist_ok=True)
+    (tmp_path / link).symlink_to(own.parent)
+    delete_checkpoint(tmp_path / "0")
+    assert (own / "weights").exists()
