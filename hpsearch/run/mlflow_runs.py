@@ -67,10 +67,11 @@ class _Experiment:
 
     def log_study(self, stored: StoredRun, trials: list[Trial], state: str) -> str:
         """A study that went on adds its new trials to the run that it has."""
-        summary, first = stored.summary, min(trials, key=lambda t: (bool(t.source), t.number))
-        times = [_milliseconds(each.ended) for each in trials]
+        summary, times = stored.summary, [_milliseconds(each.ended) for each in trials]
+        # No later run changes which trial was the first to end.
+        first = min(trials, key=lambda each: (bool(each.source), str(each.ended), each.number))
+        mark = hashlib.sha256(f"{summary.name} {first.ended}".encode()).hexdigest()[:32]
         began = _milliseconds(first.started)
-        mark = hashlib.sha256(f"{summary.name} {first.number} {began}".encode()).hexdigest()[:32]
         earlier = next(self._runs(_STUDY, mark), None)
         parent = (
             earlier.info.run_id if earlier else self._begin(summary.name, began, {_STUDY: mark})

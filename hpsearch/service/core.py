@@ -70,7 +70,7 @@ class Service:
                 message = "the server has a run folder of this name. Give this study a new name."
                 raise RefusedError(409, message, "name")
             self.check_sources(study)
-            self._check_room()
+            self._check_room(user.name)
             state = StudyState.RUNNING if spec.external else StudyState.QUEUED
             more: dict[str, Any] = {"tags": spec.tags or [], "inherited": inherited}
             more["warnings"] = warnings
@@ -113,14 +113,13 @@ class Service:
         """Let a study go on, with its whole time limit. One that is done needs a new budget."""
         with self.queue.lock:
             entry = self._unless_stale(self.own(name, user, study_id))
-            summary = self.folder.run(name).summary() if entry.state == StudyState.DONE else None
-            limits = new_limits(entry, budget or Budget(), summary)
+            limits = new_limits(entry, budget or Budget())
             if not entry.is_over and limits == entry.limits:
                 return entry
             state = StudyState.RUNNING if entry.is_external else StudyState.QUEUED
             changes: dict[str, Any] = {"state": state, "limits": limits}
             if entry.is_over:
-                self._check_room()
+                self._check_room(entry.owner)
                 changes |= {"reason": "", "queued": time.time()}
             if entry.is_over or limits.get("time_limit") != entry.limits.get("time_limit"):
                 changes["spent"] = 0.0
@@ -205,9 +204,11 @@ class Service:
                 with _logging_faults():
                     self.lease_manager(entry.name).tick()
 
-    def _check_room(self) -> None:
-        if sum(not each.is_over for each in self.queue.entries()) >= MAX_UNFINISHED:
-            message = f"the queue is full: {MAX_UNFINISHED:,} studies have not ended. Cancel some."
+    def _check_room(self, owner: str) -> None:
+        """The limit is each owner's, so that nobody can fill the queue for the others."""
+        own = (each for each in self.queue.entries() if each.owner == owner)
+        if sum(not each.is_over for each in own) >= MAX_UNFINISHED:
+            message = f"{owner} has {MAX_UNFINISHED:,} studies that have not ended. Cancel some."
             raise RefusedError(429, message)
 
     def _remove_unused_files(self) -> None:

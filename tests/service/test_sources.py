@@ -7,12 +7,15 @@ from pathlib import Path
 import pytest
 
 from hpsearch import Client
+from hpsearch.service.web import api
+from hpsearch.utils.errors import InputError
 from tests.fixtures.service import STUDY
 
 WIDE = {"space": {"x": {"low": 0.0, "high": 1.0}}}
 
 
 def test_files_serve_as_history_and_a_study_as_a_warm_start(home, monkeypatch, hpsearch_cli):
+    monkeypatch.setattr(api, "try_sources", lambda *_: None)  # The next test starts its process.
     home.finish(0.5, name="last week", **WIDE, search={"trials": 1})
     hpsearch_cli("pull", "last week", "--out", "pulled")
     Path("done.csv").write_text("x,loss\n0.25,0.125\n")
@@ -40,6 +43,13 @@ def test_files_serve_as_history_and_a_study_as_a_warm_start(home, monkeypatch, h
     found = home.service.queue.get("study").study["search"]
     assert all(found[key] == submitted[key] for key in ("history", "warm_start"))
     assert len(list(moved.glob("files/*"))) == 2
+
+
+def test_a_file_that_is_no_history_is_refused_at_once(home):
+    Path("done.csv").write_text("y,loss\n0.25,0.125\n")
+    with pytest.raises(InputError, match=r"search\.history\.0: .*done\.csv: .*'x'"):
+        Client().submit(STUDY | {"search": {"history": ["done.csv"]}})
+    assert home.states() == {}
 
 
 @pytest.mark.parametrize("key", ["history", "warm_start"])

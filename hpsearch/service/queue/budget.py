@@ -4,7 +4,6 @@ from typing import Any
 
 from pydantic import Field
 
-from hpsearch.results.summary import Summary
 from hpsearch.search.scheduler import Ending
 from hpsearch.service.queue.studies import Entry, StudyState
 from hpsearch.spec.search import Duration
@@ -23,13 +22,13 @@ class Budget(Section):
     """The time from when it goes on: seconds, or a number with s, m or h."""
 
 
-def new_limits(entry: Entry, budget: Budget, summary: Summary | None) -> dict[str, Any]:
+def new_limits(entry: Entry, budget: Budget) -> dict[str, Any]:
     """The entry's `limits` under a budget. Raises if the study would have nothing to do."""
     limits, done = dict(entry.limits), entry.finished_trials
     is_used_up = entry.state == StudyState.DONE or (
         entry.is_external and entry.state == StudyState.FAILED
     )
-    stopped_by = summary.stopped_by if summary and is_used_up else None
+    stopped_by = entry.status.get("stopped_by") if is_used_up else None
     if stopped_by == Ending.EXHAUSTED:
         raise RefusedError(409, "every setting of its space was tried. Submit a wider one.")
     more = f"give --trials a total above {done:,}"

@@ -95,7 +95,7 @@ def _migrate_format_1(connection: sql.Connection, folder: ServiceFolder) -> None
 
 
 def _migrate_format_2(connection: sql.Connection, folder: ServiceFolder) -> None:
-    """The one token is now `admin`'s, as is an entry with no owner. Entries gain the test score."""
+    """The one token is now `admin`'s, as is an entry with no owner. Statuses gain new keys."""
     connection.execute(sessions.update(), {"token": ADMIN_NAME})
     for entry in map(read_entry, folder.entries.glob("[!.]*.json")):
         with suppress(InputError):  # One damaged run must not keep the service from starting.

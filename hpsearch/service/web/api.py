@@ -18,12 +18,14 @@ from hpsearch.model.file.header import early_caveat
 from hpsearch.model.server.http import bounded_body, bounded_chunks
 from hpsearch.model.server.invocations import Invocations, request_body
 from hpsearch.report.events import read_events, trial_json
+from hpsearch.service.admission import admitted
 from hpsearch.service.core import Service
 from hpsearch.service.leases.manager import LeaseManager
 from hpsearch.service.queue.budget import Budget
 from hpsearch.service.queue.filters import Count, StudyFilter
 from hpsearch.service.queue.studies import StudyState
 from hpsearch.service.results import ONNX
+from hpsearch.service.trying import check
 from hpsearch.service.uploads import MAX_BYTES
 from hpsearch.service.web.access import API, user_of
 from hpsearch.spec import exact_json, source
@@ -183,6 +185,15 @@ def _json(content: Any, status: int = 200) -> Response:
     return Response(body, status, media_type="application/json")
 
 
+def try_sources(service: Service, study: dict[str, Any]) -> None:
+    """The server itself will read an external study's sources, so a bounded process tries first."""
+    spec = admitted(study, service.uploads, service.options.allows_code)
+    if spec.search.sources and not service.queue.find(spec.name):
+        service.check_sources(study)
+        if (checked := check(service, study)).problem:
+            raise InputError(checked.problem, checked.key)
+
+
 def _add_studies(router: APIRouter, service: Service) -> None:
     in_turn = CapacityLimiter(1)  # Checking a large study keeps the interpreter busy.
     one: dict[str, Any] = {"response_model": StudyStatus}
@@ -200,6 +211,8 @@ def _add_studies(router: APIRouter, service: Service) -> None:
     async def submit(request: Request) -> Response:
         study = await json_body(request)
         written = await to_thread.run_sync(lambda: StudySource(study).written, limiter=in_turn)
+        if written.get("external") and written.get("search"):
+            await to_thread.run_sync(try_sources, service, written)
         user = user_of(request)
         entry, is_new = await to_thread.run_sync(service.submit, written, user, limiter=in_turn)
         return _json(entry.as_json, 201 if is_new else 200)

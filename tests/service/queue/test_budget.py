@@ -18,7 +18,7 @@ def numbers(**told):
 
 
 def test_a_finished_study_goes_on_with_more_trials_or_time(home, hpsearch_cli, monkeypatch):
-    keys = WIDE | {"search": {"trials": 2, "sampler": "random"}}
+    keys = WIDE | {"search": {"trials": 2, "sampler": "random", "lease": "2h"}}
     home.finish(**keys)
     for flags in ([], ["--trials", 2]):
         assert "a total above 2" in hpsearch_cli("resume", "study", *flags).stderr

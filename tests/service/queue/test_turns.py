@@ -1,5 +1,6 @@
-"""Owners' turns, in a simulated queue and on a real server."""
+"""Owners' turns, in a simulated queue and in the service."""
 
+import json
 import math
 import random
 import time
@@ -7,9 +8,13 @@ from dataclasses import dataclass, replace
 
 import pytest
 
+from hpsearch.service import core
+from hpsearch.service.queue import dispatcher
 from hpsearch.service.queue.studies import Entry
 from hpsearch.service.queue.turns import LONGEST_TURN, SECONDS_TO_FINISH, SHORTEST_TURN, Turns
 from hpsearch.utils import clock
+from hpsearch.utils.process_group import ProcessGroup
+from tests.fixtures.service import STUDY
 
 START_UP = 3
 
@@ -113,27 +118,43 @@ def test_every_study_ends_however_long_its_trials(simulate, seed):
     assert all(job.ended for job in simulate(jobs, 4, 200 + 3 * work))
 
 
-def test_a_paused_study_goes_on_and_a_finished_one_gets_more(home, study, wait_for, monkeypatch):
-    from hpsearch.service.queue import turns
-    from hpsearch.spec.source import StudySource
+def test_the_service_pauses_a_process_and_starts_it_again(home, wait_for, monkeypatch):
+    started = []
 
-    monkeypatch.setattr(turns, "SHORTEST_TURN", 0)
-    monkeypatch.setattr(turns, "SECONDS_TO_FINISH", 0)
+    def start_idle(module, arguments, *_, **options):
+        order = json.loads(arguments[1].read_text())["study"]
+        started.append((order["name"], order["search"].get("trials")))
+        return ProcessGroup(["sleep", "600"], stdout=options["stdout"])
+
+    monkeypatch.setattr(dispatcher, "start_module", start_idle)
     home.start(workers=1)
-    (home.folder / "code/trial.sh").write_text((study.folder / "trial.sh").read_text())
-    written = StudySource(study.folder / "study.yaml").written
-    study.folder, ann, bob = home.folder / "code", home.token("ann"), home.token("bob")
-    study.hold(2)
-    home.api("POST", "/studies", ann, json=written | {"name": "long"})
-    wait_for(lambda: study.is_held(2) and home.service.queue.get("long").finished_trials == 2)
-    short = written | {"name": "short", "search": {"trials": 1}}
-    home.api("POST", "/studies", bob, json=short)
-    wait_for(lambda: home.states()["long"] == "queued")
-    monkeypatch.setattr(turns, "SHORTEST_TURN", 600)
-    wait_for(lambda: home.states() == {"long": "running", "short": "done"})
-    assert home.api("POST", "/studies/short/resume", bob, json={"trials": 2}).is_success
-    study.release(2)
-    wait_for(lambda: set(home.states().values()) == {"done"})
-    assert [len(home.service.trials(name)) for name in ("long", "short")] == [4, 2]
-    assert {trial.state for trial in home.service.trials("long")} == {"COMPLETE"}
+    ann, bob = home.token("ann"), home.token("bob")
+    for name, token in (("long", ann), ("later", ann), ("short", bob)):
+        home.api("POST", "/studies", token, json={"name": name, "data": {"dataset": "iris"}})
+        wait_for(lambda: started)
+    assert [home.service.ahead_of(home.service.queue.get(n)) for n in ("short", "later")] == [0, 1]
+    now, later = clock.now, [0]
+    monkeypatch.setattr(clock, "now", lambda: now() + later[0])
+
+    def is_bobs_turn():
+        with home.service.queue.lock:
+            later[0] += 5 * (home.states()["long"] == "running")
+            return home.states() == {"long": "queued", "later": "queued", "short": "running"}
+
+    wait_for(is_bobs_turn)
     assert "paused for bob's turn" in home.api("GET", "/studies/long/events").text
+    home.api("POST", "/studies/long/resume", ann, json={"trials": 99})
+    home.api("POST", "/studies/short/cancel", bob)
+    wait_for(lambda: home.states()["long"] == "running")
+    assert started == [("long", None), ("short", None), ("long", 99)]
+    assert home.service.queue.get("long").spent >= SHORTEST_TURN
+
+
+def test_one_owner_cannot_fill_the_queue(home, monkeypatch):
+    monkeypatch.setattr(core, "MAX_UNFINISHED", 1)
+    ann, bob = home.token("ann"), home.token("bob")
+    sent = [
+        home.api("POST", "/studies", token, json=STUDY | {"name": name}).status_code
+        for name, token in (("a", ann), ("b", ann), ("c", bob))
+    ]
+    assert sent == [201, 429, 201]

@@ -22,6 +22,8 @@ ACCESS = {
     "POST /new/table/{file_id}": MEMBER,
     "POST /new/study": MEMBER,
     "POST /studies/{name}/predict": MEMBER,
+    "POST /studies/{name}/evaluate": MEMBER,
+    "POST /studies/{name}/refit": MEMBER,
     "POST /studies/{name}/{action}": OWNER,
     "GET /api/v1/health": ANYONE,
     "POST /api/v1/files": MEMBER,
