@@ -53,6 +53,8 @@ nav:
       - guides/deploying.md
       - guides/new-data.md
       - guides/service.md
+      - guides/running-the-service.md
+      - guides/mlflow.md
       - guides/clusters.md
   - Reference:
       - reference/commands.md
@@ -63,6 +65,7 @@ nav:
       - reference/privacy.md
       - reference/estimators.md
       - reference/api.md
+      - reference/service-api.md
       - reference/glossary.md
   - About:
       - benchmarks.md
