@@ -56,13 +56,14 @@ def serve(
     from hpsearch.service.announcing import checked_hook
     from hpsearch.service.queue.dispatcher import ServiceOptions
     from hpsearch.service.web import app
-    from hpsearch.spec import defaults
+    from hpsearch.utils import machine
 
     if notify is not None:
         checked_hook(notify)
     if mlflow is not None:
         check_uri(mlflow)
-    options = ServiceOptions(workers or defaults.workers(), cluster, allow_code, notify, mlflow)
+    gpus = machine.gpus() if allow_code else []
+    options = ServiceOptions(workers or machine.cores(), cluster, allow_code, notify, mlflow, gpus)
     app.serve(folder, host, port, options, tell, root_path)
 
 
@@ -156,7 +157,9 @@ def pull(
 
 def agent(
     study: StudyFile,
-    workers: Annotated[int | None, Option(help="Trials at a time. Default: the cores.")] = None,
+    workers: Annotated[
+        int | None, Option(help="Trials at a time. Default: as many as fit.")
+    ] = None,
     server: Server = None,
     same_code: Annotated[
         bool, Option("--same-code", help="The last edit of the code changes no score.")

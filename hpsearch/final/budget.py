@@ -44,7 +44,7 @@ class Budget:
         """What follows the last task: testing `models` like those of `results`, and the files."""
         study = self.study
         if not isinstance(study, SupervisedStudy) or self.study.spec.final == "none":
-            return _CLOSING_SECONDS
+            return _CLOSING_SECONDS + study.spec.grace
         results = list(results)
         if models is None:
             models = _USUAL_RUNS_TESTED * max((len(each.models) for each in results), default=0)

@@ -37,6 +37,7 @@ class ProgramKind(ObjectiveKind):
         }
         spec, fixed = spec.model_copy(update=filled), keyed("model", spec.model)
         identity = {key: getattr(spec, key) for key in ("seed", "metric", "direction")}
+        identity |= {f"env.{name}": text for name, text in (spec.env or {}).items()}
         identity |= of_code | fixed | {TYPE_SENSITIVE: list(fixed)}
         steps = spec.search.steps
         identity |= {"search.steps": steps} if steps else {}

@@ -6,6 +6,7 @@ import shlex
 from pathlib import Path
 
 from hpsearch.objectives.command.placeholders import arguments_for, files_for, variables_in
+from hpsearch.objectives.environment import assignments
 from hpsearch.objectives.legs import FOLDER, Legs
 from hpsearch.results.summary import Best
 from hpsearch.search.job import derive_seed
@@ -19,7 +20,8 @@ def with_repetition(best: Best, spec: StudySpec) -> Best:
     """The best trial with its `repeat` and its `command`, if the study tunes a program."""
     if not spec.command:
         return best
-    command, settings, number = list(spec.command), spec.model | best.params, best.number
+    command = ["env", *assignments(spec.env), *spec.command] if spec.env else list(spec.command)
+    settings, number = spec.model | best.params, best.number
     seed = derive_seed(spec.seed, "trial", number)
     # A program may name its files by the number, so it gets a new one, unless that is its seed.
     for place, before in enumerate(["", *command[:-1]]):

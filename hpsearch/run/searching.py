@@ -22,7 +22,7 @@ from hpsearch.report.text import ENDINGS
 from hpsearch.run.reruns import seconds_for_reruns
 from hpsearch.run.rounds import MUCH_MORE
 from hpsearch.run.session import SearchOutcome, Session
-from hpsearch.search.backends.base import TICK
+from hpsearch.search.backends.base import TICK, Growing
 from hpsearch.search.coordinator import Coordinator
 from hpsearch.search.history import LAG
 from hpsearch.search.job import FULL_FIDELITY, Result
@@ -31,6 +31,7 @@ from hpsearch.search.scheduler import Ending, SearchPlan
 from hpsearch.search.storage.database import Database
 from hpsearch.search.storage.identity import SOURCES
 from hpsearch.search.storage.store import Store, StudyKey, open_store, require_trials
+from hpsearch.spec.defaults import TRIALS
 from hpsearch.spec.resolved import Resolved
 from hpsearch.spec.study import yaml_text
 from hpsearch.spec.trial import CUT_DOWN, READ_FROM, Trial, in_play
@@ -245,7 +246,7 @@ def _run_trials(session: Session, coordinator: Coordinator, before: SearchOutcom
     earlier = [t for t in in_play(coordinator.trials) if t.number not in coordinator.abandoned]
     shown = None if math.isinf(seconds) else max(seconds, 1e-3)
     listener.search_starts(earlier, coordinator.planned, shown, study.objectives)
-    with ThreadPoolExecutor(1) as beside:
+    with ThreadPoolExecutor(1) as beside, _asking_for_workers(session, coordinator):
 
         @cache
         def begin_loading() -> Future[None]:
@@ -275,6 +276,22 @@ def _run_trials(session: Session, coordinator: Coordinator, before: SearchOutcom
     if ending in ENDINGS and study.space.dimensions:
         listener.note(ENDINGS[ending])
     return ending
+
+
+@contextmanager
+def _asking_for_workers(session: Session, coordinator: Coordinator) -> Iterator[None]:
+    search = session.study.spec.search
+
+    def could_run() -> int:
+        own = (t for t in in_play(coordinator.trials) if t.number not in coordinator.abandoned)
+        done, planned = sum(t.is_finished and not t.source for t in own), coordinator.planned
+        left = search.workers or TRIALS if planned is None else planned - done
+        return min(left, LAG) if search.reproducible else left
+
+    expect = session.backend.expect if isinstance(session.backend, Growing) else lambda _: None
+    expect(could_run)
+    yield
+    expect(lambda: 0)
 
 
 def _deadline(

@@ -14,6 +14,7 @@ import httpx
 
 from hpsearch.report.text import counted
 from hpsearch.run.mlflow_runs import URI_VARIABLE
+from hpsearch.search.backends.resources import ONE_THREAD
 from hpsearch.service.children import start_module
 from hpsearch.service.client.connection import is_local
 from hpsearch.service.folder import ServiceFolder
@@ -141,7 +142,9 @@ def _log(uri: str, folder: ServiceFolder, entry: Entry) -> None:
         return
     arguments = [run.path, entry.state, entry.owner]
     pipe = {"stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL, "errors": "replace"}
-    group = start_module("hpsearch.run.mlflow_runs", arguments, 1, {URI_VARIABLE: uri}, **pipe)
+    group = start_module(
+        "hpsearch.run.mlflow_runs", arguments, ONE_THREAD, {URI_VARIABLE: uri}, **pipe
+    )
     said = ""
     with group.process:
         with suppress(subprocess.TimeoutExpired):

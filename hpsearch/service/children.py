@@ -10,7 +10,7 @@ from typing import Any
 
 import psutil  # type: ignore[import-untyped]
 
-from hpsearch.search.backends.resources import Resources
+from hpsearch.search.backends.resources import ONE_THREAD, Resources
 from hpsearch.spec.data import NO_PATHS_VARIABLE
 from hpsearch.utils import clock
 from hpsearch.utils.errors import InputError, RefusedError
@@ -27,7 +27,7 @@ _admitted = threading.Semaphore(_AT_ONCE + _MOST_WAITING)
 def start_module(
     module: str,
     arguments: Sequence[object],
-    cores: int,
+    resources: Resources,
     variables: dict[str, str] | None = None,
     **options: Any,
 ) -> ProcessGroup:
@@ -36,7 +36,7 @@ def start_module(
     """
     # With -P, a study's name in the working directory cannot pass for a module.
     command = [sys.executable, "-P", "-m", module, *map(str, arguments)]
-    environment = Resources(cores).environment() | {NO_PATHS_VARIABLE: "1"} | (variables or {})
+    environment = resources.environment() | {NO_PATHS_VARIABLE: "1"} | (variables or {})
     return ProcessGroup(command, env=environment, **options)
 
 
@@ -50,7 +50,7 @@ def run_module(module: str, arguments: Sequence[object], directory: Path) -> tup
     memory = min(_LEAST_MEMORY + _MEMORY_A_BYTE * size, _MOST_MEMORY)
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "errors": "replace"}
     with _turn():
-        group = start_module(module, arguments, 1, cwd=directory, **pipes)
+        group = start_module(module, arguments, ONE_THREAD, cwd=directory, **pipes)
         with group.process:
             try:
                 output, said = _watched(group.process, memory)

@@ -17,6 +17,7 @@ from hpsearch.service.leases.book import LeaseBook
 from hpsearch.service.leases.manager import LeaseManager
 from hpsearch.service.queue.budget import Budget, new_limits
 from hpsearch.service.queue.dispatcher import Dispatcher, ServiceOptions
+from hpsearch.service.queue.share import share_of
 from hpsearch.service.queue.studies import Entry, StudyQueue, StudyState
 from hpsearch.service.queue.tables import open_database
 from hpsearch.service.results import StudyResults
@@ -59,6 +60,8 @@ class Service:
         spec = admitted(study, self.uploads, self.options.allows_code)
         # An external study has no process of its own to find its mistakes.
         warnings = prepare(spec, self.folder.code).warnings if spec.external else []
+        if not self.options.cluster:
+            share_of(spec, self.options.workers, len(self.options.gpus))
         with self.queue.lock:
             entries = self.queue.entries()
             for other in (each for each in entries if each.name.casefold() == spec.name.casefold()):

@@ -56,10 +56,3 @@ def changed(settings: Params, usual: Params) -> Params:
         for name, value in settings.items()
         if name not in usual or canonical(value) != canonical(usual[name])
     }
-
-
-def workers() -> int:
-    """The cores that this process may use, under any affinity mask or container quota."""
-    from joblib import cpu_count
-
-    return int(cpu_count())

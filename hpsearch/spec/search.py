@@ -32,6 +32,7 @@ def _seconds(given: Any) -> Any:
 Duration = Annotated[
     float, Field(gt=0), BeforeValidator(_seconds, json_schema_input_type=float | str)
 ]
+Grace = Annotated[float, Field(ge=0), BeforeValidator(_seconds, json_schema_input_type=float | str)]
 
 
 class PrunerSpec(Section):
@@ -132,6 +133,8 @@ class SearchSpec(Section):
     """The time for this run's search: seconds, or a number with s, m or h."""
     trial_timeout: Duration | None = None
     """A trial that runs longer fails."""
+    grace: Grace | None = None
+    """The time that a stopped program or function gets to save. Default: 10s."""
     lease: Duration | None = None
     """The silence after which the service hands a client's trial out again. Default: 60."""
     patience: int | None = Field(default=None, ge=1)
@@ -147,7 +150,7 @@ class SearchSpec(Section):
     warm_start: Sources | None = None
     """Related studies. They guide the first trials, and their scores never compete."""
     workers: int | None = Field(default=None, ge=1, le=MAX_WORKERS)
-    """Trials at a time. Default: the cores that this process may use, or the whole cluster."""
+    """Trials at a time. Default: as many as `resources` allow, one a core, or the cluster's."""
     reproducible: bool = False
     """Give the same trials and winner whatever the workers and interruptions."""
     cluster: str | None = None

@@ -15,14 +15,17 @@ from hpsearch.spec.decision import DecisionSpec
 from hpsearch.spec.dimensions import Dimension, is_number
 from hpsearch.spec.objectives import Objectives
 from hpsearch.spec.report import ReportSpec
+from hpsearch.spec.resources import ResourcesSpec, Variables
 from hpsearch.spec.search import Duration, SearchSpec
 from hpsearch.spec.section import AnyCase, Number, Section
 from hpsearch.utils.errors import InputError
+from hpsearch.utils.machine import VISIBLE_GPUS
 
 _BOUND_EXAMPLE = "as in {max: 20000} or {min: 0.9}."
 MAX_DIMENSIONS = 200
 MAX_METRICS = 8
 MAX_NAME = 100
+_GRACE_SECONDS, _GRACE_OF_A_LIMIT = 10.0, 0.1
 MAX_TAGS = 20
 _BARE = re.compile(r"[A-Za-z/][\w./-]*", re.ASCII)
 _KEYWORDS = ("true", "false", "null", "yes", "no", "on", "off", "y", "n")
@@ -88,6 +91,10 @@ class StudySpec(Section):
     """Where a command's scores are. Default: lines such as `loss=0.41` in what it prints."""
     function: str | None = None
     """Tune a Python function, as in train.objective. This runs its code."""
+    env: Variables | None = None
+    """Environment variables for a program or a function, with a command's placeholders."""
+    resources: ResourcesSpec | None = None
+    """The GPUs and threads of each trial of a program or a function."""
     external: bool | None = None
     """Clients of the service run the trials, through ask, report and tell."""
     metric: str | list[str] | None = None
@@ -121,7 +128,7 @@ class StudySpec(Section):
         """A heading whose lines are all commented out reads as null, and means the defaults."""
         if not isinstance(given, dict):
             return given
-        sections = ("validation", "preprocess", "model", "search")
+        sections = ("validation", "preprocess", "model", "search", "env")
         return {key: each for key, each in given.items() if each is not None or key not in sections}
 
     @field_validator("name")
@@ -224,6 +231,18 @@ class StudySpec(Section):
                 raise InputError(message, f"space.{name}")
         return self
 
+    @model_validator(mode="after")
+    def _check_processes(self) -> Self:
+        given = {"env": self.env, "resources": self.resources, "search.grace": self.search.grace}
+        for key in (key for key, each in given.items() if each is not None and not self.runs_code):
+            raise InputError("this is for a `command` or a `function`. Remove it.", key)
+        if self.resources and self.resources.gpus is not None and VISIBLE_GPUS in (self.env or ()):
+            message = "`resources.gpus` sets this. To choose GPUs, set it where you start hpsearch."
+            raise InputError(message, f"env.{VISIBLE_GPUS}")
+        if self.time_limit and self.grace >= self.time_limit:
+            raise InputError("this leaves nothing of `time_limit`. Lower it.", "search.grace")
+        return self
+
     def _check_program(self) -> None:
         kind, noun = self.kind, _PROGRAMS[self.kind]
         rivals = [key for key in _PROGRAMS if key != kind and getattr(self, key)]
@@ -246,6 +265,18 @@ class StudySpec(Section):
     def families(self) -> list[str]:
         """The model families or classes that it tunes. A program has none."""
         return [self.estimator or "network"] if self.data else []
+
+    @property
+    def runs_code(self) -> bool:
+        """Whether a trial is a run of the user's program or function, started by hpsearch."""
+        return self.kind in ("command", "function")
+
+    @property
+    def grace(self) -> float:
+        """The seconds that a stopped trial gets. The default takes little of a time limit."""
+        if self.search.grace is not None or not self.runs_code:
+            return self.search.grace or 0.0
+        return min(_GRACE_SECONDS, _GRACE_OF_A_LIMIT * (self.time_limit or math.inf))
 
     @property
     def blends(self) -> bool:

@@ -5,7 +5,7 @@ import os
 import signal
 import subprocess
 import termios
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
 from functools import partial
 from pathlib import Path
@@ -40,11 +40,16 @@ class Guard:
 class ProcessGroup:
     """A program and all that it starts, under a guard. None of them can wait for a person."""
 
-    def __init__(self, arguments: Sequence[str], **options: Any) -> None:
+    def __init__(
+        self, arguments: Sequence[str], before: Callable[[int], object] = int, **options: Any
+    ) -> None:
+        """`before` is told the group's number before the program starts."""
         given = options.get("env") or os.environ
         options["env"] = {name: each for name, each in given.items() if name != TOKEN_VARIABLE}
         self._guard = Guard()
+        self.group = self._guard.group
         try:
+            before(self.group)
             with ExitStack() as stack:
                 # A prompt opens the user's terminal, where a background group would be stopped.
                 with suppress(OSError):

@@ -13,8 +13,8 @@ import numpy as np
 
 from hpsearch.data.io.limits import MAX_CELLS, MAX_COLUMNS, MAX_PICTURE_PIXELS
 from hpsearch.data.pictures.picture import Header, checked_header, pixels_of_file, upright_size
-from hpsearch.spec.defaults import workers
 from hpsearch.utils.errors import InputError
+from hpsearch.utils.machine import cores
 
 _USUAL_SIZE, _MOST_PIXELS_KEPT = [32, 32], 64 * 64
 _MOST_THREADS, _PIXELS_FOR_THREADS = 8, 100_000
@@ -52,7 +52,7 @@ def _decoded(files: Sequence[Path], headers: list[Header], shape: Sequence[int])
     # Together, the threads hold no more pixels than the largest picture that is allowed.
     sizes = [each.width * each.height for each in headers]
     threads = min(_MOST_THREADS, MAX_PICTURE_PIXELS // max(sizes))
-    threads = min(threads, workers()) if np.mean(sizes) >= _PIXELS_FOR_THREADS else 1
+    threads = min(threads, cores()) if np.mean(sizes) >= _PIXELS_FOR_THREADS else 1
     for row, pixels in enumerate(_each(partial(pixels_of_file, shape=shape), files, threads)):
         images[row] = pixels
     return images

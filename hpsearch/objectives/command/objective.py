@@ -3,7 +3,7 @@
 import os
 import re
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -19,16 +19,23 @@ from hpsearch.objectives.command.placeholders import (
     files_for,
     names_in,
     nested,
-    variables_in,
 )
 from hpsearch.objectives.command.process import Program
 from hpsearch.objectives.command.readers.hints import hint
 from hpsearch.objectives.command.readers.reading import Reading, reader_for
 from hpsearch.objectives.command.readers.wandb_log import WandbReader
+from hpsearch.objectives.environment import (
+    assigned,
+    assignments,
+    missing_secret,
+    names_in_env,
+    secrets_in,
+)
 from hpsearch.objectives.legs import OF_A_LEG, Legs
 from hpsearch.objectives.program import ProgramKind
 from hpsearch.objectives.reporting import Reports
 from hpsearch.objectives.sources import command_sources
+from hpsearch.objectives.trial_log import log_for
 from hpsearch.search.job import Evaluation, Failure, Job, Objective, Result
 from hpsearch.search.storage.identity import SOURCES, Identity, Sources
 from hpsearch.spec.objectives import SECONDS
@@ -37,7 +44,6 @@ from hpsearch.spec.space import Space
 from hpsearch.spec.study import StudySpec
 from hpsearch.utils.errors import InputError
 from hpsearch.utils.extras import require_extra
-from hpsearch.utils.process_group import TOKEN_VARIABLE
 
 _TAG = re.compile(rb"(?i)(?<!/)hpsearch[ \]=]*[:{]")
 _MOST_BYTES = 1 << 24
@@ -59,23 +65,26 @@ class CommandObjective:
     has_tags: bool | None = None
     """As for `Reading`."""
     legs: Legs = field(default_factory=Legs)
+    env: Mapping[str, str] = field(default_factory=dict)
+    grace: float = 0.0
 
     def check(self, searched: Sequence[str]) -> set[str]:
         """Refuse a placeholder with no parameter, and a parameter with no placeholder.
 
         Return the names of the other placeholders that are used.
         """
-        if fault := self._missing_variable():
-            raise InputError(f"{fault[1]}.", f"command.{fault[0]}")
+        if fault := missing_secret(self.env, self.command):
+            raise InputError(f"{fault[1]}.", fault[0])
         own = [*searched, *self.fixed]
-        groups = nested(dict.fromkeys(own), self.command)
+        groups = nested(dict.fromkeys(own), self._texts)
         others = [
             *BUILT_IN,
             *OF_A_LEG,
             *ALL_SETTINGS,
             *(f"env:{name}" for name in self._variables()),
         ]
-        used = names_in(self.command, [*own, *groups, *others])
+        known = [*own, *groups, *others]
+        used = names_in(self.command, known) | names_in_env(self.env, known)
         gets_all = used.intersection(ALL_SETTINGS).difference(own)
         for section, names in (("space", searched), ("model", self.fixed)):
             for name in names:
@@ -88,9 +97,7 @@ class CommandObjective:
 
     def arguments(self, job: Job) -> list[str]:
         """The command line. It may hold secrets, so what is shown of it goes through `mask`."""
-        settings, folder = self.fixed | job.params, str(self._folder(job))
-        given = self._variables(), self.legs.values(folder, job.leg)
-        return arguments_for(self.command, settings, job.seed, job.number, folder, *given)
+        return self._filled(self.command, job)
 
     def mask(self) -> Mask:
         return Mask(self._variables())
@@ -102,18 +109,20 @@ class CommandObjective:
         return self.legs.run(job, self._folder(job), self._evaluate)
 
     def _evaluate(self, job: Job) -> Evaluation:
-        if fault := self._missing_variable():  # A cluster's worker has its own environment.
+        if fault := missing_secret(self.env, self.command):  # A cluster's worker has its own.
             return Failure(f"{fault[1]} where the trial ran")
         folder, mask, arguments = self._folder(job), self.mask(), self.arguments(job)
         folder.mkdir(parents=True, exist_ok=True)
-        for file, text in files_for(self.command, self.fixed | job.params).items():
+        for file, text in files_for(self._texts, self.fixed | job.params).items():
             (folder / file).write_text(text)
         reading, began = self.reading(job), time.time()
+        env = assigned(self._filled(assignments(self.env), job))
         if isinstance(reading.reader, WandbReader):
-            variables = reading.reader.variables(os.environ)
-            arguments = ["env", *map("=".join, variables.items()), *arguments]
+            env |= reading.reader.variables(os.environ | env)
         try:
-            program = Program(arguments, self.directory, folder / "output.log", mask, job.goes_on)
+            program = Program(
+                arguments, self.directory, log_for(job, folder), mask, env, self.grace
+            )
         except OSError as error:
             return Failure(f"cannot start {mask(arguments[0])}: {error.strerror}")
         with closing(program):
@@ -149,18 +158,18 @@ class CommandObjective:
     def _folder(self, job: Job) -> Path:
         return self.trials_folder / str(job.number)
 
-    def _variables(self) -> dict[str, str]:
-        return {name: os.environ[name] for name in variables_in(self.command)}
+    @property
+    def _texts(self) -> list[str]:
+        """All that may hold placeholders."""
+        return [*self.command, *assignments(self.env)]
 
-    def _missing_variable(self) -> tuple[int, str] | None:
-        """The place of an argument whose variable cannot be had, and the reason."""
-        for index, argument in enumerate(self.command):
-            for name in variables_in([argument]):
-                if name == TOKEN_VARIABLE:
-                    return index, f"{name} is the service's token, which no program gets"
-                if name not in os.environ:
-                    return index, f"the environment variable {name} is not set"
-        return None
+    def _filled(self, texts: Sequence[str], job: Job) -> list[str]:
+        settings, folder = self.fixed | job.params, str(self._folder(job))
+        given = self._variables(), self.legs.values(folder, job.leg)
+        return arguments_for(texts, settings, job.seed, job.number, folder, *given)
+
+    def _variables(self) -> dict[str, str]:
+        return secrets_in(self._texts)
 
 
 class CommandKind(ProgramKind):
@@ -182,6 +191,8 @@ class CommandKind(ProgramKind):
             spec.search.pruner.counts_reports,
             spec.report,
             [name for name in spec.objectives.names[1:] if name != SECONDS],
+            env=spec.env or {},
+            grace=spec.grace,
         )
         self.legs = Legs.of(spec.search, objective.check(list(space.dimensions)))
         objective = replace(objective, legs=self.legs)

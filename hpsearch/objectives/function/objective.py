@@ -4,16 +4,26 @@ import inspect
 import os
 import sys
 import traceback
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, chdir, closing, contextmanager, nullcontext, suppress
 from copy import deepcopy
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from inspect import Parameter
 from pathlib import Path
 from typing import Any
 
-from hpsearch.objectives.command.placeholders import BUILT_IN
+from hpsearch.objectives.command.masking import Mask
+from hpsearch.objectives.command.placeholders import BUILT_IN, arguments_for, filled
+from hpsearch.objectives.environment import (
+    assigned,
+    assignments,
+    missing_secret,
+    names_in_env,
+    secrets_in,
+    variables_set,
+)
+from hpsearch.objectives.function.pool_main import main_file_for
 from hpsearch.objectives.legs import OF_A_LEG, Legs
 from hpsearch.objectives.program import ProgramKind
 from hpsearch.objectives.reporting import Reports, as_report
@@ -25,6 +35,7 @@ from hpsearch.objectives.shipping import (
     unpacked,
 )
 from hpsearch.objectives.sources import forget_if_edited, local_sources
+from hpsearch.objectives.trial_log import log_for, trim
 from hpsearch.search.job import Evaluation, Failure, Job, Objective
 from hpsearch.search.storage.identity import SOURCES, Identity
 from hpsearch.spec.space import Params, Space
@@ -49,6 +60,7 @@ class FunctionObjective:
     """The folder that it runs in, if not where the study was started."""
     counts_reports: bool = False
     legs: Legs = field(default_factory=Legs)
+    env: Mapping[str, str] = field(default_factory=dict)
     logs_warnings = True
     """A worker is to show its warnings, since they go to the trial's log."""
 
@@ -57,7 +69,8 @@ class FunctionObjective:
         return unpacked(self.packed)
 
     def warm_up(self) -> None:
-        with self._in_its_directory():  # Its module is imported, and may read files.
+        # Its module is imported, and may read files and variables.
+        with self._in_its_directory(), variables_set(_for_all_trials(self.env)):
             self._function  # noqa: B018
 
     def _in_its_directory(self) -> AbstractContextManager[None]:
@@ -73,15 +86,24 @@ class FunctionObjective:
         offered |= self.legs.values(folder, job.leg)
         arguments = {name: offered[name] for name in self.built_in} | deepcopy(self.fixed)
         arguments |= job.params
-        with _output_in(folder, job.goes_on), self._in_its_directory():
+        secrets, texts = secrets_in(self.env.values()), assignments(self.env)
+        given = str(folder), secrets, self.legs.values(str(folder), job.leg)
+        env = arguments_for(texts, self.fixed | job.params, job.seed, job.number, *given)
+        with (
+            _output_in(log := log_for(job, folder), mask := Mask(secrets)),
+            self._in_its_directory(),
+            variables_set(assigned(env)),
+            main_file_for(self.packed),
+        ):
             try:
-                return (yield from self._follow(job, self._function(**arguments)))
+                return (yield from self._follow(job, self._function(**arguments), log))
             except MemoryError:
                 raise
             except (Exception, SystemExit, KeyboardInterrupt) as error:
-                return _failure(error)
+                failure = _failure(error)
+                return replace(failure, cause=mask(failure.cause), detail=mask(failure.detail))
 
-    def _follow(self, job: Job, returned: Any) -> Evaluation:
+    def _follow(self, job: Job, returned: Any, log: Path) -> Evaluation:
         reports = Reports(self.metrics[0], "function", self.counts_reports, job.leg)
         if isinstance(returned, Iterator):
             with closing(_delegating(returned)) as steps:
@@ -98,6 +120,7 @@ class FunctionObjective:
                     )
                     if isinstance(progress, Failure):
                         return progress
+                    trim(log)
                     yield progress
         if returned is not None or reports.is_empty:
             if isinstance(report := as_report(returned, self.metrics, "function"), Failure):
@@ -105,6 +128,14 @@ class FunctionObjective:
             if isinstance(fault := reports.add(report), Failure):
                 return fault
         return reports.result()
+
+
+def _for_all_trials(env: Mapping[str, str]) -> dict[str, str]:
+    """The variables that depend on no trial, and so can be there when the function is imported."""
+    if fault := missing_secret(env):
+        raise InputError(f"{fault[1]}.", fault[0])
+    known = {f"env:{name}": each for name, each in secrets_in(env.values()).items()}
+    return assigned(filter(None, (filled(each, known) for each in assignments(env))))
 
 
 def _delegating(steps: Iterator[Any]) -> Generator[Any, None, Any]:
@@ -119,12 +150,12 @@ def _failure(error: BaseException) -> Failure:
 
 
 @contextmanager
-def _output_in(folder: Path, appends: bool) -> Iterator[None]:
+def _output_in(log: Path, mask: Mask) -> Iterator[None]:
     """Send all that this process and its children print to the trial's log."""
-    folder.mkdir(parents=True, exist_ok=True)
-    log, saved = folder / "output.log", [os.dup(stream) for stream in _STANDARD_STREAMS]
+    log.parent.mkdir(parents=True, exist_ok=True)
+    saved = [os.dup(stream) for stream in _STANDARD_STREAMS]
     try:
-        with log.open("ab" if appends else "wb") as file:
+        with log.open("ab") as file:
             _redirect([file.fileno()] * len(saved))
         yield
     finally:
@@ -132,9 +163,12 @@ def _output_in(folder: Path, appends: bool) -> Iterator[None]:
         for descriptor in saved:
             os.close(descriptor)
         with suppress(OSError):
+            trim(log)
+            if (masked := mask.over(text := log.read_bytes())) != text:
+                log.write_bytes(masked)
             if not log.stat().st_size:
                 log.unlink()
-                folder.rmdir()
+                log.parent.rmdir()
 
 
 def _redirect(descriptors: Sequence[int]) -> None:
@@ -154,7 +188,12 @@ class FunctionKind(ProgramKind):
         spec, context = self.spec, self.context
         path, given = str(spec.function).replace(":", "."), context.from_python.function
         module, _, name = path.strip("<>").rpartition(".")
-        function = given or _imported(path, spec)
+        with variables_set(_for_all_trials(env := spec.env or {})):
+            function = given or _imported(path, spec)
+        secrets = (f"env:{name}" for name in secrets_in(env.values()))
+        names_in_env(
+            env, [*space.dimensions, *spec.model, *BUILT_IN, *OF_A_LEG, "params", *secrets]
+        )
         if inspect.iscoroutinefunction(function) or inspect.isasyncgenfunction(function):
             raise InputError("it is async. Wrap it in a function that calls asyncio.run.", _KEY)
         if spec.search.cluster:
@@ -179,6 +218,7 @@ class FunctionKind(ProgramKind):
             None if given else spec.directory,
             spec.search.pruner.counts_reports,
             self.legs,
+            env,
         )
         return objective, {_KEY: name, SOURCES: sources}
 

@@ -12,7 +12,7 @@ from hpsearch.spec.study import StudySpec
 from hpsearch.utils.errors import InputError, SearchError
 from hpsearch.utils.run_files import DATABASE, MODEL, RESOLVED
 
-_BUDGET = ("search.", "time_limit")
+_BUDGET = ("search.", "time_limit", "resources")
 """These say how hard to look, and are often set on the command line."""
 
 

@@ -23,12 +23,12 @@ from hpsearch.results.summary import Record
 from hpsearch.run.preflight.probes import run_for
 from hpsearch.run.reruns import FINALISTS, seconds_for_reruns
 from hpsearch.search.backends.base import TICK
-from hpsearch.search.backends.fork_server import PRELOAD
-from hpsearch.search.backends.local import LocalBackend
+from hpsearch.search.backends.choice import start_one_slot
+from hpsearch.search.backends.slots import slots_here
 from hpsearch.search.job import FULL_FIDELITY, Failure, Fidelity, Job, Progress, Result
 from hpsearch.search.samplers.random import RandomSampler
-from hpsearch.spec import defaults
 from hpsearch.spec.trial import State, Trial, as_loss
+from hpsearch.utils import machine
 from hpsearch.utils.errors import InputError
 
 _SAMPLES = 8
@@ -76,8 +76,9 @@ class _UsualTrial(NamedTuple):
 
 def estimate(study: Study, reading_seconds: float) -> Estimate:
     search, limit = study.spec.search, study.spec.time_limit or math.inf
-    workers = search.workers or defaults.workers()
-    parallel = workers if search.cluster else min(workers, defaults.workers())
+    is_here = study.spec.runs_code and not search.cluster
+    workers = slots_here(study.spec).workers if is_here else search.workers or machine.cores()
+    parallel = workers if search.cluster or study.spec.resources else min(workers, machine.cores())
     with threadpool_limits(1):  # As in a worker.
         trials, usual = _trials(study), _usual_trial(study)
     if usual is None:
@@ -220,7 +221,7 @@ def _time_trial(study: Study, job: Job) -> _UsualTrial | None:
 
 def _time_program(study: Study, job: Job) -> _UsualTrial | None:
     """Time a trial in a worker, since the user's code may crash, or never stop of itself."""
-    with closing(LocalBackend(1, preload=PRELOAD[study.spec.kind])) as backend:
+    with closing(start_one_slot(study.spec)) as backend:
         backend.load(study.evaluator)
         while not backend.has_room():
             backend.events(TICK)

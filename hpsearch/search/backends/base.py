@@ -1,7 +1,8 @@
 """What the search needs from a place where jobs run."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from typing import Any, Protocol, runtime_checkable
 
 from hpsearch.search.job import Failure, Job, Objective, Progress, Result
 
@@ -37,9 +38,20 @@ class Backend(Protocol):
         """Answer a progress event: the job need not wait to be stopped."""
 
     def stop(self, number: int) -> None:
-        """End a job, by force if it does not end soon."""
+        """End a job, by force after its grace.
+
+        Its slot, and a new job of the same number, wait until it has gone.
+        """
 
     def events(self, timeout: float) -> list[Event]:
         """What has happened, waiting up to `timeout` seconds for something."""
 
     def close(self) -> None: ...
+
+
+@runtime_checkable
+class Growing(Protocol):
+    """A backend that can ask for more workers."""
+
+    def expect(self, jobs: Callable[[], int]) -> None:
+        """`jobs` tells how many could run at the time, those that are running included."""

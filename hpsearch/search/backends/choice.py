@@ -5,8 +5,7 @@ from typing import Any
 from hpsearch.search.backends.base import Backend
 from hpsearch.search.backends.fork_server import PRELOAD, cancel_early
 from hpsearch.search.backends.local import LocalBackend
-from hpsearch.search.backends.resources import Resources
-from hpsearch.spec import defaults
+from hpsearch.search.backends.slots import Slots, resources_of, slots_here
 from hpsearch.spec.study import StudySpec
 from hpsearch.utils.errors import InputError
 
@@ -19,21 +18,33 @@ def start_backend(spec: StudySpec) -> Backend:
         )
         raise InputError(message, "external")
     search = spec.search
-    options: dict[str, Any] = {
-        "preload": PRELOAD[spec.kind],
-        "trial_timeout": search.trial_timeout,
-    }
     if search.cluster is None:
-        # A lone fit may use every core, unless its last digits must repeat on any machine.
-        is_lone = spec.space == {} and search.workers is None
-        workers = 1 if is_lone else search.workers or defaults.workers()
-        has_all_cores = is_lone or (spec.kind == "function" and workers == 1)
-        threads = None if has_all_cores and not search.reproducible else 1
-        return LocalBackend(workers, resources=Resources(threads), **options)
+        slots = slots_here(spec)
+        return LocalBackend(slots.workers, **_options(spec, slots))
     cancel_early()
     try:
         from hpsearch.search.backends.cluster import ClusterBackend
     except ImportError:
         message = 'a cluster needs an extra. In the checkout: pip install ".[cluster]"'
         raise InputError(message, "search.cluster") from None
-    return ClusterBackend(search.cluster, search.workers, **options)
+    options = _options(spec, Slots(1, resources_of(spec)))
+    return ClusterBackend(search.cluster, search.workers, spec.resources, **options)
+
+
+def start_one_slot(spec: StudySpec) -> LocalBackend:
+    """A worker like those of the study, on this machine, for a short trial."""
+    slots = Slots(1, resources_of(spec)) if spec.search.cluster else slots_here(spec)
+    return LocalBackend(
+        1, **_options(spec, slots) | {"trial_timeout": None, "grace": min(spec.grace, 1)}
+    )
+
+
+def _options(spec: StudySpec, slots: Slots) -> dict[str, Any]:
+    return {
+        "preload": PRELOAD[spec.kind],
+        "resources": slots.resources,
+        "gpus": slots.gpus,
+        "trial_timeout": spec.search.trial_timeout,
+        "grace": spec.grace,
+        "stops_itself": spec.kind == "command",
+    }

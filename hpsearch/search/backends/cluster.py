@@ -1,170 +1,95 @@
-"""Jobs run on a Dask cluster.
-
-Dask cannot interrupt a running task, so a task only minds a local worker process, which it can
-end. To stop a job is to cancel its future: the task sees that the scheduler has forgotten it,
-which is also how it learns that the coordinator has died.
-"""
+"""Jobs run on a Dask cluster, as the coordinator sees them."""
 
 import io
 import logging
+import math
 import pickle
-import platform
 import queue
-import threading
 import time
 import uuid
 import warnings
-import weakref
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from functools import cache
-from importlib.metadata import version
 from typing import Any
 
 import cloudpickle
-from distributed import Client, Future, KilledWorker, get_client, get_worker
+import dask.config
+from distributed import Client, Future, KilledWorker, default_client
 
-from hpsearch.search.backends.base import TICK, Event
-from hpsearch.search.backends.local import LocalBackend
+from hpsearch.search.backends.base import Event
+from hpsearch.search.backends.cluster_task import (
+    CPU,
+    GPU,
+    RemoteTask,
+    Unprepared,
+    gpu_share,
+    prepare,
+    run,
+    versions,
+)
+from hpsearch.search.backends.local import SECONDS_TO_DIE
 from hpsearch.search.backends.shared import write_shared
 from hpsearch.search.job import Failure, Job, Objective, Progress
-from hpsearch.utils.errors import SearchError
+from hpsearch.spec.resources import ResourcesSpec
+from hpsearch.spec.search import MAX_WORKERS
+from hpsearch.utils.errors import InputError, SearchError
 
-_PACKAGES = ("hpsearch", "numpy", "scikit-learn", "numba", "distributed")
-_QUIET_SECONDS = 0.5
 _CONNECT_SECONDS = 10
 _CENSUS_SECONDS = 1.0
+_WANTED = "hpsearch-wanted"
 
 
-@dataclass(frozen=True)
-class RemoteTask:
-    """A job as `run` gets it inside a Dask worker."""
-
-    topic: str
-    """Names the search, and the channel for its progress."""
-    key: str
-    job: bytes
-    """Pickled, so that only a worker with the right versions opens it."""
-    versions: dict[str, str]
-
-
-@dataclass(frozen=True)
-class Unprepared:
-    """The answer of a worker that does not have the objective yet."""
-
-    address: str
-
-
-class _WorkerPool:
-    """A search's objective on one Dask worker, with the processes that are loaded with it.
-
-    It is a task's result, so Dask drops it when the coordinator goes, and the processes end.
-    """
-
-    def __init__(self, objective: bytes, local_options: dict[str, Any]) -> None:
-        self._objective, self._local_options = objective, local_options
-        self._idle: list[LocalBackend] = []
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return tuple, ()  # Processes cannot move, so a copy elsewhere is empty.
-
-    @contextmanager
-    def backend(self) -> Iterator[LocalBackend]:
-        try:
-            backend = self._idle.pop()
-        except IndexError:
-            backend = LocalBackend(1, **self._local_options)
-            weakref.finalize(self, backend.close)
-            backend.load(self._objective)
-        while not backend.has_room():
-            backend.events(TICK)
-        yield backend
-        self._idle.append(backend)
-
-
-_pools: weakref.WeakValueDictionary[str, _WorkerPool] = weakref.WeakValueDictionary()
-_pools_lock = threading.Lock()
-
-
-@cache
-def versions() -> dict[str, str]:
-    python = ".".join(platform.python_version_tuple()[:2])
-    return {"Python": python} | {name: version(name) for name in _PACKAGES}
-
-
-def prepare(topic: str, objective: bytes, local_options: dict[str, Any]) -> _WorkerPool:
-    with _pools_lock:
-        return _pools.setdefault(topic, _WorkerPool(objective, local_options))
-
-
-def run(task: RemoteTask, after: object = None) -> bytes:
-    """Run one job, relay its progress, and return all its reports. Dask awaits `after` first."""
-    address = get_worker().address
-    for name, installed in versions().items():
-        if installed != (wanted := task.versions.get(name)):
-            raise SearchError(
-                f"version mismatch: the worker at {address} has {name} {installed}, "
-                f"and this machine has {wanted}. Install the same on both."
-            )
-    if (pool := _pools.get(task.topic)) is None:
-        return cloudpickle.dumps(Unprepared(address))
-    with pool.backend() as backend:
-        return cloudpickle.dumps(_follow(backend, task))
-
-
-def _follow(backend: LocalBackend, task: RemoteTask) -> list[Any]:
-    worker = get_worker()
-    job: Job = cloudpickle.loads(task.job)
-    backend.start(job)
-    reports: list[Any] = []
-    check_at = time.monotonic() + _QUIET_SECONDS
-    while not reports or isinstance(reports[-1], Progress):
-        for event in backend.events(TICK):
-            reports.append(report := event.report)
-            if isinstance(report, Progress):
-                backend.go_on(job.number)
-                news = task.key, int(report.step), float(report.value), report.recorded
-                worker.log_event(task.topic, news)
-                # Asking loads the scheduler, so it is done soon only when pruning is possible.
-                check_at = min(check_at, time.monotonic() + TICK)
-        if time.monotonic() >= check_at:
-            check_at = time.monotonic() + _QUIET_SECONDS
-            if not _is_wanted(task.key, worker.address):
-                backend.stop(job.number)
-                # Nobody should be waiting for this, but whoever is must not wait for ever.
-                reports.append(Failure("the cluster worker lost touch with the scheduler"))
-                break
-    while not backend.has_room():
-        backend.events(TICK)
-    return reports
-
-
-def _is_wanted(key: str, address: str) -> bool:
+def _connect(address: str) -> Client:
+    # Its tracebacks and warnings would only repeat our own messages.
+    for logger in ("distributed", "distributed.client"):
+        logging.getLogger(logger).setLevel(logging.CRITICAL)
+    security = None  # Then it comes from Dask's configuration.
+    with suppress(ValueError):  # A cluster that this process made has its keys only in memory.
+        if (own := default_client()).scheduler and own.scheduler.address == address:
+            security = own.security
     try:
-        # The answer is under the address with its host name resolved.
-        return any(key in keys for keys in get_client().processing([address]).values())
-    except (OSError, KeyError):
-        return False
+        with warnings.catch_warnings(action="ignore"):
+            return Client(
+                address, timeout=_CONNECT_SECONDS, set_as_default=False, security=security
+            )
+    except (OSError, ValueError, TypeError, RuntimeError) as error:
+        hint = (
+            " For tls://, make a Client of the cluster first, or name the files of ca-file, "
+            "client.cert and client.key under distributed.comm.tls in Dask's configuration."
+        ) * address.startswith("tls://")
+        cause = str(error).rstrip(".")
+        raise SearchError(f"cannot reach the Dask scheduler at {address}: {cause}.{hint}") from None
 
 
 class ClusterBackend:
-    def __init__(self, address: str, most: int | None, **local_options: Any) -> None:
+    """`most` caps the jobs at a time, and each takes the resources that are `asked`."""
+
+    def __init__(
+        self, address: str, most: int | None, asked: ResourcesSpec | None, **local_options: Any
+    ) -> None:
         self._address, self._most, self._local_options = address, most, local_options
-        # Its tracebacks and warnings would only repeat our own messages.
-        for logger in ("distributed", "distributed.client"):
-            logging.getLogger(logger).setLevel(logging.CRITICAL)
-        try:
-            with warnings.catch_warnings(action="ignore"):
-                self._client = Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
-        except (OSError, ValueError) as error:
-            raise SearchError(f"cannot reach the Dask scheduler at {address}: {error}") from None
+        self._asked = asked = asked or ResourcesSpec()
+        self._needs = {GPU: gpu_share(asked) * asked.gpus_seen} if asked.gpus else {}
+        if asked.threads and asked.threads > 1:  # One is what any task has.
+            self._needs[CPU] = asked.threads
+        self._client = _connect(address)
         self._topic = f"hpsearch-{uuid.uuid4().hex}"
-        self._inbox: queue.SimpleQueue[tuple[str, Progress | None]] = queue.SimpleQueue()
+        self._inbox: queue.SimpleQueue[tuple[str, Progress | _Gone | None]] = queue.SimpleQueue()
         self._tasks: dict[str, _Submission] = {}
         self._pools: dict[str, Future] = {}
-        self._threads, self._counted_at = 0, -_CENSUS_SECONDS
+        self._stopping: dict[str, tuple[int, float]] = {}
+        """By key, the number of a job in its grace, and the time by which it must have gone."""
+        self._held: list[Job] = []
+        self._could_run: Callable[[], int] = lambda: 0
+        self._wanted: list[Future] = []
+        self._slots, self._counted_at, self._has_fitted = 0, -math.inf, False
         self._client.subscribe_topic(self._topic, self._receive)
+        try:
+            self.size()
+        except BaseException:
+            self.close()
+            raise
 
     def load(self, objective: Objective) -> None:
         write_shared(objective, content := io.BytesIO())
@@ -174,35 +99,76 @@ class ClusterBackend:
                 bytes, content.getvalue(), key=f"hpsearch-objective-{uuid.uuid4().hex}"
             )
 
+    def expect(self, jobs: Callable[[], int]) -> None:
+        self._could_run, self._counted_at = jobs, -math.inf
+        # An adaptive cluster grows by the work that waits, and would take these for brief tasks.
+        long = {f"distributed.scheduler.default-task-durations.{_WANTED}": "1h"}
+        with self._scheduler_needed():
+            self._client.run_on_scheduler(dask.config.set, long)
+
     def size(self) -> int:
         if time.monotonic() - self._counted_at >= _CENSUS_SECONDS:
             with self._scheduler_needed():
-                self._threads = sum(self._client.nthreads().values())
-            self._counted_at = time.monotonic()
-        return min(self._threads, self._most or self._threads)
+                workers = self._client.scheduler_info(n_workers=-1).get("workers", {}).values()
+                slots = [self._slots_of(worker) for worker in workers]
+                self._slots, self._counted_at = sum(slots), time.monotonic()
+                self._show_demand(sum(worker["nthreads"] for worker in workers))
+            self._has_fitted |= bool(self._slots)
+            if slots and not self._has_fitted:
+                wanted = " ".join(f"{name}={math.ceil(n)}" for name, n in self._needs.items())
+                raise InputError(
+                    f"none of the cluster's {len(slots)} worker(s) has what a trial needs. Start "
+                    f'them with --resources "{wanted}", or more.',
+                    "resources",
+                )
+        return min(self._slots, self._most or self._slots)
 
     def has_room(self) -> bool:
-        return len(self._tasks) < self.size()
+        return self.size() > len(self._tasks) + len(self._stopping) + len(self._held)
+
+    def _slots_of(self, worker: dict[str, Any]) -> int:
+        has, asked = worker["resources"], self._asked
+        limits = [worker["nthreads"]]
+        limits += [asked.trials_on(int(has.get(GPU, 0)))] if GPU in self._needs else []
+        limits += [int(has.get(CPU, 0) // self._needs[CPU])] if CPU in self._needs else []
+        return min(limits)
+
+    def _show_demand(self, threads: int) -> None:
+        """Keep a task that no worker can run for each thread that the cluster lacks.
+
+        The trials themselves cannot wait there: each is chosen by the results before it. The first
+        worker comes for the objective's task, and tells how many trials a worker takes.
+        """
+        jobs = min(self._could_run(), self._most or MAX_WORKERS)
+        count = max(jobs * threads // self._slots - threads, 0) if self._slots else 0
+        if spare := self._wanted[count:]:
+            self._client.cancel(spare)
+            del self._wanted[count:]
+        if keys := [f"{_WANTED}-{uuid.uuid4().hex}" for _ in range(count - len(self._wanted))]:
+            self._wanted += self._client.map(str, keys, key=keys, resources={_WANTED: 1})
 
     def start(self, job: Job, unprepared: str | None = None) -> None:
         """`unprepared` is the address of a worker that is to be sent the objective first.
 
         Were it an argument of every task, Dask would drop a worker's copy between two trials.
         """
-        key = f"hpsearch-trial-{uuid.uuid4().hex}"
-        task = RemoteTask(self._topic, key, cloudpickle.dumps(job), versions())
+        if any(number == job.number for number, _ in self._stopping.values()):
+            self._held.append(job)
+            return
+        key, needs = f"hpsearch-trial-{uuid.uuid4().hex}", self._needs or None
+        task = RemoteTask(self._topic, key, cloudpickle.dumps(job), versions(), self._asked)
         with self._scheduler_needed():
             if unprepared is None:
                 # A Dask worker dies of a task that it cannot unpickle, as when it lacks hpsearch.
                 # Unpickled inside the task, this call gives an error instead.
                 sealed = pickle.dumps(_CallOnLoad(run, task))
-                future = self._client.submit(pickle.loads, sealed, key=key)
+                future = self._client.submit(pickle.loads, sealed, key=key, resources=needs)
             else:
                 place = {"workers": [unprepared], "allow_other_workers": True}
                 arguments = (self._topic, self._objective, self._local_options)
                 pool = self._client.submit(prepare, *arguments, pure=False, **place)
                 self._pools[unprepared] = pool
-                future = self._client.submit(run, task, pool, key=key, **place)
+                future = self._client.submit(run, task, pool, key=key, resources=needs, **place)
         self._tasks[key] = _Submission(job, future)
         future.add_done_callback(lambda _: self._inbox.put((key, None)))
 
@@ -210,16 +176,30 @@ class ClusterBackend:
         """A round trip costs more than it would save, so jobs here never wait for an answer."""
 
     def stop(self, number: int) -> None:
+        self._held = [job for job in self._held if job.number != number]
+        grace = self._local_options["grace"]
         for key in [key for key, task in self._tasks.items() if task.job.number == number]:
+            task = self._tasks.pop(key)
+            if grace and task.last_step >= 0 and not (task.has_gone or task.future.done()):
+                self._stopping[key] = number, time.monotonic() + grace + SECONDS_TO_DIE
             with self._scheduler_needed():
-                self._tasks.pop(key).future.cancel()
+                task.future.cancel()
 
     def events(self, timeout: float) -> list[Event]:
+        now, held, self._held = time.monotonic(), self._held, []
+        self._stopping = {key: each for key, each in self._stopping.items() if each[1] > now}
+        for job in held:
+            self.start(job)
         if self._client.status != "running":
             raise self._lost()
         try:
             key, progress = self._inbox.get(timeout=timeout)
         except queue.Empty:
+            return []
+        if isinstance(progress, _Gone):
+            self._stopping.pop(key, None)
+            if task := self._tasks.get(key):
+                task.has_gone = True
             return []
         if key not in self._tasks:
             return []
@@ -237,7 +217,7 @@ class ClusterBackend:
 
     def _receive(self, event: tuple[float, Any]) -> None:
         key, *progress = event[1]
-        self._inbox.put((key, Progress(*progress)))
+        self._inbox.put((key, Progress(*progress) if progress else _Gone()))
 
     def _result(self, future: Future) -> list[Any] | Unprepared:
         try:
@@ -270,6 +250,10 @@ class ClusterBackend:
         )
 
 
+class _Gone:
+    """The news that nothing of a job runs any more."""
+
+
 @dataclass
 class _CallOnLoad:
     function: Callable[[Any], Any]
@@ -284,6 +268,7 @@ class _Submission:
     job: Job
     future: Future
     last_step: int = -1
+    has_gone: bool = False
 
     def is_news(self, report: Any) -> bool:
         if not isinstance(report, Progress):

@@ -1,7 +1,8 @@
 """A worker process: how the fork server makes one, and its loop.
 
-It receives the module path, then jobs, and may be told to `STOP` one. It sends a job's `Steps` and
-its outcome, and `READY` whenever it has no job.
+It receives the module path and its slot's variables, then jobs, and may be told to `STOP` one,
+which it answers with `STOPPING`. It sends a job's `Steps` and its outcome, and `READY` whenever it
+has no job.
 """
 
 import faulthandler
@@ -36,7 +37,7 @@ from hpsearch.search.job import (
 )
 from hpsearch.spec.trial import as_loss
 
-READY, GO, STOP = "ready", "go", "stop"
+READY, GO, STOP, STOPPING = "ready", "go", "stop", "stopping"
 _SHORTEST_WAIT, _LONGEST_WAIT = 0.02, 1.0
 _LONGEST_HOLD = 0.1
 
@@ -102,7 +103,9 @@ def _become_worker(connection: int, stack_file: int, group: int, objective: int)
 
 def serve(connection: Connection, objective_descriptor: int) -> None:
     with suppress(EOFError, ConnectionError):
-        sys.path += [each for each in connection.recv() if each not in sys.path]
+        path, variables = connection.recv()
+        sys.path += [each for each in path if each not in sys.path]
+        os.environ.update(variables)
         try:
             with unshown_warnings():
                 objective = read_shared(objective_descriptor)
@@ -135,6 +138,7 @@ def _run(objective: Objective, job: Job, connection: Connection) -> None:
     ):
         for report in stream:
             if not reporter.tell(report):
+                connection.send(STOPPING)
                 return
 
 

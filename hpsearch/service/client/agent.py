@@ -16,6 +16,7 @@ from hpsearch.objectives.study import Study
 from hpsearch.report.text import settings
 from hpsearch.search.backends.base import TICK, Backend, Event
 from hpsearch.search.backends.choice import start_backend
+from hpsearch.search.backends.slots import slots_here
 from hpsearch.search.checkpoints import CHECKPOINT, delete_checkpoint
 from hpsearch.search.job import Failure, Leg, Progress, trial_job
 from hpsearch.search.storage.identity import SOURCES
@@ -33,6 +34,7 @@ from hpsearch.utils.process_group import TOKEN_VARIABLE
 
 _MOST_FAILURES_IN_A_ROW = 5
 _SECONDS_BETWEEN_TIDYING = 60
+_OF_THIS_MACHINE = ("report", "env", "resources", "workers", "grace")
 
 
 @contextmanager
@@ -56,13 +58,15 @@ def run_agent(
     """The study is submitted first, unless the service has one of that name."""
     spec = source.spec
     with source.locating_errors():
-        if spec.kind not in ("command", "function"):
+        if not spec.runs_code:
             message = "an agent runs a `command` or a `function`, and this study has neither."
             raise InputError(message)
         study = prepare(spec, Path("runs", f"{spec.name}-agent", "trials").resolve())
-    local = (spec.kind, "report")
-    written = {key: each for key, each in for_the_server(source).items() if key not in local}
-    search = {key: each for key, each in (written.get("search") or {}).items() if key != "workers"}
+        if not spec.search.cluster:
+            slots_here(spec)  # A study that does not fit is refused before the service has it.
+    own = (spec.kind, *_OF_THIS_MACHINE)
+    written = {key: each for key, each in for_the_server(source).items() if key not in own}
+    search = {key: each for key, each in (written.get("search") or {}).items() if key not in own}
     if spec.search.pruner.name == "asha" and study.resumes:
         search["pruner"] = spec.search.pruner.model_dump(exclude_none=True) | {"checkpoints": True}
     external = written | {"external": True, "search": search}

@@ -3,6 +3,7 @@
 import json
 import math
 import subprocess
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -11,6 +12,7 @@ from hpsearch.report.events import EventLog
 from hpsearch.service.admission import admitted, with_paths
 from hpsearch.service.children import start_module
 from hpsearch.service.folder import ServiceFolder
+from hpsearch.service.queue.share import Share, limits_of, share_of
 from hpsearch.service.queue.status import final_status
 from hpsearch.service.queue.studies import Entry, StudyQueue, StudyState
 from hpsearch.service.queue.turns import Turns
@@ -31,6 +33,7 @@ class ServiceOptions:
     allows_code: bool = False
     notify: str | None = field(default=None, repr=False)
     mlflow: str | None = field(default=None, repr=False)
+    gpus: Sequence[str] = ()
 
 
 @dataclass
@@ -40,6 +43,7 @@ class _Run:
     group: ProcessGroup
     order: Path
     cores: int
+    gpus: Sequence[str]
     began: float
     """The start by `clock.now`, as if it had never been restarted."""
     kill_at: float = math.inf
@@ -121,7 +125,7 @@ class Dispatcher:
         self._turns.look_at(self._queue.get(name))
 
     def _start(self, entry: Entry) -> bool:
-        """False if it must wait for cores."""
+        """False if it must wait for cores or GPUs."""
         options, folder, name = self._options, self._folder, entry.name
         free = options.workers - sum(run.cores for run in self._runs.values())
         if free < 1:
@@ -129,11 +133,14 @@ class Dispatcher:
         try:
             # The server may have been restarted without --allow-code.
             spec = admitted(entry.to_run, uploads := Uploads(folder), options.allows_code)
-            cores = min(spec.search.workers or options.workers, options.workers)
-            search: dict[str, object] = {"workers": cores}
             if options.cluster:
-                cores, search = 1, {"cluster": options.cluster}
-            if cores > free:
+                share, search = Share(1, 1), dict[str, object](cluster=options.cluster)
+            else:
+                share = share_of(spec, options.workers, len(options.gpus))
+                search = {"workers": share.workers}
+            taken = {gpu for run in self._runs.values() for gpu in run.gpus}
+            cores, gpus = share.cores, [g for g in options.gpus if g not in taken][: share.gpus]
+            if cores > free or len(gpus) < share.gpus:
                 return False
             study = with_paths(entry.to_run, uploads) | {"directory": str(folder.code)}
             order = folder.scratch()
@@ -141,12 +148,13 @@ class Dispatcher:
             order.write_text(exact_json.dumps(told | {"inherited": entry.inherited}))
             with folder.output(name).open("ab") as output:
                 process = {"cwd": folder.code, "stdout": subprocess.PIPE, "stderr": output}
-                group = start_module(_RUNNER, [folder.path, order], cores, **process)
+                limits = limits_of(spec, cores, gpus)
+                group = start_module(_RUNNER, [folder.path, order], limits, **process)
         except (InputError, OSError) as error:
             reason = f"it cannot start: {getattr(error, 'strerror', None) or error}"
             self._queue.note(name, state=StudyState.FAILED, reason=reason)
             return True
-        self._runs[name] = _Run(entry, group, order, cores, clock.now() - entry.spent)
+        self._runs[name] = _Run(entry, group, order, cores, gpus, clock.now() - entry.spent)
         self._turns.begin(entry, cores, (spec.time_limit or math.inf) - entry.spent)
         self._queue.note(name, state=StudyState.RUNNING)
         return True

@@ -20,6 +20,7 @@ from hpsearch.search.backends.local import LocalBackend
 from hpsearch.search.job import Failure, Job, Progress, Result, reports
 
 STUDY = {"metric": "loss", "direction": "minimize"}
+BRIEF = {"search": {"grace": 0.1}}
 # It ignores polite signals, starts a child, writes both their ids, reports and hangs.
 HANGS = """
 trap '' HUP INT TERM
@@ -124,15 +125,19 @@ def test_a_missing_program(in_tmp):
 
 
 @pytest.mark.slow
-def test_memory_stays_flat(script, in_tmp):
-    objective = script("head -c 30000000 /dev/zero; echo; echo 'hpsearch: {\"loss\": 1}'")
+def test_memory_stays_flat_and_the_log_keeps_its_start_and_end(script, in_tmp):
+    objective = script(
+        "echo first; head -c 30000000 /dev/zero; echo; echo 'hpsearch: {\"loss\": 1}'"
+    )
     tracemalloc.start()
     try:
         assert stream(objective) == [Result(1)]
         assert tracemalloc.get_traced_memory()[1] < 3_000_000
     finally:
         tracemalloc.stop()
-    assert (in_tmp / "trials/3/output.log").stat().st_size > 30_000_000
+    log = (in_tmp / "trials/3/output.log").read_bytes()
+    assert 7 * 2**20 <= len(log) <= 10 * 2**20 and log.count(b"lines are left out") == 1
+    assert log.startswith(b"first\n") and log.endswith(b'\0\nhpsearch: {"loss": 1}\n')
 
 
 def test_pruning_ends_the_process_group(script, in_tmp):
@@ -160,7 +165,9 @@ def test_a_timeout_ends_the_process_group(script, in_tmp):
 
 @pytest.mark.parametrize(("number", "status"), [(signal.SIGINT, 130), (signal.SIGKILL, -9)])
 def test_the_process_group_ends_with_the_search(script, write_study, start, in_tmp, number, status):
-    search = start("run", write_study(STUDY | {"command": script(HANGS).command, "space": {}}))
+    search = start(
+        "run", write_study(STUDY | {"command": script(HANGS).command, "space": {}} | BRIEF)
+    )
     search.wait_for((in_tmp / "ids").exists)
     search.end_by(number, status)
     assert_all_end(in_tmp)

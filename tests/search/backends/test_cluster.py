@@ -1,14 +1,19 @@
 import json
 import signal
 import sys
-from contextlib import ExitStack
+from collections import Counter
+from contextlib import ExitStack, closing
 from importlib import import_module
 
 import psutil
 import pytest
 
 from hpsearch import run_study
+from hpsearch.objectives.prepare import prepare
 from hpsearch.results.folder.stored import StoredRun
+from hpsearch.search.backends.choice import start_backend
+from hpsearch.search.job import Job
+from hpsearch.spec.source import StudySource
 
 distributed = pytest.importorskip("distributed", reason="the cluster extra is not installed")
 HOST = ["--host", "127.0.0.1"]
@@ -23,13 +28,15 @@ class Cluster:
         options = ["--port", str(port), "--dashboard-address", "127.0.0.1:0"]
         self.scheduler = self._dask("scheduler", *options, *HOST)
 
-    def add_worker(self, named_port=None):
+    def add_worker(self, named_port=None, gpus=""):
         options = ["--nthreads", "1", "--no-nanny", "--dashboard-address", "127.0.0.1:0"]
+        if gpus:
+            options += ["--nthreads", "8", "--resources", f"GPU={gpus.count(',') + 1}"]
         place = HOST
         if named_port:
             place = ["--listen-address", f"tcp://127.0.0.1:{named_port}"]
             place += ["--contact-address", f"tcp://localhost:{named_port}"]
-        self.workers.append(self._dask("worker", self.address, *options, *place))
+        self.workers.append(self._dask("worker", self.address, *options, *place, gpus=gpus))
 
     def connect(self):
         return distributed.Client(self.address, timeout=120, set_as_default=False)
@@ -37,10 +44,11 @@ class Cluster:
     def close(self):
         self._stack.close()
 
-    def _dask(self, *arguments):
+    def _dask(self, *arguments, gpus=""):
         # Dask drops spare copies of data every two seconds. Here it does so all the time.
         eager = {"distributed.scheduler.active-memory-manager.interval": "10ms"}
         prelude = f"import dask, os; dask.config.set({eager}); os.chdir({str(self._folder)!r})"
+        prelude += f"; os.environ['CUDA_VISIBLE_DEVICES'] = {gpus!r}"
         output = self._folder / f"dask-{len(self.workers)}-{arguments[0]}.txt"
         command = self._fork("dask.cli:run_cli", [*arguments, "--no-dashboard"], output, prelude)
         self._stack.callback(command.kill)
@@ -220,3 +228,60 @@ def test_the_service_sends_its_trials_to_the_cluster(cluster, server, wait_for):
     server.api.post("/studies", json=study | {"space": {"x": [1, 2]}}).raise_for_status()
     wait_for(lambda: server.states() in (["done"], ["failed"]))
     assert [trial["value"] for trial in server.api.get("/studies/study/trials").json()] == [1, 1]
+
+
+ON_A_GPU = """
+touch "gpu-$CUDA_VISIBLE_DEVICES-$1"
+trap 'sleep 0.3; touch saved; exit' TERM
+test -e saved; echo "hpsearch: {\\"step\\": 1, \\"loss\\": $?}"
+sleep 600 & wait
+"""
+
+
+def test_gpus_are_worker_resources_and_a_stopped_trial_has_its_grace(cluster, in_tmp, wait_for):
+    (in_tmp / "train.sh").write_text(ON_A_GPU)
+    study = {"command": ["sh", "train.sh", "{x}"], "space": {"x": [0]}, "resources": {"gpus": 0.5}}
+    study |= {"metric": "loss", "direction": "minimize", "directory": str(in_tmp)}
+    spec = StudySource(study | {"search": {"cluster": cluster.address, "grace": 600}}).spec
+    with pytest.raises(ValueError, match=r'none of the cluster.s 2 worker.* --resources "GPU=1"'):
+        start_backend(spec)
+
+    def reports(count):
+        found = []
+        wait_for(lambda: found.extend(backend.events(0.05)) or len(found) == count)
+        return [event.report.value for event in found]
+
+    cluster.add_worker(gpus="6,GPU-ab")
+    try:
+        cluster.client.wait_for_workers(3, timeout=120)
+        with closing(start_backend(spec)) as backend:
+            backend.load(prepare(spec, in_tmp / "trials").evaluator)
+            for number in range(3):
+                backend.start(Job(number, {"x": number}, 0))
+            assert reports(3) == [1, 1, 1] and backend.size() == 4
+            used = Counter(file.name[4:-2] for file in in_tmp.glob("gpu-*"))
+            assert used == {"6": 2, "GPU-ab": 1}
+            backend.stop(0)
+            backend.start(Job(0, {"x": 0}, 0))
+            assert not backend.has_room() and reports(1) == [0]
+    finally:
+        cluster.workers.pop().kill()
+
+
+@pytest.mark.slow
+def test_an_adaptive_cluster_with_tls_grows_to_the_trials_that_could_run(in_tmp):
+    pytest.importorskip("cryptography")
+    program = "touch $0; until [ -e 1 -a -e 2 -a -e 3 ]; do sleep 0.1; done; echo loss=$0"
+    study = {"command": ["sh", "-c", program, "{x}"], "space": {"x": [1, 2, 3]}}
+    study |= {"metric": "loss", "direction": "minimize"}
+    options = {"host": "127.0.0.1", "protocol": "tls://", "dashboard_address": "127.0.0.1:0"}
+    options |= {"n_workers": 0, "threads_per_worker": 1, "processes": False, "security": True}
+    with distributed.LocalCluster(**options) as own:
+        adaptive = own.adapt(maximum=9, interval="100ms")
+        study["search"] = {"cluster": own.scheduler_address, "sampler": "grid", "timeout": 120}
+        with pytest.raises(RuntimeError, match="make a Client of the cluster first"):
+            run_study(study)
+        with own.get_client():
+            assert run_study(study).trials["state"].tolist() == ["COMPLETE"] * 3
+        # For a moment, the task that brings the objective counts too.
+        assert max(entry["n"] for _, entry in adaptive.log if entry["status"] == "up") in (3, 4)

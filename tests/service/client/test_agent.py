@@ -58,3 +58,17 @@ def test_an_agent_passes_off_no_other_codes_or_spaces_winner(
     assert "job.sh changed since this study's trials ran" in agent(2)
     assert "space: the service's 'study' has" in agent(1, space={"x": [20, 30]})
     assert agent(2, "--same-code") == agent(2) == "done"
+
+
+def test_an_agent_keeps_its_variables_and_resources_to_itself(
+    home, write_study, hpsearch_cli, monkeypatch
+):
+    program = ["sh", "-c", "echo loss=$X$CUDA_VISIBLE_DEVICES"]
+    own = {"env": {"X": "{x}"}, "resources": {"gpus": 1}, "search": {"grace": 1}}
+    study = write_study(OBJECTIVES | own | {"command": program})
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+    assert hpsearch_cli("agent", study).returncode == 2 and not home.states()
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "7")
+    assert hpsearch_cli("agent", study).returncode == 0
+    assert sorted(each.value for each in home.service.trials("study")) == [17, 27]
+    assert home.service.queue.get("study").study.keys().isdisjoint(["env", "resources"])
