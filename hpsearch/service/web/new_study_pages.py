@@ -31,6 +31,7 @@ from hpsearch.utils.errors import InputError, RefusedError
 _FILES = ("path", "test")
 _MOST_COLUMNS = 300
 _NO_ID = "this must be the ID of an uploaded file.*"
+_NO_KEYS = "write keys with their values, as a study file does."
 _SHARE = re.compile(r"[\d.]+%?|None|False")
 
 
@@ -218,6 +219,7 @@ def _read_as_a_file(service: Service, text: str, key: str | None) -> Iterator[St
                 yield source
         except InputError as error:
             told = str(error).replace(f"{path}: ", "").replace(f"{path}:", "line ")
+            told = told.replace(StudySource.if_empty, _NO_KEYS) if key else told
             raise InputError(re.sub(_NO_ID, "choose its file below.", told), key) from None
 
 

@@ -120,7 +120,7 @@ class Choices:
         items = [(name, each) for name, each in form.multi_items() if isinstance(each, str)]
         return cls(
             {key: text_of(form, each.name) for key, each in FIELDS.items()},
-            [each for name, each in items if name == "family"] or DEFAULT_FAMILIES,
+            [each for name, each in items if name == "family"],
             [each for name, each in items if name == "drop"],
             {name[5:]: each for name, each in items if name.startswith("kind ") and each},
             text_of(form, "other").replace("\r\n", "\n"),
@@ -136,14 +136,16 @@ class Choices:
                 texts[key], section[each.name] = text, None
         data, named = rest["data"] | {"path": None}, rest.get("estimator")
         families = named if isinstance(named, list) and len(named) > 1 else [named]
-        if is_listed := all(isinstance(each, str) and each in FAMILIES for each in families):
+        if all(isinstance(each, str) and each in FAMILIES for each in families):
             del rest["estimator"]
+        else:
+            families = DEFAULT_FAMILIES if named is None else []
         are_names = isinstance(drop := data.get("drop"), list) and {*map(type, drop)} <= {str}
         drop, kinds = data.pop("drop") if are_names else [], data.pop("kinds", {})
         rest |= {"data": _given(data), "validation": _given(rest.get("validation") or {})}
         rest = {key: each for key, each in _given(rest).items() if each != {} or key == "space"}
         other = yaml_text(rest) if rest else ""
-        return cls(texts, families if is_listed else DEFAULT_FAMILIES, drop, kinds, other)
+        return cls(texts, families, drop, kinds, other)
 
     def study(self, file_id: str) -> dict[str, Any]:
         """The study that the fields make, without the `other` keys."""
@@ -157,7 +159,7 @@ class Choices:
         drop = [name for name in self.drop if name != target]
         kinds = {name: kind for name, kind in self.kinds.items() if name not in (target, weight)}
         study["data"] |= _given({"drop": drop or None, "kinds": kinds or None})
-        if self.families != DEFAULT_FAMILIES:
+        if self.families not in ([], DEFAULT_FAMILIES):
             study["estimator"] = self.families if len(self.families) > 1 else self.families[0]
         return study
 
