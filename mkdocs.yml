@@ -53,6 +53,7 @@ nav:
       - guides/deploying.md
       - guides/new-data.md
       - guides/service.md
+      - guides/starting-a-study.md
       - guides/running-the-service.md
       - guides/mlflow.md
       - guides/clusters.md

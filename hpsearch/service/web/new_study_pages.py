@@ -235,7 +235,8 @@ def _submit_text(site: Site, request: Request, text: str, ids: dict[str, str]) -
         study |= {} if is_named else {"name": "study"}
         spec = admitted(study, service.uploads, service.options.allows_code)
         if not is_named:
-            wish = spec.data and (spec.data.dataset or stem_of(spec.data.path.name))
+            data = spec.data
+            wish = data and (stem_of(data.path.name) if data.path else data.dataset)
             study["name"] = free_name(service.queue, wish or spec.function or "study", study)
         if not spec.external and (checked := check(service, study)).problem:
             raise InputError(checked.problem, checked.key)

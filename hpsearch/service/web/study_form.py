@@ -135,7 +135,7 @@ class Choices:
             if (text := each.text(section.get(each.name))) is not None:
                 texts[key], section[each.name] = text, None
         data, named = rest["data"] | {"path": None}, rest.get("estimator")
-        families = named if isinstance(named, list) and len(named) > 1 else [named]
+        families: list[Any] = named if isinstance(named, list) and len(named) > 1 else [named]
         if all(isinstance(each, str) and each in FAMILIES for each in families):
             del rest["estimator"]
         else:
