@@ -6,12 +6,12 @@ from typing import Any
 
 from hpsearch.report.drawing import Axis, Tick, score_axis, shortened
 from hpsearch.report.plots import SearchPlots
-from hpsearch.spec.dimensions import Choices, Range, show
+from hpsearch.spec.dimensions import Choices, Range, label, show
 from hpsearch.spec.trial import Trial, as_loss
 
 _BOTTOM, _TOP, _OFF_SCALE = 92, 0, 98
 """In percent of the height. A setting that is inactive or outside its range lies below its axis."""
-_MOST_TICKS, _LETTERS = 10, 12
+_MOST_TICKS, _LETTERS = 10, 14
 
 
 @dataclass(frozen=True)
@@ -74,7 +74,8 @@ def _coordinate(name: str, dimension: Range | Choices, trials: Sequence[Trial]) 
         axis = Axis(0, len(dimension.values) - 1, _BOTTOM, _TOP)
         shown = range(0, len(dimension.values), -(-len(dimension.values) // _MOST_TICKS))
         texts = [show(dimension.values[each]) for each in shown]
-        ticks = list(zip(map(axis.place, shown), shortened(texts, _LETTERS), strict=True))
+        brief = shortened([show(label(dimension.values[each])) for each in shown], _LETTERS)
+        ticks = list(zip(map(axis.place, shown), brief, strict=True))
         return Coordinate(name, places(axis, dimension.position), ticks, choices=texts)
     axis = Axis(dimension.low, dimension.high, _BOTTOM, _TOP, dimension.scale == "log")
     ticks = axis.ticks(whole=dimension.type == "int")

@@ -32,8 +32,8 @@ def ended(rng, trial):
 
 
 def shown(index, **query):
-    pages = range(1, TrialTable(index, TableQuery(**query)).pages + 1)
-    tables = [TrialTable(index, TableQuery(**query, page=page)) for page in pages]
+    pages = range(1, TrialTable(index, index.ranked, TableQuery(**query)).pages + 1)
+    tables = [TrialTable(index, index.ranked, TableQuery(**query, page=page)) for page in pages]
     return [row.trial.number for table in tables for row in table.rows]
 
 
@@ -67,7 +67,9 @@ def test_an_index_that_follows_a_study_equals_a_fresh_look(seed):
     for where, rule in filters.items():
         assert shown(index, where=where, sort="trial") == [t.number for t in trials if rule(t)]
     assert len(shown(index, state="pruned")) == index.counts["pruned"] > 0
-    assert "no column called 'y'" in TrialTable(index, TableQuery(where="y < 1")).mistake
-    assert "needs a number" in TrialTable(index, TableQuery(where="x < a")).mistake
+    assert (
+        "no column called 'y'" in TrialTable(index, index.ranked, TableQuery(where="y < 1")).mistake
+    )
+    assert "needs a number" in TrialTable(index, index.ranked, TableQuery(where="x < a")).mistake
     changed = [replace(t, set_aside="now") if t.number == ranked[0] else t for t in trials]
     assert not index.follow(changed) and not index.follow(trials[:-1])

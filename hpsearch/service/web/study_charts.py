@@ -39,7 +39,10 @@ class StudyCharts:
         dots = self._of(spread(self._every, _DOTS), spread(index.records(), _RECORDS), ends, front)
         latest = sorted(index.unfinished)[-_CURVES_A_KIND:], self._every[-_CURVES_A_KIND:]
         curves = self._of(ranked[:_CURVES_A_KIND], spread(self._every, _CURVES_A_KIND), *latest)
-        plots = [dots.history(), *front_plots(index.objectives, dots.trials, dots.winner)]
+        plots = [dots.history()]
+        for plot in front_plots(index.objectives, dots.trials, dots.winner):
+            leader = {"winner": "leader"} if "winner" in plot.legend and not dots.is_final else {}
+            plots.append(replace(plot, legend=plot.legend | leader))
         if any(len(trial.curve) > 1 for trial in curves.trials):
             plots.insert(1, curves.curves())
         return list(filter(None, map(draw, plots)))

@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from hpsearch.model.file.header import early_caveat
 from hpsearch.report import outcome
 from hpsearch.report.events import Json, event_line, last_events
@@ -17,6 +19,7 @@ from hpsearch.service.web.model_pages import model_facts
 from hpsearch.service.web.study_charts import StudyCharts
 from hpsearch.service.web.study_state import ending_text, own_trials, progress
 from hpsearch.service.web.trial_table import TableQuery, TrialTable
+from hpsearch.spec.dimensions import digits_for
 from hpsearch.spec.study import yaml_text
 from hpsearch.utils import run_files as files
 
@@ -35,18 +38,22 @@ def results_of(service: Service, entry: Entry) -> Summary | None:
     return service.results.summary(entry.name) if entry.state == StudyState.DONE else None
 
 
-def winner_of(index: TrialIndex, summary: Summary | None) -> int | None:
-    """The trial that the API and the report name too."""
-    if summary and summary.best and summary.best.number < len(index.trials):
-        return summary.best.number
-    return next(iter(index.ranked[:1].tolist()), None)
+def ranking_of(index: TrialIndex, summary: Summary | None) -> tuple[np.ndarray, int | None]:
+    """The numbers of `Summary.ranked`, and the winner that the API and the report name too."""
+    ranked = index.ranked
+    if summary is None or summary.best is None or summary.best.number >= len(index.trials):
+        return ranked, next(iter(ranked[:1].tolist()), None)
+    if finalists := [each.number for each in summary.reruns]:
+        ranked = np.r_[finalists, ranked[~np.isin(ranked, finalists)]]
+    return ranked, summary.best.number
 
 
 def study_facts(
     service: Service, entry: Entry, watched: Watched, query: TableQuery
 ) -> dict[str, Any]:
     index, spec, summary = watched.index, watched.spec, results_of(service, entry)
-    winner, table = winner_of(index, summary), TrialTable(index, query)
+    ranked, winner = ranking_of(index, summary)
+    table = TrialTable(index, ranked, query)
     events = last_events(service.folder.events(entry.name), _LOG_LINES)
     importance = watched.importance(entry.is_over)
     charts = spec and StudyCharts(index, spec, winner, summary is not None)
@@ -66,6 +73,7 @@ def study_facts(
         "leak": outcome.leak_text(summary) if summary else "",
         "scores": outcome.score_rows(summary) if summary else [],
         "winner": None if winner is None else index.trials[winner],
+        "digits": digits_for(trial.value for trial in index.pick(ranked[: outcome.LEADERS])),
         "limits": _limits(index),
         "causes": causes[:_MOST_CAUSES],
         "table": table,

@@ -11,7 +11,7 @@ from hpsearch.service.watching import Watcher
 from hpsearch.service.web.list_page import add_list_page
 from hpsearch.service.web.model_pages import add_model_pages
 from hpsearch.service.web.site import Site, study_url, text_of
-from hpsearch.service.web.study_facts import results_of, study_facts, winner_of
+from hpsearch.service.web.study_facts import study_facts
 from hpsearch.service.web.trial_page import trial_facts
 from hpsearch.service.web.trial_table import TableQuery
 from hpsearch.spec.source import validated
@@ -41,8 +41,7 @@ def _add_views(router: APIRouter, site: Site) -> None:
     @router.get("/studies/{name}/trials/{number}")
     def trial(request: Request, name: str, number: int) -> Response:
         with watcher.look(entry := service.queue.get(name)) as watched:
-            winner = winner_of(watched.index, results_of(service, entry))
-            facts = trial_facts(service, entry, watched, number, winner)
+            facts = trial_facts(service, entry, watched, number)
         return site.page(request, "trial.html", entry=entry, **facts)
 
     @router.get("/compare")

@@ -13,6 +13,7 @@ from hpsearch.service.core import Service
 from hpsearch.service.queue.studies import Entry
 from hpsearch.service.trial_index import standing
 from hpsearch.service.watching import Watched
+from hpsearch.service.web.study_facts import ranking_of, results_of
 from hpsearch.spec.study import flow
 from hpsearch.spec.trial import State, cause_of
 from hpsearch.utils.errors import RefusedError
@@ -22,13 +23,12 @@ _OUTPUT_BYTES = 64_000
 _COLOURS = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
 
 
-def trial_facts(
-    service: Service, entry: Entry, watched: Watched, number: int, winner: int | None
-) -> dict[str, Any]:
+def trial_facts(service: Service, entry: Entry, watched: Watched, number: int) -> dict[str, Any]:
     index, spec = watched.index, watched.spec
     if spec is None or not 0 <= number < len(index.trials):
         raise RefusedError(404, f"the study has no trial {number}.")
-    trial, objectives, ranked = index.trials[number], index.objectives, index.ranked
+    trial, objectives = index.trials[number], index.objectives
+    ranked, winner = ranking_of(index, results_of(service, entry))
     best = None if winner is None else index.trials[winner]
     step, values = kind_of(spec).step, objectives.values(trial)
     names = service.results.trial_names(entry.name, number)

@@ -51,8 +51,8 @@ class Row:
 
 
 class TrialTable:
-    def __init__(self, index: TrialIndex, query: TableQuery) -> None:
-        self._index, self.query, self.mistake = index, query, ""
+    def __init__(self, index: TrialIndex, ranked: np.ndarray, query: TableQuery) -> None:
+        self._index, self._ranked, self.query, self.mistake = index, ranked, query, ""
         objectives = index.objectives
         self._reads: dict[str, Read] = {
             "trial": lambda trial: trial.number,
@@ -150,7 +150,7 @@ class TrialTable:
                 known = known[keys[known] <= np.partition(keys[known], count)[count]]
             ahead = known[np.argsort(keys[known], kind="stable")]
         else:
-            ahead = (ranked := self._index.ranked)[self.matches[ranked]]
+            ahead = self._ranked[self.matches[self._ranked]]
         if len(ahead) >= count:
             return ahead[:count]
         rest = self.matches.copy()

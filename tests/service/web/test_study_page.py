@@ -116,3 +116,18 @@ def test_a_trials_page_has_its_output_and_only_its_own_files(home):
     assert page.endswith("x 100% <b>\ufffd Files output.log") and "[...] x" in page
     assert home.browser.get("/studies/study/trials/2", headers=BEARER).status_code == 404
     assert home.browser.get("/studies/study/trials/-1", headers=BEARER).status_code == 404
+
+
+def test_means_on_fresh_seeds_outrank_scores_in_the_search(home):
+    home.api("POST", "/studies", json=STUDY | {"space": {"x": [1, 2, 3]}})
+    for value in range(3):
+        tell(home, ask(home), value=value)
+    stored = json.loads((path := home.service.folder.run("study") / "summary.json").read_text())
+    stored["finalists"] = [{"number": number, "values": [1.0]} for number in (2, 0)]
+    path.write_text(json.dumps(stored | {"best": stored["best"] | {"number": 2}}))
+    ranked = home.service.results.summary("study").ranked(home.service.trials("study"))
+    shown = re.findall(
+        r"(\d) (?:winner|complete) \d", text(home, "/studies/study").partition("seconds")[2]
+    )
+    assert list(map(int, shown)) == [trial.number for trial in ranked] == [2, 0, 1]
+    assert "It ranks 2 of 3" in text(home, "/studies/study/trials/0")
