@@ -42,6 +42,8 @@ def new_limits(entry: Entry, budget: Budget) -> dict[str, Any]:
         if is_used_up and budget.trials <= done:
             raise RefusedError(409, f"the study has had {done:,} trials. To go on, {more}.")
         limits["search.trials"] = budget.trials
+        if is_used_up and not budget.time_limit:  # The time of an earlier resume was for that one.
+            limits = {k: v for k, v in limits.items() if k not in ("time_limit", "search.timeout")}
     if stopped_by in (Ending.PATIENCE, Ending.TARGET):  # It would stop again at once.
         limits[f"search.{stopped_by}"] = None
     return limits

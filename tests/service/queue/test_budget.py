@@ -38,7 +38,9 @@ def test_a_finished_study_goes_on_with_more_trials_or_time(home, hpsearch_cli, m
         if trial.number == 5:
             monkeypatch.setattr(clock, "now", lambda: now() + 3600)
         trial.tell(1)
-    assert home.states() == {"study": "done"} and len(home.service.trials("study")) >= 6
+    assert home.states() == {"study": "done"} and len(home.service.trials("study")) == 6
+    hpsearch_cli("resume", "study", "--trials", 7)
+    assert "time_limit" not in home.service.queue.get("study").to_run and numbers() == [6]
 
 
 @pytest.mark.parametrize("search", [{"target": 5}, {"patience": 1}])
