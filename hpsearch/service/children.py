@@ -48,7 +48,11 @@ def run_module(module: str, arguments: Sequence[object], directory: Path) -> tup
     files = (each for each in arguments if isinstance(each, Path) and each.is_file())
     size = sum(each.stat().st_size for each in files)
     memory = min(_LEAST_MEMORY + _MEMORY_A_BYTE * size, _MOST_MEMORY)
-    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "errors": "replace"}
+    pipes: dict[str, Any] = {
+        "stdout": subprocess.PIPE,
+        "stderr": subprocess.PIPE,
+        "errors": "replace",
+    }
     with _turn():
         group = start_module(module, arguments, ONE_THREAD, cwd=directory, **pipes)
         with group.process:

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from hpsearch.report.events import EventLog
 from hpsearch.service.admission import admitted, with_paths
@@ -147,7 +148,11 @@ class Dispatcher:
             told = {"study": study, "search": search, "spent": entry.spent}
             order.write_text(exact_json.dumps(told | {"inherited": entry.inherited}))
             with folder.output(name).open("ab") as output:
-                process = {"cwd": folder.code, "stdout": subprocess.PIPE, "stderr": output}
+                process: dict[str, Any] = {
+                    "cwd": folder.code,
+                    "stdout": subprocess.PIPE,
+                    "stderr": output,
+                }
                 limits = limits_of(spec, cores, gpus)
                 group = start_module(_RUNNER, [folder.path, order], limits, **process)
         except (InputError, OSError) as error:

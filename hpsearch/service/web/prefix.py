@@ -7,8 +7,18 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from hpsearch.utils.errors import InputError
 
-OWN_PATHS = ("/api/v1", "/compare", "/health", "/login", "/logout", "/new", "/openapi.json")
-OWN_PATHS += ("/ping", "/static", "/studies")
+OWN_PATHS = (
+    "/api/v1",
+    "/compare",
+    "/health",
+    "/login",
+    "/logout",
+    "/new",
+    "/openapi.json",
+    "/ping",
+    "/static",
+    "/studies",
+)
 """Under one of these, a stripped path could not be told from a whole one."""
 
 
