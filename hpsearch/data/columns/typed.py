@@ -68,23 +68,30 @@ class TypedColumns:
         self, name: str, places: Mapping[str | None, int], other: int | None, out: np.ndarray
     ) -> None:
         """Put a 1 in each row of `out`, at its level's place or else at `other`, if that exists."""
-        column = self._columns[name]
-        if isinstance(column, list):
-            for row, level in enumerate(column):
-                stored = level if level is None or level in places else hashed(level)
-                if (place := places.get(stored, other)) is not None:
+        marked = self.level_places(name, places, other)
+        if isinstance(marked, list):
+            for row, place in enumerate(marked):
+                if place >= 0:
                     out[row, place] = 1
             return
+        rows = np.flatnonzero(marked >= 0)
+        out[rows, marked[rows]] = 1
+
+    def level_places(
+        self, name: str, places: Mapping[str | None, int], other: int | None
+    ) -> list[int] | np.ndarray:
+        """The place of each row's level, or else `other`, or else -1."""
+        column, other = self._columns[name], -1 if other is None else other
+        if isinstance(column, list):
+            stored = (each if each is None or each in places else hashed(each) for each in column)
+            return [places.get(each, other) for each in stored]
         levels = (column := pd.Series(column, copy=False)).array
-        other = -1 if other is None else other
         by_code = np.full(len(levels.categories) + 1, other)
         named = [level for level in places if level is not None]
         found = _codes(column, named)
         by_code[found[found >= 0]] = np.array([places[level] for level in named], int)[found >= 0]
         by_code[-1] = places.get(None, other)
-        marked = by_code[levels.codes]
-        rows = np.flatnonzero(marked >= 0)
-        out[rows, marked[rows]] = 1
+        return np.asarray(by_code[levels.codes])
 
     def _for_pandas(self, name: str) -> Any:
         column = self._columns[name]

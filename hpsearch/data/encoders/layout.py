@@ -1,6 +1,6 @@
 """What an encoder's output columns are, and coarser encodings that follow from them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
@@ -17,9 +17,20 @@ class InputGroup(NamedTuple):
     """Whether a plainer model goes without it."""
 
 
+class Input(NamedTuple):
+    """One output of an encoder."""
+
+    name: str
+    column: str | None
+    """The user's column that it comes from. None is a mix of several."""
+    role: str = "part"
+    """The column's `number`, its category's `code`, whether it is `missing`, or another `part`."""
+
+
 @dataclass(frozen=True)
 class InputLayout:
     groups: tuple[InputGroup, ...]
+    inputs: tuple[Input, ...] = field(default=(), compare=False, repr=False)
 
     @property
     def sizes(self) -> list[int]:

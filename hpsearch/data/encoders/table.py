@@ -42,7 +42,7 @@ class Lookups(NamedTuple):
     numbers: list[str]
     piecewise: PiecewiseColumns | None
     levels: list[tuple[str, dict[str | None, int], int | None]]
-    """Each column's name, its levels' outputs, and that of any other level."""
+    """Each column's name, its levels' outputs or codes, and that of any other level."""
     steps: slice
     step_sources: np.ndarray
     step_thresholds: np.ndarray
@@ -70,10 +70,13 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         over the training rows. A missing time counts as the latest of those.
     trends : sequence of bool
         Whether each target has that trend.
+    level_codes : bool
+        Encode for trees: a category is one column of codes, and a date has no sines and cosines.
     """
 
     time: str | None = None
     trends: Sequence[bool] = ()
+    level_codes = False
     sparse_: SparseEncoder | None = None
     """The encoder of text and many levels, if the table has any."""
 
@@ -86,6 +89,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         keep_missing: bool = False,
         time: str | None = None,
         trends: Sequence[bool] = (),
+        level_codes: bool = False,
     ) -> None:
         self.schema = schema
         self.numeric = numeric
@@ -94,6 +98,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         self.keep_missing = keep_missing
         self.time = time
         self.trends = trends
+        self.level_codes = level_codes
 
     @property
     def width(self) -> int:
@@ -179,8 +184,10 @@ class TableEncoder(TransformerMixin, BaseEstimator):
     def lookups(self) -> Lookups:
         start, levels = self.numeric_width_ + 2 * sum(map(len, self.cycles_.values())), []
         for name, width in self.level_widths_.items():
-            places = {level: start + i for i, level in enumerate(self.levels_[name])}
-            levels.append((name, places, start + len(places) if width > len(places) else None))
+            first = 0 if self.level_codes else start
+            places = {level: first + i for i, level in enumerate(self.levels_[name])}
+            has_other = self.level_codes or width > len(places)
+            levels.append((name, places, first + len(places) if has_other else None))
             start += width
         counts = [len(thresholds) for thresholds, _ in self.steps_]
         return Lookups(
@@ -207,14 +214,22 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         end = self.width_ - self._time_width
         return slice(end - (self.sparse_.width if self.sparse_ else 0), end)
 
+    @property
+    def is_linear(self) -> np.ndarray:
+        """Which of the outputs before `sparse_span` its linear model takes."""
+        taken = ~self.layout.is_detail[: self.sparse_span.start]
+        if self.level_codes:
+            taken[self.numeric_width_ : self.lookups.steps.start] = False
+        return taken
+
     def _add_sparse(self, rows: Rows, fit: CrossFit | None) -> SparseEncoder:
         self.sparse_ = SparseEncoder(self.schema, rows, fit)
         self.width_ += self.sparse_.width
         return self.sparse_
 
     def _linear_inputs(self, out: np.ndarray) -> np.ndarray:
-        plain, is_detail = out[:, : self.sparse_span.start], self.layout.is_detail
-        return plain[:, ~is_detail[: self.sparse_span.start]] if is_detail.any() else plain
+        plain, is_linear = out[:, : self.sparse_span.start], self.is_linear
+        return plain if is_linear.all() else plain[:, is_linear]
 
     def _fit_plain(self, X: pd.DataFrame, y: Any) -> None:
         """Fit all but `sparse_`, and allocate nothing large."""
@@ -226,13 +241,14 @@ class TableEncoder(TransformerMixin, BaseEstimator):
             name: _varying_parts(X[name].to_numpy(), self.schema.whole_cycles_only)
             for name in self.schema.encoded_as("date")
         }
-        self.cycles_ = {name: _varying_cycles(parts) for name, parts in self.calendar_.items()}
+        cyclic = {} if self.level_codes else self.calendar_
+        self.cycles_ = {name: _varying_cycles(parts) for name, parts in cyclic.items()}
         self.levels_, self.level_widths_ = {}, {}
         texts = [name for name in self.schema.text if repeats(X[name])]
         for name in self.schema.encoded_as("categorical") + texts + self.schema.word_columns:
             levels, has_rare = _frequent_levels(X[name], self.max_levels)
             self.levels_[name] = self._as_stored(name, levels)
-            self.level_widths_[name] = len(self.levels_[name]) + has_rare
+            self.level_widths_[name] = 1 if self.level_codes else len(levels) + has_rare
         numbers = self.schema.encoded_as("numeric", "boolean")
         columns = partial(self._numeric_columns, TypedColumns.of(X), numbers)
         self.numeric_width_ = self._fit_numeric(columns())
@@ -265,8 +281,11 @@ class TableEncoder(TransformerMixin, BaseEstimator):
                 out[:, start], out[:, start + 1] = np.sin(angle), np.cos(angle)
                 out[np.isnan(angle), start : start + 2] = 0
                 start += 2
-        for name, places, other in self.lookups.levels:
-            X.mark_levels(name, places, other, out)
+        for column, (name, places, other) in enumerate(self.lookups.levels, start):
+            if self.level_codes:
+                out[:, column] = X.level_places(name, places, other)
+            else:
+                X.mark_levels(name, places, other, out)
         if self.time is not None:
             since = (_as_numbers(X.values(self.time)) - self.latest_) / self.half_span_
             out[:, -1] = 1 + np.nan_to_num(since).clip(-FARTHEST_TIME, FARTHEST_TIME)

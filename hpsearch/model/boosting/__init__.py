@@ -1,0 +1,1 @@
+"""Boosted trees: one estimator, and a thin adapter for each library."""

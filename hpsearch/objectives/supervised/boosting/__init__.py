@@ -1,0 +1,1 @@
+"""Boosted trees as model families. `model/boosting/` has the adapters of the libraries."""

@@ -1,0 +1,254 @@
+"""A trial of boosted trees: the folds grow side by side, and stop at one round."""
+
+import math
+from collections.abc import Generator, Hashable, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, field, replace
+from importlib import import_module
+from statistics import fmean
+from typing import Any
+
+import numpy as np
+
+from hpsearch.data.folds import Fold
+from hpsearch.model.boosting.estimator import BoostedTrees, Fit
+from hpsearch.model.boosting.library import Library, Problem, library_named, only
+from hpsearch.model.column_settings import MONOTONE, PLACED
+from hpsearch.model.metrics.metric import Metric
+from hpsearch.objectives.supervised.trainer import Allowance, IterativeTrainer
+from hpsearch.search.job import Evaluation, Job, Progress, Refit, derive_seed
+from hpsearch.spec.dimensions import canonical
+from hpsearch.spec.space import Params
+from hpsearch.spec.trial import as_loss
+from hpsearch.utils import clock
+
+_PATIENCE_AT_RATE_ONE, _PATIENCES = 3, (20, 300)
+_REPORTS_A_DOUBLING, _LONGEST_STRIDE = 8, 32
+_SECONDS_A_STRETCH = 0.1
+_SHARE_FOR_CLOSING = 0.25
+"""What storing and scoring a model takes, as a share of growing it."""
+_MOST_BINNED_CELLS = 300_000_000
+_ROWS_TO_CHECK = 50
+_FOR_A_BLEND = 1.25
+"""An average of models bears more rounds than the lone one that was stopped early."""
+
+
+class BinnedRows:
+    """One process's binned folds. When it is full, the one that was used longest ago goes."""
+
+    def __init__(self) -> None:
+        self._made: dict[Hashable, tuple[Any, int]] = {}
+
+    def __reduce__(self) -> tuple[type, tuple[()]]:
+        return type(self), ()
+
+    def get(self, key: Hashable, library: Library, problem: Problem, settings: Params) -> Any:
+        found = self._made.pop(key, None) or (library.binned(problem, settings), problem.X.size)
+        while self._made and found[1] + sum(n for _, n in self._made.values()) > _MOST_BINNED_CELLS:
+            del self._made[next(iter(self._made))]
+        self._made[key] = found
+        return found[0]
+
+
+@dataclass
+class _Best:
+    round: int = 0
+    loss: float = math.inf
+    """By the metric that stops the fits."""
+    values: Sequence[float] = ()
+    """Each fold's, by the study's metric."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class BoostingTrainer(IterativeTrainer):
+    library: str
+    _binned: BinnedRows = field(default_factory=BinnedRows, init=False, compare=False)
+
+    pilot_rows = 10_000
+
+    @property
+    def adapter(self) -> Library:
+        return library_named(self.library)
+
+    def settings(self, params: Params) -> Params:
+        """All that is set, under the usual names."""
+        fixed, own = map(self.adapter.checked, (self.fixed, params))
+        return self._with_class_codes(fixed | own)
+
+    def build(self, params: Params, seed: int) -> BoostedTrees:
+        settings = {"random_state": seed} | self.settings(params)
+        positive = self.metric.positive if self.metric.outputs.has_two_classes else 1
+        return BoostedTrees(self.library, settings, self._loss(settings), positive)
+
+    def recipe(self, params: Params, details: Params) -> BoostedTrees:
+        rounds = {self.adapter.rounds: details["best_step"]} if "best_step" in details else {}
+        return self.build(self.adapter.checked(params) | rounds, 0)
+
+    def _loss(self, settings: Params) -> str:
+        """The study's metric, if the library has it and the targets are learnt on its scale."""
+        scale, scorer = self.metric.outputs.scale, self.metric.scorer
+        if self.metric.outputs.task == "classification":
+            return "classes"
+        is_as_given = scale.shift is None and not any(fold.trend for fold in self.folds)
+        if is_as_given and scale.error and self.adapter.has_loss(scale.error):
+            return scale.error
+        # For an absolute error the libraries refit the leaves, regardless of constraints.
+        return "absolute" if "absolute" in scorer and not only(settings, MONOTONE) else "squared"
+
+    @property
+    def is_seeded(self) -> bool:
+        return "random_state" not in self.adapter.checked(self.fixed)
+
+    def warm_up(self) -> None:
+        super().warm_up()
+        import_module(self.adapter.package or "sklearn.ensemble")
+
+    def check(self, params: Params) -> None:
+        """Our own checks, and then the library's, which only a fit brings out."""
+        model, (rounds, patience) = self.build(params, 0), self.stopping(params)
+        for name, value in ((self.adapter.rounds, rounds), (self.adapter.patience, patience or 1)):
+            if type(value) is not int or value < 1:
+                raise ValueError(f"{name} must be a positive whole number, and not {value!r}.")
+        if only(model.settings, MONOTONE) and len(self.folds.labels) > 2:
+            name = next(iter(only(model.settings, MONOTONE)))
+            raise ValueError(f"{name} needs a number or two classes to predict.")
+        fold = self.folds[-1].labelled()
+        fold = fold.reduced(_ROWS_TO_CHECK / len(fold.y)).validating_on(slice(0))
+        try:
+            with ExitStack() as stack:
+                self._fit(stack, model, fold, None).grow(1)
+        except ValueError as error:
+            raise ValueError(str(error).partition("\n")[0]) from None
+        except Exception as error:  # Each library has a class of its own.
+            raise ValueError(f"{self.adapter.title} refuses this: {error}") from None
+
+    def is_untuned(self, params: Params) -> bool:
+        usual = self.adapter.defaults | self.settings({})
+        return canonical(usual | self.settings(params)) == canonical(usual)
+
+    def gains_from_refits(self, params: Params) -> bool:
+        return True
+
+    def stopping(self, params: Params) -> tuple[int, int | None]:
+        """Unless it is set, the patience is the longer the lower the learning rate is."""
+        settings = self.adapter.defaults | self.settings(params)
+        if (patience := settings[self.adapter.patience]) is None:
+            rate = settings["learning_rate"]
+            patience = _PATIENCE_AT_RATE_ONE / rate if isinstance(rate, int | float) and rate else 0
+            patience = int(np.clip(round(patience), *_PATIENCES))
+        return settings[self.adapter.rounds], patience or None
+
+    def refit_epochs(self, job: Job, details: Params, is_blended: bool) -> int:
+        """The folds' best round. A sample of the rows is learnt sooner than all of them."""
+        most, patience = self.stopping(job.params)
+        best = details["best_step"] * (_FOR_A_BLEND if is_blended else 1)
+        return most if patience is None else min(math.ceil(best / job.fidelity.rows**0.5), most)
+
+    def _on_folds(self, job: Job, allowance: Allowance) -> Evaluation:
+        folds, (most, patience) = self.folds.for_job(job), self.stopping(job.params)
+        most, best, done = math.ceil(job.fidelity.epochs * most), _Best(), 0
+        models = {n: self.build(job.params, derive_seed(job.seed, "fold", n)) for n in folds}
+        with ExitStack() as stack:
+            fits = [
+                self._fit(stack, models[n], fold, (n, job.fidelity.rows, job.share))
+                for n, fold in folds.items()
+            ]
+            pacer = _Pacer(fits, allowance)
+            while done < most and done - best.round < (patience or most) and not pacer.is_spent:
+                report = _next_report(done)
+                done = yield from pacer.grow(min(report, most))
+                values, loss = self._scores(fits, list(folds.values()))
+                if loss < best.loss or patience is None or not best.round:
+                    best = _Best(done, loss, values)
+                if done == report:  # The pruner compares trials at the same rounds.
+                    yield Progress(done, fmean(values))
+            is_cut = done < most and done - best.round < (patience or most)
+            is_rescaled = self.metric.outputs.scale.shift is not None
+            is_wanted = job.keep or job.trace or self.folds.measures or is_rescaled
+            kept = {
+                n: self._in_units(models[n].keep(fit, best.round), fold)
+                for fit, (n, fold) in zip(fits, folds.items(), strict=True)
+                if is_wanted
+            }
+        values = list(best.values)
+        if is_rescaled:  # Only a finished model has its correction for bias.
+            values = [self.folds.score(kept[n], fold.validation) for n, fold in folds.items()]
+        result = self.folds.result(job, kept, folds, values, best_step=best.round, epochs=done)
+        return replace(result, is_partial=is_cut)
+
+    def _on_all_rows(self, job: Job, refit: Refit, allowance: Allowance) -> Evaluation:
+        whole, encoder = self.folds.for_refit(job, refit)
+        model, key = self.build(job.params, job.seed), ("refit", refit.fold, refit.with_test)
+        with ExitStack() as stack:
+            fit = self._fit(stack, model, whole.validating_on(slice(0)), key)
+            done = yield from _Pacer([fit], allowance).grow(refit.epochs)
+            model.keep(fit, done)
+        fitted = self._in_units(model, whole)
+        return self.folds.refit_result(refit, fitted, whole, encoder, done / refit.epochs)
+
+    def _fit(self, stack: ExitStack, model: BoostedTrees, fold: Fold, key: Hashable) -> Fit:
+        """`key` tells the fold's training rows from others, if they are worth keeping binned."""
+        X, y, weights = fold.labelled().training
+        shaping = only(model.settings, [*self.adapter.binning, "class_weight", *PLACED])
+
+        def binner(target: int, problem: Problem, settings: Params) -> Any:
+            return self._binned.get((key, target, repr(shaping)), self.adapter, problem, settings)
+
+        model.tell_inputs(fold.layout.inputs if fold.layout else ())
+        y = self.metric.outputs.scale.residual(X, y, fold.trend)
+        growing = model.growing(X, y, weights, fold.X_val, binner if key else None)
+        return stack.enter_context(growing)
+
+    def _scores(self, fits: Sequence[Fit], folds: Sequence[Fold]) -> tuple[list[float], float]:
+        """Each fold's score as things stand, and the loss to stop by."""
+        layout, stops_by = self.metric.outputs, self.stops_by
+        outputs = [
+            layout.of(layout.scale.undone(fit, fold.trend), fold.X_val)
+            for fit, fold in zip(fits, folds, strict=True)
+        ]
+
+        def scored(metric: Metric) -> list[float]:
+            pairs = zip(folds, outputs, strict=True)
+            return [metric.of(fold.y_val, each, fold.weights_val) for fold, each in pairs]
+
+        values = scored(self.metric)
+        own = values if stops_by is self.metric else scored(stops_by)
+        return values, as_loss(fmean(own), stops_by.direction)
+
+    @property
+    def stops_by(self) -> Metric:
+        """A metric with a threshold is flat or jagged from round to round."""
+        metric = self.metric
+        return replace(metric.plain, scorer="neg_log_loss") if metric.takes_a_threshold else metric
+
+    def _in_units(self, model: BoostedTrees, fold: Fold) -> Any:
+        return self.metric.outputs.scale.in_units(model, *fold.training, fold.trend)
+
+
+def _next_report(done: int) -> int:
+    """Each of the first rounds is scored, and then ever fewer, as a round changes ever less."""
+    stride = 1 << max((done // _REPORTS_A_DOUBLING).bit_length() - 1, 0)
+    stride = min(stride, _LONGEST_STRIDE)
+    return (done // stride + 1) * stride
+
+
+class _Pacer:
+    """Grows fits in short stretches, so that they can be stopped, and end within their time."""
+
+    def __init__(self, fits: Sequence[Fit], allowance: Allowance) -> None:
+        self._fits, self._allowance, self._began = fits, allowance, clock.now()
+        self._done, self._stretch, self.is_spent = 0, 1, False
+
+    def grow(self, rounds: int) -> Generator[None, None, int]:
+        """Return the rounds that there are by then, which are fewer if time ran out."""
+        while self._done < rounds and not self.is_spent:
+            began, more = clock.now(), min(self._stretch, rounds - self._done)
+            self._done += more
+            for fit in self._fits:
+                fit.grow(self._done)
+            a_round = max(clock.now() - began, 1e-6) / more
+            self._stretch = max(min(int(_SECONDS_A_STRETCH / a_round), 2 * self._stretch), 1)
+            closing = _SHARE_FOR_CLOSING * (clock.now() - self._began)
+            self.is_spent = self._stretch * a_round + closing > self._allowance.left
+            yield None
+        return self._done
