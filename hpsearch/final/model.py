@@ -232,7 +232,7 @@ class FinalModel:
     def tuned(self) -> TunedModel:
         """The model to score. Its `fit` would train the winner's settings anew."""
         study, members, params = self.study, self.members, self.winner.params if self.winner else {}
-        recipe = study.trainer.build(params, seed=0)
+        recipe = study.trainer.recipe(params, self.winner.details if self.winner else {})
         encoder = study.trainer.encoder_for(params, study.encoder)
         if self.distilled_from and not isinstance(study.trainer, NetworkTrainer):
             # No trace of the other estimator is left, so loading needs none of its library.

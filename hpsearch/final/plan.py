@@ -222,9 +222,7 @@ class Planner:
         trainer, job, details = self.study.trainer, run.job, run.result.details
         if not (self.needs_refits or trainer.gains_from_refits(job.params)):
             return
-        epochs = 1
-        if isinstance(trainer, IterativeTrainer):
-            epochs = trainer.refit_epochs(job, details, self.study.spec.blends)
+        epochs = trainer.refit_epochs(job, details, self.study.spec.blends)
         pace = run.result.seconds / len(trainer.folds.numbers(job.fidelity))
         more_rows = len(self.study.dataset.train) / trainer.folds.rows_learnt(job.fidelity)
         more_epochs = epochs / details.get("epochs", 1)

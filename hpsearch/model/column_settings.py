@@ -93,7 +93,9 @@ def _column(given: Any, schema: Schema) -> str:
     if found := match_names([str(given)], schema.kinds):
         return found[str(given)]
     if not str(given).isdecimal():
-        raise ValueError(f"the model reads no column {given!r}. {did_you_mean(str(given), schema.kinds)}")
+        raise ValueError(
+            f"the model reads no column {given!r}. {did_you_mean(str(given), schema.kinds)}"
+        )
     columns, place = _in_the_file(schema), int(given)
     # Past a column that was left out, a position could mean either of two.
     if place >= len(schema.kinds) or columns[place] != list(schema.kinds)[place]:
@@ -141,8 +143,8 @@ def usable(X: np.ndarray, settings: Params, inputs: Sequence[Input]) -> np.ndarr
 
 def tell_inputs(model: Any, X: np.ndarray, inputs: Sequence[Input]) -> np.ndarray:
     """Tell an unfitted model what its inputs are, and return the rows for it to train on."""
-    if type(model).__name__ == "BoostedTrees":
-        model.set_params(inputs=list(map(tuple, inputs)))
+    if hasattr(model, "tell_inputs"):
+        model.tell_inputs(inputs)
         return X
     model = model.estimator if type(model).__name__ == "MultiOutputRegressor" else model
     given = {n: each for n, each in model.get_params().items() if _names_columns(n, each)}

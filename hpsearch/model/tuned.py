@@ -10,10 +10,12 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from hpsearch.data.columns.typed import Typed, TypedColumns
+from hpsearch.data.encoders.inputs import described_layout
 from hpsearch.data.encoders.table import TableEncoder
 from hpsearch.data.rows import Rows
 from hpsearch.data.target import Target, has_label
 from hpsearch.data.trend import fit_trend
+from hpsearch.model.column_settings import tell_inputs
 from hpsearch.model.dict_rows import typed_columns
 from hpsearch.model.intervals import Calibration, bounds, level_warning, missing_warning
 from hpsearch.model.metrics.metric import SKILL, Metric
@@ -129,6 +131,7 @@ class TunedModel(BaseEstimator):
         if not (getattr(self.estimator, "reconstruction", 0) or (known := has_label(codes)).all()):
             rows = rows[0][known], codes[known]
         tell_groups(estimator := clone(self.estimator), encoder.layout.sizes)
+        rows = tell_inputs(estimator, rows[0], described_layout(encoder).inputs), rows[1]
         scale = self.outputs.scale
         trend = fit_trend(encoder, rows[0], scale.learnt(rows[1]), None)
         fitted = scale.fit(estimator, *rows, None, trend)

@@ -9,8 +9,13 @@ from hpsearch.objectives.study import ObjectiveKind
 from hpsearch.objectives.supervised.estimator import EstimatorFamily
 from hpsearch.spec.study import StudySpec
 
+_BOOSTING = "hpsearch.objectives.supervised.boosting.family"
 FAMILIES = {
     "network": "hpsearch.objectives.supervised.network.family:NetworkFamily",
+    "lightgbm": f"{_BOOSTING}:LightGBMFamily",
+    "xgboost": f"{_BOOSTING}:XGBoostFamily",
+    "catboost": f"{_BOOSTING}:CatBoostFamily",
+    "hist_gradient_boosting": f"{_BOOSTING}:HistGradientBoostingFamily",
 }
 """The model families that `estimator` can name. Each is imported on use: it may need an extra."""
 

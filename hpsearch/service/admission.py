@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 from typing import Any
 
+from hpsearch.objectives.kinds import FAMILIES
 from hpsearch.service.sources import sources_of, with_sources
 from hpsearch.service.uploads import Uploads, content_of
 from hpsearch.spec.data import NO_PICTURES
@@ -11,7 +12,7 @@ from hpsearch.spec.source import StudySource, validated
 from hpsearch.spec.study import StudySpec
 from hpsearch.utils.errors import InputError, RefusedError
 
-_CODE = ("command", "function", "estimator")
+_CODE = ("command", "function")
 _PLACES = ("storage", "cluster")
 _MAX_NAME_BYTES = 200
 
@@ -23,7 +24,9 @@ def admitted(study: dict[str, Any], uploads: Uploads, allows_code: bool) -> Stud
         raise RefusedError(403, "a submitted study cannot name a folder. Remove this.", "directory")
     for key in (each for each in _PLACES if getattr(spec.search, each) is not None):
         raise RefusedError(403, "the server decides this. Remove it.", f"search.{key}")
-    for key in (each for each in _CODE if getattr(spec, each) is not None and not allows_code):
+    runs_code = {key: getattr(spec, key) is not None for key in _CODE}
+    runs_code["estimator"] = not FAMILIES.keys() >= set(spec.families)
+    for key in (each for each, does in runs_code.items() if does and not allows_code):
         message = (
             "this runs code, and the server was started without --allow-code. `hpsearch agent` "
             "runs a command or a function on your own machine."

@@ -5,6 +5,7 @@ from importlib.util import find_spec
 from hpsearch.utils.errors import InputError
 
 _MODULES = {
+    **{name: (name,) for name in ("lightgbm", "xgboost", "catboost")},
     "mlflow": ("mlflow",),
     "tensorboard": ("tensorboard",),
     "onnx": ("onnx", "onnxruntime"),

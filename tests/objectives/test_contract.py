@@ -17,6 +17,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.tree import DecisionTreeClassifier
 
 from hpsearch import NetworkClassifier, SearchCV
+from hpsearch.model.boosting.library import LIBRARIES, library_named
 from hpsearch.objectives.prepare import prepare
 from hpsearch.search.backends.inline import InlineBackend
 from hpsearch.search.backends.shared import read_shared, write_shared
@@ -55,7 +56,10 @@ class Case:
 
 @pytest.fixture(
     scope="module",
-    params=["network", "estimator", "command", "function", "search by fold", "search by epoch"],
+    params=[
+        *("network", "estimator", "command", "function", "search by fold", "search by epoch"),
+        *LIBRARIES,
+    ],
 )
 def case(request, tmp_path_factory):
     folder = tmp_path_factory.mktemp("trials")
@@ -75,6 +79,9 @@ def case(request, tmp_path_factory):
         case "estimator":
             tree = "sklearn.tree.DecisionTreeClassifier"
             return of_study("max_depth", [1, 3, -1], estimator=tree, **IRIS)
+        case library if library in LIBRARIES:
+            model = {library_named(library).rounds: STEPS}
+            return of_study("learning_rate", [0.1, 0.3, -1], estimator=library, model=model, **IRIS)
         case "command":
             (folder / "train.py").write_text(PROGRAM)
             command = [sys.executable, "-S", str(folder / "train.py"), "{x}"]

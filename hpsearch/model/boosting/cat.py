@@ -53,8 +53,8 @@ class CatBoost(Library):
         "RMSE": shared.SQUARED,
         "MAE": shared.ABSOLUTE,
         **dict.fromkeys(["Quantile", "Huber", "MAPE", "Expectile", "Lq", "LogCosh"], shared.OTHER),
-        "Poisson": shared.POISSON,
-        "Tweedie": shared.OTHER_OF_LOGS,
+        # These start from 1, and not from the mean, so large counts can make them diverge.
+        **dict.fromkeys(["Poisson", "Tweedie"], shared.OTHER_OF_LOGS),
         **dict.fromkeys(["Logloss", "CrossEntropy"], shared.BINARY),
         "MultiClass": shared.MULTICLASS,
     }
@@ -84,7 +84,9 @@ class CatBoost(Library):
             params["monotone_constraints"] = list(params["monotone_constraints"])
         held = None
         if len(X_val):
-            held = _pool(X_val, problem.categorical, problem.names, np.resize(problem.y, len(X_val)))
+            held = _pool(
+                X_val, problem.categorical, problem.names, np.resize(problem.y, len(X_val))
+            )
         warnings.filterwarnings("ignore", "Can't optim", UserWarning)  # It would compile our hook.
         with closing(growth := _Growth(params, binned, held)):
             yield growth
@@ -120,7 +122,9 @@ def _pool(X: np.ndarray, categorical: Sequence[int], names: list[str], *known: A
         codes = set(categorical)
         columns = (x.astype(np.int32) if i in codes else x for i, x in enumerate(rows.T))
         rows = pd.DataFrame(dict(enumerate(columns)), copy=False)
-    options = dict(zip(("label", "weight"), (np.array(e) for e in known if e is not None), strict=False))
+    options = dict(
+        zip(("label", "weight"), (np.array(e) for e in known if e is not None), strict=False)
+    )
     return Pool(
         rows, cat_features=list(categorical), feature_names=names, thread_count=threads(), **options
     )
@@ -138,7 +142,9 @@ class _Growth(SteppedFit):
     def __init__(self, params: Params, binned: Any, held: Any) -> None:
         import catboost
 
-        self._model = catboost.CatBoost(params | ({} if held is None else {"eval_metric": _Peek(self)}))
+        self._model = catboost.CatBoost(
+            params | ({} if held is None else {"eval_metric": _Peek(self)})
+        )
         self.seen = np.empty((0, 0))
         super().__init__(lambda: self._model.fit(binned, eval_set=held, callbacks=[self]))
 

@@ -4,6 +4,7 @@ import zlib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import cached_property
+from importlib.util import find_spec
 from typing import Any, Self
 
 import numpy as np
@@ -79,6 +80,9 @@ class BoostedTrees(BaseEstimator):
         name = self.adapter.rounds
         return self.adapter.checked(self.settings).get(name, self.adapter.defaults[name])
 
+    def tell_inputs(self, inputs: Sequence[Input]) -> None:
+        self.inputs = [(each.name, each.column, each.role) for each in inputs]
+
     def fit(self, X: np.ndarray, y: np.ndarray, sample_weight: np.ndarray | None = None) -> Self:
         """Take all the rounds, with no early stopping."""
         with self.growing(X, y, sample_weight, X[:0]) as fit:
@@ -112,7 +116,11 @@ class BoostedTrees(BaseEstimator):
             growths = []
             for place, column in enumerate(y.reshape(len(y), -1).T):
                 problem = Problem(X, np.ascontiguousarray(column), weights, inputs, outputs)
-                rows = binner(place, problem, settings) if binner else library.binned(problem, settings)
+                rows = (
+                    binner(place, problem, settings)
+                    if binner
+                    else library.binned(problem, settings)
+                )
                 before = earlier[place] if earlier else b""
                 growth = library.growth(problem, rows, settings, X_val, before)
                 growths.append(stack.enter_context(growth))
@@ -137,6 +145,11 @@ class BoostedTrees(BaseEstimator):
         return list(map(self.adapter.trees, self.contents()))
 
     def is_sound(self, inputs: int) -> bool:
+        """Whether the library can follow the trees safely. A missing one raises an ImportError."""
+        if not hasattr(self, "contents_"):
+            return True
+        if (package := self.adapter.package) and not find_spec(package):
+            raise ModuleNotFoundError(name=package)
         return all(self.adapter.is_sound(each, inputs) for each in self.contents())
 
     def margins(self, X: np.ndarray) -> np.ndarray:
@@ -165,6 +178,10 @@ class BoostedTrees(BaseEstimator):
 
     def __getstate__(self) -> dict[str, Any]:
         return without(super().__getstate__(), "boosters_")
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """A file's boosters would not have been through `is_sound`."""
+        super().__setstate__(without(state, "boosters_"))
 
     def _ranked(self, y: np.ndarray) -> np.ndarray:
         """The classes as the library wants them. A fold may lack some."""

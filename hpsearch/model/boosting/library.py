@@ -121,6 +121,9 @@ class Library(ABC):
             usual[names[name]] = value
         return usual
 
+    def has_loss(self, kind: str) -> bool:
+        return any(each.kind == kind for each in self.losses.values())
+
     def loss_of(self, objective: Any) -> Loss:
         if objective not in self.losses:
             hint = did_you_mean(str(objective), self.losses)

@@ -23,7 +23,8 @@ CAVEAT = (
 )
 Versions = dict[str, str]
 
-_DISTRIBUTIONS = {"sklearn": "scikit-learn"}
+_DISTRIBUTIONS = {"sklearn": ["scikit-learn"], "xgboost": ["xgboost", "xgboost-cpu"]}
+_BOOSTERS = re.compile(rb'"content": "\\"(lightgbm|xgboost|catboost)\\""')
 _ALWAYS = {"hpsearch", "numpy", "sklearn", "skops"}
 _PACKAGE = re.compile(rb'"__module__": "([A-Za-z]\w*)')
 _REQUIREMENT = re.compile(r"[A-Za-z][\w.-]*==[\w.+!]+")
@@ -43,12 +44,13 @@ def early_caveat(model_file: Path) -> str | None:
 
 
 def installed_versions(schema: bytes) -> Versions:
-    """The versions of the libraries whose types a skops schema names."""
+    """The versions of the libraries whose types or boosters a skops schema names."""
     versions = {}
-    for package in sorted(_ALWAYS | {name.decode() for name in _PACKAGE.findall(schema)}):
-        name = _DISTRIBUTIONS.get(package, package)
-        with suppress(PackageNotFoundError):  # The standard library, or a user's own module.
-            versions[name] = version(name)
+    named = _PACKAGE.findall(schema) + _BOOSTERS.findall(schema)
+    for package in sorted(_ALWAYS | {name.decode() for name in named}):
+        for name in _DISTRIBUTIONS.get(package, [package]):
+            with suppress(PackageNotFoundError):  # The standard library, or a user's own module.
+                versions[name] = version(name)
     return versions
 
 

@@ -24,6 +24,7 @@ OURS = (
     "hpsearch.data.piecewise.PiecewiseLinearEncoder",
     "hpsearch.data.target.Target",
     "hpsearch.data.trend.Trend",
+    "hpsearch.model.boosting.estimator.BoostedTrees",
     "hpsearch.model.packing.PackedLayer",
     "hpsearch.model.outputs.Outputs",
     "hpsearch.model.target_scale.RescaledModel",
@@ -57,6 +58,7 @@ _SKLEARN_PARTS = (
 )
 _TREE = "sklearn.tree._tree.Tree"
 _BOOSTED = "sklearn.ensemble._hist_gradient_boosting.predictor.TreePredictor"
+_ANY_BOOSTED = "hpsearch.model.boosting.estimator.BoostedTrees"
 
 
 def trusted_types() -> frozenset[str]:
@@ -92,7 +94,7 @@ def _renamed(node: dict[str, Any]) -> dict[str, Any]:
 
 def trees_are_sound(model: Any, inputs: int) -> bool:
     """Whether in every tree, each split reads one of the `inputs` and leads on to a later node."""
-    checks = {_TREE: _tree_is_sound, _BOOSTED: _boosted_is_sound}
+    checks = {_TREE: _tree_is_sound, _BOOSTED: _boosted_is_sound, _ANY_BOOSTED: _says_it_is_sound}
     return all(
         checks[name](part, inputs)
         for part in _parts(model)
@@ -114,6 +116,10 @@ def _parts(whole: Any) -> Iterator[Any]:
         elif isinstance(part, np.ndarray) and part.dtype == object:
             waiting += list(part.flat)
         waiting += getattr(part, "__dict__", {}).values()
+
+
+def _says_it_is_sound(model: Any, inputs: int) -> bool:
+    return bool(model.is_sound(inputs))
 
 
 def _tree_is_sound(tree: Any, inputs: int) -> bool:

@@ -1,4 +1,4 @@
-"""A model as a graph: `TableEncoder.encode`, its networks, their blend and its decisions."""
+"""A model as a graph: `TableEncoder.encode`, its members, their blend and its decisions."""
 
 from collections.abc import Callable
 from typing import Any
@@ -10,9 +10,11 @@ from hpsearch.data.columns.numeric import FLOAT32_MAX
 from hpsearch.data.encoders.sparse import FARTHEST, SCORE_GAIN, SparseEncoder
 from hpsearch.data.encoders.table import CYCLES, FARTHEST_TIME, STANDARD_LIMIT, TableEncoder
 from hpsearch.data.piecewise import SOFT_LIMIT, PiecewiseColumns
+from hpsearch.model.boosting.estimator import BoostedTrees
 from hpsearch.model.onnx.columns import ROWS, InputColumns
 from hpsearch.model.onnx.graph import Value
 from hpsearch.model.onnx.levels import FIRST, MISSING, Vocabulary
+from hpsearch.model.onnx.trees import boosted_outputs
 from hpsearch.model.target_scale import RescaledModel, TargetScale
 from hpsearch.model.tuned import TunedModel, numeric_targets
 from hpsearch.nn.fitted import forward_parts
@@ -35,7 +37,7 @@ def model_outputs(columns: InputColumns, model: TunedModel) -> Outputs:
     inputs = [encoded(columns, encoder) for encoder in model.encoders_]
     scale, terms = model.outputs.scale, []
     for member, weight, place in model.members_:
-        heads = _member(member, inputs[place], scale)
+        heads = _member(member, inputs[place], scale, model.outputs.widths[0])
         terms.append(heads if weight == 1 else [head * weight for head in heads])
     heads = [sum(others, first) for first, *others in zip(*terms, strict=True)]
     outputs: Outputs = {}
@@ -51,17 +53,22 @@ def model_outputs(columns: InputColumns, model: TunedModel) -> Outputs:
     return outputs
 
 
-def _member(member: Any, inputs: Value, scale: TargetScale) -> list[Value]:
+def _member(member: Any, inputs: Value, scale: TargetScale, width: int) -> list[Value]:
     """Each head's outputs: probabilities in float32, or numbers in float64."""
+
+    def heads(model: Any, inputs: Value) -> list[Value]:
+        is_boosted = isinstance(model, BoostedTrees)
+        return [boosted_outputs(model, inputs, width)] if is_boosted else _heads(model, inputs)
+
     if not isinstance(member, RescaledModel):
-        return [_bounded(head, scale) for head in _heads(member, inputs)]
+        return [_bounded(head, scale) for head in heads(member, inputs)]
     if (trend := member.trend) is None:
-        (values,) = _heads(member.model, inputs)
+        (values,) = heads(member.model, inputs)
     else:
         last = member.model.n_features_in_ - 1
         times = inputs.columns([last])
         within = [inputs.columns(range(last)), times.clipped(trend.first, trend.last)]
-        (values,) = _heads(member.model, inputs.graph.side_by_side(within))
+        (values,) = heads(member.model, inputs.graph.side_by_side(within))
         values = values + times.to(np.float64) * trend.slopes
     if scale.shift:
         values = _bounded(values.then("Min", scale.ceiling).then("Exp") - scale.shift, scale)
@@ -122,7 +129,7 @@ def encoded(columns: InputColumns, encoder: TableEncoder) -> Value:
     for name, cycles in encoder.cycles_.items():
         parts += [_cycles(columns.date_part(name, "elapsed"), cycles)] if cycles else []
     if lookups.levels and any(encoder.level_widths_.values()):
-        parts.append(_one_hot(columns, encoder))
+        parts.append((_codes if encoder.level_codes else _one_hot)(columns, encoder))
     if len(lookups.step_sources):
         stepped = numbers.columns(lookups.step_sources)
         steps = stepped.test("Greater", lookups.step_thresholds).to(_SINGLE) - lookups.step_shares
@@ -130,8 +137,7 @@ def encoded(columns: InputColumns, encoder: TableEncoder) -> Value:
     plain = graph.side_by_side(parts)
     parts = [plain]
     if encoder.sparse_:
-        is_detail = encoder.layout.is_detail[: encoder.sparse_span.start]
-        parts += _many_levels(columns, encoder.sparse_, plain, is_detail)
+        parts += _many_levels(columns, encoder.sparse_, plain, encoder.is_linear)
     if encoder.time is not None:
         if encoder.time in encoder.calendar_:
             times = columns.date_part(encoder.time, "elapsed")
@@ -158,7 +164,8 @@ def _scaled(numbers: Value, encoder: TableEncoder) -> Value:
     values, limit = numbers.unless(missing, encoder.mean_), FLOAT32_MAX
     if encoder.numeric == "standard":
         values, limit = (values - encoder.mean_) / encoder.scale_, STANDARD_LIMIT
-    parts = [values.clipped(-limit, limit).to(_SINGLE)]
+    values = values.clipped(-limit, limit).to(_SINGLE)
+    parts = [values.unless(missing, np.nan) if encoder.keep_missing else values]
     parts += [missing.to(_SINGLE).columns(encoder.with_gaps_)] if len(encoder.with_gaps_) else []
     return numbers.graph.side_by_side(parts)
 
@@ -170,18 +177,25 @@ def _cycles(elapsed: Value, cycles: list[str]) -> Value:
     return angles.then("Sin").unless(angles.test("IsNaN"), 0)
 
 
-def _one_hot(columns: InputColumns, encoder: TableEncoder) -> Value:
-    """A level with no input of its own marks a spare one, which is then dropped."""
-    width = sum(encoder.level_widths_.values())
-    start, tables = encoder.lookups.steps.start - width, {}
+def _places(columns: InputColumns, encoder: TableEncoder, spare: int) -> Value:
+    """Each level's place among the inputs, or its code. One that has neither gets `spare`."""
+    tables = {}
     for name, places, other in encoder.lookups.levels:
-        otherwise = width + start if other is None else other
-        tables[name] = [
-            places.get(level, otherwise) - start for level in _by_number(columns.vocabularies[name])
-        ]
+        levels = _by_number(columns.vocabularies[name])
+        tables[name] = [places.get(level, spare if other is None else other) for level in levels]
     ordered = [tables[name] for name in columns.vocabularies]
     offsets = np.cumsum([0, *map(len, ordered)])[:-1]
-    marked = (columns.levels + offsets).look_up(np.concatenate(ordered).astype(np.int64))
+    return (columns.levels + offsets).look_up(np.concatenate(ordered).astype(np.int64))
+
+
+def _codes(columns: InputColumns, encoder: TableEncoder) -> Value:
+    return _places(columns, encoder, -1).to(_SINGLE)
+
+
+def _one_hot(columns: InputColumns, encoder: TableEncoder) -> Value:
+    """A level with no input of its own marks a spare one, which is then dropped."""
+    width, end = sum(encoder.level_widths_.values()), encoder.lookups.steps.start
+    marked = _places(columns, encoder, spare=end) - (end - width)
     ones = marked.to(_SINGLE) * 0 + 1
     zeros = ones.columns([0]) * np.zeros(width + 1)
     every = zeros.then("ScatterElements", marked, ones, axis=1)
@@ -191,14 +205,15 @@ def _one_hot(columns: InputColumns, encoder: TableEncoder) -> Value:
 
 
 def _many_levels(
-    columns: InputColumns, sparse: SparseEncoder, plain: Value, is_detail: np.ndarray
+    columns: InputColumns, sparse: SparseEncoder, plain: Value, is_linear: np.ndarray
 ) -> list[Value]:
     """Each column's frequency and target means, and then the linear model's scores."""
-    parts, scores, start = [], None, int(np.sum(~is_detail))
+    parts, scores, start = [], None, int(np.sum(is_linear))
     if sparse.outputs:
         coefficients = sparse.coefficients.astype(_SINGLE)
-        inputs = plain.columns(np.flatnonzero(~is_detail))
-        scaled = ((inputs - sparse.centre) / sparse.scale).clipped(-FARTHEST, FARTHEST)
+        inputs = plain.columns(np.flatnonzero(is_linear))
+        scaled = ((inputs - sparse.centre) / sparse.scale).unless(inputs.test("IsNaN"), 0)
+        scaled = scaled.clipped(-FARTHEST, FARTHEST)
         scores = scaled @ coefficients[:start]
     for name, table in sparse.levels.items():
         numbers = columns.levels.columns(list(columns.vocabularies).index(name))

@@ -14,6 +14,8 @@ from onnx import helper
 
 from hpsearch.data.encoders.table import TableEncoder
 from hpsearch.data.io.cells import quote_some
+from hpsearch.model.boosting.estimator import BoostedTrees
+from hpsearch.model.onnx import trees
 from hpsearch.model.onnx.blend import model_outputs
 from hpsearch.model.onnx.columns import IMAGES, InputColumns, input_type
 from hpsearch.model.onnx.graph import Graph, described
@@ -31,7 +33,7 @@ _OR_SERVE = "`hpsearch serve-model` serves the model as it is."
 TOLERANCE = 1e-4
 """The largest difference allowed, as a share of an output's range."""
 CHECKED_ROWS = 400
-_MISSING_SHARE = 0.08
+_MISSING_SHARE, _SHARE_AT_A_SPLIT = 0.08, 0.01
 
 Feed = dict[str, np.ndarray]
 
@@ -61,10 +63,12 @@ def onnx_bytes(model: TunedModel) -> tuple[bytes, list[str]]:
         ends.append(described(graph.named(name, value.dtype), shape))
     hashes = any(each.hashes for each in columns.vocabularies.values())
     opsets = _OPSETS | ({HASH_DOMAIN: 1} if hashes else {})
+    if has_trees := any(node.op_type == trees.OPERATOR for node in graph.nodes):
+        opsets[trees.DOMAIN] = trees.OPSET
     made = helper.make_model(
         helper.make_graph(graph.nodes, "model", columns.descriptions(), ends, graph.constants),
         opset_imports=[helper.make_opsetid(*each) for each in opsets.items()],
-        ir_version=_IR_VERSION,
+        ir_version=_IR_VERSION + has_trees,
         producer_name="hpsearch",
         producer_version=version("hpsearch"),
     )
@@ -77,10 +81,11 @@ def onnx_bytes(model: TunedModel) -> tuple[bytes, list[str]]:
 def refuse_what_has_no_graph(model: TunedModel) -> None:
     schema = model.encoder.schema
     members = [m.model if isinstance(m, RescaledModel) else m for m, _, _ in model.members_]
-    if others := [each for each in members if not isinstance(each, FittedNetwork)]:
+    if others := [each for each in members if not isinstance(each, FittedNetwork | BoostedTrees)]:
         raise InputError(
-            f"cannot export a {type(others[0]).__name__}: only networks have a graph. Run the "
-            f"study again with `final: compact`, and a network learns to imitate it. {_OR_SERVE}"
+            f"cannot export a {type(others[0]).__name__}: only networks and the boosting families "
+            "have a graph. Run the study again with `final: compact`, and a network learns to "
+            f"imitate it. {_OR_SERVE}"
         )
     if refused := [name for name in schema.kinds if not schema.kind_of(name).has_graph]:
         kinds = " and ".join(sorted({schema.kinds[name] for name in refused}))
@@ -94,7 +99,7 @@ def refuse_what_has_no_graph(model: TunedModel) -> None:
             f"cannot export the column(s) {quote_some(named)}, whose levels' names are read as "
             f"text. In a new run, list them as `categorical` in `data.kinds`. {_OR_SERVE}"
         )
-    if sum(layer.size for each in members for layer in each.coefs_) > _MOST_WEIGHTS:
+    if sum(layer.size for each in members for layer in getattr(each, "coefs_", ())) > _MOST_WEIGHTS:
         raise InputError("an ONNX file may hold 2 GB. Run the study again with `final: compact`.")
 
 
@@ -133,19 +138,21 @@ def check(content: bytes, model: TunedModel, vocabularies: dict[str, Vocabulary]
     taken = {
         n: v if n not in schema.kinds else v.astype(input_type(schema, n)) for n, v in feed.items()
     }
-    found, worst = iter(session.run(None, taken)), 0.0
+    found, gaps = iter(session.run(None, taken)), [np.zeros(CHECKED_ROWS)]
     with warnings.catch_warnings(action="ignore"):
         outputs = blended_outputs(model, schema.columns_of(_for_python(model, feed)))
     parts = list(zip(model.outputs.by_target(outputs), decided(model, outputs), strict=True))
     if numbers := [part for part, _ in parts if part.shape[1] == 1]:
         wanted = np.hstack(numbers)
         ranges = np.maximum(np.ptp(wanted, axis=0), 0.01 * np.abs(wanted).max(axis=0) + 1e-30)
-        worst = float(np.max(np.abs(next(found) - wanted) / ranges))
+        gaps.append(np.max(np.abs(next(found) - wanted) / ranges, axis=1))
     for shares, labels in (each for each in parts if each[0].shape[1] > 1):
         own_labels, own_shares = next(found), next(found)
-        worst = float(np.max([worst, np.abs(own_shares - shares).max()]))
-        if np.any((own_labels != labels) & _are_clear(shares, model)):
-            worst = 1.0
+        gaps.append(np.abs(own_shares - shares).max(axis=1))
+        gaps.append((own_labels != labels) & _are_clear(shares, model))
+    # A score that is summed in another order may fall on the other side of a tree's split.
+    splits_scores = any(each.level_codes and each.sparse_ for each in model.encoders_)
+    worst = float(np.quantile(np.max(gaps, axis=0), 1 - _SHARE_AT_A_SPLIT * splits_scores))
     if not worst <= TOLERANCE:
         raise SearchError(
             f"the ONNX graph and the Python model differ by {worst:.2g} of an output's range, and "

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 
+from hpsearch.data.encoders.inputs import described_layout
 from hpsearch.data.encoders.table import TableEncoder
 from hpsearch.data.folds import AllRows, Fold
 from hpsearch.data.rows import Rows
@@ -39,6 +40,7 @@ class Encoding:
     """Whether text and many levels are learnt from fewer rows and terms."""
     cuts: Sequence[str] = ()
     """What this gives up for the time limit."""
+    level_codes: bool = False
 
 
 @dataclass(frozen=True)
@@ -60,14 +62,16 @@ class Tuning:
     identity: Identity = field(default_factory=dict)
     """Anything else that scores depend on, such as the user's code."""
     warnings: Sequence[str] = ()
+    needs_checks: bool = True
+    """Whether its settings might not work. Trying them may take a slow import."""
 
 
 class ModelFamily(ObjectiveKind):
     """A kind of model that learns from data. `kinds.FAMILIES` gives it a name.
 
     A family's constructor checks what it can before the data is read. Its trainer has the cost
-    model. Its models export to ONNX if `model.onnx` has a graph for their class, as for networks;
-    any others export after distillation into a network, with `final: compact`.
+    model. Its models export to ONNX if `model.onnx` has a graph for their class, as for networks
+    and boosted trees; any others export after distillation into a network, with `final: compact`.
     """
 
     step = "fold"
@@ -96,7 +100,8 @@ class ModelFamily(ObjectiveKind):
         fold_encoders, folds = _encoded(task, encoder)
         encode_seconds = (clock.now() - began) / sum(fold.rows for fold in folds)
         tuning = self.tuning(task, folds, encoder.numeric)
-        check_values(tuning.trainer, tuning.space)
+        if tuning.needs_checks:
+            check_values(tuning.trainer, tuning.space)
         steps, warmup = self.steps(tuning)
 
         spec, pruner = task.spec, task.spec.search.pruner
@@ -138,6 +143,7 @@ def _encoder(task: SupervisedTask, encoding: Encoding) -> TableEncoder:
         keep_missing=encoding.keep_missing,
         time=task.dataset.time if task.trends else None,
         trends=task.trends,
+        level_codes=encoding.level_codes,
     )
 
 
@@ -163,7 +169,7 @@ def encoded_fold(
     X, X_val = encoder.learn(train, rows_in_all), encoder.transform(held.X)
     weights = train.weights, held.weights
     trend = fit_trend(encoder, X, metric.outputs.scale.learnt(train.y), train.weights)
-    return Fold(X, train.y, X_val, held.y, positions, encoder.layout, *weights, trend)
+    return Fold(X, train.y, X_val, held.y, positions, described_layout(encoder), *weights, trend)
 
 
 def _with_rows_to_refit(

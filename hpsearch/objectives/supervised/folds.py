@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from hpsearch.data.encoders.inputs import described_layout
 from hpsearch.data.folds import AllRows, Fold, Sample
 from hpsearch.data.trend import fit_trend
 from hpsearch.model.metrics.metric import Metric
@@ -116,9 +117,8 @@ class EncodedFolds(Sequence[Fold]):
         assert source is not None
         (encoder, X), rows = source.encoded, source.rows
         trend = fit_trend(encoder, X, learnt(rows.y), rows.weights)
-        whole = replace(
-            fold, X=X, y=rows.y, weights=rows.weights, layout=encoder.layout, trend=trend
-        )
+        layout = described_layout(encoder)
+        whole = replace(fold, X=X, y=rows.y, weights=rows.weights, layout=layout, trend=trend)
         return whole.validating_on_own(fold.held[judged]), encoder
 
     def score(self, model: Any, rows: Sample) -> float:

@@ -8,6 +8,8 @@ from difflib import get_close_matches
 from numbers import Integral, Real
 from typing import Any
 
+from hpsearch.data.columns.schema import Schema
+from hpsearch.model.column_settings import MONOTONE, by_names
 from hpsearch.objectives.supervised.trainer import Trainer
 from hpsearch.spec.dimensions import Choices, Range, canonical, exact, refuse_repeats
 from hpsearch.spec.space import Params, Space, with_types
@@ -126,6 +128,33 @@ class Parameters:
         if isinstance(default, tuple | list) and re.fullmatch(r"\([\d\s.,]*\)", word):
             raise InputError(f"{name}: YAML has no tuples. Use brackets: [{word[1:-1]}].")
         return _WORDS.get(word, value) if isinstance(default, bool) else value
+
+
+def with_named_columns(spec: StudySpec, schema: Schema) -> StudySpec:
+    """The study in which settings such as monotone constraints have their columns by name."""
+
+    def named(key: str, name: str, value: Any) -> Any:
+        try:
+            value = by_names(name, value, schema)
+        except ValueError as error:
+            raise InputError(str(error), f"{key}.{name}") from None
+        if name in MONOTONE and isinstance(value, dict) and spec.final == "compact":
+            raise InputError(f"a compact model would not keep to {name}. Remove one.", "final")
+        return value
+
+    def searched(name: str, each: Range | Choices) -> Range | Choices:
+        if isinstance(each, Range):
+            return each
+        return each.model_copy(update={"values": [named("space", name, v) for v in each.values]})
+
+    start = [{n: named("search.start", n, v) for n, v in e.items()} for e in spec.search.start]
+    return spec.model_copy(
+        update={
+            "model": {name: named("model", name, each) for name, each in spec.model.items()},
+            "space": spec.space and {n: searched(n, each) for n, each in spec.space.items()},
+            "search": spec.search.model_copy(update={"start": start}),
+        }
+    )
 
 
 def check_values(trainer: Trainer, space: Space) -> None:

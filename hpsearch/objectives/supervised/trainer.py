@@ -134,6 +134,14 @@ class Trainer(ABC):
         """The unfitted encoder that goes with `build`."""
         return usual
 
+    def recipe(self, params: Params, details: Params) -> Any:
+        """A model that needs no validation rows, for a trial whose result had these `details`."""
+        return self.build(params, seed=0)
+
+    def refit_epochs(self, job: Job, details: Params, is_blended: bool) -> int:
+        """The epochs or rounds for a refit of a job whose result had these `details`."""
+        return details.get("best_step", 1)
+
     def gains_from_refits(self, params: Params) -> bool:
         """Whether refits should join sound fold models in a blend."""
         return False
@@ -174,7 +182,6 @@ class IterativeTrainer(Trainer):
         return soonest if is_past_its_best else math.sqrt(soonest * most / 2)
 
     def refit_epochs(self, job: Job, details: Params, is_blended: bool) -> int:
-        """The epochs for a refit of a job whose result had these `details`."""
         (most, patience), best = self.stopping(job.params), details["best_step"]
         was_held_back = job.fidelity.epochs < 1 and best > _LATE * job.fidelity.epochs * most
         if was_held_back or patience is None:

@@ -5,7 +5,7 @@ from importlib import import_module
 from types import MappingProxyType
 from typing import Any, ClassVar
 
-from hpsearch.model.boosting.library import library_named
+from hpsearch.model.boosting.library import MOST_ROUNDS, library_named
 from hpsearch.objectives.study import RunContext
 from hpsearch.objectives.supervised.boosting.defaults import BoostingDefaults
 from hpsearch.objectives.supervised.boosting.trainer import BoostingTrainer
@@ -44,7 +44,7 @@ class BoostingFamily(ModelFamily):
     def __init__(self, spec: StudySpec, context: RunContext) -> None:
         self._adapter = adapter = library_named(self.library)
         if adapter.package:
-            require_extra(adapter.package, "estimator")
+            require_extra(adapter.package)
         self._parameters = _Parameters({n: adapter.defaults[e] for n, e in adapter.names.items()})
         self._parameters.check_names(spec)
         super().__init__(spec := self._parameters.as_meant(spec), context)
@@ -84,7 +84,7 @@ class BoostingFamily(ModelFamily):
             is_held = all(wanted[name].holds(each) for name, each in own.items())
             if is_held and own not in start and space.can_have(own):
                 start.append(own)
-        rounds = {} if adapter.rounds in self._written else {adapter.rounds: trainer.stopping({})[0]}
+        rounds = {} if adapter.rounds in self._written else {adapter.rounds: MOST_ROUNDS}
         return Tuning(
             trainer,
             space,
@@ -92,7 +92,7 @@ class BoostingFamily(ModelFamily):
             final="best" if task.minds_size else "ensemble",
             model=rounds,
             model_defaults=self._parameters.defaults,
-            is_written=bool(spec.model or wanted != usual),
+            needs_checks=bool(spec.model or wanted != usual),
         )
 
     def steps(self, tuning: Tuning) -> tuple[int, int]:
