@@ -119,6 +119,8 @@ class Library(ABC):
             if not _is_plain(value) and names[name] not in ("class_weight", *PLACED):
                 raise ValueError(f"{name} takes a number or one word, and not {value!r}.")
             usual[names[name]] = value
+        if not (isinstance(rate := usual.get("learning_rate", 1), int | float) and rate > 0):
+            raise ValueError(f"learning_rate must be a number above 0, and not {rate!r}.")
         return usual
 
     def has_loss(self, kind: str) -> bool:

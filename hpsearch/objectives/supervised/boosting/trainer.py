@@ -133,9 +133,8 @@ class BoostingTrainer(IterativeTrainer):
         """Unless it is set, the patience is the longer the lower the learning rate is."""
         settings = self.adapter.defaults | self.settings(params)
         if (patience := settings[self.adapter.patience]) is None:
-            rate = settings["learning_rate"]
-            patience = _PATIENCE_AT_RATE_ONE / rate if isinstance(rate, int | float) and rate else 0
-            patience = int(np.clip(round(patience), *_PATIENCES))
+            patience = round(_PATIENCE_AT_RATE_ONE / settings["learning_rate"])
+            patience = int(np.clip(patience, *_PATIENCES))
         return settings[self.adapter.rounds], patience or None
 
     def refit_epochs(self, job: Job, details: Params, is_blended: bool) -> int:
