@@ -108,7 +108,7 @@ class SearchPlots:
             return "winner"
         if trial.state == State.COMPLETE and not self.objectives.allows(trial):
             return "breach"
-        return trial.state.lower()
+        return trial.shown_state.lower()
 
     def _legend(self, series: Sequence[Series]) -> dict[str, str]:
         words = _LEGEND if self.is_final else _LEGEND | {"winner": "leader"}

@@ -29,7 +29,7 @@ def standing(trial: Trial, objectives: Objectives) -> str:
         return "from history"
     if trial.state == State.COMPLETE and not objectives.allows(trial):
         return BREAKS
-    return _WORDS.get(trial.state, trial.state.lower())
+    return _WORDS.get(trial.state, trial.shown_state.lower())
 
 
 class Column:

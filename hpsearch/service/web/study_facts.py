@@ -17,7 +17,7 @@ from hpsearch.service.trial_index import BREAKS, TrialIndex
 from hpsearch.service.watching import Watched
 from hpsearch.service.web.model_pages import model_facts
 from hpsearch.service.web.study_charts import StudyCharts
-from hpsearch.service.web.study_state import ending_text, own_trials, progress
+from hpsearch.service.web.study_state import ending_text, more_budget, own_trials, progress
 from hpsearch.service.web.trial_table import TableQuery, TrialTable
 from hpsearch.spec.dimensions import digits_for
 from hpsearch.spec.study import yaml_text
@@ -62,6 +62,7 @@ def study_facts(
     return model_facts(service, entry, summary) | {
         "index": index,
         "done": own_trials(index),
+        "more": more_budget(entry, index),
         "ahead": service.ahead_of(entry) if entry.state == StudyState.QUEUED else 0,
         "progress": progress(entry, index, _stage(events)) if is_running else None,
         "caveat": early_caveat(service.folder.run(entry.name) / files.MODEL),

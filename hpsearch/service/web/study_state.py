@@ -29,6 +29,14 @@ def own_trials(index: TrialIndex) -> int:
     return sum(index.counts[each] for each in OWN_AND_OVER)
 
 
+def more_budget(entry: Entry, index: TrialIndex) -> dict[str, str]:
+    """What the form to go on offers at first: as much again."""
+    spec = validated(StudySpec, entry.to_run)
+    if limit := spec.time_limit or spec.search.timeout:
+        return {"trials": "", "time_limit": f"{limit:g}s"}
+    return {"trials": str(max(2 * own_trials(index), spec.search.trials or 1)), "time_limit": ""}
+
+
 def progress(entry: Entry, index: TrialIndex, stage: str) -> Progress:
     """That of a running study. `stage` is what it said last, unless trials have ended since."""
     spec, done, planned = (

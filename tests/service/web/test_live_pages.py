@@ -227,7 +227,7 @@ def test_a_page_says_when_its_proxy_fails(team):
         if fault == "hangs":
             page.clock.fast_forward(5000)
             assert team.proxy.is_holding.wait(90)
-            page.clock.fast_forward(15_000)
+            page.clock.fast_forward(10_000)
         soon(page, "#offline", said)
         expect(notice).to_be_in_viewport()
         assert page.inner_text("h1").startswith("proxied")
@@ -251,6 +251,7 @@ def test_an_owner_cancels_resumes_goes_on_and_deletes(team):
     work(team.ann, "mine", 2)
     soon(ann, "#state", "done")
     ann.click("#more summary")
+    assert ann.input_value("[name=trials]") == "6"
     ann.fill("[name=trials]", "5")
     ann.click("#go-on")
     expect(ann.locator("#cancel")).to_be_visible()

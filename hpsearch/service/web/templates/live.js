@@ -1,6 +1,6 @@
 // A page with `data-live` keeps fetching itself, and patches each `data-part` in place. Nodes that
 // stay are never replaced, so focus, scrolling, typed text and a selection all last.
-const [FAST, SLOW, PATIENCE] = [1500, 4000, 15000];
+const [FAST, SLOW, PATIENCE] = [1500, 4000, 10000];
 const notice = document.getElementById("offline");
 const liveOf = (page) => page.querySelector("[data-live]");
 const logs = () => [...document.querySelectorAll(".log")];
@@ -68,6 +68,7 @@ async function trouble(signal) {
 async function refresh() {
   clearTimeout(timer);
   fetching?.abort();
+  fetching = null;
   if (!liveOf(document) || document.hidden) return;
   const own = (fetching = new AbortController());
   const alarm = setTimeout(() => own.abort(), PATIENCE);
