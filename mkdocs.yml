@@ -54,6 +54,7 @@ nav:
       - guides/new-data.md
       - guides/service.md
       - guides/starting-a-study.md
+      - guides/watching-a-study.md
       - guides/running-the-service.md
       - guides/mlflow.md
       - guides/clusters.md
