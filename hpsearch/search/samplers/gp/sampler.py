@@ -26,6 +26,8 @@ from hpsearch.spec.trial import Trial
 
 _FIRST_TRIALS, _FIRST_CANDIDATES, _FIRST_MARGIN = 5, 32, 0.15
 _LEADERS = 5
+MOST_RUNNING = 100
+"""The process sees only the latest running trials, or hundreds of workers would wait for it."""
 _GUESS_WIDTH, _GUESS_WEIGHT = 0.2, 10
 _PATIENCE, _SMALL_GAIN = 6, 0.02
 _DETOURS, _DETOURS_WHEN_STALLED = 0.1, 0.5
@@ -100,7 +102,7 @@ class GP:
         if len(surrogate.points) < _FIRST_TRIALS or surrogate.scored < 2:
             return self._spread(rng, np.array([*surrogate.points[-100:], *running])).tolist()
         with one_thread():
-            pending = np.reshape(running, (-1, len(self._features.sizes)))
+            pending = np.reshape(running[-MOST_RUNNING:], (-1, len(self._features.sizes)))
             return self._promising(rng, pending).tolist()
 
     def _spread(self, rng: RandomState, taken: np.ndarray) -> np.ndarray:
