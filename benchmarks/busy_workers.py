@@ -3,7 +3,7 @@
 python -m benchmarks busy_workers [WORKERS ...]
 
 The coordinator, the default sampler and the writer to SQLite are the real ones. The clock is their
-CPU time, added up as if they had one core, plus the time in which they would have had nothing to do.
+CPU time, added up as if they had one core, plus the time in which they would have been idle.
 """
 
 import heapq
