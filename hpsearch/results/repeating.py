@@ -5,8 +5,8 @@ import re
 import shlex
 from pathlib import Path
 
+from hpsearch.objectives.command.environment import assignments
 from hpsearch.objectives.command.placeholders import arguments_for, files_for, variables_in
-from hpsearch.objectives.environment import assignments
 from hpsearch.objectives.legs import FOLDER, Legs
 from hpsearch.results.summary import Best
 from hpsearch.search.job import derive_seed

@@ -10,6 +10,13 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from hpsearch.objectives.command.environment import (
+    assigned,
+    assignments,
+    missing_secret,
+    names_in_env,
+    secrets_in,
+)
 from hpsearch.objectives.command.following import follow
 from hpsearch.objectives.command.masking import Mask
 from hpsearch.objectives.command.placeholders import (
@@ -24,13 +31,6 @@ from hpsearch.objectives.command.process import Program
 from hpsearch.objectives.command.readers.hints import hint
 from hpsearch.objectives.command.readers.reading import Reading, reader_for
 from hpsearch.objectives.command.readers.wandb_log import WandbReader
-from hpsearch.objectives.environment import (
-    assigned,
-    assignments,
-    missing_secret,
-    names_in_env,
-    secrets_in,
-)
 from hpsearch.objectives.legs import OF_A_LEG, Legs
 from hpsearch.objectives.program import ProgramKind
 from hpsearch.objectives.reporting import Reports

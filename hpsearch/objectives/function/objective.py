@@ -13,9 +13,7 @@ from inspect import Parameter
 from pathlib import Path
 from typing import Any
 
-from hpsearch.objectives.command.masking import Mask
-from hpsearch.objectives.command.placeholders import BUILT_IN, arguments_for, filled
-from hpsearch.objectives.environment import (
+from hpsearch.objectives.command.environment import (
     assigned,
     assignments,
     missing_secret,
@@ -23,6 +21,8 @@ from hpsearch.objectives.environment import (
     secrets_in,
     variables_set,
 )
+from hpsearch.objectives.command.masking import Mask
+from hpsearch.objectives.command.placeholders import BUILT_IN, arguments_for, filled
 from hpsearch.objectives.function.pool_main import main_file_for
 from hpsearch.objectives.legs import OF_A_LEG, Legs
 from hpsearch.objectives.program import ProgramKind
