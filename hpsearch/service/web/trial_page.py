@@ -49,8 +49,8 @@ def trial_facts(service: Service, entry: Entry, watched: Watched, number: int) -
         "step": step,
         "began": trial.started and f"{trial.started.astimezone(UTC):%Y-%m-%d at %H:%M:%S}",
         "curve": trial.curve and draw(trial_plot(trial, best, objectives.metrics[0], step)),
-        "output": _end_of(service.folder.run(entry.name) / output) if output in names else None,
-        "output_file": output,
+        "output": _end_of(service.folder.run(entry.name) / output) if output in names else "",
+        "has_output": spec.data is None or output in names,
         "trial_files": names,
         "is_last": number == len(index.trials) - 1,
     }
