@@ -1,10 +1,16 @@
-"""Settings that might enter the portfolio: drawn at random, or bred from good ones."""
+"""Settings that might enter the network's portfolio: drawn at random, or bred from good ones."""
 
 import math
 
-from benchmarks.suite.predictions import PLAIN
 from hpsearch.objectives.supervised.network.defaults import RELATIVE
 
+PLAIN = {
+    "width": 1, "depth": 2, "batch": 1, "epochs": 1, "learning_rate": 0.003, "momentum": 0.9,
+    "l2": 1e-4, "weight_decay": 0, "dropout": 0.1, "dropout_schedule": "constant",
+    "input_noise": 0, "activation": "relu", "scaling_rate": 0, "embedding_size": 0, "n_bins": 24,
+    "periodic": 0,
+}  # fmt: skip
+"""The untuned network, without its learnt scales."""
 CHOICES = RELATIVE | {
     "scaling_rate": [0, 3, 6, 12, 24, 48],
     "dropout": [0, 0.05, 0.1, 0.2, 0.35],

@@ -1,7 +1,8 @@
 """Each setting's predictions on the development tables, kept so that a rule is tried in seconds.
 
-A setting is an entry as in the network's portfolio.json. It trains on five folds of a table of
-under 2,500 rows, and otherwise on two, or on its one holdout.
+A setting is an entry as in a family's portfolio. A network trains on five folds of a table of
+under 2,500 rows, and otherwise on two, or on its one holdout. Boosted trees take two folds and one,
+with at most 5,000 training rows.
 """
 
 import hashlib
@@ -18,16 +19,9 @@ from joblib import Parallel, delayed
 from benchmarks.harness import prepared
 from benchmarks.suite.cache import split_name
 from benchmarks.suite.catalogue import HALVES, saved
-from hpsearch.search.job import Fidelity, Job, Progress, Result, reports
+from hpsearch.search.job import Job, Progress, Result, reports
 
 TABLES = HALVES["development"]
-PLAIN = {
-    "width": 1, "depth": 2, "batch": 1, "epochs": 1, "learning_rate": 0.003, "momentum": 0.9,
-    "l2": 1e-4, "weight_decay": 0, "dropout": 0.1, "dropout_schedule": "constant",
-    "input_noise": 0, "activation": "relu", "scaling_rate": 0, "embedding_size": 0, "n_bins": 24,
-    "periodic": 0,
-}  # fmt: skip
-"""The untuned network, without its learnt scales."""
 _LEAST_PROBABILITY = 1e-7
 
 
@@ -35,12 +29,12 @@ def key(entry):
     return hashlib.sha256(json.dumps(entry, sort_keys=True).encode()).hexdigest()[:12]
 
 
-def _folder(cache, table):
-    return cache / "predictions" / table / split_name(cache, table, 0)
+def _folder(cache, family, table):
+    return cache / "predictions" / family.name / table / split_name(cache, table, 0)
 
 
-def _file(cache, table, entry):
-    return _folder(cache, table) / f"{key(entry)}.pickle"
+def _file(cache, family, table, entry):
+    return _folder(cache, family, table) / f"{key(entry)}.pickle"
 
 
 def _for_truth(outputs, y):
@@ -50,19 +44,21 @@ def _for_truth(outputs, y):
     return outputs[np.arange(len(y)), y].clip(_LEAST_PROBABILITY).astype(np.float32)
 
 
-def _train(cache, table, entries):
-    if not (entries := [each for each in entries if not _file(cache, table, each).exists()]):
+def _train(cache, family, table, entries):
+    if not (
+        entries := [each for each in entries if not _file(cache, family, table, each).exists()]
+    ):
         return
-    supervised = prepared({"data": saved(table, cache), "space": {}})
+    supervised = prepared({"data": saved(table, cache), "space": {}, "estimator": family.name})
     trainer, dataset = supervised.trainer, supervised.dataset
-    fidelity = Fidelity(folds=min(len(trainer.folds), 5 if len(dataset.train) < 2500 else 2))
+    fidelity = family.fidelity(trainer.folds, len(dataset.train))
     tests = {
         n: supervised.fold_encoders[n].transform(dataset.test.X)
         for n in trainer.folds.numbers(fidelity)
     }
     trainer.warm_up()
     for entry in entries:
-        settings = trainer.defaults.absolute(entry)
+        settings = family.settings(trainer, entry, fidelity)
         job = Job(0, settings, int(key(entry), 16) % 2**31, keep=True, fidelity=fidelity)
         began = time.process_time()
         *steps, result = reports(trainer, job)
@@ -79,24 +75,24 @@ def _train(cache, table, entries):
             ),
             "test": _for_truth(on_test, dataset.test.y),
             "seconds": seconds,
-            "curve": [step.value for step in steps if isinstance(step, Progress)],
+            "curve": [(step.step, step.value) for step in steps if isinstance(step, Progress)],
         }
-        (file := _file(cache, table, entry)).parent.mkdir(parents=True, exist_ok=True)
+        (file := _file(cache, family, table, entry)).parent.mkdir(parents=True, exist_ok=True)
         (partial := file.with_suffix(".partial")).write_bytes(pickle.dumps(run))
         partial.replace(file)
 
 
-def train(cache, entries):
+def train(cache, family, entries):
     """Run what the cache lacks, on a core for each table, the largest first."""
     tables = sorted(TABLES, key=lambda name: -Path(saved(name, cache)["path"]).stat().st_size)
-    Parallel(n_jobs=-1)(delayed(_train)(cache, table, entries) for table in tables)
+    Parallel(n_jobs=-1)(delayed(_train)(cache, family, table, entries) for table in tables)
 
 
-def cached_entries(cache):
+def cached_entries(cache, family):
     """Those that have run on every table."""
-    files = sorted(_folder(cache, TABLES[0]).glob("*.pickle"))
+    files = sorted(_folder(cache, family, TABLES[0]).glob("*.pickle"))
     entries = (pickle.loads(file.read_bytes())["entry"] for file in files)
-    return [each for each in entries if all(_file(cache, t, each).exists() for t in TABLES)]
+    return [each for each in entries if all(_file(cache, family, t, each).exists() for t in TABLES)]
 
 
 @dataclass(frozen=True)
@@ -111,8 +107,8 @@ class Predictions:
     curves: list
 
     @classmethod
-    def of(cls, cache, table, entries):
-        runs = [pickle.loads(_file(cache, table, each).read_bytes()) for each in entries]
+    def of(cls, cache, family, table, entries):
+        runs = [pickle.loads(_file(cache, family, table, each).read_bytes()) for each in entries]
         arrays = (np.array([run[n] for run in runs]) for n in ("validation", "test", "seconds"))
         return cls(runs[0]["is_regression"], *arrays, [run["curve"] for run in runs])
 
@@ -127,5 +123,5 @@ class Predictions:
         return np.log(-np.log(rows).mean(axis=-1))
 
 
-def load(cache, entries):
-    return [Predictions.of(cache, table, entries) for table in TABLES]
+def load(cache, family, entries):
+    return [Predictions.of(cache, family, table, entries) for table in TABLES]

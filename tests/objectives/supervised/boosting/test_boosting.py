@@ -135,7 +135,7 @@ def test_from_a_study_to_a_file_that_needs_no_trust(library, in_tmp, inline, sma
 @each_library
 @pytest.mark.parametrize("task", ["numbers", "counts", "two", "three"])
 def test_the_graph_agrees_on_new_rows(library, task, study_on):
-    frame, data, study = table(), {}, settings(library, 6, learning_rate=0.5)
+    frame, data, study = table(), {}, settings(library, 10, learning_rate=0.5)
     if task == "numbers":
         frame, data = frame.assign(z=frame.age.fillna(0) * 5), {"target": ["y", "z"]}
     elif task == "counts":
