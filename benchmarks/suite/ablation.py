@@ -8,7 +8,9 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.suite.predictions import PLAIN, load, train
+from benchmarks.suite.candidates import PLAIN
+from benchmarks.suite.families import Network
+from benchmarks.suite.predictions import load, train
 
 CHANGES = [
     {"scaling_rate": 6},
@@ -34,8 +36,8 @@ CLEAR = 0.02
 
 def main(cache):
     entries = [PLAIN, *(PLAIN | change for change in CHANGES)]
-    train(cache, entries)
-    tables = load(cache, entries)
+    train(cache, Network(), entries)
+    tables = load(cache, Network(), entries)
     errors = np.array([table.log_error(table.both) for table in tables])
     seconds = np.log([table.seconds for table in tables])
     print("| Change | Error | Time | Tables 2% better | 2% worse |\n|---|---|---|---|---|")

@@ -58,7 +58,7 @@ def learn(tables, size):
 
 
 def blend_error(table, places):
-    """Over the plain one's, in logarithms. The validation and test rows take turns to choose weights."""
+    """Its log ratio to the plain one's. Validation and test rows take turns to choose weights."""
     total = 0
     for choosing, scored in ((table.validation, table.test), (table.test, table.validation)):
         best = sorted(places, key=lambda n: table.log_error(choosing[n]))[:BLEND_CANDIDATES]

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 from sklearn.base import clone
 
-from hpsearch.data.encoders.layout import InputLayout
+from hpsearch.data.encoders.layout import Input, InputLayout
 from hpsearch.data.encoders.table import TableEncoder
 from hpsearch.data.rows import Rows
 from hpsearch.data.splits import Split, hold_out
@@ -50,6 +50,10 @@ class Fold:
     @property
     def rows(self) -> int:
         return len(self.y) + len(self.y_val)
+
+    @property
+    def inputs(self) -> tuple[Input, ...]:
+        return self.layout.inputs if self.layout else ()
 
     @property
     def plain_width(self) -> int:

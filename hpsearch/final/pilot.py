@@ -128,12 +128,12 @@ def run_pilots(
         return runs, None
     if not runs or runs[0].task is not task:
         return runs, Pace(seconds, share=task.job.fidelity.rows)
-    last, growth, epochs = runs[0], 1.0, 1.0
+    last, growth, epochs, done = runs[0], 1.0, 1.0, 1.0
     if isinstance(trainer, IterativeTrainer):
-        epochs = trainer.likely_epochs(last.job, last.result)
+        epochs, done = trainer.likely_epochs(last.job, last.result), last.result.details["epochs"]
     else:
         last, growth = _on_more_rows(executor, last, _SHARE_FOR_A_LARGER_ONE * seconds, deadline)
-    an_epoch = last.result.seconds / last.result.details.get("epochs", 1)
+    an_epoch = last.result.seconds / done
     return [last, *runs[1:]], Pace(epochs * an_epoch, epochs, last.job.fidelity.rows, growth)
 
 

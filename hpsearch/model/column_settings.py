@@ -26,14 +26,14 @@ _REFUSED = re.compile(
     r"|ignore_(column|feature)|max_bin_by_feature|cegb_penalty_feature_\w+|forced_?(splits|bins)\w*"
     r"|per_float_feature_quantization|per_feature_ctr|\w+_feature(_use)?_penalties"
 )
-_WORDS = (None, "auto", "from_dtype", "pairwise", "no_interactions")
+_WORDS = ("auto", "from_dtype", "pairwise", "no_interactions")
 """Values that point at no column."""
 
 
 def by_names(setting: str, value: Any, schema: Schema) -> Any:
     """A setting's value with each column by its name. Raises a ValueError if that is unclear."""
     outer, _, own = setting.rpartition("__")
-    if not (own in PLACED or _REFUSED.fullmatch(own)) or value in _WORDS:
+    if not (own in PLACED or _REFUSED.fullmatch(own)) or not value or value in _WORDS:
         return value
     if own in ("mc", "fc", "fp") and np.isscalar(value) and not isinstance(value, str):
         return value  # Some other class's number.
@@ -131,7 +131,14 @@ def _placed(setting: str, value: Any, inputs: Sequence[Input]) -> Any:
                 f"{setting} names {each.column!r}, which the model does not get as one plain "
                 "number. Categories, dates, text, bins and a trend's time cannot be constrained."
             )
-    return tuple(int(value.get(each.column, 0)) * (each.role == "number") for each in inputs)
+    return [int(value.get(each.column, 0)) * (each.role == "number") for each in inputs]
+
+
+def for_xgboost(setting: str, value: Any) -> Any:
+    """A placed value as XGBoost takes it. It would take a list for one of names."""
+    if setting in _GROUPS:
+        return json.dumps(value)
+    return tuple(value) if setting in MONOTONE else value
 
 
 def usable(X: np.ndarray, settings: Params, inputs: Sequence[Input]) -> np.ndarray:
@@ -150,6 +157,5 @@ def tell_inputs(model: Any, X: np.ndarray, inputs: Sequence[Input]) -> np.ndarra
     given = {n: each for n, each in model.get_params().items() if _names_columns(n, each)}
     for name, value in placed(given, inputs).items():
         is_xgboost = any(each.__module__.startswith("xgboost") for each in type(model).__mro__)
-        # XGBoost takes a list for one of names.
-        model.set_params(**{name: json.dumps(value) if is_xgboost and name in _GROUPS else value})
+        model.set_params(**{name: for_xgboost(name, value) if is_xgboost else value})
     return usable(X, given, inputs) if given else X

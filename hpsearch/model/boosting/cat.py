@@ -80,8 +80,6 @@ class CatBoost(Library):
         params |= {"logging_level": "Silent", "model_shrink_rate": 0}
         if "subsample" in params and problem.outputs > 1:  # Its default for those takes no share.
             params.setdefault("bootstrap_type", "Bernoulli")
-        if "monotone_constraints" in params:
-            params["monotone_constraints"] = list(params["monotone_constraints"])
         held = None
         if len(X_val):
             held = _pool(

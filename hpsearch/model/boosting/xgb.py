@@ -11,6 +11,7 @@ import numpy as np
 from hpsearch.model.boosting import library as shared
 from hpsearch.model.boosting.library import Library, Loss, Problem, only, threads, without
 from hpsearch.model.boosting.trees import CODES, Trees, numbered
+from hpsearch.model.column_settings import for_xgboost
 from hpsearch.spec.space import Params
 
 
@@ -75,8 +76,7 @@ class XGBoost(Library):
         # Its generator belongs to the thread, and the folds take turns in that.
         params |= {"seed": settings["random_state"], "seed_per_iteration": True, "verbosity": 0}
         params |= {"num_class": problem.outputs} if problem.outputs > 1 else {}
-        if groups := params.get("interaction_constraints"):
-            params["interaction_constraints"] = json.dumps(groups)
+        params = {name: for_xgboost(name, value) for name, value in params.items()}
         held = [DMatrix(X_val, **_described(problem))] if len(X_val) else []
         booster = Booster(params, [binned, *held], bytearray(earlier) or None)
         yield _Growth(booster, binned, held, booster.num_boosted_rounds() if earlier else 0)

@@ -174,4 +174,6 @@ def stopping_of(model: Any, rows: int) -> Stopping | None:
         return _ValidationRows(off, length)
     if hasattr(model, "partial_fit") and length == "max_iter":
         return _EpochByEpoch(off, length)
-    return _WarmStart(off, length) if "warm_start" in settings and "solver" not in settings else None
+    return (
+        _WarmStart(off, length) if "warm_start" in settings and "solver" not in settings else None
+    )

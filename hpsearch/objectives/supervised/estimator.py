@@ -13,9 +13,10 @@ from sklearn.utils.validation import has_fit_parameter
 from hpsearch.objectives.shipping import import_beside, send_whole_if_local
 from hpsearch.objectives.sources import forget_if_edited, local_sources
 from hpsearch.objectives.study import RunContext
+from hpsearch.objectives.supervised.early_stopping import stopping_of, switches_of
 from hpsearch.objectives.supervised.family import Encoding, ModelFamily, Tuning
 from hpsearch.objectives.supervised.folds import EncodedFolds
-from hpsearch.objectives.supervised.parameters import Parameters, number_types
+from hpsearch.objectives.supervised.parameters import Parameters, number_types, with_named_columns
 from hpsearch.objectives.supervised.task import PREDICTORS, Abilities, SupervisedTask
 from hpsearch.objectives.supervised.trainer import EstimatorTrainer, instantiate, parameter_defaults
 from hpsearch.search.storage.identity import SOURCES, TYPE_SENSITIVE
@@ -41,14 +42,13 @@ class EstimatorFamily(ModelFamily):
         self._parameters = Parameters(own, open_ended, number_types(kind, own))
         unchecked = self._parameters.check_names(spec)
         spec = self._parameters.as_meant(spec)
-        self._space, guesses = _space(spec, self._parameters)
+        space, guesses = _space(spec, self._parameters)
         with _making(kind):
-            example = instantiate(kind, spec.model | next(self._space.examples()))
+            example = instantiate(kind, spec.model | next(space.examples()))
             self._tags, given = get_tags(example), example.get_params()
         super().__init__(_with_task(spec, example), context)
         self._warnings = [*unchecked, *guesses]
-        self._split_warnings = _random_split_warnings(spec, example)
-        settings = (given | each for each in self._space.examples())
+        settings = (given | each for each in space.examples())
         self.abilities = Abilities(
             [name for name in PREDICTORS if hasattr(example, name)],
             takes_log_targets=not any(_has_relative_loss(kind, each) for each in settings),
@@ -60,17 +60,22 @@ class EstimatorFamily(ModelFamily):
         return Encoding(numeric, keep_missing=self._tags.input_tags.allow_nan)
 
     def tuning(self, task: SupervisedTask, folds: EncodedFolds, numeric: str) -> Tuning:
-        fixed = task.spec.model
+        spec = with_named_columns(task.spec, task.dataset.schema)
+        fixed, (space, _), rows = spec.model, _space(spec, self._parameters), task.dataset.train
         sensitive = filter(self._parameters.is_type_sensitive, fixed)
         identity = {
             SOURCES: local_sources([self._module], task.spec.directory),
             TYPE_SENSITIVE: [f"model.{name}" for name in sensitive],
         }
-        trainer = EstimatorTrainer(model_class=self._class, fixed=fixed, folds=folds)
-        rows = task.dataset.train
-        is_random = rows.groups is None and rows.times is None
-        warnings = self._warnings + ([] if is_random else self._split_warnings)
-        return Tuning(trainer, self._space, identity=identity, warnings=warnings)
+        trainer = EstimatorTrainer(
+            model_class=self._class,
+            fixed=fixed,
+            folds=folds,
+            rows=len(folds[-1].y),
+            may_split=rows.groups is None and rows.times is None,
+        )
+        warnings = self._warnings + ([] if trainer.may_split else _turned_off(trainer, space))
+        return Tuning(trainer, space, spec.search.start, identity=identity, warnings=warnings)
 
 
 @contextmanager
@@ -116,16 +121,15 @@ def _with_task(spec: StudySpec, example: Any) -> StudySpec:
     return spec.model_copy(update={"data": data.model_copy(update={"task": task or data.task})})
 
 
-def _random_split_warnings(spec: StudySpec, example: Any) -> list[str]:
-    switch, off = "early_stopping", "false"
-    if not hasattr(example, switch):
-        switch, off = "n_iter_no_change", "null"  # As in GradientBoostingClassifier.
-    splits_itself = getattr(example, switch, False) or switch in (spec.space or {})
-    if not splits_itself:
-        return []
+def _turned_off(trainer: EstimatorTrainer, space: Space) -> list[str]:
+    """Warnings about early stopping that can be neither given our fold nor left to split."""
+    models = (instantiate(trainer.model_class, trainer.fixed | each) for each in space.examples())
+    unguided = (model for model in models if stopping_of(model, trainer.rows) is None)
+    names = {name: None for model in unguided for name in switches_of(model, trainer.rows)}
     return [
-        f"{type(example).__name__}'s own early stopping splits rows at random, ignoring groups and "
-        f"time. Set `{switch}: {off}` under `model`."
+        f"{name} is turned off: it would split rows at random, ignoring groups and time, and "
+        f"{trainer.model_class.__name__} cannot be given the fold to stop on."
+        for name in names
     ]
 
 

@@ -109,7 +109,7 @@ class BoostingFamily(ModelFamily):
 def boosting_defaults(trainer: BoostingTrainer) -> BoostingDefaults:
     fold, outputs = trainer.folds[-1], trainer.metric.outputs
     trees = 1 if outputs.has_two_classes else sum(outputs.widths)
-    has_codes = any(each.role == "code" for each in (fold.layout.inputs if fold.layout else ()))
+    has_codes = any(each.role == "code" for each in fold.inputs)
     return BoostingDefaults(trainer.library, fold.rows, trees, has_codes)
 
 

@@ -1,12 +1,12 @@
 """A trial of boosted trees: the folds grow side by side, and stop at one round."""
 
 import math
-from collections.abc import Generator, Hashable, Sequence
+from collections.abc import Generator, Hashable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from importlib import import_module
 from statistics import fmean
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -16,7 +16,8 @@ from hpsearch.model.boosting.library import Library, Problem, library_named, onl
 from hpsearch.model.column_settings import MONOTONE, PLACED
 from hpsearch.model.metrics.metric import Metric
 from hpsearch.objectives.supervised.trainer import Allowance, IterativeTrainer
-from hpsearch.search.job import Evaluation, Job, Progress, Refit, derive_seed
+from hpsearch.search.checkpoints import load_arrays, save_arrays
+from hpsearch.search.job import Evaluation, Job, Progress, Refit, Result, derive_seed
 from hpsearch.spec.dimensions import canonical
 from hpsearch.spec.space import Params
 from hpsearch.spec.trial import as_loss
@@ -51,12 +52,37 @@ class BinnedRows:
 
 
 @dataclass
-class _Best:
-    round: int = 0
+class _Standing:
+    """How far a trial has come."""
+
+    done: int = 0
+    best: int = 0
     loss: float = math.inf
-    """By the metric that stops the fits."""
+    """At the best round, by the metric that stops the fits."""
     values: Sequence[float] = ()
-    """Each fold's, by the study's metric."""
+    """At the best round, each fold's by the study's metric."""
+    contents: Mapping[int, Sequence[bytes]] = field(default_factory=dict)
+    """The models of the last leg, by fold and target."""
+
+    @classmethod
+    def of(cls, job: Job) -> Self:
+        saved, stop = load_arrays(job), (job.leg and job.leg.stop) or math.inf
+        # A search may have been killed before it stored the pause.
+        if not saved or (facts := saved.pop("standing").tolist())[0] >= stop:
+            return cls()
+        contents: dict[int, list[bytes]] = {}
+        for name, content in saved.items():
+            contents.setdefault(int(name.partition("/")[0]), []).append(content.tobytes())
+        return cls(int(facts[0]), int(facts[1]), facts[2], facts[3:], contents)
+
+    def save(self, job: Job, fits: Mapping[int, Fit]) -> None:
+        arrays = {
+            f"{number}/{target}": np.frombuffer(growth.content(self.done), np.uint8)
+            for number, fit in fits.items()
+            for target, growth in enumerate(fit.growths)
+        }
+        facts = np.array([self.done, self.best, self.loss, *self.values])
+        save_arrays(job, arrays | {"standing": facts})
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -69,6 +95,10 @@ class BoostingTrainer(IterativeTrainer):
     @property
     def adapter(self) -> Library:
         return library_named(self.library)
+
+    @property
+    def resumes(self) -> bool:
+        return self.adapter.resumes
 
     def settings(self, params: Params) -> Params:
         """All that is set, under the usual names."""
@@ -145,35 +175,45 @@ class BoostingTrainer(IterativeTrainer):
 
     def _on_folds(self, job: Job, allowance: Allowance) -> Evaluation:
         folds, (most, patience) = self.folds.for_job(job), self.stopping(job.params)
-        most, best, done = math.ceil(job.fidelity.epochs * most), _Best(), 0
-        models = {n: self.build(job.params, derive_seed(job.seed, "fold", n)) for n in folds}
+        most, now = math.ceil(job.fidelity.epochs * most), _Standing.of(job)
+        pause = job.leg.stop if job.leg and self.resumes and not job.trace else None
+
+        def goes_on() -> bool:
+            return now.done < most and now.done - now.best < (patience or most)
+
         with ExitStack() as stack:
-            fits = [
-                self._fit(stack, models[n], fold, (n, job.fidelity.rows, job.share))
-                for n, fold in folds.items()
-            ]
-            pacer = _Pacer(fits, allowance)
-            while done < most and done - best.round < (patience or most) and not pacer.is_spent:
-                report = _next_report(done)
-                done = yield from pacer.grow(min(report, most))
-                values, loss = self._scores(fits, list(folds.values()))
-                if loss < best.loss or patience is None or not best.round:
-                    best = _Best(done, loss, values)
-                if done == report:  # The pruner compares trials at the same rounds.
-                    yield Progress(done, fmean(values))
-            is_cut = done < most and done - best.round < (patience or most)
-            is_rescaled = self.metric.outputs.scale.shift is not None
-            is_wanted = job.keep or job.trace or self.folds.measures or is_rescaled
-            kept = {
-                n: self._in_units(models[n].keep(fit, best.round), fold)
-                for fit, (n, fold) in zip(fits, folds.items(), strict=True)
-                if is_wanted
-            }
-        values = list(best.values)
+            fits = {}
+            for n, fold in folds.items():
+                model = self.build(job.params, derive_seed(job.seed, "fold", n))
+                key, earlier = (n, job.fidelity.rows, job.share), now.contents.get(n, ())
+                fits[n] = self._fit(stack, model, fold, key, earlier)
+            pacer = _Pacer(list(fits.values()), allowance, now.done)
+            while goes_on() and not pacer.is_spent:
+                report = min(_next_report(now.done), pause or math.inf)
+                now.done = yield from pacer.grow(int(min(report, most)))
+                values, loss = self._scores(fits, folds)
+                if loss < now.loss or patience is None or not now.best:
+                    now.best, now.loss, now.values = now.done, loss, values
+                if now.done == report:  # The pruner compares trials at the same rounds.
+                    yield Progress(now.done, fmean(values))
+                if now.done == pause and goes_on() and not pacer.is_spent:
+                    now.save(job, fits)
+                    return Result(fmean(now.values), is_paused=True)
+            save_arrays(job, {})
+            return replace(self._result(job, fits, folds, now), is_partial=goes_on())
+
+    def _result(
+        self, job: Job, fits: Mapping[int, Fit], folds: dict[int, Fold], now: _Standing
+    ) -> Result:
+        is_rescaled, values = self.metric.outputs.scale.shift is not None, list(now.values)
+        kept = {
+            n: self._in_units(fit.model.keep(fit, now.best), folds[n])
+            for n, fit in fits.items()
+            if job.keep or job.trace or self.folds.measures or is_rescaled
+        }
         if is_rescaled:  # Only a finished model has its correction for bias.
             values = [self.folds.score(kept[n], fold.validation) for n, fold in folds.items()]
-        result = self.folds.result(job, kept, folds, values, best_step=best.round, epochs=done)
-        return replace(result, is_partial=is_cut)
+        return self.folds.result(job, kept, folds, values, best_step=now.best, epochs=now.done)
 
     def _on_all_rows(self, job: Job, refit: Refit, allowance: Allowance) -> Evaluation:
         whole, encoder = self.folds.for_refit(job, refit)
@@ -185,7 +225,14 @@ class BoostingTrainer(IterativeTrainer):
         fitted = self._in_units(model, whole)
         return self.folds.refit_result(refit, fitted, whole, encoder, done / refit.epochs)
 
-    def _fit(self, stack: ExitStack, model: BoostedTrees, fold: Fold, key: Hashable) -> Fit:
+    def _fit(
+        self,
+        stack: ExitStack,
+        model: BoostedTrees,
+        fold: Fold,
+        key: Hashable,
+        earlier: Sequence[bytes] = (),
+    ) -> Fit:
         """`key` tells the fold's training rows from others, if they are worth keeping binned."""
         X, y, weights = fold.labelled().training
         shaping = only(model.settings, [*self.adapter.binning, "class_weight", *PLACED])
@@ -193,21 +240,23 @@ class BoostingTrainer(IterativeTrainer):
         def binner(target: int, problem: Problem, settings: Params) -> Any:
             return self._binned.get((key, target, repr(shaping)), self.adapter, problem, settings)
 
-        model.tell_inputs(fold.layout.inputs if fold.layout else ())
+        model.tell_inputs(fold.inputs)
         y = self.metric.outputs.scale.residual(X, y, fold.trend)
-        growing = model.growing(X, y, weights, fold.X_val, binner if key else None)
+        growing = model.growing(X, y, weights, fold.X_val, binner if key else None, earlier)
         return stack.enter_context(growing)
 
-    def _scores(self, fits: Sequence[Fit], folds: Sequence[Fold]) -> tuple[list[float], float]:
+    def _scores(
+        self, fits: Mapping[int, Fit], folds: Mapping[int, Fold]
+    ) -> tuple[list[float], float]:
         """Each fold's score as things stand, and the loss to stop by."""
         layout, stops_by = self.metric.outputs, self.stops_by
         outputs = [
             layout.of(layout.scale.undone(fit, fold.trend), fold.X_val)
-            for fit, fold in zip(fits, folds, strict=True)
+            for fit, fold in zip(fits.values(), folds.values(), strict=True)
         ]
 
         def scored(metric: Metric) -> list[float]:
-            pairs = zip(folds, outputs, strict=True)
+            pairs = zip(folds.values(), outputs, strict=True)
             return [metric.of(fold.y_val, each, fold.weights_val) for fold, each in pairs]
 
         values = scored(self.metric)
@@ -234,9 +283,9 @@ def _next_report(done: int) -> int:
 class _Pacer:
     """Grows fits in short stretches, so that they can be stopped, and end within their time."""
 
-    def __init__(self, fits: Sequence[Fit], allowance: Allowance) -> None:
+    def __init__(self, fits: Sequence[Fit], allowance: Allowance, done: int = 0) -> None:
         self._fits, self._allowance, self._began = fits, allowance, clock.now()
-        self._done, self._stretch, self.is_spent = 0, 1, False
+        self._done, self._stretch, self.is_spent = done, 1, False
 
     def grow(self, rounds: int) -> Generator[None, None, int]:
         """Return the rounds that there are by then, which are fewer if time ran out."""

@@ -2,6 +2,7 @@
 
 import json
 import zlib
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -16,7 +17,7 @@ from hpsearch.model.boosting.library import LIBRARIES, library_named
 from hpsearch.model.file.model_file import model_bytes
 from hpsearch.model.onnx.file import onnx_bytes
 from hpsearch.model.tuned import TunedModel
-from hpsearch.search.job import Job, Progress, reports
+from hpsearch.search.job import Job, Leg, Progress, Refit, reports
 from hpsearch.utils.errors import InputError
 
 each_library = pytest.mark.parametrize("library", LIBRARIES)
@@ -229,6 +230,38 @@ def test_a_fold_is_binned_once(study_on, monkeypatch):
         for params in ({"min_child_samples": 150}, {"min_child_samples": 2}, {"max_bin": 7})
     ]
     assert len(made) == 2 * len(study.folds) and scores[1] < scores[0]
+
+
+@pytest.mark.parametrize("library", ["lightgbm", "xgboost"])
+@pytest.mark.parametrize("stop", [3, 19])
+def test_a_paused_trial_goes_on_as_if_it_had_not_been(library, stop, study_on, tmp_path):
+    frame = classes(table(), "a", "b", "c")
+    written = settings(library, 40, learning_rate=0.4, early_stopping_rounds=20)
+    trainer, job = study_on(frame, **written).trainer, Job(0, {}, 0, keep=True)
+    *whole, wanted = filter(None, reports(trainer, job))
+    *first, paused = filter(
+        None, reports(trainer, replace(job, leg=Leg(stop, None, tmp_path / "0")))
+    )
+    *second, found = filter(
+        None, reports(trainer, replace(job, leg=Leg(None, stop, tmp_path / "0")))
+    )
+    assert paused.is_paused and first[-1].step == stop < second[0].step
+    assert 3 < found.details["best_step"] == wanted.details["best_step"] < 19
+    assert [each.value for each in second] == pytest.approx(
+        [each.value for each in whole if each.step > stop], rel=1e-4
+    )
+    assert found.outputs == pytest.approx(wanted.outputs, abs=1e-4)
+    assert found.models[0].is_sound(99) and not (tmp_path / "0").exists()
+
+
+def test_a_refit_takes_the_folds_best_round(study_on):
+    trainer = study_on(table(), **settings("lightgbm", 500, learning_rate=0.5)).trainer
+    *_, trial = reports(trainer, job := Job(0, {}, 0))
+    best, rounds = trial.details["best_step"], trainer.refit_epochs(job, trial.details, False)
+    *_, refit = reports(trainer, replace(job, refit=Refit(0, rounds)))
+    assert refit.models[0].boosters_[0].num_trees() == best < trial.details["epochs"] < 500
+    assert trainer.recipe({}, trial.details).rounds == best
+    assert refit.models[0].boosters_[0].feature_name()[:2] == ["size_m_", "age"]
 
 
 def test_a_trial_that_runs_out_of_time_keeps_a_model(study_on):
