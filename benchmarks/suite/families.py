@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from benchmarks.suite import candidates
+from benchmarks.suite.catalogue import HALVES
 from hpsearch.objectives import supervised
 from hpsearch.objectives.supervised.boosting.defaults import SPACES, untuned
 from hpsearch.objectives.supervised.boosting.family import boosting_defaults
@@ -13,12 +14,14 @@ from hpsearch.spec.dimensions import Choices
 
 NAMES = ["network", *SPACES]
 _HOME, _FEW_ROWS = Path(supervised.__file__).parent, 2500
-_MOST_ROWS, _RATES = 5000, (0.04, 0.15)
+_FEWEST_ROWS, _MOST_ROWS, _RATES = 1000, 5000, (0.05, 0.15)
 _CHANGES = 3
+_QUICK_TABLES = "Sacramento airports Computers CPS1988 diamonds attrition credit_data mlc_churn"
 
 
 class Network:
     name, size, warmup, steps = "network", 20, 8, 400
+    tables = HALVES["development"]
     file, plain = _HOME / "network/portfolio.json", candidates.PLAIN
     drawn, bred = staticmethod(candidates.drawn), staticmethod(candidates.bred)
     holds = staticmethod(candidates.is_in_the_space)
@@ -33,7 +36,15 @@ class Network:
 @dataclass(frozen=True)
 class Booster:
     name: str
-    size, warmup, steps = 14, 96, 2000
+    warmup, steps = 96, 2000
+
+    @property
+    def size(self):
+        return 14 if self.name == "lightgbm" else 6
+
+    @property
+    def tables(self):
+        return HALVES["development"] if self.name == "lightgbm" else _QUICK_TABLES.split()
 
     @property
     def file(self):
@@ -55,8 +66,9 @@ class Booster:
         return entry.keys() == space.keys() and all(space[n].holds(entry[n]) for n in entry)
 
     def fidelity(self, folds, rows):
-        share = min(_MOST_ROWS / len(folds[-1].y), 1)
-        return Fidelity(min(len(folds), 2 if rows < _FEW_ROWS else 1), share)
+        trees = len(folds.labels) if len(folds.labels) > 2 else 1
+        share = min(_MOST_ROWS / trees / len(folds[-1].y), 1)
+        return Fidelity(min(len(folds), 2 if rows < _FEWEST_ROWS else 1), share)
 
     def settings(self, trainer, entry, fidelity):
         rules = boosting_defaults(trainer)

@@ -1,8 +1,8 @@
 """Each setting's predictions on the development tables, kept so that a rule is tried in seconds.
 
 A setting is an entry as in a family's portfolio. A network trains on five folds of a table of
-under 2,500 rows, and otherwise on two, or on its one holdout. Boosted trees take two folds and one,
-with at most 5,000 training rows.
+under 2,500 rows, and otherwise on two, or on its one holdout. Boosted trees take one fold, or two
+under 1,000 rows, and at most 5,000 training rows, divided by the classes if there are over two.
 """
 
 import hashlib
@@ -18,10 +18,9 @@ from joblib import Parallel, delayed
 
 from benchmarks.harness import prepared
 from benchmarks.suite.cache import split_name
-from benchmarks.suite.catalogue import HALVES, saved
+from benchmarks.suite.catalogue import saved
 from hpsearch.search.job import Job, Progress, Result, reports
 
-TABLES = HALVES["development"]
 _LEAST_PROBABILITY = 1e-7
 
 
@@ -84,15 +83,21 @@ def _train(cache, family, table, entries):
 
 def train(cache, family, entries):
     """Run what the cache lacks, on a core for each table, the largest first."""
-    tables = sorted(TABLES, key=lambda name: -Path(saved(name, cache)["path"]).stat().st_size)
+    tables = sorted(
+        family.tables, key=lambda name: -Path(saved(name, cache)["path"]).stat().st_size
+    )
     Parallel(n_jobs=-1)(delayed(_train)(cache, family, table, entries) for table in tables)
 
 
 def cached_entries(cache, family):
     """Those that have run on every table."""
-    files = sorted(_folder(cache, family, TABLES[0]).glob("*.pickle"))
+    files = sorted(_folder(cache, family, family.tables[0]).glob("*.pickle"))
     entries = (pickle.loads(file.read_bytes())["entry"] for file in files)
-    return [each for each in entries if all(_file(cache, family, t, each).exists() for t in TABLES)]
+    return [
+        each
+        for each in entries
+        if all(_file(cache, family, t, each).exists() for t in family.tables)
+    ]
 
 
 @dataclass(frozen=True)
@@ -124,4 +129,4 @@ class Predictions:
 
 
 def load(cache, family, entries):
-    return [Predictions.of(cache, family, table, entries) for table in TABLES]
+    return [Predictions.of(cache, family, table, entries) for table in family.tables]

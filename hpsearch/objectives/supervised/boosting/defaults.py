@@ -36,6 +36,7 @@ SPACES: dict[str, Dimensions] = {
         "colsample_bytree": _share(0.15),
         "subsample": _share(0.5),
         "extra_trees": _either(False, True),
+        "max_bin": _either(63, 255),
         "reg_alpha": _log(1e-4, 3.0),
         "reg_lambda": _log(1e-3, 30.0),
         "max_cat_to_onehot": _log(2, 256),

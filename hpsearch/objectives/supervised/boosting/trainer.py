@@ -20,10 +20,12 @@ from hpsearch.search.checkpoints import load_arrays, save_arrays
 from hpsearch.search.job import Evaluation, Job, Progress, Refit, Result, derive_seed
 from hpsearch.spec.dimensions import canonical
 from hpsearch.spec.space import Params
-from hpsearch.spec.trial import as_loss
+from hpsearch.spec.trial import as_error
 from hpsearch.utils import clock
 
 _PATIENCE_AT_RATE_ONE, _PATIENCES = 3, (20, 300)
+_LEAST_GAIN = 1e-3
+"""The share of the error that a fit must shed within the default patience. Some creep for ever."""
 _REPORTS_A_DOUBLING, _LONGEST_STRIDE = 8, 32
 _SECONDS_A_STRETCH = 0.1
 _SHARE_FOR_CLOSING = 0.25
@@ -57,8 +59,11 @@ class _Standing:
 
     done: int = 0
     best: int = 0
-    loss: float = math.inf
-    """At the best round, by the metric that stops the fits."""
+    gained: int = 0
+    """The last round that was worth waiting for."""
+    error: float = math.inf
+    error_at_gain: float = math.inf
+    """At those two rounds, by the metric that stops the fits."""
     values: Sequence[float] = ()
     """At the best round, each fold's by the study's metric."""
     contents: Mapping[int, Sequence[bytes]] = field(default_factory=dict)
@@ -73,7 +78,16 @@ class _Standing:
         contents: dict[int, list[bytes]] = {}
         for name, content in saved.items():
             contents.setdefault(int(name.partition("/")[0]), []).append(content.tobytes())
-        return cls(int(facts[0]), int(facts[1]), facts[2], facts[3:], contents)
+        return cls(
+            int(facts[0]), int(facts[1]), int(facts[2]), facts[3], facts[4], facts[5:], contents
+        )
+
+    def note(self, values: Sequence[float], error: float, least_gain: float | None) -> None:
+        """Take in the latest round's scores. Without a `least_gain`, the latest is the best."""
+        if error < self.error or least_gain is None or not self.best:
+            self.best, self.error, self.values = self.done, error, values
+        if error + (least_gain or 0) * abs(error) < self.error_at_gain:
+            self.gained, self.error_at_gain = self.done, error
 
     def save(self, job: Job, fits: Mapping[int, Fit]) -> None:
         arrays = {
@@ -81,7 +95,9 @@ class _Standing:
             for number, fit in fits.items()
             for target, growth in enumerate(fit.growths)
         }
-        facts = np.array([self.done, self.best, self.loss, *self.values])
+        facts = np.array(
+            [self.done, self.best, self.gained, self.error, self.error_at_gain, *self.values]
+        )
         save_arrays(job, arrays | {"standing": facts})
 
 
@@ -177,9 +193,11 @@ class BoostingTrainer(IterativeTrainer):
         folds, (most, patience) = self.folds.for_job(job), self.stopping(job.params)
         most, now = math.ceil(job.fidelity.epochs * most), _Standing.of(job)
         pause = job.leg.stop if job.leg and self.resumes and not job.trace else None
+        is_ours = self.settings(job.params).get(self.adapter.patience) is None
+        least_gain = _LEAST_GAIN * is_ours
 
         def goes_on() -> bool:
-            return now.done < most and now.done - now.best < (patience or most)
+            return now.done < most and now.done - now.gained < (patience or most)
 
         with ExitStack() as stack:
             fits = {}
@@ -191,9 +209,8 @@ class BoostingTrainer(IterativeTrainer):
             while goes_on() and not pacer.is_spent:
                 report = min(_next_report(now.done), pause or math.inf)
                 now.done = yield from pacer.grow(int(min(report, most)))
-                values, loss = self._scores(fits, folds)
-                if loss < now.loss or patience is None or not now.best:
-                    now.best, now.loss, now.values = now.done, loss, values
+                values, error = self._scores(fits, folds)
+                now.note(values, error, None if patience is None else least_gain)
                 if now.done == report:  # The pruner compares trials at the same rounds.
                     yield Progress(now.done, fmean(values))
                 if now.done == pause and goes_on() and not pacer.is_spent:
@@ -248,7 +265,7 @@ class BoostingTrainer(IterativeTrainer):
     def _scores(
         self, fits: Mapping[int, Fit], folds: Mapping[int, Fold]
     ) -> tuple[list[float], float]:
-        """Each fold's score as things stand, and the loss to stop by."""
+        """Each fold's score as things stand, and the error to stop by."""
         layout, stops_by = self.metric.outputs, self.stops_by
         outputs = [
             layout.of(layout.scale.undone(fit, fold.trend), fold.X_val)
@@ -261,7 +278,7 @@ class BoostingTrainer(IterativeTrainer):
 
         values = scored(self.metric)
         own = values if stops_by is self.metric else scored(stops_by)
-        return values, as_loss(fmean(own), stops_by.direction)
+        return values, as_error(fmean(own), stops_by.direction)
 
     @property
     def stops_by(self) -> Metric:
