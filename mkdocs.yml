@@ -46,6 +46,7 @@ nav:
       - guides/objectives.md
       - guides/notebooks.md
       - guides/searchcv.md
+      - guides/boosting.md
       - guides/other-models.md
       - guides/by-hand.md
       - guides/earlier-results.md

@@ -34,7 +34,7 @@ def serve(
         str | None, Option(help="A Dask scheduler's address, for the trials.")
     ] = None,
     allow_code: Annotated[
-        bool, Option("--allow-code", help="Let studies run a command, a function or an estimator.")
+        bool, Option("--allow-code", help="Let studies run a command, a function or a class.")
     ] = False,
     notify: Annotated[
         str | None, Option(metavar="URL", help="A webhook, such as Slack's, for studies that end.")

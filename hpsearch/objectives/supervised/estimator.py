@@ -10,6 +10,7 @@ from typing import Any
 from sklearn.utils import get_tags
 from sklearn.utils.validation import has_fit_parameter
 
+from hpsearch.model.boosting.library import LIBRARIES
 from hpsearch.objectives.shipping import import_beside, send_whole_if_local
 from hpsearch.objectives.sources import forget_if_edited, local_sources
 from hpsearch.objectives.study import RunContext
@@ -92,7 +93,9 @@ def _making(kind: type) -> Iterator[None]:
 def import_estimator(module_name: str, name: str, directory: Path) -> type:
     """A module's class. A module beside the study file is found too."""
     if not module_name or module_name.startswith("."):
-        message = "name a model family, such as network, or write the class with its module"
+        message = (
+            f"name a model family (network, {', '.join(LIBRARIES)}), or a class with its module"
+        )
         raise InputError(f"{message}, as in sklearn.svm.SVC.", "estimator")
     forget_if_edited(module_name, directory)
     module = import_beside(module_name, directory, "estimator")

@@ -18,6 +18,7 @@ from hpsearch.model.file.model_file import model_bytes
 from hpsearch.model.onnx.file import onnx_bytes
 from hpsearch.model.tuned import TunedModel
 from hpsearch.search.job import Job, Leg, Progress, Refit, reports
+from hpsearch.service.admission import admitted
 from hpsearch.utils.errors import InputError
 
 each_library = pytest.mark.parametrize("library", LIBRARIES)
@@ -198,6 +199,14 @@ def test_a_constraint_is_on_the_users_column_and_the_positive_class(library, sig
 def test_what_cannot_work_or_reaches_outside_is_refused(library, model, message, study_on):
     with pytest.raises(InputError, match=message):
         study_on(table(60), estimator=library, model=model)
+
+
+@each_library
+def test_the_service_takes_a_family_but_no_class_without_allow_code(library):
+    study = {"name": "a", "data": {"dataset": "iris"}, "space": {}}
+    assert admitted(study | {"estimator": library}, None, allows_code=False).estimator == library
+    with pytest.raises(InputError, match="allow-code"):
+        admitted(study | {"estimator": f"{library}.Model"}, None, allows_code=False)
 
 
 def test_a_missing_library_gives_the_line_that_installs_it(study_on, monkeypatch):
