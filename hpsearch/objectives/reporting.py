@@ -41,6 +41,10 @@ class Reports:
     def is_empty(self) -> bool:
         return not self._values
 
+    @property
+    def has_score(self) -> bool:
+        return self._metric in self._values
+
     def add(self, report: Mapping[str, Any]) -> Progress | Failure | None:
         """Take a report. Return None if it lacks the metric or a higher step, and cannot prune."""
         report = {**report, "step": self._before + self._rising + 1} if self._counts else report
@@ -65,7 +69,7 @@ class Reports:
         self.last_step, self._rising, self._others = -1, 0, 0
 
     def result(self) -> Result | Failure:
-        if self._metric not in self._values:
+        if not self.has_score:
             hint = f", only {', '.join(map(repr, list(self._values)[:20]))}" if self._values else ""
             names = {name.lower(): name for name in self._values}
             for near in difflib.get_close_matches(self._metric.lower(), names, 1):

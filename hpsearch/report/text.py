@@ -35,7 +35,7 @@ def settings(params: dict[str, Any]) -> str:
 def trial_line(trial: Trial, objectives: Objectives | None = None) -> str:
     outcome = {
         State.COMPLETE: show(trial.value),
-        State.PRUNED: f"pruned at step {trial.last_step}",
+        State.PRUNED: "pruned" + f" at step {trial.last_step}" * bool(trial.curve),
     }.get(trial.state, "failed: " + trial.reason.partition("\n")[0])
     if trial.is_paused:
         outcome = f"{show(trial.rungs[-1].value)}, paused at step {trial.rungs[-1].step}"

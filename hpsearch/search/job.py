@@ -30,6 +30,8 @@ class Fidelity:
 
 
 FULL_FIDELITY = Fidelity()
+PRUNED_ITSELF = "TrialPruned"
+"""The name of Optuna's exception."""
 
 
 @dataclass(frozen=True)
@@ -154,6 +156,11 @@ class Failure:
         """A failure from someone's text, which may be empty."""
         cause, text = cause_of(error), error.strip()
         return cls(cause or otherwise, text.removeprefix(cause).removeprefix("\n"))
+
+    @property
+    def is_pruning(self) -> bool:
+        """Whether the trial gave itself up. This goes by text, as a client sends only that."""
+        return self.cause.partition(":")[0].rpartition(".")[2] == PRUNED_ITSELF
 
     @property
     def reason(self) -> str:

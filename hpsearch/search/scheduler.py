@@ -227,6 +227,10 @@ class Scheduler:
             self._pause(running, stop, report)
         elif isinstance(report, Result):
             self._on_score(running, report)
+        elif report.is_pruning:
+            self._finish(
+                running, State.PRUNED, value=next((v for _, v in running.curve[-1:]), None)
+            )
         elif report.interrupted:
             self._waiting = deque(sorted([number, *self._waiting]))
             self._record(suspended(self.trials[self.running.pop(number).trial.number]))

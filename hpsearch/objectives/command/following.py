@@ -47,7 +47,7 @@ def follow(
         return failure_of(error, mask)
     if status := program.status:
         return Failure(f"the program {describe_exit(status)}")
-    if reports.is_empty and not (reading.source or reading.has_tagged_lines):
+    if not (reports.has_score or reading.has_tagged_lines):
         cause = mask(reading.reader.lack())
         if near := reading.tagged and reading.tagged.nearest:
             return Failure(f"{cause}. One line is near, but {near.args[0]}", _shown(near, mask))

@@ -31,7 +31,7 @@ from hpsearch.objectives.command.process import Program
 from hpsearch.objectives.command.readers.hints import hint
 from hpsearch.objectives.command.readers.reading import Reading, reader_for
 from hpsearch.objectives.command.readers.wandb_log import WandbReader
-from hpsearch.objectives.legs import OF_A_LEG, Legs
+from hpsearch.objectives.legs import FOLDER, OF_A_LEG, Legs
 from hpsearch.objectives.program import ProgramKind
 from hpsearch.objectives.reporting import Reports
 from hpsearch.objectives.sources import command_sources
@@ -138,12 +138,12 @@ class CommandObjective:
         """The reader of a trial that has yet to start."""
         names, reader = [self.metric, *self.other_names], None
         if self.report:
-            path = replace(self, command=[self.report.path or ""]).arguments(job)
+            path = self._filled([self.report.path or ""], job)
             reader = reader_for(self.report, self.directory.joinpath(*path), names)
-        elif any("{wandb_config_file}" in each for each in self.command):
+        elif any("{wandb_config_file}" in each for each in self._texts):
             reader = WandbReader(self._folder(job), names)
-        after = job.first_step if job.leg else None
-        return Reading(names, reader, self.report, self.has_tags, after)
+        marker = self._folder(job) / ".counts-from-0" if self.legs.steps else None
+        return Reading(names, reader, self.report, self.has_tags, job.first_step, marker)
 
     def output_of(self, job: Job) -> str:
         with suppress(OSError):
@@ -231,7 +231,7 @@ def _check_report(report: ReportSpec, spec: StudySpec, space: Space) -> None:
     if report.path:
         key = f"report.{'file' if report.file else 'tensorboard'}"
         try:
-            used = names_in([report.path], [*space.dimensions, *spec.model, *BUILT_IN])
+            used = names_in([report.path], [*space.dimensions, *spec.model, *BUILT_IN, FOLDER])
         except InputError as error:
             raise InputError(str(error), key) from None
         if not used - spec.model.keys() and spec.search.workers != 1:

@@ -36,7 +36,7 @@ from hpsearch.objectives.shipping import (
 )
 from hpsearch.objectives.sources import forget_if_edited, local_sources
 from hpsearch.objectives.trial_log import log_for, trim
-from hpsearch.search.job import Evaluation, Failure, Job, Objective
+from hpsearch.search.job import PRUNED_ITSELF, Evaluation, Failure, Job, Objective
 from hpsearch.search.storage.identity import SOURCES, Identity
 from hpsearch.spec.space import Params, Space
 from hpsearch.spec.study import StudySpec
@@ -144,6 +144,8 @@ def _delegating(steps: Iterator[Any]) -> Generator[Any, None, Any]:
 
 
 def _failure(error: BaseException) -> Failure:
+    if any(each.__name__ == PRUNED_ITSELF for each in type(error).__mro__):
+        return Failure(PRUNED_ITSELF)
     told = traceback.TracebackException.from_exception(error)
     told.stack[:] = [frame for frame in told.stack if frame.filename != inspect.getfile(_failure)]
     return Failure(f"{type(error).__name__}: {error}".splitlines()[0], "".join(told.format()))

@@ -229,7 +229,7 @@ def _time_program(study: Study, job: Job) -> _UsualTrial | None:
         backend.start(job)
         while time.monotonic() - began < _SECONDS_A_COMMAND:
             for report in (event.report for event in backend.events(TICK)):
-                if isinstance(report, Failure) and not report.diverged:
+                if isinstance(report, Failure) and not (report.diverged or report.is_pruning):
                     raise InputError(f"a first trial failed: {report.reason}")
                 if not isinstance(report, Progress):
                     return _UsualTrial(time.monotonic() - began)

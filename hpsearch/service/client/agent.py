@@ -190,7 +190,7 @@ class _Agent:
             outcome = f"stopped at step {report.step}"
         elif isinstance(report, Failure):
             trial.tell(error=report.reason)
-            outcome = f"failed: {report.cause}"
+            outcome = "pruned" if report.is_pruning else f"failed: {report.cause}"
         else:
             # A value that has ceased to be finite must not keep its last report's.
             values: dict[str, Any] = dict.fromkeys(self._study.objectives.names, math.nan)
@@ -202,7 +202,7 @@ class _Agent:
             if trial.mistake:
                 report, outcome = Failure(trial.mistake), f"failed: {trial.mistake}"
         self._tell(f"Trial {trial.number}: {outcome} | {settings(trial.params)}")
-        is_at_fault = isinstance(report, Failure) and not report.diverged
+        is_at_fault = isinstance(report, Failure) and not (report.diverged or report.is_pruning)
         self._failures = self._failures + 1 if is_at_fault else 0
         if isinstance(report, Failure) and self._failures >= _MOST_FAILURES_IN_A_ROW:
             # A broken agent would otherwise use up the whole study.

@@ -293,3 +293,26 @@ def test_a_cells_cached_helper_reaches_a_worker():
         f"import functools\n{cell}\ndef train(x): return fib(x)", names := {"__name__": "__main__"}
     )
     assert pickle.loads(packed(names["train"], {}))[0](50) == 12586269025
+
+
+@pytest.mark.parametrize("sampler", ["auto", "tpe"])
+def test_a_function_that_raises_optunas_exception_is_pruned(sampler, in_tmp, inline):
+    import optuna
+
+    class Hopeless(optuna.TrialPruned):
+        pass
+
+    def objective(x):
+        if x < 0.3:
+            raise Hopeless("before any report")
+        yield x
+        if x < 0.6:
+            raise optuna.TrialPruned
+        yield x
+
+    study = {"metric": "loss", "direction": "minimize", "space": {"x": {"low": 0.0, "high": 1.0}}}
+    study["search"] = {"trials": 14, "sampler": sampler, "pruner": "none"}
+    for result in [run_study(study, function=objective) for _ in range(2)]:
+        trials = result.trials
+        assert list(trials.state == "PRUNED") == list(trials.x < 0.6) and not result.warnings
+        assert list(trials.value.isna()) == list(trials.x < 0.3) and trials.value.isna().any()

@@ -3,6 +3,7 @@
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 from hpsearch.spec.dimensions import is_number
@@ -46,11 +47,14 @@ class Steps:
     """Gives each score a step: the program's own or, if it has none, the score's number.
 
     `epoch` goes before `step`, which counts batches and so varies with the batch size. `after` is
-    the step at which the trial paused, or None if it has no rungs.
+    the step at which the trial paused.
+
+    A rung is a number of steps done, and many programs call their first epoch 0. With a `marker`,
+    their steps are raised by 1, and that file tells the trial's later legs.
     """
 
-    def __init__(self, metric: str, name: str | None, after: int | None) -> None:
-        self._metric, self._name, self._after = metric, name, after
+    def __init__(self, metric: str, name: str | None, after: int, marker: Path | None) -> None:
+        self._metric, self._name, self._after, self._marker = metric, name, after, marker
         self._scores = self._shift = 0
 
     def __call__(self, row: Row) -> Row:
@@ -60,7 +64,7 @@ class Steps:
         if self._scores == 1:
             self._settle(row)
         if self._name is None:
-            return row | {"step": (self._after or 0) + self._scores}
+            return row | {"step": self._after + self._scores}
         step = row.get(self._name)
         rest = {name: each for name, each in row.items() if name != self._name}
         return rest | {"step": int(row[self._name]) + self._shift if _is_whole(step) else None}
@@ -73,9 +77,10 @@ class Steps:
             )
         named = (name for each in _COUNTERS for name in row if name.lower() == each)
         self._name = self._name or next((name for name in named if _is_whole(row[name])), None)
-        # A rung is a number of steps done, and many programs call the first epoch 0.
-        if self._name and self._after is not None:
-            self._shift = row[self._name] in (0, self._after)
+        if self._name and self._marker:
+            if row[self._name] == 0:
+                self._marker.touch()
+            self._shift = row[self._name] == 0 or bool(self._after and self._marker.exists())
 
 
 def _is_whole(value: Any) -> bool:

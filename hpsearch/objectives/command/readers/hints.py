@@ -16,7 +16,7 @@ from hpsearch.spec.study import flow
 from hpsearch.utils.run_files import SUMMARY
 
 _LABELLED = re.compile(
-    rf"(?<![\w/.-])((?:[A-Za-z][\w/.-]* ){{0,3}}[A-Za-z][\w/.-]*)\W{{1,8}}?{NUMBER}"
+    rf"(?<![\w/.-])([A-Za-z][\w/.-]*(?: \(?[A-Za-z][\w/.-]*\)?){{0,3}})\W{{1,8}}?{NUMBER}"
 )
 _TABLES = (".csv", ".tsv", ".json", ".jsonl", ".ndjson")
 _MOST_FILES, _MOST_BYTES, _LAST_LINES = 5000, 1 << 24, 300

@@ -45,7 +45,7 @@ class _Score(NamedTuple):
         if not (ours.is_finite() and theirs.is_finite()):
             return False
         digit = max(int(each.as_tuple().exponent) for each in (ours, theirs))
-        return abs(float(ours) - float(theirs)) <= 0.501 * 10.0 ** min(digit, 300)
+        return abs(float(ours) - float(theirs)) <= (0.501 * 10.0**digit if digit < 0 else 0)
 
 
 def pattern_line(before: str, label: str, name: str) -> str:
@@ -55,8 +55,10 @@ def pattern_line(before: str, label: str, name: str) -> str:
     return "  report: {pattern: '" + pattern.replace("'", "''") + "'}"
 
 
-def _is_of_validation(before: str) -> bool:
-    return any(any(each[1:3]) for each in _SPLIT.findall(before.lower())[-1:])
+def _likelihood(before: str) -> int:
+    """How likely a number is the one to tune, by the last split that is named before it."""
+    split = ["", *map("".join, _SPLIT.findall(before.lower()))][-1]
+    return {"tr": 0, "": 1, "test": 2}.get(split, 3)
 
 
 class _Series:
@@ -103,18 +105,15 @@ class _Series:
         row = {name: each for name, each in row.items() if each is not None}
         if last and line.is_bar and not last.line.is_bar:
             return  # A line that is printed to stay outranks a bar's running value.
-        if last and (score.splits, score.words) != (last.splits, last.words):
-            is_next = (line.epoch, score.step) != (last.line.epoch, last.step) and bool(row)
+        is_unlike = last and (score.splits, score.words) != (last.splits, last.words)
+        if last and is_unlike and line.is_bar == last.line.is_bar:
+            is_next = bool(row) and (line.epoch, score.step) != (last.line.epoch, last.step)
             has_two_splits = score.splits and last.splits and score.splits != last.splits
-            if last.line.is_bar and not line.is_bar:
-                pass
-            elif not has_two_splits and not is_next and any(map(score.repeats, self._taken)):
+            if _FINAL.search(score.before) and score.splits <= last.splits:
+                row = {"step": None}
+            elif not (has_two_splits or is_next) and any(map(score.repeats, self._taken)):
                 self._kinds.add(score.words)
                 return
-            elif score.splits - last.splits or has_two_splits:
-                raise self._ambiguity(last, score)
-            elif _FINAL.search(score.before):
-                row = {"step": None}
             elif score.splits != last.splits or not (is_next or self._are_alike(last, score)):
                 raise self._ambiguity(last, score)
         self._taken.append(score)
@@ -131,12 +130,16 @@ class _Series:
 
     def _told(self, *scores: _Score) -> list[str]:
         """Their lines, and a pattern for the one that is likeliest to be meant."""
-        found = [(s.line.text, at) for s in scores for at in self._pair.finditer(s.line.text)]
-        text, at = max(found, key=lambda each: _is_of_validation(each[0][: each[1].start()]))
+        found = [at for each in scores for at in self._pair.finditer(each.line.text)]
+        befores = {at: _ANY_PAIR.sub(" ", at.string[: at.start()]) for at in found}
+        at = max(found, key=lambda each: _likelihood(befores[each]))
+        others = " ".join(before for each, before in befores.items() if each is not at).split()
+        own = [word for word in befores[at].split() if word not in others]
+        word = re.findall(r"(?i)\b[a-z]+\b", " ".join(own))
+        word.sort(key=lambda each: not _SPLIT.match(each.lower()))
+        label = rf"\b{word[0]}\b.*?" if word else "^"
+        paste = pattern_line(label, at.string[at.start() : at.start("number")], self.name)
         lines = [f"  {each.line.text}" for each in scores]
-        word = re.findall(r"(?i)\b[a-z]+\b", _ANY_PAIR.sub(" ", text[: at.start()]))[-1:]
-        label = "".join(rf"\b{each}\b.*?" for each in word) or "^"
-        paste = pattern_line(label, text[at.start() : at.start("number")], self.name)
         return [*lines, f"Say which is meant. For the {at['number']}, add:", paste]
 
 
@@ -151,7 +154,7 @@ class PlainReader(Reader):
                 for row in series.read(piece, not piece):
                     line = self._series[0].line
                     self.source = line and f"lines such as: {line}"
-                    yield row
+                    yield row if series is self._series[0] else {series.name: row[series.name]}
 
     def lack(self) -> str:
         name = self._series[0].name

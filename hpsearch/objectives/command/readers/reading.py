@@ -23,7 +23,7 @@ class Reading:
 
     A program that prints such lines often prints its scores in other ways too, and first. So where
     `has_tags` says that its code holds the tag, the reader is heard only at the end, if no such
-    line came. Where that is unknown, only the reader's errors wait.
+    line came. Where that is unknown, only the reader's errors wait. The rest is for `Steps`.
     """
 
     def __init__(
@@ -32,11 +32,12 @@ class Reading:
         reader: Reader | None = None,
         report: ReportSpec | None = None,
         has_tags: bool | None = None,
-        after: int | None = None,
+        after: int = 0,
+        marker: Path | None = None,
     ) -> None:
         self.reader, self.metric = reader or PlainReader(names), names[0]
         self.tagged = None if report else ReportLines(names[0])
-        self._steps = Steps(names[0], report and report.step, after)
+        self._steps = Steps(names[0], report.step if report else None, after, marker)
         self._has_tags = False if report else has_tags
         self._held: list[Row] = []
         self._error: BadReportError | None = None

@@ -80,7 +80,8 @@ def _csv_rows(text: str, names: Sequence[str]) -> Iterator[Row]:
                 header: list[str] = []
                 for cells in _cells("".join(lines[start:]).lstrip("# "), separator):
                     if names[0].lower() in map(str.lower, cells):
-                        header = [spelt.get(each.lower(), each) for each in cells]
+                        titles = (each.lstrip("# ") for each in cells if each != "#")
+                        header = [spelt.get(each.lower(), each) for each in titles]
                     elif cells and not cells[0].startswith("#"):
                         yield from _csv_row(header, cells, separator)
                 return

@@ -3,6 +3,7 @@
 This runs in the program's own Python, which may be old and lack hpsearch.
 """
 
+import atexit
 import functools
 import importlib
 import json
@@ -11,8 +12,8 @@ import sys
 from collections.abc import Mapping
 from typing import Any, Iterator  # noqa: UP035
 
-_NAMES = set(json.loads(os.environ["HPSEARCH_WANDB_NAMES"]))
-_FILE = os.environ["HPSEARCH_WANDB_FILE"]
+_NAMES = set(json.loads(os.environ.get("HPSEARCH_WANDB_NAMES", "[]")))
+_FILE = os.environ.get("HPSEARCH_WANDB_FILE", os.devnull)
 _unwritten: "dict[str, float]" = {}
 _summaries: "dict[str, dict[str, Any]]" = {}
 """For a name with `define_metric(summary="min")`, the least so far. The same for "max"."""
@@ -37,6 +38,12 @@ def _copy(data: Any, is_a_step: bool) -> None:
             numbers[f"{name}.{kind}"] = _summaries[name][kind] = (max, min)[kind == "min"](so_far)
     _unwritten.update(numbers)
     if _NAMES.intersection(numbers):  # The rest waits, as it may come after every batch.
+        _write(is_a_step)
+
+
+@atexit.register
+def _write(is_a_step: bool = False) -> None:
+    if _unwritten:
         row = dict(_unwritten) if is_a_step else {**_unwritten, "step": "summary"}
         _unwritten.clear()
         with open(_FILE, "a") as file:  # noqa: PTH123
@@ -76,6 +83,7 @@ def _init(*arguments: Any, **options: Any) -> Any:
     return run
 
 
+# This module must stay alive, though the real one takes its name.
 _path, _this = list(sys.path), sys.modules.pop("wandb")
 sys.path[:] = [each for each in _path if each != os.path.dirname(__file__)]  # noqa: PTH120
 try:
