@@ -110,5 +110,7 @@ def search_share(study: Study, on_a_sample: bool) -> float:
     if on_a_sample:
         return 1 - _SHARE_AFTER_A_SAMPLE
     # A blend of networks gains more from refits and seeds than from a few more trials.
-    blends = study.spec.blends and isinstance(study.evaluator, IterativeTrainer)
+    blends = study.spec.blends and any(
+        isinstance(each.evaluator, IterativeTrainer) for each in study.each_family
+    )
     return 1 - (_SHARE_FOR_A_BLEND if blends else _SHARE_OF_LIMIT)

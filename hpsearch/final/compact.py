@@ -103,7 +103,7 @@ def _student_tasks(
 
 
 def _distillation(study: SupervisedStudy, members: Sequence[Member], rows: Rows) -> Distillation:
-    by_encoder = sorted(members, key=lambda each: -1 if each.fold is None else each.fold)
+    by_encoder = sorted(members, key=lambda m: (m.run.job.family or "", m.fold is not None, m.fold))
     models = [(each.model, each.weight, encoder_of(study, each)) for each in by_encoder]
     teacher = Teacher(models, study.metric.outputs)
     weight_of_trial = {
@@ -115,13 +115,14 @@ def _distillation(study: SupervisedStudy, members: Sequence[Member], rows: Rows)
         is_deep, task = len(_bare(member.model).coefs_) > 2, member.run.task
         return is_deep, weight_of_trial[task.trial], member.weight
 
-    rows = _some(rows, study.fold_encoders[0].width)
+    usual = study.of("network")
+    rows = _some(rows, usual.fold_encoders[0].width)
     if able := [each for each in members if can_be_taught(_bare(each.model))]:
         best = max(able, key=promise)
         return Distillation(teacher, rows, encoder_of(study, best), _bare(best.model))
     # Another estimator's inputs may be unscaled, or have missing values.
     numeric = "none" if study.dataset.images else "piecewise"
-    encoder = clone(study.encoder).set_params(numeric=numeric, keep_missing=False)
+    encoder = clone(usual.encoder).set_params(numeric=numeric, keep_missing=False)
     encoder.learn(rows)
     return Distillation(teacher, rows, encoder, None)
 

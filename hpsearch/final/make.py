@@ -72,7 +72,7 @@ def make_final_model(
         announce(f"Running the {len(finalists)} best trials again on fresh seeds")
     ended = run_tasks(planner.selection_tasks(), first_end - plan.refits.seconds - plan.pause)
     runs = [run for run in ended if not run.result.is_partial]
-    selection = select(planner.ranked, runs, list(executor.failed), study.direction)
+    selection = select(planner.contenders, runs, list(executor.failed), study.direction)
 
     announce("Blending the best" if study.spec.blends else "Refitting the winner")
     weighed_by = clock.now() + _SHARE_FOR_WEIGHTS * clock.until(deadline(runs))
@@ -86,8 +86,10 @@ def make_final_model(
         return _last_resort(planner, executor, [*fallbacks, *ended], last_chance)
     chosen = [run for run, _ in blend]
     winner, left = (selection.winner_runs or chosen)[0], clock.until(deadline(chosen))
-    tasks = [with_rows(study, winner, each) for each in planner.later_tasks(blend, winner, left)]
+    part = study.of(winner.job.family)
+    tasks = [with_rows(part, winner, each) for each in planner.later_tasks(blend, winner, left)]
     tested = [*selection.winner_runs[:2], *selection.untuned_runs[:2], *chosen]
+    tested += selection.family_runs.values()
     models = sum(len(fold_models(study.spec, run)) for run in tested)
     models += len(timetable(tasks, planner.workers, left).tasks)
     later = run_tasks(tasks, deadline(chosen, models))
@@ -128,7 +130,7 @@ def _last_resort(
     settings = [*(trial.params for trial in planner.trials[:1] if trial.params), {}]
     if winner and (study.is_restricted or planner.picked):  # No other settings will do.
         settings = [winner.params]
-        runs = [run for run in runs if run.job.params in settings]
+        runs = [run for run in runs if run.task.params in settings]
     if not runs:
         tasks = [pilot_task(study, each) for each in settings]
         runs = executor.run(tasks, deadline, is_enough=bool)

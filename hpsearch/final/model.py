@@ -47,11 +47,14 @@ class Member(NamedTuple):
     @property
     def encoding(self) -> Hashable:
         """A key shared by members with like encoders. A student or an ablation has its own."""
-        return self.run if self.run.task.role in (Role.STUDENT, Role.ABLATION) else self.fold
+        is_apart = self.run.task.role in (Role.STUDENT, Role.ABLATION)
+        return self.run if is_apart else (self.run.job.family, self.fold)
 
 
 def encoder_of(study: SupervisedStudy, member: Member) -> TableEncoder:
-    return member.run.result.encoder if member.fold is None else study.fold_encoders[member.fold]
+    if member.fold is None:
+        return member.run.result.encoder
+    return study.of(member.run.job.family).fold_encoders[member.fold]
 
 
 def members_of(study: SupervisedStudy, blend: Blend, refits: Sequence[TaskRun]) -> list[Member]:
@@ -142,7 +145,7 @@ def _is_better_on_the_test_rows(study: SupervisedStudy, refit: TaskRun, run: Tas
         return as_error(study.folds.training_score(model, sample), study.direction)
 
     own = error(refit.result.models[0], refit.result.encoder)
-    return own <= error(run.result.models[-1], study.fold_encoders[fold])
+    return own <= error(run.result.models[-1], study.of(run.job.family).fold_encoders[fold])
 
 
 @dataclass(frozen=True)
@@ -211,18 +214,30 @@ class FinalModel:
         runs = [member.run for member in chain(*members)]
         if self.selection:
             runs += [*self.selection.winner_runs, *self.selection.untuned_runs]
+            runs += self.selection.family_runs.values()
         return [*runs, *(run for run, _ in self.blend), *self.probes, *self.ablations]
 
     @property
     def weights_by_trial(self) -> dict[int | None, float]:
         """Each trial's weight in the saved blend, the heaviest first. None is what was no trial."""
         weights: defaultdict[int | None, float] = defaultdict(float)
-        blended = self.distilled_from or self.members
-        if self.with_test:
-            blended = self.with_test_distilled_from or self.with_test
-        for member in blended if self.selection else ():
+        for member in self._blended if self.selection else ():
             weights[member.run.task.trial] += member.weight
         return {n: round(w, 12) for n, w in sorted(weights.items(), key=lambda item: -item[1])}
+
+    @property
+    def weights_by_family(self) -> dict[str, float]:
+        """Each family's weight in the saved blend, if the study has several."""
+        return {
+            name: round(sum(m.weight for m in self._blended if m.run.job.family == name), 12)
+            for name in self.study.parts
+        }
+
+    @property
+    def _blended(self) -> Sequence[Member]:
+        if self.with_test:
+            return self.with_test_distilled_from or self.with_test
+        return self.distilled_from or self.members
 
     @cached_property
     def out_of_fold(self) -> OutOfFold:
@@ -231,13 +246,14 @@ class FinalModel:
     @cached_property
     def tuned(self) -> TunedModel:
         """The model to score. Its `fit` would train the winner's settings anew."""
-        study, members, params = self.study, self.members, self.winner.params if self.winner else {}
+        members = self.members
+        study, params = self.study.split(self.winner.params if self.winner else {})
         recipe = study.trainer.recipe(params, self.winner.details if self.winner else {})
         encoder = study.trainer.encoder_for(params, study.encoder)
         if self.distilled_from and not isinstance(study.trainer, NetworkTrainer):
             # No trace of the other estimator is left, so loading needs none of its library.
             student = getattr(members[0].model, "model", members[0].model)
-            recipe, encoder = clone(student), clone(encoder_of(study, members[0]))
+            recipe, encoder = clone(student), clone(encoder_of(self.study, members[0]))
         threshold = threshold_of(study, self.blend)
         model = TunedModel(encoder, recipe, study.dataset.target, study.metric.outputs, threshold)
         return self._filled(model, members)
@@ -248,9 +264,9 @@ class FinalModel:
         return self._filled(copy(self.tuned), self.with_test) if self.with_test else self.tuned
 
     def _filled(self, model: TunedModel, members: Sequence[Member]) -> TunedModel:
-        encoders = {member.fold: encoder_of(self.study, member) for member in members}
+        encoders = {member.encoding: encoder_of(self.study, member) for member in members}
         model.encoders_ = list(encoders.values())
-        model.members_ = [(m.model, m.weight, list(encoders).index(m.fold)) for m in members]
+        model.members_ = [(m.model, m.weight, list(encoders).index(m.encoding)) for m in members]
         return model
 
     def add_intervals(self, deadline: float) -> None:

@@ -17,7 +17,7 @@ from hpsearch.objectives.study import Study
 from hpsearch.objectives.supervised.folds import Measures
 from hpsearch.objectives.supervised.study import SupervisedStudy
 from hpsearch.objectives.supervised.trainer import EstimatorTrainer, IterativeTrainer
-from hpsearch.search.job import FULL_FIDELITY, Fidelity, Job, Result, derive_seed, reports
+from hpsearch.search.job import FULL_FIDELITY, Fidelity, Result, derive_seed, reports
 from hpsearch.search.samplers.base import make_sampler
 from hpsearch.spec.space import Params
 from hpsearch.utils import clock
@@ -50,8 +50,17 @@ class Pace(NamedTuple):
     """The power of the rows that the time grows with."""
 
 
-def choose_fidelity(study: SupervisedStudy, pace: Pace, seconds: float, workers: int) -> Fidelity:
-    """`seconds` are for the search and the plan together."""
+Paces = dict[str | None, Pace]
+"""Each family's pace, under its `Study.family`."""
+
+
+def choose_fidelity(study: SupervisedStudy, paces: Paces, seconds: float, workers: int) -> Fidelity:
+    """The slowest family's, so that scores compare. `seconds` are for the search and the plan."""
+    each = (_fidelity(study.of(name), pace, seconds, workers) for name, pace in paces.items())
+    return min(each, key=lambda f: (f.folds or len(study.folds)) * f.rows * f.epochs)
+
+
+def _fidelity(study: SupervisedStudy, pace: Pace, seconds: float, workers: int) -> Fidelity:
     trainer, search = study.trainer, study.spec.search
     trials = min(search.trials or math.inf, study.space.size)
     waves = _WAVES if math.isinf(trials) else min(math.ceil(trials / max(workers, 1)), _WAVES)
@@ -103,38 +112,50 @@ def run_pilots(
     workers: int,
     deadline: float,
     meanwhile: Callable[[], None],
-) -> tuple[list[TaskRun], Pace | None]:
-    """The runs, and the pace of the first trial's settings unless they failed."""
-    trainer, began, seconds = study.trainer, clock.now(), clock.until(deadline)
-    spec = study.spec
-    params = make_sampler(study.space, spec.search, study.objectives, spec.seed).suggest(0)
-    if params is None:  # All of the space breaks a constraint, as the search will say.
-        return [], None
-    task = pilot_task(study, params, max(_SHARE_A_PILOT * seconds, _LEAST_SECONDS))
+) -> tuple[list[TaskRun], Paces]:
+    """The runs, and the pace of each family's first settings unless they failed."""
+    began, seconds = clock.now(), clock.until(deadline)
+    allowed, firsts = max(_SHARE_A_PILOT * seconds, _LEAST_SECONDS), []
+    for part in study.each_family:
+        sampler = make_sampler(part.space, part.spec.search, part.objectives, part.spec.seed)
+        if (params := sampler.suggest(0)) is not None:
+            firsts.append(pilot_task(part, params, allowed))
+    if not firsts:  # All of the space breaks a constraint, as the search will say.
+        return [], {}
     # Either the defaults or the space may be slow, so both are tried.
-    is_pointless = trainer.is_untuned(params) or study.is_restricted
-    others = [] if is_pointless else [pilot_task(study, {}, task.job.seconds)]
+    is_pointless = study.parts or study.is_restricted or study.trainer.is_untuned(firsts[0].params)
+    others = [] if is_pointless else [pilot_task(study, {}, allowed)]
 
     def is_enough(runs: list[TaskRun]) -> bool:
         is_late = clock.now() > began + _PATIENCE * seconds
-        return any(is_late or run.task is task for run in runs) or task in executor.failed
+        return bool(runs and is_late) or {*executor.failed, *(r.task for r in runs)} >= {*firsts}
 
     if others and workers == 1:
-        runs = executor.run([task], began + _PATIENCE_OF_ONE_WORKER * seconds, meanwhile=meanwhile)
-        runs = runs or executor.run([] if task in executor.failed else others, deadline)
+        runs = executor.run(firsts, began + _PATIENCE_OF_ONE_WORKER * seconds, meanwhile=meanwhile)
+        runs = runs or executor.run([] if firsts[0] in executor.failed else others, deadline)
     else:
-        runs = executor.run([task, *others], deadline, is_enough, meanwhile)
-    if task in executor.failed:
-        return runs, None
-    if not runs or runs[0].task is not task:
-        return runs, Pace(seconds, share=task.job.fidelity.rows)
-    last, growth, epochs, done = runs[0], 1.0, 1.0, 1.0
+        runs = executor.run([*firsts, *others], deadline, is_enough, meanwhile)
+    ended, paces = {run.task: run for run in runs}, Paces()
+    for task in firsts:
+        family = task.job.family
+        if task in ended:
+            ended[task], paces[family] = _paced(study, executor, ended[task], seconds, deadline)
+        elif task not in executor.failed:
+            paces[family] = Pace(seconds, share=task.job.fidelity.rows)
+    return list(ended.values()), paces
+
+
+def _paced(
+    study: SupervisedStudy, executor: Executor, run: TaskRun, seconds: float, deadline: float
+) -> tuple[TaskRun, Pace]:
+    """The pace, and the run that it rests on."""
+    trainer, growth, epochs, done = study.of(run.job.family).trainer, 1.0, 1.0, 1.0
     if isinstance(trainer, IterativeTrainer):
-        epochs, done = trainer.likely_epochs(last.job, last.result), last.result.details["epochs"]
+        epochs, done = trainer.likely_epochs(run.job, run.result), run.result.details["epochs"]
     else:
-        last, growth = _on_more_rows(executor, last, _SHARE_FOR_A_LARGER_ONE * seconds, deadline)
-    an_epoch = last.result.seconds / done
-    return [last, *runs[1:]], Pace(epochs * an_epoch, epochs, last.job.fidelity.rows, growth)
+        run, growth = _on_more_rows(executor, run, _SHARE_FOR_A_LARGER_ONE * seconds, deadline)
+    an_epoch = run.result.seconds / done
+    return run, Pace(epochs * an_epoch, epochs, run.job.fidelity.rows, growth)
 
 
 def _on_more_rows(
@@ -156,10 +177,10 @@ def _on_more_rows(
 
 
 def pilot_task(study: SupervisedStudy, params: Params, seconds: float = math.inf) -> Task:
-    trainer = study.trainer
+    trainer = study.split(params)[0].trainer
     fidelity = Fidelity(1, min(trainer.pilot_rows / len(trainer.folds[-1].y), 1))
     seed = derive_seed(study.spec.seed, "pilot")
-    job = Job(0, params, seed, keep=True, fidelity=fidelity, seconds=seconds)
+    job = study.job(params, seed, keep=True, fidelity=fidelity, seconds=seconds)
     return Task(Role.PILOT, job, 0.0, least=0)
 
 
@@ -167,7 +188,7 @@ def linear_run(study: SupervisedStudy) -> list[TaskRun]:
     """A linear model on a sample, fitted here. It needs no compiled code."""
     from sklearn.linear_model import LogisticRegression, Ridge  # Slow, and seldom needed.
 
-    trainer = study.trainer
+    trainer = (study := study.of("network")).trainer
     if (predicted := trainer.metric.outputs.task) == "multitask":
         return []
     # The usual penalties are too light for the many bins of a small sample.

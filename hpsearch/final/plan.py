@@ -19,7 +19,7 @@ from hpsearch.objectives.supervised.network.defaults import BINS
 from hpsearch.objectives.supervised.network.trainer import NetworkTrainer
 from hpsearch.objectives.supervised.study import SupervisedStudy
 from hpsearch.objectives.supervised.trainer import IterativeTrainer
-from hpsearch.search.job import FULL_FIDELITY, Fidelity, Job, Refit, Result, derive_seed, trial_job
+from hpsearch.search.job import FULL_FIDELITY, Fidelity, Refit, Result, derive_seed, trial_job
 from hpsearch.spec.objectives import LATENCY, WEIGHTS
 from hpsearch.spec.study import StudySpec
 from hpsearch.spec.trial import Trial, as_error, first_own, worth_keeping
@@ -79,9 +79,13 @@ def search_seconds(trials: Sequence[Trial], workers: int) -> float:
     return sum(trial.seconds for trial in trials) / max(workers, 1)
 
 
-def trial_run(trial: Trial, seed: int, fidelity: Fidelity, result: Result | None = None) -> TaskRun:
+def trial_run(
+    study: Study, trial: Trial, fidelity: Fidelity, result: Result | None = None
+) -> TaskRun:
     """A trial as a run. Without `result` it has what the database holds, and no models."""
-    job = trial_job(trial, seed, keep=True, fidelity=fidelity)
+    part, params = study.split(trial.params)
+    job = trial_job(trial, study.spec.seed, keep=True, fidelity=fidelity)
+    job = replace(job, params=params, family=part.family)
     task = Task(Role.TRIAL, job, trial.seconds, trial=trial.number)
     return TaskRun(task, result or Result(trial.value or 0.0, trial.details, seconds=trial.seconds))
 
@@ -111,17 +115,30 @@ class Planner:
         return [self.picked] if self.picked else self.study.objectives.ranked(self.trials)
 
     @cached_property
+    def by_family(self) -> dict[str | None, list[Trial]]:
+        """The ranked trials of each family that has any, the leading family first."""
+        found: dict[str | None, list[Trial]] = {}
+        for trial in self.ranked:
+            found.setdefault(self.study.space.family_of(trial.params), []).append(trial)
+        return found
+
+    @property
+    def contenders(self) -> list[Trial]:
+        """The trials that may win. They are of one family, whose untuned model they must beat."""
+        return next(iter(self.by_family.values()), [])
+
+    @cached_property
     def given_tasks(self) -> dict[Task, float]:
         """The runs of a refit's blend, with their weights. Each trial serves as one of them."""
         study, tasks = self.study, dict[Task, float]()
         trials = {study.space.key(each.params): each for each in self.ranked}
         for place, entry in enumerate(study.given_blend):
             seed = derive_seed(study.spec.seed, "given", place)
-            job = Job(0, entry.params, seed, keep=True, ramps=entry.bins, fidelity=self.fidelity)
+            job = study.job(entry.params, seed, keep=True, ramps=entry.bins, fidelity=self.fidelity)
             if entry.trial is None:
                 tasks[Task(Role.VARIANT, job, _SECONDS_AN_EXTRA)] = entry.weight
             elif trial := trials.get(study.space.key(entry.params)):
-                task = trial_run(trial, study.spec.seed, self.fidelity).task
+                task = trial_run(study, trial, self.fidelity).task
                 if not entry.bins or any(each.key == task.key for each in tasks):
                     task = replace(task, role=Role.VARIANT, job=job)
                 tasks[task] = entry.weight
@@ -135,9 +152,9 @@ class Planner:
         """What fits in `seconds`, without spare tasks. One trial at least is complete."""
         if self.fills_time:
             return replace(self, fills_time=False).forecast(seconds, is_done)
-        spec, can_stop = self.study.spec, isinstance(self.study.trainer, IterativeTrainer)
+        spec, can_stop = self.study.spec, self.study.can_stop_fits
         best = self.ranked[: _USUAL_RUNS_IN_A_BLEND if spec.blends else 1]
-        blend = [(trial_run(each, spec.seed, self.fidelity), 1.0) for each in best]
+        blend = [(trial_run(self.study, each, self.fidelity), 1.0) for each in best]
         pause = 0.0 if can_stop else min(_RESTART_SECONDS, seconds / 3)
         seconds -= 2 * pause
         share = _SHARE_FOR_VITAL_REFITS if self.needs_refits else _SHARE_FOR_REFITS
@@ -152,25 +169,30 @@ class Planner:
             return list(self.given_tasks)
         study, spec = self.study, self.study.spec
         starts = first_own(self.trials) + len(spec.search.start)
-        kept = worth_keeping(self.ranked, models_to_keep(study), starts)
-        best, *rest = (trial_run(each, spec.seed, self.fidelity).task for each in kept)
-        tasks = [replace(best, least=0), *(replace(t, priority=(Tier.LAST, 0)) for t in rest)]
+        kept = worth_keeping(self.ranked, models_to_keep(study), starts, study.space.family_of)
+        best, *rest = (trial_run(study, each, self.fidelity).task for each in kept)
+        leaders = {trials[0].number for trials in self.by_family.values()}
+        tasks = [replace(best, least=0)]
+        for task in rest:
+            tier = Tier.FIRST if task.trial in leaders else Tier.LAST
+            tasks.append(replace(task, priority=(tier, 0)))
         if study.space.dimensions:
             # Nothing vouches that a variant meets the constraints and the rules.
-            has_variants = spec.blends and not (study.is_restricted or self.picked)
-            tasks += [*self._fresh_runs(), *(self._variants() if has_variants else ())]
+            network = study.of("network")
+            has_variants = spec.blends and not (network.is_restricted or self.picked)
+            tasks += [*self._fresh_runs(), *(self._variants(network) if has_variants else ())]
         return tasks
 
     def later_tasks(self, blend: Blend, winner: TaskRun, seconds: float) -> list[Task]:
         """The tasks of the second stage."""
-        ablations = ablation_tasks(self.study, winner, seconds)
+        ablations = ablation_tasks(self.study.of(winner.job.family), winner, seconds)
         return [*self.refit_tasks(blend, winner, seconds), *ablations]
 
     def refit_tasks(self, blend: Blend, winner: TaskRun, seconds: float) -> list[Task]:
         study, workers = self.study, self.workers
         refits = by_priority(t for run, weight in blend for t in self._refits(run, weight, seconds))
         most = _MOST_VITAL_REFITS_OF_A_SAMPLE if is_sampled(self.fidelity) else MOST_REFITS
-        is_one_fit = not (study.spec.blends or isinstance(study.trainer, IterativeTrainer))
+        is_one_fit = not (study.spec.blends or study.of(winner.job.family).can_stop_fits)
         if is_one_fit and workers > 1 and refits[0].seconds > seconds / 2:
             refits[:1] = _safe_and_bold(refits[0])
         refits = refits[:most]
@@ -185,33 +207,34 @@ class Planner:
 
     def _fresh_runs(self) -> Iterator[Task]:
         """The untuned model and the best trials, seed by seed."""
-        seed, best = self.study.spec.seed, self.ranked
+        study, seed, best = self.study, self.study.spec.seed, self.contenders
+        part, _ = study.split(best[0].params)
         tiers = [Tier.FIRST, Tier.SECOND, *[Tier.SPARE] * (_SPARE_SEEDS * self.fills_time)]
         finalists = best[: min(max(len(self.trials) // 10, 2), _MOST_FINALISTS)]
         if self.study.objectives.has_several_metrics:  # A runner-up need not be on the front.
             finalists = best[:1]
-        if not self.study.trainer.is_seeded:  # The best one runs only to score its training rows.
+        if not part.trainer.is_seeded:  # The best one runs only to score its training rows.
             tiers, finalists = tiers[:1], best[:1]
         for attempt, tier in enumerate(tiers):
             first = attempt * len(finalists)
             fresh = derive_seed(seed, "untuned", *([attempt] if attempt else []))
-            job = Job(0, {}, fresh, keep=True, fidelity=self.fidelity)
+            job = part.job({}, fresh, keep=True, fidelity=self.fidelity)
             yield Task(Role.UNTUNED, job, best[0].seconds, (tier, first))
             for rank, trial in enumerate(finalists, first):
                 fresh = derive_seed(seed, "finalist", trial.number, attempt)
-                job = Job(0, trial.params, fresh, keep=True, trace=True, fidelity=self.fidelity)
+                job = study.job(trial.params, fresh, keep=True, trace=True, fidelity=self.fidelity)
                 yield Task(Role.FINALIST, job, trial.seconds, (tier, rank), trial.number)
 
-    def _variants(self) -> Iterator[Task]:
+    def _variants(self, study: SupervisedStudy) -> Iterator[Task]:
         """Networks without piecewise-linear bins, which overfit a smooth target."""
-        seed, trainer = self.study.spec.seed, self.study.trainer
+        seed, trainer, best = study.spec.seed, study.trainer, self.by_family.get(study.family, [])
         if not isinstance(trainer, NetworkTrainer):
             return
-        plain = Job(0, {}, 0, keep=True, ramps=False, fidelity=self.fidelity)
-        is_wanted = trainer.can_drop_bins and BINS not in self.study.space.dimensions
-        for rank, trial in enumerate(self.ranked[: _MOST_WITHOUT_BINS * is_wanted]):
+        plain = study.job({}, 0, keep=True, ramps=False, fidelity=self.fidelity)
+        is_wanted = trainer.can_drop_bins and BINS not in study.space.dimensions
+        for rank, trial in enumerate(best[: _MOST_WITHOUT_BINS * is_wanted]):
             fresh = derive_seed(seed, "without ramps", trial.number)
-            job = replace(plain, params=trial.params, seed=fresh)
+            job = replace(plain, params=self.study.split(trial.params)[1], seed=fresh)
             yield Task(Role.VARIANT, job, trial.seconds, (Tier.FIRST, rank), trial.number)
         for rank, params in enumerate(trainer.extra_settings):
             job = replace(plain, params=params, seed=derive_seed(seed, "extra", params))
@@ -219,14 +242,15 @@ class Planner:
 
     def _refits(self, run: TaskRun, weight: float, seconds: float) -> Iterator[Task]:
         """A run's refits. Heavy runs come first, and a run's first refit before its second."""
-        trainer, job, details = self.study.trainer, run.job, run.result.details
+        study, job, details = self.study.of(run.job.family), run.job, run.result.details
+        trainer = study.trainer
         if not (self.needs_refits or trainer.gains_from_refits(job.params)):
             return
         epochs = trainer.refit_epochs(job, details, self.study.spec.blends)
         pace = run.result.seconds / len(trainer.folds.numbers(job.fidelity))
         more_rows = len(self.study.dataset.train) / trainer.folds.rows_learnt(job.fidelity)
         more_epochs = epochs / details.get("epochs", 1)
-        encodings, encoding_seconds = self._encodings(seconds)
+        encodings, encoding_seconds = _encodings(study, seconds)
         cost = pace * more_epochs * more_rows**self.growth + encoding_seconds
 
         wanted = len(trainer.folds) if trainer.is_seeded else len(encodings)
@@ -247,7 +271,7 @@ class Planner:
 
     def _probes(self, winner: TaskRun) -> list[Task]:
         """Fits that explain the winner: the cheap ones, and one to tell drift from overfitting."""
-        study, job = self.study, replace(winner.job, keep=False, trace=False)
+        study, job = self.study.of(winner.job.family), replace(winner.job, keep=False, trace=False)
         model = study.trainer.build(job.params, job.seed)
 
         def probe(cost: float, change: dict[str, Any], **options: Any) -> Task:
@@ -271,22 +295,22 @@ class Planner:
         dataset, job, seconds = self.study.dataset, task.job, task.seconds
         assert job.refit is not None
         if job.refit.fold is not None:  # No fold's encoding has seen the test rows.
-            seconds += len(dataset.train) * self.study.encode_seconds
+            seconds += len(dataset.train) * self.study.of(job.family).encode_seconds
         refit = replace(job.refit, fold=None, with_test=True)
         job = replace(job, seed=derive_seed(job.seed, "with test"), refit=refit)
         more_rows = 1 + len(dataset.test or ()) / len(dataset.train)
         seconds *= more_rows**self.growth
         return replace(task, role=Role.WITH_TEST, job=job, seconds=seconds)
 
-    def _encodings(self, seconds: float) -> tuple[list[int | None], float]:
-        """The encodings that refits take in turn, and the seconds that making one adds."""
-        folds = self.study.folds
-        making = len(self.study.dataset.train) * self.study.encode_seconds
-        if self.study.folds.all_rows and making <= _MOST_TIME_FOR_ENCODING * seconds:
-            return [None], making
-        # Each fold's own bins vary the refits. In order of time only the last fold is whole.
-        rows = max(fold.rows for fold in folds)
-        return [number for number, fold in enumerate(folds) if fold.rows == rows], 0.0
+
+def _encodings(study: SupervisedStudy, seconds: float) -> tuple[list[int | None], float]:
+    """The encodings that refits take in turn, and the seconds that making one adds."""
+    folds, making = study.folds, len(study.dataset.train) * study.encode_seconds
+    if folds.all_rows and making <= _MOST_TIME_FOR_ENCODING * seconds:
+        return [None], making
+    # Each fold's own bins vary the refits. In order of time only the last fold is whole.
+    rows = max(fold.rows for fold in folds)
+    return [number for number, fold in enumerate(folds) if fold.rows == rows], 0.0
 
 
 def _safe_and_bold(refit: Task) -> list[Task]:

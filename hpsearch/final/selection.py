@@ -38,6 +38,11 @@ class Selection:
     def untuned_runs(self) -> list[TaskRun]:
         return _of(Role.UNTUNED, self.runs)
 
+    @property
+    def family_runs(self) -> dict[str, TaskRun]:
+        """The run of each family's best trial, if there are several families."""
+        return {r.job.family: r for r in reversed(_of(Role.TRIAL, self.runs)) if r.job.family}
+
 
 def select(
     best: Sequence[Trial], runs: list[TaskRun], failed: Sequence[Task], direction: str

@@ -8,6 +8,8 @@ from enum import IntEnum, StrEnum
 
 from hpsearch.search.job import Job, Result
 from hpsearch.spec.dimensions import canonical
+from hpsearch.spec.families import qualified
+from hpsearch.spec.space import Params
 
 
 class Role(StrEnum):
@@ -71,7 +73,12 @@ class Task:
         job = replace(self.job, number=0, params={}, seconds=math.inf)
         # A trial that was the study's only one has its training scores too.
         job = replace(job, trace=False) if self.role == Role.TRIAL else job
-        return f"{canonical(self.job.params)} {job}"
+        return f"{canonical(self.params)} {job}"
+
+    @property
+    def params(self) -> Params:
+        """Its settings, as a trial would have them."""
+        return qualified(self.job.family, self.job.params)
 
 
 @dataclass(frozen=True, eq=False)

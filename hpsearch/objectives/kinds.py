@@ -28,5 +28,7 @@ _KINDS: dict[str, type[ObjectiveKind]] = {
 
 
 def kind_of(spec: StudySpec) -> type[ObjectiveKind]:
+    if isinstance(spec.estimator, list):
+        return resolve_name("hpsearch.objectives.several:SeveralFamilies")
     family = FAMILIES.get(spec.estimator or spec.kind)
     return resolve_name(family) if family else _KINDS[spec.kind]

@@ -7,10 +7,11 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from types import MappingProxyType
-from typing import Any
+from typing import Any, Self
 
-from hpsearch.search.job import Objective
+from hpsearch.search.job import Job, Objective
 from hpsearch.search.storage.intake import Earlier
+from hpsearch.spec.families import FAMILY, own
 from hpsearch.spec.from_python import NOTHING, FromPython
 from hpsearch.spec.objectives import Objectives
 from hpsearch.spec.resolved import Resolved
@@ -85,6 +86,30 @@ class Study:
     earlier: Earlier = field(default_factory=Earlier)
     resumes: bool = False
     """Whether a trial can go on from a checkpoint."""
+    parts: Mapping[str, Self] = field(default_factory=dict)
+    """With several model families, the study of each alone."""
+    family: str | None = None
+    """Which of those it is."""
+
+    def of(self, family: str | None) -> Self:
+        """The study of a job's family. A study of one family is its own."""
+        return self.parts.get(family or "", self)
+
+    @property
+    def each_family(self) -> list[Self]:
+        return list(self.parts.values()) or [self]
+
+    def split(self, params: Params) -> tuple[Self, Params]:
+        """The study of a trial's family, and its own settings. {} is the first family's."""
+        if not self.parts:
+            return self, params
+        family = params.get(FAMILY, next(iter(self.parts)))
+        return self.parts[family], own(family, params)
+
+    def job(self, params: Params, seed: int, **options: Any) -> Job:
+        """A job outside the search, with a trial's settings."""
+        part, params = self.split(params)
+        return Job(0, params, seed, family=part.family, **options)
 
     @cached_property
     def objectives(self) -> Objectives:
@@ -101,7 +126,8 @@ class Study:
     @property
     def is_restricted(self) -> bool:
         """Whether settings from outside the search might break a constraint or a rule."""
-        return bool(self.objectives.constraints or self.space.rules)
+        has_rules = any(each.space.rules for each in self.each_family)
+        return bool(self.objectives.constraints or has_rules)
 
     @property
     def direction(self) -> str:

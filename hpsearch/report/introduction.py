@@ -15,6 +15,10 @@ def introduction(study: Study) -> list[str]:
     names, plan = list(study.space.dimensions), "Running `model` once"
     if study.given_blend:
         plan = f"Training {counted(study.spec.search.trials or 1, 'setting')} of an earlier run"
+    elif study.parts:
+        sizes = {name: len(part.space.dimensions) for name, part in study.parts.items()}
+        each = (f"{name} ({counted(size, 'hyperparameter')})" for name, size in sizes.items())
+        plan = f"Searching {' and '.join(each)} by {study.spec.search.sampler}"
     elif names:
         searched = f"{counted(len(names), 'hyperparameter')} ({first_few(names, ', ')})"
         plan = f"Searching {searched} by {study.spec.search.sampler}"
@@ -35,7 +39,7 @@ def default_lines(written: StudySpec, resolved: StudySpec) -> list[str]:
         "validation": ["folds", "holdout", "shuffle"],
         "preprocess": ["numeric", "trend"],
         "search": ["sampler", "pruner", "trials", *["start"] * bool(resolved.search.start)],
-        "model": list(resolved.model),
+        "model": list(filled["model"]),
     }
     if not resolved.space:
         del shown["search"]
@@ -66,8 +70,9 @@ def _data_lines(study: SupervisedStudy) -> list[str]:
     labelled = int(dataset.train.labelled.sum())
     unlabelled = len(dataset.train) - labelled
     others = f" with their labels ({unlabelled:,} more have none)" if unlabelled else ""
+    widths = " and ".join(f"{each.folds[0].X.shape[1]:,}" for each in study.each_family)
     return [
-        f"Read {dataset.rows:,} rows: {columns}, encoded as {folds[0].X.shape[1]:,} inputs.",
+        f"Read {dataset.rows:,} rows: {columns}, encoded as {widths} inputs.",
         *dataset.notes,
         f"{len(dataset.test or ()):,} rows are set aside for the test. "
         f"{labelled:,} train{others}, with validation on {scheme}.",

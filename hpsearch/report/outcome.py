@@ -5,6 +5,7 @@ import textwrap
 from collections.abc import Sequence
 from statistics import fmean
 
+from hpsearch.report import families
 from hpsearch.report.front import constraints_text, front_rows, front_text, value_rows
 from hpsearch.report.text import aligned, command_line, counted
 from hpsearch.results.folder.run_folder import RunFolder
@@ -31,6 +32,7 @@ def outcome_text(summary: Summary, trials: Sequence[Trial], folder: RunFolder | 
     if is_concluded:
         blocks += [
             _scores(summary),
+            _families(summary),
             _decision(summary),
             textwrap.wrap(" ".join(interval_notes(summary)), _WIDTH),
             _columns(summary),
@@ -59,6 +61,7 @@ def outcome_json(summary: Summary, trials: Sequence[Trial]) -> str:
             "columns_note": "",
             "decision": None,
             "leaks": None,
+            "families": [],
             "more_trials": None,
         }
     return json.dumps(shown, indent=2)
@@ -265,6 +268,11 @@ def _scores(summary: Summary) -> list[str]:
         how = "To repeat it, in the study's folder (first copy files named by a setting or seed):"
         lines += ["", how, *(f"  {line}" for line in summary.best.repeat)]
     return lines
+
+
+def _families(summary: Summary) -> list[str]:
+    rows, text = families.table(summary), textwrap.wrap(families.text(summary), _WIDTH)
+    return ["The model families:", *aligned(rows), *text] if rows else []
 
 
 def _decision(summary: Summary) -> list[str]:

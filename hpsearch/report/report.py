@@ -1,6 +1,7 @@
 """report.html: one file that opens offline."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from statistics import fmean
@@ -8,7 +9,7 @@ from statistics import fmean
 from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined, Template
 
 from hpsearch.objectives.kinds import kind_of
-from hpsearch.report import drawing, outcome
+from hpsearch.report import drawing, families, outcome
 from hpsearch.report.front import constraints_text, front_plots, front_text
 from hpsearch.report.plots import (
     Plot,
@@ -24,6 +25,7 @@ from hpsearch.results.advice.importance import ParameterImportance, hyperparamet
 from hpsearch.results.summary import Diagnostics, Summary
 from hpsearch.results.trial_table import recorded_names
 from hpsearch.spec.dimensions import digits_for, is_number, show
+from hpsearch.spec.families import FAMILY, own_trials
 from hpsearch.spec.study import StudySpec, yaml_text
 from hpsearch.spec.trial import State, Trial, in_play
 from hpsearch.utils.run_files import STUDY
@@ -46,13 +48,16 @@ def report_html(
     winner = trials[summary.best.number] if summary.best and is_concluded else leader
     counts, trials = outcome.trial_counts(trials), in_play(trials)
     known = known if is_concluded else Diagnostics()
-    step, symbols = kind_of(spec).step, kind_of(spec).symbols
-    space = spec.space or {}
+    # Curves and parameters are the winner's family's, since others' do not compare with them.
+    family = winner.params.get(FAMILY) if winner and len(spec.families) > 1 else None
+    alone, theirs = spec.of_family(family), own_trials(family, trials)
+    step, symbols = kind_of(alone).step, kind_of(alone).symbols
+    space = alone.space or {}
     titles = {name: f"{name} ({symbols[name]})" if name in symbols else name for name in space}
-    found = hyperparameter_importance(space, trials, summary.direction) if found is None else found
+    found = hyperparameter_importance(space, theirs, summary.direction) if found is None else found
     by_importance = sorted(space, key=lambda name: -found[name].share if found else 0)
     number = winner.number if winner else None
-    plots = SearchPlots(trials, number, objectives, step)
+    plots = SearchPlots(theirs, number, objectives, step)
     charted = by_importance[:_MOST_PARAMETER_CHARTS]
     own = winner_plots(known, winner.curve, summary.metric, step) if winner else []
     again = ["hpsearch", "run", folder / STUDY, "--out", f"{folder.resolve().name}-again"]
@@ -74,6 +79,10 @@ def report_html(
             for each in known.column_effects
         ],
         winner=winner,
+        settings=own_trials(family, [winner])[0].params if winner else {},
+        family=family,
+        families=families.table(summary) if is_concluded else [],
+        families_text=families.text(summary) if is_concluded else "",
         symbols=symbols,
         objectives=objectives,
         limits=constraints_text(objectives, trials),
@@ -82,8 +91,8 @@ def report_html(
         front_charts=_drawn(front_plots(objectives, trials, number)),
         recorded=[name for name in recorded_names(trials, objectives) if name != summary.metric],
         counts=counts,
-        saved=_steps_saved(trials, step),
-        search_charts=_drawn([plots.history(), plots.curves()]),
+        saved=_steps_saved(theirs, step),
+        search_charts=_drawn([replace(plots, trials=trials).history(), plots.curves()]),
         importance=[(titles[name], found[name]) for name in by_importance if found],
         parameter_charts=_drawn([plots.against(n, titles[n], space[n]) for n in charted]),
         winner_charts=_drawn(own),

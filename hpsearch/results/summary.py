@@ -63,6 +63,8 @@ class Interval(Record):
 
 class Best(Record):
     number: int
+    family: str | None = None
+    """Its model family, if the study has several."""
     params: dict[str, Any]
     encoding: dict[str, Any] = {}
     """The other settings. They stand apart so that `params` suit the model's constructor."""
@@ -106,6 +108,22 @@ class TestScore(Interval):
     """How many of this study's models have been scored on the test rows."""
     coverage: float | None = None
     """The share of them that lie inside the 90% prediction interval."""
+
+
+class FamilyResult(Record):
+    """What one of a study's several model families came to."""
+
+    name: str
+    trials: int
+    seconds: float
+    """The time that its trials took."""
+    best: int | None
+    """Its best trial, whose score in the search is `value`."""
+    value: float | None
+    score: Interval | None = None
+    """That trial's score on the test rows or, without any, on the validation rows."""
+    behind: Interval | None = None
+    """How much better the first family is on the same rows."""
 
 
 class Leak(Record):
@@ -172,6 +190,8 @@ class ModelSummary(Record):
     """best, ensemble or compact. A compact model's `members` are those of its blend."""
     members: dict[int, float]
     """Trial number -> its weight in the blend. Networks that were no trial are under NO_TRIAL."""
+    families: dict[str, float] = {}
+    """Each family's weight in the blend, if the study has several."""
     trust: list[str]
     """Types in the model file that a user must name to load it."""
     size: int | None = None
@@ -257,6 +277,8 @@ class Summary(Record):
     """The count in `test`, which outlasts a run that makes no model."""
     verdict: Verdict | None = None
     leaks: Leaks | None = None
+    families: list[FamilyResult] = []
+    """The comparison of several model families, the best in the search first."""
     finalists: list[Finalist] = []
     model: ModelSummary | None = None
     decision: Decision | None = None

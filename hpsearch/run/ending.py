@@ -13,6 +13,7 @@ from hpsearch.report.front import nearest_text
 from hpsearch.results.advice.advise import advise
 from hpsearch.results.evaluation.diagnosis import diagnose
 from hpsearch.results.evaluation.evaluate import Evaluation, evaluate
+from hpsearch.results.evaluation.families import family_results
 from hpsearch.results.evaluation.leaks import leaks_of
 from hpsearch.results.evaluation.verdict import comparison
 from hpsearch.results.summary import Summary
@@ -52,6 +53,7 @@ def end_run(session: Session, search: SearchOutcome, written: StudySpec) -> Summ
             return recorder.write_report(search.trials)
         winner = final.winner
     found = _evaluate(session, search, winner, final)
+    found.families = family_results(study, search.trials, found.family_scores)
     can_go_on = search.stopped_by not in (Ending.EXHAUSTED, Ending.TARGET)
     can_go_on = can_go_on and not study.spec.search.walks_grid
     advice = advise(study, written, in_play(search.trials), winner, found, estimates, can_go_on)
@@ -114,7 +116,7 @@ def _run_to_its_end(session: Session, search: SearchOutcome, trial: Trial) -> Tr
     if trial.state == State.COMPLETE or not session.makes_a_model:
         return trial
     session.listener.stage(f"Running trial {trial.number}, which was pruned, to its end")
-    task = trial_run(trial, session.study.spec.seed, search.fidelity).task
+    task = trial_run(session.study, trial, search.fidelity).task
     if not (runs := session.executor.run([task], session.budget.end)):
         failure = session.executor.failed.get(task)
         why = failure.reason if failure else "the time limit is too short"

@@ -102,6 +102,7 @@ class Recorder:
             looks=evaluation.test.looks if evaluation.test else self.summary.looks,
             verdict=evaluation.verdict,
             leaks=evaluation.leaks,
+            families=evaluation.families,
             finalists=[Finalist(number=n, values=values) for n, values in finalists.items()]
             or list(reruns),
             model=model,
@@ -158,10 +159,12 @@ class Recorder:
 
     def _best(self, winner: Trial, estimate: Interval | None = None) -> Best:
         assert winner.value is not None
-        params, names = dict(winner.params), self._study.kind.encoding_parameters
+        part, params = self._study.split(winner.params)
+        params, names = dict(params), part.kind.encoding_parameters
         encoding = {name: params.pop(name) for name in names if name in params}
         best = Best(
             number=winner.number,
+            family=part.family,
             params=params,
             encoding=encoding,
             value=winner.value,
@@ -184,9 +187,10 @@ class Recorder:
         return ModelSummary(
             kind="compact" if final.distilled_from else kind,
             members={NO_TRIAL if n is None else n: w for n, w in final.weights_by_trial.items()},
+            families=final.weights_by_family,
             trust=trust,
             blend=[
-                BlendEntry(n, weight, run.job.ramps, run.job.params if n is None else {})
+                BlendEntry(n, weight, run.job.ramps, run.task.params if n is None else {})
                 for run, weight in final.blend
                 for n in [run.task.trial]
             ],

@@ -101,6 +101,7 @@ def _with_record(
         settings=flat_settings(study.spec),
         written=flat_settings(written, only_written=True),
         model_defaults=study.model_defaults | stored.model_defaults,
+        encodings={name: part.spec.preprocess.numeric for name, part in study.parts.items()},
         blend=stored.blend,
         round=in_round,
         sources=list(dict.fromkeys([*stored.sources, *(s.name for s in written.search.sources)])),
@@ -149,10 +150,11 @@ def _pins(study: Study, spec: StudySpec, stored: Resolved, edited: set[str]) -> 
     }
     if "space" in pins and edited.isdisjoint(["search.start"]):
         pins["search.start"] = list(filter(study.space.can_have, stored.settings["search.start"]))
+    searched = (_pinned(spec, {"space": pins["space"]}) if "space" in pins else study.spec).space
     model = {
         name: value
         for name, value in stored.model_defaults.items()
-        if name in study.model_defaults.keys() - {*spec.model, *pins.get("space", today["space"])}
+        if name in study.model_defaults.keys() - {*spec.model, *(searched or ())}
         and canonical(value) != canonical(study.model_defaults[name])
     }
     return pins | ({"model": spec.model | model} if model else {})

@@ -32,6 +32,7 @@ from hpsearch.search.storage.database import Database
 from hpsearch.search.storage.identity import SOURCES
 from hpsearch.search.storage.store import Store, StudyKey, open_store, require_trials
 from hpsearch.spec.defaults import TRIALS
+from hpsearch.spec.families import is_class
 from hpsearch.spec.resolved import Resolved
 from hpsearch.spec.study import yaml_text
 from hpsearch.spec.trial import CUT_DOWN, READ_FROM, Trial, in_play
@@ -115,7 +116,8 @@ def withdraw_results(session: Session, trials: list[Trial]) -> None:
 def search_plan(study: Study) -> SearchPlan:
     spec, keep = study.spec, models_to_keep(study)
     given = study.space, spec.search, study.objectives, spec.seed, study.steps, keep
-    return SearchPlan(*given, resumes=study.resumes)
+    families = {name: (each.spec.search.pruner, each.steps) for name, each in study.parts.items()}
+    return SearchPlan(*given, resumes=study.resumes, families=families)
 
 
 def search(session: Session) -> SearchOutcome:
@@ -140,7 +142,7 @@ def search(session: Session) -> SearchOutcome:
     trials = coordinator.trials
 
     def runs(results: dict[int, Result]) -> list[TaskRun]:
-        return [trial_run(trials[n], spec.seed, fidelity, each) for n, each in results.items()]
+        return [trial_run(study, trials[n], fidelity, each) for n, each in results.items()]
 
     for run in runs(coordinator.kept):
         session.executor.offer(run)
@@ -209,7 +211,7 @@ def _pilot(session: Session, study: SupervisedStudy) -> SearchOutcome:
         session.load_for_results()
         linear = linear_run(study)
     # A model that is a little late is better than none, so nothing is saved for the results.
-    runs, pace = run_pilots(
+    runs, paces = run_pilots(
         study, session.executor, session.backend.size(), budget.end, session.load_for_results
     )
     if not (runs or study.kind.is_compiled()):
@@ -222,11 +224,12 @@ def _pilot(session: Session, study: SupervisedStudy) -> SearchOutcome:
     is_first = session.makes_a_model and (not saved.exists() or early_caveat(saved))
     if runs and is_first and not study.objectives.constraints:
         session.recorder.save_model(fallback_model(study, runs))
-    if pace is None:
+    if not paces:
         return SearchOutcome(fallbacks=runs)
     seconds = clock.until(budget.end) - budget.closing_seconds()
-    fidelity = choose_fidelity(study, pace, seconds, session.backend.size())
-    return SearchOutcome(fidelity=fidelity, growth=max(pace.growth, 1), fallbacks=runs)
+    fidelity = choose_fidelity(study, paces, seconds, session.backend.size())
+    growth = max(1, *(each.growth for each in paces.values()))
+    return SearchOutcome(fidelity=fidelity, growth=growth, fallbacks=runs)
 
 
 def _run_trials(session: Session, coordinator: Coordinator, before: SearchOutcome) -> Ending | None:
@@ -258,7 +261,9 @@ def _run_trials(session: Session, coordinator: Coordinator, before: SearchOutcom
 
         def check_saving(first: Result) -> None:
             """An estimator that cannot be saved is found before the search is spent on it."""
-            if not (study.spec.estimator or "sklearn.").startswith("sklearn."):
+            if any(
+                is_class(name) and not name.startswith("sklearn.") for name in study.spec.families
+            ):
                 begin_loading().result()
                 loadable_archive(first.models[:1])
 

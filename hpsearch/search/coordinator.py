@@ -64,7 +64,7 @@ class Coordinator:
         """Search until there is a reason to stop. However it ends, no trial stays RUNNING.
 
         `deadline` may move as trials end. The study's own timeout holds beside it.
-        `on_first_kept` gets the first result that has models, and may raise to end the search.
+        `on_first_kept` gets each family's first result with models, and may raise to end it all.
         """
         self._on_first_kept = on_first_kept
         timeout = clock.now() + (self._plan.search.timeout or math.inf)
@@ -208,7 +208,7 @@ class Coordinator:
         self.kept[number] = result
         best = self._plan.objectives.ranked(self.trials[each] for each in self.kept)
         starts = first_own(self.trials) + len(self._plan.search.start)
-        best = worth_keeping(best, self._plan.keep, starts)
+        best = worth_keeping(best, self._plan.keep, starts, self._plan.space.family_of)
         self.kept = {trial.number: self.kept[trial.number] for trial in best}
 
     def _give_up(self, ending: Ending | None) -> SearchError:

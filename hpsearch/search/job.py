@@ -93,6 +93,8 @@ class Job:
     cutoffs: Cutoffs = field(default_factory=Cutoffs, compare=False, repr=False)
     instead: "Objective | None" = field(default=None, compare=False, repr=False)
     """What evaluates it, if not the study's objective. `params` must tell it from other jobs."""
+    family: str | None = field(default=None, repr=False)
+    """Whose own settings `params` are, in a study of several model families."""
     leg: Leg | None = field(default=None, compare=False, repr=False)
     """None trains from the start to the end."""
 

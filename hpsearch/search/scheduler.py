@@ -2,7 +2,7 @@
 
 import math
 from collections import deque
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from enum import StrEnum
@@ -21,7 +21,8 @@ from hpsearch.search.job import (
     Result,
 )
 from hpsearch.search.pruners.asha import Ladder
-from hpsearch.search.pruners.pruning import make_pruner
+from hpsearch.search.pruners.families import FamilyPruner
+from hpsearch.search.pruners.pruning import Pruner, make_pruner
 from hpsearch.search.samplers.base import make_sampler
 from hpsearch.search.samplers.transfer import Transfer
 from hpsearch.search.samplers.warm import COLD, WarmStart
@@ -71,6 +72,8 @@ class SearchPlan:
     keep: int = 0
     """How many of the best trials' models to hold on to."""
     fidelity: Fidelity = FULL_FIDELITY
+    families: Mapping[str, tuple[PrunerSpec, int | None]] = field(default_factory=dict)
+    """With several model families, the pruner and the steps of each."""
     resumes: bool = False
     """Whether a trial can go on from a checkpoint."""
     trials_folder: Path | None = None
@@ -81,6 +84,13 @@ class SearchPlan:
         """Promotions follow the order of ending, and rank by one metric."""
         is_ranked = not (self.search.reproducible or self.objectives.has_several_metrics)
         return self.search.pruner.name == "asha" and self.resumes and bool(self.steps) and is_ranked
+
+    def pruner(self, trials: Sequence[Trial]) -> Pruner:
+        direction = self.objectives.direction
+        if own := {n: make_pruner(p, direction, steps) for n, (p, steps) in self.families.items()}:
+            return FamilyPruner(own, trials)
+        spec = PrunerSpec(name="none") if self.pauses else self.search.pruner
+        return make_pruner(spec, direction, self.steps)
 
 
 @dataclass
@@ -108,12 +118,11 @@ class Scheduler:
         self.sampler = make_sampler(
             plan.space, plan.search, plan.objectives, plan.seed, self.trials, abandoned, guide
         )
-        self._ladder, pruner = None, plan.search.pruner
+        self._ladder = None
         if plan.pauses and plan.steps:
-            self._ladder = Ladder(pruner, plan.objectives, plan.steps)
-            pruner = PrunerSpec(name="none")
+            self._ladder = Ladder(plan.search.pruner, plan.objectives, plan.steps)
         self._history = History(
-            lambda: make_pruner(pruner, plan.objectives.direction, plan.steps),
+            lambda: plan.pruner(self.trials),
             plan.objectives,
             plan.search.reproducible,
             abandoned,

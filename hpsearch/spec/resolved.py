@@ -122,6 +122,8 @@ class Resolved(BaseModel):
     """The settings that the user gave."""
     model_defaults: dict[str, Any] = {}
     """The `Study.model_defaults`."""
+    encodings: dict[str, str] = {}
+    """What `preprocess.numeric` came to for each family, if there are several."""
     scoring: dict[str, bool] = {}
     """Which rules that no setting can switch were used in scoring."""
     implied: list[str] = []

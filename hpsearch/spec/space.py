@@ -96,6 +96,10 @@ class Space:
                 hint = did_you_mean(str(option), map(str, dimension.values))
                 raise InputError(f"'{parent}' is never {canonical(option)}. {hint}", key)
 
+    def family_of(self, params: Params) -> str | None:
+        """Whose settings these are, in a space of several model families."""
+        return None
+
     def allows(self, params: Params) -> bool:
         """Whether a trial's settings, without its inactive parameters, meet the rules."""
         return not self.rules or self.rules.allow(params)

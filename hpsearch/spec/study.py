@@ -7,9 +7,17 @@ import re
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, field_validator, model_validator
+from pydantic import (
+    BeforeValidator,
+    Field,
+    ValidationInfo,
+    field_serializer,
+    field_validator,
+    model_validator,
+)
 from ruamel.yaml import YAML
 
+from hpsearch.spec import families as several
 from hpsearch.spec.data import DataSpec, PreprocessSpec, ValidationSpec
 from hpsearch.spec.decision import DecisionSpec
 from hpsearch.spec.dimensions import Dimension, is_number
@@ -23,6 +31,7 @@ from hpsearch.utils.machine import VISIBLE_GPUS
 
 _BOUND_EXAMPLE = "as in {max: 20000} or {min: 0.9}."
 MAX_DIMENSIONS = 200
+MAX_FAMILIES = 8
 MAX_METRICS = 8
 MAX_NAME = 100
 _GRACE_SECONDS, _GRACE_OF_A_LIMIT = 10.0, 0.1
@@ -32,6 +41,12 @@ _KEYWORDS = ("true", "false", "null", "yes", "no", "on", "off", "y", "n")
 _PROGRAMS = {"command": "program", "function": "function", "external": "client"}
 """The keys that tune something other than a model of `data`, and the word for each."""
 
+_Rules = list[str] | str | None
+_Spaces = (
+    Annotated[dict[str, Dimension], Field(max_length=MAX_DIMENSIONS)]
+    | dict[str, dict[str, Dimension]]
+    | None
+)
 Direction = Annotated[Literal["minimize", "maximize"], AnyCase]
 
 Text = Annotated[
@@ -68,6 +83,11 @@ def rule_texts(given: Any, key: str | None = None) -> list[str] | None:
     return list(texts) or None
 
 
+def _several(info: ValidationInfo) -> list[str]:
+    """The families, if the study that is being read has more than one."""
+    return names if isinstance(names := info.data.get("estimator"), list) else []
+
+
 class StudySpec(Section):
     """An hpsearch study. Only `data` is needed."""
 
@@ -83,8 +103,11 @@ class StudySpec(Section):
     data: DataSpec | None = None
     validation: ValidationSpec = ValidationSpec()
     preprocess: PreprocessSpec = PreprocessSpec()
-    estimator: str | None = None
-    """The model family: network, or a class such as sklearn.svm.SVC. A class runs its code."""
+    estimator: str | list[str] | None = None
+    """The model family: network, or a class such as sklearn.svm.SVC. A class runs its code.
+
+    With a list of families, `model`, `space` and `require` are keyed by family.
+    """
     command: list[Text] | None = Field(default=None, min_length=1)
     """Tune a program: its arguments, with {name} for a parameter. This runs the program."""
     report: ReportSpec | None = None
@@ -156,16 +179,60 @@ class StudySpec(Section):
             raise InputError(f"a tag has 1 to {MAX_NAME} characters, and none that is invisible.")
         return tags or None
 
-    @field_validator("estimator")
+    @field_validator("estimator", mode="before")
     @classmethod
-    def _skip_the_default(cls, name: str | None) -> str | None:
+    def _one_family_or_several(cls, given: Any) -> Any:
         """Naming the default family makes the same study as leaving it out."""
-        return None if name and name.strip().lower() == "network" else name
+        if given is None:
+            return None
+        names = given if isinstance(given, list) else [given]
+        if not 0 < len(names) <= MAX_FAMILIES or not all(isinstance(n, str) for n in names):
+            raise InputError(f"write a model family, or a list of up to {MAX_FAMILIES}.")
+        if len(set(names := list(map(several.family_name, names)))) < len(names):
+            raise InputError("a family is listed twice. Remove one.")
+        return names if len(names) > 1 else None if names == ["network"] else names[0]
 
-    @field_validator("require", mode="before", json_schema_input_type=list[str] | str | None)
+    @field_validator("model", mode="before")
     @classmethod
-    def _one_rule_or_several(cls, given: Any) -> Any:
-        return rule_texts(given)
+    def _flatten_model(cls, given: Any, info: ValidationInfo) -> Any:
+        names = _several(info)
+        return several.flattened(several.by_family(given, names, "{...}")) if names else given
+
+    @field_validator("space", mode="wrap", json_schema_input_type=_Spaces)
+    @classmethod
+    def _flatten_space(cls, given: Any, validate: Any, info: ValidationInfo) -> Any:
+        if given is None or not (names := _several(info)):
+            return validate(given)
+        spaces = several.by_family(given or {name: {} for name in names}, names, "{...}")
+        flat = validate(several.flattened(spaces))
+        spaces = {name: several.own(name, flat) for name in names if name in spaces}
+        return several.joined_dimensions(spaces) if spaces else None
+
+    @field_validator("require", mode="before", json_schema_input_type=_Rules | dict[str, _Rules])
+    @classmethod
+    def _one_rule_or_several(cls, given: Any, info: ValidationInfo) -> Any:
+        if not (given and (names := _several(info))):
+            return rule_texts(given)
+        rules = several.by_family(given, names, "[...]").items()
+        return [f"{n}: {text}" for n, each in rules for text in rule_texts(each, n) or ()] or None
+
+    @field_validator("search")
+    @classmethod
+    def _name_the_starts(cls, search: SearchSpec, info: ValidationInfo) -> SearchSpec:
+        if not (search.start and (names := _several(info))):
+            return search
+        start = [
+            several.qualified_start(s, names, f"start.{i}") for i, s in enumerate(search.start)
+        ]
+        return search.model_copy(update={"start": start})
+
+    @field_serializer("model", "space", "require", mode="wrap")
+    def _keyed_by_family(self, value: Any, dump: Any, info: Any) -> Any:
+        if not (value and isinstance(self.estimator, list)):
+            return dump(value)
+        parts = {name: getattr(self.of_family(name), info.field_name) for name in self.families}
+        is_space = info.field_name == "space"  # An empty one is not the default one.
+        return {n: dump(each) for n, each in parts.items() if each or (is_space and each == {})}
 
     @field_validator("command", mode="before")
     @classmethod
@@ -222,9 +289,12 @@ class StudySpec(Section):
             raise InputError("this is for a model of two classes, made from `data`.", "decision")
         if self.decision and self.final == "none":
             raise InputError("`final: none` makes no model. Remove one of them.", "decision")
-        is_class = not {".", ":"}.isdisjoint(self.estimator or "")
-        if self.space is None and (is_class or self.kind in _PROGRAMS):
-            raise InputError("only the network has a default space. Add `space`.", "space")
+        if self.space is None and self.kind in _PROGRAMS:
+            raise InputError("only a model family has a default space. Add `space`.", "space")
+        for name in filter(several.is_class, self.families):
+            if self.of_family(name).space is None:
+                key = "space" if name == self.estimator else f"space.{name}"
+                raise InputError(f"only a model family has a default space. Add `{key}`.", key)
         for name in self.space or ():
             if name in self.model:
                 message = "this is fixed under `model` too. Remove it from one of them."
@@ -264,7 +334,23 @@ class StudySpec(Section):
     @property
     def families(self) -> list[str]:
         """The model families or classes that it tunes. A program has none."""
+        if isinstance(self.estimator, list):
+            return self.estimator
         return [self.estimator or "network"] if self.data else []
+
+    def of_family(self, name: str | None) -> Self:
+        """The study of one of its families alone. A study of one family is its own."""
+        if name is None or not isinstance(self.estimator, list):
+            return self
+        start = several.own_starts(name, self.search.start)
+        update = {
+            "estimator": None if name == "network" else name,
+            "model": several.own(name, self.model),
+            "space": several.split_dimensions(self.space).get(name),
+            "require": several.own_rules(name, self.require),
+            "search": self.search.model_copy(update={"start": start}),
+        }
+        return self.model_copy(update=update)
 
     @property
     def runs_code(self) -> bool:

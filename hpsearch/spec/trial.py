@@ -1,7 +1,7 @@
 """The record of one trial."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 from enum import StrEnum
@@ -173,14 +173,21 @@ def first_own(trials: Iterable[Trial]) -> int:
     return next((each.number for each in trials if not (each.source or each.set_aside)), 0)
 
 
-def worth_keeping(best: Sequence[Trial], count: int, starts: int) -> list[Trial]:
-    """`count` of the `best` trials, of which up to half are the best numbered below `starts`.
+def worth_keeping(
+    best: Sequence[Trial],
+    count: int,
+    starts: int,
+    family_of: Callable[[dict[str, Any]], str | None] = lambda params: None,
+) -> list[Trial]:
+    """`count` of each family's `best` trials. Up to half are the best numbered below `starts`.
 
     A sampler's later trials are much alike, and a blend gains from members that differ.
     """
-    firsts = [trial for trial in best if trial.number < starts][: count // 2]
-    others = [trial for trial in best if trial not in firsts][: count - len(firsts)]
-    numbers = {trial.number for trial in firsts + others}
+    numbers: set[int] = set()
+    for family in {family_of(trial.params) for trial in best}:
+        own = [trial.number for trial in best if family_of(trial.params) == family]
+        firsts = [number for number in own if number < starts][: count // 2]
+        numbers.update(firsts, [n for n in own if n not in firsts][: count - len(firsts)])
     return [trial for trial in best if trial.number in numbers]
 
 

@@ -57,7 +57,7 @@ def test_a_trial_does_not_lose_for_lack_of_time():
 def checked(hpsearch_cli, write_study, monkeypatch):
     def check(study, trial_seconds):
         usual = timing._UsualTrial(trial_seconds, epochs=12)
-        monkeypatch.setattr(timing, "_usual_trial", lambda study: usual)
+        monkeypatch.setattr(timing, "_usual_trial", lambda *_: usual)
         return json.loads(hpsearch_cli("check", write_study(study), "--json").stdout)["estimate"]
 
     return check

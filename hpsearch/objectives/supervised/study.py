@@ -8,13 +8,14 @@ from hpsearch.data.encoders.table import TableEncoder
 from hpsearch.model.metrics.metric import Metric
 from hpsearch.objectives.study import Study
 from hpsearch.objectives.supervised.folds import EncodedFolds
-from hpsearch.objectives.supervised.trainer import Trainer
+from hpsearch.objectives.supervised.trainer import IterativeTrainer, Trainer
 from hpsearch.spec.objectives import WEIGHTS, Objectives
 
 
 @dataclass(frozen=True)
 class SupervisedStudy(Study):
-    evaluator: Trainer
+    """With several families, the trainer and the encoders are the first one's. Ask `of` a job."""
+
     _: KW_ONLY
     dataset: Dataset
     encoder: TableEncoder
@@ -23,9 +24,16 @@ class SupervisedStudy(Study):
     encode_seconds: float
     """The time that it takes to encode one row."""
 
-    @property
+    @cached_property
     def trainer(self) -> Trainer:
-        return self.evaluator
+        trainer = self.each_family[0].evaluator
+        assert isinstance(trainer, Trainer)
+        return trainer
+
+    @property
+    def can_stop_fits(self) -> bool:
+        """Whether every family's fits can be cut short."""
+        return all(isinstance(each.trainer, IterativeTrainer) for each in self.each_family)
 
     @property
     def folds(self) -> EncodedFolds:

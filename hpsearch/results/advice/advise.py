@@ -12,6 +12,7 @@ from hpsearch.results.evaluation.evaluate import Evaluation
 from hpsearch.results.summary import Finding, Interval, MoreTrials
 from hpsearch.search.samplers.gp.estimates import Estimates
 from hpsearch.spec.dimensions import Choices, Range
+from hpsearch.spec.families import conditional, own_trials, prefixed
 from hpsearch.spec.space import Params
 from hpsearch.spec.study import MAX_NAME, StudySpec, yaml_text
 from hpsearch.spec.trial import Trial
@@ -40,10 +41,12 @@ def advise(
     """`written` is the study as the user gave it."""
     if winner is None or study.given_blend:  # There was no search to advise on.
         return Advice()
-    importance = hyperparameter_importance(study.space.dimensions, trials, study.direction)
-    known, verdict, legal = evaluation.diagnostics, evaluation.verdict, partial(is_legal, study)
-    facts = SearchFacts(study.spec, study.kind, trials, importance, known, verdict, legal)
-    found = suggestions(facts)
+    part, _ = study.split(winner.params)
+    trials = own_trials(part.family, trials)
+    importance = hyperparameter_importance(part.space.dimensions, trials, study.direction)
+    known, verdict, legal = evaluation.diagnostics, evaluation.verdict, partial(is_legal, part)
+    facts = SearchFacts(part.spec, part.kind, trials, importance, known, verdict, legal)
+    found = [_about(part.family, each) for each in suggestions(facts)]
     text = _next_study(written, study.spec, found, winner.params)
     score = more = None
     if estimates and estimates.score and estimates.winner.number == winner.number:
@@ -52,6 +55,16 @@ def advise(
     if estimates and can_go_on:
         more = MoreTrials(may_pay=estimates.more_may_pay, room=estimates.room)
     return Advice(importance, [each.finding for each in found], text, score, more)
+
+
+def _about(family: str | None, suggestion: Suggestion) -> Suggestion:
+    """The suggestion for a study that has other families too."""
+    if family is None:
+        return suggestion
+    evidence = f"{family}: {suggestion.finding.evidence}"
+    finding = suggestion.finding.model_copy(update={"evidence": evidence})
+    space, model = conditional(family, suggestion.space), prefixed(family, suggestion.model)
+    return Suggestion(finding, space, model)
 
 
 def _next_study(

@@ -19,13 +19,22 @@ from hpsearch.results.evaluation.diagnosis import beats_chance, with_errors
 from hpsearch.results.evaluation.feature_importance import FeatureImportance, feature_importance
 from hpsearch.results.evaluation.verdict import BLEND, CONSTANT, MODEL, UNTUNED, Comparison, decide
 from hpsearch.results.folder.scored_test import ScoredTest
-from hpsearch.results.summary import Baseline, Decision, Diagnostics, Leaks, TestScore, Verdict
+from hpsearch.results.summary import (
+    Baseline,
+    Decision,
+    Diagnostics,
+    FamilyResult,
+    Leaks,
+    TestScore,
+    Verdict,
+)
 from hpsearch.utils import clock
 
 _Blends = Mapping[str, Sequence[Sequence[Member]]]
 """One blend for each seed, by name."""
 _Outputs = dict[str, list[np.ndarray]]
 
+_FAMILY = "family "
 _FIRST_BLOCK = 250
 _CELLS_A_BLOCK = 1 << 24
 _BLOCK_GROWTH = 4
@@ -40,6 +49,9 @@ class Evaluation:
     scored_test: ScoredTest | None = None
     verdict: Verdict | None = None
     leaks: Leaks | None = None
+    family_scores: Bootstrap | None = None
+    """The scores of each family's best trial, under the family's name."""
+    families: list[FamilyResult] = field(default_factory=list)
     decision: Decision | None = None
     importance: FeatureImportance = field(default_factory=FeatureImportance)
     cuts: list[str] = field(default_factory=list)
@@ -61,9 +73,13 @@ def evaluate(
     metric, found = study.metric, Evaluation(diagnostics, cuts=list(final.cuts))
     is_skilled = beats_chance(diagnostics, study.direction)
     shown = {"validation": (held.rows(study), held.outputs)} if metric.rule else {}
+    families = final.selection.family_runs if final.selection else {}
     if study.dataset.test is not None:
-        scored, outputs = _test_outputs(final, study.dataset.test, compared, deadline)
+        sides = compared.sides | {_FAMILY + name: [run] for name, run in families.items()}
+        scored, outputs = _test_outputs(final, study.dataset.test, sides, deadline)
         rows, own = shown["test"] = study.dataset.test.take(scored), outputs[MODEL][0]
+        if theirs := {name: outputs.pop(_FAMILY + name) for name in families}:
+            found.family_scores = Bootstrap(metric.plain, rows, theirs, deadline)
         for name in outputs.keys() & {MODEL, BLEND}:
             outputs[name] = [metric.judged(outputs[name][0], threshold)]
         found.scored_test = ScoredTest.of(
@@ -80,6 +96,8 @@ def evaluate(
         rows = study.dataset.train.take(study.folds.validation_rows(run.job.fidelity))
         diagnostics = with_errors(diagnostics, study, rows.y, run.result.outputs, "validation")
         found.verdict = _validation_verdict(study, rows, compared, is_skilled, deadline)
+        if theirs := {n: [_as_judged(study, r, r.result.outputs)] for n, r in families.items()}:
+            found.family_scores = Bootstrap(metric.plain, rows, theirs, deadline)
     if study.dataset.test is None:
         found.leaks = leaks.leaks_of(study, final, leaks.validation_scores(final, deadline))
     if shown:  # The threshold is the blend's, and so must the confusion matrix be.
@@ -138,20 +156,20 @@ def _as_judged(study: SupervisedStudy, run: TaskRun, outputs: np.ndarray) -> np.
 
 
 def _test_outputs(
-    final: FinalModel, test: Rows, compared: Comparison, deadline: float
+    final: FinalModel, test: Rows, sides: Mapping[str, Sequence[TaskRun]], deadline: float
 ) -> tuple[np.ndarray, _Outputs]:
     """The positions of the rows that were scored, and the outputs of the model and its rivals."""
     study, blends = final.study, {MODEL: [final.members]}
     if final.distilled_from:
         blends[BLEND] = [list(final.distilled_from)]
-    for name, runs in compared.sides.items():  # Their folds' average, whatever `final` is.
+    for name, runs in sides.items():  # Their folds' average, whatever `final` is.
         blends[name] = [fold_average(study.spec, run) for run in runs]
     if final.ablations:
         blends[leaks.WITHOUT] = [leaks.ablation_members(final)]
     scored, outputs = _outputs_in_time(study, blends, test, deadline)
     if final.ablations:
         outputs[leaks.WITHOUT] = [leaks.as_judged(final, *outputs[leaks.WITHOUT])]
-    for name, runs in compared.sides.items():
+    for name, runs in sides.items():
         outputs[name] = [_as_judged(study, *each) for each in zip(runs, outputs[name], strict=True)]
     return scored, outputs | {CONSTANT: [study.metric.constant(study.dataset.train, len(scored))]}
 
@@ -161,7 +179,8 @@ def _outputs_in_time(
 ) -> tuple[np.ndarray, _Outputs]:
     """Take rows in random order, so that those scored by the deadline are a fair sample."""
     order = np.random.default_rng(0).permutation(len(rows))
-    most = max(_CELLS_A_BLOCK // max(study.fold_encoders[0].width, 1), 1)
+    width = max(each.fold_encoders[0].width for each in study.each_family)
+    most = max(_CELLS_A_BLOCK // max(width, 1), 1)
     size = most if math.isinf(deadline) else min(_FIRST_BLOCK, most)
     blocks, done = [], 0
     while done < len(rows) and size > 0:

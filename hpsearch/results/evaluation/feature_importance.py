@@ -83,10 +83,14 @@ class Swapper:
                 for own, donors in swaps
             ]
             columns[name] = column.array.take(np.concatenate(sources))
-        encoded = self.study.fold_encoders[fold].transform(pd.DataFrame(columns, copy=False))
+        typed = pd.DataFrame(columns, copy=False)
+        encoded = {
+            family: self.study.of(family).fold_encoders[fold].transform(typed)
+            for family in {run.job.family for run, _ in self.blend}
+        }
         layout = self.study.metric.outputs
         each = [
-            layout.of(run.result.models[run.result.folds.index(fold)], encoded)
+            layout.of(run.result.models[run.result.folds.index(fold)], encoded[run.job.family])
             for run, _ in self.blend
         ]
         mean = np.average(each, axis=0, weights=[weight for _, weight in self.blend])
@@ -107,6 +111,14 @@ class _Block(NamedTuple):
     donors: np.ndarray
 
 
+def _standing_for(blend: Blend) -> Blend:
+    """The heaviest runs. Each of several families has one, with the weight of all its own."""
+    heaviest = {run.job.family: run for run, _ in reversed(blend)}
+    if len(heaviest) == 1:
+        return blend[:_RUNS]
+    return [(run, sum(w for r, w in blend if r.job.family == n)) for n, run in heaviest.items()]
+
+
 def feature_importance(
     study: SupervisedStudy, held: OutOfFold, deadline: float, threshold: float | None = None
 ) -> FeatureImportance:
@@ -114,8 +126,8 @@ def feature_importance(
     if study.dataset.images:
         return FeatureImportance()
     predicted_by = clock.now() + seconds
-    swapper, names = Swapper(study, held.blend[:_RUNS]), list(study.dataset.schema.kinds)
-    width = max(study.fold_encoders[fold].width for fold in held.positions)
+    swapper, names = Swapper(study, _standing_for(held.blend)), list(study.dataset.schema.kinds)
+    width = max(each.fold_encoders[n].width for each in study.each_family for n in held.positions)
     work = min(_CELLS // max(width, 1), SWAPPED_ROWS)
     most = _MOST_COLUMNS if study.metric.is_quick else _MOST_COLUMNS_OF_A_SLOW_METRIC
     count = min(len(names), max(work // _LEAST_ROWS, _LEAST_COLUMNS), most)

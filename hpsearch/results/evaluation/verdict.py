@@ -66,11 +66,11 @@ def comparison(
     winner, untuned = selection.winner_runs, selection.untuned_runs
     seeds = min(len(winner), len(untuned) or 1, _MOST_SEEDS)
     winner, untuned, obstacle = winner[:seeds], untuned[:seeds], None
-    ranked = study.objectives.ranked(trials)
-    noise = _seed_noise(study, ranked, selection, seeds) if winner and untuned else None
+    ranked, (part, params) = study.objectives.ranked(trials), study.split(selection.winner.params)
+    noise = _seed_noise(part, ranked, selection, seeds) if winner and untuned else None
     if sum(trial.value is not None for trial in trials) < 2:
         obstacle = _unjudged("With one trial, nothing was tuned.")
-    elif study.trainer.is_untuned(selection.winner.params):
+    elif part.trainer.is_untuned(params):
         text = "Tuning made no difference: the winner is the untuned setting."
         obstacle = Verdict(kind="untuned_won", text=text)
     elif study.spec.winner is not None:

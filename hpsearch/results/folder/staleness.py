@@ -50,8 +50,8 @@ def _edited_keys(written: StudySpec, folder: RunFolder, stored: StudySpec) -> li
 
 
 def _edited_code(folder: RunFolder, spec: StudySpec) -> list[str]:
-    module = str(spec.estimator or "").replace(":", ".").rpartition(".")[0]
-    if not (spec.command or spec.function or local_sources([module], spec.directory)):
+    modules = [name.replace(":", ".").rpartition(".")[0] for name in spec.families]
+    if not (spec.command or spec.function or local_sources(modules, spec.directory)):
         return []
     from hpsearch.search.storage.database import Database  # It loads SQLAlchemy.
     from hpsearch.search.storage.store import read_sources

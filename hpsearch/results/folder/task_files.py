@@ -28,7 +28,7 @@ class TaskFiles:
         method = study.metric.outputs.method if isinstance(study, SupervisedStudy) else None
         self._folder = folder
         self._salt = canonical([meaning(study.identity), method, versions, FORMAT])
-        self._package = study.spec.estimator and study.spec.estimator.partition(".")[0]
+        self._packages = {name.partition(".")[0] for name in study.spec.families} - {"network"}
 
     def has(self, key: str) -> bool:
         return self._path(key).exists()
@@ -59,9 +59,9 @@ class TaskFiles:
             return plain_archive.loads(content)
         import skops.io  # Slow to import.
 
-        if self._package:  # A study that names an estimator runs that package's code anyway.
+        if self._packages:  # A study that names an estimator runs that package's code anyway.
             found = skops.io.get_untrusted_types(data=content)
-            own = [name for name in found if name.partition(".")[0] == self._package]
+            own = [name for name in found if name.partition(".")[0] in self._packages]
             trusted = [*trusted_types(), *own]
         else:
             trusted = [name for name in trusted_types() if not name.startswith("sklearn.")]

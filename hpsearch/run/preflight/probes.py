@@ -69,7 +69,7 @@ def learning_probes(study: Study) -> list[Probe]:
     trainer = _reduced(study.trainer)
     fold = trainer.folds[0]
     chance = trainer.folds.chance_on(fold)
-    models: dict[str, dict[str, Any]] = {"the untuned estimator": {}}
+    models: dict[str, dict[str, Any]] = {f"the untuned {study.family or 'estimator'}": {}}
     if isinstance(trainer, NetworkTrainer):
         models = {"no hidden layer": _LINEAR, "the untuned network": {}}
     probes = []

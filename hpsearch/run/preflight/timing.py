@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import replace
+from itertools import cycle
 from statistics import fmean
 from typing import NamedTuple
 
@@ -27,6 +28,7 @@ from hpsearch.search.backends.choice import start_one_slot
 from hpsearch.search.backends.slots import slots_here
 from hpsearch.search.job import FULL_FIDELITY, Failure, Fidelity, Job, Progress, Result
 from hpsearch.search.samplers.random import RandomSampler
+from hpsearch.spec.families import qualified
 from hpsearch.spec.trial import State, Trial, as_loss
 from hpsearch.utils import machine
 from hpsearch.utils.errors import InputError
@@ -74,14 +76,19 @@ class _UsualTrial(NamedTuple):
     value: float | None = None
 
 
+_Timed = dict[str | None, _UsualTrial]
+"""A trial of each family."""
+
+
 def estimate(study: Study, reading_seconds: float) -> Estimate:
     search, limit = study.spec.search, study.spec.time_limit or math.inf
     is_here = study.spec.runs_code and not search.cluster
     workers = slots_here(study.spec).workers if is_here else search.workers or machine.cores()
     parallel = workers if search.cluster or study.spec.resources else min(workers, machine.cores())
     with threadpool_limits(1):  # As in a worker.
-        trials, usual = _trials(study), _usual_trial(study)
-    if usual is None:
+        trials, parts = _trials(study), study.each_family
+        timed = {p.family: t for p in parts if (t := _usual_trial(p, _SECONDS / len(parts)))}
+    if not timed:
         seconds = study.spec.time_limit or search.timeout
         return Estimate(
             trials=trials, workers=workers, trial_seconds=None, seconds=seconds, plan=[], cuts=[]
@@ -89,19 +96,22 @@ def estimate(study: Study, reading_seconds: float) -> Estimate:
     budget, start = Budget(study), _START_SECONDS + reading_seconds
     closing = budget.closing_seconds(models=_USUAL_MEMBERS)
     available = max(limit - start - closing, 0)
-    fidelity, usual = _within(study, usual, available, parallel)
+    fidelity, timed = _within(study, timed, available, parallel)
+    a_trial = fmean(each.seconds for each in timed.values())
     searching = search.timeout or math.inf
     if trials is not None:
-        whole = _unpruned_equivalents(study, trials, usual.epochs or study.steps)
-        work = max(whole / parallel, 1) * usual.seconds
+        work = fmean(
+            max(_unpruned_equivalents(study.of(name), trials, usual) / parallel, 1) * usual.seconds
+            for name, usual in timed.items()
+        )
         searching = min(searching, max(work, trials * _BOOKKEEPING_SECONDS))
 
     finishing, dropped = [], []
     if models_to_keep(study) and isinstance(study, SupervisedStudy):
-        in_time = min(searching, available) * parallel / max(usual.seconds, 1e-3)
+        in_time = min(searching, available) * parallel / max(a_trial, 1e-3)
         count = int(min(max(min(trials or math.inf, in_time), 1), _MOST_TRIALS))
         unlimited = replace(study, spec=study.spec.model_copy(update={"constraints": None}))
-        planner = Planner(unlimited, _like(usual, count), parallel, fidelity)
+        planner = Planner(unlimited, _like(timed, count), parallel, fidelity)
         seconds = max(
             budget.most_for_plan(fidelity, available - budget.distillation_seconds),
             min(available - searching, budget.after_timeout) if available > searching else 0,
@@ -126,34 +136,37 @@ def estimate(study: Study, reading_seconds: float) -> Estimate:
     return Estimate(
         trials=trials,
         workers=workers,
-        trial_seconds=usual.seconds,
+        trial_seconds=a_trial,
         seconds=sum(stage.seconds for stage in stages),
         plan=stages,
         cuts=[*study.cuts, *describe_fidelity(study, fidelity), *dropped],
     )
 
 
-def _within(
-    study: Study, usual: _UsualTrial, seconds: float, workers: int
-) -> tuple[Fidelity, _UsualTrial]:
-    """The fidelity that the time limit allows, and a trial at that fidelity."""
+def _within(study: Study, timed: _Timed, seconds: float, workers: int) -> tuple[Fidelity, _Timed]:
+    """The fidelity that the time limit allows, and the trials at that fidelity."""
     if not isinstance(study, SupervisedStudy) or study.spec.time_limit is None:
-        return FULL_FIDELITY, usual
-    pace = Pace(usual.seconds / len(study.folds), usual.epochs or 1)
-    fidelity = choose_fidelity(study, pace, seconds, workers)
+        return FULL_FIDELITY, timed
+    paces = {n: Pace(t.seconds / len(study.folds), t.epochs or 1) for n, t in timed.items()}
+    fidelity = choose_fidelity(study, paces, seconds, workers)
     share = len(study.folds.numbers(fidelity)) * fidelity.rows * fidelity.epochs
-    epochs = usual.epochs and usual.epochs * fidelity.epochs
-    return fidelity, _UsualTrial(pace.seconds * share, epochs)
+    return fidelity, {
+        name: _UsualTrial(
+            paces[name].seconds * share, each.epochs and each.epochs * fidelity.epochs
+        )
+        for name, each in timed.items()
+    }
 
 
-def _like(usual: _UsualTrial, count: int) -> list[Trial]:
+def _like(timed: _Timed, count: int) -> list[Trial]:
     """Trials as the plan will find them."""
-    epochs = usual.epochs or 1
-    details = {"epochs": epochs, "best_step": math.ceil(_SHARE_TO_THE_BEST_EPOCH * epochs)}
-    return [
-        Trial(number, {}, State.COMPLETE, 0.0, details=details, seconds=usual.seconds)
-        for number in range(count)
-    ]
+    trials = []
+    for number, (family, usual) in zip(range(count), cycle(timed.items())):
+        epochs = usual.epochs or 1
+        details = {"epochs": epochs, "best_step": math.ceil(_SHARE_TO_THE_BEST_EPOCH * epochs)}
+        trial = Trial(number, qualified(family, {}), State.COMPLETE, 0.0, details=details)
+        trials.append(replace(trial, seconds=usual.seconds))
+    return trials
 
 
 def _by_role(timetable: Timetable) -> list[Stage]:
@@ -176,8 +189,8 @@ def _trials(study: Study) -> int | None:
     return None if math.isinf(trials) else int(trials)
 
 
-def _unpruned_equivalents(study: Study, trials: int, steps: float | None) -> float:
-    pruner = study.spec.search.pruner
+def _unpruned_equivalents(study: Study, trials: int, usual: _UsualTrial) -> float:
+    pruner, steps = study.spec.search.pruner, usual.epochs or study.steps
     if pruner.name == "none" or study.steps == 1:
         return trials
     cost = min(_STEPS_BEFORE_PRUNING * (pruner.warmup or 1) / steps, 1) if steps else 0.4
@@ -193,10 +206,10 @@ def sample_jobs(study: Study) -> Iterator[Job]:
         yield Job(number, params, study.spec.seed)
 
 
-def _usual_trial(study: Study) -> _UsualTrial | None:
+def _usual_trial(study: Study, seconds: float) -> _UsualTrial | None:
     if study.spec.external:
         return None
-    deadline, timed = time.monotonic() + _SECONDS, []
+    deadline, timed = time.monotonic() + seconds, []
     for job in sample_jobs(study):
         if timed and time.monotonic() > deadline:
             break

@@ -41,7 +41,7 @@ def start_one_slot(spec: StudySpec) -> LocalBackend:
 
 def _options(spec: StudySpec, slots: Slots) -> dict[str, Any]:
     return {
-        "preload": PRELOAD[spec.kind],
+        "preload": PRELOAD["network" if "network" in spec.families else spec.kind],
         "resources": slots.resources,
         "gpus": slots.gpus,
         "trial_timeout": spec.search.trial_timeout,

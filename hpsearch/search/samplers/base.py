@@ -8,11 +8,14 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from itertools import chain
 
 from hpsearch.search.samplers.warm import Guide
+from hpsearch.spec.families import FamilySpace
 from hpsearch.spec.objectives import Objectives
 from hpsearch.spec.samplers import SAMPLERS
 from hpsearch.spec.search import SearchSpec
 from hpsearch.spec.space import Params, Space
 from hpsearch.spec.trial import CUT_DOWN, ELSEWHERE, Trial, in_play
+
+_OF_FAMILIES = "hpsearch.search.samplers.families:FamilySampler"
 
 
 class Sampler(ABC):
@@ -182,5 +185,6 @@ def make_sampler(
     abandoned: Collection[int] = (),
     guide: Guide | None = None,
 ) -> Sampler:
-    kind = pkgutil.resolve_name(SAMPLERS[search.sampler].path)
+    path = _OF_FAMILIES if isinstance(space, FamilySpace) else SAMPLERS[search.sampler].path
+    kind = pkgutil.resolve_name(path)
     return kind(space, search, objectives, seed, earlier, abandoned, guide)
