@@ -41,49 +41,62 @@ def commit():
     return head.strip() + (f"+{hashlib.sha256(edits).hexdigest()[:6]}" if edits else "")
 
 
-def runnable(given):
-    contestants = {name: partial(network, settings=settings) for name, settings in OURS.items()}
-    for booster in (lightgbm, catboost):
-        contestants[booster.__name__] = partial(boosted, booster=booster, threads=given.threads)
-    if given.autogluon:
-        python = given.autogluon.absolute()  # To resolve its link would leave its environment.
-        contestants["autogluon"] = partial(
-            autogluon, python=python, seconds=60, threads=cpu_count()
-        )
-    return contestants
+def with_autogluon(contestants, given, seconds=60):
+    if not given.autogluon:
+        return contestants
+    python = given.autogluon.absolute()  # To resolve its link would leave its environment.
+    own = partial(autogluon, python=python, seconds=seconds, threads=cpu_count())
+    return contestants | {"autogluon": own}
 
 
-def parsed():
-    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
+def parsed(description, names, *more):
+    """`more` has further options, each with the keywords of `add_argument`."""
+    parser = argparse.ArgumentParser(description=description.partition("\n")[0])
     parser.add_argument("cache", type=Path, help="a folder outside the repository")
     parser.add_argument("--half", choices=HALVES, required=True)
     parser.add_argument("--only", action="append", metavar="NAME")
-    parser.add_argument("--contestants", nargs="*", choices=NAMES, help="default: all that can run")
+    parser.add_argument("--contestants", nargs="*", choices=names, help="default: all that can run")
     parser.add_argument("--autogluon", type=Path, help="the Python of its environment")
     parser.add_argument("--label", help="of our results in the cache; default: the commit")
-    parser.add_argument("--threads", type=int, default=cpu_count(), help="for the two boosters")
+    for option, keywords in more:
+        parser.add_argument(option, **keywords)
     given = parser.parse_args()
     if strangers := set(given.only or ()) - set(HALVES[given.half]):
         parser.error(f"not in the {given.half} half: {', '.join(sorted(strangers))}")
-    if set(given.contestants or ()) - set(runnable(given)):
+    if "autogluon" in (given.contestants or ()) and not given.autogluon:
         parser.error("`autogluon` needs --autogluon")
     return given
 
 
-def main():
-    given = parsed()
-    cache, label, contestants = Cache(given.cache), given.label or commit(), runnable(given)
-    chosen = contestants if given.contestants is None else given.contestants
+def filled(given, contestants, keys_of):
+    """Run what the cache lacks. `keys_of(table)` has the key of each contestant that it enters."""
+    cache, chosen = (
+        Cache(given.cache),
+        contestants if given.contestants is None else given.contestants,
+    )
     results = {table: {} for table in given.only or HALVES[given.half]}
     for table, row in results.items():
-        for name in NAMES:
-            if name == "ours-240" and table not in LONG_RUNS:
-                continue
-            key = f"{name}@{label}" if name in OURS else name
+        for name, key in keys_of(table).items():
             if name in chosen and not cache.results(table, key):
                 print(f"{table}: {key}", file=sys.stderr)
                 cache.fill(table, key, contestants[name])
             row[name] = cache.results(table, key)
+    return results
+
+
+def main():
+    threads = {"type": int, "default": cpu_count(), "help": "for the two boosters"}
+    given = parsed(__doc__, NAMES, ("--threads", threads))
+    label = given.label or commit()
+    contestants = {name: partial(network, settings=settings) for name, settings in OURS.items()}
+    for booster in (lightgbm, catboost):
+        contestants[booster.__name__] = partial(boosted, booster=booster, threads=given.threads)
+
+    def keys_of(table):
+        names = (name for name in NAMES if name != "ours-240" or table in LONG_RUNS)
+        return {name: f"{name}@{label}" if name in OURS else name for name in names}
+
+    results = filled(given, with_autogluon(contestants, given), keys_of)
     print(f"The {given.half} half, with ours at {label}.")
     print("", errors_table(results), "", goals_table(results), "", tuning_lines(results), sep="\n")
 

@@ -31,12 +31,20 @@ def network(written, folder, settings):
     """`hpsearch run`, with these top-level keys added to the study."""
     seconds, summary = run_command(written | settings, folder)
     verdict = (summary.get("verdict") or {}).get("kind")
-    return {"error": summary["test"]["value"], "seconds": seconds, "verdict": verdict}
+    families = {"families": shares} if (shares := summary["model"]["families"]) else {}
+    return {"error": summary["test"]["value"], "seconds": seconds, "verdict": verdict} | families
 
 
 def boosted(written, folder, booster, threads):
     study, began = prepared(written), time.monotonic()
     error = _error(study, averaged_outputs(booster, study, threads))
+    return {"error": error, "seconds": time.monotonic() - began, "threads": threads}
+
+
+def tuned(written, folder, tuner, seconds, threads):
+    """A peer that tunes LightGBM. Its limit, unlike ours, leaves out the reading and the refit."""
+    study, began = prepared(written), time.monotonic()
+    error = _error(study, tuner(study, seconds, threads))
     return {"error": error, "seconds": time.monotonic() - began, "threads": threads}
 
 

@@ -1,6 +1,6 @@
 """Results as Markdown. `results[table][contestant]` lists a result for each split, or none."""
 
-from statistics import fmean, geometric_mean
+from statistics import fmean, geometric_mean, median
 from typing import NamedTuple
 
 
@@ -10,6 +10,8 @@ class Goal(NamedTuple):
     mean: float
     """The most that the geometric mean of our error over theirs may be."""
     worst: float | None = None
+    is_median: bool = False
+    """Whether `mean` bounds the median instead."""
 
 
 GOALS = [
@@ -37,10 +39,10 @@ def ratios(results, goal):
     }
 
 
-def errors_table(results):
+def errors_table(results, goals=GOALS):
     """Each error with its seconds, and each ratio that a goal is about."""
     names = list(dict.fromkeys(name for row in results.values() for name in row if row[name]))
-    compared = {f"{g.ours} / {g.against}": found for g in GOALS if (found := ratios(results, g))}
+    compared = {f"{g.ours} / {g.against}": found for g in goals if (found := ratios(results, g))}
 
     def cell(splits):
         return f"{_mean(splits):.4g} ({_mean(splits, 'seconds'):.0f} s)" if splits else ""
@@ -53,21 +55,25 @@ def errors_table(results):
     return _markdown(["Table", *names, *compared], rows)
 
 
-def goals_table(results):
+def goals_table(results, goals=GOALS):
     """A goal is judged only when every table that enters both contestants has their results."""
     rows = []
-    for goal in GOALS:
+    for goal in goals:
         found = ratios(results, goal)
         due = sum(goal.ours in row and goal.against in row for row in results.values())
-        asked = f"{goal.mean}" + (f", and no table over {goal.worst}" if goal.worst else "")
-        cells = ["", "", ""]
+        asked = f"A median of {goal.mean}" if goal.is_median else f"{goal.mean}"
+        asked += f", and no table over {goal.worst}" if goal.worst else ""
+        cells = ["", "", "", ""]
         if found:
             mean, worst = geometric_mean(found.values()), max(found, key=found.get)
-            is_met = mean <= goal.mean and (not goal.worst or found[worst] <= goal.worst)
+            middle = median(found.values())
+            is_met = (middle if goal.is_median else mean) <= goal.mean
+            is_met = is_met and (not goal.worst or found[worst] <= goal.worst)
             met = "" if len(found) < due else "yes" if is_met else "no"
-            cells = [f"{mean:.3f}", f"{found[worst]:.3f} ({worst})", met]
+            cells = [f"{middle:.3f}", f"{mean:.3f}", f"{found[worst]:.3f} ({worst})", met]
         rows.append([goal.ours, goal.against, f"{len(found)} of {due}", asked, *cells])
-    return _markdown(["Ours", "Against", "Tables", "Asked", "Geometric mean", "Worst", "Met"], rows)
+    header = ["Ours", "Against", "Tables", "Asked", "Median", "Geometric mean", "Worst", "Met"]
+    return _markdown(header, rows)
 
 
 def tuning_lines(results):

@@ -52,6 +52,14 @@ def test_a_goal_is_not_judged_while_a_table_is_missing():
     assert catboost_goal(results).endswith("|  |")
 
 
+def test_a_goal_for_the_median_is_not_met_by_one_large_win():
+    errors = {"a": 0.25, "b": 1, "c": 1}
+    results = {name: {"ours": splits(each), "peer": splits(1)} for name, each in errors.items()}
+    goals = [standings.Goal("ours", "peer", 0.99, is_median=each) for each in (False, True)]
+    *_, by_mean, by_median = standings.goals_table(results, goals).splitlines()
+    assert by_mean.endswith("| 1.000 | 0.630 | 1.000 (b) | yes |") and by_median.endswith("| no |")
+
+
 def test_a_table_of_several_splits_counts_once_towards_the_share_helped():
     results = {
         "a": {"ours-60": splits(1, verdict="helped")},
