@@ -203,12 +203,14 @@ class Coordinator:
             self._keep(number, report)
 
     def _keep(self, number: int, result: Result) -> None:
-        if result.models and not self.kept:
+        family_of = self._plan.space.family_of
+        families = {family_of(self.trials[each].params) for each in self.kept}
+        if result.models and family_of(self.trials[number].params) not in families:
             self._on_first_kept(result)
         self.kept[number] = result
         best = self._plan.objectives.ranked(self.trials[each] for each in self.kept)
         starts = first_own(self.trials) + len(self._plan.search.start)
-        best = worth_keeping(best, self._plan.keep, starts, self._plan.space.family_of)
+        best = worth_keeping(best, self._plan.keep, starts, family_of)
         self.kept = {trial.number: self.kept[trial.number] for trial in best}
 
     def _give_up(self, ending: Ending | None) -> SearchError:

@@ -289,6 +289,10 @@ class StudySpec(Section):
             raise InputError("this is for a model of two classes, made from `data`.", "decision")
         if self.decision and self.final == "none":
             raise InputError("`final: none` makes no model. Remove one of them.", "decision")
+        self._check_space()
+        return self
+
+    def _check_space(self) -> None:
         if self.space is None and self.kind in _PROGRAMS:
             raise InputError("only a model family has a default space. Add `space`.", "space")
         for name in filter(several.is_class, self.families):
@@ -299,7 +303,6 @@ class StudySpec(Section):
             if name in self.model:
                 message = "this is fixed under `model` too. Remove it from one of them."
                 raise InputError(message, f"space.{name}")
-        return self
 
     @model_validator(mode="after")
     def _check_processes(self) -> Self:

@@ -120,7 +120,7 @@ def estimate(study: Study, reading_seconds: float) -> Estimate:
         finishing = [*_by_role(plan.selection), *_by_role(plan.refits)]
         dropped = describe_dropped([*plan.selection.dropped, *plan.refits.dropped])
     if search.seeds:
-        like = _like(usual, min(trials or FINALISTS, FINALISTS))
+        like = _like(timed, min(trials or FINALISTS, FINALISTS))
         unlimited = replace(study, spec=study.spec.model_copy(update={"constraints": None}))
         seconds = seconds_for_reruns(unlimited, like, parallel, available)
         finishing.append(Stage(name=Role.FINALIST, tasks=search.seeds * len(like), seconds=seconds))
