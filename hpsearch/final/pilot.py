@@ -24,6 +24,7 @@ from hpsearch.utils import clock
 
 _WAVES = 4
 """Each worker should get through so many unpruned trials."""
+_LEEWAY = 3
 _WAVES_WORTH_A_SAMPLE = 2
 _EPOCHS_PART = 0.35
 """The power of a cut that falls on the epochs. The rest falls on the rows."""
@@ -55,8 +56,14 @@ Paces = dict[str | None, Pace]
 
 
 def choose_fidelity(study: SupervisedStudy, paces: Paces, seconds: float, workers: int) -> Fidelity:
-    """The slowest family's, so that scores compare. `seconds` are for the search and the plan."""
-    each = (_fidelity(study.of(name), pace, seconds, workers) for name, pace in paces.items())
+    """One for all families, so that scores compare. `seconds` are for the search and the plan.
+
+    It is what the first family would have alone, unless another would then hardly end a trial.
+    """
+    each = (
+        _fidelity(study.of(name), pace, seconds * (_LEEWAY if place else 1), workers)
+        for place, (name, pace) in enumerate(paces.items())
+    )
     return min(each, key=lambda f: (f.folds or len(study.folds)) * f.rows * f.epochs)
 
 
