@@ -5,17 +5,24 @@ import shutil
 from pathlib import Path
 
 import numpy as np
+import onnxruntime
 import optuna
 import pandas as pd
 import pytest
+from ruamel.yaml import YAML
 from sklearn.linear_model import Ridge
 from sklearn.metrics import root_mean_squared_error
 from sklearn.tree import DecisionTreeRegressor
 
 from hpsearch import load_model, refit_model, run_study
+from hpsearch.model.onnx.file import onnx_bytes
+from hpsearch.results.advice.advise import advise
+from hpsearch.results.evaluation.evaluate import Evaluation
+from hpsearch.results.summary import Diagnostics
 from hpsearch.search.backends.inline import InlineBackend
 from hpsearch.search.job import Job, reports
 from hpsearch.spec.source import StudySource
+from hpsearch.spec.trial import State, Trial
 from hpsearch.utils.errors import InputError
 
 TREE, RIDGE = "sklearn.tree.DecisionTreeRegressor", "sklearn.linear_model.Ridge"
@@ -143,6 +150,43 @@ def test_a_timed_study_of_two_classes_refits_its_winner(quick, tmp_path):
     summary = summary_of(result)
     assert len(result.trials) == 3 and summary["model"]["families"] == {TREE: 0, RIDGE: 1}
     assert summary["families"][1]["behind"]["low"] > 0
+
+
+def test_networks_and_boosted_trees_export_as_one_graph_and_distil(quick, tmp_path, monkeypatch):
+    frame, trees = TABLE.assign(y=TABLE.y > 1, stripe=TABLE.stripe // 12), "hist_gradient_boosting"
+    frame["town"] = frame.pop("stripe").map(dict(enumerate("vwxyz")))
+    study = STUDY | {"estimator": [trees, "network"], "space": {}, "search": {}}
+    study["model"] = {"network": STUDY["model"]["network"] | {"learning_rate": 0.03}}
+    study["model"][trees] = {"max_iter": 12, "learning_rate": 0.3}
+    result = run_study(study, tmp_path, data=frame)
+    assert min(summary_of(result)["model"]["families"].values()) > 0
+    feed = {name: frame[[name]].to_numpy(np.float32) for name in "ab"}
+    feed["town"] = frame[["town"]].to_numpy(object)
+    found = onnxruntime.InferenceSession(onnx_bytes(result.model)[0]).run(None, feed)[-1]
+    assert found == pytest.approx(result.model.predict_proba(frame), abs=1e-4)
+    monkeypatch.setattr("hpsearch.objectives.supervised.distillation.rows_to_distil", lambda _: 1)
+    compact = run_study(study | {"final": "compact"}, tmp_path, data=frame)
+    assert len(compact.model.members_) == 1
+    assert summary_of(compact)["model"]["families"] == summary_of(result)["model"]["families"]
+    assert np.mean(compact.model.predict(frame) == result.model.predict(frame)) > 0.7
+
+
+def test_advice_changes_only_the_winners_family(study_on):
+    space = {"network": {}, RIDGE: {"alpha": {"low": 1.0, "high": 100.0, "scale": "log"}}}
+    written = {"estimator": ["network", RIDGE], "space": space}
+    study = study_on(TABLE, **written)
+    trials = [
+        Trial(n, {"family": RIDGE, f"{RIDGE}.alpha": alpha}, State.COMPLETE, 1 + np.log(alpha))
+        for n, alpha in enumerate(np.geomspace(1, 100, 20).tolist())
+    ]
+    trials.append(Trial(20, {"family": "network"}, State.COMPLETE, 1.01))
+    spec = StudySource(written | {"data": {"dataset": "iris"}}).spec
+    advice = advise(study, spec, trials, trials[0], Evaluation(Diagnostics()))
+    assert advice.findings[0].evidence.startswith(f"{RIDGE}: The best values of alpha")
+    following = StudySource(YAML(typ="safe").load(advice.next_study)).spec
+    assert following.of_family(RIDGE).space["alpha"].low < 1
+    assert following.of_family("network").space == {}
+    assert following.search.start == [trials[0].params]
 
 
 def test_check_probes_each_family(hpsearch_cli, write_study, monkeypatch):
