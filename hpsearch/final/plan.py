@@ -18,7 +18,6 @@ from hpsearch.objectives.study import Study
 from hpsearch.objectives.supervised.network.defaults import BINS
 from hpsearch.objectives.supervised.network.trainer import NetworkTrainer
 from hpsearch.objectives.supervised.study import SupervisedStudy
-from hpsearch.objectives.supervised.trainer import IterativeTrainer
 from hpsearch.search.job import FULL_FIDELITY, Fidelity, Refit, Result, derive_seed, trial_job
 from hpsearch.spec.objectives import LATENCY, WEIGHTS
 from hpsearch.spec.study import StudySpec
