@@ -103,12 +103,28 @@ def test_the_messages_that_the_page_on_failures_quotes_exist():
     assert [each for each in quoted if each not in texts] == []
 
 
-def test_the_sweep_runs(churn, hpsearch_cli):
+WANDB = """
+import os, re, types
+def init():
+    global config
+    text = open(os.environ["WANDB_SWEEP_PARAM_PATH"]).read()
+    size = re.search("batch_size: .value: ([0-9]+)", text)
+    config = types.SimpleNamespace(batch_size=int(size[1]))
+    return types.SimpleNamespace(log=len, summary={})
+"""
+
+
+def test_the_sweep_runs(churn, hpsearch_cli, monkeypatch, in_tmp):
+    Path("packages").mkdir()
+    Path("packages/wandb.py").write_text(WANDB)  # The real one takes seconds to start.
+    monkeypatch.setenv("PYTHONPATH", str(in_tmp / "packages"))
     page = ROOT / "docs/guides/wandb.md"
     Path("sweep.yaml").write_text(blocks(page, "yml")[0])
-    Path("train.py").write_text(f"import json\nepoch, value = 1, 7\n{blocks(page, 'text')[0]}")
+    Path("train.py").write_text(blocks(page, "text")[0])
     run_commands(page, hpsearch_cli)
-    assert pd.read_csv("runs/sweep/trials.csv").value.tolist() == [7] * 4
+    trials = pd.read_csv("runs/sweep/trials.csv")
+    epochs = (trials.batch_size / trials.value).round(6)
+    assert len(trials) == 4 and epochs[0] == 9 and set(epochs) <= {3, 9}
 
 
 def test_the_trials_by_hand_run(hpsearch_cli):

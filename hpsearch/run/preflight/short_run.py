@@ -5,7 +5,7 @@ from contextlib import suppress
 
 from hpsearch.objectives.command.following import failure_of, shown
 from hpsearch.objectives.command.objective import CommandObjective
-from hpsearch.objectives.command.readers.base import BadReportError
+from hpsearch.objectives.command.readers.base import BadReportError, Row
 from hpsearch.objectives.command.report_lines import UnreadableError
 from hpsearch.results.summary import Record
 from hpsearch.search.job import Job
@@ -35,7 +35,7 @@ class ShortRun:
         objective, reading, mask = self._objective, self._reading, self._objective.mask()
         output = objective.output_of(self._job)
         # The trial may have been stopped in the middle of a line, a report or a file.
-        rows = []
+        rows: list[Row] = []
         try:
             rows += reading.read(output[: max(output.rfind("\n"), output.rfind("\r")) + 1])
             with suppress(UnreadableError):

@@ -70,7 +70,7 @@ def _follow(run: Any) -> None:
 
     logged.is_followed = True  # type: ignore[attr-defined]
     run.log, run.define_metric = _real.log, _real.define_metric = logged, defined
-    if summary.update.__name__ != updated.__name__ and summary is not dict:
+    if summary is not dict and summary.update.__name__ != updated.__name__:
         summary.update = updated
 
 
