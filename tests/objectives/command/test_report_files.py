@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 from ruamel.yaml import YAML
 
+from hpsearch import run_study
 from hpsearch.objectives.command.objective import CommandObjective
 from hpsearch.objectives.command.readers import files
 from hpsearch.objectives.command.readers.base import BadReportError
@@ -45,7 +46,7 @@ def no_pause(monkeypatch, in_tmp):
         b"# epoch loss\n1  tensor(0.75)\n2  0.625\n# epoch loss\n3  0.25\n",
         b"epoch,step,train,loss\n1,5,9,\n1,5,,0.75\n2,9,,0.625\n3,11,9,NA\n3,14,,0.25\n",
         "".join(json.dumps(row) + "\n" for row in ROWS).encode(),
-        json.dumps(ROWS, indent=2).encode(),
+        f"// Run 7\n{json.dumps(ROWS, indent=2)}".encode(),
         json.dumps({"loss": [0.75, 0.625, 0.25]}).encode(),
         json.dumps({"global_step": 9, "log_history": ROWS}).encode(),
     ],
@@ -100,6 +101,16 @@ def test_a_file_that_cannot_be_read_is_an_error(text, step, message):
     Path("m").write_text(text)
     with pytest.raises(BadReportError, match=message):
         watched.scores(is_last=True)
+
+
+@pytest.mark.parametrize(
+    ("text", "said"),
+    [("n,cost\n1,2", "first line is 'n,cost'"), ('{"los": 1}', "mean 'los'"), ("", "is empty")],
+)
+def test_a_file_without_the_metric_says_what_it_has(text, said):
+    watched = Watched(file="m")
+    Path("m").write_text(text)
+    assert not watched.scores(is_last=True) and said in watched.reading.reader.lack()
 
 
 def write_scalars(folder, rows):
@@ -186,3 +197,27 @@ def test_the_real_wandb_is_followed_offline(write_study, hpsearch_cli, in_tmp):
     assert all(isinstance(each, Progress) for each in steps)
     assert [(each.step, each.value) for each in steps] == [(0, 6), (1, 2), (2, 2)]
     assert result.details["recorded"].items() >= {"size": 7, "is_offline": 1}.items()
+
+
+RESUMING = """
+e=$(cat $1/done 2>/dev/null || echo 0)
+[ $e = 0 ] && echo epoch,loss > $2/m.csv
+while [ $e -lt $3 ]; do
+    echo "$5 $e" >> trained; echo $((e + 1)) > $1/done
+    echo "$e,$4.$((9 - e))" >> $2/m.csv; echo "epoch $e loss=$4.$((9 - e))"; e=$((e + 1))
+done
+"""
+
+
+@pytest.mark.parametrize("report", [None, {"file": "{trial_dir}/m.csv"}])
+def test_asha_pauses_an_unedited_script_that_counts_from_0(report, inline):
+    Path("t.sh").write_text(RESUMING)
+    given = ["{checkpoint_dir}", "{trial_dir}", "{stop_step}", "{x}", "{trial}", "{seed}"]
+    pruner = {"name": "asha", "warmup": 1, "reduction": 2}
+    search = {"steps": 4, "pruner": pruner, "sampler": "grid", "seeds": 1}
+    study = STUDY | {"command": ["sh", "t.sh", *given], "report": report, "search": search}
+    result = run_study(study | {"space": {"x": [1, 2, 3, 4]}})
+    trained = Path("trained").read_text().splitlines()
+    assert len(set(trained)) == len(trained) and not result.warnings
+    assert sum(int(each.split()[0]) < 4 for each in trained) < 16
+    assert (result.best.value, result.finalists[0].values) == (1.6, [1.6])

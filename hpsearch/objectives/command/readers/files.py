@@ -15,6 +15,7 @@ from hpsearch.objectives.command.readers.tables import rows_of
 from hpsearch.utils.errors import did_you_mean
 
 EVENT_FILES = "*tfevents*"
+_SHOWN = 200
 _LEAST_PAUSE, _PAUSE_IN_READS = 0.04, 20
 """A long file is read less often, so that reading takes little from the training."""
 
@@ -61,8 +62,10 @@ class FileReader(_Polling):
     def lack(self) -> str:
         if not self._written:
             return f"the program did not write {self._path}"
-        file = next(iter(self._written))
-        return f"{file} has no number called '{self._names[0]}'.{self._hint()}".rstrip(".")
+        with (file := next(iter(self._written))).open(errors="replace") as content:
+            first = content.readline(_SHOWN).strip()
+        hint = self._hint() or (f" Its first line is {first!r}" if first else " It is empty")
+        return f"{file} has no number called '{self._names[0]}'.{hint}".rstrip(".")
 
     def _new_rows(self, is_last: bool) -> list[Row]:
         new = []

@@ -23,8 +23,8 @@ _OF_A_DATE = set(
 )
 _SPLIT = re.compile(r"\b(?:(tr)ain(?:ing)?|(val)(?:id\w*|\b)|(eval)\w*|(test)(?:ing)?|(dev))\b")
 _ASIDE = re.compile(
-    r"\b(?:best|lowest|highest|min(?:imum)?|max(?:imum)?|previous|prev|initial|baseline|target)"
-    r"(?: [a-z]+){0,2}[\s:(]*$"
+    r"\b(?:best|lowest|highest|(?<!\d )min(?:imum)?|max(?:imum)?|previous|prev|initial|baseline"
+    r"|target)(?: [a-z]+){0,2}[\s:(]*$"
 )
 _FINAL = re.compile(r"\b(?:final|finished|done|result|results)\b")
 _MOST_REMEMBERED = 1000

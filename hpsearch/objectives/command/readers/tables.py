@@ -13,14 +13,15 @@ from hpsearch.objectives.command.readers.base import Row, number_in
 _SEPARATORS = ",;\t| "
 _MISSING = {"", "na", "n/a", "none", "null", "-"}
 _DECIMAL_COMMA = re.compile(r"(?i)^([-+]?\d+),(\d+(?:e[-+]?\d+)?)$")
+_COMMENT = re.compile(r"(?m)^(?:#|//).*")
 _SPACE = re.compile(r"\s*")
 
 
 def rows_of(content: bytes, names: Sequence[str], is_whole: bool) -> list[Row]:
     """Until the file `is_whole`, its unfinished end is left out. After, that is a ValueError."""
     text = content.decode(json.detect_encoding(content), "replace")
-    if text.lstrip()[:1] in ("{", "["):
-        return [row for value in _json_values(text, is_whole) for row in _json_rows(value, names)]
+    if (bare := _COMMENT.sub("", text)).lstrip()[:1] in ("{", "["):
+        return [row for value in _json_values(bare, is_whole) for row in _json_rows(value, names)]
     if not is_whole:
         text = text[: max(text.rfind("\n"), text.rfind("\r")) + 1]
     try:
