@@ -3,15 +3,18 @@
 import logging
 
 import hydra
+from hydra.core.config_store import ConfigStore
 from omegaconf import DictConfig
 from sklearn.datasets import load_digits
 from sklearn.linear_model import SGDClassifier
 from sklearn.metrics import log_loss
 
 log = logging.getLogger(__name__)
+DEFAULTS = {"seed": 0, "epochs": 30, "optimizer": {"lr": 0.01, "weight_decay": 0.0001}}
+ConfigStore.instance().store("config", DEFAULTS)
 
 
-@hydra.main(version_base=None, config_path="conf", config_name="config")
+@hydra.main(version_base=None, config_name="config")
 def main(cfg: DictConfig) -> None:
     X, y = load_digits(return_X_y=True)
     model = SGDClassifier(

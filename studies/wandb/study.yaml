@@ -1,4 +1,4 @@
-# From the W&B sweep sweep.yaml. Keep this file where the sweep was run.
+# From the W&B sweep sweep.yml. Keep this file where the sweep was run.
 name: wandb-digits
 command:
   - env

@@ -1,6 +1,6 @@
 # A W&B sweep, and the study beside it. They need `pip install wandb`, but no account.
 #
-#     cd studies/wandb && hpsearch import sweep.yaml > study.yaml && hpsearch run study.yaml
+#     cd studies/wandb && hpsearch import sweep.yml > study.yaml && hpsearch run study.yaml
 
 name: wandb-digits
 program: train.py
