@@ -27,7 +27,7 @@ class CatBoost(Library):
         "random_state": None, "class_weight": None, "learning_rate": 0.1, "depth": 6,
         "l2_leaf_reg": 3.0, "random_strength": 1.0, "rsm": 1.0, "bootstrap_type": None,
         "subsample": 0.8, "bagging_temperature": 1.0, "mvs_reg": None, "sampling_frequency": None,
-        "grow_policy": "SymmetricTree", "min_data_in_leaf": 1, "max_leaves": 31,
+        "grow_policy": "SymmetricTree",
         "leaf_estimation_method": None, "leaf_estimation_iterations": 1, "score_function": None,
         "leaf_estimation_backtracking": None, "boosting_type": "Plain", "boost_from_average": None,
         "border_count": 254, "feature_border_type": "GreedyLogSum", "nan_mode": "Min",
@@ -45,8 +45,6 @@ class CatBoost(Library):
         "depth": "max_depth",
         "l2_leaf_reg": "reg_lambda",
         "rsm": "colsample_bylevel",
-        "min_data_in_leaf": "min_child_samples",
-        "max_leaves": "num_leaves",
         "border_count": "max_bin",
     }
     losses: ClassVar[dict[str, Loss]] = {
@@ -61,6 +59,15 @@ class CatBoost(Library):
     binning = ("border_count", "feature_border_type", "nan_mode")
     rounds, objective = "iterations", "loss_function"
     resumes = False
+
+    def checked(self, settings: Params) -> Params:
+        settings = super().checked(settings)
+        if settings.get("grow_policy", "SymmetricTree") != "SymmetricTree":
+            raise ValueError(
+                "grow_policy must be SymmetricTree, as only those can go back to their best round. "
+                "For the others, tune the class catboost.CatBoostClassifier or CatBoostRegressor."
+            )
+        return settings
 
     def loss_of(self, objective: Any) -> Loss:
         return super().loss_of(str(objective).partition(":")[0])
@@ -203,7 +210,7 @@ def _parsed(model: dict[str, Any]) -> Trees:
         own[2:4] = add(node["left"], output, root), add(node["right"], output, root)
         return place
 
-    trees = [] if "ctrs" in facts else model.get("trees") or map(_nested, model["oblivious_trees"])
+    trees = [] if "ctrs" in facts else map(_nested, model["oblivious_trees"])
     for tree in trees:
         for output in range(len(bias)):
             add(tree, output, root := len(nodes))

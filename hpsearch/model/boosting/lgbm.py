@@ -107,7 +107,7 @@ class LightGBM(Library):
         before = self.load(earlier) if earlier else None
         if before:  # The shared rows must not be left with this fit's starting scores.
             binned = binned.subset(range(len(problem.y))).construct()
-            binned.set_init_score(self.margins(before, problem.X))
+            binned.set_init_score(self.margins(before, problem.X).ravel("F"))
         yield _Growth(Booster(params, binned), before, X_val, problem.outputs)
 
     def load(self, content: bytes) -> Any:

@@ -61,7 +61,6 @@ SPACES: dict[str, Dimensions] = {
         "rsm": _share(0.2),
         "subsample": _share(0.5),
         "random_strength": _log(0.01, 5.0),
-        "grow_policy": _either("SymmetricTree", "Depthwise"),
     },
     "hist_gradient_boosting": {
         "learning_rate": _RATE,
@@ -87,9 +86,6 @@ class BoostingDefaults:
         unused = {*fixed, *(() if self.has_categories else _OF_CATEGORIES)}
         samples_otherwise = {"goss", "Bayesian", "No"}.intersection(map(str, fixed.values()))
         unused |= {"subsample"} if samples_otherwise else set()
-        # CatBoost has these for symmetric trees only.
-        is_symmetric = "monotone_constraints" in fixed or fixed.get("boosting_type") == "Ordered"
-        unused |= {"grow_policy"} if is_symmetric or "max_leaves" in fixed else set()
         left = [each for each in SPACES[self.library].items() if each[0] not in unused]
         return dict(left[:_IN_A_GRID] if is_grid else left)
 

@@ -15,12 +15,14 @@ from hpsearch.model.boosting.estimator import BoostedTrees, Fit
 from hpsearch.model.boosting.library import Library, Problem, library_named, only
 from hpsearch.model.column_settings import MONOTONE, PLACED
 from hpsearch.model.metrics.metric import Metric
+from hpsearch.objectives.supervised.folds import Measures
 from hpsearch.objectives.supervised.trainer import Allowance, IterativeTrainer
 from hpsearch.search.checkpoints import load_arrays, save_arrays
-from hpsearch.search.job import Evaluation, Job, Progress, Refit, Result, derive_seed
+from hpsearch.search.job import Evaluation, Fidelity, Job, Progress, Refit, Result, derive_seed
 from hpsearch.spec.dimensions import canonical
+from hpsearch.spec.objectives import Values
 from hpsearch.spec.space import Params
-from hpsearch.spec.trial import as_error
+from hpsearch.spec.trial import RECORDED, as_error
 from hpsearch.utils import clock
 
 _PATIENCE_AT_RATE_ONE, _PATIENCES = 3, (20, 300)
@@ -31,7 +33,7 @@ _SECONDS_A_STRETCH = 0.1
 _SHARE_FOR_CLOSING = 0.25
 """What storing and scoring a model takes, as a share of growing it."""
 _MOST_BINNED_CELLS = 300_000_000
-_ROWS_TO_CHECK = 50
+_ROWS_TO_CHECK, _USUAL_ROUNDS = 50, 400
 _FOR_A_BLEND = 1.25
 """An average of models bears more rounds than the lone one that was stopped early."""
 
@@ -187,11 +189,13 @@ class BoostingTrainer(IterativeTrainer):
         """The folds' best round. A sample of the rows is learnt sooner than all of them."""
         most, patience = self.stopping(job.params)
         best = details["best_step"] * (_FOR_A_BLEND if is_blended else 1)
+        if details["best_step"] >= _cut_down(most, job.fidelity):
+            best /= job.fidelity.epochs
         return most if patience is None else min(math.ceil(best / job.fidelity.rows**0.5), most)
 
     def _on_folds(self, job: Job, allowance: Allowance) -> Evaluation:
         folds, (most, patience) = self.folds.for_job(job), self.stopping(job.params)
-        most, now = math.ceil(job.fidelity.epochs * most), _Standing.of(job)
+        most, now = _cut_down(most, job.fidelity), _Standing.of(job)
         pause = job.leg.stop if job.leg and self.resumes and not job.trace else None
         is_ours = self.settings(job.params).get(self.adapter.patience) is None
         least_gain = _LEAST_GAIN * is_ours
@@ -212,10 +216,12 @@ class BoostingTrainer(IterativeTrainer):
                 values, error = self._scores(fits, folds)
                 now.note(values, error, None if patience is None else least_gain)
                 if now.done == report:  # The pruner compares trials at the same rounds.
-                    yield Progress(now.done, fmean(values))
+                    yield Progress(now.done, fmean(values), self._recorded(fits, folds, now.done))
                 if now.done == pause and goes_on() and not pacer.is_spent:
                     now.save(job, fits)
-                    return Result(fmean(now.values), is_paused=True)
+                    return Result(
+                        fmean(now.values), {RECORDED: self._recorded(fits, folds)}, is_paused=True
+                    )
             save_arrays(job, {})
             return replace(self._result(job, fits, folds, now), is_partial=goes_on())
 
@@ -280,6 +286,14 @@ class BoostingTrainer(IterativeTrainer):
         own = values if stops_by is self.metric else scored(stops_by)
         return values, as_error(fmean(own), stops_by.direction)
 
+    def _recorded(
+        self, fits: Mapping[int, Fit], folds: Mapping[int, Fold], done: int = 1
+    ) -> Values:
+        """The study's other scores, at rounds 1, 2, 4 and so on. Only a whole model has a latency."""
+        undone, measures = self.metric.outputs.scale.undone, self.folds.measures
+        fitted = [(undone(fit, folds[n].trend), folds[n]) for n, fit in fits.items()]
+        return Measures(measures.scores).of(fitted, self.metric) if done.bit_count() == 1 else {}
+
     @property
     def stops_by(self) -> Metric:
         """A metric with a threshold is flat or jagged from round to round."""
@@ -288,6 +302,11 @@ class BoostingTrainer(IterativeTrainer):
 
     def _in_units(self, model: BoostedTrees, fold: Fold) -> Any:
         return self.metric.outputs.scale.in_units(model, *fold.training, fold.trend)
+
+
+def _cut_down(most: int, fidelity: Fidelity) -> int:
+    """A time limit's share is one of the rounds that a fit is likely to take."""
+    return most if fidelity.epochs == 1 else math.ceil(fidelity.epochs * min(most, _USUAL_ROUNDS))
 
 
 def _next_report(done: int) -> int:

@@ -19,6 +19,7 @@ from hpsearch.model.onnx.file import onnx_bytes
 from hpsearch.model.tuned import TunedModel
 from hpsearch.search.job import Job, Leg, Progress, Refit, reports
 from hpsearch.service.admission import admitted
+from hpsearch.spec.trial import RECORDED
 from hpsearch.utils.errors import InputError
 
 each_library = pytest.mark.parametrize("library", LIBRARIES)
@@ -192,6 +193,7 @@ def test_a_constraint_is_on_the_users_column_and_the_positive_class(library, sig
         ("xgboost", {"subsample": 2}, "subsample"),
         ("catboost", {"train_dir": "elsewhere"}, "no such parameter"),
         ("catboost", {"loss_function": "PythonUserDefinedPerObject"}, "cannot be"),
+        ("catboost", {"grow_policy": "Depthwise"}, "back to their best round"),
         ("catboost", {"dept": 3}, "Did you mean 'depth'"),
         (HIST, {"validation_fraction": 0.2}, "on its fold"),
     ],
@@ -271,6 +273,13 @@ def test_a_refit_takes_the_folds_best_round(study_on):
     assert refit.models[0].boosters_[0].num_trees() == best < trial.details["epochs"] < 500
     assert trainer.recipe({}, trial.details).rounds == best
     assert refit.models[0].boosters_[0].feature_name()[:2] == ["size_m_", "age"]
+
+
+def test_a_second_metric_is_known_in_time_to_prune(study_on):
+    metrics = ["root_mean_squared_error", "mean_absolute_error"]
+    study = study_on(table(), metric=metrics, **settings("lightgbm", 4))
+    *_, last, result = filter(None, reports(study.trainer, Job(0, {}, 0)))
+    assert last.recorded == pytest.approx(result.details[RECORDED]) and metrics[1] in last.recorded
 
 
 def test_a_trial_that_runs_out_of_time_keeps_a_model(study_on):
