@@ -135,7 +135,11 @@ def _fit(model: Any, train: Sample, **given: Any) -> None:
     model.fit(X, y, **given, **({} if weights is None else {"sample_weight": weights}))
 
 
-_LIBRARIES = {"lightgbm": _LightGBM, "xgboost": _XGBoost, "catboost": _CatBoost}
+_LIBRARIES: dict[str, type[_EvalSet]] = {
+    "lightgbm": _LightGBM,
+    "xgboost": _XGBoost,
+    "catboost": _CatBoost,
+}
 
 
 def library_of(kind: type) -> str | None:

@@ -289,7 +289,7 @@ class BoostingTrainer(IterativeTrainer):
     def _recorded(
         self, fits: Mapping[int, Fit], folds: Mapping[int, Fold], done: int = 1
     ) -> Values:
-        """The study's other scores, at rounds 1, 2, 4 and so on. Only a whole model has a latency."""
+        """The other scores, at rounds 1, 2, 4 and so on. Only a whole model has a latency."""
         undone, measures = self.metric.outputs.scale.undone, self.folds.measures
         fitted = [(undone(fit, folds[n].trend), folds[n]) for n, fit in fits.items()]
         return Measures(measures.scores).of(fitted, self.metric) if done.bit_count() == 1 else {}
