@@ -49,6 +49,7 @@ nav:
       - guides/boosting.md
       - guides/scripts.md
       - guides/other-models.md
+      - guides/gpus.md
       - guides/by-hand.md
       - guides/earlier-results.md
       - guides/wandb.md

@@ -5,6 +5,7 @@ from typing import Any
 from hpsearch.search.backends.base import Backend
 from hpsearch.search.backends.fork_server import PRELOAD, cancel_early
 from hpsearch.search.backends.local import LocalBackend
+from hpsearch.search.backends.resources import Resources
 from hpsearch.search.backends.slots import Slots, resources_of, slots_here
 from hpsearch.spec.study import StudySpec
 from hpsearch.utils.errors import InputError
@@ -20,30 +21,29 @@ def start_backend(spec: StudySpec) -> Backend:
     search = spec.search
     if search.cluster is None:
         slots = slots_here(spec)
-        return LocalBackend(slots.workers, **_options(spec, slots))
+        return LocalBackend(slots.workers, gpus=slots.gpus, **_options(spec, slots.resources))
     cancel_early()
     try:
         from hpsearch.search.backends.cluster import ClusterBackend
     except ImportError:
         message = 'a cluster needs an extra. In the checkout: pip install ".[cluster]"'
         raise InputError(message, "search.cluster") from None
-    options = _options(spec, Slots(1, resources_of(spec)))
+    options = _options(spec, resources_of(spec))
     return ClusterBackend(search.cluster, search.workers, spec.resources, **options)
 
 
 def start_one_slot(spec: StudySpec) -> LocalBackend:
     """A worker like those of the study, on this machine, for a short trial."""
     slots = Slots(1, resources_of(spec)) if spec.search.cluster else slots_here(spec)
-    return LocalBackend(
-        1, **_options(spec, slots) | {"trial_timeout": None, "grace": min(spec.grace, 1)}
-    )
+    options = _options(spec, slots.resources)
+    options.update(trial_timeout=None, grace=min(spec.grace, 1))
+    return LocalBackend(1, gpus=slots.gpus, **options)
 
 
-def _options(spec: StudySpec, slots: Slots) -> dict[str, Any]:
+def _options(spec: StudySpec, resources: Resources) -> dict[str, Any]:
     return {
         "preload": PRELOAD["network" if "network" in spec.families else spec.kind],
-        "resources": slots.resources,
-        "gpus": slots.gpus,
+        "resources": resources,
         "trial_timeout": spec.search.trial_timeout,
         "grace": spec.grace,
         "stops_itself": spec.kind == "command",

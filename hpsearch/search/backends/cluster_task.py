@@ -76,7 +76,7 @@ class _WorkerPool:
                         backend.close()
             idle = self._idle.get(gpus)
             found = idle.pop() if idle else None
-        backend = found or LocalBackend(1, **self._local_options | {"gpus": [gpus] if gpus else []})
+        backend = found or LocalBackend(1, gpus=[gpus] if gpus else [], **self._local_options)
         if not found:
             weakref.finalize(self, backend.close)
             backend.load(self._objective)

@@ -121,7 +121,7 @@ class LocalBackend:
         self._false_starts = 0
         self._fork_server = early_or_new(preload, resources)
         self._workers = [
-            _Worker(self._fork_server, each) for each in gpus[:workers] or [None] * workers
+            _Worker(self._fork_server, gpus[place] if gpus else None) for place in range(workers)
         ]
 
     def load(self, objective: Objective | bytes) -> None:
