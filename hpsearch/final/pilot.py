@@ -105,7 +105,8 @@ def describe_fidelity(study: Study, fidelity: Fidelity) -> list[str]:
         rows = study.folds.rows_learnt(fidelity)
         parts.append(f"{rows:,.0f} of a fold's {rows / fidelity.rows:,.0f} training rows")
     if fidelity.epochs < 1:
-        parts.append(f"{fidelity.epochs:.0%} of max_iter")
+        whole = "its usual rounds" if study.kind.step == "round" else "max_iter"
+        parts.append(f"{fidelity.epochs:.0%} of {whole}")
     return [f"Each trial takes {', and '.join(parts)}."] if parts else []
 
 

@@ -104,7 +104,7 @@ class StudySpec(Section):
     validation: ValidationSpec = ValidationSpec()
     preprocess: PreprocessSpec = PreprocessSpec()
     estimator: str | list[str] | None = None
-    """The model family: network, or a class such as sklearn.svm.SVC. A class runs its code.
+    """network, lightgbm, xgboost, catboost, hist_gradient_boosting, or a class, whose code runs.
 
     With a list of families, `model`, `space` and `require` are keyed by family.
     """

@@ -7,6 +7,7 @@ from hpsearch.search.backends.fork_server import PRELOAD, cancel_early
 from hpsearch.search.backends.local import LocalBackend
 from hpsearch.search.backends.resources import Resources
 from hpsearch.search.backends.slots import Slots, resources_of, slots_here
+from hpsearch.spec.families import is_class
 from hpsearch.spec.study import StudySpec
 from hpsearch.utils.errors import InputError
 
@@ -42,7 +43,8 @@ def start_one_slot(spec: StudySpec) -> LocalBackend:
 
 def _options(spec: StudySpec, resources: Resources) -> dict[str, Any]:
     return {
-        "preload": PRELOAD["network" if "network" in spec.families else spec.kind],
+        # The fork server that began before the study was read serves any family of ours.
+        "preload": PRELOAD[spec.kind if all(map(is_class, spec.families)) else "network"],
         "resources": resources,
         "trial_timeout": spec.search.trial_timeout,
         "grace": spec.grace,
