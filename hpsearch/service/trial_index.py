@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 
 from hpsearch.spec.dimensions import is_number, show
-from hpsearch.spec.objectives import Objectives
+from hpsearch.spec.objectives import Objectives, Values
 from hpsearch.spec.trial import State, Trial, cause_of
 
 MISSING: Any = object()
-BREAKS, FAILED, RUNNING = "breaks a constraint", "failed", "running"
+BREAKS, FAILED, RUNNING, PAUSED = "breaks a constraint", "failed", "running", "paused"
 _WORDS = {State.FAIL: FAILED}
 OWN_AND_OVER = ("complete", BREAKS, "pruned", FAILED)
 """The standings that count against a study's `trials`."""
@@ -30,6 +30,12 @@ def standing(trial: Trial, objectives: Objectives) -> str:
     if trial.state == State.COMPLETE and not objectives.allows(trial):
         return BREAKS
     return _WORDS.get(trial.state, trial.shown_state.lower())
+
+
+def latest_values(trial: Trial, objectives: Objectives) -> Values:
+    """A trial's values. Until it ends, its last report stands for its score."""
+    so_far = {objectives.metrics[0]: trial.curve[-1][1]} if trial.curve else {}
+    return objectives.values(trial) | ({} if trial.is_finished else so_far)
 
 
 class Column:

@@ -9,12 +9,12 @@ from functools import lru_cache
 
 from hpsearch.results.advice.importance import ParameterImportance, hyperparameter_importance
 from hpsearch.service.core import Service
-from hpsearch.service.queue.studies import Entry
-from hpsearch.service.trial_index import TrialIndex
+from hpsearch.service.queue.studies import Entry, StudyState
+from hpsearch.service.trial_index import RUNNING, TrialIndex
 from hpsearch.spec.dimensions import Choices, Range
 from hpsearch.spec.objectives import Objectives
 from hpsearch.spec.study import StudySpec
-from hpsearch.spec.trial import in_play
+from hpsearch.spec.trial import in_play, suspended
 
 Importance = dict[str, ParameterImportance]
 MOST_WEIGHED = 40
@@ -69,5 +69,10 @@ class Watcher:
                 trials, index = self._service.trials(entry.name), watched.index
                 if not (index.objectives == spec.objectives and index.follow(trials)):
                     (index := TrialIndex(spec.objectives)).follow(trials)
+                if entry.state != StudyState.RUNNING and index.counts[RUNNING]:
+                    trials = list(trials)  # A process that was killed has left them so.
+                    for number in index.unfinished:
+                        trials[number] = suspended(trials[number])
+                    index.follow(trials)
                 watched.spec, watched.index = spec, index
             yield watched

@@ -8,7 +8,7 @@ from hpsearch.report.text import ENDINGS, counted, duration
 from hpsearch.results.summary import Summary
 from hpsearch.search.scheduler import Ending
 from hpsearch.service.queue.studies import Entry
-from hpsearch.service.trial_index import OWN_AND_OVER, RUNNING, TrialIndex
+from hpsearch.service.trial_index import OWN_AND_OVER, PAUSED, RUNNING, TrialIndex
 from hpsearch.spec.source import validated
 from hpsearch.spec.space import type_warnings
 from hpsearch.spec.study import StudySpec
@@ -49,7 +49,10 @@ def progress(entry: Entry, index: TrialIndex, stage: str) -> Progress:
     shares += [entry.spent / limit] if limit else []
     share = min(max(shares), 1) if shares else None
     so_far = f"{done:,} of {counted(planned, 'trial')}" if planned else counted(done, "trial")
-    parts = [f"{so_far} done{f', {running:,} running' if running else ''}."]
+    others = [
+        f", {index.counts[each]:,} {each}" for each in (RUNNING, PAUSED) if index.counts[each]
+    ]
+    parts = [f"{so_far} done{''.join(others)}."]
     quiet, pace = _rhythm(index)
     if entry.is_external and not running and (quiet is None or quiet > _PAUSE_SECONDS):
         since = "" if quiet is None else f" The last trial began or ended {duration(quiet)} ago."

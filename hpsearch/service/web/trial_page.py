@@ -11,7 +11,7 @@ from hpsearch.report.drawing import draw
 from hpsearch.report.plots import trial_plot
 from hpsearch.service.core import Service
 from hpsearch.service.queue.studies import Entry
-from hpsearch.service.trial_index import standing
+from hpsearch.service.trial_index import latest_values, standing
 from hpsearch.service.watching import Watched
 from hpsearch.service.web.study_facts import ranking_of, results_of
 from hpsearch.spec.study import flow
@@ -30,7 +30,7 @@ def trial_facts(service: Service, entry: Entry, watched: Watched, number: int) -
     trial, objectives = index.trials[number], index.objectives
     ranked, winner = ranking_of(index, results_of(service, entry))
     best = None if winner is None else index.trials[winner]
-    step, values = kind_of(spec).step, objectives.values(trial)
+    step, values = kind_of(spec).step, latest_values(trial, objectives)
     names = service.results.trial_names(entry.name, number)
     output = f"trials/{number}/output.log"
     is_complete = trial.state == State.COMPLETE

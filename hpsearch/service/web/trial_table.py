@@ -13,7 +13,7 @@ import numpy as np
 from pydantic import BaseModel, Field
 
 from hpsearch.report.text import first_few
-from hpsearch.service.trial_index import MISSING, Column, TrialIndex, standing
+from hpsearch.service.trial_index import MISSING, Column, TrialIndex, latest_values, standing
 from hpsearch.spec.dimensions import digits_for, show, show_setting
 from hpsearch.spec.objectives import SECONDS
 from hpsearch.spec.trial import Trial, cause_of
@@ -103,8 +103,8 @@ class TrialTable:
         return name
 
     def _add_value(self, name: str) -> str:
-        values = self._index.objectives.values
-        return self._add(name, "values", lambda trial: values(trial).get(name, MISSING))
+        aims = self._index.objectives
+        return self._add(name, "values", lambda t: latest_values(t, aims).get(name, MISSING))
 
     def _add_setting(self, name: str) -> str:
         return self._add(name, "params", lambda trial: trial.params.get(name, MISSING))

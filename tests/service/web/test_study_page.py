@@ -131,3 +131,15 @@ def test_means_on_fresh_seeds_outrank_scores_in_the_search(home):
     )
     assert list(map(int, shown)) == [trial.number for trial in ranked] == [2, 0, 1]
     assert "It ranks 2 of 3" in text(home, "/studies/study/trials/0")
+
+
+def test_an_unfinished_trial_shows_its_last_report_and_runs_only_while_its_study_does(home):
+    home.api("POST", "/studies", json=STUDY)
+    report = {"lease": ask(home)["lease"], "step": 4, "value": 0.25}
+    home.api("POST", "/studies/study/trials/0/report", json=report)
+    assert "0 running 0.25" in text(home, "/studies/study")
+    assert "loss 0.25" in text(home, "/studies/study/trials/0")
+    home.service.queue.change("study", state="failed", reason="it was killed.")
+    for _ in range(2):
+        page = text(home, "/studies/study")
+        assert "0 waiting" in page and "running" not in page
