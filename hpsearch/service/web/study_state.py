@@ -56,7 +56,7 @@ def progress(entry: Entry, index: TrialIndex, stage: str) -> Progress:
     quiet, pace = _rhythm(index)
     if entry.is_external and not running and (quiet is None or quiet > _PAUSE_SECONDS):
         since = "" if quiet is None else f" The last trial began or ended {duration(quiet)} ago."
-        waits = "It waits for a client, such as an agent, to ask for a trial."
+        waits = "It is waiting for a client, such as an agent, to ask for a trial."
         return Progress(f"{parts[0]}{since} {waits}" if index.trials else waits, share, True)
     is_steady = quiet is not None and pace and quiet < max(_PAUSE_SECONDS, _SLOWER * pace)
     left = [limit - entry.spent] if limit else []
