@@ -13,7 +13,6 @@ from fastapi import APIRouter, Request, Response
 from fastapi.responses import RedirectResponse
 
 from hpsearch.data.io.table import match_names
-from hpsearch.objectives.kinds import FAMILIES
 from hpsearch.service.admission import admitted
 from hpsearch.service.core import Service
 from hpsearch.service.naming import free_name, stem_of
@@ -156,7 +155,6 @@ def _table_page(
         checked=checked,
         columns=[e for i, e in enumerate(table.columns) if i < _MOST_COLUMNS or e.name in marked],
         kinds=COLUMN_KINDS,
-        families=FAMILIES,
         at_fault=at_fault,
         asked_for=asked_for | set(at_fault or ()),
         seen=" ".join(tokens),

@@ -147,6 +147,12 @@ class Choices:
         other = yaml_text(rest) if rest else ""
         return cls(texts, families, drop, kinds, other)
 
+    @property
+    def offered(self) -> list[str]:
+        """Every family. The ticked ones stand in their own order, since the first leads."""
+        ticked = iter([each for each in dict.fromkeys(self.families) if each in FAMILIES])
+        return [next(ticked) if each in self.families else each for each in FAMILIES]
+
     def study(self, file_id: str) -> dict[str, Any]:
         """The study that the fields make, without the `other` keys."""
         study: dict[str, Any] = {"data": {"path": file_id}}

@@ -345,6 +345,19 @@ def test_copies_and_entities_are_shown_and_can_be_overruled(team):
     assert re.search(r"<b>patient_id</b>((?!</tr>).)*Entities:", page, re.DOTALL)
 
 
+@pytest.mark.parametrize(
+    "estimator", ["hist_gradient_boosting", ["hist_gradient_boosting", "network"]]
+)
+def test_families_are_ticked_and_keep_their_order(team, estimator):
+    form = team.ann.upload(as_csv(rows()), "families.csv")
+    entry = team.ann.study(team.ann.post(form, target="y", family=estimator))
+    assert entry.study["estimator"] == estimator
+    page = team.bob.get(f"/studies/{entry.name}/again")
+    boxes = re.findall(r'name="family" value="(\w+)"( checked)?', page)
+    assert sorted(name for name, _ in boxes) == sorted(FAMILIES)
+    assert [name for name, is_ticked in boxes if is_ticked] == np.ravel(estimator).tolist()
+
+
 def test_every_key_that_a_message_names_has_a_field(repository):
     source = "".join(each.read_text() for each in (repository / "hpsearch/data").rglob("*.py"))
     for key in set(re.findall(r"`((?:data|validation)\.\w+)", source)):
@@ -358,7 +371,7 @@ def test_any_study_on_a_table_comes_back_from_the_form():
         "time_limit": [90, 1.5, "5m"],
         "tags": [["a", "b c"], ["a,b"]],
         "metric": ["f1", ["f1", "seconds"]],
-        "estimator": ["sklearn.svm.SVC", *list(FAMILIES)[1:]],
+        "estimator": ["sklearn.svm.SVC", *list(FAMILIES)[1:], list(FAMILIES)[::-1]],
         "space": [{}, {"a": [1, None]}],
         "data.drop": [["a", "b"], [0, "a"], "a"],
         "data.kinds": [{"a b": "date"}],
