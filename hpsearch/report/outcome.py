@@ -157,7 +157,9 @@ def choice_text(summary: Summary) -> str:
         text += (
             f" among {counted(len(summary.finalists), 'finalist')} run again on fresh seeds{score}"
         )
-    if (estimate := summary.best.estimate) and not summary.reruns:
+    if summary.reruns:
+        text += f". Its score in the search was {show(summary.best.value)}."
+    elif estimate := summary.best.estimate:
         text += f". Scores are noisy, and its true score is estimated at {interval_text(estimate)}."
     else:
         text += f". Its score in the search, {show(summary.best.value)}, is optimistic."

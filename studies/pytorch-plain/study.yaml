@@ -15,4 +15,4 @@ space:
 
 search:
   trials: 20
-  seeds: 2  # The best trials run twice more, and their means pick the winner.
+  seeds: 3  # The best trials run on three fresh seeds, and their means pick the winner.

@@ -38,7 +38,7 @@ class ShortRun:
         rows: list[Row] = []
         try:
             rows += reading.read(output[: max(output.rfind("\n"), output.rfind("\r")) + 1])
-            with suppress(UnreadableError):
+            with suppress(BadReportError if objective.report else UnreadableError):
                 rows += reading.read("", is_last=True)
         except (BadReportError, UnreadableError) as error:
             raise InputError(f"a first trial failed: {failure_of(error, mask).reason}") from None

@@ -38,6 +38,8 @@ _SECONDS = 8.0
 _SECONDS_A_FIT = 1.0
 _SECONDS_OF_EPOCHS = 2.5
 _SECONDS_A_COMMAND = 12.0
+_PATIENCE_FOR_A_SCORE = 2.5
+"""A program gets so many times as long for its first score, as its imports may be slow."""
 # Measured: the imports, and the coordinator's work on one trial.
 _START_SECONDS = 4.0
 _BOOKKEEPING_SECONDS = 0.025
@@ -238,14 +240,16 @@ def _time_program(study: Study, job: Job) -> _UsualTrial | None:
         backend.load(study.evaluator)
         while not backend.has_room():
             backend.events(TICK)
-        began = time.monotonic()
+        began, seconds = time.monotonic(), _SECONDS_A_COMMAND
+        seconds *= _PATIENCE_FOR_A_SCORE if study.spec.command else 1
         backend.start(job)
-        while time.monotonic() - began < _SECONDS_A_COMMAND:
+        while time.monotonic() - began < seconds:
             for report in (event.report for event in backend.events(TICK)):
                 if isinstance(report, Failure) and not (report.diverged or report.is_pruning):
                     raise InputError(f"a first trial failed: {report.reason}")
                 if not isinstance(report, Progress):
                     return _UsualTrial(time.monotonic() - began)
+                seconds = _SECONDS_A_COMMAND
                 backend.go_on(job.number)
     return None
 

@@ -114,6 +114,7 @@ def test_real_bars_of_tqdm():
         ),
         ("saved val_loss=2\nnow val_loss=2\nnow val_loss=3\n", [(1, 2), (2, 3)]),
         ("epoch 1 val_loss=2\nFinal val_loss: 1.5\n", [(1, 2), (None, 1.5)]),
+        pytest.param("1" * 8000 + " val_loss=1\n", [(1, 1)], id="many digits"),
         ("Best val_loss: 1\n", [(None, 1)]),
         ("took 2 min val_loss: 1\n", [(1, 1)]),
         ("best_val_loss=1 --val_loss=2 val_loss=0,25 val_loss=3x val_loss: 1.2.3", []),

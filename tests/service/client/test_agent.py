@@ -72,3 +72,19 @@ def test_an_agent_keeps_its_variables_and_resources_to_itself(
     assert hpsearch_cli("agent", study).returncode == 0
     assert sorted(each.value for each in home.service.trials("study")) == [17, 27]
     assert home.service.queue.get("study").study.keys().isdisjoint(["env", "resources"])
+
+
+def test_an_agent_reads_a_pattern_and_passes_on_a_trials_own_pruning(
+    home, write_study, hpsearch_cli, monkeypatch
+):
+    monkeypatch.setattr("hpsearch.service.client.agent.start_backend", lambda spec: InlineBackend())
+    program = {"command": ["echo", "got {x}"], "report": {"pattern": "got (?P<loss>.+)"}}
+    done = hpsearch_cli("agent", write_study(OBJECTIVES | program))
+    assert (done.stdout + done.stderr).count("loss is read from") == 1
+    assert sorted(each.value for each in home.service.trials("study")) == [1, 2]
+    Path("giving_up.py").write_text(
+        "import optuna\ndef f(x):\n    if x == 2: raise optuna.TrialPruned\n    return x"
+    )
+    hpsearch_cli("agent", write_study(OBJECTIVES | {"function": "giving_up.f"}, "other"))
+    states = {each.params["x"]: each.state for each in home.service.trials("other")}
+    assert states == {1: "COMPLETE", 2: "PRUNED"}

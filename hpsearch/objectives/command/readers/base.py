@@ -12,7 +12,7 @@ Row = dict[str, Any]
 """Values by name. With a `step` of None it repeats or sums up, and is no step of its own."""
 
 NUMBER = (
-    r"(?i:(?:[\w.]*(?:tensor|array|float\d*)\(\[?)?['\"]?"
+    r"(?i:(?:[\w.]{0,20}(?:tensor|array|float\d*)\(\[?)?['\"]?"
     r"(?P<number>[-+]?(?:(?:\d+\.\d*|\.\d+|\d+(?!,\d))(?:e[-+]?\d+)?|nan|inf(?:inity)?))"
     r"(?:m?s)?(?!\w|\.\d))"
 )

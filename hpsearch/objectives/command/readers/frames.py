@@ -7,8 +7,11 @@ from typing import NamedTuple
 _LONGEST_LINE = 8192
 _BREAK = re.compile(r"[\r\n\x08]+")
 # What is printed while tqdm's bar stands comes right after it.
-_END_OF_TQDM = re.compile(r"\[\d+:\d\d[^\]]{0,40}(?:\w/s|s/\w)[^\]]*\]")
-_BAR = re.compile(r"\d%\||\| *\d+/[\d?]+ \[|[━─╸╺█]{3}|\[[=>.]{10,}\]|\d+\w* \[\d+:\d\d.*(/s|s/)")
+_END_OF_TQDM = re.compile(r"\[\d+:\d\d[^\]]{0,40}(?:\w/s|s/\w)[^\]]{0,999}\]")
+_BAR = re.compile(
+    r"\d%\||\| *\d+/[\d?]+ \[|[━─╸╺█]{3}|\[[=>.]{10,}\]"
+    r"|\b\d\w* \[\d+:\d\d.{,40}(/s|s/)"
+)
 _DONE = re.compile(r"(?<![\d.])(\d+)/(\d+|\?|Unknown|--)")
 _EPOCH = r"(?i)(?<!\w)(?<!best )epoch\W{0,5}?(\d+(?:\.\d+)?)(?![\d.]*%)(?: ?/ ?-?\d+)?"
 EPOCH, _HEADING = re.compile(_EPOCH), re.compile(r"(?i)\W*epoch")
