@@ -36,7 +36,7 @@ class Network:
 @dataclass(frozen=True)
 class Booster:
     name: str
-    warmup, steps = 96, 2000
+    warmup, steps = 256, 2000
 
     @property
     def size(self):

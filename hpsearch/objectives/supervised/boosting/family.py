@@ -18,7 +18,7 @@ from hpsearch.spec.study import StudySpec
 from hpsearch.utils.errors import InputError
 from hpsearch.utils.extras import require_extra
 
-_WARMUP_ROUNDS = 96
+_WARMUP_ROUNDS = 256
 _SHARES = ("subsample", "colsample_bytree", "colsample_bynode", "rsm", "max_features")
 _OURS = {
     r"n_?jobs|n(um_)?threads?|thread_count|device\w*|task_type": "Each worker takes one thread.",
@@ -98,7 +98,7 @@ class BoostingFamily(ModelFamily):
     def steps(self, tuning: Tuning) -> tuple[int, int]:
         assert isinstance(tuning.trainer, BoostingTrainer)
         most = max(tuning.trainer.stopping(params)[0] for params in tuning.space.examples())
-        # A low learning rate looks bad at first.
+        # Small trees and low learning rates look bad at first.
         return most, min(_WARMUP_ROUNDS, max(most // 4, 1))
 
     def load_for_models(self) -> None:

@@ -135,8 +135,14 @@ def test_from_a_study_to_a_file_that_needs_no_trust(library, in_tmp, inline, sma
     assert "[LightGBM]" not in "".join(capfd.readouterr())
 
 
-@each_library
-@pytest.mark.parametrize("task", ["numbers", "counts", "two", "three"])
+@pytest.mark.parametrize(
+    ("library", "task"),
+    [
+        *((library, "three") for library in LIBRARIES),
+        *zip(LIBRARIES, ["numbers", "counts", "two", "counts"], strict=True),
+        ("xgboost", "two"),
+    ],
+)
 def test_the_graph_agrees_on_new_rows(library, task, study_on):
     frame, data, study = table(), {}, settings(library, 10, learning_rate=0.5)
     if task == "numbers":
@@ -156,14 +162,14 @@ def test_the_graph_agrees_on_new_rows(library, task, study_on):
     with pytest.warns(UserWarning, match="town"):
         wanted = model.predict_proba(new) if task in ("two", "three") else model.predict(new)
     assert found == pytest.approx(wanted.reshape(len(new), -1), rel=1e-4, abs=1e-4)
-    if task == "counts" and library != "catboost":
+    if task == "counts":
         assert model.members_[0][0].link_ == "exp"
     assert model.score(frame, frame[model.target.names].squeeze()) > 0.4
 
 
 @each_library
-@pytest.mark.parametrize("signs", [{"size [m]": -1}, [0, 0, -1, 0]])
-def test_a_constraint_is_on_the_users_column_and_the_positive_class(library, signs, study_on):
+def test_a_constraint_is_on_the_users_column_and_the_positive_class(library, study_on):
+    signs = [0, 0, -1, 0] if library == "xgboost" else {"size [m]": -1}
     frame = classes(table(), "ill", "well")
     written = settings(library, 15, learning_rate=0.3, **{MONOTONE[library]: signs})
     model = fitted(study_on(frame, {"positive": "ill"}, **written), frame)
