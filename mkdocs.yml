@@ -47,6 +47,7 @@ nav:
       - guides/notebooks.md
       - guides/searchcv.md
       - guides/boosting.md
+      - guides/several-families.md
       - guides/scripts.md
       - guides/other-models.md
       - guides/gpus.md

@@ -10,6 +10,8 @@ import numpy as np
 
 from benchmarks.harness import prepared, run_command
 from benchmarks.suite.boosting import averaged_outputs
+from hpsearch import load_model
+from hpsearch.model.tuned import blended_outputs
 
 HERE = Path(__file__).resolve().parent
 LABEL = "the target"
@@ -30,9 +32,15 @@ def _error(study, outputs):
 def network(written, folder, settings):
     """`hpsearch run`, with these top-level keys added to the study."""
     seconds, summary = run_command(written | settings, folder)
+    error = summary["test"]["value"]
+    if any("of the test rows" in cut for cut in summary["cuts"]):  # The peers are scored on all.
+        if summary["model"]["learnt_test_rows"]:
+            raise RuntimeError("the run had time for only some test rows. Is the machine quiet?")
+        study = prepared(written)
+        error = _error(study, blended_outputs(load_model(folder / "run"), study.dataset.test.X))
     verdict = (summary.get("verdict") or {}).get("kind")
     families = {"families": shares} if (shares := summary["model"]["families"]) else {}
-    return {"error": summary["test"]["value"], "seconds": seconds, "verdict": verdict} | families
+    return {"error": error, "seconds": seconds, "verdict": verdict} | families
 
 
 def boosted(written, folder, booster, threads):

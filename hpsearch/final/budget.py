@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from statistics import fmean
 
 from hpsearch.final.plan import Planner, is_sampled, search_seconds
 from hpsearch.final.tasks import Task
@@ -49,7 +50,9 @@ class Budget:
         if models is None:
             models = _USUAL_RUNS_TESTED * max((len(each.models) for each in results), default=0)
         encoders = min(len(study.fold_encoders), max(models, 1))
-        a_row = models * min((each.predict_seconds for each in results), default=0.0)
+        # Networks are alike, so the least disturbed timing stands for all. Trees differ tenfold.
+        usual = fmean if study.spec.estimator else min
+        a_row = models * usual([each.predict_seconds for each in results] or [0.0])
         testing = len(study.dataset.test or ()) * (a_row + encoders * study.encode_seconds)
         limit = self.study.spec.time_limit or math.inf
         testing = min(testing, _MOST_TIME_FOR_THE_TEST * limit)

@@ -50,6 +50,9 @@ class Pace(NamedTuple):
     growth: float = 1
     """The power of the rows that the time grows with."""
 
+    def seconds_at(self, fidelity: Fidelity) -> float:
+        return float(self.seconds * fidelity.epochs * (fidelity.rows / self.share) ** self.growth)
+
 
 Paces = dict[str | None, Pace]
 """Each family's pace, under its `Study.family`."""

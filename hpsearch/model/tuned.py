@@ -297,12 +297,12 @@ def blended_outputs(model: TunedModel, typed: Typed) -> np.ndarray:
             encoded, sums = encoder.encode(block), total[rows]
             for_networks = checked(encoded)
             for member, weight in members:
-                inputs = for_networks if _is_a_network(member) else encoded
+                inputs = for_networks if is_a_network(member) else encoded
                 sums += weight * model.outputs.of(member, inputs)
     return total
 
 
-def _is_a_network(member: Any) -> bool:
+def is_a_network(member: Any) -> bool:
     return isinstance(member.model if isinstance(member, RescaledModel) else member, FittedNetwork)
 
 

@@ -92,6 +92,7 @@ class _Experiment:
             # Tags, since a run's parameters cannot change, and the winner may.
             tags["hpsearch.best_trial"] = str(best.number)
             tags["hpsearch.best_params"] = json.dumps(best.params, ensure_ascii=False)
+            tags |= {"hpsearch.best_family": best.family} if best.family else {}
         if test := summary.test:
             parts = {"": test.value, "_low": test.low, "_high": test.high}
             scores |= {f"test_{summary.metric}{part}": each for part, each in parts.items()}

@@ -127,6 +127,7 @@ def search(session: Session) -> SearchOutcome:
         before = _settle_fidelity(session, store)
         fidelity, folder = before.fidelity, study.kind.context.trials_folder
         plan = replace(search_plan(study), fidelity=fidelity, trials_folder=folder)
+        plan = replace(plan, trial_seconds=before.trial_seconds)
         # With --same-code, a study whose trials rewrite one of its files can still run.
         sources = {} if session.same_code else study.identity.get(SOURCES, {})
         watch = EditWatch(sources, spec.directory)
@@ -229,7 +230,9 @@ def _pilot(session: Session, study: SupervisedStudy) -> SearchOutcome:
     seconds = clock.until(budget.end) - budget.closing_seconds()
     fidelity = choose_fidelity(study, paces, seconds, session.backend.size())
     growth = max(1, *(each.growth for each in paces.values()))
-    return SearchOutcome(fidelity=fidelity, growth=growth, fallbacks=runs)
+    folds = len(study.folds.numbers(fidelity))
+    first = {name: folds * each.seconds_at(fidelity) for name, each in paces.items()}
+    return SearchOutcome(fidelity=fidelity, growth=growth, fallbacks=runs, trial_seconds=first)
 
 
 def _run_trials(session: Session, coordinator: Coordinator, before: SearchOutcome) -> Ending | None:

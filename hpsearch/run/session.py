@@ -1,7 +1,7 @@
 """What the stages of one run share."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from importlib import import_module
 from typing import Any
@@ -116,3 +116,5 @@ class SearchOutcome:
     fallbacks: Sequence[TaskRun] = ()
     """Pilots, and trials that were cut short, to make a fallback model of."""
     abandoned: set[int] = field(default_factory=set)
+    trial_seconds: Mapping[str | None, float] = field(default_factory=dict)
+    """What the pilots foretell for each family's first trial."""

@@ -74,6 +74,8 @@ class SearchPlan:
     fidelity: Fidelity = FULL_FIDELITY
     families: Mapping[str, tuple[PrunerSpec, int | None]] = field(default_factory=dict)
     """With several model families, the pruner and the steps of each."""
+    trial_seconds: Mapping[str | None, float] = field(default_factory=dict)
+    """What each family's first trial is likely to take, if pilots have timed it."""
     resumes: bool = False
     """Whether a trial can go on from a checkpoint."""
     trials_folder: Path | None = None
@@ -118,6 +120,7 @@ class Scheduler:
         self.sampler = make_sampler(
             plan.space, plan.search, plan.objectives, plan.seed, self.trials, abandoned, guide
         )
+        self.sampler.expect(plan.trial_seconds)
         self._ladder = None
         if plan.pauses and plan.steps:
             self._ladder = Ladder(plan.search.pruner, plan.objectives, plan.steps)

@@ -29,6 +29,7 @@ from hpsearch.service.folder import ServiceFolder
 from hpsearch.service.queue import tables
 from hpsearch.service.queue.dispatcher import ServiceOptions
 from hpsearch.service.results import StudyResults
+from hpsearch.spec.families import is_class
 from hpsearch.spec.source import StudySource
 
 FOLDERS = sorted(Path(__file__).parent.glob("[0-9]*"))
@@ -95,7 +96,7 @@ def test_a_stored_model_predicts_the_same(stored, hpsearch_cli):
 def test_a_stored_model_exports(stored, hpsearch_cli):
     """An export runs its graph, and is refused unless that agrees with the model."""
     done = hpsearch_cli("export", "run")
-    if StudySource(Path("study.yaml")).spec.estimator:
+    if any(map(is_class, StudySource(Path("study.yaml")).spec.families)):
         assert "only networks have a graph" in done.stderr
     elif stored == "2-text":
         assert "cannot export the text column" in done.stderr

@@ -26,7 +26,7 @@ from hpsearch.model.file.header import (
 )
 from hpsearch.model.file.stored_types import trees_are_sound, trusted_types, with_current_paths
 from hpsearch.model.packing import packed, unpacked
-from hpsearch.model.tuned import TunedModel, blended_outputs
+from hpsearch.model.tuned import TunedModel, blended_outputs, is_a_network
 from hpsearch.utils import migrations
 from hpsearch.utils.errors import InputError, SearchError
 
@@ -86,12 +86,14 @@ def _with_one_schema(model: TunedModel) -> TunedModel:
 
 
 def _tightest(model: TunedModel, rows: Typed) -> TunedModel:
-    if len(model.members_) == 1:
+    tight, networks, restored = copy(model), copy(model), copy(model)
+    # Only networks are packed, and other members may be far slower to predict.
+    networks.members_ = [each for each in model.members_ if is_a_network(each[0])]
+    if len(model.members_) == 1 or not networks.members_:
         return model
-    tight, restored = copy(model), copy(model)
     tight.members_ = packed(model.members_)
-    restored.members_ = unpacked(tight.members_)
-    before, after = (blended_outputs(each, rows) for each in (model, restored))
+    restored.members_ = unpacked([each for each in tight.members_ if is_a_network(each[0])])
+    before, after = (blended_outputs(each, rows) for each in (networks, restored))
     are_numbers = np.repeat(np.equal(model.outputs.widths, 1), model.outputs.widths)
     ranges = np.where(are_numbers, np.ptp(before, axis=0), 1)
     return tight if (np.abs(after - before) <= _MOST_CHANGE * ranges).all() else model

@@ -4,7 +4,7 @@ import math
 import pkgutil
 from abc import ABC, abstractmethod
 from collections import Counter, deque
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from itertools import chain
 
 from hpsearch.search.samplers.warm import Guide
@@ -113,6 +113,9 @@ class Sampler(ABC):
     @abstractmethod
     def cells_left(self) -> int | None:
         """How many more trials it can give, if they are few enough to count."""
+
+    def expect(self, seconds: Mapping[str | None, float]) -> None:  # noqa: B027
+        """Note what a first trial of each model family is likely to take."""
 
     def set_up(self) -> None:  # noqa: B027
         """Make the sampler's own state."""

@@ -38,7 +38,7 @@ def shares(finished: Mapping[str, Sequence[Trial]], objectives: Objectives) -> d
 
 
 class FamilySampler(Sampler):
-    """The next trial goes to the family that has had the least of its share.
+    """The next trial goes to the family that, with it, has had the least of its share.
 
     Under a clock the shares are of seconds. Otherwise they are of trials, and `start` comes first.
     """
@@ -68,6 +68,7 @@ class FamilySampler(Sampler):
         }
         self._finished: dict[str, list[Trial]] = {name: [] for name in self._parts}
         self._seconds = math.inf
+        self._expected: Mapping[str | None, float] = {}
         ours = search.model_copy(update={"start": []}) if self._is_timed else search
         super().__init__(space, ours, objectives, seed, earlier, abandoned, guide)
 
@@ -81,6 +82,9 @@ class FamilySampler(Sampler):
         self._seconds = seconds
         return super().suggest(number, finished, running, seconds)
 
+    def expect(self, seconds: Mapping[str | None, float]) -> None:
+        self._expected = seconds
+
     def learn(self, trial: Trial) -> None:
         for name, trials in self._finished.items():
             trials += own_trials(name, [trial])
@@ -91,7 +95,12 @@ class FamilySampler(Sampler):
 
     def candidates(self, number: int, running: Sequence[Trial]) -> Iterator[Params]:
         due = shares(self._finished, self.objectives)
-        for name in sorted(self._parts, key=lambda name: self._spent(name, running) / due[name]):
+
+        def turn(name: str) -> tuple[bool, float]:
+            spent, more = self._costs(name, running)
+            return more > self._seconds, (spent + more) / due[name]
+
+        for name in sorted(self._parts, key=turn):
             theirs = self._finished[name], own_trials(name, running)
             if (params := self._parts[name].suggest(number, *theirs, self._seconds)) is not None:
                 yield qualified(name, params)
@@ -104,18 +113,22 @@ class FamilySampler(Sampler):
         counts = [each for part in self._parts.values() if (each := part.cells_left()) is not None]
         return sum(counts) if len(counts) == len(self._parts) else None
 
-    def _spent(self, name: str, running: Sequence[Trial]) -> float:
+    def _costs(self, name: str, running: Sequence[Trial]) -> tuple[float, float]:
+        """What a family has had of the search, and what its next trial would add."""
         counted = {
             n: [t for t in in_play(each) if not t.source] for n, each in self._finished.items()
         }
         trials, busy = counted[name], len(own_trials(name, running))
         if not self._is_timed:
-            return len(trials) + busy
-        every = [max(t.seconds, _LEAST_SECONDS) for each in counted.values() for t in each]
-        every = every or [_LEAST_SECONDS]
+            return len(trials) + busy, 0
+        every = [t.seconds for each in counted.values() for t in each] + [_LEAST_SECONDS]
         # Failures are quick, so by their own seconds a broken family would get most of the trials.
         costs = [
             max(t.seconds, max(every) if t.state == State.FAIL else _LEAST_SECONDS) for t in trials
         ]
-        # A family's first trial has outlasted all those that have ended.
-        return sum(costs) + busy * (fmean(costs) if costs else sum(every))
+        if costs:
+            return sum(costs) + busy * fmean(costs), fmean(costs)
+        if not busy:  # The first family begins at once, however slow it is.
+            return 0, 0 if name == next(iter(self._parts)) else self._expected.get(name, 0)
+        first = self._expected.get(name, sum(every))  # It has outlasted all that have ended.
+        return busy * first, first

@@ -57,7 +57,8 @@ class StatusLog(EventLog):
 
 
 def final_status(summary: Summary) -> Status:
-    best = summary.best and summary.best.model_dump(include={"number", "params", "value"})
+    keys = {"number", "params", "value", *["family"] * bool(summary.families)}
+    best = summary.best and summary.best.model_dump(include=keys)
     test = summary.test and summary.test.model_dump(mode="json", include={"value", "low", "high"})
     status = {"trials": summary.trials, "best": best, "metric": summary.metric, "test": test}
     return status | {"stopped_by": summary.stopped_by}

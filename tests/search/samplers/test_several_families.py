@@ -46,6 +46,16 @@ def test_time_goes_to_the_family_that_pays_however_cheap_its_trials(error, low, 
     assert min(trial.params.get("b.x", 1) for trial in trials) > 0.5
 
 
+@pytest.mark.parametrize(("left", "place"), [(60, 10), (9, None)])
+def test_a_slow_family_waits_its_turn_and_begins_nothing_that_it_cannot_end(left, place):
+    sampler, trials = make_sampler(SPACE, SearchSpec(sampler="random"), LEAST, 0), []
+    sampler.expect({"a": 1, "b": 10.5})
+    for number in range(12):
+        params = sampler.suggest(number, trials, seconds=left)
+        trials.append(Trial(number, params, State.COMPLETE, 1, seconds=1))
+    assert next((t.number for t in trials if t.params["family"] == "b"), None) == place
+
+
 def test_a_broken_family_gets_few_trials_though_it_fails_at_once():
     trials = searched({"a": 1, "b": None}, {"a": 3, "b": 0})
     assert 0 < sum(trial.state == State.FAIL for trial in trials) < 0.12 * len(trials)
