@@ -1,6 +1,6 @@
 """The regret of `asha` and of Optuna's TPE with Hyperband on LCBench, for the same epochs.
 
-    python -m benchmarks promotion YAHPO CACHE [--held-out] [--seeds 5] [--run asha optuna ...]
+    python -m benchmarks promotion YAHPO CACHE [--held-out] [--seeds 3] [--run asha optuna ...]
 
 YAHPO is a folder with YAHPO Gym's lcbench. CACHE keeps each search, so delete a tuner's folder
 there after changing it. The budgets are 5, 10 and 20 trainings of 52 epochs, on one worker. Ours is
@@ -62,7 +62,7 @@ class Curves:
         stop = (job.leg and job.leg.stop) or EPOCHS
         for epoch, error in self.curve(job.params, job.first_step + 1, stop):
             self.epochs += 1
-            if epoch < stop:  # The last epoch and the result come at the same time.
+            if epoch < EPOCHS:  # The last epoch and the result come at the same time.
                 yield Progress(epoch, error)
         return Result(error, is_paused=stop < EPOCHS)
 
@@ -137,7 +137,7 @@ def main():
     parser.add_argument("yahpo", type=Path)
     parser.add_argument("cache", type=Path)
     parser.add_argument("--held-out", action="store_true")
-    parser.add_argument("--seeds", type=int, default=5)
+    parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--run", nargs="+", default=["asha"])
     given = parser.parse_args()
     tasks, found = HELD_OUT if given.held_out else DEVELOPMENT, {}

@@ -6,7 +6,7 @@ import zipfile
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from hpsearch.search.job import Job
 from hpsearch.utils.atomic import replace_file
@@ -54,7 +54,8 @@ def save_arrays(job: Job, arrays: Mapping[str, "np.ndarray"]) -> None:
     if not arrays:
         delete_checkpoint(job.leg.folder)
         return
-    np.savez(content := io.BytesIO(), **{_OWNER: owner_of(job)}, **arrays)
+    named: dict[str, Any] = {_OWNER: owner_of(job), **arrays}
+    np.savez(content := io.BytesIO(), **named)
     with suppress(OSError):  # The next leg then starts again, and comes to the same result.
         (folder := job.leg.folder / CHECKPOINT).mkdir(parents=True, exist_ok=True)
         replace_file(folder / _ARRAYS, content.getvalue(), sync=False)

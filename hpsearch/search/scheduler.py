@@ -121,7 +121,7 @@ class Scheduler:
             plan.space, plan.search, plan.objectives, plan.seed, self.trials, abandoned, guide
         )
         self.sampler.expect(plan.trial_seconds)
-        self._ladder = None
+        self._ladder: Ladder | None = None
         if plan.pauses and plan.steps:
             self._ladder = Ladder(plan.search.pruner, plan.objectives, plan.steps)
         self._history = History(
@@ -193,9 +193,7 @@ class Scheduler:
         if ending and not is_unfinished:
             numbers = [trial.number for trial in self.trials if trial.is_paused]
         else:
-            numbers = self._ladder.hopeless(
-                max(to_come, 0) + len(self._waiting) + len(self.running)
-            )
+            numbers = self._ladder.hopeless(max(to_come, 0), len(self._waiting) + len(self.running))
         for number in numbers:
             self._history.add(self._record(as_pruned(self.trials[number])))
         return [self.trials[number] for number in numbers]
@@ -323,7 +321,7 @@ class Scheduler:
 
     def _pause(self, running: _Running, step: int, result: Result) -> None:
         trial, seconds = running.trial, clock.now() - running.began
-        details = _warning(running) | result.details | {IS_PAUSED: True}
+        details: dict[str, Any] = _warning(running) | result.details | {IS_PAUSED: True}
         details[RECORDED] = running.recorded | details.get(RECORDED, {})
         details[RUNGS] = [*trial.rungs, Rung(step, result.value, seconds)]
         curve = tuple(running.curve)

@@ -109,13 +109,14 @@ def x_of(trial):
     return trial.params["x"]
 
 
-def papers_jobs(xs):
-    """`get_job` of Li et al. (2020), Algorithm 2, for one worker."""
+def plain_asha(xs):
+    """ASHA's `get_job` for one worker, where a rung promotes no more than a third in all."""
     rungs, promoted, fresh = [[] for _ in RUNGS], set(), iter(range(len(xs)))
     while True:
         for k in reversed(range(len(RUNGS))):
             top = sorted(rungs[k], key=xs.__getitem__)[: len(rungs[k]) // 3]
-            if (number := next((n for n in top if (n, k) not in promoted), None)) is not None:
+            number = next((n for n in top if (n, k) not in promoted), None)
+            if number is not None and sum(at == k for _, at in promoted) < len(top):
                 promoted.add((number, k))
                 break
         else:
@@ -128,9 +129,9 @@ def papers_jobs(xs):
 
 
 @pytest.mark.parametrize("seed", range(3))
-def test_one_worker_promotes_as_the_paper_does(run, seed):
+def test_one_worker_promotes_as_the_plain_algorithm_does(run, seed):
     trials = run(backend := Trainings(order=seed), trials=60)
-    wanted = list(papers_jobs(list(map(x_of, trials))))
+    wanted = list(plain_asha(list(map(x_of, trials))))
     assert [(job.number, job.leg.stop) for job in backend.legs][: len(wanted)] == wanted
 
 

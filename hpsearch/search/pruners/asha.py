@@ -12,7 +12,7 @@ from hpsearch.spec.search import PrunerSpec
 from hpsearch.spec.trial import RUNGS, Rung, State, Trial, as_loss
 
 MOST_WAITING = 64
-"""At one rung, behind those that are due. It bounds the checkpoints of a search without an end."""
+"""At one rung. It bounds the checkpoints of a search without an end."""
 _MARGIN = 1.15
 
 
@@ -38,6 +38,7 @@ class Ladder:
         self._objectives, self._steps = objectives, steps
         self._reached: dict[int, list[_Entry]] = defaultdict(list)
         self._waiting: dict[int, list[_Entry]] = defaultdict(list)
+        self._promoted: dict[int, list[_Entry]] = defaultdict(list)
         self._places: dict[int, list[tuple[list[_Entry], _Entry]]] = {}
         self._paces: dict[int, float] = {}
         """The seconds of a step in each trial's last leg, with the time that it took to start."""
@@ -58,12 +59,14 @@ class Ladder:
             self._longest = max(self._longest, trial.last_step, *(r.step for r in trial.rungs), 0)
             self._has_winner |= self._objectives.allows(trial)
         breaks, direction = self._objectives.excess(trial.recorded) > 0, self._objectives.direction
-        places = self._places[trial.number] = [
-            (self._reached[step], _Entry(breaks, as_loss(value, direction), trial.number))
-            for step, value in values.items()
-        ]
-        if trial.is_paused:
-            places.append((self._waiting[trial.rungs[-1].step], places[-1][1]))
+        places = self._places[trial.number] = []
+        for step, value in values.items():
+            entry = _Entry(breaks, as_loss(value, direction), trial.number)
+            places.append((self._reached[step], entry))
+            if step < max(values) or not (trial.is_paused or trial.state == State.PRUNED):
+                places.append((self._promoted[step], entry))
+            elif trial.is_paused:
+                places.append((self._waiting[step], entry))
         if trial.rungs:
             *_, before, last = Rung(0, 0.0, 0.0), *trial.rungs
             self._paces[trial.number] = (last.seconds - before.seconds) / (last.step - before.step)
@@ -79,16 +82,18 @@ class Ladder:
         heads = list(self._heads())
         in_time = [head for head in heads if self._cost(head, self._end) <= seconds]
         leader = next((head for head in in_time if head.rank == 0), None)
-        due = next((head for head in in_time if head.rank < self._quota(head.step)), None)
+        due = next(filter(self._is_due, in_time), None)
+        is_closing = may_begin and not self.has_time(seconds)
+        if is_closing and not due:  # What is left of the time would go unused.
+            due = next((head for head in in_time if not leader or head.step < leader.step), leader)
         if leader:  # The time that it needs to finish is kept for it.
             other = self._cost(due, self._after(due.step)) if due else self._first_leg()
             if seconds < _MARGIN * self._cost(leader, self._end) + other:
                 return leader.number
-        if due or (may_begin and self.has_time(seconds)):
+        if due or (may_begin and not is_closing):
             return due and due.number
-        if may_begin and in_time:  # What is left of the time would go unused.
-            return (leader or in_time[0]).number
-        # A trial that is on its way to the leader's rung may yet beat it there.
+        # The lowest leader goes first, and a trial on its way to a rung may yet lead there.
+        leader = next((head for head in reversed(in_time) if head.rank == 0), None)
         stops = [trial.stop_step or math.inf for trial in running]
         if leader and leader.step < min(stops, default=math.inf):
             return leader.number
@@ -98,20 +103,13 @@ class Ladder:
         """Whether a new trial could be trained to its end, at the pace of the leaders."""
         return seconds >= self._pace() * self._end
 
-    def hopeless(self, to_come: float) -> list[int]:
-        """The paused trials that cannot go on, while `to_come` more may reach the first rung.
-
-        A few more than could be promoted are kept, in case those ahead of them fail.
-        """
-        found = []
+    def hopeless(self, unbegun: float, under_way: int) -> list[int]:
+        """The paused trials that cannot go on. A few more are kept, in case those ahead fail."""
+        found, to_come = [], unbegun
         for step, waiting in sorted(self._waiting.items()):
-            reached = self._reached[step]
-            quota = min(
-                (len(reached) + to_come) / self._reduction, self._quota(step) + MOST_WAITING
-            )
-            to_come += len(waiting)
-            if (kept := int(quota) + self._reduction) < len(reached):
-                found += [each.number for each in waiting[bisect_left(waiting, reached[kept]) :]]
+            most = (len(self._reached[step]) + to_come + under_way) / self._reduction
+            to_come = max(most - len(self._promoted[step]), 0) + self._reduction
+            found += [each.number for each in waiting[int(min(to_come, MOST_WAITING)) :]]
         return found
 
     def last_leader(self) -> int | None:
@@ -125,8 +123,13 @@ class Ladder:
     def _after(self, step: int) -> int | None:
         return next((rung for rung in self._rungs if rung > step), None)
 
-    def _quota(self, step: int) -> int:
-        return len(self._reached[step]) // self._reduction
+    def _is_due(self, head: _Head) -> bool:
+        """A sampler's trials keep bettering the earlier ones, so the promotions are counted too.
+
+        That is the delayed rule of Hyper-Tune (Li et al., 2022).
+        """
+        quota = len(self._reached[head.step]) // self._reduction
+        return max(head.rank, len(self._promoted[head.step])) < quota
 
     def _heads(self) -> Iterator[_Head]:
         for step, waiting in sorted(self._waiting.items(), reverse=True):

@@ -2,10 +2,11 @@
 
 import math
 from bisect import bisect_right, insort
-from collections import deque
+from collections import defaultdict, deque
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import cache
+from itertools import pairwise
 from statistics import median
 from typing import Any
 
@@ -64,6 +65,10 @@ class Surrogate:
         self._least = math.inf
         self._places: dict[int, int] = {}
         """Where each trial that has paused is among the `points`."""
+        self._rung_of: dict[int, int] = {}
+        """By place, the rung whose loss a trial has among the outcomes."""
+        self._gains: dict[int, dict[int, float]] = defaultdict(dict)
+        """By rung and place, how a trial's loss changed in the leg from there."""
         self._fitted_on: list[int] = []
         self._next_fit = 0
         self._kernels: dict[int, Kernel] = {}
@@ -76,11 +81,13 @@ class Surrogate:
         count, is_at_a_rung = len(self.points), trial.state == State.PRUNED and bool(trial.rungs)
         place = self._places.setdefault(trial.number, count) if trial.rungs else count
         self.scored += place == count and (is_at_a_rung or trial.state == State.COMPLETE)
+        self._rung_of.pop(place, None)
+        self._learn_gains(place, trial)
         if trial.state == State.COMPLETE:
             self._least = min(self._least, losses[0])
             self._complete.append(trial)
         elif is_at_a_rung:
-            pass  # Its latest loss stands, so the promoted trials draw the search.
+            self._rung_of[place] = trial.rungs[-1].step
         elif trial.state == State.PRUNED and trial.curve:
             losses[0] = self._final_loss(trial)
         else:
@@ -129,6 +136,11 @@ class Surrogate:
         """The points and outcomes, with the worst known loss for a trial that gave none."""
         points = np.array([self.points[each] for each in places], float)
         outcomes = np.array([self._outcomes[each] for each in places], float)
+        gains = {step: median(each.values()) for step, each in self._gains.items()}
+        for row, place in enumerate(places if gains else ()):
+            # A trial at a rung is taken to gain what the promoted ones did from there on.
+            rung = self._rung_of.get(place, math.inf)
+            outcomes[row, 0] += sum(gain for step, gain in gains.items() if step >= rung)
         for column in outcomes.T:
             known = column[np.isfinite(column)]
             column[np.isinf(column) | (len(known) == 0)] = max(known, default=0.0)
@@ -142,6 +154,13 @@ class Surrogate:
             rows, values = self._features(points[known]), outcomes[known, column]
             self._kernels[column] = Kernel.fit(self._features, rows, values, warps)
         return self._kernels[column]
+
+    def _learn_gains(self, place: int, trial: Trial) -> None:
+        ends: list[tuple[int, float | None]] = [(each.step, each.value) for each in trial.rungs]
+        ends += [(0, trial.value)] * (trial.state == State.COMPLETE)
+        direction = self._objectives.direction
+        for (step, before), (_, after) in pairwise(ends):
+            self._gains[step][place] = as_loss(after, direction) - as_loss(before, direction)
 
     def _final_loss(self, trial: Trial) -> float:
         """A pruned trial's best loss, plus what complete trials went on to gain from that step."""
