@@ -5,10 +5,12 @@ import shutil
 import zipfile
 from collections.abc import Mapping
 from contextlib import suppress
+from dataclasses import astuple
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from hpsearch.search.job import Job
+from hpsearch.spec.dimensions import canonical
 from hpsearch.utils.atomic import replace_file
 
 if TYPE_CHECKING:
@@ -30,7 +32,7 @@ def delete_checkpoint(trial_folder: Path) -> None:
 
 def owner_of(job: Job) -> str:
     """What tells a job's checkpoint from one that another study left under the same number."""
-    return repr((job.seed, sorted(job.params.items()), job.fidelity))
+    return canonical([job.seed, job.params, astuple(job.fidelity)])
 
 
 def load_arrays(job: Job) -> dict[str, "np.ndarray"]:

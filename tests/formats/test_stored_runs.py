@@ -206,3 +206,11 @@ def test_a_model_opens_after_its_class_has_moved(stored, monkeypatch):
     model = load_model("run")
     assert type(model.outputs) is home.Layout
     assert (model.predict(rows) == before).all()
+
+
+@each_of([Path(__file__).with_name("paused-3")])
+def test_paused_trials_go_on_from_their_stored_checkpoints(stored, hpsearch_cli):
+    done = hpsearch_cli("run", "study.yaml", "--out", "run")
+    assert done.returncode == 0 and "Warning" not in done.stderr
+    (best,) = [trial for trial in finished_trials() if trial.state == "COMPLETE"]
+    assert (best.value, [rung.step for rung in best.rungs]) == (1 + 1 / 9, [1, 3])

@@ -113,6 +113,19 @@ def test_a_closure_that_uses_a_local_module_is_pruned_by_its_later_metric(
     assert result.trials[["state", "size"]].values.tolist() == [["COMPLETE", 7], ["PRUNED", 7]]
 
 
+def test_a_promoted_trial_goes_on_from_its_checkpoint_on_any_worker(cluster, in_tmp):
+    def train(x, checkpoint_dir, stop_step):
+        for step in range(len(list(checkpoint_dir.iterdir())) + 1, stop_step + 1):
+            (checkpoint_dir / str(step)).touch()
+            yield x + 1 / step
+
+    search = {"cluster": cluster.address, "steps": 9, "pruner": "asha"}
+    study = {"metric": "loss", "direction": "minimize", "space": {"x": [1, 2, 3, 4]}}
+    result = run_study(study | {"search": search}, function=train, out="run")
+    assert (result.best.value, result.warnings) == (1 + 1 / 9, [])
+    assert result.trials.set_index("x").steps[[1, 4]].tolist() == [9, 2]
+
+
 def test_pruning_stops_the_work_and_each_worker_loads_the_study_once(cluster, study, start):
     pruner = {"startup": 1, "warmup": 2}
     options = {"cluster": cluster.address, "pruner": pruner, "start": [{"x": 0.1}]}
