@@ -18,6 +18,10 @@ from hpsearch.utils.errors import InputError
 
 FOLDER, STOP, MOST = OF_A_LEG = ("checkpoint_dir", "stop_step", "max_steps")
 """The placeholders and arguments. A parameter may have one of these names, and takes its place."""
+_PAST_THE_END = (
+    "A trial reported a step past `search.steps`, and was ended with its score from before. Give "
+    "`steps` in the unit that it reports, and end it at `max_steps`."
+)
 _NOTHING_SAVED = (
     "A trial paused with nothing in its `checkpoint_dir`, so it will start again from its first "
     "step. Save a checkpoint there before each report."
@@ -62,7 +66,7 @@ class Legs:
                     outcome = end.value
                     break
                 if report and last and report.step > most:
-                    outcome = _as_result(last)
+                    outcome = _as_result(last, warning=_PAST_THE_END)
                     break
                 if report and self.resumes:
                     content = json.dumps([owner_of(job), *astuple(report)])
@@ -93,5 +97,5 @@ class Legs:
         return FOLDER in self.takes and not any((folder / CHECKPOINT).glob("*"))
 
 
-def _as_result(report: Progress) -> Result:
-    return Result(report.value, {RECORDED: report.recorded} if report.recorded else {})
+def _as_result(report: Progress, **said: str) -> Result:
+    return Result(report.value, ({RECORDED: report.recorded} if report.recorded else {}) | said)

@@ -102,8 +102,9 @@ def test_one_that_starts_again_is_told_so(inline, tmp_path, function):
 
 def test_steps_end_a_function_that_would_go_on(inline, tmp_path):
     run_study(STUDY | {"search": ASHA | {"trials": 1}}, function=endless, out=tmp_path / "run")
-    best = json.loads((tmp_path / "run" / "summary.json").read_text())["best"]
-    assert best["value"] == best["params"]["x"] + 1 / 9
+    summary = json.loads((tmp_path / "run" / "summary.json").read_text())
+    assert summary["best"]["value"] == summary["best"]["params"]["x"] + 1 / 9
+    assert "past `search.steps`" in summary["warnings"][0]
 
 
 @pytest.mark.parametrize(
