@@ -51,6 +51,7 @@ nav:
       - guides/scripts.md
       - guides/other-models.md
       - guides/gpus.md
+      - guides/checkpoints.md
       - guides/by-hand.md
       - guides/earlier-results.md
       - guides/wandb.md

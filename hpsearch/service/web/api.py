@@ -136,11 +136,15 @@ class Leased(BaseModel):
     metrics: list[str]
     lease: str
     lease_seconds: float
+    last_step: int | None = None
+    stop_step: int | None = None
+    max_steps: int | None = None
 
 
 class Ruling(BaseModel):
     stop: bool
     mistake: str | None = None
+    warning: str | None = None
 
 
 async def json_body(request: Request) -> Any:
