@@ -167,6 +167,15 @@ def test_the_graph_agrees_on_new_rows(library, task, study_on):
     assert model.score(frame, frame[model.target.names].squeeze()) > 0.4
 
 
+def test_trees_without_a_split_and_a_class_that_was_not_learnt_export(study_on):
+    frame = classes(table(), "a", "b", "c")
+    model = fitted(
+        study_on(frame, **settings("lightgbm", 3, min_child_samples=999)), frame[frame.y != "b"]
+    )
+    assert model.predict_proba(frame[:1])[0] == pytest.approx([0.5, 0, 0.5], abs=0.01)
+    assert "within" in onnx_bytes(model)[1][-1]
+
+
 @each_library
 def test_a_constraint_is_on_the_users_column_and_the_positive_class(library, study_on):
     signs = [0, 0, -1, 0] if library == "xgboost" else {"size [m]": -1}
