@@ -11,7 +11,7 @@ from hpsearch.spec.trial import Trial, as_loss
 
 _BOTTOM, _TOP, _OFF_SCALE = 92, 0, 98
 """In percent of the height. A setting that is inactive or outside its range lies below its axis."""
-_MOST_TICKS, _LETTERS = 10, 15
+_MOST_TICKS, _LETTERS = 14, 15
 
 
 @dataclass(frozen=True)

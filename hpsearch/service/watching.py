@@ -12,6 +12,7 @@ from hpsearch.service.core import Service
 from hpsearch.service.queue.studies import Entry, StudyState
 from hpsearch.service.trial_index import RUNNING, TrialIndex
 from hpsearch.spec.dimensions import Choices, Range
+from hpsearch.spec.families import own_trials
 from hpsearch.spec.objectives import Objectives
 from hpsearch.spec.study import StudySpec
 from hpsearch.spec.trial import in_play, suspended
@@ -33,26 +34,34 @@ class Watched:
         """With its defaults filled in. None until it has begun."""
         self._importance: Importance | None = None
         self._weighing: Future[None] | None = None
-        self._weighed: tuple[TrialIndex, int] | None = None
+        self._weighed: tuple[TrialIndex, str | None, int] | None = None
+        self._family: str | None = None
         self._rest_until = 0.0
 
-    def importance(self, is_over: bool) -> Importance | None:
-        """The latest that was worked out, if any."""
-        index, space = self.index, self.spec and self.spec.space
+    def importance(self, family: str | None, is_over: bool) -> Importance | None:
+        """The latest that was worked out, if any. Of several families, it is that of one."""
+        if family != self._family:
+            self._family, self._importance = family, None
+        index, space = self.index, self.spec and self.spec.of_family(family).space
         if not space or not 1 < len(space) <= MOST_WEIGHED:
             return {}
-        now = index, len(index.trials) - len(index.unfinished)
+        now = index, family, len(index.trials) - len(index.unfinished)
         is_free = self._weighing is None or self._weighing.done()
         is_due = is_over or not self._importance or time.monotonic() >= self._rest_until
         if is_free and is_due and now != self._weighed:
-            self._weighed, self._weighing = now, _weigher.submit(self._weigh, space, index)
+            self._weighed, self._weighing = now, _weigher.submit(self._weigh, space, index, family)
             if not self._importance:
                 wait([self._weighing], _FIRST_SECONDS)
         return self._importance
 
-    def _weigh(self, space: Mapping[str, Range | Choices], index: TrialIndex) -> None:
+    def _weigh(
+        self, space: Mapping[str, Range | Choices], index: TrialIndex, family: str | None
+    ) -> None:
         began, direction = time.monotonic(), index.objectives.direction
-        self._importance = hyperparameter_importance(space, in_play(index.trials), direction)
+        found = hyperparameter_importance(
+            space, own_trials(family, in_play(index.trials)), direction
+        )
+        self._importance = found if family == self._family else None
         self._rest_until = time.monotonic() + _REST * (time.monotonic() - began)
 
 

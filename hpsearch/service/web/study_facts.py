@@ -20,7 +20,9 @@ from hpsearch.service.web.study_charts import StudyCharts
 from hpsearch.service.web.study_state import ending_text, more_budget, own_trials, progress
 from hpsearch.service.web.trial_table import TableQuery, TrialTable
 from hpsearch.spec.dimensions import digits_for
-from hpsearch.spec.study import yaml_text
+from hpsearch.spec.families import FAMILY
+from hpsearch.spec.study import StudySpec, yaml_text
+from hpsearch.spec.trial import Trial
 from hpsearch.utils import run_files as files
 
 _LOG_LINES, _MOST_CAUSES, _MOST_SHARES = 200, 3, 10
@@ -48,6 +50,11 @@ def ranking_of(index: TrialIndex, summary: Summary | None) -> tuple[np.ndarray, 
     return ranked, summary.best.number
 
 
+def family_of(trial: Trial, spec: StudySpec) -> str | None:
+    """None in a study of one family."""
+    return trial.params.get(FAMILY) if len(spec.families) > 1 else None
+
+
 def study_facts(
     service: Service, entry: Entry, watched: Watched, query: TableQuery
 ) -> dict[str, Any]:
@@ -55,8 +62,9 @@ def study_facts(
     ranked, winner = ranking_of(index, summary)
     table = TrialTable(index, ranked, query)
     events = last_events(service.folder.events(entry.name), _LOG_LINES)
-    importance = watched.importance(entry.is_over)
-    charts = spec and StudyCharts(index, spec, winner, summary is not None)
+    family = None if spec is None or winner is None else family_of(index.trials[winner], spec)
+    importance = watched.importance(family, entry.is_over)
+    charts = spec and StudyCharts(index, spec, winner, summary is not None, family)
     causes = sorted(index.failures.items(), key=lambda each: -len(each[1]))
     is_running = entry.state == StudyState.RUNNING
     return model_facts(service, entry, summary) | {
@@ -78,6 +86,7 @@ def study_facts(
         "limits": _limits(index),
         "causes": causes[:_MOST_CAUSES],
         "table": table,
+        "family": family,
         "charts": charts.drawings() if charts else [],
         "is_a_sample": charts and charts.is_a_sample,
         "importance": sorted((importance or {}).items(), key=lambda e: -e[1].share)[:_MOST_SHARES],

@@ -13,7 +13,7 @@ from hpsearch.service.core import Service
 from hpsearch.service.queue.studies import Entry
 from hpsearch.service.trial_index import latest_values, standing
 from hpsearch.service.watching import Watched
-from hpsearch.service.web.study_facts import ranking_of, results_of
+from hpsearch.service.web.study_facts import family_of, ranking_of, results_of
 from hpsearch.spec.study import flow
 from hpsearch.spec.trial import State, cause_of
 from hpsearch.utils.errors import RefusedError
@@ -29,8 +29,10 @@ def trial_facts(service: Service, entry: Entry, watched: Watched, number: int) -
         raise RefusedError(404, f"the study has no trial {number}.")
     trial, objectives = index.trials[number], index.objectives
     ranked, winner = ranking_of(index, results_of(service, entry))
-    best = None if winner is None else index.trials[winner]
-    step, values = kind_of(spec).step, latest_values(trial, objectives)
+    best, family = None if winner is None else index.trials[winner], family_of(trial, spec)
+    if best and family_of(best, spec) != family:  # Its steps are of another kind.
+        best = None
+    step, values = kind_of(spec.of_family(family)).step, latest_values(trial, objectives)
     names = service.results.trial_names(entry.name, number)
     output = f"trials/{number}/output.log"
     is_complete = trial.state == State.COMPLETE

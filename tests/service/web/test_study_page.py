@@ -11,6 +11,7 @@ import pandas as pd
 
 from hpsearch.report.events import EventLog, event_line, last_events
 from hpsearch.spec.objectives import Objectives
+from hpsearch.spec.source import StudySource
 from hpsearch.spec.trial import State, Trial
 from tests.fixtures.service import STUDY, TOKEN
 
@@ -143,3 +144,32 @@ def test_an_unfinished_trial_shows_its_last_report_and_runs_only_while_its_study
     for _ in range(2):
         page = text(home, "/studies/study")
         assert "0 waiting" in page and "running" not in page
+
+
+def test_of_several_families_the_charts_show_the_leaders(home, monkeypatch):
+    spaces = {"network": {"dropout": [0.0, 0.5]}, "lightgbm": {"num_leaves": [4, 8]}}
+    study = {"data": {"dataset": "iris"}, "metric": "log_loss", "direction": "minimize"}
+    spec = StudySource(study | {"estimator": list(spaces), "space": spaces}).spec
+    trials = [
+        Trial(
+            n,
+            {"family": family, f"{family}.{name}": value},
+            State.COMPLETE,
+            1 / (n + 1),
+            ((1, 2), (2, 1)),
+        )
+        for n, (family, name, value) in enumerate(
+            (family, name, value)
+            for family in spaces
+            for name in spaces[family]
+            for value in spaces[family][name]
+        )
+    ]
+    home.api("POST", "/studies", json=STUDY)
+    monkeypatch.setattr(home.service.results, "spec", lambda name: spec)
+    monkeypatch.setattr(home.service, "trials", lambda name: trials)
+    page = home.browser.get("/studies/study", headers=BEARER).text
+    assert re.findall(r'id="line-(\d)"', page) == ["2", "3"]
+    assert "?where=lightgbm.num_leaves+%3D+8" in page and page.count('<tr id="trial-') == 4
+    assert "trial 3, the best" in text(home, "/studies/study/trials/2")
+    assert "the best" not in text(home, "/studies/study/trials/1")
