@@ -303,6 +303,7 @@ class Scheduler:
         self.running[trial.number] = _Running(
             trial, recorded, clock.now() - past.seconds, list(past.curve), self._best_of(past)
         )
+        self.running[trial.number].warning = past.details.get("warning", "")
         return self._record(trial)
 
     def _best_of(self, trial: Trial) -> float | None:

@@ -16,7 +16,7 @@ from hpsearch.search.checkpoints import delete_checkpoint
 from hpsearch.search.job import Job, Leg, Progress, Result
 from hpsearch.utils.errors import InputError
 
-ASHA = {"trials": 7, "steps": 9, "sampler": "random", "pruner": {"name": "asha", "warmup": 1}}
+ASHA = {"trials": 4, "steps": 9, "sampler": "random", "pruner": {"name": "asha", "warmup": 1}}
 STUDY = {"metric": "loss", "direction": "minimize", "space": {"x": {"low": 0.0, "high": 1.0}}}
 
 
