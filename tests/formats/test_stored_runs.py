@@ -97,7 +97,7 @@ def test_a_stored_model_exports(stored, hpsearch_cli):
     """An export runs its graph, and is refused unless that agrees with the model."""
     done = hpsearch_cli("export", "run")
     if any(map(is_class, StudySource(Path("study.yaml")).spec.families)):
-        assert "only networks have a graph" in done.stderr
+        assert "only networks and the boosting families have a graph" in done.stderr
     elif stored == "2-text":
         assert "cannot export the text column" in done.stderr
     else:
