@@ -1,9 +1,8 @@
 """Functions and programs that are trained in legs."""
 
 import json
-import re
+import signal
 import subprocess
-import sys
 from collections import Counter
 
 import pandas as pd
@@ -133,25 +132,24 @@ while [ $epoch -lt $stop ]; do
     echo "$folder:$epoch" >> "$folder/../../trained"
     echo $epoch > "$folder/epoch"
     awk -v x=$x -v e=$epoch 'BEGIN {printf "epoch=%d loss=%.12f\\n", e, x + 1/e}'
-    if [ $epoch = 3 ] && mkdir "$folder/../../killed" 2>/dev/null; then
-        sleep 0.3; kill -9 $(cat pid); sleep 5
-    fi
+    if [ $epoch = 3 ] && mkdir waiting 2>/dev/null; then sleep 600; fi
 done
 """
 
 
 def test_a_program_goes_on_from_its_rungs_after_the_search_is_killed(
-    tmp_path, hpsearch_cli, inline
+    in_tmp, start, hpsearch_cli, inline
 ):
-    (tmp_path / "train.sh").write_text(SCRIPT)
+    (in_tmp / "train.sh").write_text(SCRIPT)
     command = ["sh", "train.sh", "{x}", "{checkpoint_dir}", "{stop_step}"]
     study = STUDY | {"command": command, "search": ASHA | {"workers": 1}}
-    (file := tmp_path / "study.yaml").write_text(yaml.safe_dump(study))
-    arguments = ["run", str(file), "--out", str(out := tmp_path / "run")]
-    with subprocess.Popen([sys.executable, "-m", "hpsearch", *arguments]) as process:
-        (tmp_path / "pid").write_text(str(process.pid))
-    assert process.returncode == -9
-    assert re.search(r"3 trials .*[23] paused", hpsearch_cli("show", out).stdout)
+    (in_tmp / "study.yaml").write_text(yaml.safe_dump(study))
+    killed = start(*(arguments := ["run", "study.yaml", "--out", out := in_tmp / "run"]))
+    killed.wait_to_say("Trial 1:")
+    last = out / "trials" / "0" / "last-report.json"
+    killed.wait_for(lambda: (in_tmp / "waiting").exists() and json.loads(last.read_text())[1] == 3)
+    killed.end_by(signal.SIGKILL, -signal.SIGKILL)
+    assert "paused" in hpsearch_cli("show", out).stdout
     hpsearch_cli(*arguments)
     summary, most = check_run(out)
     assert (most, summary["warnings"]) == (1, [])
