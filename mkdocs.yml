@@ -38,31 +38,39 @@ nav:
   - Home: index.md
   - Tutorial: tutorial.md
   - Guides:
-      - guides/recipes.md
-      - guides/troubleshooting.md
-      - guides/time-limits.md
-      - guides/reliability.md
-      - guides/decisions.md
-      - guides/objectives.md
-      - guides/notebooks.md
-      - guides/searchcv.md
-      - guides/boosting.md
-      - guides/several-families.md
-      - guides/scripts.md
-      - guides/other-models.md
-      - guides/gpus.md
-      - guides/checkpoints.md
-      - guides/by-hand.md
-      - guides/earlier-results.md
-      - guides/wandb.md
-      - guides/deploying.md
-      - guides/new-data.md
-      - guides/service.md
-      - guides/starting-a-study.md
-      - guides/watching-a-study.md
-      - guides/running-the-service.md
-      - guides/mlflow.md
-      - guides/clusters.md
+      - Your own code:
+          - guides/scripts.md
+          - guides/notebooks.md
+          - guides/gpus.md
+          - guides/checkpoints.md
+          - guides/other-models.md
+          - guides/by-hand.md
+      - A table:
+          - guides/recipes.md
+          - guides/boosting.md
+          - guides/several-families.md
+          - guides/decisions.md
+          - guides/deploying.md
+          - guides/new-data.md
+      - Any study:
+          - guides/troubleshooting.md
+          - guides/time-limits.md
+          - guides/reliability.md
+          - guides/objectives.md
+          - guides/earlier-results.md
+          - guides/mlflow.md
+          - guides/clusters.md
+      - A team:
+          - guides/service.md
+          - guides/starting-a-study.md
+          - guides/watching-a-study.md
+          - guides/running-the-service.md
+      - From another tool:
+          - guides/from-optuna.md
+          - guides/from-ray-tune.md
+          - guides/wandb.md
+          - guides/from-hydra.md
+          - guides/searchcv.md
   - Reference:
       - reference/commands.md
       - reference/study-file.md
