@@ -69,8 +69,8 @@ class VirtualBackend:
 def clock(monkeypatch, in_tmp, few_resamples):
     fake, epochs = FakeClock(), NetworkTrainer.epochs
 
-    def timed_epochs(self, network, fold):
-        for epoch in epochs(self, network, fold):
+    def timed_epochs(self, network, fold, *more):
+        for epoch in epochs(self, network, fold, *more):
             fake.time += len(fold.y) * fake.seconds_a_row
             yield epoch
 

@@ -123,8 +123,8 @@ def estimate(study: Study, reading_seconds: float) -> Estimate:
         dropped = describe_dropped([*plan.selection.dropped, *plan.refits.dropped])
     if search.seeds:
         like = _like(timed, min(trials or FINALISTS, FINALISTS))
-        unlimited = replace(study, spec=study.spec.model_copy(update={"constraints": None}))
-        seconds = seconds_for_reruns(unlimited, like, parallel, available)
+        free = replace(study, spec=study.spec.model_copy(update={"constraints": None}))
+        seconds = seconds_for_reruns(free, like, parallel, available)
         finishing.append(Stage(name=Role.FINALIST, tasks=search.seeds * len(like), seconds=seconds))
     if distilling := budget.distillation_seconds:
         finishing.append(Stage(name=Role.STUDENT, tasks=min(parallel, 2), seconds=distilling))
@@ -211,7 +211,7 @@ def sample_jobs(study: Study) -> Iterator[Job]:
 def _usual_trial(study: Study, seconds: float) -> _UsualTrial | None:
     if study.spec.external:
         return None
-    deadline, timed = time.monotonic() + seconds, []
+    deadline, timed = time.monotonic() + seconds, list[_UsualTrial]()
     for job in sample_jobs(study):
         if timed and time.monotonic() > deadline:
             break
