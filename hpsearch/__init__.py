@@ -1,4 +1,4 @@
-"""Hyperparameter search from a table or small images to a tuned neural network.
+"""Hyperparameter search for your own script, for boosted trees or for a neural network.
 
 The names in ``__all__`` are the public interface. Every submodule is private.
 """

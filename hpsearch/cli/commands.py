@@ -8,7 +8,7 @@ from typer import Option
 from hpsearch.cli import by_hand, runs, service, studies, tokens
 
 app = typer.Typer(
-    help="Hyperparameter search from a table or small images to a tuned neural network.",
+    help="Hyperparameter search for your own script, for boosted trees or for a neural network.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
