@@ -4,7 +4,6 @@ import math
 from collections.abc import Generator, Hashable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
-from importlib import import_module
 from statistics import fmean
 from typing import Any, Self
 
@@ -149,7 +148,11 @@ class BoostingTrainer(IterativeTrainer):
 
     def warm_up(self) -> None:
         super().warm_up()
-        import_module(self.adapter.package or "sklearn.ensemble")
+        X = np.arange(_ROWS_TO_CHECK, dtype=np.float32)[:, None]
+        model = BoostedTrees(self.library, {})
+        with model.growing(X, X[:, 0], None, X) as fit:  # Some compile or import on first use.
+            fit.grow(1)
+            fit.predict(X)
 
     def check(self, params: Params) -> None:
         """Our own checks, and then the library's, which only a fit brings out."""
@@ -204,12 +207,12 @@ class BoostingTrainer(IterativeTrainer):
             return now.done < most and now.done - now.gained < (patience or most)
 
         with ExitStack() as stack:
-            fits = {}
+            fits, began = {}, clock.now()
             for n, fold in folds.items():
                 model = self.build(job.params, derive_seed(job.seed, "fold", n))
                 key, earlier = (n, job.fidelity.rows, job.share), now.contents.get(n, ())
                 fits[n] = self._fit(stack, model, fold, key, earlier)
-            pacer = _Pacer(list(fits.values()), allowance, now.done)
+            pacer = _Pacer(list(fits.values()), allowance, now.done, clock.now() - began)
             while goes_on() and not pacer.is_spent:
                 report = min(_next_report(now.done), pause or math.inf)
                 now.done = yield from pacer.grow(int(min(report, most)))
@@ -319,7 +322,11 @@ def _next_report(done: int) -> int:
 class _Pacer:
     """Grows fits in short stretches, so that they can be stopped, and end within their time."""
 
-    def __init__(self, fits: Sequence[Fit], allowance: Allowance, done: int = 0) -> None:
+    def __init__(
+        self, fits: Sequence[Fit], allowance: Allowance, done: int = 0, least: float = 0
+    ) -> None:
+        """They grow for `least` seconds at any rate, lest a pilot take binning for rounds."""
+        self._least = least
         self._fits, self._allowance, self._began = fits, allowance, clock.now()
         self._done, self._stretch, self.is_spent = done, 1, False
 
@@ -332,7 +339,8 @@ class _Pacer:
                 fit.grow(self._done)
             a_round = max(clock.now() - began, 1e-6) / more
             self._stretch = max(min(int(_SECONDS_A_STRETCH / a_round), 2 * self._stretch), 1)
-            closing = _SHARE_FOR_CLOSING * (clock.now() - self._began)
-            self.is_spent = self._stretch * a_round + closing > self._allowance.left
+            taken = clock.now() - self._began
+            needed = self._stretch * a_round + _SHARE_FOR_CLOSING * taken
+            self.is_spent = taken >= self._least and needed > self._allowance.left
             yield None
         return self._done

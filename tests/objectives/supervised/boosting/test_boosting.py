@@ -297,7 +297,8 @@ def test_a_second_metric_is_known_in_time_to_prune(study_on):
     assert last.recorded == pytest.approx(result.details[RECORDED]) and metrics[1] in last.recorded
 
 
-def test_a_trial_that_runs_out_of_time_keeps_a_model(study_on):
+def test_a_trial_that_runs_out_of_time_keeps_a_model(study_on, monkeypatch):
+    monkeypatch.setattr("hpsearch.utils.clock.now", lambda: 0.0)
     study = study_on(table(), estimator="lightgbm")
     *steps, result = filter(None, reports(study.trainer, Job(0, {}, 0, keep=True, seconds=0)))
     assert result.is_partial and result.models[0].n_iter_ == 1
