@@ -140,8 +140,9 @@ def _time(check: Check) -> list[str]:
         f"{duration(estimate.seconds or 0)} in all. One unpruned trial takes "
         f"{estimate.trial_seconds:.2g} s. The plan:"
     )
+    stages = _STAGES if check.data else _STAGES | {"results": "stopping, and the report"}
     rows = [
-        [_STAGES[s.name], "" if s.tasks is None else f"{s.tasks:,}", f"{s.seconds:,.1f} s"]
+        [stages[s.name], "" if s.tasks is None else f"{s.tasks:,}", f"{s.seconds:,.1f} s"]
         for s in estimate.plan
     ]
     return [heading, *aligned(rows), *estimate.cuts]
