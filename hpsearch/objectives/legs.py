@@ -22,10 +22,18 @@ _PAST_THE_END = (
     "A trial reported a step past `search.steps`, and was ended with its score from before. Give "
     "`steps` in the unit that it reports, and end it at `max_steps`."
 )
+_PAST_THE_STOP = (
+    "A trial went on past its `stop_step`, so pausing saves nothing. End the training there. If "
+    "it did, and scores several times in a step, report the step with each score."
+)
 _NOTHING_SAVED = (
     "A trial paused with nothing in its `checkpoint_dir`, so it will start again from its first "
     "step. Save a checkpoint there before each report."
 )
+
+
+class Pause(BaseException):
+    """Thrown into an evaluation to stop it. It may still yield what was reported meanwhile."""
 
 
 @dataclass(frozen=True)
@@ -50,6 +58,10 @@ class Legs:
         stop = (leg and leg.stop) or self.steps
         return {FOLDER: Path(folder, CHECKPOINT), STOP: stop, MOST: self.steps}
 
+    def end(self, leg: Leg | None) -> int | None:
+        """The step at which the code is to end by itself."""
+        return leg.stop if leg and leg.stop and STOP in self.takes else self.steps
+
     def run(self, job: Job, folder: Path, evaluate: Callable[[Job], Evaluation]) -> Evaluation:
         """Evaluate the job's leg. Code that is not told where to stop is stopped at its report."""
         leg = self._prepared(job, folder) if self.resumes or FOLDER in self.takes else Leg()
@@ -57,7 +69,7 @@ class Legs:
             yield leg.last  # The search was killed before it had stored this.
         stop = leg.stop if leg.stop and STOP not in self.takes else math.inf
         most = math.inf if self.takes - {FOLDER} else (leg.after or 0) + (self.steps or math.inf)
-        last, outcome = leg.last, None
+        last, outcome, count = leg.last, None, 0
         with closing(evaluate(replace(job, leg=leg))) as evaluation:
             while outcome is None:
                 try:
@@ -68,18 +80,25 @@ class Legs:
                 if report and last and report.step > most:
                     outcome = _as_result(last, warning=_PAST_THE_END)
                     break
-                if report and self.resumes:
-                    content = json.dumps([owner_of(job), *astuple(report)])
-                    replace_file(folder / LAST_REPORT, content, sync=False)
+                self._keep(job, folder, report)
+                last, count, later = report or last, count + bool(report), list[Progress]()
                 if report and report.step >= stop:
-                    evaluation.close()
-                    outcome = _as_result(report)
-                last = report or last
-                yield report
+                    outcome, later = _paused(evaluation, report)
+                    self._keep(job, folder, later[-1] if later else None)
+                yield from (report, *later)
         if isinstance(outcome, Failure) or not leg.stop:
             return outcome
+        # Steps that outnumber the reports may be in another unit than the rungs.
+        is_past = STOP in self.takes and last is not None and leg.stop < last.step == count
         said = {"warning": _NOTHING_SAVED} if self._is_empty(folder) else {}
-        return replace(outcome, details=outcome.details | said, is_paused=True)
+        said = {"warning": _PAST_THE_STOP} if is_past and not leg.after else said
+        is_complete = is_past and not leg.after and count == self.steps
+        return replace(outcome, details=outcome.details | said, is_paused=not is_complete)
+
+    def _keep(self, job: Job, folder: Path, report: Progress | None) -> None:
+        if report and self.resumes:
+            content = json.dumps([owner_of(job), *astuple(report)])
+            replace_file(folder / LAST_REPORT, content, sync=False)
 
     def _prepared(self, job: Job, folder: Path) -> Leg:
         """The leg, as the checkpoint here stands. It may be ahead of the search, or missing."""
@@ -95,6 +114,21 @@ class Legs:
 
     def _is_empty(self, folder: Path) -> bool:
         return FOLDER in self.takes and not any((folder / CHECKPOINT).glob("*"))
+
+
+def _paused(evaluation: Evaluation, at: Progress) -> tuple[Result, list[Progress]]:
+    """Stop at a report. A program may make more before it has gone, which its checkpoint holds."""
+    result, later = _as_result(at), list[Progress | None]()
+    try:
+        later.append(evaluation.throw(Pause()))
+        while True:
+            later.append(next(evaluation))
+    except Pause:
+        pass
+    except StopIteration as end:
+        if isinstance(end.value, Result):
+            result = replace(result, details=end.value.details | result.details)
+    return result, list(filter(None, later))
 
 
 def _as_result(report: Progress, **said: str) -> Result:

@@ -159,6 +159,50 @@ def test_a_program_goes_on_from_its_rungs_after_the_search_is_killed(
     assert again.stdout.count(b"loss=") == 9
 
 
+def program_run(tmp_path, script, *arguments, search=ASHA, **study):
+    (tmp_path / "train.sh").write_text(script)
+    command = ["sh", str(tmp_path / "train.sh"), "{x}", *arguments]
+    study = STUDY | {"command": command, "space": {"x": [1, 2, 3]}} | study
+    return run_study(study | {"search": search | {"sampler": "grid"}}, out=tmp_path / "run")
+
+
+UNSTOPPABLE = """
+trap '' TERM
+for epoch in $(seq $(($(cat "$2/epoch" 2>/dev/null) + 1)) 9); do
+    echo $epoch > "$2/epoch"
+    echo "{\\"epoch\\": $epoch, \\"loss\\": $1.$((10 - epoch))}" | tee -a "$2/log.jsonl"
+    if [ $epoch = 1 ]; then sleep 0.3; fi
+done
+"""
+
+
+@pytest.mark.parametrize("report", [None, {"file": "{checkpoint_dir}/log.jsonl"}])
+def test_the_scores_of_a_program_in_its_grace_are_not_lost(inline, tmp_path, report):
+    result = program_run(tmp_path, UNSTOPPABLE, "{checkpoint_dir}", report=report)
+    assert (result.best.value, result.warnings) == (1.1, [])
+    assert sorted(result.trials.value) == [1.1, 2.9, 3.9]
+
+
+def test_a_program_that_ignores_its_stop_is_complete_and_told_so(inline, tmp_path):
+    result = program_run(tmp_path, UNSTOPPABLE, "{checkpoint_dir}", "{stop_step}")
+    assert set(result.trials.state) == {"COMPLETE"}
+    assert ["past its `stop_step`" in each for each in result.warnings] == [True]
+
+
+SCORES_FIRST = """
+for step in $(seq $(($(cat "$2/step" 2>/dev/null || echo -1) + 1)) ${3:-9}); do
+    if [ $2 ]; then echo $step > "$2/step"; fi
+    echo "step $step: loss=$1.$((9 - step))"
+done
+"""
+
+
+@pytest.mark.parametrize("arguments", [[], ["{checkpoint_dir}", "{stop_step}"]])
+def test_a_score_before_any_training_does_not_cost_the_last(inline, tmp_path, arguments):
+    result = program_run(tmp_path, SCORES_FIRST, *arguments)
+    assert (result.best.value, result.warnings) == (1.0, [])
+
+
 def seen_by(job, folder):
     """What a job finds in its checkpoint folder. It then saves a file, and reports."""
 

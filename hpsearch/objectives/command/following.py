@@ -9,6 +9,7 @@ from hpsearch.objectives.command.process import Program
 from hpsearch.objectives.command.readers.base import BadReportError, Row
 from hpsearch.objectives.command.readers.reading import Reading
 from hpsearch.objectives.command.report_lines import UnreadableError
+from hpsearch.objectives.legs import Pause
 from hpsearch.objectives.reporting import Reports
 from hpsearch.search.job import Evaluation, Failure, Result
 from hpsearch.spec.trial import READ_FROM
@@ -42,10 +43,13 @@ def follow(
             progress = reports.add(kept) if kept else None
             if isinstance(progress, Failure):
                 return progress
-            yield progress
+            try:
+                yield progress
+            except Pause:
+                program.stop()
     except (UnreadableError, BadReportError) as error:
         return failure_of(error, mask)
-    if status := program.status:
+    if (status := program.status) and not program.was_stopped:
         return Failure(f"the program {describe_exit(status)}")
     if not (reports.has_score or reading.has_tagged_lines):
         cause = mask(reading.reader.lack())
@@ -84,7 +88,8 @@ def _reports(program: Program, reading: Reading) -> Generator[Row]:
     for text in program.output:
         yield from reading.read(text)
         yield {}
-    if not program.status:
+    # One that was stopped may have left a bar in the middle of an epoch.
+    if reading.reader.polls if program.was_stopped else not program.status:
         yield from reading.read("", is_last=True)
 
 

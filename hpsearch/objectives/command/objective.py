@@ -143,7 +143,8 @@ class CommandObjective:
         elif any("{wandb_config_file}" in each for each in self._texts):
             reader = WandbReader(self._folder(job), names)
         marker = self._folder(job) / ".counts-from-0" if self.legs.steps else None
-        return Reading(names, reader, self.report, self.has_tags, job.first_step, marker)
+        end = self.legs.end(job.leg)
+        return Reading(names, reader, self.report, self.has_tags, job.first_step, marker, end)
 
     def output_of(self, job: Job) -> str:
         with suppress(OSError):

@@ -10,6 +10,7 @@ import subprocess
 import termios
 import time
 import tty
+from collections import deque
 from collections.abc import Generator, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from pathlib import Path
@@ -21,6 +22,7 @@ from hpsearch.utils.process_group import ProcessGroup
 
 _TAIL_BYTES, _CHUNK_BYTES = 2000, 64 * 1024
 _IDLE_SECONDS = 0.05
+_MOST_UNREAD = 1000
 _ROWS_AND_COLUMNS = (50, 400)
 # Each outranks its program's own settings. On a terminal, a pager would wait for a key.
 _PAGERS = ("PAGER", "GIT_PAGER", "AWS_PAGER", "GH_PAGER", "MANPAGER", "PSQL_PAGER", "SYSTEMD_PAGER")
@@ -46,7 +48,8 @@ class Program:
     ) -> None:
         self._log, self._mask, self._grace = log, mask, grace
         self._unmasked = self._begun_escape = b""
-        self._is_running = True
+        self._is_running, self.was_stopped = True, False
+        self._unread: deque[bytes] = deque(maxlen=_MOST_UNREAD)
         own = (name for name in os.environ if name.endswith("_PAGER"))
         variables = os.environ | dict.fromkeys([*_PAGERS, *own], "cat") | dict(env or {})
         self._family = Descendants(os.environ.get(LEDGER_VARIABLE))
@@ -82,18 +85,24 @@ class Program:
         """Its exit status, once `output` has ended."""
         return self._group.process.returncode
 
+    def stop(self) -> None:
+        """SIGTERM, its grace, then SIGKILL. Return once all has gone. `output` has the rest."""
+        if self._is_running:
+            self.was_stopped = True
+            self._give_grace()
+            self._end()
+            self._log_for(_IDLE_SECONDS)
+
     def close(self) -> None:
-        """Stop it, if it is running: SIGTERM, its grace, then SIGKILL. Return once all has gone."""
         with self._stack:
-            if self._is_running:
-                self._give_grace()
-                self._end()
-                self._log_for(_IDLE_SECONDS)
+            self.stop()
 
     def _output(self) -> Generator[str]:
         decoder = codecs.getincrementaldecoder("utf-8")("replace")
         process = self._group.process
         while True:
+            while self._unread:
+                yield decoder.decode(self._unread.popleft())
             # Children that the program leaves behind would hold the terminal open.
             if has_ended := process.poll() is not None:
                 self._end()
@@ -128,7 +137,7 @@ class Program:
         """Log the output until it pauses, or for so long."""
         deadline = time.monotonic() + seconds
         while chunk := self._read():
-            self._logged(chunk)
+            self._unread.append(self._logged(chunk))
             if time.monotonic() > deadline:
                 return
 

@@ -116,6 +116,11 @@ def test_real_bars_of_tqdm():
         ("epoch 1 val_loss=2\nFinal val_loss: 1.5\n", [(1, 2), (None, 1.5)]),
         pytest.param("1" * 8000 + " val_loss=1\n", [(1, 1)], id="many digits"),
         ("Best val_loss: 1\n", [(None, 1)]),
+        ("Resumed from epoch 2, val_loss=2\nEpoch 3 val_loss=1\n", [(3, 1)]),
+        ("=> loaded checkpoint 'a.pt' (val_loss: 2)\nval_loss=1\n", [(1, 1)]),
+        ("val_loss=2 restored\nval_loss=1\n", [(1, 1)]),
+        ("Resuming with val_loss=2\n", [(None, 2)]),
+        ("epoch 1 loading 3s val_loss=2\n", [(1, 2)]),
         ("took 2 min val_loss: 1\n", [(1, 1)]),
         ("best_val_loss=1 --val_loss=2 val_loss=0,25 val_loss=3x val_loss: 1.2.3", []),
         ("Epoch 0: 100%|███| 2/2 [00:00<00:00, 1it/s, val_loss=0.1", []),
@@ -188,7 +193,7 @@ def test_a_trial_reads_every_name_through_colours(in_tmp):
 @pytest.mark.parametrize("has_tags", [True, None])
 def test_tagged_lines_outrank_whatever_else_is_printed(has_tags):
     texts = ["epoch 5 train loss=9\n", "val loss=8\n", 'hpsearch: {"step": 1, "loss": 2}\nloss=7\n']
-    program = SimpleNamespace(output=texts, status=0)
+    program = SimpleNamespace(output=texts, status=0, was_stopped=False)
     reading = Reading(["loss"], has_tags=has_tags)
     steps = follow(program, reading, taken := Reports("loss", "program"), Mask({}), str)
     assert list(filter(None, steps)) == [*[Progress(5, 9)] * (not has_tags), Progress(1, 2)]

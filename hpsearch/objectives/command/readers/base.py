@@ -28,6 +28,8 @@ class BadReportError(Exception):
 class Reader(ABC):
     source = ""
     """Where its last score came from, to follow "read from"."""
+    polls = False
+    """Whether it may be behind the program until its last read."""
 
     @abstractmethod
     def read(self, text: str, is_last: bool) -> Iterator[Row]:
@@ -50,12 +52,15 @@ class Steps:
     the step at which the trial paused.
 
     A rung is a number of steps done, and many programs call their first epoch 0. With a `marker`,
-    their steps are raised by 1, and that file tells the trial's later legs.
+    their steps are raised by 1, and that file tells the trial's later legs. The step that they are
+    to `end` at stays, since a program that reports it took its score at 0 before any training.
     """
 
-    def __init__(self, metric: str, name: str | None, after: int, marker: Path | None) -> None:
+    def __init__(
+        self, metric: str, name: str | None, after: int, marker: Path | None, end: int | None
+    ) -> None:
         self._metric, self._name, self._after, self._marker = metric, name, after, marker
-        self._scores = self._shift = 0
+        self._end, self._scores, self._shift = end, 0, 0
 
     def __call__(self, row: Row) -> Row:
         if self._metric not in row or row.get("step", 0) is None:
@@ -67,7 +72,8 @@ class Steps:
             return row | {"step": self._after + self._scores}
         step = row.get(self._name)
         rest = {name: each for name, each in row.items() if name != self._name}
-        return rest | {"step": int(row[self._name]) + self._shift if _is_whole(step) else None}
+        shift = step != self._end and self._shift
+        return rest | {"step": int(row[self._name]) + shift if _is_whole(step) else None}
 
     def _settle(self, row: Row) -> None:
         if self._name and not is_number(row.get(self._name)):

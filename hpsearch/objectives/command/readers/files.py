@@ -23,6 +23,8 @@ _LEAST_PAUSE, _PAUSE_IN_READS = 0.04, 20
 class _Polling(Reader):
     """It is made before the program starts, and takes nothing that was there by then."""
 
+    polls = True
+
     def __init__(self, path: Path, names: Sequence[str]) -> None:
         self._path, self._names, self._due = path, names, -math.inf
         self._seen: set[str] = set()

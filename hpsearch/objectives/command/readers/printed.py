@@ -26,6 +26,10 @@ _ASIDE = re.compile(
     r"\b(?:best|lowest|highest|(?<!\d )min(?:imum)?|max(?:imum)?|previous|prev|initial|baseline"
     r"|target)(?: [a-z]+){0,2}[\s:(]*$"
 )
+_LOADED = re.compile(
+    r"\b(?:(?:resum|restor)(?:ed|ing)|(?:re)?loaded|loading(?: \w+)? (?:checkpoint|model))\b"
+)
+"""Before any score, such a line tells that of a checkpoint."""
 _FINAL = re.compile(r"\b(?:final|finished|done|result|results)\b")
 _MOST_REMEMBERED = 1000
 
@@ -91,7 +95,7 @@ class _Series:
             kind = frozenset() if line.is_bar else frozenset(words) - _OF_A_DATE
             step = float(own[1]) if not line.is_bar and (own := _STEP.search(line.text)) else None
             score = _Score(line, found["number"], before, splits, kind, step)
-            if _ASIDE.search(before):
+            if _ASIDE.search(before) or (not self._taken and _LOADED.search(rest)):
                 self._aside = score
             else:
                 scores.append(score)

@@ -34,10 +34,11 @@ class Reading:
         has_tags: bool | None = None,
         after: int = 0,
         marker: Path | None = None,
+        end: int | None = None,
     ) -> None:
         self.reader, self.metric = reader or PlainReader(names), names[0]
         self.tagged = None if report else ReportLines(names[0])
-        self._steps = Steps(names[0], report.step if report else None, after, marker)
+        self._steps = Steps(names[0], report.step if report else None, after, marker, end)
         self._has_tags = False if report else has_tags
         self._held: list[Row] = []
         self._error: BadReportError | None = None
