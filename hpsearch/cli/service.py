@@ -1,6 +1,7 @@
 """The commands that run the service, or talk to it."""
 
 import json
+import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -21,6 +22,7 @@ Server = Annotated[
 ]
 Name = Annotated[str, Argument(metavar="NAME", help="The study's name on the service.")]
 _SECONDS_FOR_A_GLANCE, _SECONDS_FOR_A_RESTART = 1, 600
+_STUDIES_A_SCREEN = 50
 
 
 def serve(
@@ -108,10 +110,19 @@ def list_studies(
 
     filters = {"mine": mine, "owner": owner, "state": state, "tag": tag, "match": match}
     wanted = {key: each for key, each in (filters | {"offset": offset}).items() if each}
-    paging = {"newest": newest} | ({"limit": limit} if limit else {})
+    # A program that reads the list gets all of it.
+    is_capped = sys.stdout.isatty() and not (as_json or limit or offset)
+    limit = _STUDIES_A_SCREEN + 1 if is_capped else limit
+    paging = {"newest": newest or is_capped} | ({"limit": limit} if limit else {})
     studies = connect(server).get("/studies", **wanted, **paging)
+    if has_more := is_capped and len(studies) > _STUDIES_A_SCREEN:
+        studies.pop()
+    if is_capped and not newest:
+        studies.reverse()
     text = "No study matches." if wanted and not studies else listing_text(studies)
     print(json.dumps(studies, indent=2) if as_json else text)
+    if has_more:
+        tell(f"These are the newest {_STUDIES_A_SCREEN}. For more, give --newest --limit N.")
 
 
 def cancel(name: Name, server: Server = None) -> None:

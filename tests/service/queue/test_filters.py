@@ -51,6 +51,21 @@ def test_the_api_the_command_and_the_page_find_the_same(home, hpsearch_cli):
     assert home.api("GET", f"/studies?offset={10**30}").status_code == 400
 
 
+def test_a_terminal_gets_the_newest_studies_and_a_program_all(home, hpsearch_cli, monkeypatch):
+    names = [home.service.queue.add(Entry(f"s{n}", STUDY, "done")).name for n in range(52)]
+
+    def listed(*flags):
+        answer = hpsearch_cli("list", *flags)
+        return re.findall(r"\bs\d+", answer.stdout), "the newest 50" in answer.stderr
+
+    assert listed() == (names, False)
+    monkeypatch.setattr("sys.stdout.isatty", lambda: True)
+    assert listed() == (names[2:], True)
+    assert listed("--newest") == (names[:1:-1], True)
+    assert listed("--match", "s5") == (["s5", "s50", "s51"], False)
+    assert listed("--json") == listed("--limit", 99) == (names, False)
+
+
 @pytest.mark.parametrize(
     ("given", "tags"),
     [("v2", ["v2"]), ([2024, " a", "a"], ["2024", "a"]), ([], []), ("a, b", None), ([""], None)],
