@@ -85,11 +85,15 @@ class Service:
                 hint = did_you_mean(name, [each.name for each in self.queue.entries()[-50:]])
                 raise InputError(f"'{name}' is no file, and no study of the service. {hint}", key)
 
-    def own(self, name: str, user: User, study_id: str | None = None) -> Entry:
-        """The entry of a study that the user may change, and that has this ID if one is given."""
+    def entry(self, name: str, study_id: str | None = None) -> Entry:
+        """The entry of a study, which has this ID if one is given."""
         if study_id not in (None, (entry := self.queue.get(name)).id):
             raise RefusedError(409, "the study was deleted, and another has its name.")
-        if not user.may_change(entry):
+        return entry
+
+    def own(self, name: str, user: User, study_id: str | None = None) -> Entry:
+        """The same, if the user may change the study."""
+        if not user.may_change(entry := self.entry(name, study_id)):
             message = f"this study is {entry.owner}'s. Only they or an admin may change it."
             raise RefusedError(403, message)
         return entry

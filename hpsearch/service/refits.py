@@ -26,7 +26,7 @@ class Refit(NamedTuple):
     warnings: list[str]
 
 
-def plan_refit(service: "Service", name: str, rows: Path, sheet: str) -> Refit:
+def plan_refit(service: "Service", name: str, rows: Path, sheet: str, owner: str) -> Refit:
     """The refit, ready to submit. It outlasts the study that it comes from."""
     # The server may have been restarted without --allow-code.
     spec = admitted(service.queue.get(name).study, service.uploads, service.options.allows_code)
@@ -36,7 +36,7 @@ def plan_refit(service: "Service", name: str, rows: Path, sheet: str) -> Refit:
     del study["directory"]
     study["data"]["path"] = rows.parent.name
     study["search"]["workers"] = spec.search.workers  # The run has those that it was given.
-    study["name"] = free_name(service.queue, study["name"], study)
+    study["name"] = free_name(service.queue, study["name"], study, owner)
     return Refit(study, inherited, warnings)
 
 

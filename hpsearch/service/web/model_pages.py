@@ -82,8 +82,8 @@ async def _answer(
     use: Callable[[Site, Request, _Sent], Awaitable[Response]],
 ) -> Response:
     """Use the model on the form's file. An error is shown above the same form."""
-    entry = site.service.queue.get(name)
     async with site.form(request, MAX_BYTES) as form:
+        entry = site.service.entry(name, text_of(form, "id") or None)
         try:
             if not (rows := site.service.uploads.path(await site.stored(form, "rows") or "")):
                 raise InputError("choose a file of rows first.")
@@ -133,7 +133,7 @@ async def _evaluate(site: Site, request: Request, sent: _Sent) -> Response:
 
 
 async def _refit(site: Site, request: Request, sent: _Sent) -> Response:
-    given = site.service, sent.entry.name, sent.rows, sent.sheet
+    given = site.service, sent.entry.name, sent.rows, sent.sheet, site.user(request).name
     study, inherited, warnings = await to_thread.run_sync(plan_refit, *given)
     entry, _ = await to_thread.run_sync(site.service.submit, study, site.user(request), inherited)
     if not warnings:

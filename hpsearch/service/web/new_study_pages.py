@@ -2,7 +2,7 @@
 
 import hashlib
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -17,15 +17,17 @@ from hpsearch.service.admission import admitted
 from hpsearch.service.core import Service
 from hpsearch.service.naming import free_name, stem_of
 from hpsearch.service.preview import Suspicion
+from hpsearch.service.sources import sources_of, with_sources
 from hpsearch.service.trying import Checked, check
-from hpsearch.service.uploads import MAX_BYTES
+from hpsearch.service.uploads import MAX_BYTES, file_name
 from hpsearch.service.web import study_form
+from hpsearch.service.web.api import try_sources
 from hpsearch.service.web.site import Site, study_url, text_of
 from hpsearch.service.web.study_form import Choices
 from hpsearch.spec.column_kinds import COLUMN_KINDS
-from hpsearch.spec.source import StudySource
-from hpsearch.spec.study import flow, yaml_text
-from hpsearch.utils.errors import InputError, RefusedError
+from hpsearch.spec.source import StudySource, validated
+from hpsearch.spec.study import StudySpec, flow, yaml_text
+from hpsearch.utils.errors import InputError, RefusedError, did_you_mean
 
 _FILES = ("path", "test")
 _MOST_COLUMNS = 300
@@ -77,14 +79,16 @@ def _add_study_files(router: APIRouter, site: Site) -> None:
     async def paste(request: Request) -> Response:
         async with site.form(request, MAX_BYTES) as form:
             text, ids = text_of(form, "study").replace("\r\n", "\n"), {}
+            earlier = _by_name(service, map(str, form.getlist("kept_earlier")))
             try:
                 for key in _FILES:
                     ids[key] = text_of(form, f"kept_{key}")
                     ids[key] = await site.stored(form, key) or ids[key]
-                given = site, request, text, ids
+                earlier |= _by_name(service, await site.all_stored(form, "earlier"))
+                given = site, request, text, ids, earlier
                 name = await to_thread.run_sync(_submit_text, *given, limiter=in_turn)
             except InputError as error:
-                return _new_page(site, request, 400, text, ids, error=str(error))
+                return _new_page(site, request, 400, text, ids, earlier, error=str(error))
         return RedirectResponse(study_url(name), 303)
 
     @router.get("/studies/{name}/again")
@@ -96,7 +100,10 @@ def _add_study_files(router: APIRouter, site: Site) -> None:
         ids = {key: str((study.get("data") or {}).get(key)) for key in _FILES}
         if names := _file_names(service, ids):
             study["data"] = study["data"] | names
-        return _new_page(site, request, 200, yaml_text(study), ids)
+        earlier = _by_name(service, (str(each.path) for each in sources_of(study).values()))
+        called = {file_id: name for name, file_id in earlier.items()}
+        study = with_sources(study, lambda path, _: called.get(str(path), str(path)))
+        return _new_page(site, request, 200, yaml_text(study), ids, earlier)
 
 
 def _new_page(
@@ -105,11 +112,13 @@ def _new_page(
     status: int = 200,
     text: str = "",
     ids: dict[str, str] | None = None,
+    earlier: dict[str, str] | None = None,
     error: str = "",
     table_error: str = "",
 ) -> Response:
     line = int(found[1]) if (found := re.match(r"line (\d+)", error)) else None
     values = {"text": text, "ids": ids, "kept": _file_names(site.service, ids or {})}
+    values["earlier"] = earlier or {}
     return site.page(
         request, "new.html", status, error=error, table_error=table_error, line=line, **values
     )
@@ -117,6 +126,10 @@ def _new_page(
 
 def _file_names(service: Service, ids: dict[str, str]) -> dict[str, str]:
     return {key: path.name for key, each in ids.items() if (path := service.uploads.path(each))}
+
+
+def _by_name(service: Service, ids: Iterable[str]) -> dict[str, str]:
+    return {path.name: each for each in ids if (path := service.uploads.path(each))}
 
 
 def _uploaded(service: Service, file_id: str) -> Path:
@@ -221,9 +234,11 @@ def _read_as_a_file(service: Service, text: str, key: str | None) -> Iterator[St
             raise InputError(re.sub(_NO_ID, "choose its file below.", told), key) from None
 
 
-def _submit_text(site: Site, request: Request, text: str, ids: dict[str, str]) -> str:
+def _submit_text(
+    site: Site, request: Request, text: str, ids: dict[str, str], earlier: dict[str, str]
+) -> str:
     """Check a study, submit it, and return its name."""
-    service, names = site.service, _file_names(site.service, ids)
+    service, names, user = site.service, _file_names(site.service, ids), site.user(request)
     with _read_as_a_file(service, text, None) as source:
         study = dict(source.written)
         _refuse_unused_files(study.get("data"), names)
@@ -231,14 +246,40 @@ def _submit_text(site: Site, request: Request, text: str, ids: dict[str, str]) -
             study["data"] = study["data"] | {key: ids[key] for key in names}
         is_named = study.get("name") is not None
         study |= {} if is_named else {"name": "study"}
+        study = _with_earlier(service, study, earlier)
         spec = admitted(study, service.uploads, service.options.allows_code)
         if not is_named:
             data = spec.data
             wish = data and (stem_of(data.path.name) if data.path else data.dataset)
-            study["name"] = free_name(service.queue, wish or spec.function or "study", study)
-        if not spec.external and (checked := check(service, study)).problem:
+            study["name"] = free_name(
+                service.queue, wish or spec.function or "study", study, user.name
+            )
+        if spec.external:
+            try_sources(service, study)
+        elif (checked := check(service, study)).problem:
             raise InputError(checked.problem, checked.key)
-        return service.submit(study, site.user(request))[0].name
+        return service.submit(study, user)[0].name
+
+
+def _with_earlier(service: Service, study: dict[str, Any], ids: dict[str, str]) -> dict[str, Any]:
+    """The study with the IDs of its `history` and `warm_start` files, which go by their names."""
+    validated(StudySpec, study)
+    paths: dict[str, Path] = {}
+
+    def id_for(path: Path, key: str) -> str:
+        if paths.setdefault(name := file_name(str(path)), path) != path:
+            raise InputError(f"another file is called {name} too. Rename one.", key)
+        if not (name in ids or service.uploads.path(str(path)) or service.queue.find(str(path))):
+            hint = did_you_mean(name, [each.name for each in service.queue.entries()[-50:]])
+            message = f"choose the file {name} below, or name a study of the service. {hint}"
+            raise InputError(message.strip(), key)
+        return ids.get(name, str(path))
+
+    study = with_sources(study, id_for)
+    for name in (each for each in ids if each not in paths):
+        advice = "Name it under `search.history` or `search.warm_start`, or untick it below."
+        raise InputError(f"the study would not read {name}. {advice}")
+    return study
 
 
 def _refuse_unused_files(data: Any, names: dict[str, str]) -> None:

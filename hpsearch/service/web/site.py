@@ -27,7 +27,7 @@ _POLICY = (
 )
 _FORM_BYTES, _BYTES_A_CHUNK = 2**20, 2**20
 _LOGIN_BYTES = 16 * 1024
-_FIELDS_BESIDE_FILES = 16
+_MOST_FILES, _FIELDS_BESIDE_FILES = 24, 32
 
 
 def study_url(name: str) -> str:
@@ -72,16 +72,22 @@ class Site:
             return {"type": "http.request", "body": chunk or b"", "more_body": chunk is not None}
 
         fields = _FIELDS_BESIDE_FILES if is_multipart else MAX_COLUMNS + _FIELDS_BESIDE_FILES
-        async with Request(request.scope, receive).form(max_files=2, max_fields=fields) as form:
+        bounded = Request(request.scope, receive)
+        async with bounded.form(max_files=_MOST_FILES, max_fields=fields) as form:
             if not (is_login or is_token(text_of(form, "form_key"), self.keys.form_key(request))):
                 raise RefusedError(403, "this form is not from this session. Load its page again.")
             yield form
 
     async def stored(self, form: FormData, field: str) -> str | None:
         """The ID of a form's file, if one was chosen."""
-        if not isinstance(file := form.get(field), UploadFile) or not file.filename:
-            return None
-        return await self.service.uploads.add(file.filename, chunks_of(file))
+        return next(iter(await self.all_stored(form, field)), None)
+
+    async def all_stored(self, form: FormData, field: str) -> list[str]:
+        return [
+            await self.service.uploads.add(file.filename, chunks_of(file))
+            for file in form.getlist(field)
+            if isinstance(file, UploadFile) and file.filename
+        ]
 
 
 async def chunks_of(file: UploadFile | AsyncFile[bytes]) -> AsyncIterator[bytes]:

@@ -59,7 +59,7 @@ def _add_actions(router: APIRouter, site: Site) -> None:
 
     @router.get("/studies/{name}/delete")
     async def confirm(request: Request, name: str) -> Response:
-        return site.page(request, "delete.html", entry=service.queue.get(name))
+        return site.page(request, "delete.html", entry=service.own(name, site.user(request)))
 
     @router.post("/studies/{name}/{action}")
     async def act(request: Request, name: str, action: str) -> Response:

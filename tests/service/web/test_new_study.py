@@ -422,6 +422,42 @@ def test_a_study_with_a_test_file_runs_again_as_text(team):
     assert second.study == first.study | {"name": "a-2"}
 
 
+def test_a_pasted_study_takes_its_history_from_uploads(team):
+    text = "name: past\nexternal: true\nmetric: loss\ndirection: minimize\nspace: {x: [1, 2, 3]}\n"
+    files = [("earlier", (f"{x}.csv", f"x,loss\n{x},0.{x}\n".encode())) for x in (1, 2)]
+
+    def paste(history, files=None, **fields):
+        study = f"{text}search: {{history: {history}}}"
+        return team.ann.post("/new/study", files, study=study, **fields)
+
+    assert "line 6: search.history.0: choose the file 1.csv below" in alert(paste("[1.csv]"))
+    answer = paste("[1.csv]", files)
+    assert "would not read 2.csv" in alert(answer)
+    kept = {"kept_earlier": re.findall(r'"kept_earlier" value="(\w+)" checked', answer.text)}
+    assert "another file is called 1.csv" in alert(paste("[a/1.csv, b/1.csv, 2.csv]", **kept))
+    broken = [("earlier", ("2.csv", b"\0\1"))]
+    assert "2.csv" in alert(paste("[1.csv, 2.csv]", broken, **kept))
+    team.ann.study(paste("[old/1.csv, 2.csv]", **kept))
+    assert team.service.lease_manager("past").ask("key")["params"] == {"x": 3}
+    assert [each.value for each in team.service.trials("past")[:2]] == [0.1, 0.2]
+    again = team.bob.get("/studies/past/again")
+    assert "history: [1.csv, 2.csv]" in again and "Keep 1.csv" in again
+
+
+def test_the_same_nameless_study_from_a_colleague_is_their_own(team):
+    people, text = (team.ann, team.bob, team.bob), "data: {dataset: iris}\nseed: 32"
+    made = [each.study(each.post("/new/study", study=text)) for each in people]
+    assert [each.owner for each in made] == ["ann", "bob", "bob"] and made[1].id == made[2].id
+
+
+@pytest.mark.parametrize("use", ["predict", "evaluate", "refit"])
+def test_a_stale_form_uses_no_other_studys_model(team, done, use):
+    form = team.bob.get("/studies/売上").partition("Use the model")[2]
+    assert f'name="id" value="{done.id}"' in form
+    answer = team.bob.post(f"/studies/売上/{use}", {"rows": ("a.csv", as_csv(rows()))}, id="gone")
+    assert answer.status_code == 409 and "another has its name" in answer.text
+
+
 def test_a_pasted_study_on_a_data_set_is_checked_and_named(team):
     answer = team.ann.post("/new/study", study="data: {dataset: wine}\nspace: {dropuot: [0, 0.1]}")
     assert re.match(r"line 2: space.dropuot: .*'dropout'", alert(answer))

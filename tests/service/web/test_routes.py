@@ -24,6 +24,7 @@ ACCESS = {
     "POST /studies/{name}/predict": MEMBER,
     "POST /studies/{name}/evaluate": MEMBER,
     "POST /studies/{name}/refit": MEMBER,
+    "GET /studies/{name}/delete": OWNER,
     "POST /studies/{name}/{action}": OWNER,
     "GET /api/v1/health": ANYONE,
     "POST /api/v1/files": MEMBER,
