@@ -1,6 +1,7 @@
 """A study's trials, ranked, counted and in columns. Keeping it up costs only what has changed."""
 
 import math
+import re
 from array import array
 from bisect import bisect_left
 from collections import Counter
@@ -11,7 +12,7 @@ import numpy as np
 
 from hpsearch.spec.dimensions import is_number, show
 from hpsearch.spec.objectives import Objectives, Values
-from hpsearch.spec.trial import State, Trial, cause_of
+from hpsearch.spec.trial import TRACEBACK, State, Trial, cause_of
 
 MISSING: Any = object()
 BREAKS, FAILED, RUNNING, PAUSED = "breaks a constraint", "failed", "running", "paused"
@@ -19,6 +20,8 @@ _WORDS = {State.FAIL: FAILED}
 OWN_AND_OVER = ("complete", BREAKS, "pruned", FAILED)
 """The standings that count against a study's `trials`."""
 _KEPT_COLUMNS, _LARGEST = 64, 1e308
+_EXITED = "the program exited"
+_NUMBER = re.compile(r"-?\d[\d.]*(e[-+]?\d+)?")
 
 
 def standing(trial: Trial, objectives: Objectives) -> str:
@@ -30,6 +33,13 @@ def standing(trial: Trial, objectives: Objectives) -> str:
     if trial.state == State.COMPLETE and not objectives.allows(trial):
         return BREAKS
     return _WORDS.get(trial.state, trial.shown_state.lower())
+
+
+def why_failed(trial: Trial) -> str:
+    """The cause in one line. A program's exit status says little, so its exception follows."""
+    cause, (_, is_traced, rest) = cause_of(trial.reason), trial.reason.rpartition(TRACEBACK)
+    raised = cause_of(is_traced + rest) if is_traced and cause.startswith(_EXITED) else TRACEBACK
+    return cause if raised == TRACEBACK else f"{cause}: {raised}"
 
 
 def latest_values(trial: Trial, objectives: Objectives) -> Values:
@@ -87,7 +97,8 @@ class TrialIndex:
         """By `standing`."""
         self.unfinished: set[int] = set()
         self.failures: dict[str, list[int]] = {}
-        """The failed trials, by their cause."""
+        """The failed trials, by their cause. Messages that differ only in numbers are one."""
+        self._wordings: dict[tuple[str, str], str] = {}
         self.front: list[Trial] = []
         self.nearest: Trial | None = None
         self.settings: dict[str, None] = {}
@@ -139,7 +150,9 @@ class TrialIndex:
             self.counts[word := standing(trial, self.objectives)] += 1
             (self.unfinished.discard if trial.is_finished else self.unfinished.add)(trial.number)
             if word == FAILED:
-                self.failures.setdefault(cause_of(trial.reason), []).append(trial.number)
+                head, _, message = (cause := why_failed(trial)).partition(": ")
+                cause = self._wordings.setdefault((head, _NUMBER.sub("", message)), cause)
+                self.failures.setdefault(cause, []).append(trial.number)
             self.settings |= dict.fromkeys(trial.params)
             self.recorded |= dict.fromkeys(trial.recorded)
 

@@ -22,7 +22,7 @@ CUT_DOWN = "it was cut down for a shorter time limit"
 ELSEWHERE = "it may have been scored on other rows or folds"
 """Three of the reasons for `Trial.set_aside`."""
 SET_ASIDE, HISTORY, PAUSED = "SET ASIDE", "HISTORY", "PAUSED"
-_TRACEBACK = "Traceback (most recent call last):"
+TRACEBACK = "Traceback (most recent call last):"
 
 
 class State(StrEnum):
@@ -127,9 +127,9 @@ class BlendEntry:
 def cause_of(error: str) -> str:
     """An error in one line. That is its first, but a Python traceback names its cause last."""
     lines = error.strip().splitlines() or [""]
-    if not lines[0].endswith(_TRACEBACK):
+    if not lines[0].endswith(TRACEBACK):
         return lines[0]
-    last = max(place for place, line in enumerate(lines) if line.endswith(_TRACEBACK))
+    last = max(place for place, line in enumerate(lines) if line.endswith(TRACEBACK))
     return next((line for line in lines[last + 1 :] if line[:1].strip()), lines[0])
 
 

@@ -110,10 +110,16 @@ def is_page(request: Request) -> bool:
     return not request.scope["path"].startswith((API, "/openapi.json"))
 
 
+def is_a_link(path: str) -> bool:
+    """Whether a colleague may have sent it, so that logging in leads on to it."""
+    return path.startswith("/studies/") or path == "/compare"
+
+
 def _refusal(request: Request) -> Response:
     if is_page(request):
-        path = request.scope["path"]
-        is_a_link = request.method == "GET" and path.startswith("/studies/")
-        return RedirectResponse("/login" + f"?{urlencode({'then': path})}" * is_a_link, 303)
+        path, query = request.scope["path"], request.scope["query_string"]
+        kept = {"then": path * is_a_link(path), "query": query} if request.method == "GET" else {}
+        asked = urlencode({key: each for key, each in kept.items() if each})
+        return RedirectResponse(f"/login?{asked}".rstrip("?"), 303)
     message = "the token is missing, wrong or revoked. Send it as `Authorization: Bearer TOKEN`."
     return JSONResponse({"error": message}, 401, {"WWW-Authenticate": "Bearer"})

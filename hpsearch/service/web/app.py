@@ -20,7 +20,7 @@ from hpsearch.service.core import Service
 from hpsearch.service.folder import ServiceFolder
 from hpsearch.service.queue.dispatcher import ServiceOptions
 from hpsearch.service.users import Users
-from hpsearch.service.web.access import API, COOKIE, SESSION_SECONDS, Gate, Keys
+from hpsearch.service.web.access import API, COOKIE, SESSION_SECONDS, Gate, Keys, is_a_link
 from hpsearch.service.web.api import api_routes
 from hpsearch.service.web.new_study_pages import new_study_pages
 from hpsearch.service.web.prefix import Prefixed, checked_prefix
@@ -127,8 +127,9 @@ def _login_pages(site: Site) -> APIRouter:
         async with site.form(request, is_login=True) as form:
             if not (user := site.keys.users.find(text_of(form, "token").strip())):
                 return site.page(request, "login.html", 401, is_wrong=True)
-        then = request.query_params.get("then", "")
-        response = RedirectResponse(quote(then) if then.startswith("/studies/") else "/", 303)
+        then, query = (request.query_params.get(key, "") for key in ("then", "query"))
+        path = quote(then) if is_a_link(then) else "/"
+        response = RedirectResponse(f"{path}?{query}" if query else path, 303)
         is_secure = "https" in (request.url.scheme, request.headers.get("x-forwarded-proto"))
         await end_session(request)  # Or Log out would miss the one that this replaces.
         session = await to_thread.run_sync(site.keys.new_session, user)

@@ -11,7 +11,7 @@ from hpsearch.report.drawing import draw
 from hpsearch.report.plots import trial_plot
 from hpsearch.service.core import Service
 from hpsearch.service.queue.studies import Entry
-from hpsearch.service.trial_index import latest_values, standing
+from hpsearch.service.trial_index import latest_values, standing, why_failed
 from hpsearch.service.watching import Watched
 from hpsearch.service.web.study_facts import family_of, ranking_of, results_of
 from hpsearch.spec.study import flow
@@ -28,7 +28,7 @@ def trial_facts(service: Service, entry: Entry, watched: Watched, number: int) -
     if spec is None or not 0 <= number < len(index.trials):
         raise RefusedError(404, f"the study has no trial {number}.")
     trial, objectives = index.trials[number], index.objectives
-    ranked, winner = ranking_of(index, results_of(service, entry))
+    ranked, winner = ranking_of(index, summary := results_of(service, entry))
     best, family = None if winner is None else index.trials[winner], family_of(trial, spec)
     if best and family_of(best, spec) != family:  # Its steps are of another kind.
         best = None
@@ -43,7 +43,9 @@ def trial_facts(service: Service, entry: Entry, watched: Watched, number: int) -
         "rank": next(iter((ranked == number).nonzero()[0] + 1), None),
         "ranked": len(ranked),
         "shortfall": objectives.shortfall(trial) if is_complete else "",
-        "cause": cause_of(trial.reason),
+        "cause": why_failed(trial),
+        "error": trial.reason.removeprefix(cause_of(trial.reason)).removeprefix("\n"),
+        "rerun": summary and next((e for e in summary.reruns if e.number == number), None),
         "numbers": {name: values[name] for name in [*objectives.names, *values] if name in values},
         "settings": {name: flow(value) for name, value in trial.params.items()},
         "fixed": {name: flow(value) for name, value in spec.model.items()},

@@ -13,10 +13,17 @@ import numpy as np
 from pydantic import BaseModel, Field
 
 from hpsearch.report.text import first_few
-from hpsearch.service.trial_index import MISSING, Column, TrialIndex, latest_values, standing
+from hpsearch.service.trial_index import (
+    MISSING,
+    Column,
+    TrialIndex,
+    latest_values,
+    standing,
+    why_failed,
+)
 from hpsearch.spec.dimensions import digits_for, show, show_setting
 from hpsearch.spec.objectives import SECONDS
-from hpsearch.spec.trial import Trial, cause_of
+from hpsearch.spec.trial import Trial
 from hpsearch.utils.errors import InputError
 
 ROWS_A_PAGE = 25
@@ -57,7 +64,7 @@ class TrialTable:
         self._reads: dict[str, Read] = {
             "trial": lambda trial: trial.number,
             "state": lambda trial: standing(trial, objectives),
-            "error": lambda trial: cause_of(trial.reason) or MISSING,
+            "error": lambda trial: why_failed(trial) or MISSING,
         }
         self._scores = [self._add_value(name) for name in objectives.names]
         self.settings = {name: self._add_setting(name) for name in index.settings}
@@ -91,7 +98,7 @@ class TrialTable:
             digits = digits_for(values) if heading in self._scores else 0
             columns.append([_cell(each, digits, heading in self.settings) for each in values])
         return [
-            Row(trial, self._reads["state"](trial), cells, cause_of(trial.reason))
+            Row(trial, self._reads["state"](trial), cells, why_failed(trial))
             for trial, *cells in zip(trials, *columns, strict=True)
         ]
 

@@ -3,13 +3,18 @@
 import html
 import json
 import re
+import sys
 from datetime import datetime, timedelta
 from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
+import pytest
 
+from hpsearch.objectives.command.objective import CommandObjective
 from hpsearch.report.events import EventLog, event_line, last_events
+from hpsearch.search.job import Job
+from hpsearch.service.queue.studies import Entry
 from hpsearch.spec.objectives import Objectives
 from hpsearch.spec.source import StudySource
 from hpsearch.spec.trial import State, Trial
@@ -131,7 +136,43 @@ def test_means_on_fresh_seeds_outrank_scores_in_the_search(home):
         r"(\d) (?:winner|complete) \d", text(home, "/studies/study").partition("seconds")[2]
     )
     assert list(map(int, shown)) == [trial.number for trial in ranked] == [2, 0, 1]
-    assert "It ranks 2 of 3" in text(home, "/studies/study/trials/0")
+    page = text(home, "/studies/study/trials/0")
+    assert "It ranks 2 of 3" in page and "on fresh seeds 1" in page
+    assert "fresh seeds" not in text(home, "/studies/study/trials/1")
+
+
+def test_a_program_that_crashes_is_counted_and_found_by_its_exception(home, tmp_path):
+    program = "import sys; raise (KeyError(1) if sys.argv[1] == '3' else MemoryError(sys.argv))"
+    objective = CommandObjective(
+        [sys.executable, "-Sc", program, "{x}"], "loss", tmp_path, tmp_path
+    )
+    home.api("POST", "/studies", json=STUDY | WIDE | {"search": {"trials": 9, "sampler": "random"}})
+    for x in (1, 2.5, 3):
+        with pytest.raises(StopIteration) as end:
+            evaluation = objective.evaluate(Job(0, {"x": x}, seed=0))
+            while True:
+                next(evaluation)
+        tell(home, ask(home), error=end.value.value.reason)
+    page = text(home, "/studies/study")
+    assert "status 1: MemoryError: ['-c', '1'] ( trial 0 and 1 more)" in page
+    assert "status 1: KeyError: 1 ( trial 2 )" in page
+    assert "1 to 2 of 2" in text(home, "/studies/study?where=memoryerror")
+    assert "status 1: KeyError: 1 The end of" in text(home, "/studies/study/trials/2")
+
+
+@pytest.mark.parametrize(
+    "link", ["/studies/a%20b?where=x+%3C+1&page=2", "/compare?name=a&name=b", "/?tag=v2"]
+)
+def test_logging_in_leads_on_to_the_whole_of_a_colleagues_link(home, link):
+    login = home.browser.get(link, follow_redirects=False).headers["location"]
+    answer = home.browser.post(login, data={"token": TOKEN}, follow_redirects=False)
+    assert answer.headers["location"] == link
+
+
+def test_a_study_with_no_test_rows_cannot_be_ticked_to_compare(home):
+    for name, study in {"program": {"command": ["x"]}, "table": {"data": {"dataset": "a"}}}.items():
+        home.service.queue.add(Entry(name, study, "done"))
+    assert re.findall(r'id="tick (\w+)', home.browser.get("/", headers=BEARER).text) == ["table"]
 
 
 def test_an_unfinished_trial_shows_its_last_report_and_runs_only_while_its_study_does(home):
