@@ -73,7 +73,7 @@ def _from_text(text: str, is_nested: bool) -> Any:
 def _pairs(value: Any, schema: Schema, setting: str) -> list[tuple[Any, Any]]:
     if isinstance(value, dict):
         return list(value.items())
-    example = f"as in {{{next(iter(schema.kinds))}: 1}}."
+    example = f"as in {{{[*schema.numeric, *schema.kinds][0]}: 1}}."
     if not isinstance(value, list | tuple):
         raise ValueError(f"write the columns' names, each with its number, {example}")
     for columns in (_in_the_file(schema), list(schema.kinds)):
@@ -132,6 +132,12 @@ def _placed(setting: str, value: Any, inputs: Sequence[Input]) -> Any:
                 "number. Categories, dates, text, bins and a trend's time cannot be constrained."
             )
     return [int(value.get(each.column, 0)) * (each.role == "number") for each in inputs]
+
+
+def monotone_among(settings: Params) -> str | None:
+    """The setting that makes some column monotone, if any. They are `by_names` already."""
+    signs = {name: settings[name] for name in MONOTONE if isinstance(settings.get(name), dict)}
+    return next((name for name, each in signs.items() if any(each.values())), None)
 
 
 def for_xgboost(setting: str, value: Any) -> Any:

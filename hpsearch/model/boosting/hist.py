@@ -36,6 +36,7 @@ class HistGradientBoosting(Library):
         **_CLASSES,
     }
     binning = ()
+    not_monotone: ClassVar[Params] = {"loss": ["absolute_error", "quantile"]}
     rounds, patience, objective = "max_iter", "n_iter_no_change", "loss"
     resumes = False
 

@@ -72,6 +72,10 @@ class LightGBM(Library):
         **dict.fromkeys(["multiclass", "softmax"], shared.MULTICLASS),
     }
     binning = ("max_bin", "min_data_in_bin", "subsample_for_bin", "linear_tree")
+    not_monotone: ClassVar[Params] = {
+        "linear_tree": [True],
+        "objective": ["regression_l1", "l1", "mae", "quantile", "mape"],
+    }
 
     def checked(self, settings: Params) -> Params:
         settings = super().checked(settings)

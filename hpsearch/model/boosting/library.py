@@ -14,7 +14,7 @@ import numpy as np
 
 from hpsearch.data.encoders.layout import Input
 from hpsearch.model.boosting.trees import Trees
-from hpsearch.model.column_settings import PLACED
+from hpsearch.model.column_settings import PLACED, monotone_among
 from hpsearch.spec.space import Params
 from hpsearch.utils.errors import did_you_mean
 
@@ -96,6 +96,8 @@ class Library(ABC):
     losses: ClassVar[Mapping[str, Loss]]
     binning: ClassVar[Sequence[str]]
     """The settings that binned rows depend on."""
+    not_monotone: ClassVar[Mapping[str, Sequence[Any]]] = {}
+    """The values of settings under which leaves are fitted with no regard for constraints."""
     rounds = "n_estimators"
     patience = "early_stopping_rounds"
     objective = "objective"
@@ -121,6 +123,12 @@ class Library(ABC):
             usual[names[name]] = value
         if not (isinstance(rate := usual.get("learning_rate", 1), int | float) and rate > 0):
             raise ValueError(f"learning_rate must be a number above 0, and not {rate!r}.")
+        for name, values in self.not_monotone.items():
+            if usual.get(name) in values and (constraint := monotone_among(usual)):
+                raise ValueError(
+                    f"with {name} {usual[name]}, {self.title} does not keep to {constraint}. "
+                    "Remove one of them."
+                )
         return usual
 
     def has_loss(self, kind: str) -> bool:

@@ -49,6 +49,7 @@ class XGBoost(Library):
         **dict.fromkeys(["multi:softprob", "multi:softmax"], shared.MULTICLASS),
     }
     binning = ("max_bin",)
+    not_monotone: ClassVar[Params] = {"objective": ["reg:absoluteerror", "reg:quantileerror"]}
 
     def checked(self, settings: Params) -> Params:
         settings = super().checked(settings)

@@ -120,9 +120,20 @@ class _Parameters(Parameters):
     def _is_known(self, name: str) -> bool:
         return name in self.defaults
 
-    def _hint(self, name: str) -> str:
-        reasons = (f"{why} Remove it." for names, why in _OURS.items() if re.fullmatch(names, name))
-        return next(reasons, super()._hint(name))
+    def check_names(self, spec: StudySpec) -> list[str]:
+        """Settings that are pasted from a script have several of ours, so all are named at once."""
+        ours = [
+            (f"{section}.{name}", why)
+            for section, names in (("model", spec.model), ("space", spec.space or {}))
+            for name in names
+            for pattern, why in _OURS.items()
+            if re.fullmatch(pattern, name)
+        ]
+        if ours:
+            (key, why), *others = ours
+            more = "".join(f"\nRemove {other} too. {reason}" for other, reason in others)
+            raise InputError(f"hpsearch sets this itself. {why} Remove it.{more}", key)
+        return super().check_names(spec)
 
     def _value(self, name: str, value: Any) -> Any:
         is_whole = isinstance(value, float) and value.is_integer()

@@ -1,6 +1,7 @@
 """A trial of boosted trees: the folds grow side by side, and stop at one round."""
 
 import math
+import warnings
 from collections.abc import Generator, Hashable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
@@ -12,7 +13,7 @@ import numpy as np
 from hpsearch.data.folds import Fold
 from hpsearch.model.boosting.estimator import BoostedTrees, Fit
 from hpsearch.model.boosting.library import Library, Problem, library_named, only
-from hpsearch.model.column_settings import MONOTONE, PLACED
+from hpsearch.model.column_settings import PLACED, monotone_among
 from hpsearch.model.metrics.metric import Metric
 from hpsearch.objectives.supervised.folds import Measures
 from hpsearch.objectives.supervised.trainer import Allowance, IterativeTrainer
@@ -33,6 +34,9 @@ _SHARE_FOR_CLOSING = 0.25
 """What storing and scoring a model takes, as a share of growing it."""
 _MOST_BINNED_CELLS = 300_000_000
 _ROWS_TO_CHECK, _USUAL_ROUNDS = 50, 400
+_FOR_TWO_CLASSES = (
+    "scale_pos_weight", "is_unbalance", "pos_bagging_fraction", "neg_bagging_fraction"
+)  # fmt: skip
 _FOR_A_BLEND = 1.25
 """An average of models bears more rounds than the lone one that was stopped early."""
 
@@ -140,7 +144,7 @@ class BoostingTrainer(IterativeTrainer):
         if is_as_given and scale.error and self.adapter.has_loss(scale.error):
             return scale.error
         # For an absolute error the libraries refit the leaves, regardless of constraints.
-        return "absolute" if "absolute" in scorer and not only(settings, MONOTONE) else "squared"
+        return "absolute" if "absolute" in scorer and not monotone_among(settings) else "squared"
 
     @property
     def is_seeded(self) -> bool:
@@ -160,18 +164,34 @@ class BoostingTrainer(IterativeTrainer):
         for name, value in ((self.adapter.rounds, rounds), (self.adapter.patience, patience or 1)):
             if type(value) is not int or value < 1:
                 raise ValueError(f"{name} must be a positive whole number, and not {value!r}.")
-        if only(model.settings, MONOTONE) and len(self.folds.labels) > 2:
-            name = next(iter(only(model.settings, MONOTONE)))
-            raise ValueError(f"{name} needs a number or two classes to predict.")
+        self._check_against_the_target(model.settings)
         fold = self.folds[-1].labelled()
         fold = fold.reduced(_ROWS_TO_CHECK / len(fold.y)).validating_on(slice(0))
         try:
-            with ExitStack() as stack:
+            # Any warning would be about so few rows, and not about the study.
+            with warnings.catch_warnings(action="ignore"), ExitStack() as stack:
                 self._fit(stack, model, fold, None).grow(1)
         except ValueError as error:
             raise ValueError(str(error).partition("\n")[0]) from None
         except Exception as error:  # Each library has a class of its own.
             raise ValueError(f"{self.adapter.title} refuses this: {error}") from None
+
+    def _check_against_the_target(self, settings: Params) -> None:
+        """The libraries ignore most settings that are for another kind of target."""
+        classes, usual = len(self.folds.labels), self.adapter.defaults
+        if (constraint := monotone_among(settings)) and classes > 2:
+            raise ValueError(f"{constraint} needs a number or two classes to predict.")
+        for name in (name for name, each in settings.items() if each not in (None, usual[name])):
+            if name in (*_FOR_TWO_CLASSES, "class_weight") and not classes:
+                raise ValueError(f"{name} needs classes to predict. `data.weight` weighs rows.")
+            if name in _FOR_TWO_CLASSES and classes > 2:
+                raise ValueError(f"{name} needs two classes. `class_weight` weighs any number.")
+        weights = settings.get("class_weight")
+        if not (weights in (None, "balanced") or isinstance(weights, dict)):
+            raise ValueError(
+                "class_weight takes `balanced`, or the classes' names with their weights, "
+                f"as in {{{self.folds.labels[0]}: 3}}."
+            )
 
     def is_untuned(self, params: Params) -> bool:
         usual = self.adapter.defaults | self.settings({})

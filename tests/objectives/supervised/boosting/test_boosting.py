@@ -211,11 +211,38 @@ def test_a_constraint_is_on_the_users_column_and_the_positive_class(library, stu
         ("catboost", {"grow_policy": "Depthwise"}, "back to their best round"),
         ("catboost", {"dept": 3}, "Did you mean 'depth'"),
         (HIST, {"validation_fraction": 0.2}, "on its fold"),
+        ("lightgbm", {"metric": "l2", "verbose": -1}, "itself.*\nRemove model.verbose too"),
+        ("lightgbm", {"mc": [1]}, r"as in \{size \[m\]: 1\}"),
+        ("lightgbm", {"mc": {"age": 1}, "linear_tree": True}, "does not keep to"),
+        ("lightgbm", {"mc": {"age": 1}, "objective": "quantile"}, "does not keep to"),
+        ("xgboost", {"monotone_constraints": "age:1", "objective": "reg:absoluteerror"}, "keep to"),
+        (HIST, {"monotonic_cst": {"age": 1}, "loss": "absolute_error"}, "does not keep to"),
+        ("xgboost", {"scale_pos_weight": 3}, "needs classes"),
+        (HIST, {"class_weight": "balanced"}, "needs classes"),
     ],
 )
 def test_what_cannot_work_or_reaches_outside_is_refused(library, model, message, study_on):
     with pytest.raises(InputError, match=message):
         study_on(table(60), estimator=library, model=model)
+
+
+@pytest.mark.parametrize(
+    ("library", "model", "message"),
+    [
+        ("xgboost", {"scale_pos_weight": 3}, "needs two classes"),
+        ("lightgbm", {"is_unbalance": True}, "needs two classes"),
+        ("lightgbm", {"mc": {"age": 1}}, "a number or two classes"),
+        ("catboost", {"class_weights": [1, 2, 3]}, "the classes' names"),
+    ],
+)
+def test_what_three_classes_cannot_take_is_refused(library, model, message, study_on):
+    with pytest.raises(InputError, match=message):
+        study_on(classes(table(60), "a", "b", "c"), estimator=library, model=model)
+
+
+def test_the_check_on_a_few_rows_warns_of_nothing(study_on, recwarn):
+    study_on(classes(table(), *map("c{}".format, range(40))), **settings(HIST, 2))
+    assert not recwarn.list
 
 
 @each_library
