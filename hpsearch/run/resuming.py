@@ -10,6 +10,7 @@ from typing import Any, NoReturn
 from hpsearch.objectives.prepare import prepare
 from hpsearch.objectives.study import Study, keyed
 from hpsearch.objectives.supervised.study import SupervisedStudy
+from hpsearch.objectives.supervised.trainer import EstimatorTrainer
 from hpsearch.results.folder.run_folder import RunFolder
 from hpsearch.run.earlier.sources import with_earlier
 from hpsearch.run.rounds import next_round, round_of
@@ -44,6 +45,7 @@ _SCORING = {
     "threshold": "the choice of a threshold",
     "target_scale": "the scale that the target is learnt on",
     "many_levels": "the encoding of columns with many levels",
+    "adapted": "an estimator's own early stopping, or a setting that names columns",
 }
 
 
@@ -113,13 +115,15 @@ def _with_record(
 
 
 def _scoring(study: SupervisedStudy) -> dict[str, bool]:
-    metric = study.metric
+    metric, trainer = study.metric, study.trainer
     # A network stops early by another metric, even where there are too few rows for a threshold.
     stops_otherwise = metric.takes_a_threshold and study.spec.kind == "network"
     return {
         "threshold": metric.seeks_threshold or stops_otherwise,
         "target_scale": metric.outputs.scale.floor is not None,
         "many_levels": bool(study.dataset.schema.many_levels),
+        "adapted": isinstance(trainer, EstimatorTrainer)
+        and any(map(trainer.adapts, study.space.examples())),
     }
 
 

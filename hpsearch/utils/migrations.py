@@ -136,11 +136,13 @@ def resolved(stored_summary: Record, settings: Record, identity: Record) -> Reco
     record["data"] = {"fingerprint": identity["data"], "whole_cycles_only": began_in > 2}
     if settings.get("estimator") is None:
         record["model_defaults"] = _network_defaults(settings, written, identity, began_in)
+    # Until format 3, an estimator stopped early on random rows, and counted our encoded inputs.
+    record["scoring"] = {"adapted": False} if began_in < 3 else {}
     if began_in > 1:
         record["data"] |= _columns(data, settings)
         return record
     # Format 1 chose no threshold, learnt every target as it is, and gave each level one input.
-    record["scoring"] = {"threshold": False, "target_scale": False, "many_levels": False}
+    record["scoring"] |= {"threshold": False, "target_scale": False, "many_levels": False}
     if "data.positive" not in identity:  # It meant the last class.
         record["data"]["positive"], record["implied"] = 1, ["data.positive"]
     return record

@@ -34,7 +34,9 @@ from hpsearch.spec.source import StudySource
 
 FOLDERS = sorted(Path(__file__).parent.glob("[0-9]*"))
 """Those that resume."""
-INCOMPARABLE = [Path(__file__).with_name(name) for name in ("misread-1", "rescored-1", "tags-2")]
+INCOMPARABLE = [
+    Path(__file__).with_name(name) for name in ("misread-1", "rescored-1", "rescored-2", "tags-2")
+]
 """Those whose table is read, or whose trials are scored, by other rules today."""
 WITH_A_MODEL = [each for each in FOLDERS + INCOMPARABLE if (each / "predictions.csv").exists()]
 pytestmark = pytest.mark.usefixtures("inline", "small_plan")

@@ -21,7 +21,7 @@ from sklearn.utils import get_tags
 from hpsearch.data.encoders.table import TableEncoder
 from hpsearch.data.folds import Fold
 from hpsearch.model.boosting.library import threads
-from hpsearch.model.column_settings import tell_inputs
+from hpsearch.model.column_settings import PLACED, tell_inputs
 from hpsearch.model.metrics.metric import Metric
 from hpsearch.objectives.supervised.early_stopping import library_of, stopping_of, switches_of
 from hpsearch.objectives.supervised.folds import EncodedFolds
@@ -221,6 +221,12 @@ class EstimatorTrainer(Trainer):
     def check(self, params: Params) -> None:
         fold = self.folds[-1]
         tell_inputs(self.build(params, seed=0), fold.X[:0], fold.inputs)
+
+    def adapts(self, params: Params) -> bool:
+        """Whether its early stopping is taken over or turned off, or a setting's columns move."""
+        model = instantiate(self.model_class, settings := self._settings(params, seed=0))
+        is_turned_off = not self.may_split and switches_of(model, self.rows)
+        return bool(stopping_of(model, self.rows) or is_turned_off or settings.keys() & PLACED)
 
     def _settings(self, params: Params, seed: int) -> Params:
         given, library = self._with_class_codes(self.fixed | params), library_of(self.model_class)
