@@ -4,9 +4,10 @@ import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from itertools import chain, zip_longest
+from itertools import chain, permutations, zip_longest
 from typing import Any
 
+from hpsearch.model.column_settings import monotone_among
 from hpsearch.objectives.kinds import kind_of
 from hpsearch.objectives.study import ObjectiveKind, RunContext
 from hpsearch.objectives.supervised.family import ModelFamily
@@ -15,7 +16,7 @@ from hpsearch.objectives.supervised.task import Abilities, SupervisedTask, load_
 from hpsearch.objectives.supervised.trainer import Trainer
 from hpsearch.search.job import Evaluation, Job
 from hpsearch.search.storage.identity import SOURCES, TYPE_SENSITIVE, Identity
-from hpsearch.spec.families import FAMILY, FamilySpace, flattened, own, qualified
+from hpsearch.spec.families import FAMILY, FamilySpace, flattened, is_class, own, qualified
 from hpsearch.spec.space import Params
 from hpsearch.spec.study import StudySpec
 from hpsearch.utils.errors import InputError
@@ -63,6 +64,8 @@ class SeveralFamilies(ObjectiveKind):
                 part = family.prepare_on(replace(task, spec=spec))
                 part.space.check_start(part.spec.search.start)
             parts[name] = replace(part, family=name)
+        if final != "none":
+            _check_monotone(task, parts)
         return self._joined(task, parts)
 
     def is_compiled(self) -> bool:
@@ -134,6 +137,27 @@ def _context_of(name: str, context: RunContext) -> RunContext:
         return context
     settings = record.settings | {_NUMERIC: record.encodings.get(name)}
     return replace(context, resolved=record.model_copy(update={"settings": settings}))
+
+
+def _check_monotone(task: SupervisedTask, parts: Mapping[str, SupervisedStudy]) -> None:
+    """Any family may be in the model, which so keeps only to the constraints that all have."""
+    keys, signs = {}, {}
+    is_first_positive = task.metric.outputs.has_two_classes and task.metric.positive == 0
+    for name, part in parts.items():
+        keys[name] = key = monotone_among(part.trainer.fixed)
+        turn = -1 if is_first_positive and is_class(name) else 1
+        given = part.trainer.fixed[key] if key else {}
+        signs[name] = {(column, turn * sign) for column, sign in given.items() if sign}
+    for name, other in permutations(parts, 2):
+        if lost := signs[name] - signs[other]:
+            is_turned = is_first_positive and is_class(name) != is_class(other)
+            raise InputError(
+                f"the model would not keep to this, as {other} does not for {min(lost)[0]!r}. "
+                "Constrain each family alike, leave one out, or compare them with `final: none`."
+                + " For a class path, 1 raises the class that sorts last."
+                * is_turned,
+                f"model.{name}.{keys[name]}",
+            )
 
 
 def _common(each: Sequence[Abilities]) -> Abilities:

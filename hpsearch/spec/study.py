@@ -88,6 +88,14 @@ def _several(info: ValidationInfo) -> list[str]:
     return names if isinstance(names := info.data.get("estimator"), list) else []
 
 
+def _unkeyed(given: Any, info: ValidationInfo) -> Any:
+    """A section may still be keyed by family once all the others have been left out."""
+    name = info.data.get("estimator") or "network"
+    if info.data.get("data") and isinstance(given, dict) and list(given) == [name]:
+        return given[name]
+    return given
+
+
 class StudySpec(Section):
     """An hpsearch study. Only `data` is needed."""
 
@@ -195,14 +203,15 @@ class StudySpec(Section):
     @field_validator("model", mode="before")
     @classmethod
     def _flatten_model(cls, given: Any, info: ValidationInfo) -> Any:
-        names = _several(info)
-        return several.flattened(several.by_family(given, names, "{...}")) if names else given
+        if not (names := _several(info)):
+            return _unkeyed(given, info)
+        return several.flattened(several.by_family(given, names, "{...}"))
 
     @field_validator("space", mode="wrap", json_schema_input_type=_Spaces)
     @classmethod
     def _flatten_space(cls, given: Any, validate: Any, info: ValidationInfo) -> Any:
         if given is None or not (names := _several(info)):
-            return validate(given)
+            return validate(_unkeyed(given, info))
         spaces = several.by_family(given or {name: {} for name in names}, names, "{...}")
         flat = validate(several.flattened(spaces))
         spaces = {name: several.own(name, flat) for name in names if name in spaces}
@@ -212,7 +221,7 @@ class StudySpec(Section):
     @classmethod
     def _one_rule_or_several(cls, given: Any, info: ValidationInfo) -> Any:
         if not (given and (names := _several(info))):
-            return rule_texts(given)
+            return rule_texts(_unkeyed(given, info))
         rules = several.by_family(given, names, "[...]").items()
         return [f"{n}: {text}" for n, each in rules for text in rule_texts(each, n) or ()] or None
 

@@ -212,6 +212,10 @@ def test_check_probes_each_family(hpsearch_cli, write_study, monkeypatch):
         ({"model": {"network": {"learning_rate": 1}}}, "space.network.learning_rate: this is fix"),
         ({"space": {"network": {}}}, f"space.{TREE}: only a model family has a default space"),
         ({"space": {TREE: {"max_depth": {"low": 3, "high": 1}}}}, f"space.{TREE}.max_depth: low"),
+        (
+            {"model": {TREE: {"monotonic_cst": {"b": 1}}}},
+            f"model.{TREE}.monotonic_cst: the model would not keep to this, as network does not",
+        ),
         ({"require": ["max_iter > 1"]}, "require: with several families this is keyed by"),
         ({"require": {"network": "dropot > 1"}}, "require.network"),
         ({"search": {"start": {"learning_rate": 0.03}}}, "search.start.0: say whose settings"),
@@ -228,6 +232,33 @@ def test_check_probes_each_family(hpsearch_cli, write_study, monkeypatch):
 def test_a_mistake_is_told_by_its_key(change, message, tmp_path, quick):
     with pytest.raises(InputError, match=message):
         run_study(STUDY | change, tmp_path, data=TABLE)
+
+
+def test_a_blend_of_families_keeps_to_the_constraint_that_they_share(tmp_path, quick):
+    frame = TABLE.dropna().assign(y=lambda t: np.where(t.y + np.sin(4 * t.b) > 1, "ill", "well"))
+    tree, boosted = "sklearn.tree.DecisionTreeClassifier", "lightgbm"
+
+    def run(sign):
+        model = {
+            tree: {"monotonic_cst": {"b": sign}, "max_depth": 3},
+            boosted: {"mc": {"b": 1}, "n_estimators": 9},
+        }
+        study = {"data": {"target": "y", "positive": "ill"}, "estimator": [boosted, tree]}
+        return run_study(STUDY | study | {"model": model, "space": {}}, tmp_path, data=frame)
+
+    with pytest.raises(InputError, match="the class that sorts last"):
+        run(1)
+    rows = frame.iloc[[0] * 30].assign(b=np.linspace(-2, 2, 30))
+    steps = np.diff(run(-1).model.predict_proba(rows)[:, 0])
+    assert steps.min() >= 0 and steps.max() > 0
+
+
+@pytest.mark.parametrize("name", ["network", TREE])
+def test_the_one_family_that_is_left_may_keep_its_key(name):
+    plain = {"model": {"a": 1}, "space": {"b": [1, 2]}, "require": ["b > 1"]}
+    study = {"data": {"dataset": "iris"}, "estimator": [name]}
+    keyed = {key: {name: each} for key, each in plain.items()}
+    assert StudySource(study | keyed).spec == StudySource(study | plain).spec
 
 
 def test_a_study_reads_back_as_it_was_written():
