@@ -163,6 +163,12 @@ class Service:
         in_memory = manager.trials if (manager := self._managers.get(name)) else None
         return self.results.trials(name) if in_memory is None else in_memory
 
+    def lacks_clients(self, entry: Entry) -> bool:
+        is_open = entry.is_external and not entry.is_over
+        return is_open and (
+            manager.is_idle if (manager := self._managers.get(entry.name)) else True
+        )
+
     def lease_manager(self, name: str) -> LeaseManager:
         with self.queue.lock:
             if not self.queue.get(name).is_external:

@@ -47,6 +47,11 @@ class LeaseManager:
         """The trials, if the study is open."""
         return list(study.trials) if (study := self._open) else None
 
+    @property
+    def is_idle(self) -> bool:
+        """Whether no client holds a trial, or has called of late."""
+        return study.is_idle if (study := self._open) else True
+
     def ask(self, key: str, study_id: str | None = None) -> dict[str, Any] | None:
         """A trial and its lease, or None for "ask again soon"."""
         if study_id not in (None, self._book.study):

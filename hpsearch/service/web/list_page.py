@@ -30,6 +30,7 @@ def add_list_page(router: APIRouter, site: Site) -> None:
             has_older=len(found) > _STUDIES_A_PAGE,
             has_any=bool(entries),
             wanted=wanted,
+            lacks_clients=site.service.lacks_clients,
             states=list(StudyState),
             page_url=lambda page: f"{site.root}/?{urlencode(filters | {'page': page}, True)}",
         )

@@ -100,6 +100,16 @@ def test_a_study_whose_clients_have_gone_promises_no_end(home, monkeypatch):
     assert "waiting for clients" in page and "10 min ago" in page and "left" not in page
 
 
+def test_the_list_tells_of_a_study_without_clients(home, monkeypatch):
+    home.api("POST", "/studies", json=STUDY)
+    assert "admin no clients" in text(home, "/")
+    held = ask(home)
+    monkeypatch.setattr("hpsearch.service.leases.external._IDLE_SECONDS", -1)
+    assert "admin running" in text(home, "/")
+    tell(home, held, value=1)
+    assert "admin no clients" in text(home, "/")
+
+
 def test_a_resume_of_many_trials_keeps_the_log(in_tmp):
     log, trials = EventLog(in_tmp / "log"), [Trial(n, {}, State.COMPLETE, 1.0) for n in range(3000)]
     assert last_events(in_tmp / "log", 5) == {}
