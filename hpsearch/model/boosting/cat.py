@@ -85,6 +85,8 @@ class CatBoost(Library):
         params |= {"thread_count": threads(), "allow_writing_files": False, "use_best_model": False}
         # With constraints it would otherwise shrink the earlier trees at each round.
         params |= {"logging_level": "Silent", "model_shrink_rate": 0}
+        if "bagging_temperature" in params:  # Its default bootstrap would ignore that.
+            params.setdefault("bootstrap_type", "Bayesian")
         if "subsample" in params and problem.outputs > 1:  # Its default for those takes no share.
             params.setdefault("bootstrap_type", "Bernoulli")
         held = None

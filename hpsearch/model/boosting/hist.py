@@ -27,6 +27,7 @@ class HistGradientBoosting(Library):
         "max_depth": None, "min_samples_leaf": 20, "l2_regularization": 0.0, "max_features": 1.0,
         "max_bins": 255, "quantile": None, "monotonic_cst": None, "interaction_cst": None,
     }  # fmt: skip
+    aliases: ClassVar[dict[str, str]] = {"n_iter_no_change": "early_stopping_rounds"}
     losses: ClassVar[dict[str, Loss]] = {
         "squared_error": shared.SQUARED,
         "absolute_error": shared.ABSOLUTE,

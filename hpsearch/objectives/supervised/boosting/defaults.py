@@ -85,7 +85,7 @@ class BoostingDefaults:
         """The default space, less what is fixed or of no use. `fixed` has the usual names."""
         unused = {*fixed, *(() if self.has_categories else _OF_CATEGORIES)}
         samples_otherwise = {"goss", "Bayesian", "No"}.intersection(map(str, fixed.values()))
-        unused |= {"subsample"} if samples_otherwise else set()
+        unused |= {"subsample"} if samples_otherwise or "bagging_temperature" in fixed else set()
         left = [each for each in SPACES[self.library].items() if each[0] not in unused]
         return dict(left[:_IN_A_GRID] if is_grid else left)
 

@@ -24,7 +24,7 @@ _OURS = {
     r"n_?jobs|n(um_)?threads?|thread_count|device\w*|task_type": "Each worker takes one thread.",
     r"verbos\w+|silent|logging_level": "The library is kept quiet.",
     r"(eval_)?metrics?|scoring": "The study's `metric` stops each fit.",
-    r"early_stopping|validation_fraction|use_best_model": "Each fit stops early on its fold.",
+    r"early_stopping|validation_fraction|use_best_model|od_type": "A fit stops early on its fold.",
     r"cat\w*_features?|enable_categorical": "Categories are found for you: see `data.kinds`.",
     r"num_class(es)?|classes_count": "It follows from the target.",
 }

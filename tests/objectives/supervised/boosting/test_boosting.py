@@ -273,6 +273,21 @@ def test_a_fixed_setting_leaves_the_default_space_under_any_name(study_on):
     assert "min_child_samples" not in study.space.dimensions
 
 
+def test_a_bagging_temperature_takes_effect(study_on):
+    frame = classes(table(100), "a", "b")
+    study = study_on(frame, space=None, **settings("catboost", 3, bagging_temperature=1))
+    assert "subsample" not in study.space.dimensions
+    trainer = replace(study.trainer, fixed={"iterations": 3})
+    cold, hot = (list(reports(trainer, Job(0, {"bagging_temperature": t}, 0)))[-1] for t in (0, 9))
+    assert cold.value != hot.value
+
+
+@each_library
+def test_each_library_takes_early_stopping_rounds(library, study_on):
+    study = study_on(table(60), **settings(library, 9, early_stopping_rounds=4))
+    assert study.trainer.stopping({}) == (9, 4)
+
+
 def test_a_fold_is_binned_once(study_on, monkeypatch):
     study, made = study_on(table(), **settings("lightgbm", 3)), []
     adapter = type(library_named("lightgbm"))
