@@ -119,6 +119,7 @@ def test_real_bars_of_tqdm():
         ("Resumed from epoch 2, val_loss=2\nEpoch 3 val_loss=1\n", [(3, 1)]),
         ("=> loaded checkpoint 'a.pt' (val_loss: 2)\nval_loss=1\n", [(1, 1)]),
         ("val_loss=2 restored\nval_loss=1\n", [(1, 1)]),
+        ("epoch 1 loaded val_loss=2\nepoch 2 loaded val_loss=1\n", [(2, 1)]),
         ("Resuming with val_loss=2\n", [(None, 2)]),
         ("epoch 1 loading 3s val_loss=2\n", [(1, 2)]),
         ("took 2 min val_loss: 1\n", [(1, 1)]),

@@ -29,7 +29,6 @@ _ASIDE = re.compile(
 _LOADED = re.compile(
     r"\b(?:(?:resum|restor)(?:ed|ing)|(?:re)?loaded|loading(?: \w+)? (?:checkpoint|model))\b"
 )
-"""Before any score, such a line tells that of a checkpoint."""
 _FINAL = re.compile(r"\b(?:final|finished|done|result|results)\b")
 _MOST_REMEMBERED = 1000
 
@@ -95,13 +94,20 @@ class _Series:
             kind = frozenset() if line.is_bar else frozenset(words) - _OF_A_DATE
             step = float(own[1]) if not line.is_bar and (own := _STEP.search(line.text)) else None
             score = _Score(line, found["number"], before, splits, kind, step)
-            if _ASIDE.search(before) or (not self._taken and _LOADED.search(rest)):
+            if _ASIDE.search(before) or (_LOADED.search(rest) and self._may_be_old(score)):
                 self._aside = score
             else:
                 scores.append(score)
         if len({each.text for each in scores}) > 1:
             raise BadReportError(f"a line has two numbers called '{self.name}'", *self._told(score))
         return scores[0] if scores else None
+
+    def _may_be_old(self, score: _Score) -> bool:
+        """A checkpoint's score comes first. A line that comes again with another is an epoch's."""
+        aside = self._aside
+        return not (
+            self._taken or (aside and aside.words == score.words and not score.repeats(aside))
+        )
 
     def _take(self, score: _Score) -> Iterator[Row]:
         last, line = self._taken[-1] if self._taken else None, score.line
