@@ -154,9 +154,9 @@ def choice_text(summary: Summary) -> str:
     if len(summary.finalists) > 1 or summary.reruns:
         values = [each for each in summary.finalists[0].values if each is not None]
         score = f", with {show(fmean(values))}" if values else ""
-        text += (
-            f" among {counted(len(summary.finalists), 'finalist')} run again on fresh seeds{score}"
-        )
+        count = len(summary.finalists)
+        among = f" among {count} finalists" if count > 1 else " as the only finalist, and was"
+        text += f"{among} run again on fresh seeds{score}"
     if summary.reruns:
         text += f". Its score in the search was {show(summary.best.value)}."
     elif estimate := summary.best.estimate:
