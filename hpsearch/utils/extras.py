@@ -17,6 +17,11 @@ def has_extra(name: str) -> bool:
     return all(map(find_spec, _MODULES[name]))
 
 
+def how_to_install(name: str | None) -> str | None:
+    """The line that installs an extra, if there is one of that name."""
+    return f'In the checkout: pip install ".[{name}]"' if name in _MODULES else None
+
+
 def require_extra(name: str) -> None:
     if not has_extra(name):
-        raise InputError(f'this needs an extra. In the checkout: pip install ".[{name}]"')
+        raise InputError(f"this needs an extra. {how_to_install(name)}")

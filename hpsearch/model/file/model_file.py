@@ -29,6 +29,7 @@ from hpsearch.model.packing import packed, unpacked
 from hpsearch.model.tuned import TunedModel, blended_outputs, is_a_network
 from hpsearch.utils import migrations
 from hpsearch.utils.errors import InputError, SearchError
+from hpsearch.utils.extras import how_to_install
 
 _MOST_CHANGE = 3e-5
 """A share of an output's range. It leaves room under 1e-4 for the rows that are not checked."""
@@ -133,7 +134,8 @@ def read_model(path: Path, trusted: list[str]) -> TunedModel:
             f"--trust, or in load_model's `trusted`. {advice}".rstrip()
         ) from None
     except ImportError as error:
-        advice = advice or "Install it, or add its folder to PYTHONPATH."
+        usual = how_to_install(error.name) or "Install it, or add its folder to PYTHONPATH."
+        advice = advice or usual
         message = f"{path} needs {error.name}, which cannot be imported here. {advice}"
         raise InputError(message) from None
     except (zipfile.BadZipFile, zlib.error):

@@ -259,6 +259,14 @@ def test_a_missing_library_gives_the_line_that_installs_it(study_on, monkeypatch
         study_on(table(60), estimator="catboost")
 
 
+def test_so_does_a_model_that_needs_it(study_on, in_tmp, monkeypatch):
+    model = fitted(study_on(table(60), **settings("lightgbm", 2)), table(60))
+    (in_tmp / "model.skops").write_bytes(model_bytes(model)[0])
+    monkeypatch.setattr("hpsearch.model.boosting.estimator.find_spec", lambda name: None)
+    with pytest.raises(InputError, match=r'pip install "\.\[lightgbm\]"'):
+        load_model("model.skops")
+
+
 @each_library
 def test_one_line_gives_a_space_and_starts_that_work(library, study_on):
     study = study_on(classes(table(90), "a", "b", "c"), estimator=library, space=None)
