@@ -6,6 +6,7 @@ import inspect
 import io
 import os
 import pickle
+import pkgutil
 import signal
 import sys
 import threading
@@ -25,18 +26,39 @@ _KEY = "function"
 _CACHED = type(lru_cache(len))
 Variables = dict[tuple[str, str, str], Any]
 """Values by their module, the class that holds them if one does, and their name."""
+_added: set[str] = set()
+"""The studies' folders that this process has put on the module path."""
 
 
 def import_beside(name: str, directory: Path, key: str) -> ModuleType:
     """Import a module, which may lie beside the study file."""
-    if str(directory) not in sys.path:
-        sys.path.append(str(directory))
+    _put_on_the_path(directory)
     try:
         with _as_in_a_worker():
             return importlib.import_module(name)
     except (Exception, SystemExit) as error:
         message = f"cannot import {name} ({type(error).__name__}: {error})."
         raise InputError(message, key) from None
+
+
+def _put_on_the_path(directory: Path) -> None:
+    """Two studies of one notebook may each have a train.py, and each must get its own."""
+    if str(directory) not in sys.path:
+        _added.add(str(directory))
+        sys.path.append(str(directory))
+    others = _added.intersection(sys.path) - {str(directory)}
+    sys.path.sort(key=others.__contains__)
+    own = {each.name for each in pkgutil.iter_modules([str(directory)])} if others else set()
+    for name, module in list(sys.modules.items()):
+        top = name.partition(".")[0]
+        file = Path(getattr(module, "__file__", None) or "") if top in own else None
+        if file and any(_lies_in(Path(each), top, file) for each in others):
+            del sys.modules[name]
+
+
+def _lies_in(directory: Path, top: str, file: Path) -> bool:
+    """Whether the file is of a module or package that the directory holds under the name `top`."""
+    return file.is_relative_to(directory / top) or file == directory / f"{top}.py"
 
 
 @contextmanager
@@ -63,7 +85,7 @@ def send_whole_if_local(name: str, directory: Path) -> None:
     """Pickle a module beside the study by value, since a cluster's workers lack its file."""
     top = name.partition(".")[0]
     file = Path(getattr(sys.modules.get(name), "__file__", None) or "")
-    if file.is_relative_to(directory / top) or file == directory / f"{top}.py":
+    if _lies_in(directory, top, file):
         cloudpickle.register_pickle_by_value(sys.modules[top])
 
 

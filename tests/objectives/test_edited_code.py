@@ -245,3 +245,17 @@ def test_an_edit_during_a_run_stops_it_unless_it_means_nothing(
     assert done.returncode == status
     assert ("train.py changed while the search ran" in done.stderr) == bool(status)
     assert json.loads(Path("run/summary.json").read_text())["trials"]["COMPLETE"] == scored
+
+
+def test_studies_in_two_folders_each_get_their_own_module_of_one_name(tmp_path, monkeypatch):
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    study = {"function": "twin.loss", "metric": "loss", "direction": "minimize"}
+    study |= {"space": {"x": [1]}, "search": {"workers": 1}}
+    for name, offset in (("a", 10), ("b", 20)):
+        (folder := tmp_path / name).mkdir()
+        (folder / "twin_helper.py").write_text(f"def offset():\n    return {offset}\n")
+        code = "import twin_helper\ndef loss(x):\n    return x + twin_helper.offset()\n"
+        (folder / "twin.py").write_text(code)
+        (folder / "study.yaml").write_text(json.dumps(study))
+    runs = [run_study(tmp_path / n / "study.yaml", tmp_path / str(i)) for i, n in enumerate("aba")]
+    assert [each.best.value for each in runs] == [11, 21, 11]

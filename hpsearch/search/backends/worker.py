@@ -104,7 +104,7 @@ def _become_worker(connection: int, stack_file: int, group: int, objective: int)
 def serve(connection: Connection, objective_descriptor: int) -> None:
     with suppress(EOFError, ConnectionError):
         path, variables = connection.recv()
-        sys.path += [each for each in path if each not in sys.path]
+        sys.path[:] = [*path, *(each for each in sys.path if each not in path)]
         os.environ.update(variables)
         try:
             with unshown_warnings():
