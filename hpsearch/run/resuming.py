@@ -115,15 +115,18 @@ def _with_record(
 
 
 def _scoring(study: SupervisedStudy) -> dict[str, bool]:
-    metric, trainer = study.metric, study.trainer
+    metric = study.metric
     # A network stops early by another metric, even where there are too few rows for a threshold.
     stops_otherwise = metric.takes_a_threshold and study.spec.kind == "network"
     return {
         "threshold": metric.seeks_threshold or stops_otherwise,
         "target_scale": metric.outputs.scale.floor is not None,
         "many_levels": bool(study.dataset.schema.many_levels),
-        "adapted": isinstance(trainer, EstimatorTrainer)
-        and any(map(trainer.adapts, study.space.examples())),
+        "adapted": any(
+            isinstance(each.trainer, EstimatorTrainer) and each.trainer.adapts(params)
+            for each in study.each_family
+            for params in each.space.examples()
+        ),
     }
 
 
