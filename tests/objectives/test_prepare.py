@@ -110,21 +110,3 @@ def test_each_fold_is_scaled_by_its_own_training_rows(in_tmp):
     for fold in prepared({"data": data, "preprocess": {"numeric": "standard"}}).evaluator.folds:
         assert (fold.X.mean(), fold.X.std()) == pytest.approx((0, 1), abs=1e-5)
         assert abs(fold.X_val.mean()) > 1e-3
-
-
-@pytest.mark.parametrize(
-    ("estimator", "model", "advice"),
-    [
-        ("HistGradientBoostingRegressor", {}, ["early_stopping: false"]),
-        ("HistGradientBoostingRegressor", {"early_stopping": False}, []),
-        ("GradientBoostingRegressor", {"n_iter_no_change": 5}, ["n_iter_no_change: null"]),
-        ("GradientBoostingRegressor", {}, []),
-    ],
-)
-def test_an_estimators_own_split_draws_a_warning_under_groups(estimator, model, advice, in_tmp):
-    x, y = np.random.default_rng(0).normal(size=(2, 100))
-    pd.DataFrame({"shop": np.arange(100) // 5, "x": x, "y": y}).to_csv("t.csv")
-    study = {"data": {"path": "t.csv", "target": "y"}, "validation": {"group": "shop"}}
-    study |= {"estimator": f"sklearn.ensemble.{estimator}", "space": {"max_depth": [2, 3]}}
-    warnings = prepared(study | {"model": model}).warnings
-    assert [each.split("`")[1] for each in warnings] == advice

@@ -281,11 +281,12 @@ def test_the_page_takes_a_sheet(ways, rows):
     assert_same(ways.page(book.getvalue(), sheet="-new")[0], ways.model.predict(rows[:2]))
 
 
-def test_the_page_keeps_a_column(ways, rows):
+def test_the_page_keeps_the_columns_as_they_were_written(ways, rows):
     files = {"rows": ("rows.csv", rows[:2].assign(id=["007", "NA"]).to_csv(index=False))}
-    data = {"form_key": ways.form_key, "keep": "id"}
-    lines = ways.site.post("/studies/s/predict", data=data, files=files).text.splitlines()
-    assert [line.partition(",")[0] for line in lines] == ["id", "007", "NA"]
+    data = {"form_key": ways.form_key}
+    answer = ways.site.post("/studies/s/predict", data=data, files=files).content
+    kept = pd.read_csv(io.BytesIO(answer), dtype=str, keep_default_na=False)
+    assert kept["id"].tolist() == ["007", "NA"]
 
 
 @pytest.mark.parametrize(

@@ -82,7 +82,7 @@ def test_a_lost_lease_is_handed_out_again_three_times_and_its_result_is_stale(se
     assert len(leases) == 3 and all(each["params"] == leases[0]["params"] for each in leases)
     assert calls.tell(leases[0], value=1) == calls.send("report", leases[1]).status_code == 409
     assert "its lease ran out 3 times" in server.api.get(calls.url).json()["reason"]
-    assert "used up" in server.api.post(f"{calls.url}/resume").json()["error"]
+    assert "--trials a total above 1" in server.api.post(f"{calls.url}/resume").json()["error"]
 
     calls = Calls(server, "paused", trials=1)
     first = calls.ask("a")
