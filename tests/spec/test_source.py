@@ -173,8 +173,9 @@ def test_overrides_win_and_their_mistakes_are_charged_to_the_command_line(write_
 def test_the_shipped_schema_is_current_and_accepts_the_shipped_studies(repository):
     schema = json.loads((repository / "hpsearch" / "study.schema.json").read_text())
     assert schema == json_schema(), "Run: hpsearch schema > hpsearch/study.schema.json"
+    validator = jsonschema.validators.validator_for(schema)(schema)  # Checking a schema is slow.
     for study in [FULL, *(repository / "studies").rglob("*.yaml")]:
-        jsonschema.validate(YAML(typ="safe", pure=True).load(study), schema)
+        validator.validate(YAML(typ="safe", pure=True).load(study))
     with pytest.raises(jsonschema.ValidationError):
         jsonschema.validate({"data": {"dataset": "iris"}, "serch": {}}, schema)
 
