@@ -25,6 +25,8 @@ from hpsearch.spec.space import Params, Space
 from hpsearch.spec.trial import Trial
 
 _FIRST_TRIALS, _FIRST_CANDIDATES, _FIRST_MARGIN = 5, 32, 0.15
+_FIRST_PAUSED = 14
+"""Trials that pause are cheap, so more are spread out before the process settles on a region."""
 _LEADERS = 5
 MOST_RUNNING = 100
 """The process sees only the latest running trials, or hundreds of workers would wait for it."""
@@ -99,7 +101,8 @@ class GP:
         surrogate = self._surrogate
         if not len(self._features.sizes):
             return []
-        if len(surrogate.points) < _FIRST_TRIALS or surrogate.scored < 2:
+        first = _FIRST_PAUSED if surrogate.has_rungs else _FIRST_TRIALS
+        if len(surrogate.points) < first or surrogate.scored < 2:
             return self._spread(rng, np.array([*surrogate.points[-100:], *running])).tolist()
         with one_thread():
             pending = np.reshape(running[-MOST_RUNNING:], (-1, len(self._features.sizes)))

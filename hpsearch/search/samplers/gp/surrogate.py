@@ -73,6 +73,10 @@ class Surrogate:
         self._next_fit = 0
         self._kernels: dict[int, Kernel] = {}
 
+    @property
+    def has_rungs(self) -> bool:
+        return bool(self._places)
+
     def learn(self, point: Point, trial: Trial) -> None:
         objectives, values = self._objectives, self._objectives.values(trial)
         if trial.state != State.COMPLETE:
