@@ -21,7 +21,7 @@ from hpsearch.search.backends.inline import InlineBackend
 from hpsearch.search.backends.local import LocalBackend
 from hpsearch.search.coordinator import Coordinator
 from hpsearch.search.job import Evaluation, Job, Progress, Result
-from hpsearch.search.scheduler import SearchPlan
+from hpsearch.search.plan import SearchPlan
 from hpsearch.search.storage.database import Database
 from hpsearch.search.storage.store import StudyKey, open_store
 from hpsearch.spec.dimensions import Choices, Range

@@ -20,7 +20,7 @@ from benchmarks.bookkeeping import FIVE_PARAMETERS, REPORTS, curve
 from hpsearch.search.backends.base import Event
 from hpsearch.search.coordinator import Coordinator
 from hpsearch.search.job import Job, Progress, Result
-from hpsearch.search.scheduler import SearchPlan
+from hpsearch.search.plan import SearchPlan
 from hpsearch.search.storage.database import Database
 from hpsearch.search.storage.store import StudyKey, open_store
 from hpsearch.spec.objectives import Objectives

@@ -76,7 +76,7 @@ def search(spec, shares):
 def main():
     parser = argparse.ArgumentParser()
     parser.add_argument("--mnist", type=Path)
-    parser.add_argument("--seeds", type=int, nargs="+", default=range(10, 16))
+    parser.add_argument("--seeds", type=int, nargs="+", default=range(10, 15))
     parser.add_argument("--trials", type=int, default=defaults.TRIALS)
     given, found = parser.parse_args(), {}
     searches = [("none", given.trials, (0.25, 0.5, 1)), ("asha", given.trials / 4, (1,))]

@@ -20,7 +20,7 @@ from scipy.stats import wilcoxon
 from hpsearch.objectives.prepare import prepare
 from hpsearch.search.backends.choice import start_backend
 from hpsearch.search.coordinator import Coordinator
-from hpsearch.search.scheduler import SearchPlan
+from hpsearch.search.plan import SearchPlan
 from hpsearch.spec.source import StudySource
 
 BOX = {"log_loss": (0.01, math.log(10)), "weights": (100, 100_000)}

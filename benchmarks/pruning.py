@@ -15,8 +15,8 @@ from statistics import fmean
 from benchmarks.harness import data_section, prepared
 from hpsearch.search.backends.inline import InlineBackend
 from hpsearch.search.coordinator import Coordinator
+from hpsearch.search.plan import SearchPlan
 from hpsearch.search.pruners.pruning import make_pruner
-from hpsearch.search.scheduler import SearchPlan
 from hpsearch.spec.search import PrunerSpec
 from hpsearch.spec.trial import State, Trial
 

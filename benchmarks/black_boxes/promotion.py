@@ -27,7 +27,7 @@ from benchmarks.black_boxes.tuners import Optuna
 from hpsearch.search.backends.inline import InlineBackend
 from hpsearch.search.coordinator import Coordinator
 from hpsearch.search.job import Progress, Result
-from hpsearch.search.scheduler import SearchPlan
+from hpsearch.search.plan import SearchPlan
 from hpsearch.spec import defaults
 from hpsearch.spec.dimensions import Dimension
 from hpsearch.spec.objectives import Objectives

@@ -12,8 +12,9 @@ from hpsearch.spec.dimensions import Choices, Range, exact
 from hpsearch.spec.source import StudySource
 from hpsearch.spec.space import Params, Space
 from hpsearch.spec.spellings import as_settings
-from hpsearch.spec.study import MAX_NAME, flow
+from hpsearch.spec.study import MAX_NAME
 from hpsearch.spec.trial import ENQUEUED, State
+from hpsearch.spec.writing import flow
 from hpsearch.utils.errors import InputError
 
 _MOST_CHOICES = 16

@@ -9,7 +9,7 @@ from hpsearch.objectives.prepare import prepare
 from hpsearch.objectives.study import Study
 from hpsearch.objectives.supervised.study import SupervisedStudy
 from hpsearch.spec.source import StudySource
-from hpsearch.spec.study import flow
+from hpsearch.spec.writing import flow
 from hpsearch.utils.terminal import printable
 
 

@@ -3,7 +3,7 @@
 import textwrap
 from typing import Any
 
-from hpsearch.spec.study import flow
+from hpsearch.spec.writing import flow
 
 
 def study_lines(study: dict[str, Any]) -> list[str]:

@@ -7,7 +7,8 @@ from typing import Any
 from hpsearch.objectives.study import Study
 from hpsearch.objectives.supervised.study import SupervisedStudy
 from hpsearch.report.text import counted, first_few
-from hpsearch.spec.study import StudySpec, flow
+from hpsearch.spec.study import StudySpec
+from hpsearch.spec.writing import flow
 
 
 def introduction(study: Study) -> list[str]:

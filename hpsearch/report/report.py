@@ -26,8 +26,9 @@ from hpsearch.results.summary import Diagnostics, Summary
 from hpsearch.results.trial_table import recorded_names
 from hpsearch.spec.dimensions import digits_for, is_number, show
 from hpsearch.spec.families import FAMILY, own_trials
-from hpsearch.spec.study import StudySpec, yaml_text
+from hpsearch.spec.study import StudySpec
 from hpsearch.spec.trial import State, Trial, in_play
+from hpsearch.spec.writing import yaml_text
 from hpsearch.utils.run_files import STUDY
 
 _MOST_PARAMETER_CHARTS = 12

@@ -6,8 +6,8 @@ from typing import Any
 
 from hpsearch.spec.dimensions import show, show_setting
 from hpsearch.spec.objectives import Objectives
-from hpsearch.spec.study import flow
 from hpsearch.spec.trial import State, Trial
+from hpsearch.spec.writing import flow
 from hpsearch.utils.terminal import printable
 
 ENDINGS = {

@@ -20,8 +20,8 @@ from hpsearch.results.summary import Summary
 from hpsearch.run.reruns import run_again
 from hpsearch.run.session import SearchOutcome, Session
 from hpsearch.search.job import FULL_FIDELITY
+from hpsearch.search.plan import Ending
 from hpsearch.search.samplers.gp.estimates import Estimates, estimate
-from hpsearch.search.scheduler import Ending
 from hpsearch.spec.study import StudySpec
 from hpsearch.spec.trial import State, Trial, in_play
 from hpsearch.utils import clock

@@ -14,8 +14,8 @@ from pathlib import Path
 from typing import Any
 
 from hpsearch.results.folder.stored import StoredRun
-from hpsearch.spec.study import flow
 from hpsearch.spec.trial import State, Trial
+from hpsearch.spec.writing import flow
 from hpsearch.utils.errors import InputError, SearchError
 from hpsearch.utils.extras import require_extra
 

@@ -20,7 +20,8 @@ from hpsearch.spec.defaults import changed
 from hpsearch.spec.dimensions import canonical
 from hpsearch.spec.from_python import NOTHING, FromPython
 from hpsearch.spec.resolved import Resolved, Round, flat_settings
-from hpsearch.spec.study import MAX_NAME, StudySpec, yaml_text
+from hpsearch.spec.study import MAX_NAME, StudySpec
+from hpsearch.spec.writing import yaml_text
 from hpsearch.utils import run_files as files
 from hpsearch.utils.errors import InputError
 

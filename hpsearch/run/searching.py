@@ -26,16 +26,16 @@ from hpsearch.search.backends.base import TICK, Growing
 from hpsearch.search.coordinator import Coordinator
 from hpsearch.search.history import LAG
 from hpsearch.search.job import FULL_FIDELITY, Result
+from hpsearch.search.plan import Ending, SearchPlan
 from hpsearch.search.samplers.gp.surrogate import one_thread
-from hpsearch.search.scheduler import Ending, SearchPlan
 from hpsearch.search.storage.database import Database
 from hpsearch.search.storage.identity import SOURCES
 from hpsearch.search.storage.store import Store, StudyKey, open_store, require_trials
 from hpsearch.spec.defaults import TRIALS
 from hpsearch.spec.families import is_class
 from hpsearch.spec.resolved import Resolved
-from hpsearch.spec.study import yaml_text
 from hpsearch.spec.trial import CUT_DOWN, READ_FROM, Trial, in_play
+from hpsearch.spec.writing import yaml_text
 from hpsearch.utils import clock
 from hpsearch.utils import run_files as files
 from hpsearch.utils.errors import InputError, SearchError

@@ -19,7 +19,7 @@ from hpsearch.run.recorder import Recorder
 from hpsearch.search.backends.base import Backend
 from hpsearch.search.job import FULL_FIDELITY, Fidelity
 from hpsearch.search.listener import Listener
-from hpsearch.search.scheduler import Ending
+from hpsearch.search.plan import Ending
 from hpsearch.spec.trial import Trial, numbers_set_aside
 from hpsearch.utils import run_files as files
 

@@ -8,13 +8,14 @@ from dataclasses import replace
 from hpsearch.search.backends.base import TICK, Backend, Event
 from hpsearch.search.checkpoints import delete_checkpoint
 from hpsearch.search.job import Decision, Job, Progress, Result, leg_of, trial_job
+from hpsearch.search.plan import Ending, SearchPlan
 from hpsearch.search.samplers.warm import COLD
-from hpsearch.search.scheduler import Ending, Scheduler, SearchPlan
+from hpsearch.search.scheduler import Scheduler
 from hpsearch.search.storage.records import STOPPED
 from hpsearch.search.storage.store import Store
 from hpsearch.search.storage.writer import BackgroundWriter, Writer
-from hpsearch.spec.study import flow
 from hpsearch.spec.trial import RUNGS, State, Trial, first_own, in_play, suspended, worth_keeping
+from hpsearch.spec.writing import flow
 from hpsearch.utils import clock
 from hpsearch.utils.errors import SearchError
 

@@ -2,33 +2,20 @@
 
 import math
 from collections import deque
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field, replace
 from datetime import datetime
-from enum import StrEnum
 from itertools import takewhile
-from pathlib import Path
 from typing import Any
 
 from hpsearch.search.history import History
-from hpsearch.search.job import (
-    FULL_FIDELITY,
-    Cutoffs,
-    Decision,
-    Failure,
-    Fidelity,
-    Progress,
-    Result,
-)
+from hpsearch.search.job import Cutoffs, Decision, Failure, Progress, Result
+from hpsearch.search.plan import Ending, SearchPlan
 from hpsearch.search.pruners.asha import Ladder
-from hpsearch.search.pruners.families import FamilyPruner
-from hpsearch.search.pruners.pruning import Pruner, make_pruner
 from hpsearch.search.samplers.base import make_sampler
 from hpsearch.search.samplers.transfer import Transfer
 from hpsearch.search.samplers.warm import COLD, WarmStart
-from hpsearch.spec.objectives import SECONDS, Objectives, Values
-from hpsearch.spec.search import PrunerSpec, SearchSpec
-from hpsearch.spec.space import Space
+from hpsearch.spec.objectives import SECONDS, Values
 from hpsearch.spec.trial import (
     IS_PAUSED,
     RECORDED,
@@ -51,48 +38,6 @@ _STARTED_AGAIN = (
     "checkpoint in `checkpoint_dir` if there is one, and go on from its step. On several machines, "
     "all must share that folder."
 )
-
-
-class Ending(StrEnum):
-    BUDGET = "budget"
-    TIMEOUT = "timeout"
-    PATIENCE = "patience"
-    TARGET = "target"
-    EXHAUSTED = "exhausted"
-
-
-@dataclass(frozen=True)
-class SearchPlan:
-    space: Space
-    search: SearchSpec
-    objectives: Objectives
-    seed: int
-    steps: int | None
-    """The most steps that a trial takes, where that is known."""
-    keep: int = 0
-    """How many of the best trials' models to hold on to."""
-    fidelity: Fidelity = FULL_FIDELITY
-    families: Mapping[str, tuple[PrunerSpec, int | None]] = field(default_factory=dict)
-    """With several model families, the pruner and the steps of each."""
-    trial_seconds: Mapping[str | None, float] = field(default_factory=dict)
-    """What each family's first trial is likely to take, if pilots have timed it."""
-    resumes: bool = False
-    """Whether a trial can go on from a checkpoint."""
-    trials_folder: Path | None = None
-    """Where the checkpoints are, unless clients keep them."""
-
-    @property
-    def pauses(self) -> bool:
-        """Promotions follow the order of ending, and rank by one metric."""
-        is_ranked = not (self.search.reproducible or self.objectives.has_several_metrics)
-        return self.search.pruner.name == "asha" and self.resumes and bool(self.steps) and is_ranked
-
-    def pruner(self, trials: Sequence[Trial]) -> Pruner:
-        direction = self.objectives.direction
-        if own := {n: make_pruner(p, direction, steps) for n, (p, steps) in self.families.items()}:
-            return FamilyPruner(own, trials)
-        spec = PrunerSpec(name="none") if self.pauses else self.search.pruner
-        return make_pruner(spec, direction, self.steps)
 
 
 @dataclass

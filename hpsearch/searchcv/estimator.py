@@ -21,7 +21,7 @@ from sklearn.utils.validation import check_is_fitted
 from hpsearch.nn import ensure_compiled
 from hpsearch.report.progress import TerminalListener
 from hpsearch.search.listener import Listener
-from hpsearch.search.scheduler import SearchPlan
+from hpsearch.search.plan import SearchPlan
 from hpsearch.search.storage.records import memory_study
 from hpsearch.searchcv.delegation import BestEstimatorMixin
 from hpsearch.searchcv.epochs import EpochCrossValidation

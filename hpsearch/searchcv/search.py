@@ -10,7 +10,7 @@ from hpsearch.search.backends.inline import InlineBackend
 from hpsearch.search.backends.local import LocalBackend
 from hpsearch.search.coordinator import Coordinator
 from hpsearch.search.listener import Listener
-from hpsearch.search.scheduler import Ending, SearchPlan
+from hpsearch.search.plan import Ending, SearchPlan
 from hpsearch.search.storage.store import Store
 from hpsearch.searchcv.objective import CrossValidation, reason_of, record_of
 from hpsearch.searchcv.table import is_unfittable

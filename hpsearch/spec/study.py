@@ -1,9 +1,6 @@
 """A whole study, as a frozen record."""
 
-import io
-import json
 import math
-import re
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -15,7 +12,6 @@ from pydantic import (
     field_validator,
     model_validator,
 )
-from ruamel.yaml import YAML
 
 from hpsearch.spec import families as several
 from hpsearch.spec.data import DataSpec, PreprocessSpec, ValidationSpec
@@ -36,8 +32,6 @@ MAX_METRICS = 8
 MAX_NAME = 100
 _GRACE_SECONDS, _GRACE_OF_A_LIMIT = 10.0, 0.1
 MAX_TAGS = 20
-_BARE = re.compile(r"[A-Za-z/][\w./-]*", re.ASCII)
-_KEYWORDS = ("true", "false", "null", "yes", "no", "on", "off", "y", "n")
 _PROGRAMS = {"command": "program", "function": "function", "external": "client"}
 """The keys that tune something other than a model of `data`, and the word for each."""
 
@@ -403,29 +397,6 @@ class StudySpec(Section):
         """Plain values that read back as the same study, without any database password."""
         unused = {"validation", "preprocess"} if self.data is None else set()
         return self.model_dump(mode="json", exclude_none=True, exclude=unused)
-
-
-def yaml_text(mapping: dict[str, Any], version: tuple[int, int] | None = None) -> str:
-    writer = YAML(typ="safe", pure=True)
-    writer.version = version
-    writer.default_flow_style = None
-    writer.width = 100
-    writer.representer.sort_base_mapping_type_on_output = False
-    writer.dump(mapping, text := io.StringIO())
-    return text.getvalue()
-
-
-def flow(value: Any) -> str:
-    """YAML on one line."""
-    if isinstance(value, dict):
-        return "{" + ", ".join(f"{flow(k)}: {flow(v)}" for k, v in value.items()) + "}"
-    if isinstance(value, list):
-        return "[" + ", ".join(map(flow, value)) + "]"
-    if isinstance(value, str) and _BARE.fullmatch(value) and value.lower() not in _KEYWORDS:
-        return value
-    if isinstance(value, float) and not math.isfinite(value):
-        return str(value).replace("inf", ".inf").replace("nan", ".nan")
-    return json.dumps(value, ensure_ascii=not str(value).isprintable())
 
 
 def json_schema() -> dict[str, Any]:

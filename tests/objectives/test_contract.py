@@ -23,7 +23,7 @@ from hpsearch.search.backends.inline import InlineBackend
 from hpsearch.search.backends.shared import read_shared, write_shared
 from hpsearch.search.coordinator import Coordinator
 from hpsearch.search.job import Failure, Job, Objective, Progress, Result, reports
-from hpsearch.search.scheduler import SearchPlan
+from hpsearch.search.plan import SearchPlan
 from hpsearch.spec.dimensions import Choices
 from hpsearch.spec.objectives import Objectives
 from hpsearch.spec.search import SearchSpec

@@ -6,7 +6,7 @@ import pytest
 
 from hpsearch.objectives.prepare import prepare
 from hpsearch.spec.source import StudySource
-from hpsearch.spec.study import yaml_text
+from hpsearch.spec.writing import yaml_text
 from hpsearch.utils.errors import InputError
 
 FIVE = ["learning_rate", "l2", "batch_size", "momentum", "dropout"]

@@ -18,7 +18,7 @@ from hpsearch.run.by_hand.values import typed_result
 from hpsearch.search.history import LAG
 from hpsearch.search.storage.writer import TrialTable
 from hpsearch.spec.objectives import Objectives
-from hpsearch.spec.study import yaml_text
+from hpsearch.spec.writing import yaml_text
 from hpsearch.utils import clock
 from hpsearch.utils.errors import InputError
 from tests.fixtures.processes import PATIENCE

@@ -13,8 +13,8 @@ from hpsearch.final.plan import Planner
 from hpsearch.final.tasks import Role
 from hpsearch.objectives.prepare import prepare
 from hpsearch.spec.source import StudySource
-from hpsearch.spec.study import yaml_text
 from hpsearch.spec.trial import State, Trial
+from hpsearch.spec.writing import yaml_text
 from tests.fixtures.service import home  # noqa: F401
 
 SPACE = {"width": {"low": 1, "high": 64, "type": "int"}, "heads": [3, 4]}

@@ -11,8 +11,8 @@ import pytest
 from hpsearch.search.backends.base import Event
 from hpsearch.search.coordinator import Coordinator
 from hpsearch.search.job import Failure, Progress, Result
+from hpsearch.search.plan import SearchPlan
 from hpsearch.search.pruners import asha
-from hpsearch.search.scheduler import SearchPlan
 from hpsearch.search.storage.identity import SOURCES
 from hpsearch.search.storage.store import StudyKey, open_store, read_trials
 from hpsearch.spec.objectives import Objectives

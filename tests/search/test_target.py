@@ -2,7 +2,7 @@ import pytest
 
 from hpsearch import run_study
 from hpsearch.search.history import LAG
-from hpsearch.search.scheduler import Ending
+from hpsearch.search.plan import Ending
 
 X = {"x": {"low": 0.0, "high": 1.0}}
 STARTS = [{"x": x} for x in (0.5, 0.45, 0.1, 0.3, 0.9, 0.2)]

@@ -6,7 +6,8 @@ from ruamel.yaml import YAML
 
 from hpsearch.search.storage.identity import changes
 from hpsearch.spec.source import StudySource
-from hpsearch.spec.study import json_schema, yaml_text
+from hpsearch.spec.study import json_schema
+from hpsearch.spec.writing import yaml_text
 from hpsearch.utils.errors import InputError
 
 DATA = "data: {dataset: iris}\n"

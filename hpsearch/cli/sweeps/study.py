@@ -17,7 +17,8 @@ from hpsearch.cli.sweeps.parameters import SweepParameters, Warn, as_sent
 from hpsearch.spec import defaults
 from hpsearch.spec.dimensions import is_number
 from hpsearch.spec.source import StudySource
-from hpsearch.spec.study import MAX_NAME, flow
+from hpsearch.spec.study import MAX_NAME
+from hpsearch.spec.writing import flow
 from hpsearch.utils.errors import InputError, did_you_mean
 
 _SAMPLERS = {"grid": "grid", "random": "random", "bayes": "auto", "custom": "auto"}

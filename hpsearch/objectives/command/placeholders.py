@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
 from hpsearch.spec.space import Params
-from hpsearch.spec.study import yaml_text
+from hpsearch.spec.writing import yaml_text
 from hpsearch.utils.errors import InputError, did_you_mean
 
 BUILT_IN = ("seed", "trial", "trial_dir")

@@ -14,8 +14,9 @@ from hpsearch.search.samplers.gp.estimates import Estimates
 from hpsearch.spec.dimensions import Choices, Range
 from hpsearch.spec.families import conditional, own_trials, prefixed
 from hpsearch.spec.space import Params
-from hpsearch.spec.study import MAX_NAME, StudySpec, yaml_text
+from hpsearch.spec.study import MAX_NAME, StudySpec
 from hpsearch.spec.trial import Trial
+from hpsearch.spec.writing import yaml_text
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ from hpsearch.objectives.supervised.study import SupervisedStudy
 from hpsearch.results.evaluation.bootstrap import Bootstrap
 from hpsearch.results.evaluation.verdict import CONSTANT, MODEL
 from hpsearch.results.summary import Leak, Leaks
-from hpsearch.spec.study import flow
+from hpsearch.spec.writing import flow
 
 WITHOUT = "without"
 

@@ -24,7 +24,7 @@ from hpsearch.search.coordinator import Coordinator
 from hpsearch.search.history import LAG
 from hpsearch.search.job import Failure, Job, Objective, Result, steps_told
 from hpsearch.search.listener import Listener
-from hpsearch.search.scheduler import Ending
+from hpsearch.search.plan import Ending
 from hpsearch.spec.dimensions import show
 from hpsearch.spec.source import StudySource
 from hpsearch.spec.study import StudySpec

@@ -21,8 +21,8 @@ from hpsearch.spec.objectives import SECONDS
 from hpsearch.spec.search import SourceSpec
 from hpsearch.spec.space import Params, Space
 from hpsearch.spec.spellings import as_settings, means
-from hpsearch.spec.study import flow
 from hpsearch.spec.trial import RECORDED, State, Trial, as_loss
+from hpsearch.spec.writing import flow
 from hpsearch.utils import run_files as files
 from hpsearch.utils.errors import InputError, did_you_mean
 

@@ -7,8 +7,8 @@ from hpsearch.spec.objectives import Objectives
 from hpsearch.spec.search import SearchSpec
 from hpsearch.spec.space import Space
 from hpsearch.spec.spellings import as_settings
-from hpsearch.spec.study import flow
 from hpsearch.spec.trial import ENQUEUED, OUTSIDE, State, Trial
+from hpsearch.spec.writing import flow
 from hpsearch.utils.errors import InputError
 
 

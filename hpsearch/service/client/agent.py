@@ -26,8 +26,9 @@ from hpsearch.service.client.trials import LeasedTrial, StudyOverError, ask
 from hpsearch.service.client.uploading import with_sources_uploaded
 from hpsearch.spec.dimensions import canonical, show
 from hpsearch.spec.source import StudySource, validated
-from hpsearch.spec.study import StudySpec, flow
+from hpsearch.spec.study import StudySpec
 from hpsearch.spec.trial import READ_FROM, RECORDED, State, Trial
+from hpsearch.spec.writing import flow
 from hpsearch.utils import clock
 from hpsearch.utils.errors import InputError, SearchError
 from hpsearch.utils.process_group import TOKEN_VARIABLE

@@ -23,7 +23,7 @@ from hpsearch.search.backends.base import Event
 from hpsearch.search.coordinator import Coordinator
 from hpsearch.search.job import Failure, Job, Objective, Progress, Result, leg_of, steps_told
 from hpsearch.search.listener import Listener
-from hpsearch.search.scheduler import Ending
+from hpsearch.search.plan import Ending
 from hpsearch.service.leases.book import LOST, PRUNED, WITHDRAWN, Lease, LeaseBook
 from hpsearch.spec import defaults
 from hpsearch.spec.study import StudySpec

@@ -4,7 +4,7 @@ from typing import Any
 
 from pydantic import Field
 
-from hpsearch.search.scheduler import Ending
+from hpsearch.search.plan import Ending
 from hpsearch.service.queue.studies import Entry, StudyState
 from hpsearch.spec.search import Duration
 from hpsearch.spec.section import Section

@@ -26,7 +26,8 @@ from hpsearch.service.web.site import Site, study_url, text_of
 from hpsearch.service.web.study_form import Choices
 from hpsearch.spec.column_kinds import COLUMN_KINDS
 from hpsearch.spec.source import StudySource, validated
-from hpsearch.spec.study import StudySpec, flow, yaml_text
+from hpsearch.spec.study import StudySpec
+from hpsearch.spec.writing import flow, yaml_text
 from hpsearch.utils.errors import InputError, RefusedError, did_you_mean
 
 _FILES = ("path", "test")

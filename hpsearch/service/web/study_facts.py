@@ -10,7 +10,7 @@ from hpsearch.report import outcome
 from hpsearch.report.events import Json, event_line, last_events
 from hpsearch.report.front import breach_text, nearest_text
 from hpsearch.results.summary import Summary
-from hpsearch.search.scheduler import Ending
+from hpsearch.search.plan import Ending
 from hpsearch.service.core import Service
 from hpsearch.service.queue.studies import Entry, StudyState
 from hpsearch.service.trial_index import BREAKS, TrialIndex
@@ -21,8 +21,9 @@ from hpsearch.service.web.study_state import ending_text, more_budget, own_trial
 from hpsearch.service.web.trial_table import TableQuery, TrialTable
 from hpsearch.spec.dimensions import digits_for
 from hpsearch.spec.families import FAMILY
-from hpsearch.spec.study import StudySpec, yaml_text
+from hpsearch.spec.study import StudySpec
 from hpsearch.spec.trial import Trial
+from hpsearch.spec.writing import yaml_text
 from hpsearch.utils import run_files as files
 
 _LOG_LINES, _MOST_CAUSES, _MOST_SHARES = 200, 3, 10

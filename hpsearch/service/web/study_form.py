@@ -12,7 +12,7 @@ from starlette.datastructures import FormData
 from hpsearch.objectives.kinds import FAMILIES
 from hpsearch.service.web.site import text_of
 from hpsearch.spec.dimensions import is_number
-from hpsearch.spec.study import yaml_text
+from hpsearch.spec.writing import yaml_text
 from hpsearch.utils.errors import InputError
 
 DEFAULT_FAMILIES = ["network"]

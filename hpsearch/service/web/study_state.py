@@ -6,7 +6,7 @@ from itertools import pairwise
 
 from hpsearch.report.text import ENDINGS, counted, duration
 from hpsearch.results.summary import Summary
-from hpsearch.search.scheduler import Ending
+from hpsearch.search.plan import Ending
 from hpsearch.service.queue.studies import Entry
 from hpsearch.service.trial_index import OWN_AND_OVER, PAUSED, RUNNING, TrialIndex
 from hpsearch.spec.source import validated

@@ -14,8 +14,8 @@ from hpsearch.service.queue.studies import Entry
 from hpsearch.service.trial_index import latest_values, standing, why_failed
 from hpsearch.service.watching import Watched
 from hpsearch.service.web.study_facts import family_of, ranking_of, results_of
-from hpsearch.spec.study import flow
 from hpsearch.spec.trial import State, cause_of
+from hpsearch.spec.writing import flow
 from hpsearch.utils.errors import RefusedError
 from hpsearch.utils.terminal import printable
 

@@ -6,10 +6,10 @@ import pytest
 
 from hpsearch import run_study
 from hpsearch.search.history import LAG
+from hpsearch.search.plan import Ending
 from hpsearch.search.samplers.base import make_sampler
 from hpsearch.search.samplers.model_based import ModelBasedSampler
 from hpsearch.search.samplers.random import RandomSampler
-from hpsearch.search.scheduler import Ending
 from hpsearch.spec.dimensions import Range
 from hpsearch.spec.objectives import Objectives
 from hpsearch.spec.samplers import SAMPLERS, SamplerEntry

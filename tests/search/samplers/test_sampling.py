@@ -7,9 +7,9 @@ import pytest
 from numpy.random import RandomState
 
 from hpsearch.search.job import Failure, derive_seed
+from hpsearch.search.plan import Ending
 from hpsearch.search.samplers.base import make_sampler
 from hpsearch.search.samplers.tpe import MEMORY, TPE
-from hpsearch.search.scheduler import Ending
 from hpsearch.spec.dimensions import Choices, Range
 from hpsearch.spec.objectives import Objectives
 from hpsearch.spec.search import SearchSpec

@@ -5,8 +5,9 @@ from collections import Counter
 import pytest
 
 from hpsearch.search.job import Decision, Progress, Result
+from hpsearch.search.plan import SearchPlan
 from hpsearch.search.samplers.base import make_sampler
-from hpsearch.search.scheduler import Scheduler, SearchPlan
+from hpsearch.search.scheduler import Scheduler
 from hpsearch.spec.dimensions import Choices, Range
 from hpsearch.spec.families import FamilySpace, qualified
 from hpsearch.spec.objectives import Objectives

@@ -12,7 +12,7 @@ from hpsearch.objectives.command.readers.base import NUMBER
 from hpsearch.objectives.command.readers.files import EVENT_FILES
 from hpsearch.objectives.command.readers.printed import pattern_line
 from hpsearch.objectives.command.readers.tables import rows_of
-from hpsearch.spec.study import flow
+from hpsearch.spec.writing import flow
 from hpsearch.utils.run_files import SUMMARY
 
 _LABELLED = re.compile(
