@@ -68,7 +68,8 @@ class Scheduler:
         self.sampler.expect(plan.trial_seconds)
         self._ladder: Ladder | None = None
         if plan.pauses and plan.steps:
-            self._ladder = Ladder(plan.search.pruner, plan.objectives, plan.steps)
+            is_open_ended = plan.search.trials is None and self.sampler.cells_left() is None
+            self._ladder = Ladder(plan.search.pruner, plan.objectives, plan.steps, is_open_ended)
         self._history = History(
             lambda: plan.pruner(self.trials),
             plan.objectives,

@@ -158,6 +158,14 @@ def test_time_is_kept_to_finish_the_leader(run, workers, seconds):
     assert "PAUSED" not in count_states(trials)
 
 
+@pytest.mark.parametrize(("budget", "later"), [({"timeout": 400}, 3), ({"trials": 60}, 1)])
+def test_only_a_search_with_no_set_trials_moves_up_from_the_first_rung(run, budget, later):
+    trials = run(backend := Trainings(), **budget)
+    firsts = [each.rungs[0].step for each in trials if each.rungs]
+    assert (set(firsts[:40]), set(firsts[40:])) == ({1}, {later})
+    assert len(set(backend.trained)) == len(backend.trained)
+
+
 def test_a_study_that_runs_out_of_time_keeps_its_paused_trials_for_the_next_run(run, database):
     first = run(before := Trainings(), database, trials=60, timeout=100)
     assert count_states(first)["PAUSED"] > 5

@@ -14,6 +14,8 @@ from hpsearch.spec.trial import RUNGS, Rung, State, Trial, as_loss
 MOST_WAITING = 64
 """At one rung. It bounds the checkpoints of a search without an end."""
 _MARGIN = 1.15
+_AT_THE_FIRST_RUNG = 40
+"""More would only refine what starts fast, so a search with no set trials moves up a rung."""
 
 
 class _Entry(NamedTuple):
@@ -33,9 +35,11 @@ class _Head(NamedTuple):
 class Ladder:
     """The trials at each rung. It follows from the stored trials alone, so it survives a crash."""
 
-    def __init__(self, spec: PrunerSpec, objectives: Objectives, steps: int) -> None:
+    def __init__(
+        self, spec: PrunerSpec, objectives: Objectives, steps: int, is_open_ended: bool
+    ) -> None:
         self._rungs, self._reduction = rungs_of(spec, steps), spec.one_in
-        self._objectives, self._steps = objectives, steps
+        self._objectives, self._steps, self._is_open_ended = objectives, steps, is_open_ended
         self._reached: dict[int, list[_Entry]] = defaultdict(list)
         self._waiting: dict[int, list[_Entry]] = defaultdict(list)
         self._promoted: dict[int, list[_Entry]] = defaultdict(list)
@@ -75,7 +79,7 @@ class Ladder:
 
     def stop_for(self, trial: Trial) -> int | None:
         """The rung at which a trial's next leg ends. None is the end of its training."""
-        return self._after(trial.rungs[-1].step if trial.rungs else 0)
+        return self._after(trial.rungs[-1].step) if trial.rungs else self._first_stop()
 
     def promotion(self, seconds: float, may_begin: bool, running: Iterable[Trial]) -> int | None:
         """The paused trial that should go on now, in place of a new one if that `may_begin`."""
@@ -123,6 +127,12 @@ class Ladder:
     def _after(self, step: int) -> int | None:
         return next((rung for rung in self._rungs if rung > step), None)
 
+    def _first_stop(self) -> int | None:
+        match self._rungs:
+            case [first, second, *_] if self._is_open_ended:
+                return first if len(self._reached[first]) < _AT_THE_FIRST_RUNG else second
+        return self._after(0)
+
     def _is_due(self, head: _Head) -> bool:
         """A sampler's trials keep bettering the earlier ones, so the promotions are counted too.
 
@@ -141,7 +151,7 @@ class Ladder:
         return self._paces[head.number] * max((step or self._end) - head.step, 1)
 
     def _first_leg(self) -> float:
-        return self._pace() * (self._after(0) or 0)
+        return self._pace() * (self._first_stop() or 0)
 
     def _pace(self) -> float:
         leaders = (each[0].number for each in self._reached.values() if each)
