@@ -80,6 +80,16 @@ def is_alive(process):
     return False
 
 
+def is_busy(server):
+    return any(each["state"] == "running" for each in server.get("/studies")[:3])
+
+
+def queued_scores(server):
+    names = (each["name"] for each in server.get("/studies")[:3])
+    stored = ((name, t) for name in names for t in server.get(f"/studies/{name}/trials"))
+    return {(name, t["number"]): t["value"] for name, t in stored if t["value"] is not None}
+
+
 def kills(folder):
     accepted, vanished, values = [], count(), count()
     last_kill, rng = threading.Event(), random.Random(0)
@@ -119,13 +129,13 @@ def kills(folder):
             EXTERNAL | {"name": "external", "search": {"trials": EXTERNAL_TRIALS, "lease": 3}}
         )
         workers, orphans, busy, seen = pool.map(work, range(8)), 0, 0, {}
-        for _ in range(KILLS):
+        for kill in range(KILLS):
             time.sleep(rng.uniform(0.2, 9))
-            studies = server.get("/studies")
-            busy += any(each["state"] == "running" for each in studies[:3])
-            for name in (each["name"] for each in studies[:3]):
-                stored = server.get(f"/studies/{name}/trials")
-                seen |= {(name, t["number"]): t["value"] for t in stored if t["value"] is not None}
+            # Every second kill waits for a new score, or on a slow machine all would hit start-up.
+            while (now := queued_scores(server)) == seen and kill % 2 and is_busy(server):
+                time.sleep(0.5)
+            seen |= now
+            busy += is_busy(server)
             time.sleep(rng.uniform(0, 0.3))
             orphans += server.kill()
             server.__enter__()
