@@ -8,7 +8,8 @@ from pydantic import BaseModel, ConfigDict, StrictBool
 
 from hpsearch.service.users import Users
 from hpsearch.service.web.access import user_of
-from hpsearch.service.web.api import api_router, message, taking
+from hpsearch.service.web.api import api_router
+from hpsearch.service.web.bodies import message, taking
 from hpsearch.utils.errors import RefusedError
 
 
