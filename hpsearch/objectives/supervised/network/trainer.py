@@ -27,9 +27,9 @@ from hpsearch.nn.scoring import skill
 from hpsearch.nn.student import weight_count
 from hpsearch.objectives.supervised.network.coarse_folds import CoarseFolds, coarsened, widen
 from hpsearch.objectives.supervised.network.defaults import BINS, USUAL_BINS, NetworkDefaults
+from hpsearch.objectives.supervised.network.leg import NetworkLeg, State
 from hpsearch.objectives.supervised.network.lockstep import Training, in_lockstep
 from hpsearch.objectives.supervised.trainer import Allowance, IterativeTrainer
-from hpsearch.search.checkpoints import load_arrays, save_arrays
 from hpsearch.search.job import Evaluation, Failure, Job, Refit, Result, derive_seed
 from hpsearch.spec.objectives import WEIGHTS, Values
 from hpsearch.spec.space import Params
@@ -46,7 +46,6 @@ _MOST_CELLS_TO_COPY = 40_000_000
 _MOST_CELLS_FOR_FULL_BATCHES = 100_000
 _SAFE_SHARE = 0.95
 _LEAST_EPOCHS = 3
-State = dict[str, np.ndarray]
 _LOSSES = {"classification": "neg_log_loss", "regression": "neg_mean_squared_error"}
 
 
@@ -162,7 +161,7 @@ class NetworkTrainer(IterativeTrainer):
         for network in networks:
             network.max_iter = math.ceil(job.fidelity.epochs * network.max_iter)
         trace: list[tuple[float, float]] = []
-        leg = _Leg(job, networks)
+        leg = NetworkLeg(job, networks)
         trainings = [
             self._train(each, fold, allowance, trace if job.trace and not i else None, leg, i)
             for i, (each, fold) in enumerate(zip(networks, folds, strict=True))
@@ -312,7 +311,7 @@ class NetworkTrainer(IterativeTrainer):
         fold: Fold,
         allowance: Allowance,
         trace: list[tuple[float, float]] | None,
-        leg: "_Leg",
+        leg: NetworkLeg,
         place: int,
     ) -> Training:
         """Yield a fold's scores. `trace` collects each epoch's training and validation scores."""
@@ -332,40 +331,6 @@ class NetworkTrainer(IterativeTrainer):
                 if allowance.is_spent or epoch.number == leg.stop:
                     break
         return self.folds.score(self._in_units(network, fold), fold.validation)
-
-
-class _Leg:
-    """The epochs of one job. A full-batch solver keeps no state, so it is trained in one leg."""
-
-    def __init__(self, job: Job, networks: Sequence[BaseNetwork]) -> None:
-        self._job, self._networks, saved = job, networks, load_arrays(job)
-        can_pause = job.leg and not job.trace and networks[0].solver not in FULL_BATCH_SOLVERS
-        self.stop = job.leg.stop if job.leg and can_pause else None
-        self.states: list[State | None] = [
-            {
-                name.partition("/")[2]: each
-                for name, each in saved.items()
-                if name.startswith(f"{i}/")
-            }
-            if can_pause
-            else None
-            for i in range(len(networks))
-        ]
-        self.done = max(len(each.get("losses", ())) if each else 0 for each in self.states)
-        if (
-            self.stop and self.done >= self.stop
-        ):  # The search was killed before it stored the pause.
-            self.states, self.done = [{} for _ in networks], 0
-
-    def end(self, allowance: Allowance) -> bool:
-        """Save the checkpoint if the job pauses, and say whether it does."""
-        goes_on = (each.n_iter_ == self.stop != each.max_iter for each in self._networks)
-        states = self.states if any(goes_on) and not allowance.is_spent else []
-        flat = {
-            f"{i}/{key}": each for i, own in enumerate(states) for key, each in (own or {}).items()
-        }
-        save_arrays(self._job, flat)
-        return bool(flat)
 
 
 def network_for(layout: Outputs) -> BaseNetwork:
