@@ -14,9 +14,10 @@ from hpsearch.final.budget import search_share
 from hpsearch.final.execute import Executor
 from hpsearch.final.tasks import Role, Task, TaskRun
 from hpsearch.objectives.study import Study
+from hpsearch.objectives.supervised.estimator_trainer import EstimatorTrainer
 from hpsearch.objectives.supervised.folds import Measures
 from hpsearch.objectives.supervised.study import SupervisedStudy
-from hpsearch.objectives.supervised.trainer import EstimatorTrainer, IterativeTrainer
+from hpsearch.objectives.supervised.trainer import IterativeTrainer
 from hpsearch.search.job import FULL_FIDELITY, Fidelity, Result, derive_seed, reports
 from hpsearch.search.samplers.base import make_sampler
 from hpsearch.spec.space import Params

@@ -9,8 +9,8 @@ from typing import Any, NoReturn
 
 from hpsearch.objectives.prepare import prepare
 from hpsearch.objectives.study import Study, keyed
+from hpsearch.objectives.supervised.estimator_trainer import EstimatorTrainer
 from hpsearch.objectives.supervised.study import SupervisedStudy
-from hpsearch.objectives.supervised.trainer import EstimatorTrainer
 from hpsearch.results.folder.run_folder import RunFolder
 from hpsearch.run.earlier.sources import with_earlier
 from hpsearch.run.rounds import next_round, round_of
@@ -124,8 +124,9 @@ def _scoring(study: SupervisedStudy) -> dict[str, bool]:
         "target_scale": metric.outputs.scale.floor is not None,
         "many_levels": bool(study.dataset.schema.many_levels),
         "adapted": any(
-            isinstance(each.trainer, EstimatorTrainer) and each.trainer.adapts(params)
+            each.trainer.adapts(params)
             for each in study.each_family
+            if isinstance(each.trainer, EstimatorTrainer)
             for params in each.space.examples()
         ),
     }

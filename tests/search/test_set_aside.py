@@ -12,7 +12,7 @@ import pandas as pd
 import pytest
 
 from hpsearch import run_study
-from hpsearch.objectives.supervised.trainer import instantiate
+from hpsearch.objectives.supervised.estimator_trainer import instantiate
 from hpsearch.search.job import Failure
 from hpsearch.search.samplers.base import make_sampler
 from hpsearch.search.storage.store import read_trials

@@ -15,11 +15,15 @@ from hpsearch.objectives.shipping import import_beside, send_whole_if_local
 from hpsearch.objectives.sources import forget_if_edited, local_sources
 from hpsearch.objectives.study import RunContext
 from hpsearch.objectives.supervised.early_stopping import stopping_of, switches_of
+from hpsearch.objectives.supervised.estimator_trainer import (
+    EstimatorTrainer,
+    instantiate,
+    parameter_defaults,
+)
 from hpsearch.objectives.supervised.family import Encoding, ModelFamily, Tuning
 from hpsearch.objectives.supervised.folds import EncodedFolds
 from hpsearch.objectives.supervised.parameters import Parameters, number_types, with_named_columns
 from hpsearch.objectives.supervised.task import PREDICTORS, Abilities, SupervisedTask
-from hpsearch.objectives.supervised.trainer import EstimatorTrainer, instantiate, parameter_defaults
 from hpsearch.search.storage.identity import SOURCES, TYPE_SENSITIVE
 from hpsearch.spec.space import Params, Space, type_warnings
 from hpsearch.spec.study import StudySpec

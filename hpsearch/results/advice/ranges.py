@@ -6,9 +6,9 @@ from copy import copy
 from typing import Any
 
 from hpsearch.objectives.study import Study
+from hpsearch.objectives.supervised.estimator_trainer import EstimatorTrainer, parameter_defaults
 from hpsearch.objectives.supervised.parameters import check_values
 from hpsearch.objectives.supervised.study import SupervisedStudy
-from hpsearch.objectives.supervised.trainer import EstimatorTrainer, parameter_defaults
 from hpsearch.spec.dimensions import Choices, Range, is_number
 from hpsearch.spec.space import Space
 from hpsearch.utils.errors import InputError

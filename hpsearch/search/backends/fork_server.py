@@ -27,7 +27,7 @@ PRELOAD = {
         "hpsearch.utils.imports:import_sklearn",
         "hpsearch.objectives.supervised.network.trainer:load_compiled_kernels",
     ],
-    "estimator": ["hpsearch.objectives.supervised.trainer"],
+    "estimator": ["hpsearch.objectives.supervised.estimator_trainer"],
     "command": ["hpsearch.objectives.command.objective"],
     "function": ["hpsearch.objectives.function.objective"],
 }

@@ -7,8 +7,8 @@ from sklearn.tree import DecisionTreeRegressor
 
 from hpsearch import load_model, run_study
 from hpsearch.objectives.kinds import FAMILIES, kind_of
+from hpsearch.objectives.supervised.estimator_trainer import EstimatorTrainer
 from hpsearch.objectives.supervised.family import ModelFamily, Tuning
-from hpsearch.objectives.supervised.trainer import EstimatorTrainer
 from hpsearch.spec.dimensions import Choices
 from hpsearch.spec.source import StudySource
 from hpsearch.spec.space import Space
