@@ -71,7 +71,7 @@ def noisy(x, seed):
 
 def test_an_interruption_or_more_seeds_repeat_no_run(monkeypatch):
     def start(self, job, start=InlineBackend.start):
-        if job.number > 2_000_000 and len(calls()) == 13:
+        if Path("calls").exists() and len(calls()) == 13:
             monkeypatch.setattr(InlineBackend, "start", start)
             raise KeyboardInterrupt
         start(self, job)
