@@ -25,6 +25,7 @@ from benchmarks.suite.cache import Cache
 from benchmarks.suite.catalogue import HALVES, LONG_RUNS
 from benchmarks.suite.contestants import autogluon, boosted, network
 from benchmarks.suite.standings import errors_table, goals_table, tuning_lines
+from hpsearch.nn import ensure_compiled
 
 OURS = {f"ours-{seconds}": {"time_limit": seconds} for seconds in (10, 60, 240)}
 OURS["untuned"] = {"space": {}}
@@ -70,6 +71,7 @@ def parsed(description, names, *more):
 
 def filled(given, contestants, keys_of):
     """Run what the cache lacks. `keys_of(table)` has the key of each contestant that it enters."""
+    ensure_compiled(lambda: None)  # Or the first run would spend much of its limit on that.
     cache, chosen = (
         Cache(given.cache),
         contestants if given.contestants is None else given.contestants,
