@@ -1,7 +1,6 @@
 """The search loop: it runs what the scheduler proposes on a backend, and has the trials stored."""
 
 import math
-import re
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import replace
 
@@ -14,7 +13,16 @@ from hpsearch.search.scheduler import Scheduler
 from hpsearch.search.storage.records import STOPPED
 from hpsearch.search.storage.store import Store
 from hpsearch.search.storage.writer import BackgroundWriter, Writer
-from hpsearch.spec.trial import RUNGS, State, Trial, first_own, in_play, suspended, worth_keeping
+from hpsearch.spec.trial import (
+    RUNGS,
+    State,
+    Trial,
+    first_own,
+    in_play,
+    suspended,
+    without_numbers,
+    worth_keeping,
+)
 from hpsearch.spec.writing import flow
 from hpsearch.utils import clock
 from hpsearch.utils.errors import SearchError
@@ -23,7 +31,6 @@ _FLUSH_SECONDS_WHEN_CUT_SHORT = 5
 _FAILURES_AT_FIRST = 5
 _FAILURES_LATER = 12
 _FAILURES_TO_RESUME = 3
-_NUMBER = re.compile(r"-?\d[\d.e+-]*")
 
 
 class Coordinator:
@@ -305,5 +312,4 @@ class FailureWatch:
 
 
 def _cause(trial: Trial) -> str:
-    """Messages often quote the trial's settings, so numbers in them do not count."""
-    return _NUMBER.sub("", trial.reason.partition("\n")[0])
+    return without_numbers(trial.reason.partition("\n")[0])

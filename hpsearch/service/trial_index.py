@@ -1,7 +1,6 @@
 """A study's trials, ranked, counted and in columns. Keeping it up costs only what has changed."""
 
 import math
-import re
 from array import array
 from bisect import bisect_left
 from collections import Counter
@@ -12,7 +11,7 @@ import numpy as np
 
 from hpsearch.spec.dimensions import is_number, show
 from hpsearch.spec.objectives import Objectives, Values
-from hpsearch.spec.trial import TRACEBACK, State, Trial, cause_of
+from hpsearch.spec.trial import TRACEBACK, State, Trial, cause_of, without_numbers
 
 MISSING: Any = object()
 BREAKS, FAILED, RUNNING, PAUSED = "breaks a constraint", "failed", "running", "paused"
@@ -21,7 +20,6 @@ OWN_AND_OVER = ("complete", BREAKS, "pruned", FAILED)
 """The standings that count against a study's `trials`."""
 _KEPT_COLUMNS, _LARGEST = 64, 1e308
 _EXITED = "the program exited"
-_NUMBER = re.compile(r"-?\d[\d.]*(e[-+]?\d+)?")
 
 
 def standing(trial: Trial, objectives: Objectives) -> str:
@@ -151,7 +149,7 @@ class TrialIndex:
             (self.unfinished.discard if trial.is_finished else self.unfinished.add)(trial.number)
             if word == FAILED:
                 head, _, message = (cause := why_failed(trial)).partition(": ")
-                cause = self._wordings.setdefault((head, _NUMBER.sub("", message)), cause)
+                cause = self._wordings.setdefault((head, without_numbers(message)), cause)
                 self.failures.setdefault(cause, []).append(trial.number)
             self.settings |= dict.fromkeys(trial.params)
             self.recorded |= dict.fromkeys(trial.recorded)

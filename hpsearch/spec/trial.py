@@ -1,5 +1,6 @@
 """The record of one trial."""
 
+import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
@@ -23,6 +24,7 @@ ELSEWHERE = "it may have been scored on other rows or folds"
 """Three of the reasons for `Trial.set_aside`."""
 SET_ASIDE, HISTORY, PAUSED = "SET ASIDE", "HISTORY", "PAUSED"
 TRACEBACK = "Traceback (most recent call last):"
+_NUMBER = re.compile(r"-?\d[\d.]*(e[-+]?\d+)?")
 
 
 class State(StrEnum):
@@ -131,6 +133,11 @@ def cause_of(error: str) -> str:
         return lines[0]
     last = max(place for place, line in enumerate(lines) if line.endswith(TRACEBACK))
     return next((line for line in lines[last + 1 :] if line[:1].strip()), lines[0])
+
+
+def without_numbers(message: str) -> str:
+    """What like failures share. Their messages often quote the trial's settings."""
+    return _NUMBER.sub("", message)
 
 
 def suspended(trial: Trial) -> Trial:
