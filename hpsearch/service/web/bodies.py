@@ -4,7 +4,7 @@ import json
 from typing import Annotated, Any, TypeVar
 
 from fastapi import Request
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, StrictBool
 
 from hpsearch.model.server.http import bounded_body
 from hpsearch.service.queue.filters import Count, StudyFilter
@@ -44,6 +44,15 @@ class Tell(_Request):
     lease: Token
     value: Any = Field(None, description=_VALUE)
     error: str | None = None
+
+
+class TokenHolder(_Request):
+    name: str
+    admin: StrictBool = False
+
+
+class NewToken(TokenHolder):
+    token: str
 
 
 class Listing(StudyFilter):

@@ -4,24 +4,12 @@ from typing import Any
 
 from anyio import to_thread
 from fastapi import APIRouter, Depends, Request, Response
-from pydantic import BaseModel, ConfigDict, StrictBool
 
 from hpsearch.service.users import Users
 from hpsearch.service.web.access import user_of
 from hpsearch.service.web.api import api_router
-from hpsearch.service.web.bodies import message, taking
+from hpsearch.service.web.bodies import NewToken, TokenHolder, message, taking
 from hpsearch.utils.errors import RefusedError
-
-
-class TokenHolder(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-
-    name: str
-    admin: StrictBool = False
-
-
-class NewToken(TokenHolder):
-    token: str
 
 
 async def _only_admins(request: Request) -> None:
